@@ -1,0 +1,30 @@
+//! The vocabulary that the engine, the server and the SDK share, and [`Backend`], the one
+//! interface between them. Nothing here does I/O.
+
+mod append;
+mod backend;
+mod consumer;
+mod entry;
+mod error;
+mod follow;
+mod job;
+mod limits;
+mod name;
+mod queue;
+mod record;
+mod stream;
+mod stream_ref;
+
+pub use append::*;
+pub use backend::*;
+pub use consumer::*;
+pub use entry::*;
+pub use error::*;
+pub use follow::*;
+pub use job::*;
+pub use limits::*;
+pub use name::*;
+pub use queue::*;
+pub use record::*;
+pub use stream::*;
+pub use stream_ref::*;

@@ -1,0 +1,39 @@
+//! Named consumers: follow positions that the engine keeps. A consumer's name belongs to the
+//! stream that it follows.
+
+use crate::{FollowPosition, Name, PageRequest, StreamRef, Timestamp};
+
+/// A compare-and-set of a consumer's position.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SaveConsumer {
+    pub stream: StreamRef,
+    pub name: Name,
+    pub position: FollowPosition,
+    /// The version being replaced, or 0 to create the consumer. The save makes it one higher.
+    pub version: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConsumerRef {
+    pub stream: StreamRef,
+    pub name: Name,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ListConsumers {
+    /// By default, those of every stream.
+    pub stream: Option<StreamRef>,
+    pub page: PageRequest,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConsumerInfo {
+    pub stream: StreamRef,
+    pub name: Name,
+    /// The place that was saved, though not always in the same text.
+    pub position: FollowPosition,
+    pub version: u64,
+    /// Records not yet consumed, in the streams that it has open.
+    pub lag: u64,
+    pub saved: Timestamp,
+}

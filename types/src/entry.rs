@@ -1,0 +1,123 @@
+//! What a producer writes.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use smol_str::SmolStr;
+
+use crate::{Name, NewJob, Offset, StreamRef};
+
+pub const JSON: &str = "application/json";
+pub const TEXT: &str = "text/plain";
+
+/// One element of a batch. Each becomes one record.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Entry {
+    Data(Data),
+    Open(StreamLink),
+    Join(Join),
+    Job(Box<NewJob>),
+    /// Must come last.
+    Close(Outcome),
+}
+
+/// A payload. The engine never looks inside.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Data {
+    pub bytes: Bytes,
+    /// Empty for plain bytes.
+    pub content_type: SmolStr,
+    pub headers: Vec<(String, String)>,
+}
+
+impl Data {
+    pub fn binary(bytes: impl Into<Bytes>) -> Data {
+        Data { bytes: bytes.into(), ..Data::default() }
+    }
+
+    pub fn text(text: impl Into<String>) -> Data {
+        Data { content_type: SmolStr::new_inline(TEXT), ..Data::binary(text.into()) }
+    }
+
+    /// Takes JSON that is already encoded.
+    pub fn raw_json(json: impl Into<Bytes>) -> Data {
+        Data { content_type: SmolStr::new_inline(JSON), ..Data::binary(json) }
+    }
+
+    pub fn with_header(mut self, name: impl Into<String>, value: impl Into<String>) -> Data {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Whether the content type says JSON, whatever its case and parameters.
+    pub fn is_json(&self) -> bool {
+        let essence = self.content_type.split(';').next().unwrap_or_default();
+        essence.trim().eq_ignore_ascii_case(JSON)
+    }
+}
+
+/// An OPEN: brings another stream into the view of whoever follows this one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StreamLink {
+    /// What a JOIN, and the path of each linked item, calls this link.
+    pub name: Name,
+    /// A workflow's stream. It is created, empty, if it does not exist.
+    pub stream: StreamRef,
+    /// By default the oldest record that the target retains. In a record it is always set.
+    pub from: Option<Offset>,
+    /// How long the target may be silent before followers stop waiting for it. Zero is for ever.
+    pub patience: Option<Duration>,
+}
+
+impl StreamLink {
+    pub fn new(name: Name, stream: StreamRef) -> StreamLink {
+        StreamLink { name, stream, from: None, patience: None }
+    }
+
+    pub fn starting_at(self, offset: Offset) -> StreamLink {
+        StreamLink { from: Some(offset), ..self }
+    }
+
+    pub fn with_patience(self, patience: Duration) -> StreamLink {
+        StreamLink { patience: Some(patience), ..self }
+    }
+}
+
+/// A JOIN: holds back the rest of its stream until the newest link called `name` is done.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Join {
+    pub name: Name,
+    /// The offset (exclusive) at which the link is done. By default, the linked stream's close.
+    pub until: Option<Offset>,
+}
+
+/// How a stream ended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Completed(Option<Data>),
+    Failed(Data),
+    Cancelled,
+}
+
+impl Outcome {
+    pub fn word(&self) -> &'static str {
+        match self {
+            Outcome::Completed(_) => "completed",
+            Outcome::Failed(_) => "failed",
+            Outcome::Cancelled => "cancelled",
+        }
+    }
+
+    /// The result or the error.
+    pub fn data(&self) -> Option<&Data> {
+        match self {
+            Outcome::Completed(result) => result.as_ref(),
+            Outcome::Failed(error) => Some(error),
+            Outcome::Cancelled => None,
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! Jobs, and the calls that producers and workers make on them.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Data, Error, Name, Outcome, PageRequest, Result, StreamRef, Timestamp};
+
+/// On a record in a job's stream, this header says what the data is: one of the values below.
+pub const JOB_EVENT_HEADER: &str = "anabranch-event";
+
+/// The values of [`JOB_EVENT_HEADER`].
+pub mod job_event {
+    /// A worker's log line, as text.
+    pub const INFO: &str = "info";
+    pub const WARNING: &str = "warning";
+    pub const ERROR: &str = "error";
+    /// A worker's progress, as any JSON.
+    pub const PROGRESS: &str = "progress";
+    /// From the engine: `{"attempt": 1}`.
+    pub const STARTED: &str = "started";
+    /// From the engine: `{"attempt": 1, "cause": "error", "error": "text"}`.
+    pub const FAILED: &str = "failed";
+    /// From the engine, when a worker hands a job back: `{"attempt": 1}`.
+    pub const RELEASED: &str = "released";
+}
+
+/// Never reused. Written as 16 hexadecimal digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct JobId(pub u64);
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+impl FromStr for JobId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<JobId> {
+        let well_formed =
+            text.len() == 16 && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'));
+        u64::from_str_radix(text, 16)
+            .ok()
+            .filter(|_| well_formed)
+            .map(JobId)
+            .ok_or_else(|| Error::invalid("a job id is 16 lower-case hexadecimal digits"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewJob {
+    pub queue: Name,
+    pub payload: Data,
+    /// Shows the job's stream in the merged view of the stream that holds it, under this name.
+    pub link: Option<Name>,
+    pub options: JobOptions,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobOptions {
+    /// Higher runs first.
+    pub priority: i32,
+    pub delay: Duration,
+    /// Jobs with the same key run one at a time, in the order they were enqueued.
+    pub key: Option<Name>,
+    /// While the queue retains a job with this key, that job's id is given and none is enqueued.
+    pub unique: Option<Name>,
+    /// This and the next two replace the queue's settings.
+    pub max_attempts: Option<u32>,
+    pub backoff: Option<Duration>,
+    pub max_backoff: Option<Duration>,
+}
+
+/// Enqueues jobs that belong to no workflow, all or none.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Enqueue {
+    pub queue: Name,
+    pub jobs: Vec<PlainJob>,
+    /// A repeat with the same key and jobs gives the same ids and enqueues nothing, for as long as
+    /// the queue keeps finished jobs and at least a day. With other jobs it is divergent.
+    pub idempotency_key: Option<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlainJob {
+    pub payload: Data,
+    pub options: JobOptions,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Enqueued {
+    pub jobs: Vec<JobId>,
+    pub duplicate: bool,
+}
+
+/// Takes ready jobs. Each attempt is on disk before its worker has it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    pub queue: Name,
+    /// The engine may give fewer.
+    pub max_jobs: u32,
+    /// How long to wait for a first job.
+    pub wait: Duration,
+    /// Replaces the queue's lease time.
+    pub lease: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claimed {
+    pub jobs: Vec<ClaimedJob>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClaimedJob {
+    pub lease: Lease,
+    pub payload: Data,
+    /// How long the lease lasts from the claim, and from each renewal.
+    pub lease_time: Duration,
+    /// How long the attempt may take, however often it is renewed.
+    pub timeout: Option<Duration>,
+    /// For a retried dead job, the id of the first. Receivers dedupe on it.
+    pub origin: Option<JobId>,
+}
+
+/// One attempt's hold on a job. Attempts count from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Lease {
+    pub job: JobId,
+    pub attempt: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Renew {
+    pub queue: Name,
+    pub leases: Vec<Lease>,
+}
+
+/// Ends attempts. Repeating a completion that landed succeeds, as does repeating a failure or a
+/// release before the job's next attempt has ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finish {
+    pub queue: Name,
+    pub attempts: Vec<FinishedAttempt>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FinishedAttempt {
+    pub lease: Lease,
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Complete(Option<Data>),
+    /// Fails the attempt. If any are left, the next comes after `after`, or else after a backoff.
+    Retry {
+        error: String,
+        after: Option<Duration>,
+    },
+    /// Fails the job for good.
+    Fail {
+        error: String,
+    },
+    /// Hands the job back without spending its budget.
+    Release,
+}
+
+/// One answer for each lease of a [`Renew`] or a [`Finish`], in order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Answers {
+    pub answers: Vec<Result<()>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum JobState {
+    /// Waiting for its delay or backoff to pass, or for an earlier job with its key.
+    Delayed,
+    Ready,
+    Running,
+    Succeeded,
+    Dead,
+    Cancelled,
+}
+
+impl JobState {
+    pub const ALL: [JobState; 6] = [
+        JobState::Delayed,
+        JobState::Ready,
+        JobState::Running,
+        JobState::Succeeded,
+        JobState::Dead,
+        JobState::Cancelled,
+    ];
+
+    pub fn is_final(self) -> bool {
+        matches!(self, JobState::Succeeded | JobState::Dead | JobState::Cancelled)
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            JobState::Delayed => "delayed",
+            JobState::Ready => "ready",
+            JobState::Running => "running",
+            JobState::Succeeded => "succeeded",
+            JobState::Dead => "dead",
+            JobState::Cancelled => "cancelled",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobRef {
+    pub job: JobId,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobInfo {
+    pub id: JobId,
+    pub queue: Name,
+    pub state: JobState,
+    /// The stream that holds the job's record, unless it is a plain job.
+    pub source: Option<StreamRef>,
+    pub payload: Data,
+    pub priority: i32,
+    pub key: Option<Name>,
+    /// How many times it has been claimed.
+    pub attempts: u32,
+    pub enqueued: Timestamp,
+    /// When it became ready, or will.
+    pub due: Timestamp,
+    /// The latest failures, oldest first. The job's stream has them all.
+    pub failures: Vec<Failure>,
+    pub outcome: Option<Outcome>,
+    /// For a retried dead job, the id of the first.
+    pub origin: Option<JobId>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub attempt: u32,
+    pub cause: FailureCause,
+    pub error: String,
+    pub time: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureCause {
+    /// The worker said so.
+    Error,
+    /// The worker stopped renewing its lease.
+    LeaseExpired,
+    /// The same, and the engine restarted during the attempt.
+    Restart,
+    /// The attempt took longer than its queue allows.
+    Timeout,
+}
+
+impl FailureCause {
+    pub fn word(self) -> &'static str {
+        match self {
+            FailureCause::Error => "error",
+            FailureCause::LeaseExpired => "lease_expired",
+            FailureCause::Restart => "restart",
+            FailureCause::Timeout => "timeout",
+        }
+    }
+}
+
+/// Lists jobs in the order they were enqueued, stream by stream for a workflow.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ListJobs {
+    pub of: JobsOf,
+    /// Empty for every state.
+    pub states: Vec<JobState>,
+    pub page: PageRequest,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum JobsOf {
+    Queue(Name),
+    /// The jobs whose records are in any stream of this workflow.
+    Workflow(Name),
+}
+
+/// Names dead jobs to retry or discard.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeadJobs {
+    pub queue: Name,
+    /// By default, every job of the queue that is dead when the call begins.
+    pub job: Option<JobId>,
+}
+
+/// Each dead job is replaced by a new plain job with a fresh budget.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Retried {
+    pub count: u64,
+    /// The new job, when one job was named.
+    pub job: Option<JobId>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Discarded {
+    pub count: u64,
+}

@@ -1,0 +1,81 @@
+use std::fmt;
+use std::ops::Deref;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::{Error, Result};
+
+/// The name of a namespace, link, queue, producer, consumer or key: any text that is not empty
+/// and has no control characters, so that it is safe in a log line or on a terminal.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "SmolStr")]
+pub struct Name(SmolStr);
+
+impl Name {
+    pub const DEFAULT_NAMESPACE: Name = Name(SmolStr::new_inline("default"));
+    /// The producer under which a job's lease holder writes to the job's stream.
+    pub const WORKER: Name = Name(SmolStr::new_inline("worker"));
+
+    pub fn new(text: impl AsRef<str>) -> Result<Name> {
+        SmolStr::new(text).try_into()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+pub(crate) fn check_text(what: &str, text: &str) -> Result<()> {
+    if text.is_empty() {
+        return Err(Error::invalid(format!("{what} cannot be empty")));
+    }
+    match text.chars().find(|c| c.is_control()) {
+        Some(c) => Err(Error::invalid(format!("{what} cannot hold the control character {c:?}"))),
+        None => Ok(()),
+    }
+}
+
+impl TryFrom<SmolStr> for Name {
+    type Error = Error;
+
+    fn try_from(text: SmolStr) -> Result<Name> {
+        check_text("a name", &text)?;
+        Ok(Name(text))
+    }
+}
+
+impl FromStr for Name {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Name> {
+        Name::new(text)
+    }
+}
+
+impl Deref for Name {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl AsRef<str> for Name {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl fmt::Debug for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.0, f)
+    }
+}

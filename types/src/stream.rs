@@ -1,0 +1,152 @@
+//! Calls on one stream, other than appends and follows.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Offset, Outcome, Record, StreamRef, Timestamp};
+
+/// Tells a stream from any earlier or later one of the same name. Never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct StreamId(pub u64);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StreamInfo {
+    pub stream: StreamRef,
+    pub id: StreamId,
+    /// The oldest retained offset.
+    pub floor: Offset,
+    /// The offset that the next record will get.
+    pub next: Offset,
+    pub state: StreamState,
+    /// When it was created or last appended to.
+    pub updated: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StreamState {
+    Open,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+impl From<&Outcome> for StreamState {
+    fn from(outcome: &Outcome) -> StreamState {
+        match outcome {
+            Outcome::Completed(_) => StreamState::Completed,
+            Outcome::Failed(_) => StreamState::Failed,
+            Outcome::Cancelled => StreamState::Cancelled,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct GetStream {
+    pub stream: StreamRef,
+}
+
+/// Lists streams in the order of their names. The streams of jobs are left out, unless the prefix
+/// starts with `job:`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ListStreams {
+    /// Of the written name, `WORKFLOW/TOPIC`.
+    pub prefix: String,
+    pub page: PageRequest,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PageRequest {
+    /// The `next` of the page before.
+    pub after: Option<String>,
+    /// The engine may give fewer.
+    pub limit: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Set when there may be more.
+    pub next: Option<String>,
+}
+
+/// Reads one page of one stream, without following its links.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Read {
+    pub stream: StreamRef,
+    /// Fails if the name no longer means this stream.
+    pub stream_id: Option<StreamId>,
+    /// By default the oldest retained record.
+    pub from: Option<Offset>,
+    pub limit: Option<u32>,
+    /// How long to wait for the stream to exist and have a record at `from`, unless it is closed.
+    pub wait: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ReadPage {
+    pub records: Vec<Record>,
+    /// Where to read on from.
+    pub next: Offset,
+    pub info: StreamInfo,
+}
+
+/// Waits for a stream to close, and so for a workflow's or a job's result.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AwaitOutcome {
+    pub stream: StreamRef,
+    /// Fails if the name no longer means this stream.
+    pub stream_id: Option<StreamId>,
+    /// A stream that still does not exist after this long is not found.
+    pub wait: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Awaited {
+    pub stream_id: StreamId,
+    /// `None` if it is still open.
+    pub outcome: Option<Outcome>,
+}
+
+/// Closes a stream as cancelled. One that is closed already keeps its outcome.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cancel {
+    pub stream: StreamRef,
+    /// Also cancels the streams and jobs that its retained records link, at any depth.
+    pub cascade: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cancelled {
+    /// How many streams this call closed, those of jobs included.
+    pub streams: u64,
+    /// The state of the stream that was named, after the call.
+    pub state: StreamState,
+}
+
+/// Drops the records below an offset. A close record always stays.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trim {
+    pub stream: StreamRef,
+    /// Fails if the name no longer means this stream.
+    pub stream_id: Option<StreamId>,
+    pub before: Offset,
+    /// Goes past consumers, and cancels the jobs in the way.
+    pub force: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trimmed {
+    pub floor: Offset,
+    /// Why the floor is lower than was asked.
+    pub stopped_by: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Delete {
+    pub stream: StreamRef,
+    /// Fails if the name no longer means this stream, which makes a resend safe.
+    pub stream_id: Option<StreamId>,
+    /// Goes past consumers, and cancels the jobs in the way.
+    pub force: bool,
+}

@@ -1,0 +1,193 @@
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+use smol_str::{SmolStr, format_smolstr};
+
+use crate::name::check_text;
+use crate::{Error, JobId, Result};
+
+pub const DEFAULT_TOPIC: &str = "events";
+/// Workflow ids that start with this are the streams of jobs.
+pub const JOB_PREFIX: &str = "job:";
+
+/// A stream's name within a namespace.
+///
+/// It is written `WORKFLOW`, `WORKFLOW/TOPIC` or `WORKFLOW/TOPIC/ACTIVITY`, with any `/` or `%`
+/// inside a part percent-encoded. It is held in that form, with the topic, so that comparing,
+/// sending and printing one costs nothing.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "SmolStr")]
+pub struct StreamRef(SmolStr);
+
+impl StreamRef {
+    /// A workflow's stream on the default topic.
+    pub fn workflow(workflow: &str) -> Result<StreamRef> {
+        StreamRef::new(workflow, DEFAULT_TOPIC, None)
+    }
+
+    /// Takes the parts as they are, without percent-encoding.
+    pub fn new(workflow: &str, topic: &str, activity: Option<&str>) -> Result<StreamRef> {
+        check_text("a workflow id", workflow)?;
+        check_text("a topic", topic)?;
+        let (workflow, topic) = (escape_part(workflow), escape_part(topic));
+        Ok(StreamRef(match activity {
+            Some(activity) => {
+                check_text("an activity id", activity)?;
+                format_smolstr!("{workflow}/{topic}/{}", escape_part(activity))
+            }
+            None => format_smolstr!("{workflow}/{topic}"),
+        }))
+    }
+
+    pub fn of_job(job: JobId) -> StreamRef {
+        StreamRef(format_smolstr!("{JOB_PREFIX}{job}/{DEFAULT_TOPIC}"))
+    }
+
+    pub fn workflow_id(&self) -> Cow<'_, str> {
+        self.parts().next().unwrap_or_default()
+    }
+
+    pub fn topic(&self) -> Cow<'_, str> {
+        self.parts().nth(1).unwrap_or_default()
+    }
+
+    pub fn activity_id(&self) -> Option<Cow<'_, str>> {
+        self.parts().nth(2)
+    }
+
+    /// The workflow id, the topic and, if there is one, the activity id.
+    pub fn parts(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        self.0.split('/').map(|part| percent_decode_str(part).decode_utf8_lossy())
+    }
+
+    /// Whether the name lies in the range that is kept for jobs.
+    pub fn is_reserved(&self) -> bool {
+        self.0.starts_with(JOB_PREFIX)
+    }
+
+    /// The job whose stream this is.
+    pub fn job(&self) -> Option<JobId> {
+        let (id, topic) = self.0.strip_prefix(JOB_PREFIX)?.split_once('/')?;
+        id.parse().ok().filter(|_| topic == DEFAULT_TOPIC)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A workflow id, topic or activity id as it is written in a stream's name.
+pub fn escape_part(part: &str) -> Cow<'_, str> {
+    if part.contains(['%', '/']) {
+        part.replace('%', "%25").replace('/', "%2F").into()
+    } else {
+        part.into()
+    }
+}
+
+fn unescape_part(part: &str) -> Result<Cow<'_, str>> {
+    let starts_with_hex =
+        |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
+    if !part.split('%').skip(1).all(starts_with_hex) {
+        return Err(Error::invalid("a % in a stream's name must be written %25"));
+    }
+    percent_decode_str(part)
+        .decode_utf8()
+        .map_err(|_| Error::invalid("a stream's name must be UTF-8 once it is percent-decoded"))
+}
+
+/// Whether `text` is `WORKFLOW/TOPIC` with nothing to decode or refuse, as nearly every name that
+/// an SDK sends is.
+fn is_plain(text: &str) -> bool {
+    let plain = |part: &str| {
+        !part.is_empty()
+            && part.bytes().all(|b| matches!(b, b' '..=b'$' | b'&'..=b'.' | b'0'..=b'~'))
+    };
+    text.split_once('/').is_some_and(|(workflow, topic)| plain(workflow) && plain(topic))
+}
+
+impl FromStr for StreamRef {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<StreamRef> {
+        if is_plain(text) {
+            return Ok(StreamRef(text.into()));
+        }
+        let parts = text.splitn(4, '/').map(unescape_part).collect::<Result<Vec<_>>>()?;
+        match parts.as_slice() {
+            [workflow] => StreamRef::workflow(workflow),
+            [workflow, topic] => StreamRef::new(workflow, topic, None),
+            [workflow, topic, activity] => StreamRef::new(workflow, topic, Some(activity)),
+            _ => Err(Error::invalid(
+                "a stream is written WORKFLOW, WORKFLOW/TOPIC or WORKFLOW/TOPIC/ACTIVITY; \
+                 write a / inside a part as %2F",
+            )),
+        }
+    }
+}
+
+impl TryFrom<SmolStr> for StreamRef {
+    type Error = Error;
+
+    fn try_from(text: SmolStr) -> Result<StreamRef> {
+        text.parse()
+    }
+}
+
+impl AsRef<str> for StreamRef {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for StreamRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl fmt::Debug for StreamRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.0, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_name_gives_one_written_form() {
+        for (typed, written) in [
+            ("run", "run/events"),
+            ("run/log/step 1", "run/log/step 1"),
+            ("a%2fb/100%25", "a%2Fb/100%25"),
+            ("%41%C3%A9", "Aé/events"),
+        ] {
+            assert_eq!(typed.parse::<StreamRef>().unwrap().as_str(), written);
+        }
+        let stream = StreamRef::new("a/b", "50%", Some("%2F")).unwrap();
+        assert_eq!(stream.parts().collect::<Vec<_>>(), ["a/b", "50%", "%2F"]);
+        assert_eq!(stream.as_str().parse::<StreamRef>().unwrap(), stream);
+    }
+
+    #[test]
+    fn a_bad_name_is_refused_with_its_cause() {
+        for (typed, cause) in [
+            ("", "workflow id cannot be empty"),
+            ("a/", "topic cannot be empty"),
+            ("a/b/", "activity id cannot be empty"),
+            ("a/b/c/d", "%2F"),
+            ("50%/events", "%25"),
+            ("%ff", "UTF-8"),
+            ("a\n/events", "control character"),
+            ("a%00", "control character"),
+        ] {
+            let error = typed.parse::<StreamRef>().unwrap_err();
+            assert!(error.message().contains(cause), "{typed:?}: {error}");
+        }
+    }
+}
