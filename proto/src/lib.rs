@@ -1,1 +1,25 @@
+//! Anabranch's gRPC protocol: the generated messages, their conversions to and from the shared
+//! types, and [`Remote`], the client's end.
 
+mod convert;
+mod remote;
+mod status;
+
+pub use convert::{Reply, Request, Wire, decode_namespace};
+pub use remote::Remote;
+pub use status::to_status;
+
+/// Generated from `anabranch/v1/*.proto`.
+pub mod v1 {
+    tonic::include_proto!("anabranch.v1");
+}
+
+/// The encoded `FileDescriptorSet` of [`v1`] and its imports, for reflection.
+pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+
+/// The largest window that HTTP/2 allows. Both ends give it to the connection, so that it is each
+/// call's own window that holds back a slow reader, and the other calls go on.
+pub const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
+
+/// With HTTP/2's default of 16 KiB, a busy call costs a system call for every few dozen records.
+pub const MAX_FRAME_BYTES: u32 = 256 << 10;

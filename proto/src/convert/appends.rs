@@ -1,0 +1,75 @@
+use anabranch_types::{
+    Ack, Append, BatchIdentity, ErrorKind, GetProducer, ProducerInfo, SaveConsumer,
+};
+
+use super::*;
+use crate::v1::{self, append_answer::Answer};
+
+/// Each refusal for a closed stream holds its result, so a message of small appends could
+/// otherwise ask for a reply of any size.
+const OUTCOME_BYTES_PER_REPLY: usize = 64 << 20;
+
+structs! {
+    Append => Append { stream, stream_id, entries, producer, expected_offset, save, lane }
+    BatchIdentity => BatchIdentity { id, attempt, sequence, digest }
+    SaveConsumer => SaveConsumer { stream, name, position, version }
+    Ack => Ack { stream_id, first, next, duplicate, jobs }
+    ProducerInfo => ProducerInfo { stream_id, attempt, next_sequence }
+}
+
+requests! {
+    Append => AppendRequest = append;
+    SaveConsumer => SaveConsumerRequest = save;
+}
+requests!(GetProducer => GetProducerRequest { stream, producer });
+replies!(ProducerInfo => v1::ProducerInfo);
+
+impl Reply for Ack {
+    type Message = v1::AppendAnswer;
+
+    fn into_message(result: Result<Ack>) -> Result<v1::AppendAnswer, Status> {
+        match result {
+            Err(error) if error.is_retryable() => Err(to_status(error)),
+            answer => Ok(answer.encode()),
+        }
+    }
+
+    fn from_message(message: v1::AppendAnswer) -> Result<Ack> {
+        <Result<Ack>>::decode(message)?
+    }
+}
+
+impl Wire<v1::AppendAnswer> for Result<Ack> {
+    fn encode(self) -> v1::AppendAnswer {
+        let answer = match self {
+            Ok(ack) => Answer::Ack(ack.encode()),
+            Err(error) => Answer::Error(Box::new(error.encode())),
+        };
+        v1::AppendAnswer { answer: Some(answer) }
+    }
+
+    fn decode(wire: v1::AppendAnswer) -> Result<Self> {
+        match chosen(wire.answer, "an answer")? {
+            Answer::Ack(ack) => Wire::decode(ack).map(Ok),
+            Answer::Error(error) => Wire::decode(*error).map(Err),
+        }
+    }
+}
+
+impl Wire<v1::AppendSessionReply> for Vec<Result<Ack>> {
+    fn encode(mut self) -> v1::AppendSessionReply {
+        let mut outcome_bytes = 0;
+        for error in self.iter_mut().filter_map(|answer| answer.as_mut().err()) {
+            if outcome_bytes > OUTCOME_BYTES_PER_REPLY {
+                *error = without_outcome_data(error.clone());
+            } else if let ErrorKind::Closed { outcome } = error.kind() {
+                outcome_bytes += outcome.data().map_or(0, |data| data.size());
+            }
+        }
+        v1::AppendSessionReply { answers: self.encode() }
+    }
+
+    fn decode(wire: v1::AppendSessionReply) -> Result<Self> {
+        Wire::decode(wire.answers)
+    }
+}

@@ -1,0 +1,114 @@
+use std::sync::Arc;
+
+use anabranch_types::{
+    Event, Follow, FollowEnd, FollowPage, Item, Place, Report, SkipReason, Start, UnavailableReason,
+};
+
+use super::*;
+use crate::v1::{self, follow_request, item, report};
+
+enums! {
+    FollowEnd { Finished, CaughtUp }
+    UnavailableReason { Stalled, NotFound, Deleted, Trimmed, Corrupt }
+    SkipReason { Depth, Cycle, Open, Limit }
+}
+
+structs!(Place => Place { stream, path });
+replies!(FollowPage => v1::FollowPage);
+
+impl Request for Follow {
+    type Message = v1::FollowRequest;
+
+    fn into_message(self, namespace: &Name) -> v1::FollowRequest {
+        let Follow { stream, start, max_depth, max_open, wait } = self;
+        let start = match start {
+            Start::Oldest => None,
+            Start::Now => Some(follow_request::Start::Now(true)),
+            Start::After(position) => Some(follow_request::Start::After(position.encode())),
+        };
+        let (namespace, stream) = (namespace.to_string(), stream.encode());
+        v1::FollowRequest { namespace, stream, start, max_depth, max_open, no_wait: !wait }
+    }
+
+    fn from_message(message: v1::FollowRequest) -> Result<(Name, Self)> {
+        let v1::FollowRequest { namespace, stream, start, max_depth, max_open, no_wait } = message;
+        let start = match start {
+            None | Some(follow_request::Start::Now(false)) => Start::Oldest,
+            Some(follow_request::Start::Now(true)) => Start::Now,
+            Some(follow_request::Start::After(position)) => Start::After(Wire::decode(position)?),
+        };
+        let stream = field("stream", stream)?;
+        let follow = Follow { stream, start, max_depth, max_open, wait: !no_wait };
+        Ok((decode_namespace(&namespace)?, follow))
+    }
+}
+
+impl Wire<v1::FollowPage> for FollowPage {
+    fn encode(self) -> v1::FollowPage {
+        let mut places = Vec::new();
+        // The items of one segment share their place, so its address will do as a key.
+        let mut indexes = foldhash::HashMap::default();
+        let encode_item = |Item { place, event, mark }| {
+            let place = *indexes.entry(Arc::as_ptr(&place)).or_insert_with(|| {
+                places.push(Place::clone(&place).encode());
+                places.len() as u32 - 1
+            });
+            v1::Item { place, mark, event: Some(Event::encode(event)) }
+        };
+        let items = self.items.into_iter().map(encode_item).collect();
+        v1::FollowPage { places, items, position: self.position.encode(), end: self.end.encode() }
+    }
+
+    fn decode(wire: v1::FollowPage) -> Result<Self> {
+        let places: Vec<Place> = Wire::decode(wire.places)?;
+        let places: Vec<_> = places.into_iter().map(Arc::new).collect();
+        let mut items = Vec::with_capacity(wire.items.len());
+        for v1::Item { place, mark, event } in wire.items {
+            let place = chosen(places.get(place as usize), "an item's place")?.clone();
+            items.push(Item { place, mark, event: Event::decode(chosen(event, "an item")?)? });
+        }
+        let (position, end) = (Wire::decode(wire.position)?, Wire::decode(wire.end)?);
+        Ok(FollowPage { items, position, end })
+    }
+}
+
+impl Wire<item::Event> for Event {
+    fn encode(self) -> item::Event {
+        match self {
+            Event::Record(record) => item::Event::Record(record.encode()),
+            Event::Report(report) => item::Event::Report(report.encode()),
+        }
+    }
+
+    fn decode(wire: item::Event) -> Result<Self> {
+        match wire {
+            item::Event::Record(record) => Wire::decode(record).map(Event::Record),
+            item::Event::Report(report) => Wire::decode(report).map(Event::Report),
+        }
+    }
+}
+
+impl Wire<v1::Report> for Report {
+    fn encode(self) -> v1::Report {
+        let kind = match self {
+            Report::Opened { resumed } => report::Kind::Opened(v1::Opened { resumed }),
+            Report::Done { until, outcome } => {
+                report::Kind::Done(v1::Done { until, outcome: outcome.encode() })
+            }
+            Report::Unavailable(reason) => report::Kind::Unavailable(reason.encode()),
+            Report::Skipped(reason) => report::Kind::Skipped(reason.encode()),
+        };
+        v1::Report { kind: Some(kind) }
+    }
+
+    fn decode(wire: v1::Report) -> Result<Self> {
+        Ok(match chosen(wire.kind, "a report")? {
+            report::Kind::Opened(v1::Opened { resumed }) => Report::Opened { resumed },
+            report::Kind::Done(v1::Done { until, outcome }) => {
+                Report::Done { until, outcome: Wire::decode(outcome)? }
+            }
+            report::Kind::Unavailable(reason) => Report::Unavailable(Wire::decode(reason)?),
+            report::Kind::Skipped(reason) => Report::Skipped(Wire::decode(reason)?),
+        })
+    }
+}

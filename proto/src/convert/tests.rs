@@ -1,0 +1,85 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch_types::*;
+use prost::Message;
+
+use super::{Request, Wire};
+use crate::status::from_status;
+use crate::{to_status, v1};
+
+fn name(text: &str) -> Name {
+    Name::new(text).unwrap()
+}
+
+fn closed_with(bytes: usize) -> Error {
+    let outcome = Outcome::Completed(Some(Data::binary(vec![7; bytes])));
+    Error::new(ErrorKind::Closed { outcome }, "closed")
+}
+
+#[test]
+fn an_append_of_every_kind_of_entry_survives_the_trip() {
+    let link = StreamLink::new(name("a"), "a%2Fb".parse().unwrap());
+    let options = JobOptions { priority: -3, delay: Duration::from_nanos(1), ..Default::default() };
+    let entries = vec![
+        Entry::Data(Data::text("x").with_header("k", "v")),
+        Entry::Open(link.clone().with_patience(Duration::ZERO).starting_at(0)),
+        Entry::Open(link),
+        Entry::Join(Join { name: name("a"), until: Some(0) }),
+        Entry::Job(
+            NewJob { queue: name("q"), payload: Data::default(), link: None, options }.into(),
+        ),
+        Entry::Close(Outcome::Completed(Some(Data::default()))),
+    ];
+    let append = Append::new("run".parse().unwrap(), entries);
+    let bytes = append.clone().into_message(&name("tenant")).encode_to_vec();
+    let decoded = Append::from_message(Message::decode(&bytes[..]).unwrap());
+    assert_eq!(decoded, Ok((name("tenant"), append)));
+}
+
+#[test]
+fn a_request_may_leave_out_what_has_a_default_and_a_bad_field_is_named() {
+    let message = v1::ReadRequest { stream: "run".into(), ..Default::default() };
+    let (namespace, read) = Read::from_message(message.clone()).unwrap();
+    assert_eq!((namespace, read.wait), (Name::DEFAULT_NAMESPACE, Duration::ZERO));
+
+    let wait = Some(prost_types::Duration { seconds: -1, nanos: 0 });
+    let error = Read::from_message(v1::ReadRequest { wait, ..message }).unwrap_err();
+    assert_eq!(error, Error::invalid("wait: a time cannot be negative"));
+}
+
+#[test]
+fn a_page_sends_each_place_once() {
+    let places = ["a", "b"]
+        .map(|link| Arc::new(Place { stream: link.parse().unwrap(), path: vec![name(link)] }));
+    let item = |mark: u64| Item {
+        place: places[mark as usize % 2].clone(),
+        event: Event::Report(Report::Done { until: mark, outcome: None }),
+        mark,
+    };
+    let page = FollowPage { items: (0..9).map(item).collect(), position: "p".into(), end: None };
+    let wire: v1::FollowPage = page.clone().encode();
+    assert_eq!(wire.places.len(), 2);
+    assert_eq!(Wire::decode(wire), Ok(page));
+}
+
+#[test]
+fn a_status_keeps_an_errors_detail_and_fits_in_a_trailer() {
+    for error in [Error::new(ErrorKind::Gap { expected: 4 }, "gap"), closed_with(10)] {
+        assert_eq!(from_status(&to_status(error.clone())), Some(error));
+    }
+    let long = Error::not_found(format!("stream {} is missing", "é".repeat(9_000)));
+    for error in [closed_with(4 << 20), long.clone()] {
+        let mut trailers = Default::default();
+        to_status(error).add_header(&mut trailers).unwrap();
+        assert!(trailers.values().map(|value| value.len()).sum::<usize>() < 7_500);
+    }
+    assert!(from_status(&to_status(long)).unwrap().message().ends_with("é is missing"));
+}
+
+#[test]
+fn many_refusals_with_a_large_outcome_make_a_reply_of_bounded_size() {
+    let reply: v1::AppendSessionReply = vec![Err::<Ack, _>(closed_with(4 << 20)); 2_000].encode();
+    assert!(reply.encoded_len() < 80 << 20);
+    assert_eq!(<Vec<Result<Ack>>>::decode(reply).unwrap()[0], Err(closed_with(4 << 20)));
+}

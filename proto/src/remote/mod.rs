@@ -1,0 +1,132 @@
+//! The client's end of the protocol.
+
+mod failure;
+mod session;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch_types::{
+    AppendSession, Backend, Error, Follow, FollowPage, FollowPages, Name, Result, for_each_call,
+};
+use async_trait::async_trait;
+use futures::{StreamExt, stream};
+use tonic::Streaming;
+use tonic::transport::{Channel, Endpoint, Uri};
+
+use self::failure::{Effect, Peer};
+use self::session::RemoteSession;
+use crate::v1::anabranch_client::AnabranchClient;
+use crate::{CONNECTION_WINDOW_BYTES, MAX_FRAME_BYTES, Reply, Request, v1};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const KEEPALIVE: Duration = Duration::from_secs(10);
+/// What one unread follow can hold of the connection's window, and of the client's memory. It
+/// takes 8,192 of them to fill the connection.
+const CALL_WINDOW_BYTES: u32 = 256 << 10;
+
+/// A server, over one connection that is made on first use and again after it breaks. No call is
+/// ever retried.
+#[derive(Clone)]
+pub struct Remote {
+    client: AnabranchClient<Channel>,
+    peer: Peer,
+}
+
+impl Remote {
+    /// Must be called inside a tokio runtime.
+    pub fn new(url: &str) -> Result<Remote> {
+        Remote::with_keepalive(url, KEEPALIVE)
+    }
+
+    /// Pings a server that has been silent for `interval`, and gives it as long again to answer.
+    pub fn with_keepalive(url: &str, interval: Duration) -> Result<Remote> {
+        let channel = Endpoint::from(parse_url(url)?)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .tcp_nodelay(true)
+            .http2_keep_alive_interval(interval)
+            .keep_alive_timeout(interval)
+            .keep_alive_while_idle(true)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+            .initial_stream_window_size(CALL_WINDOW_BYTES)
+            .max_frame_size(MAX_FRAME_BYTES)
+            .connect_lazy();
+        let client = AnabranchClient::new(channel).max_decoding_message_size(usize::MAX);
+        Ok(Remote { client, peer: Peer(Arc::from(url)) })
+    }
+}
+
+fn parse_url(url: &str) -> Result<Uri> {
+    let is_server = |uri: &Uri| {
+        let host = uri.host().unwrap_or_default();
+        // A port that is no number would otherwise be taken for port 80.
+        let written = uri.port().map_or(host.into(), |port| format!("{host}:{port}"));
+        uri.scheme_str() == Some("http")
+            && !host.is_empty()
+            && uri.authority().is_some_and(|authority| *authority == written)
+            && uri.path_and_query().is_none_or(|path| path == "/")
+    };
+    url.parse().ok().filter(is_server).ok_or_else(|| {
+        Error::invalid(format!("{url:?} is not a server's URL, which is written http://HOST:PORT"))
+    })
+}
+
+/// The next page, and the rest of the follow if that page is not its last.
+async fn next_page(
+    mut pages: Streaming<v1::FollowPage>,
+    peer: Peer,
+) -> (Result<FollowPage>, Option<(Streaming<v1::FollowPage>, Peer)>) {
+    let page = match pages.message().await {
+        Ok(Some(page)) => FollowPage::from_message(page),
+        Ok(None) => Err(peer.failed(Effect::None, "the follow was cut off")),
+        Err(status) => Err(peer.explain(Effect::None, &status)),
+    };
+    let goes_on = page.as_ref().is_ok_and(|page| page.end.is_none());
+    (page, goes_on.then_some((pages, peer)))
+}
+
+macro_rules! remote_backend {
+    ($($call:ident($request:ty) -> $reply:ty;)*) => {
+        #[async_trait]
+        impl Backend for Remote {
+            $(async fn $call(&self, namespace: &Name, request: $request) -> Result<$reply> {
+                match self.client.clone().$call(request.into_message(namespace)).await {
+                    Ok(reply) => Reply::from_message(reply.into_inner()),
+                    Err(status) => Err(self.peer.explain(Effect::of(stringify!($call)), &status)),
+                }
+            })*
+
+            async fn append_session(&self, namespace: &Name) -> Result<Box<dyn AppendSession>> {
+                Ok(Box::new(RemoteSession::open(self.clone(), namespace).await?))
+            }
+
+            async fn follow(&self, namespace: &Name, request: Follow) -> Result<FollowPages> {
+                let reply = self.client.clone().follow(request.into_message(namespace)).await;
+                let reply = reply.map_err(|status| self.peer.explain(Effect::None, &status))?;
+                let start = Some((reply.into_inner(), self.peer.clone()));
+                let pages = stream::unfold(start, |rest| async {
+                    let (pages, peer) = rest?;
+                    Some(next_page(pages, peer).await)
+                });
+                Ok(pages.fuse().boxed())
+            }
+        }
+    };
+}
+
+for_each_call!(remote_backend);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_plain_http_url_names_a_server() {
+        for url in ["http://127.0.0.1:7420", "http://localhost/", "http://[::1]:1"] {
+            assert!(parse_url(url).is_ok(), "{url}");
+        }
+        for url in ["", "localhost:7420", "ftp://a", "http://a:99999", "http://a/b", "http://:1"] {
+            assert!(parse_url(url).is_err(), "{url}");
+        }
+    }
+}
