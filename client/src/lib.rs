@@ -1,1 +1,41 @@
+//! The Rust SDK for Anabranch: durable streams, links between them, one merged view, and jobs.
+//!
+//! Everything starts from a [`Client`], and only the line that builds it says whether the log is
+//! on a server, in a folder or in memory. Calls retry, reconnect and resume by themselves, losing
+//! and repeating nothing. They must be made inside a tokio runtime.
 
+mod backlog;
+mod batch;
+mod client;
+mod connection;
+mod consumer;
+mod follow;
+mod jobs;
+mod namespace;
+mod pages;
+mod producer;
+mod retry;
+mod stream;
+mod supersede;
+mod value;
+
+pub use anabranch_types::{
+    Ack, Author, Backend, Body, Cancelled, ConsumerInfo, Data, Entry, Error, ErrorKind, Event,
+    Failure, FailureCause, FollowEnd, FollowPosition, JOB_EVENT_HEADER, JobCounts, JobId, JobInfo,
+    JobOptions, JobRecord, JobState, Join, Lease, Name, NewJob, Offset, Outcome, Place, PlainJob,
+    ProducerInfo, QueueChanges, QueueInfo, QueueSettings, ReadPage, Record, Report, Result,
+    SkipReason, Start, StreamId, StreamInfo, StreamLink, StreamRef, StreamState, Timestamp,
+    Trimmed, UnavailableReason, Verdict, job_event,
+};
+pub use batch::{Batch, IntoEntry, JobSpec};
+pub use client::Client;
+pub use consumer::Consumer;
+pub use follow::{FollowItem, FollowOptions, Follower};
+pub use jobs::{
+    IntoJobResult, Job, JobError, JobHandle, JobHandler, Queue, QueueHandle, RawResult, WorkerPool,
+};
+pub use pages::Listing;
+pub use producer::{FIRST_ATTEMPT, PendingAck, StreamProducer};
+pub use stream::StreamHandle;
+pub use supersede::{Kept, apply_superseded};
+pub use value::{Decode, IntoData};

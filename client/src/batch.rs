@@ -1,0 +1,160 @@
+//! Building what a producer appends. A mistake is kept, and reported when the batch is appended.
+
+use anabranch_types::{
+    Entry, JobOptions, Join, Name, NewJob, Offset, Outcome, Result, SaveConsumer, StreamLink,
+};
+use bytes::Bytes;
+
+use crate::IntoData;
+
+/// A value, a [`StreamLink`], a [`Join`], a job, or the [`Outcome`] that closes the stream.
+pub trait IntoEntry {
+    fn into_entry(self) -> Result<Entry>;
+}
+
+impl<T: IntoData> IntoEntry for T {
+    fn into_entry(self) -> Result<Entry> {
+        self.into_data().map(Entry::Data)
+    }
+}
+
+macro_rules! entries {
+    ($($source:ty => $convert:expr;)*) => {$(
+        impl IntoEntry for $source {
+            fn into_entry(self) -> Result<Entry> {
+                Ok($convert(self))
+            }
+        }
+    )*};
+}
+
+entries! {
+    Entry => std::convert::identity;
+    StreamLink => Entry::Open;
+    Join => Entry::Join;
+    Outcome => Entry::Close;
+    NewJob => |job| Entry::Job(Box::new(job));
+}
+
+/// A job to enqueue as part of a batch.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct JobSpec(Result<NewJob>);
+
+impl JobSpec {
+    pub fn new(queue: impl AsRef<str>, payload: impl IntoData) -> JobSpec {
+        JobSpec(Name::new(queue).and_then(|queue| {
+            let payload = payload.into_data()?;
+            Ok(NewJob { queue, payload, link: None, options: JobOptions::default() })
+        }))
+    }
+
+    /// Shows the job's output in the merged view under this name, which a JOIN can wait for.
+    pub fn linked(self, name: impl AsRef<str>) -> JobSpec {
+        JobSpec(self.0.and_then(|job| Ok(NewJob { link: Some(Name::new(name)?), ..job })))
+    }
+
+    pub fn with_options(self, options: JobOptions) -> JobSpec {
+        JobSpec(self.0.map(|job| NewJob { options, ..job }))
+    }
+}
+
+impl IntoEntry for JobSpec {
+    fn into_entry(self) -> Result<Entry> {
+        self.0?.into_entry()
+    }
+}
+
+/// Entries that land together or not at all. Any one entry converts into a batch.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Batch {
+    pub(crate) entries: Result<Vec<Entry>>,
+    pub(crate) expected_offset: Option<Offset>,
+    pub(crate) digest: Option<Bytes>,
+    pub(crate) save: Option<Box<SaveConsumer>>,
+}
+
+impl Batch {
+    pub fn new() -> Batch {
+        Batch::of(Ok(Vec::new()))
+    }
+
+    fn of(entries: Result<Vec<Entry>>) -> Batch {
+        Batch { entries, expected_offset: None, digest: None, save: None }
+    }
+
+    pub fn with(self, entry: impl IntoEntry) -> Batch {
+        self.push(entry.into_entry())
+    }
+
+    /// Adds an OPEN of `stream`. For a `from` or a patience, add a [`StreamLink`].
+    pub fn link(self, name: impl AsRef<str>, stream: impl AsRef<str>) -> Batch {
+        let link =
+            Name::new(name).and_then(|name| Ok(StreamLink::new(name, stream.as_ref().parse()?)));
+        self.push(link.map(Entry::Open))
+    }
+
+    /// Adds a JOIN that waits for the linked stream to close.
+    pub fn join(self, name: impl AsRef<str>) -> Batch {
+        self.push(Name::new(name).map(|name| Entry::Join(Join { name, until: None })))
+    }
+
+    /// Adds a JOIN that waits for the linked stream's records below `until`.
+    pub fn join_until(self, name: impl AsRef<str>, until: Offset) -> Batch {
+        self.push(Name::new(name).map(|name| Entry::Join(Join { name, until: Some(until) })))
+    }
+
+    /// Closes the stream as completed, with a result.
+    pub fn complete(self, result: impl IntoData) -> Batch {
+        self.push(result.into_data().map(|result| Entry::Close(Outcome::Completed(Some(result)))))
+    }
+
+    /// Closes the stream as failed.
+    pub fn fail(self, error: impl IntoData) -> Batch {
+        self.push(error.into_data().map(|error| Entry::Close(Outcome::Failed(error))))
+    }
+
+    /// Has the batch refused unless it lands at this offset.
+    pub fn expect_offset(self, offset: Offset) -> Batch {
+        Batch { expected_offset: Some(offset), ..self }
+    }
+
+    /// Has resends compared by `digest` and not by their bytes, for a producer whose bytes differ
+    /// each time, as they do under encryption with a fresh nonce.
+    pub fn with_digest(self, digest: impl Into<Bytes>) -> Batch {
+        Batch { digest: Some(digest.into()), ..self }
+    }
+
+    fn push(self, entry: Result<Entry>) -> Batch {
+        let entries = self.entries.and_then(|mut entries| {
+            entries.push(entry?);
+            Ok(entries)
+        });
+        Batch { entries, ..self }
+    }
+}
+
+impl Default for Batch {
+    fn default() -> Batch {
+        Batch::new()
+    }
+}
+
+impl<T: IntoEntry> From<T> for Batch {
+    fn from(entry: T) -> Batch {
+        Batch::of(entry.into_entry().map(|entry| vec![entry]))
+    }
+}
+
+impl From<Vec<Entry>> for Batch {
+    fn from(entries: Vec<Entry>) -> Batch {
+        Batch::of(Ok(entries))
+    }
+}
+
+impl<T: IntoEntry> FromIterator<T> for Batch {
+    fn from_iter<I: IntoIterator<Item = T>>(entries: I) -> Batch {
+        Batch::of(entries.into_iter().map(T::into_entry).collect())
+    }
+}

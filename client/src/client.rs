@@ -1,0 +1,149 @@
+//! The ways in, and the calls that concern a whole namespace.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use anabranch_proto::Remote;
+use anabranch_types::{
+    Backend, ConsumerInfo, Error, GetStream, JobId, JobInfo, JobState, JobsOf, ListConsumers,
+    ListQueues, ListStreams, Name, QueueInfo, Result, StreamInfo, StreamRef,
+};
+use parking_lot::Mutex;
+
+use crate::connection::{Connection, Shutdown};
+use crate::jobs::list_jobs;
+use crate::namespace::Namespace;
+use crate::pages::{Listing, list};
+use crate::retry::{Backoff, Caller};
+use crate::{JobHandle, QueueHandle, StreamHandle};
+
+/// How long a refused first connection is tried again, for a server that is just starting.
+const CONNECT_RETRY_TIME: Duration = Duration::from_secs(1);
+/// How long an address may say nothing at all to a first connection.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// A way in to one namespace of a log. Clones are cheap and share the connection.
+#[derive(Clone)]
+pub struct Client {
+    namespace: Arc<Namespace>,
+    siblings: Arc<Mutex<HashMap<Name, Weak<Namespace>>>>,
+}
+
+impl Client {
+    /// Connects to a server, such as `http://127.0.0.1:7420`, and fails soon if none answers.
+    pub async fn connect(url: &str) -> Result<Client> {
+        let client = Client::new(Arc::new(Remote::new(url)?));
+        let cause = match tokio::time::timeout(CONNECT_TIMEOUT, client.reach()).await {
+            Ok(Ok(())) => return Ok(client),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("no answer within {CONNECT_TIMEOUT:?}"),
+        };
+        Err(Error::unavailable(format!("no server answers at {url}: {cause}")))
+    }
+
+    /// Uses any backend. Stopping it is left to the caller.
+    pub fn new(backend: Arc<dyn Backend>) -> Client {
+        Client::owning(backend, None)
+    }
+
+    pub(crate) fn owning(backend: Arc<dyn Backend>, shutdown: Option<Shutdown>) -> Client {
+        let connection = Arc::new(Connection::new(backend, shutdown));
+        let name = Name::DEFAULT_NAMESPACE;
+        let namespace = Arc::new(Namespace::new(Caller { connection, namespace: name.clone() }));
+        let siblings = HashMap::from([(name, Arc::downgrade(&namespace))]);
+        Client { namespace, siblings: Arc::new(Mutex::new(siblings)) }
+    }
+
+    /// Any answer will do, a refusal included.
+    async fn reach(&self) -> Result<()> {
+        let (backend, mut backoff) = (self.connection().backend()?, Backoff::default());
+        let request = GetStream { stream: StreamRef::workflow("-")? };
+        loop {
+            match backend.get_stream(&Name::DEFAULT_NAMESPACE, request.clone()).await {
+                Err(error) if error.is_retryable() => {
+                    backoff.pause(error, CONNECT_RETRY_TIME).await?;
+                }
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    /// The same connection, in another namespace.
+    pub fn namespace(&self, name: impl AsRef<str>) -> Result<Client> {
+        let name = Name::new(name)?;
+        let mut siblings = self.siblings.lock();
+        let namespace = siblings.get(&name).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let caller = Caller { connection: self.connection().clone(), namespace: name.clone() };
+            let namespace = Arc::new(Namespace::new(caller));
+            if siblings.len() == siblings.capacity() {
+                siblings.retain(|_, sibling| sibling.strong_count() > 0);
+            }
+            siblings.insert(name, Arc::downgrade(&namespace));
+            namespace
+        });
+        Ok(Client { namespace, siblings: self.siblings.clone() })
+    }
+
+    /// Sets how long a call goes on retrying after a passing failure, for every handle of this
+    /// connection. The default is 30 seconds.
+    pub fn set_retry_time(&self, time: Duration) {
+        *self.connection().retry_time.lock() = time;
+    }
+
+    /// Waits for the answers to queued appends, ends every handle of this connection, and stops
+    /// an embedded engine. Its folder can be opened again once its followers are dropped.
+    pub async fn close(&self) {
+        self.connection().close().await;
+    }
+
+    /// Takes `WORKFLOW`, `WORKFLOW/TOPIC`, `WORKFLOW/TOPIC/ACTIVITY` or a [`StreamRef`].
+    pub fn stream(&self, stream: impl AsRef<str>) -> Result<StreamHandle> {
+        Ok(StreamHandle::new(self.namespace.clone(), stream.as_ref().parse()?))
+    }
+
+    pub fn queue(&self, name: impl AsRef<str>) -> Result<QueueHandle> {
+        Ok(QueueHandle::new(self.namespace.clone(), Name::new(name)?))
+    }
+
+    pub fn job(&self, id: JobId) -> JobHandle {
+        JobHandle::new(self.namespace.clone(), id)
+    }
+
+    /// The streams whose written names start with `prefix`, in order.
+    pub fn streams(&self, prefix: &str) -> Listing<StreamInfo> {
+        let prefix = prefix.to_owned();
+        list(&self.namespace.caller, move |backend, namespace, page| {
+            backend.list_streams(namespace, ListStreams { prefix: prefix.clone(), page })
+        })
+    }
+
+    /// The named consumers of every stream.
+    pub fn consumers(&self) -> Listing<ConsumerInfo> {
+        list(&self.namespace.caller, |backend, namespace, page| {
+            backend.list_consumers(namespace, ListConsumers { stream: None, page })
+        })
+    }
+
+    pub fn queues(&self) -> Listing<QueueInfo> {
+        list(&self.namespace.caller, |backend, namespace, page| {
+            backend.list_queues(namespace, ListQueues { page })
+        })
+    }
+
+    /// The jobs that a workflow enqueued and that are in one of `states`, or in any if it is empty.
+    pub fn jobs_of(&self, workflow: &str, states: &[JobState]) -> Result<Listing<JobInfo>> {
+        Ok(list_jobs(&self.namespace.caller, JobsOf::Workflow(Name::new(workflow)?), states))
+    }
+
+    fn connection(&self) -> &Arc<Connection> {
+        &self.namespace.caller.connection
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Client").field(&self.namespace.caller.namespace).finish()
+    }
+}

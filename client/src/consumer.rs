@@ -1,0 +1,91 @@
+//! Follow positions that the engine keeps under a name.
+
+use anabranch_types::{
+    Ack, ConsumerInfo, ConsumerRef, FollowPosition, Result, SaveConsumer, Start,
+};
+
+use crate::retry::{Caller, found};
+use crate::{Batch, FollowOptions, Follower, StreamProducer};
+
+/// A named place in a merged view, as it was when loaded or last saved from here.
+///
+/// A save is refused as a [conflict](crate::ErrorKind::Conflict) if anyone else has saved since.
+/// Load the consumer again, and follow from there.
+pub struct Consumer {
+    caller: Caller,
+    consumer: ConsumerRef,
+    position: Option<FollowPosition>,
+    version: u64,
+}
+
+impl Consumer {
+    pub(crate) async fn load(caller: Caller, consumer: ConsumerRef) -> Result<Consumer> {
+        let new = Consumer { caller, consumer, position: None, version: 0 };
+        Ok(match found(new.info().await)? {
+            Some(info) => Consumer { position: Some(info.position), version: info.version, ..new },
+            None => new,
+        })
+    }
+
+    /// `None` if it has never been saved.
+    pub fn position(&self) -> Option<&FollowPosition> {
+        self.position.as_ref()
+    }
+
+    /// What the engine holds now, with the lag.
+    pub async fn info(&self) -> Result<ConsumerInfo> {
+        self.caller.query(|backend, space| backend.get_consumer(space, self.consumer.clone())).await
+    }
+
+    /// Follows from the saved position, or from the oldest record if there is none.
+    pub fn follow(&self) -> Follower {
+        self.follow_with(FollowOptions::default())
+    }
+
+    /// The start in `options` counts only if no position has been saved.
+    pub fn follow_with(&self, options: FollowOptions) -> Follower {
+        let start = self.position.clone().map_or(options.start, Start::After);
+        let options = FollowOptions { start, ..options };
+        Follower::new(self.caller.clone(), self.consumer.stream.clone(), options)
+    }
+
+    pub async fn save(&mut self, position: &FollowPosition) -> Result<()> {
+        let request = self.request(position);
+        self.caller.write(|backend, space| backend.save_consumer(space, request.clone())).await?;
+        self.saved(position);
+        Ok(())
+    }
+
+    /// Saves and appends in one commit, so that read, process, write happens exactly once.
+    pub async fn save_with(
+        &mut self,
+        position: &FollowPosition,
+        producer: &StreamProducer,
+        batch: impl Into<Batch>,
+    ) -> Result<Ack> {
+        let save = Some(Box::new(self.request(position)));
+        let ack = producer.append(Batch { save, ..batch.into() }).await?;
+        self.saved(position);
+        Ok(ack)
+    }
+
+    pub async fn delete(self) -> Result<()> {
+        let consumer = &self.consumer;
+        self.caller
+            .remove(
+                |backend, space| backend.delete_consumer(space, consumer.clone()),
+                |backend, space| backend.get_consumer(space, consumer.clone()),
+            )
+            .await
+    }
+
+    fn request(&self, position: &FollowPosition) -> SaveConsumer {
+        let ConsumerRef { stream, name } = self.consumer.clone();
+        SaveConsumer { stream, name, position: position.clone(), version: self.version }
+    }
+
+    fn saved(&mut self, position: &FollowPosition) {
+        self.position = Some(position.clone());
+        self.version += 1;
+    }
+}

@@ -1,0 +1,162 @@
+//! One attempt at one job, from its claim to its verdict.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch_types::{Error, ErrorKind, Verdict};
+use tokio::task::JoinError;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::retry::is_gone;
+use crate::{IntoJobResult, Job, JobError, JobHandler, Queue};
+
+/// A job that is done sooner costs no call beyond its claim and its verdict.
+const WATCH_AFTER: Duration = Duration::from_millis(200);
+/// So that a lease survives one renewal that is lost or late.
+const RENEWALS_PER_LEASE: u32 = 3;
+/// How long a handler that has been told to stop has to return, before it is dropped.
+const WIND_DOWN: Duration = Duration::from_secs(2);
+/// How much is kept of an error that was refused for its size.
+const SHORT_ERROR_BYTES: usize = 500;
+
+/// What the workers of one pool share.
+pub(super) struct Workers<Q, H> {
+    pub queue: Q,
+    pub handler: H,
+    pub hand_back: CancellationToken,
+}
+
+impl<Q: Queue, H: JobHandler> Workers<Q, H> {
+    pub async fn attempt(self: Arc<Self>, job: Job) {
+        let work = async {
+            if let Some(verdict) = self.run_handler(&job).await {
+                self.report(&job, verdict).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = work => {}
+            () = self.guard(&job) => {}
+        }
+    }
+
+    /// `None` if the attempt is no longer this worker's to finish.
+    async fn run_handler(self: &Arc<Self>, job: &Job) -> Option<Verdict> {
+        // A task of its own: neither its panic nor its hold on a thread stops the renewals.
+        let (workers, given) = (self.clone(), job.clone());
+        let mut task = tokio::spawn(async move {
+            let result = workers.handler.handle(given).await?;
+            result.into_job_result().map_err(JobError::permanent)
+        });
+        let ended = tokio::select! {
+            biased;
+            ended = &mut task => Some(ended),
+            () = job.stopped() => None,
+            () = self.hand_back.cancelled() => None,
+        };
+        let lost = job.is_stopped();
+        if let Some(ended) = ended {
+            return (!lost).then(|| match ended.unwrap_or_else(|error| Err(crashed(error))) {
+                Ok(result) => Verdict::Complete(result),
+                Err(error) => error.into_verdict(),
+            });
+        }
+        job.stop();
+        if timeout(WIND_DOWN, &mut task).await.is_err() {
+            task.abort();
+            // The worker is not free until the handler is really gone.
+            let _ = task.await;
+        }
+        // Whatever a handler returns once it was told to stop, its work may be half done.
+        (!lost).then_some(Verdict::Release)
+    }
+
+    /// Keeps the lease, and tells the handler if the attempt is over. It never returns.
+    async fn guard(&self, job: &Job) {
+        let claimed = Instant::now();
+        let interval = job.lease_time() / RENEWALS_PER_LEASE;
+        let time_allowed = job.timeout().unwrap_or(Duration::MAX);
+        sleep(WATCH_AFTER.min(interval).min(time_allowed)).await;
+        // Boxed, so that the many short jobs do not carry its size.
+        Box::pin(async {
+            tokio::select! {
+                () = self.renew_until_refused(job, claimed, interval) => {}
+                () = closed(job) => {}
+                () = sleep(time_allowed.saturating_sub(claimed.elapsed())) => {}
+            }
+        })
+        .await;
+        job.stop();
+        pending().await
+    }
+
+    async fn renew_until_refused(&self, job: &Job, mut renewed: Instant, interval: Duration) {
+        loop {
+            sleep(interval.saturating_sub(renewed.elapsed())).await;
+            renewed = Instant::now();
+            match self.queue.renew(job).await {
+                Ok(()) => {}
+                // A server that comes back gives running jobs a fresh lease, so the work goes on.
+                Err(error) if error.is_retryable() => tracing::warn!(?job, %error, "cannot renew"),
+                Err(_) => return,
+            }
+        }
+    }
+
+    async fn report(&self, job: &Job, verdict: Verdict) {
+        let Err(mut error) = self.queue.finish(job, verdict.clone()).await else { return };
+        if let Some(verdict) = in_place_of(verdict, &error) {
+            let Err(again) = self.queue.finish(job, verdict).await else { return };
+            error = again;
+        }
+        tracing::warn!(?job, %error, "the attempt's outcome was not recorded");
+    }
+}
+
+/// Waits for the job's stream to close, as it does at a cancel.
+async fn closed(job: &Job) {
+    loop {
+        match job.handle().outcome().await {
+            Ok(_) => return,
+            Err(error) if is_gone(&error) => return,
+            Err(error) if error.is_retryable() => sleep(WATCH_AFTER).await,
+            // The next renewal will tell.
+            Err(_) => pending().await,
+        }
+    }
+}
+
+fn crashed(error: JoinError) -> JobError {
+    let panic = error.try_into_panic().ok();
+    let text = panic.as_ref().and_then(|panic| {
+        panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied())
+    });
+    JobError::retry(format!("the handler panicked: {}", text.unwrap_or("no message")))
+}
+
+/// What to record when `verdict` got `refusal`, so that the job does not wait out its lease.
+fn in_place_of(verdict: Verdict, refusal: &Error) -> Option<Verdict> {
+    let unfit = matches!(refusal.kind(), ErrorKind::TooLarge | ErrorKind::Invalid);
+    let shorten = |error: String| {
+        format!("{} [{refusal}]", &error[..error.floor_char_boundary(SHORT_ERROR_BYTES)])
+    };
+    match verdict {
+        _ if *refusal.kind() == ErrorKind::LeaseLost => None,
+        Verdict::Complete(_) => {
+            let error = format!("the job's result or output was not stored: {refusal}");
+            Some(if unfit {
+                Verdict::Fail { error }
+            } else {
+                Verdict::Retry { error, after: None }
+            })
+        }
+        Verdict::Retry { error, after } if unfit => {
+            let after = after.filter(|_| *refusal.kind() == ErrorKind::TooLarge);
+            Some(Verdict::Retry { error: shorten(error), after })
+        }
+        Verdict::Fail { error } if unfit => Some(Verdict::Fail { error: shorten(error) }),
+        _ => None,
+    }
+}

@@ -1,0 +1,171 @@
+//! Turns many small calls on queues into few large ones.
+//!
+//! One round of calls is out at a time, and the next takes all that came meanwhile. So a lone call
+//! leaves at once, and those for one queue keep their order.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use anabranch_types::{
+    Enqueue, Error, ErrorKind, Finish, FinishedAttempt, JobId, Lease, Name, PlainJob, Renew,
+    Result, Verdict,
+};
+use futures::future::join_all;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::retry::{Caller, random_name};
+
+const ROUND_ITEMS: usize = 4_096;
+/// An item that is larger travels alone.
+const CALL_BYTES: usize = 1 << 20;
+
+/// An element of a call that takes many, for one queue.
+pub(crate) trait Element: Clone + Send + Sync + 'static {
+    type Reply: Send;
+
+    fn size(&self) -> usize;
+
+    /// One answer for each element, in order.
+    fn call(
+        caller: &Caller,
+        queue: &Name,
+        elements: &[Self],
+    ) -> impl Future<Output = Result<Vec<Result<Self::Reply>>>> + Send;
+}
+
+type Reply<T> = oneshot::Sender<Result<<T as Element>::Reply>>;
+type Request<T> = (Name, T, Reply<T>);
+
+pub(crate) struct Coalescer<T: Element> {
+    caller: Caller,
+    inbox: OnceLock<mpsc::UnboundedSender<Request<T>>>,
+}
+
+impl<T: Element> Coalescer<T> {
+    pub fn new(caller: Caller) -> Coalescer<T> {
+        Coalescer { caller, inbox: OnceLock::new() }
+    }
+
+    pub async fn call(&self, queue: &Name, element: T) -> Result<T::Reply> {
+        let inbox = self.inbox.get_or_init(|| {
+            let (sender, inbox) = mpsc::unbounded_channel();
+            tokio::spawn(serve(self.caller.clone(), inbox));
+            sender
+        });
+        let (reply, answer) = oneshot::channel();
+        let _ = inbox.send((queue.clone(), element, reply));
+        let unanswered = |_| Err(Error::new(ErrorKind::Indeterminate, "the call got no answer"));
+        answer.await.unwrap_or_else(unanswered)
+    }
+}
+
+async fn serve<T: Element>(caller: Caller, mut inbox: mpsc::UnboundedReceiver<Request<T>>) {
+    let mut round = Vec::new();
+    while inbox.recv_many(&mut round, ROUND_ITEMS).await > 0 {
+        let mut queues = BTreeMap::<Name, (Vec<T>, Vec<Reply<T>>)>::new();
+        for (queue, element, reply) in round.drain(..) {
+            let (elements, replies) = queues.entry(queue).or_default();
+            elements.push(element);
+            replies.push(reply);
+        }
+        let calls = queues
+            .into_iter()
+            .map(|(queue, (elements, replies))| call_in_parts(&caller, queue, elements, replies));
+        join_all(calls).await;
+    }
+}
+
+/// A call that is refused whole is halved until the refusal falls on the element that earned it.
+async fn call_in_parts<T: Element>(
+    caller: &Caller,
+    queue: Name,
+    elements: Vec<T>,
+    replies: Vec<Reply<T>>,
+) {
+    let mut replies = replies.into_iter();
+    let mut parts = vec![elements.as_slice()];
+    while let Some(part) = parts.pop() {
+        let divisible = part.len() > 1;
+        let answers = if divisible && part.iter().map(T::size).sum::<usize>() > CALL_BYTES {
+            None
+        } else {
+            match T::call(caller, &queue, part).await {
+                Ok(answers) => Some(answers),
+                Err(error) if divisible && blames_an_element(&error) => None,
+                Err(error) => Some(part.iter().map(|_| Err(error.clone())).collect()),
+            }
+        };
+        let Some(answers) = answers else {
+            let (front, back) = part.split_at(part.len() / 2);
+            parts.extend([back, front]);
+            continue;
+        };
+        let mut answers = answers.into_iter();
+        for reply in replies.by_ref().take(part.len()) {
+            if let Some(answer) = answers.next() {
+                let _ = reply.send(answer);
+            }
+        }
+    }
+}
+
+fn blames_an_element(error: &Error) -> bool {
+    !error.is_retryable() && *error.kind() != ErrorKind::Unusable
+}
+
+impl Element for PlainJob {
+    type Reply = JobId;
+
+    fn size(&self) -> usize {
+        let names = self.options.key.iter().chain(&self.options.unique);
+        self.payload.size() + names.map(|name| name.len()).sum::<usize>()
+    }
+
+    async fn call(caller: &Caller, queue: &Name, jobs: &[Self]) -> Result<Vec<Result<JobId>>> {
+        Ok(enqueue(caller, queue, jobs, random_name()?).await?.into_iter().map(Ok).collect())
+    }
+}
+
+pub(super) async fn enqueue(
+    caller: &Caller,
+    queue: &Name,
+    jobs: &[PlainJob],
+    key: Name,
+) -> Result<Vec<JobId>> {
+    let request = || Enqueue {
+        queue: queue.clone(),
+        jobs: jobs.to_vec(),
+        idempotency_key: Some(key.clone()),
+    };
+    Ok(caller.write(|backend, space| backend.enqueue(space, request())).await?.jobs)
+}
+
+impl Element for Lease {
+    type Reply = ();
+
+    fn size(&self) -> usize {
+        size_of::<Lease>()
+    }
+
+    async fn call(caller: &Caller, queue: &Name, leases: &[Self]) -> Result<Vec<Result<()>>> {
+        let request = || Renew { queue: queue.clone(), leases: leases.to_vec() };
+        Ok(caller.write(|backend, space| backend.renew(space, request())).await?.answers)
+    }
+}
+
+impl Element for FinishedAttempt {
+    type Reply = ();
+
+    fn size(&self) -> usize {
+        match &self.verdict {
+            Verdict::Complete(Some(result)) => result.size(),
+            Verdict::Retry { error, .. } | Verdict::Fail { error } => error.len(),
+            Verdict::Complete(None) | Verdict::Release => 0,
+        }
+    }
+
+    async fn call(caller: &Caller, queue: &Name, attempts: &[Self]) -> Result<Vec<Result<()>>> {
+        let request = || Finish { queue: queue.clone(), attempts: attempts.to_vec() };
+        Ok(caller.write(|backend, space| backend.finish(space, request())).await?.answers)
+    }
+}

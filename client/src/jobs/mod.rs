@@ -1,0 +1,19 @@
+//! Queues, jobs and workers.
+
+mod attempt;
+mod coalesce;
+mod handle;
+mod handler;
+mod job;
+mod pool;
+mod queue;
+mod queue_handle;
+
+pub(crate) use coalesce::Coalescer;
+pub use handle::JobHandle;
+pub use handler::{IntoJobResult, JobError, JobHandler, RawResult};
+pub use job::Job;
+pub use pool::WorkerPool;
+pub use queue::Queue;
+pub use queue_handle::QueueHandle;
+pub(crate) use queue_handle::list_jobs;

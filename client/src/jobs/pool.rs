@@ -1,0 +1,133 @@
+//! Claiming jobs for a fixed number of handlers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch_types::{Error, Result, Verdict};
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared, join_all};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::attempt::Workers;
+use crate::{Job, JobHandler, Queue};
+
+/// How long one claim waits; a new job wakes it at once. A claim that is dropped may strand the
+/// jobs that it has just taken, so a shutdown sees it out, and this bounds that wait.
+const CLAIM_WAIT: Duration = Duration::from_secs(1);
+/// How long a shutdown waits for a server that does not answer. Leases then do the rest.
+const SHUTDOWN_SLACK: Duration = Duration::from_secs(5);
+
+/// Runs a handler on a queue's jobs, a stated number at once and never more.
+///
+/// It renews their leases, and waits out any outage. Dropping it is a shutdown with no grace, which
+/// goes on in the background.
+#[must_use = "a pool stops when it is dropped"]
+pub struct WorkerPool {
+    stop_claiming: CancellationToken,
+    hand_back: CancellationToken,
+    done: Shared<BoxFuture<'static, Result<()>>>,
+}
+
+impl WorkerPool {
+    pub fn start(queue: impl Queue, workers: u32, handler: impl JobHandler) -> Result<WorkerPool> {
+        if workers == 0 {
+            return Err(Error::invalid("a worker pool needs at least one worker"));
+        }
+        let (stop_claiming, hand_back): (CancellationToken, CancellationToken) = Default::default();
+        let dispatcher = Dispatcher {
+            workers: Arc::new(Workers { queue, handler, hand_back: hand_back.clone() }),
+            free: Arc::new(Semaphore::new(workers as usize)),
+            stop_claiming: stop_claiming.clone(),
+        };
+        let task = tokio::spawn(dispatcher.run(workers));
+        let lost = |error| Err(Error::unavailable(format!("the worker pool was lost: {error}")));
+        let done = task.map(move |ended| ended.unwrap_or_else(lost)).boxed().shared();
+        Ok(WorkerPool { stop_claiming, hand_back, done })
+    }
+
+    /// Waits until the pool ends by itself, which only a refused claim makes it do.
+    pub async fn wait(&self) -> Result<()> {
+        self.done.clone().await
+    }
+
+    /// Stops claiming, and gives running jobs `grace` to finish. The rest are told to stop, and
+    /// handed back without spending their budget.
+    pub async fn shutdown(self, grace: Duration) -> Result<()> {
+        self.stop_claiming.cancel();
+        if let Ok(ended) = timeout(grace, self.wait()).await {
+            return ended;
+        }
+        self.hand_back.cancel();
+        timeout(SHUTDOWN_SLACK, self.wait()).await.unwrap_or_else(|_| {
+            Err(Error::unavailable(
+                "the pool could not hand back every job; they return when their leases run out",
+            ))
+        })
+    }
+}
+
+impl Drop for WorkerPool {
+    fn drop(&mut self) {
+        self.stop_claiming.cancel();
+        self.hand_back.cancel();
+    }
+}
+
+struct Dispatcher<Q, H> {
+    workers: Arc<Workers<Q, H>>,
+    /// A permit for each worker that holds no job.
+    free: Arc<Semaphore>,
+    stop_claiming: CancellationToken,
+}
+
+impl<Q: Queue, H: JobHandler> Dispatcher<Q, H> {
+    async fn run(self, workers: u32) -> Result<()> {
+        let ended = self.dispatch().await;
+        let _all_free = self.free.acquire_many(workers).await;
+        ended
+    }
+
+    async fn dispatch(&self) -> Result<()> {
+        while let Some(Ok(first)) =
+            self.stop_claiming.run_until_cancelled(self.free.acquire()).await
+        {
+            drop(first);
+            let jobs = self.claim(self.free.available_permits() as u32).await?;
+            if self.stop_claiming.is_cancelled() {
+                let queue = &self.workers.queue;
+                join_all(jobs.iter().map(|job| queue.finish(job, Verdict::Release))).await;
+                break;
+            }
+            for job in jobs {
+                let (workers, worker) =
+                    (self.workers.clone(), self.free.clone().acquire_owned().await);
+                tokio::spawn(async move {
+                    workers.attempt(job).await;
+                    drop(worker);
+                });
+            }
+        }
+        Ok(())
+    }
+
+    async fn claim(&self, max_jobs: u32) -> Result<Vec<Job>> {
+        let overdue = async {
+            self.stop_claiming.cancelled().await;
+            sleep(2 * CLAIM_WAIT).await;
+        };
+        tokio::select! {
+            biased;
+            claimed = self.workers.queue.claim(max_jobs, CLAIM_WAIT) => match claimed {
+                Err(error) if error.is_retryable() => {
+                    tracing::warn!(%error, "cannot claim jobs; trying again");
+                    self.stop_claiming.run_until_cancelled(sleep(CLAIM_WAIT)).await;
+                    Ok(Vec::new())
+                }
+                claimed => claimed,
+            },
+            () = overdue => Ok(Vec::new()),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+use std::fmt::Display;
+use std::time::Duration;
+
+use anabranch_types::{JobId, JobOptions, Result, Verdict};
+
+use crate::{IntoData, IntoJobResult, Job};
+
+/// What producers and workers do with a queue, and all that a [`WorkerPool`](crate::WorkerPool)
+/// needs of one. Calls that are made at the same time travel together.
+#[expect(clippy::len_without_is_empty, reason = "a count that takes a call is not a collection's")]
+pub trait Queue: Send + Sync + 'static {
+    /// Enqueues a job that belongs to no workflow.
+    fn enqueue(&self, payload: impl IntoData + Send) -> impl Future<Output = Result<JobId>> + Send {
+        self.enqueue_with(payload, JobOptions::default())
+    }
+
+    fn enqueue_with(
+        &self,
+        payload: impl IntoData + Send,
+        options: JobOptions,
+    ) -> impl Future<Output = Result<JobId>> + Send;
+
+    /// Takes up to `max_jobs` ready jobs, waiting up to `wait` for the first. If the future is
+    /// dropped, jobs that it had just taken come back when their leases run out.
+    fn claim(&self, max_jobs: u32, wait: Duration)
+    -> impl Future<Output = Result<Vec<Job>>> + Send;
+
+    /// Starts the job's lease time afresh.
+    fn renew(&self, job: &Job) -> impl Future<Output = Result<()>> + Send;
+
+    /// Ends the attempt, once its output is stored. A job is not completed if any of its output
+    /// was refused unseen: that refusal is the answer.
+    fn finish(&self, job: &Job, verdict: Verdict) -> impl Future<Output = Result<()>> + Send;
+
+    fn complete(
+        &self,
+        job: &Job,
+        result: impl IntoJobResult,
+    ) -> impl Future<Output = Result<()>> + Send {
+        let result = result.into_job_result();
+        async { self.finish(job, Verdict::Complete(result?)).await }
+    }
+
+    /// Fails the attempt. The job is retried after a backoff if it has attempts left.
+    fn fail(&self, job: &Job, error: impl Display) -> impl Future<Output = Result<()>> + Send {
+        self.finish(job, Verdict::Retry { error: error.to_string(), after: None })
+    }
+
+    /// How many jobs are delayed, ready or running.
+    fn len(&self) -> impl Future<Output = Result<u64>> + Send;
+}

@@ -1,0 +1,160 @@
+//! Everything that is done to one queue.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch_types::{
+    Claim, ConfigureQueue, DeadJobs, FinishedAttempt, JobId, JobInfo, JobOptions, JobState, JobsOf,
+    ListJobs, Name, PlainJob, QueueChanges, QueueInfo, QueueRef, Result, Verdict,
+};
+
+use super::coalesce::enqueue;
+use crate::namespace::Namespace;
+use crate::pages::{Listing, list};
+use crate::retry::{Caller, found, random_name};
+use crate::{IntoData, Job, Queue};
+
+/// Names a queue, which comes into being on first use. Its main calls are those of [`Queue`].
+#[derive(Clone)]
+pub struct QueueHandle {
+    namespace: Arc<Namespace>,
+    name: Name,
+    lease: Option<Duration>,
+}
+
+impl QueueHandle {
+    pub(crate) fn new(namespace: Arc<Namespace>, name: Name) -> QueueHandle {
+        QueueHandle { namespace, name, lease: None }
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    /// Has this handle's claims use `lease` in place of the queue's lease time.
+    #[must_use]
+    pub fn with_lease(self, lease: Duration) -> QueueHandle {
+        QueueHandle { lease: Some(lease), ..self }
+    }
+
+    /// Enqueues all of the jobs or none.
+    pub async fn enqueue_all(&self, jobs: &[PlainJob]) -> Result<Vec<JobId>> {
+        enqueue(self.caller(), &self.name, jobs, random_name()?).await
+    }
+
+    /// The same under an idempotency key: a repeat, from any process, gives the same ids.
+    pub async fn enqueue_once(&self, key: &str, jobs: &[PlainJob]) -> Result<Vec<JobId>> {
+        enqueue(self.caller(), &self.name, jobs, Name::new(key)?).await
+    }
+
+    pub async fn info(&self) -> Result<QueueInfo> {
+        self.caller().query(|backend, space| backend.get_queue(space, self.to_ref())).await
+    }
+
+    pub async fn configure(&self, changes: QueueChanges) -> Result<QueueInfo> {
+        let request = ConfigureQueue { queue: self.name.clone(), changes };
+        self.caller().write(|backend, space| backend.configure_queue(space, request.clone())).await
+    }
+
+    /// Gives out no more jobs until it is resumed. Running ones go on.
+    pub async fn pause(&self) -> Result<QueueInfo> {
+        self.configure(QueueChanges { paused: Some(true), ..QueueChanges::default() }).await
+    }
+
+    pub async fn resume(&self) -> Result<QueueInfo> {
+        self.configure(QueueChanges { paused: Some(false), ..QueueChanges::default() }).await
+    }
+
+    /// Deletes the queue and cancels its jobs.
+    pub async fn delete(&self) -> Result<()> {
+        self.caller()
+            .remove(
+                |backend, space| backend.delete_queue(space, self.to_ref()),
+                |backend, space| backend.get_queue(space, self.to_ref()),
+            )
+            .await
+    }
+
+    /// The jobs that are in one of `states`, or in any if it is empty.
+    pub fn jobs(&self, states: &[JobState]) -> Listing<JobInfo> {
+        list_jobs(self.caller(), JobsOf::Queue(self.name.clone()), states)
+    }
+
+    /// Replaces every dead job with a new one, and says how many. It is not repeated when its
+    /// reply is lost, since a second round could take in jobs that have died again.
+    pub async fn retry_dead(&self) -> Result<u64> {
+        let call = self
+            .caller()
+            .write_at_most_once(|backend, space| backend.retry_dead(space, self.all_dead()));
+        Ok(call.await?.count)
+    }
+
+    /// Forgets every dead job, and says how many. It too is not repeated when its reply is lost.
+    pub async fn discard_dead(&self) -> Result<u64> {
+        let call = self
+            .caller()
+            .write_at_most_once(|backend, space| backend.discard_dead(space, self.all_dead()));
+        Ok(call.await?.count)
+    }
+
+    fn all_dead(&self) -> DeadJobs {
+        DeadJobs { queue: self.name.clone(), job: None }
+    }
+
+    fn to_ref(&self) -> QueueRef {
+        QueueRef { queue: self.name.clone() }
+    }
+
+    fn caller(&self) -> &Caller {
+        &self.namespace.caller
+    }
+}
+
+impl Queue for QueueHandle {
+    async fn enqueue_with(
+        &self,
+        payload: impl IntoData + Send,
+        options: JobOptions,
+    ) -> Result<JobId> {
+        let job = PlainJob { payload: payload.into_data()?, options };
+        self.namespace.enqueues.call(&self.name, job).await
+    }
+
+    async fn claim(&self, max_jobs: u32, wait: Duration) -> Result<Vec<Job>> {
+        let request = Claim { queue: self.name.clone(), max_jobs, wait, lease: self.lease };
+        let claimed =
+            self.caller().write(|backend, space| backend.claim(space, request.clone())).await?;
+        Ok(claimed.jobs.into_iter().map(|job| Job::new(self.namespace.clone(), job)).collect())
+    }
+
+    async fn renew(&self, job: &Job) -> Result<()> {
+        self.namespace.renewals.call(&self.name, job.lease()).await
+    }
+
+    async fn finish(&self, job: &Job, verdict: Verdict) -> Result<()> {
+        let flushed = job.flush().await;
+        if matches!(verdict, Verdict::Complete(_)) {
+            flushed?;
+        }
+        let attempt = FinishedAttempt { lease: job.lease(), verdict };
+        self.namespace.finishes.call(&self.name, attempt).await
+    }
+
+    async fn len(&self) -> Result<u64> {
+        Ok(found(self.info().await)?.map_or(0, |info| info.counts.unfinished()))
+    }
+}
+
+impl fmt::Debug for QueueHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("QueueHandle").field(&self.name).finish()
+    }
+}
+
+pub(crate) fn list_jobs(caller: &Caller, of: JobsOf, states: &[JobState]) -> Listing<JobInfo> {
+    let states = states.to_vec();
+    list(caller, move |backend, space, page| {
+        backend.list_jobs(space, ListJobs { of: of.clone(), states: states.clone(), page })
+    })
+}

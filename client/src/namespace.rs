@@ -1,0 +1,27 @@
+//! What the handles of one client share within a namespace, so that their calls travel together.
+
+use anabranch_types::{FinishedAttempt, Lease, PlainJob};
+
+use crate::jobs::Coalescer;
+use crate::producer::Pipeline;
+use crate::retry::Caller;
+
+pub(crate) struct Namespace {
+    pub caller: Caller,
+    pub appends: Pipeline,
+    pub enqueues: Coalescer<PlainJob>,
+    pub renewals: Coalescer<Lease>,
+    pub finishes: Coalescer<FinishedAttempt>,
+}
+
+impl Namespace {
+    pub fn new(caller: Caller) -> Namespace {
+        Namespace {
+            appends: Pipeline::new(caller.clone()),
+            enqueues: Coalescer::new(caller.clone()),
+            renewals: Coalescer::new(caller.clone()),
+            finishes: Coalescer::new(caller.clone()),
+            caller,
+        }
+    }
+}

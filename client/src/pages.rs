@@ -1,0 +1,46 @@
+//! Paged replies, as streams.
+
+use anabranch_types::{Backend, Error, Name, Page, PageRequest, Result};
+use futures::future::BoxFuture;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+
+use crate::retry::Caller;
+
+/// Items that are fetched a page at a time, as they are read. An error is the last of them.
+pub type Listing<T> = BoxStream<'static, Result<T>>;
+
+/// `fetch` gives a page's items and, unless it is the last, the cursor of the next.
+pub(crate) fn paged<T, C, F>(first: C, fetch: impl Fn(C) -> F + Send + 'static) -> Listing<T>
+where
+    T: Send + 'static,
+    C: Send + 'static,
+    F: Future<Output = Result<(Vec<T>, Option<C>)>> + Send + 'static,
+{
+    let pages = stream::try_unfold(Some(first), move |cursor| {
+        let page = cursor.map(&fetch);
+        async move {
+            let Some(page) = page else { return Ok::<_, Error>(None) };
+            let (items, next) = page.await?;
+            Ok(Some((stream::iter(items).map(Ok), next)))
+        }
+    });
+    pages.try_flatten().boxed()
+}
+
+pub(crate) fn list<T, F>(caller: &Caller, call: F) -> Listing<T>
+where
+    T: Send + 'static,
+    F: for<'a> Fn(&'a dyn Backend, &'a Name, PageRequest) -> BoxFuture<'a, Result<Page<T>>>,
+    F: Clone + Send + Sync + 'static,
+{
+    let caller = caller.clone();
+    paged(PageRequest::default(), move |request| {
+        let (caller, call) = (caller.clone(), call.clone());
+        async move {
+            let page = caller
+                .query(|backend, namespace| call(backend, namespace, request.clone()))
+                .await?;
+            Ok((page.items, page.next.map(|next| PageRequest { after: Some(next), limit: None })))
+        }
+    })
+}

@@ -1,0 +1,249 @@
+//! One producer's books: its next sequence, what is unanswered, and what has stopped it.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{Context, Poll, ready};
+
+use anabranch_types::{
+    Ack, Append, BatchIdentity, Entry, Error, ErrorKind, Name, ProducerInfo, Result, StreamId,
+    StreamRef, check_limit,
+};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::{FIRST_ATTEMPT, Pipeline};
+use crate::Batch;
+use crate::connection::closed;
+use crate::retry::overall;
+
+const MAX_UNANSWERED_BYTES: usize = 256 << 20;
+/// What a batch and an entry cost beyond their content, in memory or on the wire.
+const BATCH_OVERHEAD_BYTES: usize = 96;
+const ENTRY_OVERHEAD_BYTES: usize = 32;
+
+pub(super) struct Ledger {
+    pub stream: StreamRef,
+    pub attempt: u32,
+    id: Result<Name>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    stream_id: Option<StreamId>,
+    next_sequence: u64,
+    /// Changes at each refusal. Batches of an earlier lane are never sent again.
+    lane: u64,
+    /// What ended the lane before this one.
+    last_refusal: Option<Error>,
+    /// A refusal that the caller has not seen, and its number. Nothing is queued until then.
+    unseen: Option<(u64, Error)>,
+    refusals: u64,
+    queued: u64,
+    answered: u64,
+    unanswered_bytes: usize,
+    /// Each waits for `answered` to reach its number.
+    flushes: Vec<(u64, oneshot::Sender<()>)>,
+}
+
+fn new_lane() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+impl Ledger {
+    pub fn new(stream: StreamRef, id: Result<Name>, standing: ProducerInfo) -> Ledger {
+        let ProducerInfo { stream_id, attempt, next_sequence } = standing;
+        let state = State { stream_id, next_sequence, lane: new_lane(), ..State::default() };
+        Ledger { stream, attempt: attempt.unwrap_or(FIRST_ATTEMPT), id, state: Mutex::new(state) }
+    }
+
+    pub fn check_running(&self) -> Result<()> {
+        self.state.lock().unseen.as_ref().map_or(Ok(()), |(_, cause)| Err(stopped_by(cause, false)))
+    }
+
+    pub fn queue(self: &Arc<Self>, batch: Batch, pipeline: &Pipeline) -> PendingAck {
+        let (reply, answer) = oneshot::channel();
+        // Held until the batch is in the pipeline, so that sequences enter it in order.
+        let mut state = self.state.lock();
+        if let Some((_, cause)) = &state.unseen {
+            let _ = reply.send(Err(Refusal { error: stopped_by(cause, false), stop: None }));
+            return PendingAck(answer);
+        }
+        match self.next_append(&state, batch) {
+            Ok(append) => {
+                let bytes = size(&append);
+                state.next_sequence = state.next_sequence.saturating_add(1);
+                state.queued += 1;
+                state.unanswered_bytes += bytes;
+                let queued = Queued { append, bytes, in_doubt: false, ledger: self.clone(), reply };
+                let rejected = pipeline.push(queued);
+                drop(state);
+                if let Some(queued) = rejected {
+                    queued.answer(Err(closed()));
+                }
+            }
+            Err(error) => drop(reply.send(Err(self.stop(&mut state, error)))),
+        }
+        PendingAck(answer)
+    }
+
+    fn next_append(&self, state: &State, batch: Batch) -> Result<Append> {
+        check_limit(
+            "the size in bytes of this producer's unanswered batches",
+            state.unanswered_bytes,
+            "`send` waits for room instead",
+            MAX_UNANSWERED_BYTES,
+        )?;
+        let Batch { entries, expected_offset, digest, save } = batch;
+        let (id, attempt) = (self.id.clone()?, self.attempt);
+        Ok(Append {
+            producer: Some(BatchIdentity { id, attempt, sequence: state.next_sequence, digest }),
+            expected_offset,
+            save,
+            lane: state.lane,
+            ..Append::new(self.stream.clone(), entries?)
+        })
+    }
+
+    fn stop(self: &Arc<Self>, state: &mut State, error: Error) -> Refusal {
+        state.refusals += 1;
+        state.unseen = Some((state.refusals, error.clone()));
+        Refusal { error, stop: Some((self.clone(), state.refusals)) }
+    }
+
+    pub async fn flush(&self) -> Result<()> {
+        if let Some(answered) = self.when_answered() {
+            answered.await.map_err(|_| abandoned())?;
+        }
+        self.state.lock().unseen.take().map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    fn when_answered(&self) -> Option<oneshot::Receiver<()>> {
+        let mut state = self.state.lock();
+        (state.answered < state.queued).then(|| {
+            let ((wake, woken), queued) = (oneshot::channel(), state.queued);
+            state.flushes.push((queued, wake));
+            woken
+        })
+    }
+}
+
+fn size(append: &Append) -> usize {
+    let entry = |entry: &Entry| entry.size() + ENTRY_OVERHEAD_BYTES;
+    let identity = |identity: &BatchIdentity| {
+        identity.id.len() + identity.digest.as_ref().map_or(0, |digest| digest.len())
+    };
+    BATCH_OVERHEAD_BYTES
+        + append.stream.as_str().len()
+        + append.producer.as_ref().map_or(0, identity)
+        + append.save.as_ref().map_or(0, |save| save.position.sealed().len())
+        + append.entries.iter().map(entry).sum::<usize>()
+}
+
+/// The answer to a batch that stands behind a refused one.
+fn stopped_by(cause: &Error, in_doubt: bool) -> Error {
+    use ErrorKind::{Closed, Deleted, Fenced, Indeterminate, LeaseLost, Stopped};
+    let kind = match cause.kind() {
+        // These hold for every later batch as well, and the caller needs to know which it is.
+        Closed { .. } | Deleted | Fenced { .. } | LeaseLost => return cause.clone(),
+        _ if in_doubt && cause.may_have_written() => Indeterminate,
+        _ => Stopped,
+    };
+    Error::new(kind, format!("an earlier batch of this producer failed: {cause}"))
+}
+
+fn abandoned() -> Error {
+    Error::new(ErrorKind::Indeterminate, "the runtime stopped before the batch was answered")
+}
+
+/// A batch on its way.
+pub(crate) struct Queued {
+    append: Append,
+    pub bytes: usize,
+    /// It was sent, and that try's fate is unknown.
+    pub in_doubt: bool,
+    ledger: Arc<Ledger>,
+    reply: oneshot::Sender<Result<Ack, Refusal>>,
+}
+
+impl Queued {
+    /// What to send, unless a batch before it has been refused.
+    pub fn to_send(&self) -> Option<Append> {
+        let state = self.ledger.state.lock();
+        (state.lane == self.append.lane)
+            .then(|| Append { stream_id: state.stream_id, ..self.append.clone() })
+    }
+
+    pub fn is_behind_refusal(&self) -> bool {
+        self.ledger.state.lock().lane != self.append.lane
+    }
+
+    /// For a batch behind a refusal, any error is replaced by one that names that refusal.
+    pub fn answer(self, answer: Result<Ack>) {
+        let mut state = self.ledger.state.lock();
+        let answer = match answer {
+            Ok(ack) => {
+                state.stream_id = Some(ack.stream_id);
+                Ok(ack)
+            }
+            Err(error) => Err(self.refuse(&mut state, error)),
+        };
+        state.answered += 1;
+        state.unanswered_bytes -= self.bytes;
+        let answered = state.answered;
+        for (_, wake) in state.flushes.extract_if(.., |(queued, _)| *queued <= answered) {
+            let _ = wake.send(());
+        }
+        drop(state);
+        let _ = self.reply.send(answer);
+    }
+
+    fn refuse(&self, state: &mut State, error: Error) -> Refusal {
+        if state.lane != self.append.lane {
+            let cause = state.last_refusal.as_ref().unwrap_or(&error);
+            return Refusal { error: stopped_by(cause, self.in_doubt), stop: None };
+        }
+        let error = overall(error, self.in_doubt);
+        state.lane = new_lane();
+        state.next_sequence = self.append.producer.as_ref().map_or(0, |batch| batch.sequence);
+        state.last_refusal = Some(error.clone());
+        self.ledger.stop(state, error)
+    }
+}
+
+struct Refusal {
+    error: Error,
+    /// The producer that it stopped, and its number there.
+    stop: Option<(Arc<Ledger>, u64)>,
+}
+
+impl Refusal {
+    fn mark_seen(self) -> Error {
+        if let Some((ledger, number)) = self.stop {
+            ledger.state.lock().unseen.take_if(|(unseen, _)| *unseen == number);
+        }
+        self.error
+    }
+}
+
+/// The answer to a batch that has been queued. Dropping it does not take the batch back.
+pub struct PendingAck(oneshot::Receiver<Result<Ack, Refusal>>);
+
+impl Future for PendingAck {
+    type Output = Result<Ack>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<Ack>> {
+        Poll::Ready(match ready!(Pin::new(&mut self.0).poll(context)) {
+            Ok(answer) => answer.map_err(Refusal::mark_seen),
+            Err(_) => Err(abandoned()),
+        })
+    }
+}
+
+impl std::fmt::Debug for PendingAck {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("PendingAck")
+    }
+}

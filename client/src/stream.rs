@@ -1,0 +1,262 @@
+//! Everything that is done to one stream.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch_types::{
+    Ack, AwaitOutcome, Cancel, Cancelled, ConsumerInfo, ConsumerRef, Data, Delete, Error,
+    ErrorKind, GetProducer, GetStream, ListConsumers, Name, Offset, Outcome, ProducerInfo, Read,
+    ReadPage, Record, Result, StreamInfo, StreamRef, Trim, Trimmed,
+};
+use serde::de::DeserializeOwned;
+
+use crate::namespace::Namespace;
+use crate::pages::{Listing, list, paged};
+use crate::retry::{Caller, found, is_gone, overall, random_name};
+use crate::{Batch, Consumer, Decode, FIRST_ATTEMPT, FollowOptions, Follower, StreamProducer};
+
+/// How long one call waits for an outcome. Short enough for the proxies on the way.
+const OUTCOME_WAIT: Duration = Duration::from_secs(20);
+
+/// Names a stream, which need not exist yet.
+#[derive(Clone)]
+pub struct StreamHandle {
+    namespace: Arc<Namespace>,
+    stream: StreamRef,
+}
+
+impl StreamHandle {
+    pub(crate) fn new(namespace: Arc<Namespace>, stream: StreamRef) -> StreamHandle {
+        StreamHandle { namespace, stream }
+    }
+
+    pub(crate) fn caller(&self) -> &Caller {
+        &self.namespace.caller
+    }
+
+    pub fn name(&self) -> &StreamRef {
+        &self.stream
+    }
+
+    pub async fn info(&self) -> Result<StreamInfo> {
+        let request = GetStream { stream: self.stream.clone() };
+        self.caller().query(|backend, space| backend.get_stream(space, request.clone())).await
+    }
+
+    /// A producer with a random identity, which is all that safe retries need.
+    pub fn producer(&self) -> StreamProducer {
+        self.producer_from(random_name(), ProducerInfo::default())
+    }
+
+    /// The producer called `id`, carrying on after its last batch.
+    pub async fn resume_producer(&self, id: impl AsRef<str>) -> Result<StreamProducer> {
+        let standing = self.producer_info(&id).await?;
+        Ok(self.producer_from(Name::new(id), standing))
+    }
+
+    /// The producer called `id`, starting over in its next attempt. Its first batch fences the
+    /// earlier attempts and supersedes their data.
+    pub async fn restart_producer(&self, id: impl AsRef<str>) -> Result<StreamProducer> {
+        let standing = self.producer_info(&id).await?;
+        let attempt = standing.attempt.map_or(Some(FIRST_ATTEMPT), |last| last.checked_add(1));
+        if attempt.is_none() {
+            return Err(Error::invalid("this producer has used the highest attempt there is"));
+        }
+        Ok(self
+            .producer_from(Name::new(id), ProducerInfo { attempt, next_sequence: 0, ..standing }))
+    }
+
+    /// The producer called `id`, whose next batch has this attempt and sequence.
+    pub fn producer_at(&self, id: impl AsRef<str>, attempt: u32, sequence: u64) -> StreamProducer {
+        let standing =
+            ProducerInfo { stream_id: None, attempt: Some(attempt), next_sequence: sequence };
+        self.producer_from(Name::new(id), standing)
+    }
+
+    fn producer_from(&self, id: Result<Name>, standing: ProducerInfo) -> StreamProducer {
+        StreamProducer::new(self.namespace.clone(), self.stream.clone(), id, standing)
+    }
+
+    pub async fn producer_info(&self, id: impl AsRef<str>) -> Result<ProducerInfo> {
+        let request = GetProducer { stream: self.stream.clone(), producer: Name::new(id)? };
+        self.caller().query(|backend, space| backend.get_producer(space, request.clone())).await
+    }
+
+    /// Appends one batch under an idempotency key. A repeat, from any process, stores nothing.
+    pub async fn append_once(&self, key: impl AsRef<str>, batch: impl Into<Batch>) -> Result<Ack> {
+        self.producer_at(key, FIRST_ATTEMPT, 0).append(batch).await
+    }
+
+    /// This stream's own records, from the oldest retained to its present end.
+    pub fn read(&self) -> Listing<Record> {
+        self.read_to_end(None)
+    }
+
+    pub fn read_from(&self, offset: Offset) -> Listing<Record> {
+        self.read_to_end(Some(offset))
+    }
+
+    fn read_to_end(&self, from: Option<Offset>) -> Listing<Record> {
+        let handle = self.clone();
+        // The first page fixes which stream is read, and where it ends.
+        paged((self.read_request(from), None), move |(request, end): (Read, Option<Offset>)| {
+            let handle = handle.clone();
+            async move {
+                let ReadPage { mut records, next, info } = handle.fetch(&request).await?;
+                let end = end.unwrap_or(info.next);
+                records.retain(|record| record.offset < end);
+                let rest = Read { stream_id: Some(info.id), from: Some(next), ..request };
+                Ok((records, (next < end).then_some((rest, Some(end)))))
+            }
+        })
+    }
+
+    /// One page of at most `limit` records, waiting up to `wait` for the first.
+    pub async fn read_page(&self, from: Offset, limit: u32, wait: Duration) -> Result<ReadPage> {
+        self.fetch(&Read { limit: Some(limit), wait, ..self.read_request(Some(from)) }).await
+    }
+
+    fn read_request(&self, from: Option<Offset>) -> Read {
+        let stream = self.stream.clone();
+        Read { stream, stream_id: None, from, limit: None, wait: Duration::ZERO }
+    }
+
+    async fn fetch(&self, request: &Read) -> Result<ReadPage> {
+        self.caller().query(|backend, space| backend.read(space, request.clone())).await
+    }
+
+    /// The merged view of this stream and all that it links, from the oldest record to the end.
+    pub fn follow(&self) -> Follower {
+        self.follow_with(FollowOptions::default())
+    }
+
+    pub fn follow_with(&self, options: FollowOptions) -> Follower {
+        Follower::new(self.caller().clone(), self.stream.clone(), options)
+    }
+
+    /// Waits for the stream to close, and first for it to exist, unless it is a job's.
+    pub async fn outcome(&self) -> Result<Outcome> {
+        let stream = self.stream.clone();
+        // The first call does not wait, so that the later ones stay with the stream that it saw.
+        let mut request = AwaitOutcome { stream, stream_id: None, wait: Duration::ZERO };
+        loop {
+            let call =
+                self.caller().query(|backend, space| backend.await_outcome(space, request.clone()));
+            let awaited =
+                if self.stream.is_reserved() { Some(call.await?) } else { found(call.await)? };
+            if let Some(awaited) = awaited {
+                if let Some(outcome) = awaited.outcome {
+                    return Ok(outcome);
+                }
+                request.stream_id = Some(awaited.stream_id);
+            }
+            request.wait = OUTCOME_WAIT;
+        }
+    }
+
+    /// Waits for the stream to close, and decodes its result; none is JSON's `null`. If it failed
+    /// or was cancelled, the error is [`ErrorKind::Closed`], with that outcome.
+    pub async fn result<T: DeserializeOwned>(&self) -> Result<T> {
+        let outcome = self.outcome().await?;
+        let message = match &outcome {
+            Outcome::Completed(Some(result)) => return result.decode(),
+            Outcome::Completed(None) => return Data::raw_json("null").decode(),
+            Outcome::Failed(error) => format!("{} failed: {}", self.stream, error.to_text()),
+            Outcome::Cancelled => format!("{} was cancelled", self.stream),
+        };
+        Err(Error::new(ErrorKind::Closed { outcome }, message))
+    }
+
+    /// Closes the stream as cancelled. One that is closed already keeps its outcome.
+    pub async fn cancel(&self) -> Result<Cancelled> {
+        self.cancel_as(false).await
+    }
+
+    /// Also cancels the streams and jobs that it links, at any depth.
+    pub async fn cancel_cascade(&self) -> Result<Cancelled> {
+        self.cancel_as(true).await
+    }
+
+    async fn cancel_as(&self, cascade: bool) -> Result<Cancelled> {
+        let request = Cancel { stream: self.stream.clone(), cascade };
+        let meant = found(self.info().await)?.map(|info| info.id);
+        let caller = self.caller();
+        match caller
+            .write_at_most_once(|backend, space| backend.cancel(space, request.clone()))
+            .await
+        {
+            // A repeat is harmless as long as the name means the same stream.
+            Err(error) if error.may_have_written() => match self.info().await {
+                Ok(info) if Some(info.id) == meant => caller
+                    .write(|backend, space| backend.cancel(space, request.clone()))
+                    .await
+                    .map_err(|error| overall(error, true)),
+                _ => Err(error),
+            },
+            answer => answer,
+        }
+    }
+
+    /// Drops the records below `before`, as far as consumers and unfinished jobs allow.
+    pub async fn trim(&self, before: Offset) -> Result<Trimmed> {
+        self.trim_as(before, false).await
+    }
+
+    /// Trims past consumers, and cancels the jobs in the way.
+    pub async fn force_trim(&self, before: Offset) -> Result<Trimmed> {
+        self.trim_as(before, true).await
+    }
+
+    async fn trim_as(&self, before: Offset, force: bool) -> Result<Trimmed> {
+        let stream_id = Some(self.info().await?.id);
+        let request = Trim { stream: self.stream.clone(), stream_id, before, force };
+        self.caller().write(|backend, space| backend.trim(space, request.clone())).await
+    }
+
+    /// Deletes the stream, unless a consumer or an unfinished job needs it.
+    pub async fn delete(&self) -> Result<()> {
+        self.delete_as(false).await
+    }
+
+    /// Deletes in spite of consumers, and cancels the jobs in the way.
+    pub async fn force_delete(&self) -> Result<()> {
+        self.delete_as(true).await
+    }
+
+    async fn delete_as(&self, force: bool) -> Result<()> {
+        let stream_id = Some(self.info().await?.id);
+        let request = Delete { stream: self.stream.clone(), stream_id, force };
+        match self.caller().write(|backend, space| backend.delete(space, request.clone())).await {
+            // It was there when the call began, so either this call or another has deleted it.
+            Err(error) if is_gone(&error) => Ok(()),
+            answer => answer,
+        }
+    }
+
+    /// Loads a named consumer of this stream's merged view. Its first save creates it.
+    pub async fn consumer(&self, name: impl AsRef<str>) -> Result<Consumer> {
+        let consumer = ConsumerRef { stream: self.stream.clone(), name: Name::new(name)? };
+        Consumer::load(self.caller().clone(), consumer).await
+    }
+
+    pub fn consumers(&self) -> Listing<ConsumerInfo> {
+        let stream = Some(self.stream.clone());
+        list(self.caller(), move |backend, space, page| {
+            backend.list_consumers(space, ListConsumers { stream: stream.clone(), page })
+        })
+    }
+}
+
+/// So that a handle can stand wherever a stream's name does.
+impl AsRef<str> for StreamHandle {
+    fn as_ref(&self) -> &str {
+        self.stream.as_str()
+    }
+}
+
+impl fmt::Debug for StreamHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("StreamHandle").field(&self.stream).finish()
+    }
+}
