@@ -1,1 +1,25 @@
+//! The log engine. [`Engine`] implements [`anabranch_types::Backend`] on any [`Store`].
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `streams`, `follow`, `jobs` | the rules, which read a view or change a transaction |
+//! | `commit` | the one writer: group commit, the journal, packing and recovery |
+//! | `state` | what is stored, and how memory and the store are read as one |
+//! | `store` | ordered key-value storage |
 
+mod backend;
+mod clock;
+mod commit;
+mod engine;
+mod follow;
+mod jobs;
+mod paging;
+mod state;
+pub mod store;
+mod streams;
+
+pub use clock::{Clock, ManualClock, SystemClock};
+pub use engine::{Config, Engine};
+#[cfg(feature = "rocksdb")]
+pub use store::RocksStore;
+pub use store::{MemoryStore, Store};

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Name, Offset, Outcome, Record, StreamRef};
 
 pub const DEFAULT_MAX_DEPTH: u32 = 4;
@@ -62,7 +64,7 @@ pub struct Item {
 }
 
 /// Where in the tree an item comes from.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Place {
     pub stream: StreamRef,
     /// The names of the links that lead here from the root.

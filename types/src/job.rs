@@ -271,7 +271,8 @@ impl FailureCause {
     }
 }
 
-/// Lists jobs in the order they were enqueued, stream by stream for a workflow.
+/// Lists a queue's jobs state by state, each by due time, or a workflow's in the order of their
+/// records. A page may be empty and still have a `next`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ListJobs {
     pub of: JobsOf,
@@ -295,7 +296,8 @@ pub struct DeadJobs {
     pub job: Option<JobId>,
 }
 
-/// Each dead job is replaced by a new plain job with a fresh budget.
+/// Each dead job is replaced by a new plain job with a fresh budget. Like a discarded job, it
+/// leaves its queue and is no longer found.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Retried {
     pub count: u64,

@@ -1,6 +1,6 @@
 //! Every limit on what a client may send, and the refusals that name them.
 
-use crate::{Data, Entry, Error, ErrorKind, JobOptions, Name, Result, StreamRef};
+use crate::{Data, Entry, Error, ErrorKind, JobOptions, Name, Result, StreamRef, Verdict};
 
 const MIB: usize = 1 << 20;
 
@@ -115,6 +115,17 @@ impl Entry {
                 job.payload.size() + names.map(|name| name.len()).sum::<usize>()
             }
             Entry::Close(outcome) => outcome.data().map_or(0, Data::size),
+        }
+    }
+}
+
+impl Verdict {
+    /// The size of its result or error.
+    pub fn size(&self) -> usize {
+        match self {
+            Verdict::Complete(result) => result.as_ref().map_or(0, Data::size),
+            Verdict::Retry { error, .. } | Verdict::Fail { error } => error.len(),
+            Verdict::Release => 0,
         }
     }
 }

@@ -1,0 +1,261 @@
+//! Routes each call to its rule, as a query of durable state or as part of a commit.
+
+use anabranch_types::*;
+use async_trait::async_trait;
+
+use crate::Engine;
+use crate::engine::REQUEST_OVERHEAD_BYTES;
+use crate::jobs::{self, PlainBatch, Queue, attempts, clear, inspect};
+use crate::paging::{Paging, row_limit};
+use crate::state::{Address, Topic, Transaction, View};
+use crate::streams::{self, Session, consumers, read, retention};
+
+const DEFAULT_READ_RECORDS: u32 = 1_000;
+const MAX_READ_RECORDS: u32 = 10_000;
+
+impl Engine {
+    /// For a call that may create something in the namespace.
+    fn owned(&self, namespace: &Name) -> Result<Name> {
+        self.limits().check_name(namespace)?;
+        Ok(namespace.clone())
+    }
+
+    /// The stream that a call is about to wait on. A job's stream that does not exist now never
+    /// will, so it is pinned at once.
+    async fn to_wait_on(
+        &self,
+        namespace: &Name,
+        stream: StreamRef,
+        pinned: Option<StreamId>,
+    ) -> Result<(Address, Option<StreamId>)> {
+        self.limits().check_stream(&stream)?;
+        let pinned = match pinned {
+            None if stream.is_reserved() => {
+                Some(self.get_stream(namespace, GetStream { stream: stream.clone() }).await?.id)
+            }
+            pinned => pinned,
+        };
+        Ok((Address::new(namespace, stream), pinned))
+    }
+
+    /// Commits one rule for each item, and answers for each. A failure of the store fails them all.
+    async fn commit_each<T: Send + 'static>(
+        &self,
+        payload_bytes: usize,
+        items: Vec<T>,
+        rule: impl Fn(&mut Transaction, T) -> Result<()> + Send + 'static,
+    ) -> Result<Answers> {
+        self.limits().check_batch_records(items.len())?;
+        let bytes = payload_bytes + items.len() * REQUEST_OVERHEAD_BYTES;
+        let each = move |transaction: &mut Transaction| {
+            let answer = |item| match transaction.atomically(|transaction| rule(transaction, item))
+            {
+                Err(error) if error.is_retryable() => Err(error),
+                answer => Ok(answer),
+            };
+            Ok(Answers { answers: items.into_iter().map(answer).collect::<Result<_>>()? })
+        };
+        self.commit(bytes, each).await
+    }
+}
+
+#[async_trait]
+impl Backend for Engine {
+    async fn append(&self, namespace: &Name, request: Append) -> Result<Ack> {
+        let mut session = Session::new(self.clone(), self.owned(namespace)?);
+        let ack = session.submit(vec![request]).await?.await?.pop();
+        ack.unwrap_or_else(|| {
+            Err(Error::new(ErrorKind::Indeterminate, "an append was not answered"))
+        })
+    }
+
+    async fn append_session(&self, namespace: &Name) -> Result<Box<dyn AppendSession>> {
+        Ok(Box::new(Session::new(self.clone(), self.owned(namespace)?)))
+    }
+
+    async fn get_producer(&self, namespace: &Name, request: GetProducer) -> Result<ProducerInfo> {
+        let address = Address::new(namespace, request.stream);
+        self.query(move |view| streams::producer_info(view, &address, &request.producer)).await
+    }
+
+    async fn follow(&self, namespace: &Name, request: Follow) -> Result<FollowPages> {
+        crate::follow::follow(self, namespace, request).await
+    }
+
+    async fn read(&self, namespace: &Name, request: Read) -> Result<ReadPage> {
+        let limit = row_limit(request.limit, DEFAULT_READ_RECORDS, MAX_READ_RECORDS)?;
+        let (address, pinned) =
+            self.to_wait_on(namespace, request.stream, request.stream_id).await?;
+        let topic = Topic::stream(namespace, &address.stream);
+        let query = move |view: View| read::page(view, &address, pinned, request.from, limit);
+        let settled =
+            |page: &ReadPage| !page.records.is_empty() || page.info.state != StreamState::Open;
+        self.long_poll(topic, request.wait, query, settled).await
+    }
+
+    async fn await_outcome(&self, namespace: &Name, request: AwaitOutcome) -> Result<Awaited> {
+        let (address, pinned) =
+            self.to_wait_on(namespace, request.stream, request.stream_id).await?;
+        let topic = Topic::stream(namespace, &address.stream);
+        let query = move |view: View| read::awaited(view, &address, pinned);
+        self.long_poll(topic, request.wait, query, |awaited| awaited.outcome.is_some()).await
+    }
+
+    async fn get_stream(&self, namespace: &Name, request: GetStream) -> Result<StreamInfo> {
+        let address = Address::new(namespace, request.stream);
+        self.query(move |view| {
+            Ok(address.expect(view.head(&address)?, None)?.info(address.stream.clone()))
+        })
+        .await
+    }
+
+    async fn list_streams(
+        &self,
+        namespace: &Name,
+        request: ListStreams,
+    ) -> Result<Page<StreamInfo>> {
+        let (namespace, paging) = (namespace.clone(), Paging::new(&request.page)?);
+        self.query(move |view| read::list(view, &namespace, &request.prefix, &paging)).await
+    }
+
+    async fn cancel(&self, namespace: &Name, request: Cancel) -> Result<Cancelled> {
+        let address = Address::new(namespace, request.stream);
+        self.commit(0, move |transaction| {
+            streams::cancel::cancel(transaction, address, request.cascade)
+        })
+        .await
+    }
+
+    async fn trim(&self, namespace: &Name, request: Trim) -> Result<Trimmed> {
+        let Trim { stream, stream_id, before, force } = request;
+        let address = Address::new(namespace, stream);
+        self.commit(0, move |transaction| {
+            retention::trim(transaction, address, stream_id, before, force)
+        })
+        .await
+    }
+
+    async fn delete(&self, namespace: &Name, request: Delete) -> Result<()> {
+        let address = Address::new(namespace, request.stream);
+        self.commit(0, move |transaction| {
+            retention::delete(transaction, address, request.stream_id, request.force)
+        })
+        .await
+    }
+
+    async fn save_consumer(&self, namespace: &Name, request: SaveConsumer) -> Result<()> {
+        let save = consumers::Save::prepare(self, namespace, request).await?;
+        self.commit(0, move |transaction| save.apply_unless_repeated(transaction)).await
+    }
+
+    async fn get_consumer(&self, namespace: &Name, request: ConsumerRef) -> Result<ConsumerInfo> {
+        let namespace = namespace.clone();
+        self.query(move |view| consumers::get(view, &namespace, &request)).await
+    }
+
+    async fn list_consumers(
+        &self,
+        namespace: &Name,
+        request: ListConsumers,
+    ) -> Result<Page<ConsumerInfo>> {
+        let (namespace, paging) = (namespace.clone(), Paging::new(&request.page)?);
+        self.query(move |view| consumers::list(view, &namespace, request.stream.as_ref(), &paging))
+            .await
+    }
+
+    async fn delete_consumer(&self, namespace: &Name, request: ConsumerRef) -> Result<()> {
+        let namespace = namespace.clone();
+        self.commit(0, move |transaction| consumers::delete(transaction, &namespace, &request))
+            .await
+    }
+
+    async fn enqueue(&self, namespace: &Name, request: Enqueue) -> Result<Enqueued> {
+        let (namespace, batch) = (self.owned(namespace)?, PlainBatch::new(self.limits(), request)?);
+        self.commit(batch.bytes(), move |transaction| batch.apply(transaction, &namespace)).await
+    }
+
+    async fn claim(&self, namespace: &Name, request: Claim) -> Result<Claimed> {
+        jobs::claim::claim(self, namespace, request).await
+    }
+
+    async fn renew(&self, namespace: &Name, Renew { queue, leases }: Renew) -> Result<Answers> {
+        let namespace = namespace.clone();
+        self.commit_each(0, leases, move |transaction, lease| {
+            attempts::renew(transaction, &namespace, &queue, lease)
+        })
+        .await
+    }
+
+    async fn finish(
+        &self,
+        namespace: &Name,
+        Finish { queue, attempts }: Finish,
+    ) -> Result<Answers> {
+        let (namespace, limits) = (namespace.clone(), *self.limits());
+        let bytes = attempts.iter().map(|attempt| attempt.verdict.size()).sum();
+        let finish = move |transaction: &mut Transaction, attempt| {
+            attempts::finish(transaction, &limits, &namespace, &queue, attempt)
+        };
+        self.commit_each(bytes, attempts, finish).await
+    }
+
+    async fn get_job(&self, namespace: &Name, request: JobRef) -> Result<JobInfo> {
+        let namespace = namespace.clone();
+        self.query(move |view| inspect::job(view, &namespace, request.job)).await
+    }
+
+    async fn list_jobs(&self, namespace: &Name, request: ListJobs) -> Result<Page<JobInfo>> {
+        let (namespace, paging) = (namespace.clone(), Paging::new(&request.page)?);
+        self.query(move |view| {
+            inspect::jobs(view, &namespace, &request.of, &request.states, &paging)
+        })
+        .await
+    }
+
+    async fn cancel_job(&self, namespace: &Name, request: JobRef) -> Result<()> {
+        let namespace = namespace.clone();
+        self.commit(0, move |transaction| jobs::cancel(transaction, &namespace, request.job)).await
+    }
+
+    async fn retry_dead(&self, namespace: &Name, request: DeadJobs) -> Result<Retried> {
+        clear::for_each(self, namespace, request, clear::retry).await
+    }
+
+    async fn discard_dead(&self, namespace: &Name, request: DeadJobs) -> Result<Discarded> {
+        Ok(Discarded {
+            count: clear::for_each(self, namespace, request, clear::discard).await?.count,
+        })
+    }
+
+    async fn configure_queue(
+        &self,
+        namespace: &Name,
+        request: ConfigureQueue,
+    ) -> Result<QueueInfo> {
+        self.limits().check_name(&request.queue)?;
+        let (owned, queue) = (self.owned(namespace)?, request.queue.clone());
+        self.commit(0, move |transaction| {
+            jobs::queue::configure(transaction, &owned, &queue, &request.changes)
+        })
+        .await?;
+        self.get_queue(namespace, QueueRef { queue: request.queue }).await
+    }
+
+    async fn get_queue(&self, namespace: &Name, request: QueueRef) -> Result<QueueInfo> {
+        let (namespace, now) = (namespace.clone(), self.time().wall());
+        self.query(move |view| {
+            inspect::queue(view, Queue::find(view, &namespace, &request.queue)?, now)
+        })
+        .await
+    }
+
+    async fn list_queues(&self, namespace: &Name, request: ListQueues) -> Result<Page<QueueInfo>> {
+        let (namespace, paging, now) =
+            (namespace.clone(), Paging::new(&request.page)?, self.time().wall());
+        self.query(move |view| inspect::queues(view, &namespace, &paging, now)).await
+    }
+
+    async fn delete_queue(&self, namespace: &Name, request: QueueRef) -> Result<()> {
+        clear::delete_queue(self, namespace, request.queue).await
+    }
+}

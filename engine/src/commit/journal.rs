@@ -1,0 +1,44 @@
+//! The journal: one value for each commit group. The cost of a store is per key, so this is what
+//! makes small appends cheap.
+
+use std::ops::Range;
+
+use anabranch_types::{Error, Result};
+
+use crate::state::{Layer, State, codec, keys};
+use crate::store::{Budget, Space, WriteBatch};
+
+const REPLAY_BUDGET_BYTES: usize = 4 << 20;
+
+/// Syncs a group and then publishes it. The groups in `packed` are dropped in the same write.
+pub fn commit(state: &State, group: Layer, packed: Range<u64>) -> Result<()> {
+    let row = keys::journal().number(group.progress.group).row(&group)?;
+    let bytes = row.1.as_ref().map_or(0, |value| value.len());
+    let delete_ranges = (!packed.is_empty()).then(|| keys::journal().numbers(packed).range);
+    let batch = WriteBatch { delete_ranges: delete_ranges.into_iter().collect(), rows: vec![row] };
+    state.store.write(Space::Journal, batch)?;
+    state.publish(group, bytes);
+    Ok(())
+}
+
+/// Publishes every group that the journal has and `state` lacks.
+pub fn replay(state: &State) -> Result<()> {
+    loop {
+        let rest = keys::journal().numbers(state.progress().group + 1..u64::MAX);
+        let groups =
+            state.store.scan(Space::Journal, &rest.range, Budget::bytes(REPLAY_BUDGET_BYTES))?;
+        if groups.is_empty() {
+            return Ok(());
+        }
+        for (key, stored) in groups {
+            let group: Layer = codec::decode(codec::unseal(&key, &stored)?)?;
+            let (expected, found) = (state.progress().group + 1, group.progress.group);
+            if found != expected {
+                return Err(Error::corrupt(format!(
+                    "the store is damaged: its journal lacks commit group {expected}, and goes on at {found}"
+                )));
+            }
+            state.publish(group, stored.len());
+        }
+    }
+}

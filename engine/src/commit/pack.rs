@@ -1,0 +1,66 @@
+//! Turns a layer into one atomic write: chunks of frames, heads, rows and the checkpoint.
+
+use anabranch_types::{Result, StreamId};
+use bytes::Bytes;
+
+use crate::state::{Dropped, Frame, Layer, codec, keys};
+use crate::store::{KeyRange, WriteBatch};
+
+/// Large enough that a replay is bound by bytes and not by seeks, and small enough to read for
+/// the sake of one record.
+const CHUNK_BYTES: usize = 48 * 1024;
+
+pub fn pack(layer: &Layer) -> Result<WriteBatch> {
+    let mut rows = vec![keys::checkpoint().row(&layer.progress)?];
+    for (address, head) in &layer.heads {
+        rows.push(match head {
+            Some(head) => keys::head(address).row(head)?,
+            None => (keys::head(address).into_bytes(), None),
+        });
+    }
+    for (key, change) in &layer.rows {
+        rows.push((
+            key.clone(),
+            change.value.as_ref().map(|value| codec::seal_encoded(key, value)),
+        ));
+    }
+    for (stream, frames) in &layer.frames {
+        add_chunks(*stream, frames, &mut rows)?;
+    }
+    rows.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+
+    let mut delete_ranges: Vec<_> = layer.dropped.iter().map(dropped_range).collect();
+    delete_ranges.sort_unstable_by(|a, b| a.start.cmp(&b.start));
+    rows.retain(|(key, _)| {
+        let ended = delete_ranges.partition_point(|range| range.end <= *key);
+        !delete_ranges.get(ended).is_some_and(|range| range.contains(key))
+    });
+    Ok(WriteBatch { delete_ranges, rows })
+}
+
+fn add_chunks(
+    stream: StreamId,
+    frames: &[Frame],
+    rows: &mut Vec<(Bytes, Option<Bytes>)>,
+) -> Result<()> {
+    let mut bytes = 0;
+    let fills_chunk = |frame: &Frame| {
+        bytes += frame.size();
+        bytes >= CHUNK_BYTES && std::mem::take(&mut bytes) > 0
+    };
+    for chunk in frames.split_inclusive(fills_chunk) {
+        let last = chunk.last().map_or(0, |frame| frame.next() - 1);
+        let key = keys::chunks(stream).number(last).into_bytes();
+        let value = codec::seal(&key, &chunk)?;
+        rows.push((key, Some(value)));
+    }
+    Ok(())
+}
+
+/// A chunk goes once its last record is below the floor.
+fn dropped_range((stream, dropped): (&StreamId, &Dropped)) -> KeyRange {
+    match dropped {
+        Dropped::Records(offsets) => keys::chunks(*stream).numbers(offsets.clone()).range,
+        Dropped::Everything => keys::contents::<()>(*stream).all().range,
+    }
+}

@@ -1,0 +1,187 @@
+//! The one writer. It takes whatever is waiting, applies it in order, syncs once, publishes, and
+//! answers. There is no linger timer: requests gather while the sync before them runs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch_types::{Error, ErrorKind, Result};
+use parking_lot::Mutex;
+use tokio::runtime::Runtime;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::packer::Packer;
+use super::{Request, journal};
+use crate::clock::{RunningTime, Stamp};
+use crate::jobs::timers;
+use crate::state::{Fronts, Layer, Run, State, Transaction, keys};
+use crate::store::Space;
+
+/// A group takes no more requests past this size, which bounds the copies made of it.
+const GROUP_BYTES: usize = 4 << 20;
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+
+pub enum Message {
+    /// The permit is the request's share of the bytes that may be waiting.
+    Request(Box<dyn Request>, OwnedSemaphorePermit),
+    Stop,
+}
+
+/// Why writes are being refused, if they are.
+pub type Health = Arc<Mutex<Result<()>>>;
+
+pub struct Writer {
+    state: Arc<State>,
+    time: Arc<RunningTime>,
+    run: Run,
+    packer: Packer,
+    fronts: Fronts,
+    health: Health,
+    /// When the store failed. Running time stands still from there until it takes writes again.
+    outage: Option<Stamp>,
+    /// When to come back for timers or recovery, if no request comes first.
+    alarm: Option<Stamp>,
+    timers_paused_until: Stamp,
+}
+
+impl Writer {
+    pub fn new(
+        state: Arc<State>,
+        time: Arc<RunningTime>,
+        run: Run,
+        pack_bytes: usize,
+        checkpoint_group: u64,
+    ) -> Writer {
+        Writer {
+            packer: Packer::new(state.clone(), pack_bytes, checkpoint_group),
+            alarm: Some(time.now()),
+            state,
+            time,
+            run,
+            fronts: Fronts::default(),
+            health: Arc::new(Mutex::new(Ok(()))),
+            outage: None,
+            timers_paused_until: Stamp::default(),
+        }
+    }
+
+    pub fn health(&self) -> Health {
+        self.health.clone()
+    }
+
+    /// `runtime` only waits, for a message or the alarm. All work happens outside it.
+    pub fn run(mut self, mut inbox: UnboundedReceiver<Message>, runtime: Runtime) {
+        let mut open = true;
+        while open {
+            let mut next = runtime.block_on(async {
+                tokio::select! {
+                    biased;
+                    message = inbox.recv() => Some(message.unwrap_or(Message::Stop)),
+                    () = self.time.sleep_until(self.alarm) => None,
+                }
+            });
+            let (mut requests, mut permits, mut bytes) = (Vec::new(), Vec::new(), 0);
+            while let Some(message) = next.take() {
+                let Message::Request(request, permit) = message else {
+                    open = false;
+                    break;
+                };
+                bytes += permit.num_permits();
+                requests.push(request);
+                permits.push(permit);
+                next = (bytes < GROUP_BYTES).then(|| inbox.try_recv().ok()).flatten();
+            }
+            self.serve(requests);
+        }
+        if let Err(error) = self.packer.wait() {
+            tracing::warn!(%error, "the last pack failed, and its records stay in the journal");
+        }
+        self.state.watchers.close();
+        self.state.store.close();
+    }
+
+    fn serve(&mut self, mut requests: Vec<Box<dyn Request>>) {
+        let committed = self.get_ready().and_then(|()| self.commit(&mut requests));
+        if committed.is_err() {
+            self.fronts = Fronts::default();
+            self.alarm = Some(self.time.now().after(RETRY_INTERVAL));
+        }
+        requests.into_iter().for_each(|request| request.answer(committed.clone()));
+    }
+
+    fn get_ready(&mut self) -> Result<()> {
+        let ready = self.recover().and_then(|()| self.packer.keep_up());
+        ready.map_err(|error| {
+            let error = Error::unavailable(format!("the store takes no writes: {error}"));
+            self.begin_outage(&error);
+            error
+        })
+    }
+
+    /// A write that failed may have landed. Nothing is decided until the journal has said which.
+    fn recover(&mut self) -> Result<()> {
+        let Some(began) = self.outage else { return Ok(()) };
+        self.state.store.recover(Space::Journal)?;
+        journal::replay(&self.state)?;
+        self.packer.recover()?;
+        self.time.set(began.max(self.state.progress().watermark));
+        Ok(())
+    }
+
+    fn begin_outage(&mut self, error: &Error) {
+        if self.outage.is_none() {
+            tracing::error!(%error, "refusing writes until the store recovers");
+            self.outage = Some(self.time.now());
+        }
+        *self.health.lock() = Err(error.clone());
+    }
+
+    fn commit(&mut self, requests: &mut [Box<dyn Request>]) -> Result<()> {
+        let now = self.time.now();
+        let Some(group) = self.apply(requests, now)? else { return Ok(()) };
+        let watermark = group.progress.watermark;
+        self.time.skip_ahead(watermark.since(now));
+        if let Err(error) = journal::commit(&self.state, group, self.packer.packed.clone()) {
+            let message = format!("a write may or may not have landed: {error}");
+            self.begin_outage(&Error::unavailable(&message));
+            return Err(Error::new(ErrorKind::Indeterminate, message));
+        }
+        self.packer.packed.start = self.packer.packed.end;
+        if self.outage.take().is_some() {
+            tracing::info!("the store takes writes again");
+            *self.health.lock() = Ok(());
+        }
+        Ok(())
+    }
+
+    /// Runs the timers that are due and then the requests, and sets the next alarm.
+    fn apply(&mut self, requests: &mut [Box<dyn Request>], now: Stamp) -> Result<Option<Layer>> {
+        let wall = self.time.wall();
+        let mut transaction =
+            Transaction::begin(&self.state, &mut self.fronts, now, wall, self.run.first);
+        let timers_paused = now < self.timers_paused_until;
+        if !timers_paused && let Err(error) = timers::fire(&mut transaction) {
+            // One damaged job must not stop every write.
+            tracing::error!(%error, "timers failed, and will be tried again");
+            self.timers_paused_until = now.after(RETRY_INTERVAL);
+            self.fronts = Fronts::default();
+            return self.apply(requests, now);
+        }
+        requests.iter_mut().for_each(|request| request.apply(&mut transaction));
+        if transaction.is_spoiled() {
+            return Err(Error::unavailable("a read of the store failed, so nothing was written"));
+        }
+
+        let retry = Some(now.after(RETRY_INTERVAL));
+        self.alarm =
+            if timers_paused { retry } else { timers::next(&mut transaction).unwrap_or(retry) };
+        if self.outage.is_some() {
+            // Only a write proves that the outage is over.
+            transaction.tick();
+        }
+        if transaction.has_changes() && self.state.progress().watermark < self.run.first {
+            transaction.put(keys::runs().number(self.run.first.0), &self.run)?;
+        }
+        Ok(transaction.finish())
+    }
+}

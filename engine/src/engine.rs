@@ -1,0 +1,216 @@
+//! Opens and closes an engine, and gives the rules their three ways in: to query, to commit, and
+//! to wait.
+
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use anabranch_types::{Error, ErrorKind, Limits, Result};
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+use crate::clock::RunningTime;
+use crate::commit::{self, Health, Message, Request, Rule, Writer};
+use crate::follow::Sealer;
+use crate::state::{Lineage, Run, State, Topic, Transaction, View, Watch, keys};
+use crate::{Clock, Store, SystemClock};
+
+/// What a request counts for, beyond its payloads, against the bytes that may be waiting.
+pub(crate) const REQUEST_OVERHEAD_BYTES: usize = 256;
+
+#[derive(Clone)]
+pub struct Config {
+    pub limits: Limits,
+    pub clock: Arc<dyn Clock>,
+    /// How much gathers in memory before it is packed. The engine holds up to three times this,
+    /// and a restart replays up to twice this.
+    pub pack_bytes: usize,
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        Config {
+            limits: Limits::default(),
+            clock: Arc::new(SystemClock::default()),
+            pack_bytes: 32 << 20,
+        }
+    }
+}
+
+/// One log, with one commit order. Clones share it, and dropping the last one closes it.
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+struct Shared {
+    state: Arc<State>,
+    time: Arc<RunningTime>,
+    limits: Limits,
+    sealer: Sealer,
+    health: Health,
+    inbox: mpsc::UnboundedSender<Message>,
+    /// Bounds the inbox, in bytes.
+    room: Arc<Semaphore>,
+    writer: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Engine {
+    /// Recovers whatever the store holds. It blocks while it does.
+    pub fn open(store: Arc<dyn Store>, config: Config) -> Result<Engine> {
+        let (secret, checkpoint) = commit::open_store(&*store)?;
+        let state = Arc::new(State::new(store, checkpoint));
+        commit::replay(&state)?;
+
+        let watermark = state.progress().watermark;
+        let time = Arc::new(RunningTime::starting_at(watermark, config.clock));
+        let run = Run { first: watermark.next(), nonce: getrandom::u32().map_err(cannot_start)? };
+        let lineage =
+            Lineage { earlier: View::durable(&state).all(keys::runs().all())?, current: run };
+
+        let writer =
+            Writer::new(state.clone(), time.clone(), run, config.pack_bytes, checkpoint.group);
+        let health = writer.health();
+        let (inbox, messages) = mpsc::unbounded_channel();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .build()
+            .map_err(cannot_start)?;
+        let thread = thread::Builder::new().name("anabranch-write".into());
+        let writer = thread.spawn(move || writer.run(messages, runtime)).map_err(cannot_start)?;
+
+        let mut limits = config.limits;
+        limits.pending_bytes = limits.pending_bytes.clamp(1, u32::MAX as usize);
+        Ok(Engine(Arc::new(Shared {
+            state,
+            time,
+            limits,
+            sealer: Sealer::new(secret, lineage),
+            health,
+            inbox,
+            room: Arc::new(Semaphore::new(limits.pending_bytes)),
+            writer: Mutex::new(Some(writer)),
+        })))
+    }
+
+    /// Commits what is queued, ends every wait with an error, and releases the store.
+    pub async fn close(&self) {
+        let shared = self.0.clone();
+        let _ = tokio::task::spawn_blocking(move || shared.stop()).await;
+    }
+
+    /// Fails, with the cause, while the engine cannot take writes.
+    pub fn health(&self) -> Result<()> {
+        self.0.state.watchers.check_open()?;
+        self.0.health.lock().clone()
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
+    pub(crate) fn state(&self) -> &State {
+        &self.0.state
+    }
+
+    pub(crate) fn time(&self) -> &RunningTime {
+        &self.0.time
+    }
+
+    pub(crate) fn sealer(&self) -> &Sealer {
+        &self.0.sealer
+    }
+
+    /// Reads durable state: in place if memory can answer, or else on a thread that may block.
+    pub(crate) async fn query<T: Send + 'static>(
+        &self,
+        query: impl Fn(View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.0.state.watchers.check_open()?;
+        if let Some(answer) = View::try_in_memory(&self.0.state, &query) {
+            return answer;
+        }
+        let state = self.0.state.clone();
+        let answer = tokio::task::spawn_blocking(move || query(View::durable(&state))).await;
+        answer.map_err(|error| Error::unavailable(format!("a read did not finish: {error}")))?
+    }
+
+    /// Runs `rule` on the writer, and gives its result once that is durable. `bytes` is the size
+    /// of the payloads that it carries.
+    pub(crate) async fn commit<T: Send + 'static>(
+        &self,
+        bytes: usize,
+        rule: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (caller, answer) = oneshot::channel();
+        self.submit(bytes, Box::new(Rule::new(rule, caller))).await?;
+        answered(answer).await
+    }
+
+    /// Waits for room, and queues a request.
+    pub(crate) async fn submit(&self, bytes: usize, request: Box<dyn Request>) -> Result<()> {
+        let closed = || Error::unavailable("the engine has been closed");
+        let bytes = (bytes + REQUEST_OVERHEAD_BYTES).min(self.0.limits.pending_bytes) as u32;
+        let permit = self.0.room.clone().acquire_many_owned(bytes).await.map_err(|_| closed())?;
+        self.0.inbox.send(Message::Request(request, permit)).map_err(|_| closed())
+    }
+
+    pub(crate) fn watch(&self, topic: Topic) -> Watch {
+        let mut watch = self.0.state.watchers.watch();
+        watch.add(topic);
+        watch
+    }
+
+    /// Repeats a query each time `topic` changes, until its answer is `settled` or time is up.
+    pub(crate) async fn long_poll<T: Send + 'static>(
+        &self,
+        topic: Topic,
+        wait: Duration,
+        query: impl Fn(View) -> Result<T> + Clone + Send + 'static,
+        settled: impl Fn(&T) -> bool,
+    ) -> Result<T> {
+        if wait.is_zero() {
+            return self.query(query).await;
+        }
+        let watch = self.watch(topic);
+        let mut time_up = std::pin::pin!(tokio::time::sleep(wait));
+        loop {
+            watch.take_touched();
+            let answer = self.query(query.clone()).await;
+            if answer.as_ref().map_or_else(|error| *error.kind() != ErrorKind::NotFound, &settled) {
+                return answer;
+            }
+            tokio::select! {
+                touched = watch.touched() => touched?,
+                () = &mut time_up => return answer,
+            }
+        }
+    }
+}
+
+impl Shared {
+    fn stop(&self) {
+        self.room.close();
+        let _ = self.inbox.send(Message::Stop);
+        // The lock is held while joining, so a second caller also waits for the store to close.
+        if let Some(writer) = self.writer.lock().take()
+            && writer.join().is_err()
+        {
+            tracing::error!("the writer panicked");
+        }
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+pub(crate) async fn answered<T>(answer: oneshot::Receiver<Result<T>>) -> Result<T> {
+    let unanswered =
+        |_| Error::new(ErrorKind::Indeterminate, "the engine closed before it answered");
+    answer.await.map_err(unanswered)?
+}
+
+fn cannot_start(cause: impl std::fmt::Display) -> Error {
+    Error::unavailable(format!("the engine cannot start: {cause}"))
+}

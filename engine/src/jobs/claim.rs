@@ -1,0 +1,96 @@
+//! Gives ready jobs to workers, and lets idle ones wait for them.
+
+use std::time::Duration;
+
+use anabranch_types::{Claim, Claimed, ClaimedJob, Error, Lease, Name, Result};
+
+use super::inspect::Payloads;
+use super::{Job, Queue, history, index, queue};
+use crate::Engine;
+use crate::clock::Stamp;
+use crate::paging::PAGE_BYTES;
+use crate::state::{Topic, Transaction, View, keys};
+
+const MAX_JOBS: u32 = 1_000;
+
+#[derive(Default)]
+struct Started {
+    jobs: Vec<Job>,
+    lease: Duration,
+    timeout: Option<Duration>,
+    /// When the rate limit that stood in the way will lift.
+    retry_at: Option<Stamp>,
+}
+
+pub async fn claim(engine: &Engine, namespace: &Name, request: Claim) -> Result<Claimed> {
+    if request.max_jobs == 0 {
+        return Err(Error::invalid("max_jobs must be at least 1"));
+    }
+    engine.limits().check_name(&request.queue)?;
+    request.lease.into_iter().try_for_each(queue::check_lease)?;
+    let watch = engine.watch(Topic::queue(namespace, &request.queue));
+    let mut time_up = std::pin::pin!(tokio::time::sleep(request.wait));
+    loop {
+        watch.take_touched();
+        let (namespace, claim) = (namespace.clone(), request.clone());
+        let started =
+            engine.commit(0, move |transaction| start(transaction, &namespace, &claim)).await?;
+        if !started.jobs.is_empty() || request.wait.is_zero() {
+            return engine.query(move |view| Ok(with_payloads(view, &started))).await;
+        }
+        tokio::select! {
+            touched = watch.touched() => touched?,
+            () = engine.time().sleep_until(started.retry_at) => {}
+            () = &mut time_up => return Ok(Claimed { jobs: Vec::new() }),
+        }
+    }
+}
+
+fn start(transaction: &mut Transaction, namespace: &Name, request: &Claim) -> Result<Started> {
+    let queue = Queue::get(transaction.view(), namespace, &request.queue)?;
+    let Some(queue) = queue.filter(|queue| queue.available() > 0) else {
+        return Ok(Started::default());
+    };
+    let most = match queue.allowance(transaction.now) {
+        Ok(allowed) => allowed.min(queue.available()).min(request.max_jobs.min(MAX_JOBS).into()),
+        Err(lifts) => return Ok(Started { retry_at: Some(lifts), ..Started::default() }),
+    };
+    let lease = request.lease.unwrap_or(queue.settings.lease);
+    let timeout = Some(queue.settings.timeout).filter(|timeout| !timeout.is_zero());
+
+    let (ready, mut jobs, mut bytes) = (keys::ready(queue.id), Vec::new(), 0);
+    while (jobs.len() as u64) < most
+        && bytes < PAGE_BYTES
+        && let Some((_, id)) = transaction.front(&ready)?
+    {
+        let before = Job::indexed(transaction.view(), id)?;
+        let mut job = before.clone();
+        job.start(lease, timeout, transaction.now);
+        history::started(transaction, &job)?;
+        index::update(transaction, Some(&before), Some(&job))?;
+        bytes += job.terms.payload_bytes;
+        jobs.push(job);
+    }
+    if queue.settings.rate > 0 {
+        let mut queue = Queue::find(transaction.view(), namespace, &request.queue)?;
+        queue.note_started(jobs.len() as u32, transaction.now);
+        queue.save(transaction, namespace)?;
+    }
+    Ok(Started { jobs, lease, timeout, retry_at: None })
+}
+
+/// Payloads are read after the commit, off the writer. A job whose payload cannot be read is left
+/// to lose its lease, so it ends up dead and does not block its queue.
+fn with_payloads(view: View, started: &Started) -> Claimed {
+    let mut payloads = Payloads::new(view);
+    let claimed = |job: &Job| {
+        Some(ClaimedJob {
+            lease: Lease { job: job.id, attempt: job.attempt },
+            payload: payloads.of(job).ok()?,
+            lease_time: started.lease,
+            timeout: started.timeout,
+            origin: job.origin,
+        })
+    };
+    Claimed { jobs: started.jobs.iter().filter_map(claimed).collect() }
+}

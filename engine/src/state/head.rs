@@ -1,0 +1,111 @@
+//! The row that an append reads and rewrites.
+
+use anabranch_types::{
+    Error, ErrorKind, JobId, Name, Offset, Result, StreamId, StreamInfo, StreamRef, StreamState,
+    Timestamp,
+};
+use serde::{Deserialize, Serialize};
+
+use super::Digest;
+
+/// A stream's full name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Address {
+    pub namespace: Name,
+    pub stream: StreamRef,
+}
+
+impl Address {
+    pub fn new(namespace: &Name, stream: StreamRef) -> Address {
+        Address { namespace: namespace.clone(), stream }
+    }
+
+    /// Refuses a head that is missing, or is not that of the stream which the caller pinned.
+    pub fn expect(&self, head: Option<Head>, pinned: Option<StreamId>) -> Result<Head> {
+        self.check_pin(head.as_ref(), pinned)?;
+        head.ok_or_else(|| Error::not_found(format!("stream {} does not exist", self.stream)))
+    }
+
+    pub fn check_pin(&self, head: Option<&Head>, pinned: Option<StreamId>) -> Result<()> {
+        if pinned.is_some() && pinned != head.map(|head| head.id) {
+            return Err(Error::new(
+                ErrorKind::Deleted,
+                format!("stream {} was deleted", self.stream),
+            ));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Head {
+    pub id: StreamId,
+    pub floor: Offset,
+    pub next: Offset,
+    pub state: StreamState,
+    pub updated: Timestamp,
+    /// How much has ever been appended.
+    pub bytes: u64,
+    /// The producer that wrote last. Most streams have only one, and so need only this row.
+    pub producer: Option<Producer>,
+    /// These two save a search of the store for rows that most streams never have.
+    pub has_other_producers: bool,
+    pub has_references: bool,
+}
+
+impl Head {
+    pub fn new(id: StreamId, created: Timestamp) -> Head {
+        Head {
+            id,
+            floor: 0,
+            next: 0,
+            state: StreamState::Open,
+            updated: created,
+            bytes: 0,
+            producer: None,
+            has_other_producers: false,
+            has_references: false,
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.state != StreamState::Open
+    }
+
+    pub fn info(&self, stream: StreamRef) -> StreamInfo {
+        let Head { id, floor, next, state, updated, .. } = *self;
+        StreamInfo { stream, id, floor, next, state, updated }
+    }
+}
+
+/// What a stream remembers of one producer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Producer {
+    pub id: Name,
+    pub attempt: u32,
+    /// Of its newest batch.
+    pub sequence: u64,
+    pub newest: Receipt,
+    pub span: Span,
+    /// A `superseded` record already follows this attempt.
+    pub superseded: bool,
+}
+
+/// What it takes to answer a resend.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub digest: Digest,
+    pub first: Offset,
+    pub next: Offset,
+    pub jobs: Vec<JobId>,
+}
+
+/// Where a producer's latest run of batches begins. A run covers a short stretch of the stream,
+/// so an old batch is found by one index row and a short read, and no append needs its own key.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Span {
+    pub sequence: u64,
+    pub offset: Offset,
+    /// The head's `bytes` at that offset.
+    pub bytes: u64,
+}

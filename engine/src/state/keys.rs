@@ -1,0 +1,269 @@
+//! The whole key schema. Numbers are big-endian and names end in a zero byte, so keys sort as
+//! their parts do.
+//!
+//! | Tag | Parts | Value |
+//! |---|---|---|
+//! | `#` | `format`, `secret` or `checkpoint` | format version; key for positions; [`Progress`] |
+//! | `R` | first stamp | [`Run`] |
+//! | `h` | namespace, stream | [`Head`]; `H` for the streams of jobs |
+//! | `s` | stream id, `c`, last offset | a chunk of [`Frame`](super::Frame)s |
+//! | `s` | stream id, `p`, producer | [`Producer`], unless the head has it |
+//! | `s` | stream id, `s`, producer, attempt, last sequence | the offsets of a [`Span`](super::Span) |
+//! | `l` | stream id, offset | [`Reference`]: an OPEN or a job record |
+//! | `c` | namespace, stream, name | [`Consumer`] |
+//! | `p` | stream id, the consumer's stream and name | [`Pin`] |
+//! | `q` | namespace, name | [`Queue`] |
+//! | `j` | job id | [`Job`] |
+//! | `e` | queue id, idempotency key | [`EnqueueReceipt`] |
+//! | `t` | wall time, id | [`Timer`] |
+//!
+//! The rest are indexes that follow from a job's row, and their value is its id:
+//!
+//! | Tag | Parts | Jobs |
+//! |---|---|---|
+//! | `a` | queue id, state, due time, job id | all that the queue retains |
+//! | `r` | queue id, priority (highest first), due time, job id | ready |
+//! | `x` | the stamp at which the attempt ends, job id | running |
+//! | `k` | queue id, key, job id | unfinished, with a key |
+//! | `K` | queue id, key | the first of those |
+//! | `u` | queue id, unique key | retained, with a unique key |
+//! | `o` | stream id, offset | unfinished or dead, so that their record must stay |
+//!
+//! The journal has a key space to itself, keyed by commit group number.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use anabranch_types::{
+    JOB_PREFIX, JobId, JobState, Name, Offset, Result, StreamId, StreamRef, Timestamp,
+};
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::{Address, Head, Producer, Progress, Run, codec};
+use crate::clock::Stamp;
+use crate::jobs::{EnqueueReceipt, Job, Queue, QueueId, Timer};
+use crate::store::KeyRange;
+use crate::streams::{Consumer, Pin, Reference};
+
+/// A key, or a prefix of keys, whose value is a `V`.
+pub struct Key<V> {
+    bytes: Vec<u8>,
+    value: PhantomData<fn() -> V>,
+}
+
+/// A range of keys whose values are `V`s.
+pub struct Keys<V> {
+    pub range: KeyRange,
+    value: PhantomData<fn() -> V>,
+}
+
+impl<V> Key<V> {
+    fn tag(tag: u8) -> Key<V> {
+        Key { bytes: Vec::with_capacity(48), value: PhantomData }.raw(&[tag])
+    }
+
+    fn raw(mut self, bytes: &[u8]) -> Key<V> {
+        self.bytes.extend_from_slice(bytes);
+        self
+    }
+
+    pub fn number(self, number: u64) -> Key<V> {
+        self.raw(&number.to_be_bytes())
+    }
+
+    pub fn name(self, name: &str) -> Key<V> {
+        self.raw(name.as_bytes()).raw(&[0])
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn into_bytes(self) -> Bytes {
+        self.bytes.into()
+    }
+
+    /// This key and a value, as the store holds them.
+    pub fn row(self, value: &V) -> Result<(Bytes, Option<Bytes>)>
+    where
+        V: Serialize,
+    {
+        let sealed = codec::seal(&self.bytes, value)?;
+        Ok((self.into_bytes(), Some(sealed)))
+    }
+
+    /// Every key that starts with this one.
+    pub fn all(&self) -> Keys<V> {
+        let mut end = self.bytes.clone();
+        while end.pop_if(|last| *last == u8::MAX).is_some() {}
+        if let Some(last) = end.last_mut() {
+            *last += 1;
+        }
+        Keys { range: self.bytes.clone().into()..end.into(), value: PhantomData }
+    }
+
+    /// The keys whose next part is one of `numbers`.
+    pub fn numbers(&self, numbers: Range<u64>) -> Keys<V> {
+        let bound = |number| self.clone().number(number).into_bytes();
+        Keys { range: bound(numbers.start)..bound(numbers.end), value: PhantomData }
+    }
+}
+
+impl<V> Clone for Key<V> {
+    fn clone(&self) -> Key<V> {
+        Key { bytes: self.bytes.clone(), value: PhantomData }
+    }
+}
+
+impl<V> Keys<V> {
+    /// Leaves out `key` and all before it.
+    pub fn after(self, key: &[u8]) -> Keys<V> {
+        self.from(&successor(key))
+    }
+
+    pub fn from(mut self, key: &[u8]) -> Keys<V> {
+        self.range.start = self.range.start.max(Bytes::copy_from_slice(key));
+        self
+    }
+}
+
+/// The first key after `key`.
+pub fn successor(key: &[u8]) -> Bytes {
+    [key, &[0]].concat().into()
+}
+
+pub fn journal() -> Key<super::Layer> {
+    Key::tag(b'g')
+}
+
+/// Its key and encoding never change, so any release can tell a store that is too new for it.
+pub fn format() -> Key<u32> {
+    Key::tag(b'#').name("format")
+}
+
+pub fn secret() -> Key<[u8; 32]> {
+    Key::tag(b'#').name("secret")
+}
+
+pub fn checkpoint() -> Key<Progress> {
+    Key::tag(b'#').name("checkpoint")
+}
+
+pub fn runs() -> Key<Run> {
+    Key::tag(b'R')
+}
+
+/// The streams of jobs lie apart, so that a listing does not step over them.
+pub fn heads(namespace: &Name, prefix: &str) -> Key<Head> {
+    let tag = if prefix.starts_with(JOB_PREFIX) { b'H' } else { b'h' };
+    Key::tag(tag).name(namespace).raw(prefix.as_bytes())
+}
+
+pub fn head(address: &Address) -> Key<Head> {
+    heads(&address.namespace, address.stream.as_str())
+}
+
+pub fn stream_of_head(key: &[u8]) -> Option<StreamRef> {
+    str::from_utf8(key).ok()?.split_once('\0')?.1.parse().ok()
+}
+
+/// All that goes when a stream is deleted.
+pub fn contents<V>(stream: StreamId) -> Key<V> {
+    Key::tag(b's').number(stream.0)
+}
+
+/// By last offset, so that a forward seek finds the chunk that holds an offset.
+pub fn chunks(stream: StreamId) -> Key<()> {
+    contents(stream).raw(b"c")
+}
+
+pub fn producer(stream: StreamId, producer: &Name) -> Key<Producer> {
+    contents(stream).raw(b"p").name(producer)
+}
+
+pub fn spans(stream: StreamId, producer: &Name, attempt: u32) -> Key<Range<Offset>> {
+    contents(stream).raw(b"s").name(producer).raw(&attempt.to_be_bytes())
+}
+
+pub fn references(stream: StreamId) -> Key<Reference> {
+    Key::tag(b'l').number(stream.0)
+}
+
+pub fn consumers(namespace: &Name) -> Key<Consumer> {
+    Key::tag(b'c').name(namespace)
+}
+
+pub fn consumer(namespace: &Name, stream: &StreamRef, name: &Name) -> Key<Consumer> {
+    consumers(namespace).name(stream.as_str()).name(name)
+}
+
+pub fn pins(stream: StreamId) -> Key<Pin> {
+    Key::tag(b'p').number(stream.0)
+}
+
+pub fn queues(namespace: &Name) -> Key<Queue> {
+    Key::tag(b'q').name(namespace)
+}
+
+pub fn job(job: JobId) -> Key<Job> {
+    Key::tag(b'j').number(job.0)
+}
+
+pub fn enqueue_receipt(queue: QueueId, key: &Name) -> Key<EnqueueReceipt> {
+    Key::tag(b'e').number(queue.0).name(key)
+}
+
+pub fn timers() -> Key<Timer> {
+    Key::tag(b't')
+}
+
+pub fn retained(queue: QueueId, state: JobState) -> Key<JobId> {
+    Key::tag(b'a').number(queue.0).raw(&[state as u8])
+}
+
+pub fn ready(queue: QueueId) -> Key<JobId> {
+    Key::tag(b'r').number(queue.0)
+}
+
+pub fn ready_job(queue: QueueId, priority: i32, due: Timestamp, job: JobId) -> Key<JobId> {
+    ready(queue).raw(&i32::MAX.abs_diff(priority).to_be_bytes()).number(due.0).number(job.0)
+}
+
+pub fn leases() -> Key<JobId> {
+    Key::tag(b'x')
+}
+
+pub fn lease(ends: Stamp, job: JobId) -> Key<JobId> {
+    leases().number(ends.0).number(job.0)
+}
+
+pub fn line(queue: QueueId, key: &Name) -> Key<JobId> {
+    Key::tag(b'k').number(queue.0).name(key)
+}
+
+pub fn first_in_line(queue: QueueId, key: &Name) -> Key<JobId> {
+    Key::tag(b'K').number(queue.0).name(key)
+}
+
+pub fn unique(queue: QueueId, key: &Name) -> Key<JobId> {
+    Key::tag(b'u').number(queue.0).name(key)
+}
+
+pub fn holds(stream: StreamId) -> Key<JobId> {
+    Key::tag(b'o').number(stream.0)
+}
+
+/// The time in the key of a timer or a lease.
+pub fn time_of(key: &[u8]) -> u64 {
+    key.get(1..).and_then(<[u8]>::first_chunk).map_or(0, |time| u64::from_be_bytes(*time))
+}
+
+/// How long the prefix is under which `key` sits in an index that is consumed from its front.
+pub fn front_prefix_len(key: &[u8]) -> Option<usize> {
+    match key.first() {
+        Some(b't' | b'x') => Some(1),
+        Some(b'r') => Some(1 + size_of::<u64>()),
+        _ => None,
+    }
+}

@@ -1,0 +1,112 @@
+//! A set of changes. One commit group is a layer, and the journal holds just that: decided
+//! effects, which replay with no clock, setting or rule. Layers add up to a larger layer, and a
+//! pack writes one of those to the store.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::ops::Range;
+
+use anabranch_types::{Name, Offset, StreamId};
+use bytes::Bytes;
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+
+use super::{Address, Frame, Head, Topic};
+use crate::clock::Stamp;
+
+/// How far the log has come.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// Commit groups are numbered from 1, without gaps.
+    pub group: u64,
+    /// Every later batch has a later stamp.
+    pub watermark: Stamp,
+    pub next_id: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Layer {
+    pub progress: Progress,
+    /// Hashed and decoded, unlike other rows, since every append needs one. `None` is deleted.
+    pub heads: HashMap<Address, Option<Head>>,
+    pub frames: HashMap<StreamId, Vec<Frame>>,
+    pub rows: BTreeMap<Bytes, Change>,
+    pub dropped: HashMap<StreamId, Dropped>,
+    /// The queues that may have a job to give out.
+    pub claimable: HashSet<(Name, Name)>,
+    #[serde(skip)]
+    absorbed_bytes: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Change {
+    /// `None` is deleted.
+    pub value: Option<Bytes>,
+    /// Nothing below this layer has the row, so deleting it needs no tombstone. This is why a job
+    /// that is done between two packs leaves nothing in the indexes to scan over.
+    pub new: bool,
+}
+
+/// Space that a pack may reclaim. Heads have already put it out of reach.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Dropped {
+    Records(Range<Offset>),
+    Everything,
+}
+
+impl Layer {
+    pub fn after(progress: Progress) -> Layer {
+        Layer { progress, ..Layer::default() }
+    }
+
+    /// Lays a newer layer over this one.
+    pub fn absorb(&mut self, newer: Layer, journal_bytes: usize) {
+        self.progress = newer.progress;
+        self.absorbed_bytes += journal_bytes;
+        self.heads.extend(newer.heads);
+        for (stream, frames) in newer.frames {
+            self.absorbed_bytes += frames.len() * size_of::<Frame>();
+            match self.frames.get_mut(&stream) {
+                Some(older) => older.extend(frames),
+                None => drop(self.frames.insert(stream, frames)),
+            }
+        }
+        newer.rows.into_iter().for_each(|(key, change)| self.change(key, change));
+        newer.dropped.into_iter().for_each(|(stream, dropped)| self.drop_contents(stream, dropped));
+    }
+
+    pub fn change(&mut self, key: Bytes, change: Change) {
+        match self.rows.entry(key) {
+            Entry::Vacant(slot) => drop(slot.insert(change)),
+            Entry::Occupied(slot) if slot.get().new && change.value.is_none() => {
+                drop(slot.remove())
+            }
+            Entry::Occupied(slot) => slot.into_mut().value = change.value,
+        }
+    }
+
+    pub fn drop_contents(&mut self, stream: StreamId, dropped: Dropped) {
+        let together = match (self.dropped.remove(&stream), dropped) {
+            (Some(Dropped::Records(older)), Dropped::Records(newer)) => {
+                Dropped::Records(older.start..newer.end)
+            }
+            (_, dropped) => dropped,
+        };
+        self.dropped.insert(stream, together);
+    }
+
+    pub fn topics(&self) -> impl Iterator<Item = Topic> {
+        let streams =
+            self.heads.keys().map(|address| Topic::stream(&address.namespace, &address.stream));
+        streams
+            .chain(self.claimable.iter().map(|(namespace, queue)| Topic::queue(namespace, queue)))
+    }
+
+    /// An estimate that bounds both the memory that it holds and the journal that it stands for.
+    pub fn footprint(&self) -> usize {
+        const ROW_OVERHEAD_BYTES: usize = 160;
+        self.absorbed_bytes
+            + self.heads.capacity() * size_of::<(Address, Option<Head>)>()
+            + self.rows.len() * ROW_OVERHEAD_BYTES
+    }
+}

@@ -1,0 +1,29 @@
+//! Which run of the engine wrote which stamps. A store that is restored from a backup hands out
+//! the lost stamps again, but in another run, and that is how a position from the lost history is
+//! told from one of the new.
+
+use serde::{Deserialize, Serialize};
+
+use crate::clock::Stamp;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub first: Stamp,
+    pub nonce: u32,
+}
+
+pub struct Lineage {
+    /// The runs that wrote something, oldest first.
+    pub earlier: Vec<Run>,
+    pub current: Run,
+}
+
+impl Lineage {
+    pub fn nonce_at(&self, stamp: Stamp) -> u32 {
+        if stamp >= self.current.first {
+            return self.current.nonce;
+        }
+        let begun = self.earlier.partition_point(|run| run.first <= stamp);
+        self.earlier[..begun].last().map_or(0, |run| run.nonce)
+    }
+}

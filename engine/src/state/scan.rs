@@ -1,0 +1,128 @@
+//! Ordered scans over the layers and the store.
+
+use std::collections::BTreeMap;
+
+use anabranch_types::{Error, Result, StreamRef};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+
+use super::keys::{self, Keys};
+use super::{Head, Layer, View, codec};
+use crate::store::{Budget, KeyRange, Space};
+
+/// The most that one round of a scan copies from each source.
+const MAX_STRIDE: usize = 4096;
+
+/// A source's first rows in a range, deletions included.
+type Rows<T> = Vec<(Bytes, Option<T>)>;
+
+impl View<'_> {
+    /// The first `limit` rows of a range.
+    pub fn scan<V: DeserializeOwned>(
+        &self,
+        keys: Keys<V>,
+        limit: usize,
+    ) -> Result<Vec<(Bytes, V)>> {
+        let rows = self.scan_encoded(keys.range, limit)?;
+        rows.into_iter().map(|(key, value)| Ok((key, codec::decode(&value)?))).collect()
+    }
+
+    pub fn first<V: DeserializeOwned>(&self, keys: Keys<V>) -> Result<Option<V>> {
+        Ok(self.scan(keys, 1)?.pop().map(|(_, value)| value))
+    }
+
+    /// Every value of a range, for those that the caller needs whole.
+    pub fn all<V: DeserializeOwned>(&self, keys: Keys<V>) -> Result<Vec<V>> {
+        Ok(self.scan(keys, usize::MAX)?.into_iter().map(|(_, value)| value).collect())
+    }
+
+    pub(super) fn scan_encoded(
+        &self,
+        range: KeyRange,
+        limit: usize,
+    ) -> Result<Vec<(Bytes, Bytes)>> {
+        let recent = |layer: &Layer, range: &KeyRange, stride| {
+            let rows = layer.rows.range(range.clone()).take(stride);
+            rows.map(|(key, change)| (key.clone(), change.value.clone())).collect()
+        };
+        self.merge(range, limit, recent, Ok)
+    }
+
+    pub fn scan_heads(
+        &self,
+        keys: Keys<Head>,
+        limit: usize,
+    ) -> Result<Vec<(Bytes, (StreamRef, Head))>> {
+        // Heads are hashed, so each layer is searched whole. Listings are rare, and appends are not.
+        let recent = |layer: &Layer, range: &KeyRange, stride| {
+            let keyed =
+                layer.heads.iter().map(|(address, head)| (keys::head(address).into_bytes(), head));
+            let mut heads: Vec<_> = keyed.filter(|(key, _)| range.contains(key)).collect();
+            if heads.len() > stride {
+                heads.select_nth_unstable_by(stride, |a, b| a.0.cmp(&b.0));
+                heads.truncate(stride);
+            }
+            heads.into_iter().map(|(key, head)| (key, head.clone())).collect()
+        };
+        let heads = self.merge(keys.range, limit, recent, |value| codec::decode(&value))?;
+        let named = |(key, head): (Bytes, Head)| {
+            let stream = keys::stream_of_head(&key)
+                .ok_or_else(|| Error::corrupt("a stream's key is damaged"))?;
+            Ok((key, (stream, head)))
+        };
+        heads.into_iter().map(named).collect()
+    }
+
+    /// Takes a stride of rows from each source, and trusts the merge up to where the first of them
+    /// was cut short. The stride doubles for as long as deleted rows get in the way.
+    fn merge<T>(
+        &self,
+        mut range: KeyRange,
+        limit: usize,
+        recent: impl Fn(&Layer, &KeyRange, usize) -> Rows<T>,
+        decode: impl Fn(Bytes) -> Result<T>,
+    ) -> Result<Vec<(Bytes, T)>> {
+        let store = self.store()?;
+        let (mut found, mut stride) = (Vec::new(), limit.min(MAX_STRIDE));
+        while found.len() < limit && range.start < range.end {
+            let mut round = Round { rows: BTreeMap::new(), known: range.clone(), stride };
+            self.with_layers(|layers| {
+                layers.for_each(|layer| round.lay_under(recent(layer, &round.known, stride)))
+            });
+            let packed = store.scan(Space::Packed, &round.known, Budget::rows(stride))?;
+            let open = |(key, stored): (Bytes, Bytes)| {
+                let value = decode(stored.slice_ref(codec::unseal(&key, &stored)?))?;
+                Ok((key, Some(value)))
+            };
+            round.lay_under(packed.into_iter().map(open).collect::<Result<_>>()?);
+
+            let known = round.rows.into_iter().take_while(|(key, _)| *key < round.known.end);
+            found.extend(
+                known.filter_map(|(key, value)| Some((key, value?))).take(limit - found.len()),
+            );
+            range.start = round.known.end;
+            stride = (stride * 2).min(MAX_STRIDE);
+        }
+        Ok(found)
+    }
+}
+
+struct Round<T> {
+    rows: BTreeMap<Bytes, Option<T>>,
+    /// The range in which every source so far has been read in full.
+    known: KeyRange,
+    stride: usize,
+}
+
+impl<T> Round<T> {
+    fn lay_under(&mut self, older: Rows<T>) {
+        if older.len() == self.stride
+            && let Some(last) = older.iter().map(|(key, _)| key).max()
+        {
+            self.known.end = keys::successor(last);
+        }
+        for (key, value) in older {
+            self.rows.entry(key).or_insert(value);
+        }
+    }
+}

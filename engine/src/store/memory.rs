@@ -1,0 +1,59 @@
+use std::collections::BTreeMap;
+
+use anabranch_types::Result;
+use bytes::Bytes;
+use parking_lot::RwLock;
+
+use super::{Budget, KeyRange, Space, Store, WriteBatch};
+
+/// Keeps everything for as long as it lives, so one engine after another can open it.
+#[derive(Default)]
+pub struct MemoryStore {
+    spaces: [RwLock<BTreeMap<Bytes, Bytes>>; 2],
+}
+
+impl Store for MemoryStore {
+    fn get(&self, space: Space, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
+        let rows = self.spaces[space as usize].read();
+        Ok(keys.iter().map(|key| rows.get(key).cloned()).collect())
+    }
+
+    fn scan(
+        &self,
+        space: Space,
+        range: &KeyRange,
+        mut budget: Budget,
+    ) -> Result<Vec<(Bytes, Bytes)>> {
+        let mut found = Vec::new();
+        let rows = self.spaces[space as usize].read();
+        for (key, value) in
+            rows.range(range.start.clone()..).take_while(|(key, _)| **key < range.end)
+        {
+            found.push((key.clone(), value.clone()));
+            if !budget.spend(value.len()) {
+                break;
+            }
+        }
+        Ok(found)
+    }
+
+    fn write(&self, space: Space, batch: WriteBatch) -> Result<()> {
+        let mut rows = self.spaces[space as usize].write();
+        for range in batch.delete_ranges {
+            rows.extract_if(range, |_, _| true).for_each(drop);
+        }
+        for (key, value) in batch.rows {
+            match value {
+                Some(value) => rows.insert(key, value),
+                None => rows.remove(&key),
+            };
+        }
+        Ok(())
+    }
+
+    fn recover(&self, _: Space) -> Result<()> {
+        Ok(())
+    }
+
+    fn close(&self) {}
+}

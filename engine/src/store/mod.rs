@@ -1,0 +1,74 @@
+//! Ordered key-value storage, in calls coarse enough to cross a network.
+
+mod memory;
+#[cfg(feature = "rocksdb")]
+mod rocks;
+
+use std::ops::Range;
+
+use anabranch_types::Result;
+use bytes::Bytes;
+pub use memory::MemoryStore;
+#[cfg(feature = "rocksdb")]
+pub use rocks::RocksStore;
+
+/// The two key spaces. No write spans both, so a store may keep them apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    /// Small, latency-bound writes that are soon deleted, and read only by recovery.
+    Journal,
+    /// Large, sorted background writes, and every other read.
+    Packed,
+}
+
+pub type KeyRange = Range<Bytes>;
+
+/// A scan stops with the row that reaches either bound.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    pub rows: usize,
+    pub bytes: usize,
+}
+
+impl Budget {
+    pub fn rows(rows: usize) -> Budget {
+        Budget { rows, bytes: usize::MAX }
+    }
+
+    pub fn bytes(bytes: usize) -> Budget {
+        Budget { rows: usize::MAX, bytes }
+    }
+
+    /// Counts one row, and says whether there is room for another.
+    pub fn spend(&mut self, bytes: usize) -> bool {
+        self.rows = self.rows.saturating_sub(1);
+        self.bytes = self.bytes.saturating_sub(bytes);
+        self.rows > 0 && self.bytes > 0
+    }
+}
+
+/// No key is in more than one part of it.
+#[derive(Clone, Debug, Default)]
+pub struct WriteBatch {
+    pub delete_ranges: Vec<KeyRange>,
+    /// `None` deletes the key.
+    pub rows: Vec<(Bytes, Option<Bytes>)>,
+}
+
+/// Every call may block, and the engine makes none on an async thread. Damage is reported as
+/// `Corrupt`, and any other failure as `Unavailable`.
+pub trait Store: Send + Sync + 'static {
+    fn get(&self, space: Space, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>>;
+
+    fn scan(&self, space: Space, range: &KeyRange, budget: Budget) -> Result<Vec<(Bytes, Bytes)>>;
+
+    /// Atomic, and durable once it returns. After an error it may or may not have happened, and
+    /// the space takes no write until [`Store::recover`] has succeeded.
+    fn write(&self, space: Space, batch: WriteBatch) -> Result<()>;
+
+    /// Settles a failed write: afterwards it is either durable and readable, or gone for good.
+    fn recover(&self, space: Space) -> Result<()>;
+
+    /// Lets go of files and locks, although the store may still be referenced.
+    fn close(&self);
+}

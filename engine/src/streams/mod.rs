@@ -1,0 +1,39 @@
+//! The rules of one stream: appending, reading, cancelling, trimming, and its consumers.
+
+mod append;
+pub mod cancel;
+pub mod consumers;
+mod dedupe;
+mod prepare;
+mod producers;
+pub mod read;
+pub mod retention;
+mod session;
+
+use anabranch_types::{Entry, Offset, Result, StreamId, StreamRef};
+pub use consumers::{Consumer, Pin};
+pub use producers::{producer_info, supersede};
+use serde::{Deserialize, Serialize};
+pub use session::Session;
+
+use crate::state::{Encoded, Head, Transaction};
+
+/// Indexes an OPEN or a job record, so that finding those does not take reading the stream.
+#[derive(Serialize, Deserialize)]
+pub struct Reference {
+    pub offset: Offset,
+    pub stream: StreamRef,
+    pub id: StreamId,
+    /// Followers and cascades go on into the target.
+    pub linked: bool,
+    /// The target is the stream of a job that this record enqueued.
+    pub owns_job: bool,
+}
+
+/// Appends a record of the engine's own. The caller puts the head.
+pub fn record(transaction: &mut Transaction, head: &mut Head, entry: Entry) -> Result<Offset> {
+    if let Entry::Close(outcome) = &entry {
+        head.state = outcome.into();
+    }
+    Ok(transaction.append(head, None, Encoded::new(&[entry])?, &[]).start)
+}

@@ -1,0 +1,116 @@
+//! An ordered pipeline of appends. Each submission crosses to the writer as one request, so the
+//! hand-over is paid once for all its batches.
+
+use std::sync::Arc;
+
+use anabranch_types::{Ack, Append, AppendSession, Error, ErrorKind, Name, PendingAcks, Result};
+use async_trait::async_trait;
+use foldhash::HashSet;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::append::append;
+use super::consumers::Save;
+use super::prepare::Prepared;
+use crate::Engine;
+use crate::commit::Request;
+use crate::engine::{REQUEST_OVERHEAD_BYTES, answered};
+use crate::state::Transaction;
+
+/// Past this many, the session ends, and the client's next one starts with none.
+const MAX_STOPPED_LANES: usize = 100_000;
+
+pub struct Session {
+    engine: Engine,
+    namespace: Name,
+    stops: Arc<Mutex<Stops>>,
+}
+
+/// What must not land any more. Only the writer touches it, so it is in commit order.
+#[derive(Default)]
+struct Stops {
+    lanes: HashSet<u64>,
+    session: bool,
+}
+
+impl Session {
+    pub fn new(engine: Engine, namespace: Name) -> Session {
+        Session { engine, namespace, stops: Arc::default() }
+    }
+}
+
+#[async_trait]
+impl AppendSession for Session {
+    async fn submit(&mut self, appends: Vec<Append>) -> Result<PendingAcks> {
+        let (mut batches, mut bytes) = (Vec::with_capacity(appends.len()), 0);
+        for mut append in appends {
+            let (lane, save) = (append.lane, append.save.take());
+            let mut batch = Prepared::new(self.engine.limits(), &self.namespace, append);
+            if let Ok(batch) = &mut batch {
+                bytes += batch.entries.bytes.len()
+                    + REQUEST_OVERHEAD_BYTES * (1 + batch.unresolved.len());
+                if let Some(save) = save {
+                    batch.save = match Save::prepare(&self.engine, &self.namespace, *save).await {
+                        Err(error) if error.is_retryable() => return Err(error),
+                        save => Some(save.map(Box::new)),
+                    };
+                }
+            }
+            batches.push((lane, batch));
+        }
+        let (caller, answer) = oneshot::channel();
+        let submission =
+            Submission { batches, acks: Ok(Vec::new()), stops: self.stops.clone(), caller };
+        self.engine.submit(bytes, Box::new(submission)).await?;
+        Ok(Box::pin(answered(answer)))
+    }
+}
+
+struct Submission {
+    batches: Vec<(u64, Result<Prepared>)>,
+    acks: Result<Vec<Result<Ack>>>,
+    stops: Arc<Mutex<Stops>>,
+    caller: oneshot::Sender<Result<Vec<Result<Ack>>>>,
+}
+
+impl Request for Submission {
+    fn apply(&mut self, transaction: &mut Transaction) {
+        let mut stops = self.stops.lock();
+        self.acks = apply_in_order(transaction, std::mem::take(&mut self.batches), &mut stops);
+        stops.session |= self.acks.is_err();
+    }
+
+    fn answer(self: Box<Self>, committed: Result<()>) {
+        self.stops.lock().session |= committed.is_err();
+        let _ = self.caller.send(committed.and(self.acks));
+    }
+}
+
+fn apply_in_order(
+    transaction: &mut Transaction,
+    batches: Vec<(u64, Result<Prepared>)>,
+    stops: &mut Stops,
+) -> Result<Vec<Result<Ack>>> {
+    if stops.session || stops.lanes.len() > MAX_STOPPED_LANES {
+        return Err(Error::unavailable("this append session has ended: open another and resend"));
+    }
+    transaction.prefetch(batches.iter().flat_map(|(_, batch)| batch).map(|batch| &batch.address));
+    let mut acks = Vec::with_capacity(batches.len());
+    for (lane, batch) in batches {
+        let ack = if stops.lanes.contains(&lane) {
+            Err(Error::new(ErrorKind::Stopped, "an earlier batch of this producer was refused"))
+        } else {
+            batch.and_then(|batch| transaction.atomically(|transaction| append(transaction, batch)))
+        };
+        match &ack {
+            // A passing failure is no refusal. The batches before this one may still land.
+            Err(error) if error.is_retryable() => {
+                return Err(Error::new(ErrorKind::Indeterminate, error.message()));
+            }
+            Err(_) if lane != 0 => drop(stops.lanes.insert(lane)),
+            _ => {}
+        }
+        acks.push(ack);
+    }
+    Ok(acks)
+}
