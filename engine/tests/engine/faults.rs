@@ -1,0 +1,221 @@
+//! A store that fails, is damaged, or goes back in time.
+
+use std::sync::Arc;
+
+use anabranch_engine::store::{Budget, KeyRange, Space, WriteBatch};
+use anabranch_engine::{MemoryStore, RocksStore, Store};
+use anabranch_types::*;
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use crate::rig::*;
+
+#[derive(Clone, Copy)]
+struct Fault {
+    space: Space,
+    /// Whether a write that reports failure has happened all the same.
+    lands: bool,
+}
+
+#[derive(Default)]
+struct FaultyStore {
+    inner: MemoryStore,
+    fault: Mutex<Option<Fault>>,
+}
+
+impl FaultyStore {
+    fn fault(&self, space: Space) -> Option<Fault> {
+        self.fault.lock().filter(|fault| fault.space == space)
+    }
+
+    fn rows(&self, space: Space) -> Vec<(Bytes, Bytes)> {
+        self.inner
+            .scan(space, &(Bytes::new()..Bytes::from_static(&[0xff])), Budget::rows(usize::MAX))
+            .unwrap()
+    }
+
+    fn set(&self, space: Space, key: Bytes, value: Option<Bytes>) {
+        self.inner
+            .write(space, WriteBatch { rows: vec![(key, value)], ..WriteBatch::default() })
+            .unwrap();
+    }
+
+    fn copy(&self) -> Arc<FaultyStore> {
+        let copy = FaultyStore::default();
+        for space in [Space::Journal, Space::Packed] {
+            self.rows(space).into_iter().for_each(|(key, value)| copy.set(space, key, Some(value)));
+        }
+        Arc::new(copy)
+    }
+}
+
+impl Store for FaultyStore {
+    fn get(&self, space: Space, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
+        self.inner.get(space, keys)
+    }
+
+    fn scan(&self, space: Space, range: &KeyRange, budget: Budget) -> Result<Vec<(Bytes, Bytes)>> {
+        self.inner.scan(space, range, budget)
+    }
+
+    fn write(&self, space: Space, batch: WriteBatch) -> Result<()> {
+        let fault = self.fault(space);
+        if fault.is_none_or(|fault| fault.lands) {
+            self.inner.write(space, batch)?;
+        }
+        fault.map_or(Ok(()), |_| Err(Error::unavailable("no space left")))
+    }
+
+    fn recover(&self, space: Space) -> Result<()> {
+        self.fault(space).map_or(Ok(()), |_| Err(Error::unavailable("no space left")))
+    }
+
+    fn close(&self) {}
+}
+
+fn numbered(sequence: u64) -> Append {
+    let producer = BatchIdentity { id: name("p"), attempt: 1, sequence, digest: None };
+    Append { producer: Some(producer), ..Append::new(stream("s"), vec![text(sequence)]) }
+}
+
+async fn stored(rig: &Rig) -> usize {
+    rig.view(Follow::new(stream("s"))).await.unwrap().items.len()
+}
+
+#[tokio::test]
+async fn a_failed_sync_is_not_acknowledged_and_its_resend_is_stored_once() {
+    for lands in [false, true] {
+        let store = Arc::new(FaultyStore::default());
+        let rig = Rig::on(store.clone(), usize::MAX);
+        rig.engine.append(NS, numbered(0)).await.unwrap();
+
+        *store.fault.lock() = Some(Fault { space: Space::Journal, lands });
+        assert_eq!(
+            *rig.engine.append(NS, numbered(1)).await.unwrap_err().kind(),
+            ErrorKind::Indeterminate
+        );
+        assert_eq!(
+            *rig.engine.append(NS, numbered(1)).await.unwrap_err().kind(),
+            ErrorKind::Unavailable
+        );
+        assert!(rig.engine.health().unwrap_err().message().contains("no space left"));
+        assert_eq!(stored(&rig).await, 1, "reads go on, and show only what was acknowledged");
+
+        *store.fault.lock() = None;
+        assert_eq!(rig.engine.append(NS, numbered(1)).await.unwrap().duplicate, lands);
+        assert_eq!((stored(&rig).await, rig.engine.health()), (2, Ok(())));
+    }
+}
+
+#[tokio::test]
+async fn a_failing_pack_stops_writes_and_loses_nothing() {
+    for lands in [false, true] {
+        let store = Arc::new(FaultyStore::default());
+        let mut rig = Rig::on(store.clone(), 2_000);
+        *store.fault.lock() = Some(Fault { space: Space::Packed, lands });
+        let mut acknowledged = 0;
+        while rig.engine.append(NS, numbered(acknowledged)).await.is_ok() {
+            acknowledged += 1;
+            assert!(acknowledged < 100, "memory must not grow while packs fail");
+        }
+        assert_eq!(
+            stored(&Rig::on(store.copy(), 2_000)).await as u64,
+            acknowledged,
+            "after a crash"
+        );
+
+        *store.fault.lock() = None;
+        for sequence in acknowledged..100 {
+            rig.engine.append(NS, numbered(sequence)).await.unwrap();
+        }
+        rig.reopen().await;
+        assert_eq!(stored(&rig).await, 100);
+        assert!(store.rows(Space::Journal).len() < 50, "the journal behind a pack is dropped");
+    }
+}
+
+#[tokio::test]
+async fn a_journal_with_a_gap_or_a_flipped_bit_is_refused() {
+    for (replacement, cause) in
+        [(None, "lacks commit group 2"), (Some(Bytes::from("damaged")), "checksum")]
+    {
+        let store = Arc::new(FaultyStore::default());
+        let mut rig = Rig::on(store.clone(), usize::MAX);
+        for sequence in 0..3 {
+            rig.engine.append(NS, numbered(sequence)).await.unwrap();
+        }
+        store.set(Space::Journal, store.rows(Space::Journal).remove(1).0, replacement);
+        let error = rig.try_reopen().await.unwrap_err();
+        assert!(*error.kind() == ErrorKind::Corrupt && error.message().contains(cause), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_chunk_is_a_report_for_a_linked_stream_and_an_error_for_the_root() {
+    let store = Arc::new(FaultyStore::default());
+    let mut rig = Rig::on(store.clone(), 1);
+    rig.append(
+        "parent",
+        vec![link("c", "child"), Entry::Join(Join { name: name("c"), until: None })],
+    )
+    .await;
+    for (to, content) in
+        [("child", "whole"), ("child", "fragile"), ("parent", "goes on"), ("other", "")]
+    {
+        rig.append(to, vec![text(content)]).await;
+    }
+    rig.reopen().await;
+    let is_fragile =
+        |(_, value): &(Bytes, Bytes)| value.windows(7).any(|window| window == b"fragile");
+    let (key, value) = store.rows(Space::Packed).into_iter().find(is_fragile).unwrap();
+    store.set(Space::Packed, key, Some(value.to_ascii_uppercase().into()));
+
+    let seen = rig.view(Follow::new(stream("parent"))).await.unwrap();
+    let label = |(place, event): &(Place, Event)| match event {
+        Event::Record(record) => format!("{} {}", place.stream.workflow_id(), record.offset),
+        Event::Report(report) => report.reason().unwrap_or(report.word()).into(),
+    };
+    let labels: Vec<_> = seen.items.iter().map(label).collect();
+    assert_eq!(labels, ["parent 0", "OPENED", "child 0", "corrupt", "parent 1", "parent 2"]);
+    assert_eq!(
+        *rig.view(Follow::new(stream("child"))).await.err().unwrap().kind(),
+        ErrorKind::Corrupt
+    );
+}
+
+#[tokio::test]
+async fn a_position_from_beyond_a_backup_is_refused_even_once_the_log_has_grown_past_it() {
+    let store = Arc::new(FaultyStore::default());
+    let rig = Rig::on(store.clone(), usize::MAX);
+    rig.append("s", vec![text("kept")]).await;
+    let (kept, backup) =
+        (rig.view(Follow::new(stream("s"))).await.unwrap().last.unwrap(), store.copy());
+    rig.append("s", vec![text("lost")]).await;
+    let lost = rig.view(Follow::new(stream("s"))).await.unwrap().last.unwrap();
+
+    let mut restored = Rig::on(backup, usize::MAX);
+    for appended in 0..3 {
+        assert!(
+            restored
+                .view(after("s", &lost))
+                .await
+                .err()
+                .unwrap()
+                .message()
+                .contains("beyond the backup")
+        );
+        assert_eq!(restored.view(after("s", &kept)).await.unwrap().items.len(), appended);
+        restored.append("s", vec![text("new")]).await;
+        restored.reopen().await;
+    }
+}
+
+#[test]
+fn a_data_folder_that_is_in_use_or_lacks_its_journal_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = RocksStore::open(folder.path()).unwrap();
+    assert!(RocksStore::open(folder.path()).err().unwrap().message().contains("in use"));
+    first.close();
+    std::fs::remove_dir_all(folder.path().join("journal")).unwrap();
+    assert!(RocksStore::open(folder.path()).err().unwrap().message().contains("journal"));
+}

@@ -1,0 +1,8 @@
+//! Tests of the engine alone, on a manual clock.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod faults;
+mod follow_properties;
+mod follow_vectors;
+mod job_properties;
+mod rig;

@@ -1,0 +1,115 @@
+use std::sync::Arc;
+
+use anabranch_engine::{Config, Engine, ManualClock, MemoryStore, RocksStore, Store};
+use anabranch_types::*;
+use futures::TryStreamExt;
+
+pub const NS: &Name = &Name::DEFAULT_NAMESPACE;
+
+/// An engine that can be reopened on the same store and clock.
+pub struct Rig {
+    pub engine: Engine,
+    pub clock: Arc<ManualClock>,
+    pack_bytes: usize,
+    store: Box<dyn Fn() -> Arc<dyn Store>>,
+}
+
+impl Rig {
+    pub fn on(store: Arc<dyn Store>, pack_bytes: usize) -> Rig {
+        Rig::new(Box::new(move || store.clone()), pack_bytes)
+    }
+
+    pub fn in_memory(pack_bytes: usize) -> Rig {
+        Rig::on(Arc::new(MemoryStore::default()), pack_bytes)
+    }
+
+    pub fn on_rocksdb(pack_bytes: usize) -> Rig {
+        let folder = tempfile::tempdir().unwrap();
+        Rig::new(Box::new(move || Arc::new(RocksStore::open(folder.path()).unwrap())), pack_bytes)
+    }
+
+    fn new(store: Box<dyn Fn() -> Arc<dyn Store>>, pack_bytes: usize) -> Rig {
+        let clock = Arc::new(ManualClock::default());
+        Rig { engine: open(store(), &clock, pack_bytes).unwrap(), clock, pack_bytes, store }
+    }
+
+    pub async fn try_reopen(&mut self) -> Result<()> {
+        self.engine.close().await;
+        self.engine = open((self.store)(), &self.clock, self.pack_bytes)?;
+        Ok(())
+    }
+
+    pub async fn reopen(&mut self) {
+        self.try_reopen().await.unwrap();
+    }
+
+    pub async fn append(&self, to: &str, entries: Vec<Entry>) -> Ack {
+        self.engine.append(NS, Append::new(stream(to), entries)).await.unwrap()
+    }
+
+    /// All that a follow delivers without waiting.
+    pub async fn view(&self, request: Follow) -> Result<Seen> {
+        let pages = self.engine.follow(NS, Follow { wait: false, ..request }).await?;
+        let mut seen = Seen::default();
+        pages.try_collect::<Vec<_>>().await?.into_iter().for_each(|page| seen.add(page));
+        Ok(seen)
+    }
+}
+
+fn open(store: Arc<dyn Store>, clock: &Arc<ManualClock>, pack_bytes: usize) -> Result<Engine> {
+    Engine::open(store, Config { clock: clock.clone(), pack_bytes, ..Config::default() })
+}
+
+#[derive(Default)]
+pub struct Seen {
+    pub items: Vec<(Place, Event)>,
+    /// One for each item.
+    pub positions: Vec<FollowPosition>,
+    pub last: Option<FollowPosition>,
+    pub end: Option<FollowEnd>,
+}
+
+impl Seen {
+    pub fn add(&mut self, page: FollowPage) {
+        for item in page.items {
+            self.positions.push(self.last.as_ref().unwrap().at(item.mark));
+            self.items.push(((*item.place).clone(), item.event));
+        }
+        (self.last, self.end) = (Some(page.position), page.end);
+    }
+}
+
+pub fn stream(name: &str) -> StreamRef {
+    name.parse().unwrap()
+}
+
+pub fn name(name: &str) -> Name {
+    name.parse().unwrap()
+}
+
+pub fn text(text: impl ToString) -> Entry {
+    Entry::Data(Data::text(text.to_string()))
+}
+
+pub fn link(called: &str, to: &str) -> Entry {
+    Entry::Open(StreamLink::new(name(called), stream(to)))
+}
+
+pub fn after(root: &str, position: &FollowPosition) -> Follow {
+    Follow { start: Start::After(position.clone()), ..Follow::new(stream(root)) }
+}
+
+/// For property tests, whose bodies are not async.
+pub fn block_on<T>(test: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(test)
+}
+
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
