@@ -9,6 +9,8 @@ mod batch;
 mod client;
 mod connection;
 mod consumer;
+#[cfg(feature = "memory")]
+mod embedded;
 mod follow;
 mod jobs;
 mod namespace;
