@@ -31,6 +31,17 @@ pub enum StreamState {
     Cancelled,
 }
 
+impl StreamState {
+    pub fn word(self) -> &'static str {
+        match self {
+            StreamState::Open => "open",
+            StreamState::Completed => "completed",
+            StreamState::Failed => "failed",
+            StreamState::Cancelled => "cancelled",
+        }
+    }
+}
+
 impl From<&Outcome> for StreamState {
     fn from(outcome: &Outcome) -> StreamState {
         match outcome {

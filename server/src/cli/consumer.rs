@@ -1,0 +1,64 @@
+use anabranch::{Client, ConsumerInfo, Name, StreamRef};
+use anyhow::Result;
+use serde_json::json;
+
+use super::output::{Output, counted, time_text};
+
+#[derive(clap::Subcommand)]
+pub enum ConsumerCommand {
+    /// List consumers, with their lag
+    List { stream: Option<StreamRef> },
+    /// Show a consumer, with its position
+    Show { stream: StreamRef, name: Name },
+    /// Move a consumer to a position, creating it if it is new
+    Save {
+        stream: StreamRef,
+        name: Name,
+        #[arg(allow_hyphen_values = true)]
+        position: String,
+    },
+    /// Delete a consumer, so that it holds back no trim
+    Delete { stream: StreamRef, name: Name },
+}
+
+impl ConsumerCommand {
+    pub async fn run(self, client: &Client, output: &mut Output) -> Result<()> {
+        match self {
+            Self::List { stream } => {
+                let consumers = match stream {
+                    Some(stream) => client.stream(stream)?.consumers(),
+                    None => client.consumers(),
+                };
+                let heading = "       LAG  SAVED                 STREAM  NAME";
+                let row = |ConsumerInfo { stream, name, lag, saved, .. }: &ConsumerInfo| {
+                    format!("{lag:>10}  {}  {stream}  {name}", time_text(*saved))
+                };
+                output.table(consumers, (heading, "no consumers"), row).await
+            }
+            Self::Show { stream, name } => {
+                show(&client.stream(stream)?.consumer(name).await?.info().await?, output)
+            }
+            Self::Save { stream, name, position } => {
+                let mut consumer = client.stream(stream)?.consumer(name).await?;
+                consumer.save(&position.trim().into()).await?;
+                show(&consumer.info().await?, output)
+            }
+            Self::Delete { stream, name } => {
+                client.stream(&stream)?.consumer(&name).await?.delete().await?;
+                output.json_line(&json!({ "deleted": name }))?;
+                output.say(&format!("deleted the consumer {name} of {stream}"))
+            }
+        }
+    }
+}
+
+fn show(info: &ConsumerInfo, output: &mut Output) -> Result<()> {
+    let fields = [
+        ("consumer", info.name.to_string()),
+        ("stream", info.stream.to_string()),
+        ("lag", counted(info.lag, "record")),
+        ("saved", time_text(info.saved)),
+        ("position", info.position.to_string()),
+    ];
+    output.details(info, &fields)
+}

@@ -1,0 +1,109 @@
+use std::path::PathBuf;
+
+use anabranch::{Client, Data, ErrorKind, JobOptions, Name, PlainJob, QueueHandle};
+use anyhow::{Result, anyhow, bail};
+use humantime::Duration;
+
+use super::input::{self, Format, Line, Lines};
+use super::limits::SizeFlags;
+use super::output::{Output, counted};
+
+#[derive(clap::Args)]
+pub struct Enqueue {
+    queue: Name,
+    /// JSON Lines, a payload a line [default: standard input]
+    file: Option<PathBuf>,
+    /// Take each line as plain text
+    #[arg(long)]
+    text: bool,
+    /// Higher runs first
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    priority: i32,
+    /// How long to wait before the first attempt
+    #[arg(long, value_name = "TIME")]
+    delay: Option<Duration>,
+    /// Jobs with the same key run one at a time, in order
+    #[arg(long)]
+    key: Option<Name>,
+    /// For a single job: enqueue nothing if the queue retains one with this key
+    #[arg(long, value_name = "KEY")]
+    unique: Option<Name>,
+    /// Replaces the queue's setting, as do the next two
+    #[arg(long, value_name = "N")]
+    max_attempts: Option<u32>,
+    #[arg(long, value_name = "TIME")]
+    backoff: Option<Duration>,
+    #[arg(long, value_name = "TIME")]
+    max_backoff: Option<Duration>,
+    #[command(flatten)]
+    sizes: SizeFlags,
+}
+
+impl Enqueue {
+    pub async fn run(self, client: &Client, output: &mut Output) -> Result<()> {
+        let limits = self.sizes.over(Default::default());
+        let lines = input::read(self.file.as_deref(), Format::payloads(self.text, &limits))?;
+        let options = JobOptions {
+            priority: self.priority,
+            delay: self.delay.map(Into::into).unwrap_or_default(),
+            max_attempts: self.max_attempts,
+            backoff: self.backoff.map(Into::into),
+            max_backoff: self.max_backoff.map(Into::into),
+            key: self.key,
+            unique: self.unique,
+        };
+        let per_call = if options.unique.is_some() { 1 } else { limits.batch_records };
+        let mut feed = Feed { queue: client.queue(self.queue)?, options, per_call, enqueued: 0 };
+        let result = feed.all(lines, output).await;
+        result.map_err(|error| {
+            anyhow!("{error:#}; before it, enqueued {}", counted(feed.enqueued, "job"))
+        })
+    }
+}
+
+struct Feed {
+    queue: QueueHandle,
+    options: JobOptions,
+    per_call: usize,
+    enqueued: u64,
+}
+
+impl Feed {
+    /// One call at a time, so that the jobs keep the order of their lines.
+    async fn all(&mut self, mut lines: Lines<Data>, output: &mut Output) -> Result<()> {
+        while let Some(run) = output.flushed_while(lines.recv()).await? {
+            let mut rest = &run?[..];
+            while !rest.is_empty() {
+                let taken = self.some(&rest[..rest.len().min(self.per_call)], output).await?;
+                rest = &rest[taken..];
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives how many of the lines were enqueued: all, or none if they must be tried in halves.
+    async fn some(&mut self, lines: &[Line<Data>], output: &mut Output) -> Result<usize> {
+        let number = lines[0].number;
+        if self.options.unique.is_some() && self.enqueued > 0 {
+            bail!("line {number}: --unique names one job, so this one would be dropped");
+        }
+        let job = |line: &Line<Data>| PlainJob {
+            payload: line.value.clone(),
+            options: self.options.clone(),
+        };
+        let jobs: Vec<_> = lines.iter().map(job).collect();
+        match output.flushed_while(self.queue.enqueue_all(&jobs)).await? {
+            Ok(ids) => {
+                self.enqueued += ids.len() as u64;
+                ids.iter().try_for_each(|id| output.show(id, || id.to_string()))?;
+                Ok(lines.len())
+            }
+            // Either the server takes fewer at once, or this finds the line that is too large.
+            Err(error) if *error.kind() == ErrorKind::TooLarge && lines.len() > 1 => {
+                self.per_call = lines.len() / 2;
+                Ok(0)
+            }
+            Err(error) => Err(input::refusal(number, error)),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! A flag and a variable for each limit, named as its refusal names it.
+
+use anabranch_types::Limits;
+
+use super::positive;
+
+macro_rules! flags {
+    ($name:ident {
+        $(#[doc = $help:literal] $field:ident: $type:ty = $flag:literal, $variable:literal;)*
+    }) => {
+        #[derive(clap::Args, Clone, Copy)]
+        pub struct $name {$(
+            #[arg(help = $help.trim(), help_heading = "Limits", long = $flag, env = $variable)]
+            #[arg(value_name = "N", value_parser = positive::<$type>)]
+            #[arg(default_value_t = Limits::default().$field)]
+            $field: $type,
+        )*}
+
+        impl $name {
+            pub fn over(self, mut limits: Limits) -> Limits {
+                $(limits.$field = self.$field;)*
+                limits
+            }
+        }
+    };
+}
+
+// A command that reads input has these too, so that it stops reading where the server would refuse.
+flags!(SizeFlags {
+    /// One record's payload, content type and headers
+    record_bytes: usize = "max-record-bytes", "ANABRANCH_MAX_RECORD_BYTES";
+    /// All of a batch's records
+    batch_bytes: usize = "max-batch-bytes", "ANABRANCH_MAX_BATCH_BYTES";
+    /// Records in one batch
+    batch_records: usize = "max-batch-records", "ANABRANCH_MAX_BATCH_RECORDS";
+});
+
+flags!(ServerFlags {
+    /// One name, or one part of a stream's name
+    name_bytes: usize = "max-name-bytes", "ANABRANCH_MAX_NAME_BYTES";
+    /// The highest --max-depth that a follow may ask for
+    follow_depth: u32 = "max-follow-depth", "ANABRANCH_MAX_FOLLOW_DEPTH";
+    /// The highest --max-open that a follow may ask for
+    follow_open: u32 = "max-follow-open", "ANABRANCH_MAX_FOLLOW_OPEN";
+    /// Bytes waiting to commit. Past it, writers wait
+    pending_bytes: usize = "max-pending-bytes", "ANABRANCH_MAX_PENDING_BYTES";
+});

@@ -1,0 +1,180 @@
+//! The command line. Every command but `serve` is a program on the SDK.
+
+mod append;
+mod bench;
+mod consumer;
+mod demo;
+mod enqueue;
+mod follow;
+mod input;
+mod job;
+mod limits;
+mod output;
+mod queue;
+mod serve;
+mod signals;
+mod streams;
+mod tree;
+mod work;
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::str::FromStr;
+
+use anabranch::{Client, Name};
+use anyhow::Result;
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+use self::output::{Output, harmless};
+
+const DEFAULT_URL: &str = "http://127.0.0.1:7420";
+
+/// A durable log of linked streams and jobs, with one merged view that resumes anywhere
+#[derive(Parser)]
+#[command(
+    name = "anabranch",
+    version,
+    after_help = "\
+A stream is written WORKFLOW, WORKFLOW/TOPIC or WORKFLOW/TOPIC/ACTIVITY.
+To see it all at work, run: anabranch demo"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: GlobalOptions,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+struct GlobalOptions {
+    // Clap would take the variable as a conflict with --data, so `connect` reads it.
+    /// The server [env: ANABRANCH_URL] [default: http://127.0.0.1:7420]
+    #[arg(long, global = true)]
+    url: Option<String>,
+    /// Open this data folder, with no server [for serve, env: ANABRANCH_DATA, default: anabranch-data]
+    #[arg(long, global = true, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// The namespace that every name belongs to
+    #[arg(long, global = true, env = "ANABRANCH_NAMESPACE", value_name = "NAME")]
+    #[arg(default_value_t = Name::DEFAULT_NAMESPACE)]
+    namespace: Name,
+    /// How long to go on retrying once the server is lost
+    #[arg(long, global = true, env = "ANABRANCH_RETRY_TIME", value_name = "TIME")]
+    #[arg(default_value = "30s")]
+    retry_time: humantime::Duration,
+    /// Print JSON Lines
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run the server
+    Serve(serve::Serve),
+    #[command(flatten)]
+    Client(ClientCommand),
+    /// Watch a tree of agents write, stop midway, and resume
+    Demo,
+}
+
+#[derive(clap::Subcommand)]
+enum ClientCommand {
+    /// Append lines to a stream, as they arrive
+    Append(append::Append),
+    #[command(flatten)]
+    Stream(streams::StreamCommand),
+    /// Show the merged view of a stream and all that it links
+    Follow(follow::Follow),
+    /// List, show and delete named consumers
+    #[command(subcommand)]
+    Consumer(consumer::ConsumerCommand),
+    /// Enqueue a job for each line
+    Enqueue(enqueue::Enqueue),
+    /// Run a command for each job of a queue
+    Work(work::Work),
+    /// Queues: counts, settings and dead jobs
+    #[command(subcommand)]
+    Queue(queue::QueueCommand),
+    /// Jobs: state, output, results, cancel and retry
+    #[command(subcommand)]
+    Job(job::JobCommand),
+    /// Measure appends, follows or jobs
+    #[command(subcommand)]
+    Bench(bench::Bench),
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, options } = Cli::parse();
+    let filter = EnvFilter::try_from_env("ANABRANCH_LOG").unwrap_or_else(|_| "warn".into());
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
+    log.with_ansi(io::stderr().is_terminal()).init();
+
+    let mut output = Output::new(options.json);
+    // The command has this thread to itself, so it may block on its output.
+    let result = tokio::runtime::Runtime::new()
+        .map_err(Into::into)
+        .and_then(|runtime| runtime.block_on(command.run(options, &mut output)));
+    match result.and(output.flush()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "error: {}", harmless(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+impl Command {
+    async fn run(self, options: GlobalOptions, output: &mut Output) -> Result<()> {
+        match self {
+            Command::Serve(serve) => serve.run(options.data).await,
+            Command::Demo => demo::run(output).await,
+            Command::Client(command) => {
+                let client = options.connect().await?;
+                let result = command.run(&client, output).await;
+                client.close().await;
+                result
+            }
+        }
+    }
+}
+
+impl ClientCommand {
+    async fn run(self, client: &Client, output: &mut Output) -> Result<()> {
+        match self {
+            ClientCommand::Append(command) => command.run(client, output).await,
+            ClientCommand::Stream(command) => command.run(client, output).await,
+            ClientCommand::Follow(command) => command.run(client, output).await,
+            ClientCommand::Consumer(command) => command.run(client, output).await,
+            ClientCommand::Enqueue(command) => command.run(client, output).await,
+            ClientCommand::Work(command) => command.run(client, output).await,
+            ClientCommand::Queue(command) => command.run(client, output).await,
+            ClientCommand::Job(command) => command.run(client, output).await,
+            ClientCommand::Bench(command) => command.run(client, output).await,
+        }
+    }
+}
+
+impl GlobalOptions {
+    async fn connect(self) -> Result<Client> {
+        let client = match (self.data, self.url) {
+            (Some(_), Some(_)) => anyhow::bail!("give either --url or --data, not both"),
+            (Some(folder), None) => Client::open(folder).await?,
+            (None, url) => {
+                let url = url.or_else(|| std::env::var("ANABRANCH_URL").ok());
+                Client::connect(url.as_deref().unwrap_or(DEFAULT_URL)).await?
+            }
+        };
+        client.set_retry_time(self.retry_time.into());
+        Ok(client.namespace(self.namespace)?)
+    }
+}
+
+fn positive<T: FromStr + Default + PartialOrd>(text: &str) -> Result<T, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|number| *number > T::default())
+        .ok_or("expected a whole number above 0")
+}

@@ -1,0 +1,62 @@
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anabranch_engine::{Config, Engine, RocksStore};
+use anyhow::Result;
+use humantime::Duration;
+
+use super::limits::{ServerFlags, SizeFlags};
+use super::positive;
+use super::signals::Signals;
+use crate::{Server, ServerOptions};
+
+const DEFAULT_DATA: &str = "anabranch-data";
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// A loopback address. Port 0 picks a free one
+    #[arg(long, env = "ANABRANCH_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7420")]
+    listen: SocketAddr,
+    /// Ping a client that is silent for this long, and drop it after as long again
+    #[arg(long, env = "ANABRANCH_KEEPALIVE", value_name = "TIME")]
+    #[arg(default_value_t = ServerOptions::default().keepalive.into())]
+    keepalive: Duration,
+    /// How much journal gathers in memory before it is packed by stream
+    #[arg(long, env = "ANABRANCH_PACK_BYTES", value_name = "N", value_parser = positive::<usize>)]
+    #[arg(default_value_t = Config::default().pack_bytes)]
+    pack_bytes: usize,
+    #[command(flatten)]
+    sizes: SizeFlags,
+    #[command(flatten)]
+    limits: ServerFlags,
+}
+
+impl Serve {
+    pub async fn run(self, data: Option<PathBuf>) -> Result<()> {
+        let mut signals = Signals::listen()?;
+        let limits = self.limits.over(self.sizes.over(Default::default()));
+        let config = Config { limits, pack_bytes: self.pack_bytes, ..Config::default() };
+        // For this command alone: a client in the same shell must not try to open the folder.
+        let data = data.or_else(|| std::env::var_os("ANABRANCH_DATA").map(PathBuf::from));
+        let store = RocksStore::open(&data.unwrap_or(DEFAULT_DATA.into()))?;
+        let engine = Engine::open(Arc::new(store), config)?;
+        let options = ServerOptions {
+            listen: self.listen,
+            keepalive: self.keepalive.into(),
+            ..ServerOptions::default()
+        };
+        let served = async {
+            let server = Server::start(engine.clone(), options).await?;
+            // A server is of use even if no one reads its output.
+            let _ = writeln!(std::io::stdout(), "listening on http://{}", server.address());
+            signals.next().await;
+            server.shutdown().await;
+            Ok(())
+        };
+        let result = served.await;
+        engine.close().await;
+        result
+    }
+}

@@ -1,0 +1,168 @@
+//! The short commands on streams.
+
+use anabranch::{
+    Client, Data, Entry, Join, Name, Offset, Outcome, StreamHandle, StreamInfo, StreamLink,
+    StreamRef,
+};
+use anyhow::{Result, bail};
+use futures::TryStreamExt;
+use serde_json::json;
+
+use super::append::show_ack;
+use super::output::{Output, counted, time_text};
+use super::tree::describe;
+use crate::json::{Stored, parse_value};
+
+#[derive(clap::Subcommand)]
+pub enum StreamCommand {
+    /// Bring CHILD into the merged view of PARENT
+    Link {
+        parent: StreamRef,
+        child: StreamRef,
+        /// What a join, and the view, call this link
+        #[arg(long)]
+        name: Name,
+        /// The child's first offset to show [default: its oldest]
+        #[arg(long, value_name = "N")]
+        from: Option<Offset>,
+        /// How long the child may be silent before followers stop waiting; 0s is for ever
+        #[arg(long, value_name = "TIME")]
+        patience: Option<humantime::Duration>,
+    },
+    /// Hold back the rest of PARENT, in the view, until a link is done
+    Join {
+        parent: StreamRef,
+        name: Name,
+        /// The child's offset (exclusive) at which the link is done [default: its close]
+        #[arg(long, value_name = "N")]
+        until: Option<Offset>,
+    },
+    /// End a stream, as completed or as failed
+    Close {
+        stream: StreamRef,
+        #[arg(long, value_name = "JSON", value_parser = parse_value, allow_hyphen_values = true)]
+        result: Option<Data>,
+        /// Close it as failed, with this text
+        #[arg(long, value_name = "TEXT", conflicts_with = "result")]
+        error: Option<String>,
+    },
+    /// End a stream as cancelled
+    Cancel {
+        stream: StreamRef,
+        /// Also cancel the streams and jobs that it links, at any depth
+        #[arg(long)]
+        cascade: bool,
+    },
+    /// Show one stream, up to its present end
+    Read {
+        stream: StreamRef,
+        /// The first offset [default: the oldest retained]
+        #[arg(long, value_name = "N")]
+        from: Option<Offset>,
+    },
+    /// List streams
+    List {
+        /// Only those whose names start with this. Those of jobs show only under job:
+        prefix: Option<String>,
+    },
+    /// Drop a stream's records below an offset
+    Trim {
+        stream: StreamRef,
+        #[arg(long, value_name = "N")]
+        before: Offset,
+        /// Go past consumers, and cancel the jobs in the way
+        #[arg(long)]
+        force: bool,
+    },
+    /// Delete a stream
+    Delete {
+        stream: StreamRef,
+        /// Go past consumers, and cancel the jobs in the way
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+impl StreamCommand {
+    pub async fn run(self, client: &Client, output: &mut Output) -> Result<()> {
+        let (stream, entry) = match self {
+            Self::Link { parent, child, name, from, patience } => {
+                let patience = patience.map(Into::into);
+                (parent, Entry::Open(StreamLink { name, stream: child, from, patience }))
+            }
+            Self::Join { parent, name, until } => (parent, Entry::Join(Join { name, until })),
+            Self::Close { stream, result, error } => {
+                let failed = error.map(Data::text).map(Outcome::Failed);
+                (stream, Entry::Close(failed.unwrap_or(Outcome::Completed(result))))
+            }
+            Self::Cancel { stream, cascade } => {
+                return cancel(client.stream(stream)?, cascade, output).await;
+            }
+            Self::Read { stream, from } => {
+                return read(&client.stream(stream)?, from, output).await;
+            }
+            Self::List { prefix } => {
+                return list(client, &prefix.unwrap_or_default(), output).await;
+            }
+            Self::Trim { stream, before, force } => {
+                return trim(client.stream(stream)?, before, force, output).await;
+            }
+            Self::Delete { stream, force } => {
+                return delete(client.stream(stream)?, force, output).await;
+            }
+        };
+        let ack = client.stream(&stream)?.producer().append(entry).await?;
+        show_ack(output, &stream, &ack)
+    }
+}
+
+async fn cancel(stream: StreamHandle, cascade: bool, output: &mut Output) -> Result<()> {
+    let done = if cascade { stream.cancel_cascade().await? } else { stream.cancel().await? };
+    let streams = counted(done.streams, "stream");
+    output
+        .show(&done, || format!("cancelled {streams}; {} is {}", stream.name(), done.state.word()))
+}
+
+async fn read(stream: &StreamHandle, from: Option<Offset>, output: &mut Output) -> Result<()> {
+    let mut records = from.map_or_else(|| stream.read(), |offset| stream.read_from(offset));
+    while !output.is_closed()
+        && let Some(record) = records.try_next().await?
+    {
+        let line = || format!("#{}  {}", record.offset, describe(&record));
+        output.show(&Stored(stream.name(), &record), line)?;
+    }
+    Ok(())
+}
+
+async fn list(client: &Client, prefix: &str, output: &mut Output) -> Result<()> {
+    let heading = "STATE          FLOOR       NEXT  UPDATED               STREAM";
+    let row = |StreamInfo { stream, floor, next, state, updated, .. }: &StreamInfo| {
+        format!("{:<9} {floor:>10} {next:>10}  {}  {stream}", state.word(), time_text(*updated))
+    };
+    output.table(client.streams(prefix), (heading, "no streams"), row).await
+}
+
+async fn trim(
+    stream: StreamHandle,
+    before: Offset,
+    force: bool,
+    output: &mut Output,
+) -> Result<()> {
+    let trimmed =
+        if force { stream.force_trim(before).await? } else { stream.trim(before).await? };
+    output.show(&trimmed, || format!("{} starts at offset {}", stream.name(), trimmed.floor))?;
+    match trimmed.stopped_by {
+        Some(cause) => bail!("the trim stopped at offset {}: {cause}", trimmed.floor),
+        None => Ok(()),
+    }
+}
+
+async fn delete(stream: StreamHandle, force: bool, output: &mut Output) -> Result<()> {
+    if force {
+        stream.force_delete().await?
+    } else {
+        stream.delete().await?
+    }
+    output.json_line(&json!({ "deleted": stream.name() }))?;
+    output.say(&format!("deleted {}", stream.name()))
+}

@@ -1,0 +1,118 @@
+//! Records and merged views, as people read them.
+//!
+//! ```text
+//! run #1  open research → child/events
+//! ├─ research  OPENED child/events
+//! │  research #0  {"found":3}
+//! │  research #1  close: completed
+//! └─ research  DONE completed
+//! run #2  join research
+//! ```
+
+use anabranch::{
+    Body, Data, Event, FollowItem, JOB_EVENT_HEADER, Outcome, Record, Report, StreamRef, job_event,
+};
+use anyhow::Result;
+use clap::builder::styling::{AnsiColor, Style};
+use serde::Deserialize;
+
+use super::output::Output;
+use crate::json::{Json, Payload};
+
+const COLOURS: [AnsiColor; 5] =
+    [AnsiColor::Cyan, AnsiColor::Green, AnsiColor::Yellow, AnsiColor::Magenta, AnsiColor::Blue];
+const FAINT: Style = Style::new().dimmed();
+
+pub fn print_item(output: &mut Output, item: &FollowItem) -> Result<()> {
+    if output.json {
+        return output.json_line(&Json(item));
+    }
+    let FollowItem { place, event, .. } = item;
+    let (twig, offset, text) = match event {
+        Event::Record(record) => ("│  ", format!(" #{}  ", record.offset), describe(record)),
+        Event::Report(report) => {
+            let leaves = matches!(report, Report::Done { .. } | Report::Unavailable(_));
+            (if leaves { "└─ " } else { "├─ " }, "  ".into(), report_text(report, &place.stream))
+        }
+    };
+    let (branches, label, style) = match place.path.split_last() {
+        Some((link, above)) => {
+            let colour = COLOURS[link.bytes().map(usize::from).sum::<usize>() % COLOURS.len()];
+            ("│  ".repeat(above.len()) + twig, link.as_str().into(), colour.on_default())
+        }
+        None => (String::new(), place.stream.workflow_id(), Style::new().bold()),
+    };
+    let is_data = matches!(event, Event::Record(Record { body: Body::Data(_), .. }));
+    let text_style = if is_data { Style::new() } else { FAINT };
+    output.say_styled(&[(FAINT, &branches), (style, &label), (FAINT, &offset), (text_style, &text)])
+}
+
+fn report_text(report: &Report, stream: &StreamRef) -> String {
+    match (report, report.reason()) {
+        (Report::Done { outcome: Some(outcome), .. }, _) => format!("DONE {}", outcome.word()),
+        (Report::Done { until, .. }, _) => format!("DONE until #{until}"),
+        (_, Some(reason)) => format!("{} {stream} ({reason})", report.word()),
+        (_, None) => format!("{} {stream}", report.word()),
+    }
+}
+
+pub fn describe(record: &Record) -> String {
+    match &record.body {
+        Body::Data(data) => match data.header(JOB_EVENT_HEADER) {
+            Some(event) => attempt_text(event, data)
+                .unwrap_or_else(|| format!("{event}: {}", payload_text(data))),
+            None => payload_text(data),
+        },
+        Body::Open(link) => match link.from {
+            None | Some(0) => format!("open {} → {}", link.name, link.stream),
+            Some(from) => format!("open {} → {} from #{from}", link.name, link.stream),
+        },
+        Body::Join(join) => match join.until {
+            None => format!("join {}", join.name),
+            Some(until) => format!("join {} until #{until}", join.name),
+        },
+        Body::Job(job) => {
+            format!("job {} on {}: {}", job.id, job.queue, payload_text(&job.payload))
+        }
+        Body::Superseded => match &record.author {
+            Some(author) => {
+                format!(
+                    "superseded: what {} wrote before attempt {}",
+                    author.producer, author.attempt
+                )
+            }
+            None => "superseded".into(),
+        },
+        Body::Close(outcome) => format!("close: {}", outcome_text(outcome)),
+    }
+}
+
+/// What the engine writes to a job's stream about an attempt.
+fn attempt_text(event: &str, data: &Data) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Attempt {
+        attempt: u32,
+        error: Option<String>,
+    }
+    if ![job_event::STARTED, job_event::FAILED, job_event::RELEASED].contains(&event) {
+        return None;
+    }
+    let Attempt { attempt, error } = serde_json::from_slice(&data.bytes).ok()?;
+    let error = error.map(|error| format!(": {error}")).unwrap_or_default();
+    Some(format!("attempt {attempt} {event}{error}"))
+}
+
+pub fn outcome_text(outcome: &Outcome) -> String {
+    match outcome.data() {
+        Some(data) => format!("{} {}", outcome.word(), payload_text(data)),
+        None => outcome.word().into(),
+    }
+}
+
+pub fn payload_text(data: &Data) -> String {
+    match Payload::of(data) {
+        Payload::Json(json) => json.get().into(),
+        Payload::Text(text) => text.into(),
+        Payload::Binary(bytes) => format!("({} bytes that are not text)", bytes.len()),
+    }
+}

@@ -1,0 +1,145 @@
+//! A worker in any language: a pool whose handler runs a command.
+
+mod process;
+
+use std::ffi::OsString;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch::{Client, Job, JobError, Name, Queue, QueueHandle, Verdict, WorkerPool};
+use anyhow::{Result, anyhow};
+use serde_json::json;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use self::process::Process;
+use super::output::Output;
+use super::positive;
+use super::signals::Signals;
+
+const EMPTY_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// Past this many, attempts wait for the worker's own output to be read.
+const UNPRINTED_ATTEMPTS: usize = 1_024;
+
+#[derive(clap::Args)]
+pub struct Work {
+    queue: Name,
+    /// How many jobs to run at once
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = positive::<u32>)]
+    concurrency: u32,
+    /// Replaces the queue's lease time
+    #[arg(long, value_name = "TIME")]
+    lease: Option<humantime::Duration>,
+    /// How long running jobs may go on after SIGINT or SIGTERM, before they are handed back
+    #[arg(long, value_name = "TIME", default_value = "30s")]
+    grace: humantime::Duration,
+    /// Exit once the queue has no delayed, ready or running job
+    #[arg(long)]
+    until_empty: bool,
+    /// It gets the payload on standard input, and its output goes to the job. Exit 0 is success
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+/// How the command ended for one attempt: with no error, or with this one.
+type Ended = (Job, Option<String>);
+
+struct Worker {
+    queue: QueueHandle,
+    command: Vec<OsString>,
+    ended: mpsc::Sender<Ended>,
+    cannot_start: mpsc::Sender<anyhow::Error>,
+    /// Ends the grace time early.
+    hurry: CancellationToken,
+}
+
+impl Work {
+    pub async fn run(self, client: &Client, output: &mut Output) -> Result<()> {
+        let program = &self.command[0];
+        which::which(program).map_err(|_| {
+            anyhow!("cannot run {program:?}: there is no such command, or it is not executable")
+        })?;
+        let mut queue = client.queue(&self.queue)?;
+        if let Some(lease) = self.lease {
+            queue = queue.with_lease(lease.into());
+        }
+        let (ended, mut to_print) = mpsc::channel(UNPRINTED_ATTEMPTS);
+        let mut working = pin!(self.supervise(queue, ended));
+        loop {
+            tokio::select! {
+                biased;
+                Some(ended) = to_print.recv() => print_ended(ended, output)?,
+                result = &mut working => {
+                    while let Ok(ended) = to_print.try_recv() {
+                        print_ended(ended, output)?;
+                    }
+                    return result;
+                }
+            }
+        }
+    }
+
+    async fn supervise(self, queue: QueueHandle, ended: mpsc::Sender<Ended>) -> Result<()> {
+        let mut signals = Signals::listen()?;
+        let (cannot_start, mut start_failure) = mpsc::channel(1);
+        let hurry = CancellationToken::new();
+        let worker = Arc::new(Worker { queue, command: self.command, ended, cannot_start, hurry });
+        let handler = worker.clone();
+        let pool = WorkerPool::start(worker.queue.clone(), self.concurrency, move |job| {
+            handler.clone().attempt(job)
+        })?;
+        let result = tokio::select! {
+            () = signals.next() => Ok(()),
+            Some(error) = start_failure.recv() => Err(error),
+            result = pool.wait() => result.map_err(Into::into),
+            result = emptied(&worker.queue), if self.until_empty => result,
+        };
+        let grace = if result.is_ok() { self.grace.into() } else { Duration::ZERO };
+        let mut shutdown = pin!(pool.shutdown(grace));
+        loop {
+            tokio::select! {
+                stopped = &mut shutdown => return result.and(stopped.map_err(Into::into)),
+                () = signals.next() => worker.hurry.cancel(),
+            }
+        }
+    }
+}
+
+impl Worker {
+    async fn attempt(self: Arc<Self>, job: Job) -> Result<(), JobError> {
+        let process = match Process::start(&self.command, self.queue.name(), &job) {
+            Ok(process) => process,
+            // The fault is this worker's, so it stops, and its pool hands the job back.
+            Err(error) => {
+                let _ = self
+                    .cannot_start
+                    .try_send(anyhow!("cannot run {:?}: {error}", self.command[0]));
+                job.stopped().await;
+                return Err(error.into());
+            }
+        };
+        let Some(result) = self.hurry.run_until_cancelled(process.finish(&job)).await else {
+            // The release ends the attempt, so the error counts only if the release is lost.
+            self.queue.finish(&job, Verdict::Release).await?;
+            return Err(JobError::retry("the worker was stopped"));
+        };
+        let error = result.err().map(|error| format!("{error:#}"));
+        let _ = self.ended.send((job, error.clone())).await;
+        error.map_or(Ok(()), |error| Err(JobError::retry(error)))
+    }
+}
+
+async fn emptied(queue: &QueueHandle) -> Result<()> {
+    while queue.len().await? > 0 {
+        tokio::time::sleep(EMPTY_CHECK_INTERVAL).await;
+    }
+    Ok(())
+}
+
+fn print_ended((job, error): Ended, output: &mut Output) -> Result<()> {
+    let (id, attempt) = (job.id().to_string(), job.attempt());
+    output.json_line(&json!({ "id": id, "attempt": attempt, "error": error }))?;
+    output.say(&format!("job {id}, attempt {attempt}: {}", error.as_deref().unwrap_or("done")))?;
+    output.flush()
+}

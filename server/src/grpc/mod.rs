@@ -1,0 +1,46 @@
+//! The gRPC services: Anabranch's own, health and reflection.
+
+mod health;
+mod service;
+mod session;
+
+use std::sync::Arc;
+
+use anabranch_engine::Engine;
+use anabranch_proto::v1::anabranch_server::AnabranchServer;
+use anabranch_types::{Error, Limits, Result};
+use axum::Router;
+use tonic::service::Routes;
+use tonic_health::pb::health_server::HealthServer;
+use tonic_reflection::server::Builder;
+
+use self::health::EngineHealth;
+use self::service::Service;
+use crate::stopping::Stopping;
+
+pub fn routes(engine: Engine, stopping: Stopping) -> Result<Router> {
+    let message_bytes = max_message_bytes(engine.limits());
+    let service = Service { backend: Arc::new(engine.clone()), stopping: stopping.clone() };
+    let reflection = || {
+        Builder::configure()
+            .register_encoded_file_descriptor_set(anabranch_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let broken = |error| Error::corrupt(format!("cannot read the protocol's descriptors: {error}"));
+    let routes =
+        Routes::new(AnabranchServer::new(service).max_decoding_message_size(message_bytes))
+            .add_service(HealthServer::new(EngineHealth { engine, stopping }))
+            .add_service(reflection().build_v1().map_err(broken)?)
+            .add_service(reflection().build_v1alpha().map_err(broken)?);
+    Ok(routes.prepare().into_axum_router())
+}
+
+/// Lets through every batch that the engine would take, so that the engine is the judge of those
+/// near the limit. Anything longer is refused unread.
+fn max_message_bytes(limits: &Limits) -> usize {
+    const FRAMING_BYTES_PER_RECORD: usize = 128;
+    /// For names and a position, and for many small appends in one message.
+    const SPARE_BYTES: usize = 8 << 20;
+    let framing = limits.batch_records.saturating_mul(FRAMING_BYTES_PER_RECORD);
+    limits.batch_bytes.saturating_add(framing).saturating_add(SPARE_BYTES)
+}

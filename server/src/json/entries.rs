@@ -1,0 +1,236 @@
+//! Values and entries as users write them. An unknown field is refused, never ignored.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anabranch_types::{
+    Data, Entry, Error, JobOptions, Join, Name, NewJob, Offset, Outcome, Result, StreamLink,
+    StreamRef,
+};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+/// One JSON value, kept as it was written.
+pub fn parse_value(text: &str) -> Result<Data> {
+    serde_json::from_str(text).map(raw_data).map_err(|error| explain("not valid JSON", &error))
+}
+
+pub fn parse_entry(text: &str) -> Result<Entry> {
+    // Serde would take an array as the fields in their order.
+    if !text.trim_start().starts_with('{') {
+        return Err(Error::invalid(r#"an entry is a JSON object, such as {"data": 1}"#));
+    }
+    let form: EntryForm =
+        serde_json::from_str(text).map_err(|error| explain("not a valid entry", &error))?;
+    form.entry()
+}
+
+/// The caller knows which line of its input this was, so a line 1 here would mislead.
+fn explain(problem: &str, error: &serde_json::Error) -> Error {
+    let cause = error.to_string().replace(" at line 1 column ", " at column ");
+    Error::invalid(format!("{problem}: {cause}"))
+}
+
+fn raw_data(json: &RawValue) -> Data {
+    Data::raw_json(json.get().to_owned())
+}
+
+/// Tells a `null` from a field that is absent.
+fn present<'de, D: Deserializer<'de>>(input: D) -> Result<Option<&'de RawValue>, D::Error> {
+    Deserialize::deserialize(input).map(Some)
+}
+
+/// A form that holds a payload beside its own fields. Serde's `flatten` can neither keep raw JSON
+/// nor refuse unknown fields.
+macro_rules! with_payload {
+    (struct $name:ident<$a:lifetime> { $($fields:tt)* }) => {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields, expecting = "an object")]
+        struct $name<$a> {
+            #[serde(borrow, default, deserialize_with = "present")]
+            data: Option<&$a RawValue>,
+            text: Option<String>,
+            base64: Option<String>,
+            content_type: Option<String>,
+            headers: Option<BTreeMap<String, String>>,
+            $($fields)*
+        }
+
+        impl $name<'_> {
+            fn take_payload(&mut self) -> Result<Option<Data>> {
+                let data = payload(self.data, self.text.take(), self.base64.take())?;
+                describe(data, self.content_type.take(), self.headers.take())
+            }
+        }
+    };
+}
+
+fn payload(
+    json: Option<&RawValue>,
+    text: Option<String>,
+    base64: Option<String>,
+) -> Result<Option<Data>> {
+    match (json, text, base64) {
+        (None, None, None) => Ok(None),
+        (Some(json), None, None) => Ok(Some(raw_data(json))),
+        (None, Some(text), None) => Ok(Some(Data::text(text))),
+        (None, None, Some(base64)) => match BASE64_STANDARD.decode(base64) {
+            Ok(bytes) => Ok(Some(Data::binary(bytes))),
+            Err(error) => Err(Error::invalid(format!("not valid base64: {error}"))),
+        },
+        _ => Err(Error::invalid("a payload is only one of data, text and base64")),
+    }
+}
+
+fn describe(
+    data: Option<Data>,
+    content_type: Option<String>,
+    headers: Option<BTreeMap<String, String>>,
+) -> Result<Option<Data>> {
+    match data {
+        Some(data) => Ok(Some(Data {
+            content_type: content_type.map_or(data.content_type, Into::into),
+            headers: headers.into_iter().flatten().collect(),
+            bytes: data.bytes,
+        })),
+        None if content_type.is_none() && headers.is_none() => Ok(None),
+        None => Err(Error::invalid("content_type and headers go with data, text or base64")),
+    }
+}
+
+with_payload! {
+    struct EntryForm<'a> {
+        open: Option<OpenForm>,
+        join: Option<JoinForm>,
+        #[serde(borrow)]
+        job: Option<JobForm<'a>>,
+        #[serde(borrow)]
+        close: Option<CloseForm<'a>>,
+    }
+}
+
+impl EntryForm<'_> {
+    fn entry(mut self) -> Result<Entry> {
+        match (self.take_payload()?, self.open, self.join, self.job, self.close) {
+            (Some(data), None, None, None, None) => Ok(Entry::Data(data)),
+            (None, Some(OpenForm { name, stream, from, patience_ms }), None, None, None) => {
+                let patience = patience_ms.map(Duration::from_millis);
+                Ok(Entry::Open(StreamLink { name, stream, from, patience }))
+            }
+            (None, None, Some(JoinForm { name, until }), None, None) => {
+                Ok(Entry::Join(Join { name, until }))
+            }
+            (None, None, None, Some(job), None) => Ok(Entry::Job(Box::new(job.job()?))),
+            (None, None, None, None, Some(close)) => close.outcome().map(Entry::Close),
+            _ => Err(Error::invalid(
+                "an entry has exactly one of data, text, base64, open, join, job and close",
+            )),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+struct OpenForm {
+    name: Name,
+    stream: StreamRef,
+    from: Option<Offset>,
+    patience_ms: Option<u64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+struct JoinForm {
+    name: Name,
+    until: Option<Offset>,
+}
+
+with_payload! {
+    struct JobForm<'a> {
+        queue: Name,
+        link: Option<Name>,
+        #[serde(default)]
+        priority: i32,
+        #[serde(default)]
+        delay_ms: u64,
+        key: Option<Name>,
+        unique: Option<Name>,
+        max_attempts: Option<u32>,
+        backoff_ms: Option<u64>,
+        max_backoff_ms: Option<u64>,
+    }
+}
+
+impl JobForm<'_> {
+    fn job(mut self) -> Result<NewJob> {
+        let missing = || Error::invalid("a job needs one of data, text and base64");
+        let payload = self.take_payload()?.ok_or_else(missing)?;
+        let options = JobOptions {
+            priority: self.priority,
+            delay: Duration::from_millis(self.delay_ms),
+            key: self.key,
+            unique: self.unique,
+            max_attempts: self.max_attempts,
+            backoff: self.backoff_ms.map(Duration::from_millis),
+            max_backoff: self.max_backoff_ms.map(Duration::from_millis),
+        };
+        Ok(NewJob { queue: self.queue, payload, link: self.link, options })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+struct CloseForm<'a> {
+    #[serde(borrow, default, deserialize_with = "present")]
+    result: Option<&'a RawValue>,
+    #[serde(borrow, default, deserialize_with = "present")]
+    error: Option<&'a RawValue>,
+    #[serde(default)]
+    cancelled: bool,
+}
+
+impl CloseForm<'_> {
+    fn outcome(self) -> Result<Outcome> {
+        match (self.result, self.error, self.cancelled) {
+            (result, None, false) => Ok(Outcome::Completed(result.map(raw_data))),
+            (None, Some(error), false) => Ok(Outcome::Failed(raw_data(error))),
+            (None, None, true) => Ok(Outcome::Cancelled),
+            _ => Err(Error::invalid("a close has at most one of result, error and cancelled")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn null_is_a_payload() {
+        let null = || Data::raw_json("null");
+        assert_eq!(parse_entry(r#"{"data": null}"#), Ok(Entry::Data(null())));
+        let close = parse_entry(r#"{"close": {"error": null}}"#);
+        assert_eq!(close, Ok(Entry::Close(Outcome::Failed(null()))));
+    }
+
+    #[test]
+    fn a_malformed_entry_is_refused_with_its_cause() {
+        for (text, cause) in [
+            ("[1]", "is a JSON object"),
+            ("{}", "exactly one of"),
+            (r#"{"data": 1, "close": {}}"#, "exactly one of"),
+            (r#"{"data": 1, "data": 2}"#, "duplicate field"),
+            (r#"{"data": 1, "text": "a"}"#, "only one of"),
+            (r#"{"base64": "!"}"#, "not valid base64"),
+            (r#"{"join": {"name": "a", "untill": 1}}"#, "unknown field `untill`"),
+            (r#"{"open": {"name": "", "stream": "a"}}"#, "cannot be empty"),
+            (r#"{"job": {"queue": "q"}}"#, "a job needs"),
+            (r#"{"close": {"result": 1, "cancelled": true}}"#, "at most one"),
+            (r#"{"close": {}, "headers": {}}"#, "go with data"),
+        ] {
+            let error = parse_entry(text).unwrap_err();
+            assert!(error.message().contains(cause), "{text}: {error}");
+        }
+    }
+}

@@ -1,0 +1,59 @@
+use rustix::process::Signal;
+
+use crate::harness::{Ran, Running, Served, anabranch};
+
+fn on_folder(server: &Served, arguments: &str) -> Ran {
+    Running::start(anabranch(arguments).arg("--data").arg(server.folder.path())).feed("")
+}
+
+#[test]
+fn a_shutdown_never_looks_like_the_end_of_a_follow_and_frees_the_folder() {
+    let mut server = Served::start("");
+    server.feed("append run", "1\n").ok();
+    let mut follow = server.spawn("follow run --retry-time 0s");
+    follow.line();
+    on_folder(&server, "list").fails_with(&["in use"]);
+    on_folder(&server, "serve --listen 127.0.0.1:0").fails_with(&["in use"]);
+
+    server.process.signal(Signal::TERM);
+    server.process.finish().ok();
+    follow.finish().fails_with(&["shutting down"]);
+    server.run("list").fails_with(&["no server answers", &server.url]);
+    assert_eq!(on_folder(&server, "read run").ok(), "#0  1\n");
+}
+
+#[test]
+fn an_address_that_cannot_be_used_is_named() {
+    let server = Served::start("");
+    let folder = tempfile::tempdir().unwrap();
+    let serve = |address: &str| {
+        Running::start(anabranch("serve --listen").arg(address).current_dir(&folder)).finish()
+    };
+    serve("0.0.0.0:0").fails_with(&["loopback"]);
+    let taken = server.url.strip_prefix("http://").unwrap();
+    serve(taken).fails_with(&["cannot listen on", taken]);
+    server.run(&format!("list --url {taken}")).fails_with(&["http://HOST:PORT"]);
+}
+
+#[test]
+fn the_demo_resumes_and_matches_its_replay() {
+    let shown = Running::start(&mut anabranch("demo")).finish().ok();
+    let (before, after) = shown.split_once("Reopened").unwrap();
+    assert!(before.contains("OPENED") && !before.contains("report #7"), "{shown}");
+    for phrase in ["attempt 1 failed", "attempt 2 started", "report #7  close", "the same"] {
+        assert!(after.contains(phrase), "no {phrase:?} in {shown}");
+    }
+}
+
+#[test]
+fn each_bench_reports_a_rate_and_leaves_only_what_it_is_told_to_keep() {
+    let server = Served::start("");
+    for bench in ["follow --records 500", "jobs --in-flight 64", "append --in-flight 64"] {
+        let rates = server.values(&format!("bench {bench} --seconds 0.1"), "per_second");
+        assert!(rates[0].as_u64().unwrap() > 0);
+    }
+    assert_eq!(server.run("list --json").ok() + &server.run("queue list --json").ok(), "");
+    let count =
+        server.values("bench append --streams 1 --in-flight 8 --seconds 0.1 --keep", "count");
+    assert_eq!(server.values("list", "next"), count);
+}
