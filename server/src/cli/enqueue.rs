@@ -7,6 +7,7 @@ use humantime::Duration;
 use super::input::{self, Format, Line, Lines};
 use super::limits::SizeFlags;
 use super::output::{Output, counted};
+use super::queue::Retries;
 
 #[derive(clap::Args)]
 pub struct Enqueue {
@@ -28,13 +29,8 @@ pub struct Enqueue {
     /// For a single job: enqueue nothing if the queue retains one with this key
     #[arg(long, value_name = "KEY")]
     unique: Option<Name>,
-    /// Replaces the queue's setting, as do the next two
-    #[arg(long, value_name = "N")]
-    max_attempts: Option<u32>,
-    #[arg(long, value_name = "TIME")]
-    backoff: Option<Duration>,
-    #[arg(long, value_name = "TIME")]
-    max_backoff: Option<Duration>,
+    #[command(flatten)]
+    retries: Retries,
     #[command(flatten)]
     sizes: SizeFlags,
 }
@@ -46,9 +42,9 @@ impl Enqueue {
         let options = JobOptions {
             priority: self.priority,
             delay: self.delay.map(Into::into).unwrap_or_default(),
-            max_attempts: self.max_attempts,
-            backoff: self.backoff.map(Into::into),
-            max_backoff: self.max_backoff.map(Into::into),
+            max_attempts: self.retries.max_attempts,
+            backoff: self.retries.backoff.map(Into::into),
+            max_backoff: self.retries.max_backoff.map(Into::into),
             key: self.key,
             unique: self.unique,
         };

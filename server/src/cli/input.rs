@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::{mem, thread};
 
-use anabranch_types::{Data, Limits, Result};
+use anabranch_types::{Data, Error, Limits, Result};
 use anyhow::{Context, anyhow};
 use tokio::sync::mpsc;
 
@@ -28,7 +28,13 @@ pub struct Format<T> {
 impl Format<Data> {
     /// A JSON value a line, or else plain text.
     pub fn payloads(text: bool, limits: &Limits) -> Format<Data> {
-        let parse = if text { |line: &str| Ok(Data::text(line)) } else { parse_value };
+        let parse: fn(&str) -> Result<Data> = match text {
+            true => |line| Ok(Data::text(line)),
+            false => |line| {
+                let hint = "a line must be one whole value, unless --text is given";
+                parse_value(line).map_err(|error| Error::invalid(format!("{error} ({hint})")))
+            },
+        };
         Format { parse, keeps_blank_lines: text, limit: (limits.record_bytes, "max-record-bytes") }
     }
 }
@@ -40,7 +46,7 @@ pub struct Line<T> {
 }
 
 /// The refusal of a line, and of all that were on their way behind it.
-pub fn refusal(number: u64, error: anabranch_types::Error) -> anyhow::Error {
+pub fn refusal(number: u64, error: Error) -> anyhow::Error {
     let doubt =
         if error.may_have_written() { "; it and later lines may have been stored" } else { "" };
     anyhow!("line {number}: {error}{doubt}")
@@ -64,7 +70,7 @@ pub fn read<T: Send + 'static>(file: Option<&Path>, format: Format<T>) -> anyhow
         let mut reader = BufReader::with_capacity(BUFFER_BYTES, source);
         let (mut run, mut bytes) = (Vec::new(), Vec::new());
         for number in 1.. {
-            let line = format.read_line(&mut reader, number, &mut bytes);
+            let line = format.read_line(&mut reader, &mut bytes);
             let failure = line.map(|value| run.extend(value.map(|value| Line { number, value })));
             let is_last = failure.is_err() || bytes.is_empty();
             let may_block = !reader.buffer().contains(&b'\n');
@@ -87,7 +93,6 @@ impl<T> Format<T> {
     fn read_line(
         &self,
         reader: &mut impl BufRead,
-        number: u64,
         bytes: &mut Vec<u8>,
     ) -> anyhow::Result<Option<T>> {
         let (limit, setting) = self.limit;
@@ -99,7 +104,8 @@ impl<T> Format<T> {
         }
         let text =
             str::from_utf8(bytes).map_err(|_| anyhow!("not UTF-8; save the input as UTF-8"))?;
-        let text = text.strip_prefix(BYTE_ORDER_MARK).filter(|_| number == 1).unwrap_or(text);
+        // Files that were joined with `cat` bring their marks along.
+        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
         match text.lines().next() {
             Some(line) if self.keeps_blank_lines || !line.trim().is_empty() => {
                 Ok(Some((self.parse)(line)?))

@@ -88,7 +88,7 @@ enum ClientCommand {
     Stream(streams::StreamCommand),
     /// Show the merged view of a stream and all that it links
     Follow(follow::Follow),
-    /// List, show and delete named consumers
+    /// Named consumers: lag, position and removal
     #[command(subcommand)]
     Consumer(consumer::ConsumerCommand),
     /// Enqueue a job for each line

@@ -38,15 +38,8 @@ pub struct Settings {
     /// How long one attempt may take; 0s is no limit
     #[arg(long, value_name = "TIME")]
     timeout: Option<Duration>,
-    /// How many attempts may fail before a job is dead
-    #[arg(long, value_name = "N")]
-    max_attempts: Option<u32>,
-    /// The wait after a first failure. It doubles with each further one
-    #[arg(long, value_name = "TIME")]
-    backoff: Option<Duration>,
-    /// The longest wait between attempts
-    #[arg(long, value_name = "TIME")]
-    max_backoff: Option<Duration>,
+    #[command(flatten)]
+    retries: Retries,
     /// How many jobs may run at once, over all workers; 0 is no limit
     #[arg(long, value_name = "N")]
     concurrency: Option<u32>,
@@ -61,14 +54,28 @@ pub struct Settings {
     keep_finished: Option<Duration>,
 }
 
+// A job may have its own, which replace those of its queue.
+#[derive(clap::Args)]
+pub struct Retries {
+    /// How many attempts may fail before a job is dead
+    #[arg(long, value_name = "N")]
+    pub max_attempts: Option<u32>,
+    /// The wait after a first failure. It doubles with each further one
+    #[arg(long, value_name = "TIME")]
+    pub backoff: Option<Duration>,
+    /// The longest wait between attempts
+    #[arg(long, value_name = "TIME")]
+    pub max_backoff: Option<Duration>,
+}
+
 impl From<Settings> for QueueChanges {
     fn from(settings: Settings) -> QueueChanges {
         QueueChanges {
             lease: settings.lease.map(Into::into),
             timeout: settings.timeout.map(Into::into),
-            max_attempts: settings.max_attempts,
-            backoff: settings.backoff.map(Into::into),
-            max_backoff: settings.max_backoff.map(Into::into),
+            max_attempts: settings.retries.max_attempts,
+            backoff: settings.retries.backoff.map(Into::into),
+            max_backoff: settings.retries.max_backoff.map(Into::into),
             concurrency: settings.concurrency,
             rate: settings.rate,
             rate_period: settings.rate_period.map(Into::into),

@@ -4,13 +4,14 @@
 //! run #1  open research → child/events
 //! ├─ research  OPENED child/events
 //! │  research #0  {"found":3}
-//! │  research #1  close: completed
+//! │  research #1  close completed
 //! └─ research  DONE completed
 //! run #2  join research
 //! ```
 
 use anabranch::{
-    Body, Data, Event, FollowItem, JOB_EVENT_HEADER, Outcome, Record, Report, StreamRef, job_event,
+    Body, Data, Event, FollowItem, JOB_EVENT_HEADER, Name, Outcome, Record, Report, StreamRef,
+    job_event,
 };
 use anyhow::Result;
 use clap::builder::styling::{AnsiColor, Style};
@@ -38,7 +39,9 @@ pub fn print_item(output: &mut Output, item: &FollowItem) -> Result<()> {
     let (branches, label, style) = match place.path.split_last() {
         Some((link, above)) => {
             let colour = COLOURS[link.bytes().map(usize::from).sum::<usize>() % COLOURS.len()];
-            ("│  ".repeat(above.len()) + twig, link.as_str().into(), colour.on_default())
+            // Siblings interleave, so indentation alone would not say whose child this is.
+            let path: Vec<_> = place.path.iter().map(Name::as_str).collect();
+            ("│  ".repeat(above.len()) + twig, path.join(" › ").into(), colour.on_default())
         }
         None => (String::new(), place.stream.workflow_id(), Style::new().bold()),
     };
@@ -83,7 +86,7 @@ pub fn describe(record: &Record) -> String {
             }
             None => "superseded".into(),
         },
-        Body::Close(outcome) => format!("close: {}", outcome_text(outcome)),
+        Body::Close(outcome) => format!("close {}", outcome_text(outcome)),
     }
 }
 
@@ -104,7 +107,7 @@ fn attempt_text(event: &str, data: &Data) -> Option<String> {
 
 pub fn outcome_text(outcome: &Outcome) -> String {
     match outcome.data() {
-        Some(data) => format!("{} {}", outcome.word(), payload_text(data)),
+        Some(data) => format!("{}: {}", outcome.word(), payload_text(data)),
         None => outcome.word().into(),
     }
 }

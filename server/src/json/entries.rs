@@ -14,7 +14,9 @@ use serde_json::value::RawValue;
 
 /// One JSON value, kept as it was written.
 pub fn parse_value(text: &str) -> Result<Data> {
-    serde_json::from_str(text).map(raw_data).map_err(|error| explain("not valid JSON", &error))
+    serde_json::from_str(text)
+        .map(raw_data)
+        .map_err(|error| explain("not valid JSON", text, &error))
 }
 
 pub fn parse_entry(text: &str) -> Result<Entry> {
@@ -23,14 +25,18 @@ pub fn parse_entry(text: &str) -> Result<Entry> {
         return Err(Error::invalid(r#"an entry is a JSON object, such as {"data": 1}"#));
     }
     let form: EntryForm =
-        serde_json::from_str(text).map_err(|error| explain("not a valid entry", &error))?;
+        serde_json::from_str(text).map_err(|error| explain("not a valid entry", text, &error))?;
     form.entry()
 }
 
 /// The caller knows which line of its input this was, so a line 1 here would mislead.
-fn explain(problem: &str, error: &serde_json::Error) -> Error {
+fn explain(problem: &str, text: &str, error: &serde_json::Error) -> Error {
+    const CONTEXT_BYTES: usize = 12;
     let cause = error.to_string().replace(" at line 1 column ", " at column ");
-    Error::invalid(format!("{problem}: {cause}"))
+    let line = text.split('\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let start = line.floor_char_boundary(error.column().saturating_sub(CONTEXT_BYTES));
+    let end = line.floor_char_boundary(error.column() + CONTEXT_BYTES);
+    Error::invalid(format!("{problem}: {cause}, near '{}'", &line[start..end]))
 }
 
 fn raw_data(json: &RawValue) -> Data {

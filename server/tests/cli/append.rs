@@ -40,7 +40,11 @@ fn a_line_is_stored_before_the_next_arrives() {
 #[test]
 fn a_malformed_line_is_named_with_what_was_stored_before_it() {
     let server = Served::start("");
-    let said = ["line 4: not valid JSON", "stored 2 records in run/events, at offsets 0 to 1"];
+    let said = [
+        "line 4: not valid JSON",
+        "near '{oops'",
+        "stored 2 records in run/events, at offsets 0 to 1",
+    ];
     server.feed("append run", "1\n\n2\n{oops\n3\n").fails_with(&said);
     server.feed("append run --text", b"\xff\xfea\0").fails_with(&["line 1: not UTF-8", "nothing"]);
     assert_eq!(server.values("read run", "data"), [1, 2]);

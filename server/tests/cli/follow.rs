@@ -19,14 +19,14 @@ fn people_see_an_indented_tree_with_no_control_characters() {
     let expected = r"run #0  open research → child/events
 ├─ research  OPENED child/events
 │  research #0  open sources → grandchild/events
-│  ├─ sources  OPENED grandchild/events
-│  │  sources #0  \u{1b}[2J\u{9b}a\rb
-│  │  sources #1  close: failed lost
-│  └─ sources  DONE failed
-│  research #1  close: completed 42
+│  ├─ research › sources  OPENED grandchild/events
+│  │  research › sources #0  \u{1b}[2J\u{9b}a\rb
+│  │  research › sources #1  close failed: lost
+│  └─ research › sources  DONE failed
+│  research #1  close completed: 42
 └─ research  DONE completed
 run #1  join research
-run #2  close: completed
+run #2  close completed
 ";
     assert_eq!(tree().run("follow run").ok(), expected);
 }

@@ -65,7 +65,8 @@ impl Work {
             queue = queue.with_lease(lease.into());
         }
         let (ended, mut to_print) = mpsc::channel(UNPRINTED_ATTEMPTS);
-        let mut working = pin!(self.supervise(queue, ended));
+        // A task of its own, so that output that is not read does not keep it from a signal.
+        let mut working = tokio::spawn(self.supervise(queue, ended));
         loop {
             tokio::select! {
                 biased;
@@ -74,7 +75,7 @@ impl Work {
                     while let Ok(ended) = to_print.try_recv() {
                         print_ended(ended, output)?;
                     }
-                    return result;
+                    return result?;
                 }
             }
         }
