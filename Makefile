@@ -9,9 +9,17 @@ build: setup
 demo: build
 	target/release/anabranch demo
 
-test: setup
-	cargo test --locked --workspace
+# npm writes this file last, so it marks a finished install.
+NODE_MODULES = tests/node/node_modules/.package-lock.json
+$(NODE_MODULES): tests/node/package-lock.json
+	cd tests/node && npm ci --no-audit --no-fund
 
-lint: setup
+# cargo test also builds target/debug/anabranch, which the tests in tests/node start.
+test: setup $(NODE_MODULES)
+	cargo test --locked --workspace
+	cd tests/node && npm test
+
+lint: setup $(NODE_MODULES)
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cd tests/node && npm run lint
