@@ -2,7 +2,7 @@
 //!
 //! | Folder | Job |
 //! |---|---|
-//! | `streams`, `follow`, `jobs` | the rules, which read a view or change a transaction |
+//! | `streams`, `follow`, `jobs`, `timers` | the rules, which read a view or change a transaction |
 //! | `commit` | the one writer: group commit, the journal, packing and recovery |
 //! | `state` | what is stored, and how memory and the store are read as one |
 //! | `store` | ordered key-value storage |
@@ -17,6 +17,7 @@ mod paging;
 mod state;
 pub mod store;
 mod streams;
+mod timers;
 
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use engine::{Config, Engine};

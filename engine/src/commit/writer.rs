@@ -13,9 +13,9 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::packer::Packer;
 use super::{Request, journal};
 use crate::clock::{RunningTime, Stamp};
-use crate::jobs::timers;
 use crate::state::{Fronts, Layer, Run, State, Transaction, keys};
 use crate::store::Space;
+use crate::timers;
 
 /// A group takes no more requests past this size, which bounds the copies made of it.
 const GROUP_BYTES: usize = 4 << 20;

@@ -9,9 +9,10 @@ use anabranch_types::{
 use serde::{Deserialize, Serialize};
 
 use super::job::{Phase, Terms};
-use super::{Job, Queue, Source, Timer, index, queue};
+use super::{Job, Queue, Source, index, queue};
 use crate::engine::REQUEST_OVERHEAD_BYTES;
 use crate::state::{Digest, Encoded, Head, Target, Transaction, keys};
+use crate::timers::Timer;
 
 /// An idempotency key is kept at least this long, however soon its jobs expire.
 const MIN_RECEIPT_AGE: Duration = Duration::from_hours(24);

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use anabranch_types::{JobId, Offset, Result, StreamId, Timestamp};
 
-use super::{Job, Timer, attempts, index};
+use super::job::Phase;
+use super::{Job, attempts, index};
 use crate::state::{Head, Transaction, View, keys};
 use crate::streams::retention;
+use crate::timers::Timer;
 
 /// How many records' jobs one commit lets go of. A timer does the rest.
 const SWEEP_ROWS: usize = 1_000;
@@ -72,7 +74,19 @@ pub fn sweep(
     Ok(())
 }
 
-pub fn expire(transaction: &mut Transaction, job: Job) -> Result<()> {
+/// A delayed job is due, or a finished one has been kept long enough.
+pub fn on_timer(transaction: &mut Transaction, job: Job) -> Result<()> {
+    match job.phase {
+        Phase::Delayed => index::update(
+            transaction,
+            Some(&job),
+            Some(&Job { phase: Phase::Ready, ..job.clone() }),
+        ),
+        _ => expire(transaction, job),
+    }
+}
+
+fn expire(transaction: &mut Transaction, job: Job) -> Result<()> {
     let address = job.address();
     if let Some(head) = transaction.head(&address)? {
         if retention::obstacle(transaction.view(), &head)?.is_some() {

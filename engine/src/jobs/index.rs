@@ -5,9 +5,10 @@ use anabranch_types::{JobId, JobState, Result, Timestamp};
 use serde::Serialize;
 
 use super::job::Phase;
-use super::{Job, Queue, Timer};
+use super::{Job, Queue};
 use crate::state::Transaction;
 use crate::state::keys::{self, Key};
+use crate::timers::Timer;
 
 /// Replaces a job's row. `None` is a job that does not exist.
 pub fn update(

@@ -11,11 +11,9 @@ mod index;
 pub mod inspect;
 mod job;
 pub mod queue;
-pub mod timers;
 
 pub use attempts::{cancel, check_lease_holder};
 pub use enqueue::{EnqueueReceipt, Order, PlainBatch, enqueue_from_stream};
-pub use expiry::{abandon_needed, first_needed, purge, sweep};
+pub use expiry::{abandon_needed, first_needed, on_timer, purge, sweep};
 pub use job::{Job, Source};
 pub use queue::{Queue, QueueId};
-pub use timers::Timer;

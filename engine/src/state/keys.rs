@@ -42,9 +42,10 @@ use serde::Serialize;
 
 use super::{Address, Head, Producer, Progress, Run, codec};
 use crate::clock::Stamp;
-use crate::jobs::{EnqueueReceipt, Job, Queue, QueueId, Timer};
+use crate::jobs::{EnqueueReceipt, Job, Queue, QueueId};
 use crate::store::KeyRange;
 use crate::streams::{Consumer, Pin, Reference};
+use crate::timers::Timer;
 
 /// A key, or a prefix of keys, whose value is a `V`.
 pub struct Key<V> {

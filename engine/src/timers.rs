@@ -1,4 +1,4 @@
-//! What happens to jobs as time passes. The writer runs whatever is due at the start of each
+//! What happens as time passes. The writer runs whatever is due at the start of each
 //! commit group, so a request never sees a lease that has expired or a delay that is over.
 
 use std::ops::Range;
@@ -7,9 +7,8 @@ use std::time::Duration;
 use anabranch_types::{JobId, Name, Offset, Result, StreamId, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::job::Phase;
-use super::{Job, QueueId, attempts, expiry, index};
 use crate::clock::Stamp;
+use crate::jobs::{self, Job, QueueId, attempts};
 use crate::state::{Transaction, keys};
 
 /// Keeps one group short when very many timers are due at once. The next group goes on.
@@ -20,7 +19,6 @@ const WALL_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 /// Something to do at a time of the wall clock.
 #[derive(Serialize, Deserialize)]
 pub enum Timer {
-    /// A delayed job is due, or a finished one expires.
     Job(JobId),
     ForgetReceipt(QueueId, Name),
     /// The rest of a sweep that was too long for one commit.
@@ -52,31 +50,20 @@ pub fn fire(transaction: &mut Transaction) -> Result<()> {
             break;
         };
         match timer {
-            Timer::Job(id) => advance(transaction, Job::indexed(transaction.view(), id)?)?,
+            Timer::Job(id) => jobs::on_timer(transaction, Job::indexed(transaction.view(), id)?)?,
             Timer::ForgetReceipt(queue, name) => {
                 transaction.delete(key);
                 transaction.delete(keys::enqueue_receipt(queue, &name).into_bytes());
             }
             Timer::Sweep(stream, offsets) => {
                 transaction.delete(key);
-                expiry::sweep(transaction, stream, offsets)?;
+                jobs::sweep(transaction, stream, offsets)?;
                 // A step of a sweep is a group's worth of work by itself.
                 break;
             }
         }
     }
     Ok(())
-}
-
-fn advance(transaction: &mut Transaction, job: Job) -> Result<()> {
-    match job.phase {
-        Phase::Delayed => index::update(
-            transaction,
-            Some(&job),
-            Some(&Job { phase: Phase::Ready, ..job.clone() }),
-        ),
-        _ => expiry::expire(transaction, job),
-    }
 }
 
 /// When [`fire`] should next run.
