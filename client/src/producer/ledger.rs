@@ -176,10 +176,6 @@ impl Queued {
             .then(|| Append { stream_id: state.stream_id, ..self.append.clone() })
     }
 
-    pub fn is_behind_refusal(&self) -> bool {
-        self.ledger.state.lock().lane != self.append.lane
-    }
-
     /// For a batch behind a refusal, any error is replaced by one that names that refusal.
     pub fn answer(self, answer: Result<Ack>) {
         let mut state = self.ledger.state.lock();

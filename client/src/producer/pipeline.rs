@@ -37,8 +37,7 @@ impl Pipeline {
         let inbox = self.inbox.get_or_init(|| {
             let (sender, inbox) = mpsc::unbounded_channel();
             let outbox = Outbox { inbox, waiting: VecDeque::new() };
-            let (sent, kept) = Default::default();
-            let driver = Driver { caller: self.caller.clone(), sent, kept };
+            let driver = Driver { caller: self.caller.clone(), sent: Mutex::default() };
             connection.pipelines.spawn(driver.run(outbox));
             sender
         });
@@ -77,8 +76,6 @@ struct Driver {
     caller: Caller,
     /// The messages of the present session that have no answer yet, oldest first.
     sent: Mutex<VecDeque<Vec<Queued>>>,
-    /// The batches before those, which it answered with a passing failure.
-    kept: Mutex<Vec<Queued>>,
 }
 
 impl Driver {
@@ -94,7 +91,7 @@ impl Driver {
         };
         if self.caller.connection.until_closed(work).await.is_err() {
             outbox.inbox.close();
-            self.take_back(&mut outbox);
+            self.take_back(&mut outbox, true);
             self.refuse_waiting(&mut outbox, &closed());
         }
     }
@@ -164,38 +161,22 @@ impl Driver {
     }
 
     /// Answers the oldest message's batches. A passing failure of any of them has stopped its lane
-    /// in this session, so it ends the session, and those batches are kept for the next.
+    /// in this session, so it ends the session, and the whole message is sent again.
     fn settle(&self, answers: Vec<Result<Ack>>) -> Result<()> {
-        let Some(message) = self.sent.lock().pop_front_if(|sent| sent.len() == answers.len())
-        else {
-            return Err(Error::new(ErrorKind::Indeterminate, "the answers do not fit the batches"));
-        };
-        let (mut kept, mut failure, mut bytes) = (Vec::new(), None, 0);
-        for (mut queued, answer) in message.into_iter().zip(answers) {
-            match answer {
-                Err(error)
-                    if is_passing(&error, failure.is_some()) && !queued.is_behind_refusal() =>
-                {
-                    queued.in_doubt |= error.may_have_written();
-                    failure.get_or_insert(error);
-                    kept.push(queued);
-                }
-                answer => {
-                    bytes += queued.bytes;
-                    queued.answer(answer);
-                }
-            }
+        let in_doubt = |cause| Error::new(ErrorKind::Indeterminate, cause);
+        let mut errors = answers.iter().filter_map(|answer| answer.as_ref().err());
+        if let Some(error) = errors.find(|error| error.is_retryable()) {
+            return Err(in_doubt(error.message()));
         }
-        self.caller.connection.backlog.remove(bytes);
-        failure.map_or(Ok(()), |error| {
-            *self.kept.lock() = kept;
-            Err(error)
-        })
+        let message = self.sent.lock().pop_front_if(|sent| sent.len() == answers.len());
+        let message = message.ok_or_else(|| in_doubt("the answers do not fit the batches"))?;
+        self.answer(message.into_iter().zip(answers));
+        Ok(())
     }
 
     async fn recover(&self, error: Error, outbox: &mut Outbox, backoff: &mut Backoff) {
         let oversized = self.sent.lock().pop_front_if(|_| *error.kind() == ErrorKind::TooLarge);
-        self.take_back(outbox);
+        self.take_back(outbox, error.may_have_written() || oversized.is_some());
         if let Some(message) = oversized {
             self.refuse(message, &error);
         } else if let Err(error) = self.caller.pause(backoff, error).await {
@@ -204,14 +185,14 @@ impl Driver {
         }
     }
 
-    /// Puts all that a session left unanswered back in front of the outbox, in order.
-    fn take_back(&self, outbox: &mut Outbox) {
-        for mut queued in self.sent.lock().drain(..).flatten().rev() {
-            queued.in_doubt = true;
-            outbox.waiting.push_front(queued);
-        }
-        for queued in self.kept.lock().drain(..).rev() {
-            outbox.waiting.push_front(queued);
+    /// Puts all that a session left unanswered back in front of the outbox, in order. Its error
+    /// speaks only for the oldest message, so the others are always in doubt.
+    fn take_back(&self, outbox: &mut Outbox, oldest_in_doubt: bool) {
+        for (index, message) in self.sent.lock().drain(..).enumerate().rev() {
+            for mut queued in message.into_iter().rev() {
+                queued.in_doubt |= index > 0 || oldest_in_doubt;
+                outbox.waiting.push_front(queued);
+            }
         }
     }
 
@@ -221,14 +202,15 @@ impl Driver {
     }
 
     fn refuse(&self, batches: impl IntoIterator<Item = Queued>, error: &Error) {
-        for queued in batches {
-            let bytes = queued.bytes;
-            queued.answer(Err(error.clone()));
-            self.caller.connection.backlog.remove(bytes);
-        }
+        self.answer(batches.into_iter().map(|queued| (queued, Err(error.clone()))));
     }
-}
 
-fn is_passing(error: &Error, after_passing_failure: bool) -> bool {
-    error.is_retryable() || after_passing_failure && *error.kind() == ErrorKind::Stopped
+    fn answer(&self, answers: impl Iterator<Item = (Queued, Result<Ack>)>) {
+        let mut bytes = 0;
+        for (queued, answer) in answers {
+            bytes += queued.bytes;
+            queued.answer(answer);
+        }
+        self.caller.connection.backlog.remove(bytes);
+    }
 }
