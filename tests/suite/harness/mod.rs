@@ -1,0 +1,49 @@
+//! What the tests share: the ways in, and short forms for what they expect.
+
+mod lines;
+mod switch;
+mod world;
+
+use std::time::Duration;
+
+pub use futures::{StreamExt, TryStreamExt};
+pub use lines::*;
+pub use world::{Way, World, run};
+
+pub type Test<T = ()> = anyhow::Result<T>;
+
+pub const SECOND: Duration = Duration::from_secs(1);
+pub const MINUTE: Duration = Duration::from_mins(1);
+pub const HOUR: Duration = Duration::from_hours(1);
+pub const MIB: usize = 1 << 20;
+
+/// Runs each case, an `async fn(World) -> Test`, on every way in.
+macro_rules! contract {
+    ($($case:ident),* $(,)?) => {$(
+        mod $case {
+            contract!(@on $case: memory Memory, rocksdb Rocks, grpc Grpc);
+        }
+    )*};
+    (@on $case:ident: $($name:ident $way:ident),*) => {$(
+        #[test]
+        fn $name() -> crate::harness::Test {
+            crate::harness::run(crate::harness::Way::$way, |world| Box::pin(super::$case(world)))
+        }
+    )*};
+}
+
+/// Asserts that a result is an error of some kind, whose message holds some text, and gives it.
+macro_rules! refused {
+    ($result:expr, $kind:pat $(, $text:expr)?) => {{
+        use anabranch::ErrorKind::*;
+        let Err(error) = $result else { panic!("expected {}, got success", stringify!($kind)) };
+        assert!(matches!(error.kind(), $kind), "expected {}, got {error:?}", stringify!($kind));
+        $(assert!(error.message().contains($text), "{error:?} does not say {:?}", $text);)?
+        error
+    }};
+}
+
+/// A payload of this many bytes.
+pub fn filler(bytes: usize) -> anabranch::Data {
+    anabranch::Data::binary(vec![b'x'; bytes])
+}

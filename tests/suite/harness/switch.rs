@@ -1,0 +1,81 @@
+//! A backend that passes calls to whichever one is running now, so that a client outlives a
+//! restart on every way in. It can also lose a reply.
+
+use std::sync::Arc;
+
+use anabranch_types::{
+    Append, AppendSession, Backend, Error, ErrorKind, Follow, FollowPages, Name, PendingAcks,
+    Result, for_each_call,
+};
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+
+type Meanwhile = BoxFuture<'static, ()>;
+
+#[derive(Clone, Default)]
+pub struct Switch {
+    target: Arc<Mutex<Option<Arc<dyn Backend>>>>,
+    to_lose: Arc<Mutex<Option<(&'static str, Meanwhile)>>>,
+}
+
+impl Switch {
+    pub fn point_at(&self, target: Option<Arc<dyn Backend>>) {
+        *self.target.lock() = target;
+    }
+
+    pub fn lose_reply(&self, call: &'static str, meanwhile: Meanwhile) {
+        *self.to_lose.lock() = Some((call, meanwhile));
+    }
+
+    pub fn has_reply_to_lose(&self) -> bool {
+        self.to_lose.lock().is_some()
+    }
+
+    fn target(&self) -> Result<Arc<dyn Backend>> {
+        self.target.lock().clone().ok_or_else(|| Error::unavailable("the log is down"))
+    }
+
+    async fn deliver<T>(&self, call: &str, reply: Result<T>) -> Result<T> {
+        let lost = self.to_lose.lock().take_if(|(name, _)| *name == call);
+        let Some((_, meanwhile)) = lost else { return reply };
+        meanwhile.await;
+        Err(Error::new(ErrorKind::Indeterminate, "the reply was lost"))
+    }
+}
+
+macro_rules! switch_backend {
+    ($($call:ident($request:ty) -> $reply:ty;)*) => {
+        #[async_trait]
+        impl Backend for Switch {
+            $(async fn $call(&self, namespace: &Name, request: $request) -> Result<$reply> {
+                let reply = self.target()?.$call(namespace, request).await;
+                self.deliver(stringify!($call), reply).await
+            })*
+
+            async fn append_session(&self, namespace: &Name) -> Result<Box<dyn AppendSession>> {
+                let session = self.target()?.append_session(namespace).await?;
+                Ok(Box::new(Session { session, switch: self.clone() }))
+            }
+
+            async fn follow(&self, namespace: &Name, request: Follow) -> Result<FollowPages> {
+                self.target()?.follow(namespace, request).await
+            }
+        }
+    };
+}
+
+for_each_call!(switch_backend);
+
+struct Session {
+    session: Box<dyn AppendSession>,
+    switch: Switch,
+}
+
+#[async_trait]
+impl AppendSession for Session {
+    async fn submit(&mut self, appends: Vec<Append>) -> Result<PendingAcks> {
+        let (acks, switch) = (self.session.submit(appends).await?, self.switch.clone());
+        Ok(Box::pin(async move { switch.deliver("append", acks.await).await }))
+    }
+}

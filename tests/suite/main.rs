@@ -1,0 +1,9 @@
+//! Every test that crosses crates or processes, in one binary so that it is linked once.
+
+#[macro_use]
+mod harness;
+
+mod contract;
+mod embedded;
+mod examples;
+mod faults;
