@@ -143,6 +143,24 @@ impl Backend for Engine {
         .await
     }
 
+    async fn delete_all(&self, namespace: &Name, request: DeleteAll) -> Result<DeletedAll> {
+        streams::delete_all::delete_all(self, namespace, request).await
+    }
+
+    async fn set_age_limit(&self, namespace: &Name, request: SetAgeLimit) -> Result<()> {
+        let namespace = self.owned(namespace)?;
+        self.commit(0, move |transaction| streams::age::set(transaction, namespace, request)).await
+    }
+
+    async fn list_age_limits(
+        &self,
+        namespace: &Name,
+        request: ListAgeLimits,
+    ) -> Result<Page<AgeLimitInfo>> {
+        let (namespace, paging) = (namespace.clone(), Paging::new(&request.page)?);
+        self.query(move |view| streams::age::list(view, &namespace, &paging)).await
+    }
+
     async fn save_consumer(&self, namespace: &Name, request: SaveConsumer) -> Result<()> {
         let save = consumers::Save::prepare(self, namespace, request).await?;
         self.commit(0, move |transaction| save.apply_unless_repeated(transaction)).await

@@ -5,6 +5,7 @@
 //! | `streams`, `follow`, `jobs`, `timers` | the rules, which read a view or change a transaction |
 //! | `commit` | the one writer: group commit, the journal, packing and recovery |
 //! | `state` | what is stored, and how memory and the store are read as one |
+//! | `maintenance` | backup, restore, verify and repair |
 //! | `store` | ordered key-value storage |
 
 mod backend;
@@ -13,6 +14,7 @@ mod commit;
 mod engine;
 mod follow;
 mod jobs;
+pub mod maintenance;
 mod paging;
 mod state;
 pub mod store;

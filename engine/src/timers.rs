@@ -10,9 +10,13 @@ use serde::{Deserialize, Serialize};
 use crate::clock::Stamp;
 use crate::jobs::{self, Job, QueueId, attempts};
 use crate::state::{Transaction, keys};
+use crate::streams::age::{self, AgeTimer};
+use crate::streams::prune::{self, Prune};
 
 /// Keeps one group short when very many timers are due at once. The next group goes on.
-const TIMERS_PER_GROUP: usize = 2_000;
+const CHANGES_PER_GROUP: u64 = 10_000;
+/// Between the steps of a long pass, so that it leaves the writer to requests most of the time.
+pub const STEP_PAUSE: Duration = Duration::from_millis(50);
 /// The wall clock can jump, so a wait on it is checked this often.
 const WALL_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -23,6 +27,8 @@ pub enum Timer {
     ForgetReceipt(QueueId, Name),
     /// The rest of a sweep that was too long for one commit.
     Sweep(StreamId, Range<Offset>),
+    Age(AgeTimer),
+    Prune(Prune),
 }
 
 impl Timer {
@@ -34,36 +40,36 @@ impl Timer {
 }
 
 pub fn fire(transaction: &mut Transaction) -> Result<()> {
-    for _ in 0..TIMERS_PER_GROUP {
-        match transaction.front(&keys::leases())? {
-            Some((key, id)) if Stamp(keys::time_of(&key)) <= transaction.now => {
-                attempts::lapse(transaction, Job::indexed(transaction.view(), id)?)?;
-            }
-            _ => break,
-        }
+    while transaction.changes() < CHANGES_PER_GROUP
+        && let Some((key, id)) = transaction.front(&keys::leases())?
+        && Stamp(keys::time_of(&key)) <= transaction.now
+    {
+        attempts::lapse(transaction, Job::indexed(transaction.view(), id)?)?;
     }
-    for _ in 0..TIMERS_PER_GROUP {
-        let timer = transaction.front(&keys::timers())?;
-        let Some((key, timer)) =
-            timer.filter(|(key, _)| Timestamp(keys::time_of(key)) <= transaction.wall)
-        else {
-            break;
-        };
-        match timer {
-            Timer::Job(id) => jobs::on_timer(transaction, Job::indexed(transaction.view(), id)?)?,
-            Timer::ForgetReceipt(queue, name) => {
-                transaction.delete(key);
-                transaction.delete(keys::enqueue_receipt(queue, &name).into_bytes());
-            }
-            Timer::Sweep(stream, offsets) => {
-                transaction.delete(key);
-                jobs::sweep(transaction, stream, offsets)?;
-                // A step of a sweep is a group's worth of work by itself.
-                break;
-            }
+    while transaction.changes() < CHANGES_PER_GROUP
+        && let Some((key, timer)) = transaction.front(&keys::timers())?
+        && Timestamp(keys::time_of(&key)) <= transaction.wall
+    {
+        // A job's timer is one of its indexes, and goes when the job changes.
+        if !matches!(timer, Timer::Job(_)) {
+            transaction.delete(key);
         }
+        run(transaction, timer)?;
     }
     Ok(())
+}
+
+fn run(transaction: &mut Transaction, timer: Timer) -> Result<()> {
+    match timer {
+        Timer::Job(id) => jobs::on_timer(transaction, Job::indexed(transaction.view(), id)?),
+        Timer::ForgetReceipt(queue, name) => {
+            transaction.delete(keys::enqueue_receipt(queue, &name).into_bytes());
+            Ok(())
+        }
+        Timer::Sweep(stream, offsets) => jobs::sweep(transaction, stream, offsets),
+        Timer::Age(timer) => age::on_timer(transaction, timer),
+        Timer::Prune(prune) => prune::on_timer(transaction, prune),
+    }
 }
 
 /// When [`fire`] should next run.

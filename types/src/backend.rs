@@ -22,6 +22,9 @@ macro_rules! for_each_call {
             cancel($crate::Cancel) -> $crate::Cancelled;
             trim($crate::Trim) -> $crate::Trimmed;
             delete($crate::Delete) -> ();
+            delete_all($crate::DeleteAll) -> $crate::DeletedAll;
+            set_age_limit($crate::SetAgeLimit) -> ();
+            list_age_limits($crate::ListAgeLimits) -> $crate::Page<$crate::AgeLimitInfo>;
 
             save_consumer($crate::SaveConsumer) -> ();
             get_consumer($crate::ConsumerRef) -> $crate::ConsumerInfo;

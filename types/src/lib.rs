@@ -12,6 +12,7 @@ mod limits;
 mod name;
 mod queue;
 mod record;
+mod retention;
 mod stream;
 mod stream_ref;
 
@@ -26,5 +27,6 @@ pub use limits::*;
 pub use name::*;
 pub use queue::*;
 pub use record::*;
+pub use retention::*;
 pub use stream::*;
 pub use stream_ref::*;

@@ -153,6 +153,7 @@ pub struct Trimmed {
     pub stopped_by: Option<String>,
 }
 
+/// Deletes a stream, with its consumers and its jobs' streams.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Delete {
     pub stream: StreamRef,

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use anabranch_types::{Error, Result};
 
-use crate::state::{Layer, State, codec, keys};
+use crate::state::{Layer, Progress, State, codec, keys};
 use crate::store::{Budget, Space, WriteBatch};
 
 const REPLAY_BUDGET_BYTES: usize = 4 << 20;
@@ -31,14 +31,19 @@ pub fn replay(state: &State) -> Result<()> {
             return Ok(());
         }
         for (key, stored) in groups {
-            let group: Layer = codec::decode(codec::unseal(&key, &stored)?)?;
-            let (expected, found) = (state.progress().group + 1, group.progress.group);
-            if found != expected {
-                return Err(Error::corrupt(format!(
-                    "the store is damaged: its journal lacks commit group {expected}, and goes on at {found}"
-                )));
-            }
-            state.publish(group, stored.len());
+            state.publish(next_group(state.progress(), &key, &stored)?, stored.len());
         }
     }
+}
+
+/// Decodes a row of the journal, which must be the group that comes `after` some progress.
+pub fn next_group(after: Progress, key: &[u8], stored: &[u8]) -> Result<Layer> {
+    let group: Layer = codec::decode(codec::unseal(key, stored)?)?;
+    let (expected, found) = (after.group + 1, group.progress.group);
+    if found != expected {
+        return Err(Error::corrupt(format!(
+            "the store is damaged: its journal lacks commit group {expected}, and goes on at {found}"
+        )));
+    }
+    Ok(group)
 }

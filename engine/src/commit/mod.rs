@@ -9,6 +9,7 @@ mod request;
 mod writer;
 
 pub use format::open_store;
-pub use journal::replay;
+pub use journal::{next_group, replay};
+pub use pack::pack;
 pub use request::{Request, Rule};
 pub use writer::{Health, Message, Writer};

@@ -3,12 +3,18 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use anabranch_types::{Error, Result};
 
 use super::pack::pack;
+use crate::clock::Stamp;
 use crate::state::{Layer, State};
 use crate::store::Space;
+
+/// Lets a burst of trims or deletes share one pack.
+const DROP_DELAY: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Packer {
     state: Arc<State>,
@@ -17,7 +23,11 @@ pub struct Packer {
     sealed: Option<Arc<Layer>>,
     running: Option<JoinHandle<Result<()>>>,
     /// Groups that are packed, and may still be in the journal.
-    pub packed: Range<u64>,
+    packed: Range<u64>,
+    /// Whether a pack has ended since the journal last dropped any.
+    has_news: bool,
+    /// When to pack for the sake of what has been trimmed or deleted, however little has gathered.
+    drops_due: Option<Stamp>,
 }
 
 impl Packer {
@@ -28,18 +38,21 @@ impl Packer {
             sealed: None,
             running: None,
             packed: 0..checkpoint_group + 1,
+            has_news: false,
+            drops_due: None,
         }
     }
 
     /// Starts a pack if one is due. If the last is still running it waits, and so producers do.
-    pub fn keep_up(&mut self) -> Result<()> {
-        let due = self.state.unpacked_bytes() >= self.threshold_bytes;
+    pub fn keep_up(&mut self, now: Stamp) -> Result<()> {
+        let due = self.state.unpacked_bytes() >= self.threshold_bytes
+            || self.drops_due.is_some_and(|due| due <= now);
         if due || self.running.as_ref().is_some_and(JoinHandle::is_finished) {
             self.wait()?;
         }
         if due {
             let (layer, evicted) = self.state.seal();
-            self.sealed = Some(layer.clone());
+            (self.sealed, self.drops_due) = (Some(layer.clone()), None);
             let store = self.state.store.clone();
             let work = move || {
                 drop(evicted);
@@ -52,6 +65,27 @@ impl Packer {
                 })?);
         }
         Ok(())
+    }
+
+    /// When [`Packer::keep_up`] should run, if no commit comes first.
+    pub fn next_check(&mut self, now: Stamp) -> Option<Stamp> {
+        if self.drops_due.is_none() && self.state.has_unpacked_drops() {
+            self.drops_due = Some(now.after(DROP_DELAY));
+        }
+        if self.running.is_some() { Some(now.after(POLL_INTERVAL)) } else { self.drops_due }
+    }
+
+    /// Whether the journal has groups to drop, which is worth a commit by itself.
+    pub fn has_news(&self) -> bool {
+        self.has_news
+    }
+
+    pub fn packed(&self) -> Range<u64> {
+        self.packed.clone()
+    }
+
+    pub fn note_journal_dropped(&mut self) {
+        (self.packed.start, self.has_news) = (self.packed.end, false);
     }
 
     pub fn wait(&mut self) -> Result<()> {
@@ -77,7 +111,7 @@ impl Packer {
 
     fn mark_packed(&mut self) {
         if let Some(layer) = self.sealed.take() {
-            self.packed.end = layer.progress.group + 1;
+            (self.packed.end, self.has_news) = (layer.progress.group + 1, true);
         }
     }
 }

@@ -105,12 +105,15 @@ impl Writer {
         if committed.is_err() {
             self.fronts = Fronts::default();
             self.alarm = Some(self.time.now().after(RETRY_INTERVAL));
+        } else {
+            self.alarm =
+                self.alarm.into_iter().chain(self.packer.next_check(self.time.now())).min();
         }
         requests.into_iter().for_each(|request| request.answer(committed.clone()));
     }
 
     fn get_ready(&mut self) -> Result<()> {
-        let ready = self.recover().and_then(|()| self.packer.keep_up());
+        let ready = self.recover().and_then(|()| self.packer.keep_up(self.time.now()));
         ready.map_err(|error| {
             let error = Error::unavailable(format!("the store takes no writes: {error}"));
             self.begin_outage(&error);
@@ -141,12 +144,12 @@ impl Writer {
         let Some(group) = self.apply(requests, now)? else { return Ok(()) };
         let watermark = group.progress.watermark;
         self.time.skip_ahead(watermark.since(now));
-        if let Err(error) = journal::commit(&self.state, group, self.packer.packed.clone()) {
+        if let Err(error) = journal::commit(&self.state, group, self.packer.packed()) {
             let message = format!("a write may or may not have landed: {error}");
             self.begin_outage(&Error::unavailable(&message));
             return Err(Error::new(ErrorKind::Indeterminate, message));
         }
-        self.packer.packed.start = self.packer.packed.end;
+        self.packer.note_journal_dropped();
         if self.outage.take().is_some() {
             tracing::info!("the store takes writes again");
             *self.health.lock() = Ok(());
@@ -175,8 +178,8 @@ impl Writer {
         let retry = Some(now.after(RETRY_INTERVAL));
         self.alarm =
             if timers_paused { retry } else { timers::next(&mut transaction).unwrap_or(retry) };
-        if self.outage.is_some() {
-            // Only a write proves that the outage is over.
+        // Only a write proves that an outage is over, or shortens the journal.
+        if self.outage.is_some() || self.packer.has_news() {
             transaction.tick();
         }
         if transaction.has_changes() && self.state.progress().watermark < self.run.first {

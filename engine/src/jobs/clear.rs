@@ -133,11 +133,20 @@ fn empty_some(
             return Ok(Some(last.clone()));
         }
     }
-    let counts = Queue::find(transaction.view(), namespace, name)?.counts;
-    if counts.unfinished() + counts.dead > 0 {
-        // Jobs came or moved behind the scan, so it starts over.
-        return Ok(Some(Bytes::new()));
+    // If jobs came or moved behind the scan, it starts over.
+    Ok((!forget_if_idle(transaction, namespace, name)?).then(Bytes::new))
+}
+
+/// Deletes a queue, unless it has a job that is unfinished or dead.
+pub fn forget_if_idle(
+    transaction: &mut Transaction,
+    namespace: &Name,
+    name: &Name,
+) -> Result<bool> {
+    let queue = Queue::find(transaction.view(), namespace, name)?;
+    if queue.counts.unfinished() + queue.counts.dead > 0 {
+        return Ok(false);
     }
     transaction.delete(keys::queues(namespace).name(name).into_bytes());
-    Ok(None)
+    Ok(true)
 }

@@ -2,12 +2,13 @@
 //! from the row. So they cannot disagree with it.
 
 use anabranch_types::{JobId, JobState, Result, Timestamp};
+use bytes::Bytes;
 use serde::Serialize;
 
 use super::job::Phase;
 use super::{Job, Queue};
-use crate::state::Transaction;
 use crate::state::keys::{self, Key};
+use crate::state::{Transaction, View};
 use crate::timers::Timer;
 
 /// Replaces a job's row. `None` is a job that does not exist.
@@ -34,6 +35,38 @@ pub fn update(
         (_, None) => transaction.delete(keys::job(job.id).into_bytes()),
     }
     count(transaction, job, before.and_then(counted_as), after.and_then(counted_as))
+}
+
+/// The keys of the rows that follow from a job's own.
+pub fn indexed_under(job: &Job) -> Vec<Bytes> {
+    index_keys(job)
+        .into_iter()
+        .flatten()
+        .map(Key::into_bytes)
+        .chain(timer_key(job).map(Key::into_bytes))
+        .collect()
+}
+
+/// For a repair: like [`update`], but it trusts no row to exist or not to, and leaves the counts.
+pub fn rewrite(transaction: &mut Transaction, before: &Job, after: Option<&Job>) -> Result<()> {
+    indexed_under(before).into_iter().for_each(|key| transaction.delete(key));
+    transaction.delete(keys::job(before.id).into_bytes());
+    let Some(job) = after else { return Ok(()) };
+    index_keys(job).into_iter().flatten().try_for_each(|key| transaction.put(key, &job.id))?;
+    timer_key(job).into_iter().try_for_each(|key| transaction.put(key, &Timer::Job(job.id)))?;
+    transaction.put(keys::job(job.id), job)
+}
+
+/// For a repair: lets a job go on if the one that it was waiting behind has been lost.
+pub fn take_lost_turn(view: View, job: &mut Job) -> Result<bool> {
+    let Some(key) = job.terms.key.as_ref().filter(|_| job.phase == Phase::InLine) else {
+        return Ok(false);
+    };
+    let is_first = view.get(&keys::first_in_line(job.queue_id, key))?.is_none();
+    if is_first {
+        job.phase = Phase::Delayed;
+    }
+    Ok(is_first)
 }
 
 fn counted_as(job: &Job) -> Option<JobState> {

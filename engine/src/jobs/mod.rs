@@ -15,5 +15,6 @@ pub mod queue;
 pub use attempts::{cancel, check_lease_holder};
 pub use enqueue::{EnqueueReceipt, Order, PlainBatch, enqueue_from_stream};
 pub use expiry::{abandon_needed, first_needed, on_timer, purge, sweep};
+pub use index::{indexed_under, rewrite, take_lost_turn};
 pub use job::{Job, Source};
 pub use queue::{Queue, QueueId};

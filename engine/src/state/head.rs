@@ -44,6 +44,8 @@ pub struct Head {
     pub next: Offset,
     pub state: StreamState,
     pub updated: Timestamp,
+    /// No retained record is older.
+    pub oldest: Timestamp,
     /// How much has ever been appended.
     pub bytes: u64,
     /// The producer that wrote last. Most streams have only one, and so need only this row.
@@ -51,6 +53,8 @@ pub struct Head {
     /// These two save a search of the store for rows that most streams never have.
     pub has_other_producers: bool,
     pub has_references: bool,
+    pub has_age_limit: bool,
+    pub prune_pending: bool,
 }
 
 impl Head {
@@ -61,10 +65,13 @@ impl Head {
             next: 0,
             state: StreamState::Open,
             updated: created,
+            oldest: created,
             bytes: 0,
             producer: None,
             has_other_producers: false,
             has_references: false,
+            has_age_limit: false,
+            prune_pending: false,
         }
     }
 

@@ -6,12 +6,13 @@
 //! | `#` | `format`, `secret` or `checkpoint` | format version; key for positions; [`Progress`] |
 //! | `R` | first stamp | [`Run`] |
 //! | `h` | namespace, stream | [`Head`]; `H` for the streams of jobs |
-//! | `s` | stream id, `c`, last offset | a chunk of [`Frame`](super::Frame)s |
+//! | `s` | stream id, `c`, last offset | a chunk of [`Frame`]s |
 //! | `s` | stream id, `p`, producer | [`Producer`], unless the head has it |
 //! | `s` | stream id, `s`, producer, attempt, last sequence | the offsets of a [`Span`](super::Span) |
 //! | `l` | stream id, offset | [`Reference`]: an OPEN or a job record |
 //! | `c` | namespace, stream, name | [`Consumer`] |
 //! | `p` | stream id, the consumer's stream and name | [`Pin`] |
+//! | `A` | namespace, stream or nothing | [`AgeLimit`] |
 //! | `q` | namespace, name | [`Queue`] |
 //! | `j` | job id | [`Job`] |
 //! | `e` | queue id, idempotency key | [`EnqueueReceipt`] |
@@ -40,10 +41,11 @@ use anabranch_types::{
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::{Address, Head, Producer, Progress, Run, codec};
+use super::{Address, Frame, Head, Producer, Progress, Run, codec};
 use crate::clock::Stamp;
 use crate::jobs::{EnqueueReceipt, Job, Queue, QueueId};
 use crate::store::KeyRange;
+use crate::streams::age::AgeLimit;
 use crate::streams::{Consumer, Pin, Reference};
 use crate::timers::Timer;
 
@@ -62,6 +64,11 @@ pub struct Keys<V> {
 impl<V> Key<V> {
     fn tag(tag: u8) -> Key<V> {
         Key { bytes: Vec::with_capacity(48), value: PhantomData }.raw(&[tag])
+    }
+
+    /// A key that a scan of `V`s gave.
+    pub fn from_scan(bytes: &[u8]) -> Key<V> {
+        Key { bytes: bytes.into(), value: PhantomData }
     }
 
     fn raw(mut self, bytes: &[u8]) -> Key<V> {
@@ -156,17 +163,39 @@ pub fn runs() -> Key<Run> {
 }
 
 /// The streams of jobs lie apart, so that a listing does not step over them.
+fn head_tag(stream: &str) -> u8 {
+    if stream.starts_with(JOB_PREFIX) { b'H' } else { b'h' }
+}
+
 pub fn heads(namespace: &Name, prefix: &str) -> Key<Head> {
-    let tag = if prefix.starts_with(JOB_PREFIX) { b'H' } else { b'h' };
-    Key::tag(tag).name(namespace).raw(prefix.as_bytes())
+    Key::tag(head_tag(prefix)).name(namespace).raw(prefix.as_bytes())
+}
+
+/// Sorts as the key of the head does.
+pub fn head_order(address: &Address) -> (u8, &str, &str) {
+    (head_tag(address.stream.as_str()), &address.namespace, address.stream.as_str())
+}
+
+/// Makes the key of a head in place, for a search through very many.
+pub fn set_to_head(key: &mut Key<Head>, address: &Address) {
+    let (tag, namespace, stream) = head_order(address);
+    key.bytes.clear();
+    [&[tag], namespace.as_bytes(), &[0], stream.as_bytes()]
+        .iter()
+        .for_each(|part| key.bytes.extend_from_slice(part));
 }
 
 pub fn head(address: &Address) -> Key<Head> {
     heads(&address.namespace, address.stream.as_str())
 }
 
-pub fn stream_of_head(key: &[u8]) -> Option<StreamRef> {
-    str::from_utf8(key).ok()?.split_once('\0')?.1.parse().ok()
+pub fn all_heads() -> [Key<Head>; 2] {
+    [b'h', b'H'].map(Key::tag)
+}
+
+pub fn address_of_head(key: &[u8]) -> Option<Address> {
+    let (namespace, stream) = str::from_utf8(key.get(1..)?).ok()?.split_once('\0')?;
+    Some(Address { namespace: namespace.parse().ok()?, stream: stream.parse().ok()? })
 }
 
 /// All that goes when a stream is deleted.
@@ -175,16 +204,20 @@ pub fn contents<V>(stream: StreamId) -> Key<V> {
 }
 
 /// By last offset, so that a forward seek finds the chunk that holds an offset.
-pub fn chunks(stream: StreamId) -> Key<()> {
+pub fn chunks(stream: StreamId) -> Key<Vec<Frame>> {
     contents(stream).raw(b"c")
 }
 
-pub fn producer(stream: StreamId, producer: &Name) -> Key<Producer> {
-    contents(stream).raw(b"p").name(producer)
+pub fn producers(stream: StreamId) -> Key<Producer> {
+    contents(stream).raw(b"p")
+}
+
+pub fn all_spans(stream: StreamId) -> Key<Range<Offset>> {
+    contents(stream).raw(b"s")
 }
 
 pub fn spans(stream: StreamId, producer: &Name, attempt: u32) -> Key<Range<Offset>> {
-    contents(stream).raw(b"s").name(producer).raw(&attempt.to_be_bytes())
+    all_spans(stream).name(producer).raw(&attempt.to_be_bytes())
 }
 
 pub fn references(stream: StreamId) -> Key<Reference> {
@@ -203,12 +236,32 @@ pub fn pins(stream: StreamId) -> Key<Pin> {
     Key::tag(b'p').number(stream.0)
 }
 
+pub fn all_age_limits() -> Key<AgeLimit> {
+    Key::tag(b'A')
+}
+
+pub fn age_limits(namespace: &Name) -> Key<AgeLimit> {
+    all_age_limits().name(namespace)
+}
+
+pub fn age_limit(namespace: &Name, stream: Option<&StreamRef>) -> Key<AgeLimit> {
+    age_limits(namespace).name(stream.map_or("", StreamRef::as_str))
+}
+
+pub fn all_queues() -> Key<Queue> {
+    Key::tag(b'q')
+}
+
 pub fn queues(namespace: &Name) -> Key<Queue> {
-    Key::tag(b'q').name(namespace)
+    all_queues().name(namespace)
+}
+
+pub fn all_jobs() -> Key<Job> {
+    Key::tag(b'j')
 }
 
 pub fn job(job: JobId) -> Key<Job> {
-    Key::tag(b'j').number(job.0)
+    all_jobs().number(job.0)
 }
 
 pub fn enqueue_receipt(queue: QueueId, key: &Name) -> Key<EnqueueReceipt> {
@@ -217,6 +270,10 @@ pub fn enqueue_receipt(queue: QueueId, key: &Name) -> Key<EnqueueReceipt> {
 
 pub fn timers() -> Key<Timer> {
     Key::tag(b't')
+}
+
+pub fn all_job_indexes() -> [Key<JobId>; 7] {
+    b"arxkKuo".map(Key::tag)
 }
 
 pub fn retained(queue: QueueId, state: JobState) -> Key<JobId> {

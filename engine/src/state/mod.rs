@@ -78,6 +78,10 @@ impl State {
         self.memory.read().active.footprint()
     }
 
+    pub fn has_unpacked_drops(&self) -> bool {
+        !self.memory.read().active.dropped.is_empty()
+    }
+
     /// Returns the layer to pack, and one that is no longer needed, for the caller to free. The
     /// layer that was sealed before must have been packed.
     pub fn seal(&self) -> (Arc<Layer>, Option<Arc<Layer>>) {

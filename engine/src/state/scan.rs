@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use anabranch_types::{Error, Result, StreamRef};
+use anabranch_types::{Error, Result};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use super::keys::{self, Keys};
-use super::{Head, Layer, View, codec};
+use super::keys::{self, Key, Keys};
+use super::{Address, Head, Layer, View, codec};
 use crate::store::{Budget, KeyRange, Space};
 
 /// The most that one round of a scan copies from each source.
@@ -52,23 +52,12 @@ impl View<'_> {
         &self,
         keys: Keys<Head>,
         limit: usize,
-    ) -> Result<Vec<(Bytes, (StreamRef, Head))>> {
-        // Heads are hashed, so each layer is searched whole. Listings are rare, and appends are not.
-        let recent = |layer: &Layer, range: &KeyRange, stride| {
-            let keyed =
-                layer.heads.iter().map(|(address, head)| (keys::head(address).into_bytes(), head));
-            let mut heads: Vec<_> = keyed.filter(|(key, _)| range.contains(key)).collect();
-            if heads.len() > stride {
-                heads.select_nth_unstable_by(stride, |a, b| a.0.cmp(&b.0));
-                heads.truncate(stride);
-            }
-            heads.into_iter().map(|(key, head)| (key, head.clone())).collect()
-        };
-        let heads = self.merge(keys.range, limit, recent, |value| codec::decode(&value))?;
+    ) -> Result<Vec<(Bytes, (Address, Head))>> {
+        let heads = self.merge(keys.range, limit, first_heads, |value| codec::decode(&value))?;
         let named = |(key, head): (Bytes, Head)| {
-            let stream = keys::stream_of_head(&key)
+            let address = keys::address_of_head(&key)
                 .ok_or_else(|| Error::corrupt("a stream's key is damaged"))?;
-            Ok((key, (stream, head)))
+            Ok((key, (address, head)))
         };
         heads.into_iter().map(named).collect()
     }
@@ -105,6 +94,24 @@ impl View<'_> {
         }
         Ok(found)
     }
+}
+
+/// Heads are hashed, so a layer is searched whole. Listings are rare, and appends are not.
+fn first_heads(layer: &Layer, range: &KeyRange, stride: usize) -> Rows<Head> {
+    let mut key = Key::from_scan(&[]);
+    let is_in_range = |(address, _): &(&Address, _)| {
+        keys::set_to_head(&mut key, address);
+        (&range.start[..]..&range.end[..]).contains(&key.as_bytes())
+    };
+    let mut heads: Vec<_> = layer.heads.iter().filter(is_in_range).collect();
+    if heads.len() > stride {
+        heads.select_nth_unstable_by_key(stride, |(address, _)| keys::head_order(address));
+        heads.truncate(stride);
+    }
+    heads
+        .into_iter()
+        .map(|(address, head)| (keys::head(address).into_bytes(), head.clone()))
+        .collect()
 }
 
 struct Round<T> {

@@ -66,6 +66,11 @@ impl<'a> Transaction<'a> {
         self.changes > 0
     }
 
+    /// A measure of the work that has been done.
+    pub fn changes(&self) -> u64 {
+        self.changes
+    }
+
     /// Runs one request. Rules check first and change afterwards, so a refusal changes nothing.
     /// One that fails midway, on a read of the store, spoils the group: there is no undo.
     pub fn atomically<T>(&mut self, request: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
@@ -181,6 +186,9 @@ impl<'a> Transaction<'a> {
         self.changes += 1;
         let stamp = self.now.max(self.pending.progress.watermark.next());
         self.pending.progress.watermark = stamp;
+        if head.floor == head.next {
+            head.oldest = self.wall;
+        }
         let offsets = head.next..head.next + u64::from(entries.count);
         let frames = self.pending.frames.entry(head.id).or_insert_with(|| Vec::with_capacity(1));
 

@@ -69,6 +69,10 @@ impl<'a> View<'a> {
         }
     }
 
+    pub fn contains(&self, key: Bytes) -> Result<bool> {
+        Ok(self.get::<()>(&Key::from_scan(&key))?.is_some())
+    }
+
     pub fn get_packed<V: DeserializeOwned>(
         &self,
         keys: impl IntoIterator<Item = Key<V>>,

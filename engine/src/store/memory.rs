@@ -56,4 +56,9 @@ impl Store for MemoryStore {
     }
 
     fn close(&self) {}
+
+    fn export(&self, take: &mut dyn FnMut(Bytes, Bytes) -> Result<()>) -> Result<()> {
+        let rows = self.spaces[Space::Packed as usize].read().clone();
+        rows.into_iter().try_for_each(|(key, value)| take(key, value))
+    }
 }

@@ -6,7 +6,7 @@ mod rocks;
 
 use std::ops::Range;
 
-use anabranch_types::Result;
+use anabranch_types::{Error, Result};
 use bytes::Bytes;
 pub use memory::MemoryStore;
 #[cfg(feature = "rocksdb")]
@@ -15,13 +15,19 @@ pub use rocks::RocksStore;
 /// The two key spaces. No write spans both, so a store may keep them apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
-    /// Small, latency-bound writes that are soon deleted, and read only by recovery.
+    /// One row at a time under rising keys, deleted from the front, and read only by scans.
     Journal,
     /// Large, sorted background writes, and every other read.
     Packed,
 }
 
 pub type KeyRange = Range<Bytes>;
+pub type Rows = Vec<(Bytes, Bytes)>;
+
+/// No key that the engine makes begins with the byte 255.
+pub fn every_key() -> KeyRange {
+    Bytes::new()..Bytes::from_static(&[u8::MAX])
+}
 
 /// A scan stops with the row that reaches either bound.
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +66,7 @@ pub struct WriteBatch {
 pub trait Store: Send + Sync + 'static {
     fn get(&self, space: Space, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>>;
 
-    fn scan(&self, space: Space, range: &KeyRange, budget: Budget) -> Result<Vec<(Bytes, Bytes)>>;
+    fn scan(&self, space: Space, range: &KeyRange, budget: Budget) -> Result<Rows>;
 
     /// Atomic, and durable once it returns. After an error it may or may not have happened, and
     /// the space takes no write until [`Store::recover`] has succeeded.
@@ -71,4 +77,14 @@ pub trait Store: Send + Sync + 'static {
 
     /// Lets go of files and locks, although the store may still be referenced.
     fn close(&self);
+
+    /// Shows every packed row as of one moment, in order, while writes go on.
+    fn export(&self, _take: &mut dyn FnMut(Bytes, Bytes) -> Result<()>) -> Result<()> {
+        Err(Error::invalid("this store is backed up with its database's own tools"))
+    }
+
+    /// About how much the packed space holds, if that is known.
+    fn packed_bytes(&self) -> Option<u64> {
+        None
+    }
 }

@@ -157,3 +157,13 @@ pub fn delete(
     transaction.delete(keys::consumer(namespace, &consumer.stream, &consumer.name).into_bytes());
     Ok(())
 }
+
+/// A stream's consumers go with it, so that one of the same name starts with none.
+pub fn delete_all(transaction: &mut Transaction, root: &Address) -> Result<()> {
+    let consumers = keys::consumers(&root.namespace).name(root.stream.as_str());
+    for (key, consumer) in transaction.view().scan(consumers.all(), usize::MAX)? {
+        consumer.unpin(transaction);
+        transaction.delete(key);
+    }
+    Ok(())
+}

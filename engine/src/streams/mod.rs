@@ -1,11 +1,14 @@
 //! The rules of one stream: appending, reading, cancelling, trimming, and its consumers.
 
+pub mod age;
 mod append;
 pub mod cancel;
 pub mod consumers;
 mod dedupe;
+pub mod delete_all;
 mod prepare;
 mod producers;
+pub mod prune;
 pub mod read;
 pub mod retention;
 mod session;

@@ -16,7 +16,7 @@ const SPAN_BYTES: u64 = 96 * 1024;
 pub fn find(view: View, head: &Head, id: &Name) -> Result<Option<Producer>> {
     match &head.producer {
         Some(producer) if producer.id == *id => Ok(Some(producer.clone())),
-        _ if head.has_other_producers => view.get(&keys::producer(head.id, id)),
+        _ if head.has_other_producers => view.get(&keys::producers(head.id).name(id)),
         _ => Ok(None),
     }
 }
@@ -46,7 +46,12 @@ pub fn landed(view: View, head: &Head, producer: &Producer, batch: &Identity) ->
             keys::spans(head.id, &producer.id, batch.attempt).numbers(batch.sequence..u64::MAX),
         )?
     };
-    span.map_or(Ok(Landed::Nothing), |span| search(view, head, span, batch))
+    match span {
+        Some(span) => search(view, head, span, batch),
+        // Sequences have no gaps, so it landed, and its span has been pruned.
+        None if batch.attempt == producer.attempt => Ok(Landed::Trimmed),
+        None => Ok(Landed::Nothing),
+    }
 }
 
 fn search(view: View, head: &Head, mut span: Range<Offset>, batch: &Identity) -> Result<Landed> {
@@ -118,7 +123,7 @@ pub fn remember(
         None => {}
     }
     if let Some(displaced) = head.producer.take().filter(|last| last.id != batch.producer) {
-        transaction.put(keys::producer(head.id, &displaced.id), &displaced)?;
+        transaction.put(keys::producers(head.id).name(&displaced.id), &displaced)?;
         head.has_other_producers = true;
     }
     let Identity { producer: id, attempt, sequence, .. } = batch;

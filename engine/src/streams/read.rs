@@ -83,5 +83,5 @@ pub fn list(
 ) -> Result<Page<StreamInfo>> {
     let heads =
         view.scan_heads(keys::heads(namespace, prefix).all().after(&paging.after), paging.limit)?;
-    paging.page(heads, |(stream, head)| Ok(head.info(stream)))
+    paging.page(heads, |(address, head)| Ok(head.info(address.stream)))
 }

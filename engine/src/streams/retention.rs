@@ -4,13 +4,14 @@ use std::ops::Range;
 
 use anabranch_types::{Error, ErrorKind, Offset, Result, StreamId, Trimmed};
 
+use super::{consumers, prune};
 use crate::jobs;
 use crate::state::{Address, Head, Transaction, View, keys};
 
 /// The first offset that must stay, and why.
 pub struct Obstacle {
-    offset: Offset,
-    reason: String,
+    pub offset: Offset,
+    pub reason: String,
 }
 
 pub fn trim(
@@ -20,7 +21,7 @@ pub fn trim(
     before: Offset,
     force: bool,
 ) -> Result<Trimmed> {
-    let head = address.expect(transaction.head(&address)?, pinned)?;
+    let mut head = address.expect(transaction.head(&address)?, pinned)?;
     let stream = &address.stream;
     if stream.is_reserved() {
         return Err(Error::invalid(format!(
@@ -43,6 +44,7 @@ pub fn trim(
     let floor = stop.as_ref().map_or(before, |obstacle| obstacle.offset).max(head.floor);
     if floor > head.floor {
         release(transaction, &head, head.floor..floor, force)?;
+        prune::schedule(transaction, &address, &mut head, floor)?;
         transaction.raise_floor(address, head, floor);
     }
     Ok(Trimmed { floor, stopped_by: stop.map(|obstacle| obstacle.reason) })
@@ -83,6 +85,10 @@ pub fn remove(
     force: bool,
 ) -> Result<()> {
     release(transaction, head, head.floor..head.next, force)?;
+    consumers::delete_all(transaction, &address)?;
+    if head.has_age_limit {
+        transaction.delete(keys::age_limit(&address.namespace, Some(&address.stream)).into_bytes());
+    }
     transaction.delete_stream(address, head.id);
     Ok(())
 }

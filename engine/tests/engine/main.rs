@@ -5,4 +5,6 @@ mod faults;
 mod follow_properties;
 mod follow_vectors;
 mod job_properties;
+mod maintenance;
+mod retention;
 mod rig;

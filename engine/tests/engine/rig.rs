@@ -113,3 +113,8 @@ pub fn seeded(cases: u32) -> proptest::test_runner::Config {
         ..Default::default()
     }
 }
+
+pub fn job(queue: &str) -> Entry {
+    let (payload, options) = (Data::text("work"), JobOptions::default());
+    Entry::Job(Box::new(NewJob { queue: name(queue), payload, link: None, options }))
+}

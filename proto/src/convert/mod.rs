@@ -159,6 +159,7 @@ mod errors;
 mod follow;
 mod jobs;
 mod records;
+mod retention;
 mod streams;
 #[cfg(test)]
 mod tests;

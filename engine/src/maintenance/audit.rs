@@ -1,0 +1,235 @@
+//! Holds streams and jobs to their invariants. Each function notes what is wrong, and returns the
+//! changes that would mend it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use anabranch_types::{
+    Data, Entry, ErrorKind, JobCounts, JobId, Offset, Outcome, Result, StreamId, StreamState,
+    Timestamp,
+};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+
+use super::Findings;
+use crate::clock::Stamp;
+use crate::jobs::{self, Job, Queue, inspect};
+use crate::paging::PAGE_BYTES;
+use crate::state::keys::{self, Key};
+use crate::state::{Address, Encoded, Frame, Fronts, Head, Layer, State, Transaction, View};
+use crate::store::{Budget, Space};
+use crate::timers::Timer;
+
+/// Marks the empty records that stand in for lost ones, so that offsets keep their meaning.
+const LOST_HEADER: &str = "anabranch-lost";
+const ROWS_PER_SCAN: usize = 4_096;
+const LOST_RECORDS_PER_CHUNK: usize = 500;
+
+struct Audit<'a, 'b> {
+    view: View<'a>,
+    fixes: Transaction<'b>,
+    findings: &'a mut Findings,
+}
+
+fn audit(
+    state: &State,
+    findings: &mut Findings,
+    run: impl FnOnce(&mut Audit) -> Result<()>,
+) -> Result<Option<Layer>> {
+    let (mut fronts, now) = (Fronts::default(), state.progress().watermark);
+    let fixes = Transaction::begin(state, &mut fronts, now, Timestamp::default(), now);
+    let mut audit = Audit { view: View::durable(state), fixes, findings };
+    run(&mut audit)?;
+    Ok(audit.fixes.finish())
+}
+
+pub fn streams(
+    state: &State,
+    findings: &mut Findings,
+    progress: &dyn Fn(u64),
+) -> Result<Option<Layer>> {
+    audit(state, findings, |audit| {
+        for index in keys::all_heads() {
+            let mut after = Bytes::new();
+            while let heads = audit.view.scan_heads(index.all().after(&after), ROWS_PER_SCAN)?
+                && let Some((last, _)) = heads.last()
+            {
+                after = last.clone();
+                heads.iter().try_for_each(|(_, (address, head))| {
+                    audit.stream(state, address, head, progress)
+                })?;
+            }
+        }
+        Ok(())
+    })
+}
+
+pub fn jobs(state: &State, findings: &mut Findings) -> Result<Option<Layer>> {
+    audit(state, findings, |audit| {
+        let (view, mut counts) = (audit.view, BTreeMap::new());
+        for index in keys::all_job_indexes() {
+            for_each(view, index, |key, id| audit.index_row(key, id))?;
+        }
+        for_each(view, keys::timers(), |key, timer| {
+            if let Timer::Job(id) = timer { audit.index_row(key, id) } else { Ok(()) }
+        })?;
+        for_each(view, keys::all_jobs(), |_, job| audit.job(job, &mut counts))?;
+        for_each(view, keys::all_queues(), |key, queue| audit.queue(key, queue, &counts))
+    })
+}
+
+fn for_each<V: DeserializeOwned>(
+    view: View,
+    index: Key<V>,
+    mut visit: impl FnMut(Bytes, V) -> Result<()>,
+) -> Result<()> {
+    let mut after = Bytes::new();
+    while let rows = view.scan(index.all().after(&after), ROWS_PER_SCAN)?
+        && let Some((last, _)) = rows.last()
+    {
+        after = last.clone();
+        rows.into_iter().try_for_each(|(key, value)| visit(key, value))?;
+    }
+    Ok(())
+}
+
+impl Audit<'_, '_> {
+    fn stream(
+        &mut self,
+        state: &State,
+        address: &Address,
+        head: &Head,
+        progress: &dyn Fn(u64),
+    ) -> Result<()> {
+        self.findings.streams += 1;
+        let (mut next, mut last) = (head.floor, (Stamp::default(), head.updated));
+        while next < head.next {
+            match self.view.records(head.id, next..head.next, PAGE_BYTES) {
+                Ok(records) => {
+                    progress(records.iter().map(|logged| logged.size as u64).sum());
+                    last = records.last().map_or(last, |logged| (logged.stamp, logged.record.time));
+                    self.findings.records += records.len() as u64;
+                    next += records.len() as u64;
+                }
+                Err(error) if *error.kind() == ErrorKind::Corrupt => {
+                    let lost = next..next_packed(state, head.id, next)?.unwrap_or(head.next);
+                    let Address { namespace, stream } = address;
+                    self.findings.problems.push(format!(
+                        "stream {stream} of namespace {namespace} lacks records {lost:?}"
+                    ));
+                    next = lost.end;
+                    self.stand_in(head, lost, last)?;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn stand_in(
+        &mut self,
+        head: &Head,
+        lost: Range<Offset>,
+        (stamp, time): (Stamp, Timestamp),
+    ) -> Result<()> {
+        let blank = || Data::default().with_header(LOST_HEADER, "true");
+        let entry = |offset| match head.state {
+            state if state == StreamState::Open || offset + 1 < head.next => Entry::Data(blank()),
+            StreamState::Cancelled => Entry::Close(Outcome::Cancelled),
+            StreamState::Failed => Entry::Close(Outcome::Failed(blank())),
+            _ => Entry::Close(Outcome::Completed(Some(blank()))),
+        };
+        for first in lost.clone().step_by(LOST_RECORDS_PER_CHUNK) {
+            let entries: Vec<_> =
+                (first..lost.end).take(LOST_RECORDS_PER_CHUNK).map(entry).collect();
+            let Encoded { bytes: entries, count, .. } = Encoded::new(&entries)?;
+            let frame =
+                Frame { first, count, stamp, time, origin: None, targets: Vec::new(), entries };
+            self.fixes.put(keys::chunks(head.id).number(frame.next() - 1), &vec![frame])?;
+        }
+        Ok(())
+    }
+
+    fn index_row(&mut self, key: Bytes, id: JobId) -> Result<()> {
+        if !self
+            .view
+            .get(&keys::job(id))?
+            .is_some_and(|job| jobs::indexed_under(&job).contains(&key))
+        {
+            self.findings.problems.push(format!(
+                "an index names job {id}, which is missing or does not belong there"
+            ));
+            self.fixes.delete(key);
+        }
+        Ok(())
+    }
+
+    fn job(&mut self, job: Job, counts: &mut BTreeMap<u64, JobCounts>) -> Result<()> {
+        let mut mended = job.clone();
+        if let Some(cause) = self.why_unusable(&job)? {
+            self.findings.problems.push(format!("{} and cannot be kept: {cause}", job.describe()));
+            self.fixes.delete_stream(job.address(), StreamId(job.id.0));
+            return jobs::rewrite(&mut self.fixes, &job, None);
+        }
+        let mut has_every_row = true;
+        for key in jobs::indexed_under(&job) {
+            has_every_row &= self.view.contains(key)?;
+        }
+        if jobs::take_lost_turn(self.fixes.view(), &mut mended)? || !has_every_row {
+            self.findings.problems.push(format!("{} and is missing from an index", job.describe()));
+            jobs::rewrite(&mut self.fixes, &job, Some(&mended))?;
+        }
+        self.findings.jobs += 1;
+        *counts.entry(job.queue_id.0).or_default().of(mended.state()) += u64::from(!job.dismissed);
+        Ok(())
+    }
+
+    fn why_unusable(&self, job: &Job) -> Result<Option<String>> {
+        if job.dismissed {
+            return Ok(None);
+        }
+        let queue = Queue::get(self.view, &job.namespace, &job.queue)?
+            .filter(|queue| queue.id == job.queue_id);
+        if job.is_needed() && queue.is_none() {
+            return Ok(Some("its queue is missing".into()));
+        }
+        if self.view.head(&job.address())?.is_none() {
+            return Ok(Some("its stream is missing".into()));
+        }
+        match inspect::job(self.view, &job.namespace, job.id) {
+            Err(error) if error.is_retryable() => Err(error),
+            // A finished job whose record was trimmed is only waiting for its sweep.
+            Err(error) if job.is_needed() || *error.kind() != ErrorKind::NotFound => {
+                Ok(Some(error.to_string()))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn queue(
+        &mut self,
+        key: Bytes,
+        mut queue: Queue,
+        counts: &BTreeMap<u64, JobCounts>,
+    ) -> Result<()> {
+        let counts = counts.get(&queue.id.0).copied().unwrap_or_default();
+        if queue.counts == counts {
+            return Ok(());
+        }
+        self.findings
+            .problems
+            .push(format!("queue {} counts {:?}, and has {counts:?}", queue.name, queue.counts));
+        queue.counts = counts;
+        self.fixes.put(Key::from_scan(&key), &queue)
+    }
+}
+
+/// The first offset after `missing` that a chunk holds.
+fn next_packed(state: &State, stream: StreamId, missing: Offset) -> Result<Option<Offset>> {
+    let chunks = keys::chunks(stream).numbers(missing..Offset::MAX).range;
+    let Some((key, stored)) = state.store.scan(Space::Packed, &chunks, Budget::rows(1))?.pop()
+    else {
+        return Ok(None);
+    };
+    Ok(Frame::decode_chunk(&key, &stored)?.next().map(|frame| frame.first.max(missing + 1)))
+}

@@ -1,0 +1,192 @@
+//! Age limits. A timer goes over a limit's streams again and again, so appends pay nothing for it.
+
+use std::time::Duration;
+
+use anabranch_types::{
+    AgeLimitInfo, Error, ErrorKind, Name, Offset, Page, Result, SetAgeLimit, StreamRef, Timestamp,
+};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::retention;
+use crate::paging::Paging;
+use crate::state::{Address, Head, Transaction, View, keys};
+use crate::timers::{STEP_PAUSE, Timer};
+
+const MIN_AGE: Duration = Duration::from_secs(1);
+const MAX_INTERVAL: Duration = Duration::from_mins(10);
+const STREAMS_PER_STEP: usize = 1_000;
+
+#[derive(Serialize, Deserialize)]
+pub struct AgeLimit {
+    stream: Option<StreamRef>,
+    max_age: Duration,
+    /// Tells its timer from that of a limit which it replaced.
+    generation: u64,
+    /// The key of the last head that this pass has been over, and what stopped it so far.
+    pass: (Bytes, Blocked),
+    last_pass: Blocked,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Blocked {
+    streams: u64,
+    reason: Option<String>,
+}
+
+/// Which limit a timer is for.
+#[derive(Serialize, Deserialize)]
+pub struct AgeTimer {
+    namespace: Name,
+    stream: Option<StreamRef>,
+    generation: u64,
+}
+
+pub fn set(
+    transaction: &mut Transaction,
+    namespace: Name,
+    SetAgeLimit { stream, max_age }: SetAgeLimit,
+) -> Result<()> {
+    if max_age.is_some_and(|age| age < MIN_AGE) {
+        return Err(Error::invalid(format!("an age limit must be at least {MIN_AGE:?}")));
+    }
+    let key = keys::age_limit(&namespace, stream.as_ref());
+    if let Some(stream) = &stream {
+        if stream.is_reserved() {
+            return Err(Error::invalid(
+                "a job's stream lasts as long as the job, and takes no age limit",
+            ));
+        }
+        let address = Address::new(&namespace, stream.clone());
+        let head = address.expect(transaction.head(&address)?, None)?;
+        transaction.put_head(address, Head { has_age_limit: max_age.is_some(), ..head });
+    }
+    let Some(max_age) = max_age else {
+        transaction.delete(key.into_bytes());
+        return Ok(());
+    };
+    let generation = transaction.allocate_id();
+    let (pass, last_pass) = Default::default();
+    transaction
+        .put(key, &AgeLimit { stream: stream.clone(), max_age, generation, pass, last_pass })?;
+    Timer::Age(AgeTimer { namespace, stream, generation }).set(transaction, Duration::ZERO)
+}
+
+pub fn list(view: View, namespace: &Name, paging: &Paging) -> Result<Page<AgeLimitInfo>> {
+    let limits = view.scan(keys::age_limits(namespace).all().after(&paging.after), paging.limit)?;
+    paging.page(limits, |limit| Ok(limit.info()))
+}
+
+impl AgeLimit {
+    pub fn info(self) -> AgeLimitInfo {
+        let AgeLimit {
+            stream,
+            max_age,
+            last_pass: Blocked { streams: blocked, reason: stopped_by },
+            ..
+        } = self;
+        AgeLimitInfo { stream, max_age, blocked, stopped_by }
+    }
+}
+
+/// Takes one step of a pass.
+pub fn on_timer(transaction: &mut Transaction, timer: AgeTimer) -> Result<()> {
+    let key = keys::age_limit(&timer.namespace, timer.stream.as_ref());
+    let Some(mut limit) =
+        transaction.get(&key)?.filter(|limit| limit.generation == timer.generation)
+    else {
+        return Ok(());
+    };
+    let (streams, resume) = next_streams(transaction.view(), &timer.namespace, &limit)?;
+    let mut wait = (limit.max_age / 10).clamp(MIN_AGE, MAX_INTERVAL);
+    for (address, head) in streams {
+        if limit.stream.is_some() {
+            wait = wait.max(head.oldest.after(limit.max_age).since(transaction.wall));
+        }
+        if let Some(reason) = enforce(transaction, address, head, limit.max_age)? {
+            limit.pass.1.streams += 1;
+            limit.pass.1.reason.get_or_insert(reason);
+        }
+    }
+    match resume {
+        Some(after) => (limit.pass.0, wait) = (after, STEP_PAUSE),
+        None => limit.last_pass = std::mem::take(&mut limit.pass).1,
+    }
+    // A stream's own limit is deleted with it.
+    if transaction.get(&key)?.is_none() {
+        return Ok(());
+    }
+    transaction.put(key, &limit)?;
+    Timer::Age(timer).set(transaction, wait)
+}
+
+type Streams = Vec<(Address, Head)>;
+
+fn next_streams(
+    view: View,
+    namespace: &Name,
+    limit: &AgeLimit,
+) -> Result<(Streams, Option<Bytes>)> {
+    if let Some(stream) = &limit.stream {
+        let address = Address::new(namespace, stream.clone());
+        return Ok((view.head(&address)?.map(|head| (address, head)).into_iter().collect(), None));
+    }
+    let heads =
+        view.scan_heads(keys::heads(namespace, "").all().after(&limit.pass.0), STREAMS_PER_STEP)?;
+    let resume = heads.get(STREAMS_PER_STEP - 1).map(|(key, _)| key.clone());
+    Ok((
+        heads
+            .into_iter()
+            .map(|(_, stream)| stream)
+            .filter(|(_, head)| !head.has_age_limit)
+            .collect(),
+        resume,
+    ))
+}
+
+/// Drops what is too old, and says what stopped it, if anything did.
+fn enforce(
+    transaction: &mut Transaction,
+    address: Address,
+    head: Head,
+    max_age: Duration,
+) -> Result<Option<String>> {
+    let now = transaction.wall;
+    let is_old = |time: Timestamp| time.after(max_age) <= now;
+    if head.floor == head.next || !is_old(head.oldest) {
+        return Ok(None);
+    }
+    let (before, oldest) = match first_young(transaction.view(), &head, is_old) {
+        Ok(first) => first,
+        Err(error) if *error.kind() == ErrorKind::Corrupt => return Ok(Some(error.to_string())),
+        Err(error) => return Err(error),
+    };
+    let obstacle = retention::obstacle(transaction.view(), &head)?;
+    let ends = head.is_closed() && before == head.next;
+    let Some(obstacle) = obstacle.filter(|obstacle| ends || obstacle.offset < before) else {
+        if ends {
+            return retention::remove(transaction, address, &head, false).map(|()| None);
+        }
+        transaction.put_head(address.clone(), Head { oldest, ..head });
+        return retention::trim(transaction, address, None, before, false).map(|_| None);
+    };
+    let reason = format!("stream {}: {}", address.stream, obstacle.reason);
+    retention::trim(transaction, address, None, before, false).map(|_| Some(reason))
+}
+
+/// The offset and time of the first record that is not old, or else the stream's end.
+fn first_young(
+    view: View,
+    head: &Head,
+    is_old: impl Fn(Timestamp) -> bool,
+) -> Result<(Offset, Timestamp)> {
+    let (mut low, mut young) = (head.floor, (head.next, head.updated));
+    while low < young.0 && !is_old(head.updated) {
+        let middle = low.midpoint(young.0);
+        match view.record(head.id, middle)?.record.time {
+            time if is_old(time) => low = middle + 1,
+            time => young = (middle, time),
+        }
+    }
+    Ok(young)
+}

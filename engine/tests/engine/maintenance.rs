@@ -1,0 +1,185 @@
+//! Backup, restore, verify and repair.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anabranch_engine::maintenance::{self, Findings, Restore};
+use anabranch_engine::store::{Budget, Space, WriteBatch, every_key};
+use anabranch_engine::{MemoryStore, RocksStore, Store};
+use anabranch_types::*;
+use bytes::Bytes;
+
+use crate::rig::*;
+
+const CHILDREN: usize = 40;
+
+/// A parent with linked children and keyed jobs, some of it packed and some only in the journal.
+async fn fill(rig: &Rig) {
+    for child in (0..CHILDREN).map(|number| format!("child-{number}")) {
+        let options = JobOptions { key: Some(name("key")), ..JobOptions::default() };
+        let keyed = NewJob { queue: name("q"), payload: Data::text(&child), link: None, options };
+        rig.append("parent", vec![link("child", &child), Entry::Job(Box::new(keyed))]).await;
+        rig.append(&child, vec![text(child.repeat(100)), Entry::Close(Outcome::Completed(None))])
+            .await;
+    }
+}
+
+fn restore(pages: &[Bytes]) -> Result<Arc<MemoryStore>> {
+    let store = Arc::new(MemoryStore::default());
+    let mut restore = Restore::to(&*store)?;
+    pages.iter().try_for_each(|page| restore.add(page))?;
+    restore.finish().map(|()| store.clone())
+}
+
+fn verify(store: Arc<dyn Store>) -> Findings {
+    maintenance::verify(store, &|_| {}).unwrap()
+}
+
+/// Repairs a store, checks that the result is sound and can be worked, and says what was dropped.
+async fn repair(damaged: Arc<dyn Store>) -> (Rig, Vec<String>) {
+    assert_ne!(verify(damaged.clone()).problems, [""; 0]);
+    let repaired = Arc::new(MemoryStore::default());
+    let problems = maintenance::repair(damaged, repaired.clone(), &|_| {}).unwrap().problems;
+    assert_eq!(verify(repaired.clone()).problems, [""; 0], "after {problems:?}");
+
+    let rig = Rig::on(repaired, 20_000);
+    let claim = Claim { queue: name("q"), max_jobs: 9, wait: Default::default(), lease: None };
+    while let Some(job) = rig.engine.claim(NS, claim.clone()).await.unwrap().jobs.pop() {
+        let attempts = vec![FinishedAttempt { lease: job.lease, verdict: Verdict::Complete(None) }];
+        rig.engine
+            .finish(NS, Finish { queue: name("q"), attempts })
+            .await
+            .unwrap()
+            .answers
+            .remove(0)
+            .unwrap();
+    }
+    let queues = rig.engine.list_queues(NS, ListQueues::default()).await.unwrap().items;
+    assert!(
+        queues.iter().all(|queue| queue.counts.unfinished() == 0),
+        "{queues:?} after {problems:?}"
+    );
+    (rig, problems)
+}
+
+#[tokio::test]
+async fn a_backup_taken_under_writes_restores_the_same_views_and_positions() {
+    let rig = Rig::on_rocksdb(50_000);
+    fill(&rig).await;
+    rig.engine
+        .delete(NS, Delete { stream: stream("child-3"), stream_id: None, force: false })
+        .await
+        .unwrap();
+    let before = rig.view(Follow::new(stream("parent"))).await.unwrap();
+
+    let mut pages = Vec::new();
+    let write_meanwhile = |page| {
+        pages.push(page);
+        let append = Append::new(stream("later"), vec![text("x".repeat(60_000))]);
+        futures::executor::block_on(rig.engine.append(NS, append)).map(drop)
+    };
+    maintenance::backup(&rig.engine, write_meanwhile).unwrap();
+
+    let store = restore(&pages).unwrap();
+    let findings = verify(store.clone());
+    assert_eq!((findings.problems.len(), findings.jobs), (0, CHILDREN as u64));
+    let restored = Rig::on(store, 50_000);
+    assert_eq!(restored.view(Follow::new(stream("parent"))).await.unwrap().items, before.items);
+    assert_eq!(
+        restored.view(after("parent", &before.positions[9])).await.unwrap().items,
+        before.items[10..]
+    );
+
+    let cause = |pages: &[Bytes]| restore(pages).err().unwrap().to_string();
+    assert!(cause(&pages[..pages.len() - 1]).contains("incomplete"));
+    assert!(cause(&pages[1..]).contains("page 1 fails"));
+}
+
+#[tokio::test]
+async fn whichever_row_is_damaged_a_repair_leaves_a_sound_store() {
+    let store = Arc::new(MemoryStore::default());
+    let rig = Rig::on(store.clone(), 20_000);
+    fill(&rig).await;
+    rig.engine.close().await;
+    let rows = |space| store.scan(space, &every_key(), Budget::rows(usize::MAX)).unwrap();
+    let mut tried = std::collections::BTreeMap::<u8, u32>::new();
+    for (victim, _) in rows(Space::Packed).into_iter().filter(|(key, _)| key[0] != b'#') {
+        let count = tried.entry(victim[0]).or_default();
+        *count += 1;
+        if *count > 3 {
+            continue;
+        }
+        let damaged = Arc::new(MemoryStore::default());
+        for space in [Space::Packed, Space::Journal] {
+            let spoil = |(key, value)| {
+                if key == victim { (key, Some("damaged".into())) } else { (key, Some(value)) }
+            };
+            damaged
+                .write(
+                    space,
+                    WriteBatch {
+                        rows: rows(space).into_iter().map(spoil).collect(),
+                        ..WriteBatch::default()
+                    },
+                )
+                .unwrap();
+        }
+        assert!(repair(damaged).await.1[0].contains("checksum"));
+    }
+    assert!(tried.len() >= 10, "{tried:?}");
+}
+
+async fn filled_folder() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let rig = Rig::on(Arc::new(RocksStore::open(folder.path()).unwrap()), 120_000);
+    fill(&rig).await;
+    rig.engine.close().await;
+    folder
+}
+
+/// Flips a bit in the last copy of `text` that a file of the folder has.
+fn damage(folder: &Path, text: &str) -> PathBuf {
+    let holder = |path: PathBuf| {
+        let bytes = std::fs::read(&path).ok()?;
+        Some((
+            bytes.windows(text.len()).rposition(|window| window == text.as_bytes())?,
+            bytes,
+            path,
+        ))
+    };
+    let (at, mut bytes, path) =
+        std::fs::read_dir(folder).unwrap().find_map(|entry| holder(entry.unwrap().path())).unwrap();
+    bytes[at] ^= 1;
+    std::fs::write(&path, bytes).unwrap();
+    path
+}
+
+async fn whole_children(rig: &Rig) -> usize {
+    let seen = rig.view(Follow::new(stream("parent"))).await.unwrap();
+    let is_whole = |(place, event): &&(Place, Event)| {
+        let expected = Body::Data(Data::text(place.stream.workflow_id().repeat(100)));
+        matches!(event, Event::Record(record) if record.body == expected)
+    };
+    seen.items.iter().filter(is_whole).count()
+}
+
+#[tokio::test]
+async fn a_repair_of_a_damaged_table_file_loses_one_block_and_names_its_streams() {
+    let folder = filled_folder().await;
+    damage(&folder.path().join("packed"), "child-12child-12");
+    let (rig, problems) = repair(Arc::new(RocksStore::inspect(folder.path()).unwrap())).await;
+    assert!(
+        problems.iter().any(|problem| problem.contains("stream child-12/events")),
+        "{problems:?}"
+    );
+    assert!((CHILDREN - 6..CHILDREN).contains(&whole_children(&rig).await), "{problems:?}");
+}
+
+#[tokio::test]
+async fn a_repair_of_a_damaged_journal_keeps_what_came_before_the_damage() {
+    let folder = filled_folder().await;
+    let path = damage(&folder.path().join("journal"), "child-38child-38");
+    let (rig, problems) = repair(Arc::new(RocksStore::inspect(folder.path()).unwrap())).await;
+    assert!(problems[0].contains(path.to_str().unwrap()), "{problems:?}");
+    assert_eq!(whole_children(&rig).await, 38);
+}

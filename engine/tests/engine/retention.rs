@@ -1,0 +1,168 @@
+//! Age limits, bulk deletes, and what is left in the store afterwards.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch_engine::store::{Budget, Space, every_key};
+use anabranch_engine::{MemoryStore, Store};
+use anabranch_types::*;
+
+use crate::rig::*;
+
+const HOUR: Duration = Duration::from_hours(1);
+
+impl Rig {
+    /// Lets time pass, and then every timer run.
+    async fn pass(&self, time: Duration) {
+        self.clock.advance(time);
+        for _ in 0..3 {
+            self.engine
+                .append(&name("elsewhere"), Append::new(stream("tick"), vec![text("")]))
+                .await
+                .unwrap();
+        }
+    }
+
+    async fn limit_age(&self, of: Option<&str>, max_age: Option<Duration>) {
+        self.engine
+            .set_age_limit(NS, SetAgeLimit { stream: of.map(stream), max_age })
+            .await
+            .unwrap();
+    }
+
+    async fn age_limits(&self) -> Vec<AgeLimitInfo> {
+        self.engine.list_age_limits(NS, ListAgeLimits::default()).await.unwrap().items
+    }
+
+    /// Each stream, with the offsets that it retains.
+    async fn retained(&self) -> Vec<String> {
+        let streams = self.engine.list_streams(NS, ListStreams::default()).await.unwrap().items;
+        streams.iter().map(|info| format!("{} {:?}", info.stream, info.floor..info.next)).collect()
+    }
+
+    async fn delete_all(&self, scope: Scope, force: bool) -> DeletedAll {
+        self.engine.delete_all(NS, DeleteAll { scope, force }).await.unwrap()
+    }
+}
+
+fn once(key: &str) -> Append {
+    let producer = BatchIdentity { id: name(key), attempt: 1, sequence: 0, digest: None };
+    Append { producer: Some(producer), ..Append::new(stream("s"), vec![text(key)]) }
+}
+
+#[tokio::test]
+async fn an_age_limit_trims_old_records_and_deletes_old_closed_streams() {
+    let mut rig = Rig::in_memory(2_000);
+    rig.limit_age(None, Some(10 * HOUR)).await;
+    rig.append("closed", vec![text(""), Entry::Close(Outcome::Cancelled)]).await;
+    rig.append("idle", vec![text("")]).await;
+    rig.append("own", vec![text("")]).await;
+    rig.limit_age(Some("own"), Some(100 * HOUR)).await;
+    for _ in 0..9 {
+        rig.append("busy", vec![text(""), text("")]).await;
+        rig.pass(HOUR).await;
+    }
+    assert_eq!(
+        rig.retained().await,
+        ["busy/events 0..18", "closed/events 0..2", "idle/events 0..1", "own/events 0..1"]
+    );
+    rig.reopen().await;
+    rig.pass(3 * HOUR).await;
+    assert_eq!(rig.retained().await, ["busy/events 6..18", "idle/events 1..1", "own/events 0..1"]);
+
+    rig.limit_age(None, None).await;
+    rig.pass(100 * HOUR).await;
+    assert_eq!(rig.retained().await, ["busy/events 6..18", "idle/events 1..1", "own/events 1..1"]);
+    rig.delete_all(Scope::Workflow(name("own")), false).await;
+    assert_eq!(rig.age_limits().await, []);
+}
+
+#[tokio::test]
+async fn an_age_limit_stops_at_a_job_says_so_and_goes_on_once_it_has_finished() {
+    let rig = Rig::in_memory(2_000);
+    let job = rig
+        .append("s", vec![text(""), job("q"), text(""), Entry::Close(Outcome::Completed(None))])
+        .await
+        .jobs[0];
+    rig.limit_age(None, Some(HOUR)).await;
+    rig.pass(2 * HOUR).await;
+    assert_eq!(rig.retained().await, ["s/events 1..4"]);
+    let limit = rig.age_limits().await.remove(0);
+    assert!(limit.blocked == 1 && limit.stopped_by.unwrap().contains(&job.to_string()));
+
+    rig.engine.cancel_job(NS, JobRef { job }).await.unwrap();
+    rig.pass(HOUR).await;
+    assert!(rig.retained().await.is_empty());
+    assert_eq!(rig.age_limits().await[0].blocked, 0);
+}
+
+#[tokio::test]
+async fn a_bulk_delete_takes_its_scope_and_keeps_what_is_needed() {
+    let rig = Rig::in_memory(20_000);
+    for to in ["a", "a/log", "a/log/step", "ab", "a%2Fb", "b"] {
+        rig.append(to, vec![text("")]).await;
+    }
+    rig.append("ab/jobs", vec![job("q")]).await;
+    assert_eq!(rig.delete_all(Scope::Workflow(name("a")), false).await.streams, 3);
+    let deleted = rig.delete_all(Scope::Prefix(name("a")), false).await;
+    assert_eq!((deleted.streams, deleted.kept), (2, 1));
+    assert!(deleted.stopped_by[0].contains("of queue q is ready"), "{deleted:?}");
+    assert_eq!(rig.retained().await, ["ab/jobs 0..1", "b/events 0..1"]);
+}
+
+#[tokio::test]
+async fn a_forced_delete_of_a_namespace_leaves_no_row_behind() {
+    let store = Arc::new(MemoryStore::default());
+    let mut rig = Rig::on(store.clone(), 50_000);
+    let links = (0..2_500).map(|number| link("child", &format!("child-{number}")));
+    rig.append("parent", links.chain([job("q"), job("q")]).collect()).await;
+    for key in ["a", "b", "c"] {
+        rig.engine.append(NS, once(key)).await.unwrap();
+    }
+    let jobs = vec![PlainJob { payload: Data::text(""), options: JobOptions::default() }];
+    rig.engine
+        .enqueue(NS, Enqueue { queue: name("q"), jobs, idempotency_key: Some(name("key")) })
+        .await
+        .unwrap();
+    let position = rig.view(Follow::new(stream("parent"))).await.unwrap().last.unwrap();
+    rig.engine
+        .save_consumer(
+            NS,
+            SaveConsumer { stream: stream("parent"), name: name("c"), position, version: 0 },
+        )
+        .await
+        .unwrap();
+
+    assert_eq!(rig.delete_all(Scope::Namespace, true).await.streams, 2_503);
+    rig.pass(8 * 24 * HOUR).await;
+    rig.engine
+        .delete_all(&name("elsewhere"), DeleteAll { scope: Scope::Namespace, force: false })
+        .await
+        .unwrap();
+    rig.clock.advance(HOUR);
+    // A commit that changes nothing, to start the pack; closing waits for it.
+    rig.delete_all(Scope::Namespace, false).await;
+    rig.reopen().await;
+    let rows = store.scan(Space::Packed, &every_key(), Budget::rows(usize::MAX)).unwrap();
+    let left: Vec<_> =
+        rows.into_iter().map(|(key, _)| key).filter(|key| !b"#R".contains(&key[0])).collect();
+    assert!(left.is_empty(), "{left:?}");
+}
+
+#[tokio::test]
+async fn a_trimmed_producer_is_known_for_seven_days_and_then_forgotten() {
+    let rig = Rig::in_memory(2_000);
+    for key in ["trimmed", "kept", "last"] {
+        rig.engine.append(NS, once(key)).await.unwrap();
+    }
+    rig.engine
+        .trim(NS, Trim { stream: stream("s"), stream_id: None, before: 1, force: false })
+        .await
+        .unwrap();
+    rig.pass(167 * HOUR).await;
+    assert!(rig.engine.append(NS, once("trimmed")).await.unwrap().duplicate);
+    rig.pass(2 * HOUR).await;
+    let producer = GetProducer { stream: stream("s"), producer: name("trimmed") };
+    assert_eq!(rig.engine.get_producer(NS, producer).await.unwrap().attempt, None);
+    assert!(rig.engine.append(NS, once("kept")).await.unwrap().duplicate);
+}
