@@ -1,7 +1,10 @@
 //! The `anabranch` binary: the server and the command line.
 
+mod access;
 mod cli;
+mod connection;
 mod grpc;
+pub mod http;
 mod json;
 mod server;
 mod stopping;

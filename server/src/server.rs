@@ -1,27 +1,23 @@
-//! One port: accepts connections, serves the routes on each, and drains them at the end.
+//! One port: accepts connections, and drains them at the end.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_engine::Engine;
-use anabranch_proto::{CONNECTION_WINDOW_BYTES, MAX_FRAME_BYTES};
 use anabranch_types::{Error, Result};
-use axum::Router;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use hyper_util::server::conn::auto::Builder;
 use hyper_util::server::graceful::GracefulShutdown;
-use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::DropGuard;
 
-use crate::grpc;
+use crate::access::Access;
+use crate::connection::Connections;
+use crate::http::{AllowedOrigin, App, Shared};
 use crate::stopping::Stopping;
 
-/// How far one call's requests may run ahead of the server: room for a full pipeline of appends.
-const CALL_WINDOW_BYTES: u32 = 4 << 20;
-/// A client has one connection, and each follow and each waiting worker is a call on it.
-const CALLS_PER_CONNECTION: u32 = 100_000;
+/// Every time-out is added to the present, and that must not overflow.
+const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
 /// Accepting fails while the process is out of file descriptors, and would fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -33,6 +29,12 @@ pub struct ServerOptions {
     pub keepalive: Duration,
     /// How long a shutdown waits for clients to take their last answers.
     pub drain: Duration,
+    /// How long a client may pause while it sends a request.
+    pub stall_timeout: Duration,
+    /// How long a Durable Streams long poll waits for data.
+    pub long_poll_timeout: Duration,
+    /// The web pages that may use the server, besides its own.
+    pub allowed_origins: Vec<AllowedOrigin>,
 }
 
 impl Default for ServerOptions {
@@ -41,7 +43,37 @@ impl Default for ServerOptions {
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
             keepalive: Duration::from_secs(20),
             drain: Duration::from_secs(3),
+            stall_timeout: Duration::from_secs(10),
+            long_poll_timeout: Duration::from_secs(20),
+            allowed_origins: Vec::new(),
         }
+    }
+}
+
+impl ServerOptions {
+    fn check(&self) -> Result<()> {
+        if !self.listen.ip().to_canonical().is_loopback() {
+            return Err(Error::invalid(format!(
+                "cannot listen on {}: without ANABRANCH_SECRET the server takes only a loopback \
+                 address",
+                self.listen
+            )));
+        }
+        if self.allowed_origins.iter().any(AllowedOrigin::is_any) {
+            return Err(Error::invalid(
+                "without ANABRANCH_SECRET, --allow-origin * would give every web page all the data",
+            ));
+        }
+        for (setting, time) in [
+            ("keepalive", self.keepalive),
+            ("stall-timeout", self.stall_timeout),
+            ("long-poll-timeout", self.long_poll_timeout),
+        ] {
+            if time.is_zero() || time > LONGEST_TIMEOUT {
+                return Err(Error::invalid(format!("{setting} cannot be zero, or over a day")));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -54,23 +86,16 @@ pub struct Server {
 
 impl Server {
     pub async fn start(engine: Engine, options: ServerOptions) -> Result<Server> {
+        options.check()?;
         let listen = options.listen;
-        if !listen.ip().to_canonical().is_loopback() {
-            return Err(Error::invalid(format!(
-                "cannot listen on {listen}: the server has no access control, so it takes only a \
-                 loopback address"
-            )));
-        }
-        if options.keepalive.is_zero() {
-            return Err(Error::invalid("the keepalive interval cannot be zero"));
-        }
         let failed = |error| Error::unavailable(format!("cannot listen on {listen}: {error}"));
         let listener = TcpListener::bind(listen).await.map_err(failed)?;
         let address = listener.local_addr().map_err(failed)?;
-        let stopping = Stopping::default();
-        let routes = grpc::routes(engine, stopping.clone())?;
-        let stop = stopping.0.clone().drop_guard();
-        let serving = tokio::spawn(serve(listener, routes, options, stopping));
+        let access = Access { backend: Arc::new(engine.clone()) };
+        let app = App(Arc::new(Shared { engine, access, options, stopping: Stopping::default() }));
+        let connections = Arc::new(Connections::new(&app)?);
+        let stop = app.stopping.0.clone().drop_guard();
+        let serving = tokio::spawn(serve(listener, connections, app));
         Ok(Server { address, stop, serving })
     }
 
@@ -86,23 +111,18 @@ impl Server {
     }
 }
 
-async fn serve(listener: TcpListener, routes: Router, options: ServerOptions, stopping: Stopping) {
-    let protocol = protocol(options.keepalive);
+async fn serve(listener: TcpListener, connections: Arc<Connections>, app: App) {
     let graceful = GracefulShutdown::new();
-    let mut connections = JoinSet::new();
+    let mut open = JoinSet::new();
     loop {
         let accepted = tokio::select! {
-            () = stopping.0.cancelled() => break,
-            Some(_) = connections.join_next() => continue,
+            () = app.stopping.0.cancelled() => break,
+            Some(_) = open.join_next() => continue,
             accepted = listener.accept() => accepted,
         };
         match accepted {
             Ok((socket, _)) => {
-                // It fails only on a connection that is broken already.
-                let _ = socket.set_nodelay(true);
-                let service = TowerToHyperService::new(routes.clone());
-                let connection = protocol.serve_connection(TokioIo::new(socket), service);
-                connections.spawn(graceful.watch(connection.into_owned()));
+                open.spawn(connections.clone().serve(socket, graceful.watcher()));
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
@@ -111,24 +131,8 @@ async fn serve(listener: TcpListener, routes: Router, options: ServerOptions, st
         }
     }
     drop(listener);
-    if tokio::time::timeout(options.drain, graceful.shutdown()).await.is_err() {
+    if tokio::time::timeout(app.options.drain, graceful.shutdown()).await.is_err() {
         tracing::info!("closing the connections of clients that are not reading");
     }
-    connections.shutdown().await;
-}
-
-fn protocol(keepalive: Duration) -> Builder<TokioExecutor> {
-    // Any web page can post HTTP/1 to loopback, and no browser speaks HTTP/2 without TLS.
-    let mut builder = Builder::new(TokioExecutor::new()).http2_only();
-    builder
-        .http2()
-        .timer(TokioTimer::new())
-        .keep_alive_interval(keepalive)
-        .keep_alive_timeout(keepalive)
-        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
-        .initial_stream_window_size(CALL_WINDOW_BYTES)
-        .max_frame_size(MAX_FRAME_BYTES)
-        .max_concurrent_streams(CALLS_PER_CONNECTION)
-        .max_pending_accept_reset_streams(CALLS_PER_CONNECTION as usize);
-    builder
+    open.shutdown().await;
 }

@@ -9,6 +9,10 @@ use tokio_util::sync::CancellationToken;
 pub struct Stopping(pub CancellationToken);
 
 impl Stopping {
+    pub fn check(&self) -> Result<()> {
+        if self.0.is_cancelled() { Err(shutting_down()) } else { Ok(()) }
+    }
+
     /// Drops `work` once the server has been stopping for `grace`.
     pub async fn cut<T>(
         &self,
@@ -23,8 +27,12 @@ impl Stopping {
         };
         tokio::select! {
             biased;
-            () = stopped => Err(Error::unavailable("the server is shutting down")),
+            () = stopped => Err(shutting_down()),
             result = work => result,
         }
     }
+}
+
+fn shutting_down() -> Error {
+    Error::unavailable("the server is shutting down")
 }

@@ -10,6 +10,7 @@ use humantime::Duration;
 use super::limits::{ServerFlags, SizeFlags};
 use super::positive;
 use super::signals::Signals;
+use crate::http::AllowedOrigin;
 use crate::{Server, ServerOptions};
 
 const DEFAULT_DATA: &str = "anabranch-data";
@@ -23,6 +24,17 @@ pub struct Serve {
     #[arg(long, env = "ANABRANCH_KEEPALIVE", value_name = "TIME")]
     #[arg(default_value_t = ServerOptions::default().keepalive.into())]
     keepalive: Duration,
+    /// Refuse a request whose sender pauses for this long
+    #[arg(long, env = "ANABRANCH_STALL_TIMEOUT", value_name = "TIME")]
+    #[arg(default_value_t = ServerOptions::default().stall_timeout.into())]
+    stall_timeout: Duration,
+    /// How long a Durable Streams long poll waits for data
+    #[arg(long, env = "ANABRANCH_LONG_POLL_TIMEOUT", value_name = "TIME")]
+    #[arg(default_value_t = ServerOptions::default().long_poll_timeout.into())]
+    long_poll_timeout: Duration,
+    /// Let web pages of this origin use the server. Repeat it, or separate origins with commas
+    #[arg(long, env = "ANABRANCH_ALLOW_ORIGIN", value_name = "ORIGIN", value_delimiter = ',')]
+    allow_origin: Vec<AllowedOrigin>,
     /// How much journal gathers in memory before it is packed by stream
     #[arg(long, env = "ANABRANCH_PACK_BYTES", value_name = "N", value_parser = positive::<usize>)]
     #[arg(default_value_t = Config::default().pack_bytes)]
@@ -45,6 +57,9 @@ impl Serve {
         let options = ServerOptions {
             listen: self.listen,
             keepalive: self.keepalive.into(),
+            stall_timeout: self.stall_timeout.into(),
+            long_poll_timeout: self.long_poll_timeout.into(),
+            allowed_origins: self.allow_origin,
             ..ServerOptions::default()
         };
         let served = async {

@@ -35,7 +35,15 @@ macro_rules! object {
     };
 }
 
+/// `Some` if the value matches the pattern.
+macro_rules! pick {
+    ($value:expr, $pattern:pat => $picked:expr) => {
+        if let $pattern = $value { Some($picked) } else { None }
+    };
+}
+
 mod entries;
+mod errors;
 mod listings;
 mod payload;
 mod records;
@@ -46,6 +54,7 @@ use anabranch_types::Timestamp;
 use serde::{Serialize, Serializer};
 
 pub use entries::{parse_entry, parse_value};
+pub use errors::Failed;
 pub use payload::Payload;
 pub use records::Stored;
 

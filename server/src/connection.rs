@@ -1,0 +1,114 @@
+//! One connection: which protocol it speaks, and where each of its requests goes.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anabranch_proto::{CONNECTION_WINDOW_BYTES, MAX_FRAME_BYTES, to_status};
+use anabranch_types::Result;
+use axum::Router;
+use axum::body::Body;
+use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderValue, Request, Version};
+use axum::response::{IntoResponse, Response};
+use futures::future::{self, Either, TryFutureExt};
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use hyper_util::server::graceful::Watcher;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpStream;
+
+use crate::http::{App, Lingering, Refusal, check_local};
+use crate::{ServerOptions, grpc, http};
+
+/// How far one call's requests may run ahead of the server: room for a full pipeline of appends.
+const CALL_WINDOW_BYTES: u32 = 4 << 20;
+/// A client has one connection, and each follow and each waiting worker is a call on it.
+const CALLS_PER_CONNECTION: u32 = 100_000;
+/// Room for the position of a wide follow in `Last-Event-ID`.
+const HEADER_BYTES: u32 = 256 << 10;
+
+/// What the connections of a server share.
+pub struct Connections {
+    app: App,
+    protocol: Builder<TokioExecutor>,
+    grpc: TowerToHyperService<Router>,
+    http: TowerToHyperService<Router>,
+}
+
+impl Connections {
+    pub fn new(app: &App) -> Result<Connections> {
+        Ok(Connections {
+            app: app.clone(),
+            protocol: protocol(&app.options),
+            grpc: TowerToHyperService::new(grpc::routes(app.engine.clone(), app.stopping.clone())?),
+            http: TowerToHyperService::new(http::routes(app)),
+        })
+    }
+
+    pub async fn serve(self: Arc<Self>, socket: TcpStream, shutdown: Watcher) {
+        // It fails only on a connection that is broken already.
+        let _ = socket.set_nodelay(true);
+        let has_asked = AtomicBool::new(false);
+        let service = service_fn(|request| {
+            has_asked.store(true, Ordering::Relaxed);
+            self.answer(request)
+        });
+        // Each protocol has its own time-outs, but none covers the wait to learn which it is.
+        let never_asks = async {
+            tokio::time::sleep(self.app.options.stall_timeout).await;
+            if has_asked.load(Ordering::Relaxed) {
+                future::pending::<()>().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = shutdown.watch(self.protocol.serve_connection(TokioIo::new(socket), service)) => {}
+            () = never_asks => {}
+        }
+    }
+
+    fn answer(
+        &self,
+        request: Request<Incoming>,
+    ) -> impl Future<Output = Result<Response, Infallible>> + use<> {
+        let is_http2 = request.version() == Version::HTTP_2;
+        let content_type = request.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes);
+        let is_grpc =
+            is_http2 && content_type.is_some_and(|it| it.starts_with(b"application/grpc"));
+        let request = request
+            .map(|body| if is_http2 { Body::new(body) } else { Body::new(Lingering(Some(body))) });
+        let response = match check_local(&request, &self.app.options.allowed_origins) {
+            Ok(()) if is_grpc => Either::Left(self.grpc.call(request)),
+            Ok(()) => Either::Left(self.http.call(request)),
+            Err(error) if is_grpc => Either::Right(future::ok(to_status(error).into_http())),
+            Err(error) => Either::Right(future::ok(Refusal::from(error).into_response())),
+        };
+        response.map_ok(move |mut response: Response| {
+            if !is_grpc {
+                let never = HeaderValue::from_static("nosniff");
+                response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, never);
+            }
+            response
+        })
+    }
+}
+
+fn protocol(options: &ServerOptions) -> Builder<TokioExecutor> {
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(options.keepalive);
+    builder
+        .http2()
+        .timer(TokioTimer::new())
+        .keep_alive_interval(options.keepalive)
+        .keep_alive_timeout(options.keepalive)
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+        .initial_stream_window_size(CALL_WINDOW_BYTES)
+        .max_frame_size(MAX_FRAME_BYTES)
+        .max_header_list_size(HEADER_BYTES)
+        .max_concurrent_streams(CALLS_PER_CONNECTION)
+        .max_pending_accept_reset_streams(CALLS_PER_CONNECTION as usize);
+    builder
+}

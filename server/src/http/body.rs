@@ -1,0 +1,92 @@
+//! Request bodies: bounded in size and in time.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use anabranch_types::{Error, check_limit};
+use axum::body::{Body, HttpBody};
+use axum::http::StatusCode;
+use bytes::{Bytes, BytesMut};
+use futures::StreamExt;
+use hyper::body::{Frame, Incoming, SizeHint};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::{App, Refusal};
+
+/// A body that trickles in more slowly than this has stalled too.
+const SLOWEST_BYTES_PER_SECOND: u64 = 4 << 10;
+/// How long the rest of a refused body is read and thrown away.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// Reads all of a body of at most `limit` bytes. `setting` names the flag behind that limit.
+pub async fn read_body(
+    app: &App,
+    body: Body,
+    setting: &str,
+    limit: usize,
+) -> Result<Bytes, Refusal> {
+    let check = |bytes| check_limit("the body's size in bytes", bytes, setting, limit);
+    check(body.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
+    let (mut chunks, mut whole) = (body.into_data_stream(), BytesMut::new());
+    let patience = app.options.stall_timeout;
+    let first_deadline = Instant::now() + patience;
+    let mut deadline = first_deadline;
+    while let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(|_| stalled())? {
+        let chunk =
+            chunk.map_err(|error| Error::invalid(format!("cannot read the body: {error}")))?;
+        check(whole.len() + chunk.len())?;
+        if whole.is_empty() && chunks.is_end_stream() {
+            return Ok(chunk);
+        }
+        whole.extend_from_slice(&chunk);
+        let earned = Duration::from_millis(whole.len() as u64 * 1_000 / SLOWEST_BYTES_PER_SECOND);
+        deadline = (first_deadline + earned).min(Instant::now() + patience);
+    }
+    Ok(whole.freeze())
+}
+
+fn stalled() -> Refusal {
+    let error = Error::unavailable("the body stalled, or came too slowly (stall-timeout)");
+    Refusal { status: StatusCode::REQUEST_TIMEOUT, error }
+}
+
+/// An HTTP/1 body that is read on for a moment if it is dropped early. To close a socket with
+/// unread bytes resets it, and a client that is still sending would never see its refusal.
+pub struct Lingering(pub Option<Incoming>);
+
+impl HttpBody for Lingering {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let Some(body) = &mut self.0 else { return Poll::Ready(None) };
+        let frame = ready!(Pin::new(body).poll_frame(context));
+        if !matches!(frame, Some(Ok(_))) {
+            self.0 = None;
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.as_ref().is_none_or(Incoming::is_end_stream)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.as_ref().map_or(SizeHint::with_exact(0), Incoming::size_hint)
+    }
+}
+
+impl Drop for Lingering {
+    fn drop(&mut self) {
+        let unread = self.0.take().filter(|body| !body.is_end_stream());
+        if let (Some(body), Ok(runtime)) = (unread, tokio::runtime::Handle::try_current()) {
+            let mut chunks = Body::new(body).into_data_stream();
+            let discard = async move { while let Some(Ok(_)) = chunks.next().await {} };
+            runtime.spawn(timeout(LINGER, discard));
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Who is calling, and in which namespace.
+
+use std::sync::Arc;
+
+use anabranch_types::{Backend, Error, Name, Result};
+use axum::extract::{FromRequestParts, Query};
+use axum::http::request::Parts;
+use serde::Deserialize;
+
+use super::{App, Refusal};
+
+const NAMESPACE_HEADER: &str = "anabranch-namespace";
+
+/// A client whose token has been verified.
+#[derive(Clone)]
+pub struct Caller {
+    /// Refuses whatever the token does not allow, and everything once it has expired.
+    pub backend: Arc<dyn Backend>,
+    /// From the query or the header, else the token's, else the default.
+    pub namespace: Name,
+}
+
+#[derive(Default, Deserialize)]
+struct Parameters {
+    namespace: Option<Name>,
+}
+
+impl FromRequestParts<App> for Caller {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Caller, Refusal> {
+        let Parameters { namespace } = parameters(parts)?;
+        let namespace = named(parts, namespace)?.unwrap_or(Name::DEFAULT_NAMESPACE);
+        Ok(Caller { backend: app.access.backend.clone(), namespace })
+    }
+}
+
+fn parameters(parts: &Parts) -> Result<Parameters> {
+    if parts.uri.query().is_none() {
+        return Ok(Parameters::default());
+    }
+    let query = Query::try_from_uri(&parts.uri);
+    query.map(|query| query.0).map_err(|rejection| Error::invalid(rejection.body_text()))
+}
+
+fn named(parts: &Parts, in_query: Option<Name>) -> Result<Option<Name>> {
+    let Some(header) = parts.headers.get(NAMESPACE_HEADER) else { return Ok(in_query) };
+    let bad = |cause: String| Error::invalid(format!("the {NAMESPACE_HEADER} header: {cause}"));
+    let text = str::from_utf8(header.as_bytes()).map_err(|error| bad(error.to_string()))?;
+    let name = Name::new(text).map_err(|error| bad(error.to_string()))?;
+    match in_query {
+        Some(other) if other != name => Err(bad(format!("it says {name}, and the query {other}"))),
+        _ => Ok(Some(name)),
+    }
+}

@@ -1,0 +1,78 @@
+//! Everything on the port that is not gRPC. A route takes a [`Caller`], reads its body with
+//! [`read_body`], and fails with a [`Refusal`].
+
+mod body;
+mod caller;
+mod origins;
+mod refusal;
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use anabranch_engine::Engine;
+use anabranch_types::{Error, Limits};
+use axum::extract::State;
+use axum::http::{Method, StatusCode, Uri};
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+pub use self::body::{Lingering, read_body};
+pub use self::caller::Caller;
+pub use self::origins::{AllowedOrigin, check_local};
+pub use self::refusal::{Refusal, json_reply};
+use crate::ServerOptions;
+use crate::access::Access;
+use crate::stopping::Stopping;
+
+/// What every route can reach. Clones are cheap.
+#[derive(Clone)]
+pub struct App(pub Arc<Shared>);
+
+pub struct Shared {
+    /// Checks no token. Whatever is done for a client goes through its [`Caller`].
+    pub engine: Engine,
+    pub access: Access,
+    pub options: ServerOptions,
+    pub stopping: Stopping,
+}
+
+impl Deref for App {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl App {
+    pub fn limits(&self) -> &Limits {
+        self.engine.limits()
+    }
+}
+
+pub fn routes(app: &App) -> Router {
+    let routes = Router::new()
+        .route("/healthz", get(health))
+        .fallback(no_route)
+        .method_not_allowed_fallback(wrong_method);
+    origins::with_cors(routes, &app.options.allowed_origins).with_state(app.clone())
+}
+
+async fn health(State(app): State<App>) -> Result<Json<Value>, Refusal> {
+    // The cause can name the server's files, and this route takes no token.
+    app.engine.health().map_err(|_| Error::unavailable("the server cannot take writes"))?;
+    app.stopping.check()?;
+    Ok(Json(json!({"status": "serving"})))
+}
+
+async fn no_route(uri: Uri) -> Refusal {
+    Error::not_found(format!("there is no route {}", uri.path())).into()
+}
+
+async fn wrong_method(method: Method, uri: Uri) -> Refusal {
+    Refusal::invalid(
+        StatusCode::METHOD_NOT_ALLOWED,
+        format!("{} does not take {method}", uri.path()),
+    )
+}
