@@ -4,7 +4,8 @@ use std::{env, fs};
 use prost::Message;
 
 /// Large and rare. Unboxed, they would swell every append and every record.
-const BOXED: [&str; 4] = [
+const BOXED: [&str; 5] = [
+    ".anabranch.v1.Append.options",
     ".anabranch.v1.Append.save",
     ".anabranch.v1.AppendAnswer.answer.error",
     ".anabranch.v1.Entry.kind.job",

@@ -8,7 +8,7 @@ use crate::engine::REQUEST_OVERHEAD_BYTES;
 use crate::jobs::{self, PlainBatch, Queue, attempts, clear, inspect};
 use crate::paging::{Paging, row_limit};
 use crate::state::{Address, Topic, Transaction, View};
-use crate::streams::{self, Session, consumers, read, retention};
+use crate::streams::{self, Session, consumers, create, expiry, read, retention};
 
 const DEFAULT_READ_RECORDS: u32 = 1_000;
 const MAX_READ_RECORDS: u32 = 10_000;
@@ -82,6 +82,11 @@ impl Backend for Engine {
         crate::follow::follow(self, namespace, request).await
     }
 
+    async fn create_stream(&self, namespace: &Name, request: CreateStream) -> Result<Created> {
+        let create = create::Create::new(self.limits(), &self.owned(namespace)?, request)?;
+        self.commit(create.bytes(), move |transaction| create.apply(transaction)).await
+    }
+
     async fn read(&self, namespace: &Name, request: Read) -> Result<ReadPage> {
         let limit = row_limit(request.limit, DEFAULT_READ_RECORDS, MAX_READ_RECORDS)?;
         let (address, pinned) =
@@ -90,7 +95,9 @@ impl Backend for Engine {
         let query = move |view: View| read::page(view, &address, pinned, request.from, limit);
         let settled =
             |page: &ReadPage| !page.records.is_empty() || page.info.state != StreamState::Open;
-        self.long_poll(topic, request.wait, query, settled).await
+        let page = self.long_poll(topic, request.wait, query, settled).await?;
+        expiry::note_read(self, namespace, &page.info).await;
+        Ok(page)
     }
 
     async fn await_outcome(&self, namespace: &Name, request: AwaitOutcome) -> Result<Awaited> {

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::Stamp;
 use crate::jobs::{self, Job, QueueId, attempts};
-use crate::state::{Transaction, keys};
+use crate::state::{Address, Transaction, keys};
 use crate::streams::age::{self, AgeTimer};
+use crate::streams::expiry;
 use crate::streams::prune::{self, Prune};
 
 /// Keeps one group short when very many timers are due at once. The next group goes on.
@@ -29,6 +30,7 @@ pub enum Timer {
     Sweep(StreamId, Range<Offset>),
     Age(AgeTimer),
     Prune(Prune),
+    Expire(Address, StreamId),
 }
 
 impl Timer {
@@ -69,6 +71,7 @@ fn run(transaction: &mut Transaction, timer: Timer) -> Result<()> {
         Timer::Sweep(stream, offsets) => jobs::sweep(transaction, stream, offsets),
         Timer::Age(timer) => age::on_timer(transaction, timer),
         Timer::Prune(prune) => prune::on_timer(transaction, prune),
+        Timer::Expire(address, id) => expiry::on_timer(transaction, address, id),
     }
 }
 

@@ -1,4 +1,5 @@
 use bytes::Bytes;
+use smol_str::SmolStr;
 
 use crate::{Entry, JobId, Name, Offset, SaveConsumer, StreamId, StreamRef};
 
@@ -18,6 +19,7 @@ pub struct Append {
     /// Once a batch is refused, its session refuses every later batch of the same lane, so
     /// nothing that was pipelined lands behind a hole. 0 is no lane.
     pub lane: u64,
+    pub options: Option<Box<AppendOptions>>,
 }
 
 impl Append {
@@ -30,8 +32,23 @@ impl Append {
             expected_offset: None,
             save: None,
             lane: 0,
+            options: None,
         }
     }
+}
+
+/// What few appends need. Like every refusal, those here spare the resend of a batch that landed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AppendOptions {
+    /// Refuses the batch rather than create its stream.
+    pub must_exist: bool,
+    /// Refuses the batch if its stream was created with another media type.
+    pub content_type: Option<SmolStr>,
+    /// Refuses the batch unless this sorts, byte by byte, after every order key that the stream
+    /// has taken.
+    pub order_key: Option<Bytes>,
+    /// A newer attempt fences the earlier ones, but does not supersede their data.
+    pub keep_earlier_attempts: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

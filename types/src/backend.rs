@@ -15,6 +15,7 @@ macro_rules! for_each_call {
             append($crate::Append) -> $crate::Ack;
             get_producer($crate::GetProducer) -> $crate::ProducerInfo;
 
+            create_stream($crate::CreateStream) -> $crate::Created;
             read($crate::Read) -> $crate::ReadPage;
             await_outcome($crate::AwaitOutcome) -> $crate::Awaited;
             get_stream($crate::GetStream) -> $crate::StreamInfo;

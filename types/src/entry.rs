@@ -55,9 +55,14 @@ impl Data {
 
     /// Whether the content type says JSON, whatever its case and parameters.
     pub fn is_json(&self) -> bool {
-        let essence = self.content_type.split(';').next().unwrap_or_default();
-        essence.trim().eq_ignore_ascii_case(JSON)
+        same_media_type(&self.content_type, JSON)
     }
+}
+
+/// Compares content types, whatever their case and parameters.
+pub fn same_media_type(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|text| text.split(';').next().unwrap_or_default().trim());
+    one.eq_ignore_ascii_case(other)
 }
 
 /// An OPEN: brings another stream into the view of whoever follows this one.

@@ -40,7 +40,8 @@ pub enum ErrorKind {
     Moved {
         next: Offset,
     },
-    /// Someone else got there first: the consumer was saved, or the job has finished.
+    /// Someone else got there first: the consumer was saved, the job has finished, or the stream
+    /// has a later order key or another content type.
     Conflict,
     /// A consumer or a job still needs what a trim or delete would remove.
     Blocked,

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
-use crate::{Offset, Outcome, Record, StreamRef, Timestamp};
+use crate::{Entry, Offset, Outcome, Record, StreamRef, Timestamp};
 
 /// Tells a stream from any earlier or later one of the same name. Never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -21,6 +22,41 @@ pub struct StreamInfo {
     pub state: StreamState,
     /// When it was created or last appended to.
     pub updated: Timestamp,
+    pub settings: StreamSettings,
+    /// When its expiry will delete it, as things stand.
+    pub expires: Option<Timestamp>,
+}
+
+/// Fixed when a stream is created. One that began with an append has the defaults.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StreamSettings {
+    /// What readers may expect of the payloads. It binds only the appends that ask it to.
+    pub content_type: Option<SmolStr>,
+    pub expiry: Option<Expiry>,
+}
+
+/// When a stream is deleted. That is put off while a consumer or a job still needs it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Expiry {
+    At(Timestamp),
+    /// After this long without an append or a read, unless someone is waiting on the stream.
+    Idle(Duration),
+}
+
+/// Creates a stream with settings, and with a first batch if there are entries. A stream that
+/// exists is left as it is, unless it is only the empty target of a link.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateStream {
+    pub stream: StreamRef,
+    pub settings: StreamSettings,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Created {
+    pub info: StreamInfo,
+    /// Nothing was written, and the stream may have other settings.
+    pub existed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,7 +123,7 @@ pub struct Read {
     pub stream: StreamRef,
     /// Fails if the name no longer means this stream.
     pub stream_id: Option<StreamId>,
-    /// By default the oldest retained record.
+    /// By default the oldest retained record. Past the end, the page is empty.
     pub from: Option<Offset>,
     pub limit: Option<u32>,
     /// How long to wait for the stream to exist and have a record at `from`, unless it is closed.

@@ -1,12 +1,19 @@
 //! The row that an append reads and rewrites.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use anabranch_types::{
-    Error, ErrorKind, JobId, Name, Offset, Result, StreamId, StreamInfo, StreamRef, StreamState,
-    Timestamp,
+    Error, ErrorKind, Expiry, JobId, Name, Offset, Result, StreamId, StreamInfo, StreamRef,
+    StreamSettings, StreamState, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
 use super::Digest;
+
+/// An idle stream is kept a tenth longer than was asked, up to this much. Reads within that grace
+/// of the last use need not be written down, and it still never expires early.
+const MAX_IDLE_GRACE: Duration = Duration::from_secs(10);
 
 /// A stream's full name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -23,7 +30,11 @@ impl Address {
     /// Refuses a head that is missing, or is not that of the stream which the caller pinned.
     pub fn expect(&self, head: Option<Head>, pinned: Option<StreamId>) -> Result<Head> {
         self.check_pin(head.as_ref(), pinned)?;
-        head.ok_or_else(|| Error::not_found(format!("stream {} does not exist", self.stream)))
+        head.ok_or_else(|| self.not_found())
+    }
+
+    pub fn not_found(&self) -> Error {
+        Error::not_found(format!("stream {} does not exist", self.stream))
     }
 
     pub fn check_pin(&self, head: Option<&Head>, pinned: Option<StreamId>) -> Result<()> {
@@ -55,6 +66,15 @@ pub struct Head {
     pub has_references: bool,
     pub has_age_limit: bool,
     pub prune_pending: bool,
+    /// Set by a create, which most streams never have.
+    pub declared: Option<Arc<Declared>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Declared {
+    pub settings: StreamSettings,
+    /// The last use on record, other than an append.
+    pub renewed: Timestamp,
 }
 
 impl Head {
@@ -72,6 +92,7 @@ impl Head {
             has_references: false,
             has_age_limit: false,
             prune_pending: false,
+            declared: None,
         }
     }
 
@@ -79,9 +100,24 @@ impl Head {
         self.state != StreamState::Open
     }
 
+    pub fn expires(&self) -> Option<Timestamp> {
+        let Declared { settings, renewed } = self.declared.as_deref()?;
+        Some(match settings.expiry? {
+            Expiry::At(time) => time,
+            Expiry::Idle(idle) => {
+                self.updated.max(*renewed).after(idle).after(MAX_IDLE_GRACE.min(idle / 10))
+            }
+        })
+    }
+
+    pub fn settings(&self) -> Option<&StreamSettings> {
+        self.declared.as_ref().map(|declared| &declared.settings)
+    }
+
     pub fn info(&self, stream: StreamRef) -> StreamInfo {
         let Head { id, floor, next, state, updated, .. } = *self;
-        StreamInfo { stream, id, floor, next, state, updated }
+        let (settings, expires) = (self.settings().cloned().unwrap_or_default(), self.expires());
+        StreamInfo { stream, id, floor, next, state, updated, settings, expires }
     }
 }
 

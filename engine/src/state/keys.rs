@@ -7,6 +7,7 @@
 //! | `R` | first stamp | [`Run`] |
 //! | `h` | namespace, stream | [`Head`]; `H` for the streams of jobs |
 //! | `s` | stream id, `c`, last offset | a chunk of [`Frame`]s |
+//! | `s` | stream id, `o` | the last order key |
 //! | `s` | stream id, `p`, producer | [`Producer`], unless the head has it |
 //! | `s` | stream id, `s`, producer, attempt, last sequence | the offsets of a [`Span`](super::Span) |
 //! | `l` | stream id, offset | [`Reference`]: an OPEN or a job record |
@@ -206,6 +207,10 @@ pub fn contents<V>(stream: StreamId) -> Key<V> {
 /// By last offset, so that a forward seek finds the chunk that holds an offset.
 pub fn chunks(stream: StreamId) -> Key<Vec<Frame>> {
     contents(stream).raw(b"c")
+}
+
+pub fn order_key(stream: StreamId) -> Key<Vec<u8>> {
+    contents(stream).raw(b"o")
 }
 
 pub fn producers(stream: StreamId) -> Key<Producer> {

@@ -28,7 +28,7 @@ use std::sync::Arc;
 pub use entries::{Digest, Encoded};
 pub use frame::{Frame, Logged, Origin, Sent, Target};
 pub use fronts::Fronts;
-pub use head::{Address, Head, Producer, Receipt, Span};
+pub use head::{Address, Declared, Head, Producer, Receipt, Span};
 pub use layer::{Dropped, Layer, Progress};
 pub use lineage::{Lineage, Run};
 use parking_lot::RwLock;

@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 use super::keys::{self, Key};
 use super::layer::Change;
 use super::{
-    Address, Dropped, Encoded, Frame, Fronts, Head, Layer, Origin, State, Target, View, codec,
+    Address, Dropped, Encoded, Frame, Fronts, Head, Layer, Origin, State, Target, Topic, View,
+    codec,
 };
 use crate::clock::Stamp;
 
@@ -168,6 +169,11 @@ impl<'a> Transaction<'a> {
     /// Commits even if nothing else changes, to move the watermark up to the present.
     pub fn tick(&mut self) {
         self.changes += 1;
+    }
+
+    /// Whether a reader or a follower is waiting on the stream.
+    pub fn is_watched(&self, address: &Address) -> bool {
+        self.state.watchers.is_watched(Topic::stream(&address.namespace, &address.stream))
     }
 
     pub fn wake_workers(&mut self, namespace: &Name, queue: &Name) {

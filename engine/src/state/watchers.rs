@@ -66,6 +66,10 @@ impl Watchers {
         Marked(marked)
     }
 
+    pub fn is_watched(&self, topic: Topic) -> bool {
+        self.signals.lock().range((topic, 0)..=(topic, u64::MAX)).next().is_some()
+    }
+
     /// Ends every wait, now and later, with an error.
     pub fn close(&self) {
         self.closed.store(true, Ordering::SeqCst);

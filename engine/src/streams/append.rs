@@ -4,7 +4,7 @@ use anabranch_types::{Ack, Error, ErrorKind, JobId, Offset, Result, StreamId, St
 
 use super::dedupe::{self, Landed, Verdict};
 use super::prepare::{Prepared, Unresolved};
-use super::{Reference, producers, read};
+use super::{Reference, options, producers, read};
 use crate::jobs::{self, Source};
 use crate::state::{
     Address, Head, Origin, Producer, Receipt, Sent, Target, Transaction, View, keys,
@@ -13,6 +13,9 @@ use crate::state::{
 pub fn append(transaction: &mut Transaction, batch: Prepared) -> Result<Ack> {
     let head = transaction.head(&batch.address)?;
     batch.address.check_pin(head.as_ref(), batch.pinned)?;
+    if batch.options.as_ref().is_some_and(|options| options.must_exist) && head.is_none() {
+        return Err(batch.address.not_found());
+    }
     let view = transaction.view();
     let (producer, landed) = history(view, head.as_ref(), &batch)?;
     let verdict =
@@ -26,6 +29,9 @@ pub fn append(transaction: &mut Transaction, batch: Prepared) -> Result<Ack> {
     }
     verdict.transpose()?;
     check_stream(view, head.as_ref(), &batch)?;
+    if let (Some(head), Some(options)) = (&head, &batch.options) {
+        options::check(view, &batch.address.stream, head, options)?;
+    }
     check_targets(view, &batch)?;
     if let Some(save) = &batch.save {
         save.as_ref().map_err(Error::clone)?.apply(transaction)?;
@@ -85,9 +91,14 @@ fn store(
     mut producer: Option<Producer>,
     batch: Prepared,
 ) -> Result<Ack> {
-    let Prepared { address, identity, entries, unresolved, closes, .. } = batch;
+    let Prepared { address, identity, entries, unresolved, closes, options, .. } = batch;
     let mut head = head.unwrap_or_else(|| transaction.new_head());
-    if let (Some(producer), Some(identity)) = (&mut producer, &identity) {
+    if let Some(key) = options.as_ref().and_then(|options| options.order_key.as_ref()) {
+        transaction.put(keys::order_key(head.id), &key.to_vec())?;
+    }
+    if let (Some(producer), Some(identity)) = (&mut producer, &identity)
+        && !options.is_some_and(|options| options.keep_earlier_attempts)
+    {
         producers::supersede(transaction, &mut head, producer, identity.attempt)?;
     }
 

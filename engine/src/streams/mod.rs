@@ -1,11 +1,14 @@
-//! The rules of one stream: appending, reading, cancelling, trimming, and its consumers.
+//! The rules of one stream: creating, appending, reading, cancelling, trimming, expiry, and its consumers.
 
 pub mod age;
 mod append;
 pub mod cancel;
 pub mod consumers;
+pub mod create;
 mod dedupe;
 pub mod delete_all;
+pub mod expiry;
+mod options;
 mod prepare;
 mod producers;
 pub mod prune;

@@ -2,12 +2,13 @@
 //! caller's thread, to spare the writer.
 
 use anabranch_types::{
-    Append, Entry, Error, Limits, Name, Offset, Result, StreamId, StreamLink, StreamRef,
-    StreamState,
+    Append, AppendOptions, Entry, Error, Limits, Name, Offset, Result, StreamId, StreamLink,
+    StreamRef, StreamState, check_limit,
 };
 
 use super::consumers::Save;
 use super::dedupe::Identity;
+use crate::engine::REQUEST_OVERHEAD_BYTES;
 use crate::jobs::Order;
 use crate::state::{Address, Digest, Encoded};
 
@@ -16,6 +17,7 @@ pub struct Prepared {
     pub pinned: Option<StreamId>,
     pub identity: Option<Identity>,
     pub expected_offset: Option<Offset>,
+    pub options: Option<Box<AppendOptions>>,
     pub entries: Encoded,
     /// The entries that the writer must resolve, each with its index.
     pub unresolved: Vec<(u32, Unresolved)>,
@@ -61,11 +63,17 @@ impl Prepared {
             pinned: append.stream_id,
             identity,
             expected_offset: append.expected_offset,
+            options: append.options,
             entries,
             unresolved,
             closes,
             save: None,
         })
+    }
+
+    /// What it counts for against the bytes that may be waiting.
+    pub fn bytes(&self) -> usize {
+        self.entries.bytes.len() + REQUEST_OVERHEAD_BYTES * (1 + self.unresolved.len())
     }
 }
 
@@ -73,6 +81,14 @@ fn check(limits: &Limits, append: &Append) -> Result<()> {
     limits.check_stream(&append.stream)?;
     limits.check_entries(&append.entries)?;
     append.producer.iter().try_for_each(|producer| limits.check_name(&producer.id))?;
+    if let Some(key) = append.options.as_ref().and_then(|options| options.order_key.as_ref()) {
+        check_limit(
+            "an order key's size in bytes",
+            key.len(),
+            "max-name-bytes",
+            limits.name_bytes,
+        )?;
+    }
     let Some((last, others)) = append.entries.split_last() else {
         return Err(Error::invalid("a batch needs at least one entry"));
     };

@@ -14,7 +14,7 @@ use super::consumers::Save;
 use super::prepare::Prepared;
 use crate::Engine;
 use crate::commit::Request;
-use crate::engine::{REQUEST_OVERHEAD_BYTES, answered};
+use crate::engine::answered;
 use crate::state::Transaction;
 
 /// Past this many, the session ends, and the client's next one starts with none.
@@ -47,8 +47,7 @@ impl AppendSession for Session {
             let (lane, save) = (append.lane, append.save.take());
             let mut batch = Prepared::new(self.engine.limits(), &self.namespace, append);
             if let Ok(batch) = &mut batch {
-                bytes += batch.entries.bytes.len()
-                    + REQUEST_OVERHEAD_BYTES * (1 + batch.unresolved.len());
+                bytes += batch.bytes();
                 if let Some(save) = save {
                     batch.save = match Save::prepare(&self.engine, &self.namespace, *save).await {
                         Err(error) if error.is_retryable() => return Err(error),

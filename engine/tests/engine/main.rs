@@ -1,6 +1,7 @@
 //! Tests of the engine alone, on a manual clock.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod create;
 mod faults;
 mod follow_properties;
 mod follow_vectors;

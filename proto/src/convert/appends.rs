@@ -1,5 +1,5 @@
 use anabranch_types::{
-    Ack, Append, BatchIdentity, ErrorKind, GetProducer, ProducerInfo, SaveConsumer,
+    Ack, Append, AppendOptions, BatchIdentity, ErrorKind, GetProducer, ProducerInfo, SaveConsumer,
 };
 
 use super::*;
@@ -10,7 +10,8 @@ use crate::v1::{self, append_answer::Answer};
 const OUTCOME_BYTES_PER_REPLY: usize = 64 << 20;
 
 structs! {
-    Append => Append { stream, stream_id, entries, producer, expected_offset, save, lane }
+    Append => Append { stream, stream_id, entries, producer, expected_offset, save, lane, options }
+    AppendOptions => AppendOptions { must_exist, content_type, order_key, keep_earlier_attempts }
     BatchIdentity => BatchIdentity { id, attempt, sequence, digest }
     SaveConsumer => SaveConsumer { stream, name, position, version }
     Ack => Ack { stream_id, first, next, duplicate, jobs }

@@ -1,16 +1,18 @@
 use anabranch_types::{
-    AwaitOutcome, Awaited, Cancel, Cancelled, ConsumerInfo, ConsumerRef, Delete, GetStream,
-    ListConsumers, ListStreams, Page, PageRequest, Read, ReadPage, StreamInfo, StreamState, Trim,
-    Trimmed,
+    AwaitOutcome, Awaited, Cancel, Cancelled, ConsumerInfo, ConsumerRef, CreateStream, Created,
+    Delete, Expiry, GetStream, ListConsumers, ListStreams, Page, PageRequest, Read, ReadPage,
+    StreamInfo, StreamSettings, StreamState, Trim, Trimmed,
 };
 
 use super::*;
-use crate::v1;
+use crate::v1::{self, stream_settings};
 
 enums!(StreamState { Open, Completed, Failed, Cancelled });
 
 structs! {
-    StreamInfo => StreamInfo { stream, id, floor, next, state, updated }
+    StreamInfo => StreamInfo { stream, id, floor, next, state, updated, settings, expires }
+    StreamSettings => StreamSettings { content_type, expiry }
+    Created => Created { info, existed }
     PageRequest => PageRequest { after, limit }
     Page<StreamInfo> => StreamPage { items, next }
     ReadPage => ReadPage { records, next, info }
@@ -21,7 +23,24 @@ structs! {
     Page<ConsumerInfo> => ConsumerPage { items, next }
 }
 
+impl Wire<stream_settings::Expiry> for Expiry {
+    fn encode(self) -> stream_settings::Expiry {
+        match self {
+            Expiry::At(time) => stream_settings::Expiry::At(time.encode()),
+            Expiry::Idle(time) => stream_settings::Expiry::Idle(time.encode()),
+        }
+    }
+
+    fn decode(wire: stream_settings::Expiry) -> Result<Self> {
+        match wire {
+            stream_settings::Expiry::At(time) => Wire::decode(time).map(Expiry::At),
+            stream_settings::Expiry::Idle(time) => Wire::decode(time).map(Expiry::Idle),
+        }
+    }
+}
+
 requests! {
+    CreateStream => CreateStreamRequest { stream, settings, entries }
     GetStream => GetStreamRequest { stream }
     ListStreams => ListStreamsRequest { prefix, page }
     Read => ReadRequest { stream, stream_id, from as from_offset, limit, wait }
@@ -34,6 +53,7 @@ requests! {
 }
 
 replies! {
+    Created => v1::Created,
     StreamInfo => v1::StreamInfo,
     Page<StreamInfo> => v1::StreamPage,
     ReadPage => v1::ReadPage,

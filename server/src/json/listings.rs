@@ -16,6 +16,8 @@ object!(StreamInfo, |info|
     "floor" => info.floor,
     "next" => info.next,
     "updated" => Json(&info.updated),
+    "content_type"? => &info.settings.content_type,
+    "expires"? => info.expires.as_ref().map(Json),
 );
 
 object!(Cancelled, |cancelled| "streams" => cancelled.streams, "state" => cancelled.state.word(),);
