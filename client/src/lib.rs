@@ -25,9 +25,9 @@ pub use anabranch_types::{
     Ack, Author, Backend, Body, Cancelled, ConsumerInfo, Data, Entry, Error, ErrorKind, Event,
     Expiry, Failure, FailureCause, FollowEnd, FollowPosition, JOB_EVENT_HEADER, JobCounts, JobId,
     JobInfo, JobOptions, JobRecord, JobState, Join, Lease, Name, NewJob, Offset, Outcome, Place,
-    PlainJob, ProducerInfo, QueueChanges, QueueInfo, QueueSettings, ReadPage, Record, Report,
-    Result, SkipReason, Start, StreamId, StreamInfo, StreamLink, StreamRef, StreamSettings,
-    StreamState, Timestamp, Trimmed, UnavailableReason, Verdict, job_event,
+    PlainJob, ProducerInfo, PushTarget, QueueChanges, QueueInfo, QueueSettings, ReadPage, Record,
+    Report, Result, SkipReason, Start, StreamId, StreamInfo, StreamLink, StreamRef, StreamSettings,
+    StreamState, TargetChange, Timestamp, Trimmed, UnavailableReason, Verdict, job_event,
 };
 pub use batch::{Batch, IntoEntry, JobSpec};
 pub use client::Client;

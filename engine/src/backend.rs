@@ -3,12 +3,12 @@
 use anabranch_types::*;
 use async_trait::async_trait;
 
-use crate::Engine;
 use crate::engine::REQUEST_OVERHEAD_BYTES;
 use crate::jobs::{self, PlainBatch, Queue, attempts, clear, inspect};
 use crate::paging::{Paging, row_limit};
 use crate::state::{Address, Topic, Transaction, View};
 use crate::streams::{self, Session, consumers, create, expiry, read, retention};
+use crate::{Engine, SealedTarget};
 
 const DEFAULT_READ_RECORDS: u32 = 1_000;
 const MAX_READ_RECORDS: u32 = 10_000;
@@ -36,6 +36,21 @@ impl Engine {
             pinned => pinned,
         };
         Ok((Address::new(namespace, stream), pinned))
+    }
+
+    pub(crate) async fn configure(
+        &self,
+        namespace: &Name,
+        request: ConfigureQueue,
+        target: Option<SealedTarget>,
+    ) -> Result<QueueInfo> {
+        self.limits().check_name(&request.queue)?;
+        let (owned, queue) = (self.owned(namespace)?, request.queue.clone());
+        self.commit(0, move |transaction| {
+            jobs::queue::configure(transaction, &owned, &queue, &request.changes, target)
+        })
+        .await?;
+        self.get_queue(namespace, QueueRef { queue: request.queue }).await
     }
 
     /// Commits one rule for each item, and answers for each. A failure of the store fails them all.
@@ -257,19 +272,18 @@ impl Backend for Engine {
         namespace: &Name,
         request: ConfigureQueue,
     ) -> Result<QueueInfo> {
-        self.limits().check_name(&request.queue)?;
-        let (owned, queue) = (self.owned(namespace)?, request.queue.clone());
-        self.commit(0, move |transaction| {
-            jobs::queue::configure(transaction, &owned, &queue, &request.changes)
-        })
-        .await?;
-        self.get_queue(namespace, QueueRef { queue: request.queue }).await
+        if let Some(TargetChange::Set(_)) = request.changes.target {
+            return Err(Error::invalid(
+                "a push target can be set only through a server, which encrypts it and delivers",
+            ));
+        }
+        self.configure(namespace, request, None).await
     }
 
     async fn get_queue(&self, namespace: &Name, request: QueueRef) -> Result<QueueInfo> {
         let (namespace, now) = (namespace.clone(), self.time().wall());
         self.query(move |view| {
-            inspect::queue(view, Queue::find(view, &namespace, &request.queue)?, now)
+            inspect::queue(view, &namespace, Queue::find(view, &namespace, &request.queue)?, now)
         })
         .await
     }

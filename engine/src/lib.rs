@@ -23,6 +23,7 @@ mod timers;
 
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use engine::{Config, Engine};
+pub use jobs::push::{MAX_DELIVERIES, PushQueue, SealedTarget, TargetId};
 #[cfg(feature = "rocksdb")]
 pub use store::RocksStore;
 pub use store::{MemoryStore, Store};

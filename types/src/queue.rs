@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JobState, Name, PageRequest};
+use crate::{JobState, Name, PageRequest, TargetChange};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueueSettings {
@@ -58,6 +58,8 @@ pub struct QueueChanges {
     pub rate_period: Option<Duration>,
     pub keep_finished: Option<Duration>,
     pub paused: Option<bool>,
+    /// Only a server takes a target, since it is what delivers.
+    pub target: Option<TargetChange>,
 }
 
 /// Changes a queue's settings, and creates it if it does not exist.
@@ -84,6 +86,8 @@ pub struct QueueInfo {
     pub counts: JobCounts,
     /// How long the oldest ready job has been ready.
     pub oldest_ready: Option<Duration>,
+    /// For a push queue, the URL of its target up to the query.
+    pub target: Option<String>,
 }
 
 /// How many jobs a queue retains in each state.

@@ -96,6 +96,15 @@ pub fn lapse(transaction: &mut Transaction, before: Job) -> Result<()> {
     fail(transaction, &before, before.clone(), (cause, error), Next::Retry(None))
 }
 
+/// Fails a running job at once if nobody has renewed it since the engine restarted.
+pub fn interrupt(transaction: &mut Transaction, job: Job) -> Result<()> {
+    if job.held_by(job.attempt)?.renewed >= transaction.run_began {
+        return Ok(());
+    }
+    let failure = (FailureCause::Restart, "the server stopped during the attempt");
+    fail(transaction, &job, job.clone(), failure, Next::Retry(None))
+}
+
 pub fn cancel(transaction: &mut Transaction, namespace: &Name, id: JobId) -> Result<()> {
     let job = Job::find(transaction.view(), namespace, id)?;
     if job.state().is_final() {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anabranch_types::{Claim, Claimed, ClaimedJob, Error, Lease, Name, Result};
 
 use super::inspect::Payloads;
+use super::push::{self, TargetId};
 use super::{Job, Queue, history, index, queue};
 use crate::Engine;
 use crate::clock::Stamp;
@@ -23,18 +24,31 @@ struct Started {
 }
 
 pub async fn claim(engine: &Engine, namespace: &Name, request: Claim) -> Result<Claimed> {
+    let time_up = tokio::time::sleep(request.wait);
+    claim_until(engine, namespace, request, None, time_up).await
+}
+
+/// A claim for a `target` holds only while the queue has that one.
+pub async fn claim_until(
+    engine: &Engine,
+    namespace: &Name,
+    request: Claim,
+    target: Option<TargetId>,
+    time_up: impl Future<Output = ()>,
+) -> Result<Claimed> {
     if request.max_jobs == 0 {
         return Err(Error::invalid("max_jobs must be at least 1"));
     }
     engine.limits().check_name(&request.queue)?;
     request.lease.into_iter().try_for_each(queue::check_lease)?;
     let watch = engine.watch(Topic::queue(namespace, &request.queue));
-    let mut time_up = std::pin::pin!(tokio::time::sleep(request.wait));
+    let mut time_up = std::pin::pin!(time_up);
     loop {
         watch.take_touched();
         let (namespace, claim) = (namespace.clone(), request.clone());
-        let started =
-            engine.commit(0, move |transaction| start(transaction, &namespace, &claim)).await?;
+        let started = engine
+            .commit(0, move |transaction| start(transaction, &namespace, &claim, target))
+            .await?;
         if !started.jobs.is_empty() || request.wait.is_zero() {
             return engine.query(move |view| Ok(with_payloads(view, &started))).await;
         }
@@ -46,8 +60,14 @@ pub async fn claim(engine: &Engine, namespace: &Name, request: Claim) -> Result<
     }
 }
 
-fn start(transaction: &mut Transaction, namespace: &Name, request: &Claim) -> Result<Started> {
+fn start(
+    transaction: &mut Transaction,
+    namespace: &Name,
+    request: &Claim,
+    target: Option<TargetId>,
+) -> Result<Started> {
     let queue = Queue::get(transaction.view(), namespace, &request.queue)?;
+    target.into_iter().try_for_each(|target| push::check_current(queue.as_ref(), target))?;
     let Some(queue) = queue.filter(|queue| queue.available() > 0) else {
         return Ok(Started::default());
     };

@@ -10,7 +10,7 @@ use bytes::Bytes;
 
 use super::enqueue::{Order, enqueue_plain};
 use super::inspect::Payloads;
-use super::{Job, Queue, expiry};
+use super::{Job, Queue, expiry, push};
 use crate::Engine;
 use crate::paging::PAGE_BYTES;
 use crate::state::{Encoded, Transaction, keys};
@@ -143,10 +143,11 @@ pub fn forget_if_idle(
     namespace: &Name,
     name: &Name,
 ) -> Result<bool> {
-    let queue = Queue::find(transaction.view(), namespace, name)?;
+    let mut queue = Queue::find(transaction.view(), namespace, name)?;
     if queue.counts.unfinished() + queue.counts.dead > 0 {
         return Ok(false);
     }
+    push::replace(transaction, namespace, &mut queue, None)?;
     transaction.delete(keys::queues(namespace).name(name).into_bytes());
     Ok(true)
 }

@@ -7,7 +7,7 @@ use anabranch_types::{
 };
 use bytes::Bytes;
 
-use super::{Job, Queue, history};
+use super::{Job, Queue, history, push};
 use crate::paging::{self, PAGE_BYTES, Paging};
 use crate::state::{Address, Head, Logged, View, codec, keys};
 use crate::streams::read;
@@ -197,13 +197,20 @@ fn in_stream(
     Ok(needed.into_iter().map(|(key, id)| (key, Some(id))).collect())
 }
 
-pub fn queue(view: View, queue: Queue, now: Timestamp) -> Result<QueueInfo> {
+pub fn queue(view: View, namespace: &Name, queue: Queue, now: Timestamp) -> Result<QueueInfo> {
     let ready = (queue.counts.ready > 0)
         .then(|| view.first(keys::retained(queue.id, JobState::Ready).all()));
     let oldest =
         ready.transpose()?.flatten().map(|id| view.get(&keys::job(id))).transpose()?.flatten();
+    let target = push::shown(view, namespace, &queue)?;
     let Queue { name, settings, counts, .. } = queue;
-    Ok(QueueInfo { name, settings, counts, oldest_ready: oldest.map(|job| now.since(job.due)) })
+    Ok(QueueInfo {
+        name,
+        settings,
+        counts,
+        oldest_ready: oldest.map(|job| now.since(job.due)),
+        target,
+    })
 }
 
 pub fn queues(
@@ -213,5 +220,5 @@ pub fn queues(
     now: Timestamp,
 ) -> Result<Page<QueueInfo>> {
     let queues = view.scan(keys::queues(namespace).all().after(&paging.after), paging.limit)?;
-    paging.page(queues, |row| queue(view, row, now))
+    paging.page(queues, |row| queue(view, namespace, row, now))
 }

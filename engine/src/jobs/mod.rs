@@ -10,6 +10,7 @@ mod history;
 mod index;
 pub mod inspect;
 mod job;
+pub mod push;
 pub mod queue;
 
 pub use attempts::{cancel, check_lease_holder};

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use anabranch_types::{Error, JobCounts, Name, QueueChanges, QueueSettings, Result};
+use anabranch_types::{Error, JobCounts, Name, QueueChanges, QueueSettings, Result, TargetChange};
 use serde::{Deserialize, Serialize};
 
+use super::push::{self, SealedTarget, TargetId};
 use crate::clock::Stamp;
 use crate::state::{Transaction, View, keys};
 
@@ -22,6 +23,7 @@ pub struct Queue {
     pub name: Name,
     pub settings: QueueSettings,
     pub counts: JobCounts,
+    pub target: Option<TargetId>,
     /// A rate period begins with the first claim after the last period ended.
     period_began: Stamp,
     started_in_period: u32,
@@ -47,8 +49,8 @@ impl Queue {
             return Ok((queue, false));
         }
         let (id, name) = (QueueId(transaction.allocate_id()), name.clone());
-        let (settings, counts, period_began, started_in_period) = Default::default();
-        Ok((Queue { id, name, settings, counts, period_began, started_in_period }, true))
+        let (settings, counts, target, period_began, started_in_period) = Default::default();
+        Ok((Queue { id, name, settings, counts, target, period_began, started_in_period }, true))
     }
 
     pub fn save(&self, transaction: &mut Transaction, namespace: &Name) -> Result<()> {
@@ -94,8 +96,12 @@ pub fn configure(
     namespace: &Name,
     name: &Name,
     changes: &QueueChanges,
+    target: Option<SealedTarget>,
 ) -> Result<()> {
     let (mut queue, _) = Queue::get_or_new(transaction, namespace, name)?;
+    if target.is_some() && queue.target.is_none() {
+        queue.settings = push::with_defaults(queue.settings);
+    }
     let old = &queue.settings;
     queue.settings = QueueSettings {
         lease: changes.lease.unwrap_or(old.lease),
@@ -110,6 +116,9 @@ pub fn configure(
         paused: changes.paused.unwrap_or(old.paused),
     };
     check_settings(&queue.settings)?;
+    if target.is_some() || changes.target == Some(TargetChange::Remove) {
+        push::replace(transaction, namespace, &mut queue, target)?;
+    }
     queue.save(transaction, namespace)
 }
 

@@ -15,6 +15,7 @@
 //! | `p` | stream id, the consumer's stream and name | [`Pin`] |
 //! | `A` | namespace, stream or nothing | [`AgeLimit`] |
 //! | `q` | namespace, name | [`Queue`] |
+//! | `T` | target id | [`PushQueue`] |
 //! | `j` | job id | [`Job`] |
 //! | `e` | queue id, idempotency key | [`EnqueueReceipt`] |
 //! | `t` | wall time, id | [`Timer`] |
@@ -44,11 +45,14 @@ use serde::Serialize;
 
 use super::{Address, Frame, Head, Producer, Progress, Run, codec};
 use crate::clock::Stamp;
+use crate::jobs::push::PushQueue;
 use crate::jobs::{EnqueueReceipt, Job, Queue, QueueId};
 use crate::store::KeyRange;
 use crate::streams::age::AgeLimit;
 use crate::streams::{Consumer, Pin, Reference};
 use crate::timers::Timer;
+
+pub const TARGET_TAG: u8 = b'T';
 
 /// A key, or a prefix of keys, whose value is a `V`.
 pub struct Key<V> {
@@ -263,6 +267,10 @@ pub fn queues(namespace: &Name) -> Key<Queue> {
 
 pub fn all_jobs() -> Key<Job> {
     Key::tag(b'j')
+}
+
+pub fn targets() -> Key<PushQueue> {
+    Key::tag(TARGET_TAG)
 }
 
 pub fn job(job: JobId) -> Key<Job> {

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Frame, Head, Topic};
+use super::{Address, Frame, Head, Topic, keys};
 use crate::clock::Stamp;
 
 /// How far the log has come.
@@ -98,8 +98,10 @@ impl Layer {
     pub fn topics(&self) -> impl Iterator<Item = Topic> {
         let streams =
             self.heads.keys().map(|address| Topic::stream(&address.namespace, &address.stream));
-        streams
-            .chain(self.claimable.iter().map(|(namespace, queue)| Topic::queue(namespace, queue)))
+        let queues = self.claimable.iter().map(|(namespace, queue)| Topic::queue(namespace, queue));
+        let targets =
+            Bytes::from_static(&[keys::TARGET_TAG])..Bytes::from_static(&[keys::TARGET_TAG + 1]);
+        streams.chain(queues).chain(self.rows.range(targets).next().map(|_| Topic::TARGETS))
     }
 
     /// An estimate that bounds both the memory that it holds and the journal that it stands for.

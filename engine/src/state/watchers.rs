@@ -16,6 +16,9 @@ use tokio::sync::Notify;
 pub struct Topic(u64);
 
 impl Topic {
+    /// The targets of all push queues.
+    pub const TARGETS: Topic = Topic(0);
+
     pub fn stream(namespace: &Name, stream: &StreamRef) -> Topic {
         Topic(FixedState::with_seed(0).hash_one((namespace, stream)))
     }

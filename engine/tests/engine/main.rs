@@ -7,5 +7,6 @@ mod follow_properties;
 mod follow_vectors;
 mod job_properties;
 mod maintenance;
+mod push;
 mod retention;
 mod rig;

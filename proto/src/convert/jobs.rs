@@ -1,12 +1,12 @@
 use anabranch_types::{
     Answers, Claim, Claimed, ClaimedJob, ConfigureQueue, DeadJobs, Discarded, Enqueue, Enqueued,
     Failure, FailureCause, Finish, FinishedAttempt, JobCounts, JobInfo, JobRef, JobState, JobsOf,
-    Lease, ListJobs, ListQueues, Page, PlainJob, QueueChanges, QueueInfo, QueueRef, QueueSettings,
-    Renew, Retried, Verdict,
+    Lease, ListJobs, ListQueues, Page, PlainJob, PushTarget, QueueChanges, QueueInfo, QueueRef,
+    QueueSettings, Renew, Retried, TargetChange, Verdict,
 };
 
 use super::*;
-use crate::v1::{self, finished_attempt, list_jobs_request::Of};
+use crate::v1::{self, finished_attempt, list_jobs_request::Of, target_change};
 
 enums! {
     JobState { Delayed, Ready, Running, Succeeded, Dead, Cancelled }
@@ -32,13 +32,14 @@ structs! {
 
     QueueSettings => QueueSettings {
         lease, timeout, max_attempts, backoff, max_backoff, concurrency, rate, rate_period,
-        keep_finished, paused
+        keep_finished, paused; without target
     }
     QueueChanges => QueueSettings {
         lease, timeout, max_attempts, backoff, max_backoff, concurrency, rate, rate_period,
-        keep_finished, paused
+        keep_finished, paused, target
     }
-    QueueInfo => QueueInfo { name, settings, counts, oldest_ready }
+    PushTarget => PushTarget { url, secret, headers }
+    QueueInfo => QueueInfo { name, settings, counts, oldest_ready, target }
     JobCounts => JobCounts { delayed, ready, running, succeeded, dead, cancelled }
     Page<QueueInfo> => QueuePage { items, next }
 }
@@ -89,6 +90,23 @@ impl Wire<Option<finished_attempt::Verdict>> for Verdict {
             Fail(error) => Verdict::Fail { error },
             Release(()) => Verdict::Release,
         })
+    }
+}
+
+impl Wire<v1::TargetChange> for TargetChange {
+    fn encode(self) -> v1::TargetChange {
+        let kind = match self {
+            TargetChange::Set(target) => target_change::Kind::Set(target.encode()),
+            TargetChange::Remove => target_change::Kind::Remove(()),
+        };
+        v1::TargetChange { kind: Some(kind) }
+    }
+
+    fn decode(wire: v1::TargetChange) -> Result<Self> {
+        match chosen(wire.kind, "set or remove")? {
+            target_change::Kind::Set(target) => Wire::decode(target).map(TargetChange::Set),
+            target_change::Kind::Remove(()) => Ok(TargetChange::Remove),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
-use anabranch::{Client, JobCounts, Name, QueueChanges, QueueInfo};
+use anabranch::{Client, JobCounts, Name, PushTarget, QueueChanges, QueueInfo, TargetChange};
 use anabranch_types::{Discarded, Retried};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use humantime::{Duration, format_duration};
 use serde_json::json;
 
@@ -16,7 +16,7 @@ pub enum QueueCommand {
     Set {
         queue: Name,
         #[command(flatten)]
-        settings: Settings,
+        settings: Box<Settings>,
     },
     /// Give out no more jobs. Running ones go on
     Pause { queue: Name },
@@ -52,6 +52,42 @@ pub struct Settings {
     /// How long a plain job is kept once it has succeeded or been cancelled
     #[arg(long, value_name = "TIME")]
     keep_finished: Option<Duration>,
+    #[command(flatten)]
+    push: Push,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Push")]
+struct Push {
+    /// Have the server POST each job here. It replaces any earlier target, secret and headers
+    #[arg(long, value_name = "URL")]
+    target: Option<String>,
+    /// Sign each delivery with this [env: ANABRANCH_TARGET_SECRET]
+    #[arg(long, value_name = "SECRET", requires = "target")]
+    target_secret: Option<String>,
+    /// Send this with each delivery; may be repeated
+    #[arg(long, value_name = "NAME: VALUE", requires = "target")]
+    header: Vec<String>,
+    /// Stop pushing, and leave the jobs to workers
+    #[arg(long, conflicts_with = "target")]
+    no_target: bool,
+}
+
+impl Push {
+    fn change(self) -> Result<Option<TargetChange>> {
+        let Some(url) = self.target else {
+            return Ok(self.no_target.then_some(TargetChange::Remove));
+        };
+        // Not through clap, which would repeat a bad value in its error, and would ask for a
+        // target whenever the variable is set.
+        let header = |line: &String| {
+            let (name, value) = line.split_once(':').context("write a header as 'NAME: VALUE'")?;
+            Ok((name.trim().into(), value.trim().into()))
+        };
+        let headers = self.header.iter().map(header).collect::<Result<_>>()?;
+        let secret = self.target_secret.or_else(|| std::env::var("ANABRANCH_TARGET_SECRET").ok());
+        Ok(Some(TargetChange::Set(PushTarget { url, secret, headers })))
+    }
 }
 
 // A job may have its own, which replace those of its queue.
@@ -68,9 +104,11 @@ pub struct Retries {
     pub max_backoff: Option<Duration>,
 }
 
-impl From<Settings> for QueueChanges {
-    fn from(settings: Settings) -> QueueChanges {
-        QueueChanges {
+impl TryFrom<Settings> for QueueChanges {
+    type Error = anyhow::Error;
+
+    fn try_from(settings: Settings) -> Result<QueueChanges> {
+        Ok(QueueChanges {
             lease: settings.lease.map(Into::into),
             timeout: settings.timeout.map(Into::into),
             max_attempts: settings.retries.max_attempts,
@@ -81,7 +119,8 @@ impl From<Settings> for QueueChanges {
             rate_period: settings.rate_period.map(Into::into),
             keep_finished: settings.keep_finished.map(Into::into),
             paused: None,
-        }
+            target: settings.push.change()?,
+        })
     }
 }
 
@@ -95,7 +134,7 @@ impl QueueCommand {
             }
             Self::Show { queue } => show(&client.queue(queue)?.info().await?, output),
             Self::Set { queue, settings } => {
-                show(&client.queue(queue)?.configure(settings.into()).await?, output)
+                show(&client.queue(queue)?.configure((*settings).try_into()?).await?, output)
             }
             Self::Pause { queue } => show(&client.queue(queue)?.pause().await?, output),
             Self::Resume { queue } => show(&client.queue(queue)?.resume().await?, output),
@@ -137,6 +176,7 @@ fn show(info: &QueueInfo, output: &mut Output) -> Result<()> {
     let age = info.oldest_ready.map(|age| time(std::time::Duration::from_secs(age.as_secs())));
     let fields = [
         ("queue", title(info)),
+        ("target", info.target.clone().unwrap_or("none".into())),
         ("unfinished", format!("{delayed} delayed, {ready} ready, {running} running")),
         ("finished", format!("{succeeded} succeeded, {dead} dead, {cancelled} cancelled")),
         ("oldest ready", age.unwrap_or("none".into())),

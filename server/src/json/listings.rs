@@ -34,6 +34,7 @@ object!(ConsumerInfo, |info|
 
 object!(QueueInfo, |info|
     "name" => info.name,
+    "target"? => &info.target,
     "counts" => info.counts,
     "oldest_ready_ms"? => info.oldest_ready.map(milliseconds),
     "settings" => Json(&info.settings),
