@@ -87,7 +87,32 @@ async fn forcing_a_trim_or_a_delete_cancels_the_jobs_in_the_way(world: World) ->
     Ok(())
 }
 
+async fn a_finished_plain_job_is_kept_for_a_week_and_a_workflows_with_its_record(
+    world: World,
+) -> Test {
+    let plain = world.running("plain").await?;
+    world.stream("run").producer().enqueue("work", "owned").await?;
+    let owned = world.claim().await?;
+    for job in [&plain, &owned] {
+        world.queue().complete(job, "done").await?;
+    }
+    world.clock.advance(6 * 24 * HOUR);
+    world.restart().await?;
+    assert_eq!(world.client.job(plain.id()).result::<String>().await?, "done");
+
+    world.clock.advance(2 * 24 * HOUR);
+    // An expiry sends no signal, so this asks until it has happened.
+    while world.client.job(plain.id()).info().await.is_ok() {
+        tokio::task::yield_now().await;
+    }
+    refused!(world.client.job(plain.id()).outcome().await, NotFound);
+    assert_eq!(world.client.job(owned.id()).result::<String>().await?, "done");
+    assert_eq!(world.counts().await?.succeeded, 1);
+    Ok(())
+}
+
 contract!(
+    a_finished_plain_job_is_kept_for_a_week_and_a_workflows_with_its_record,
     a_read_below_the_floor_names_the_floor,
     a_trim_keeps_the_close,
     a_deleted_stream_stays_gone_and_its_name_starts_afresh,
