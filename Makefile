@@ -1,4 +1,4 @@
-.PHONY: setup build demo test lint
+.PHONY: setup build demo test lint python-generate
 
 setup:
 	@scripts/setup
@@ -14,12 +14,27 @@ NODE_MODULES = tests/node/node_modules/.package-lock.json
 $(NODE_MODULES): tests/node/package-lock.json
 	cd tests/node && npm ci --no-audit --no-fund
 
-# cargo test also builds target/debug/anabranch, which the tests in tests/node start.
-test: setup $(NODE_MODULES)
+VENV = .venv/installed
+$(VENV): requirements-dev.txt client/python/pyproject.toml
+	python3 -m venv .venv
+	.venv/bin/pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e client/python
+	touch $@
+
+# Run it after changing a .proto file.
+python-generate: $(VENV)
+	.venv/bin/python client/python/scripts/generate.py
+
+# cargo test also builds target/debug/anabranch, which the tests in other languages start.
+test: setup $(NODE_MODULES) $(VENV)
 	cargo test --locked --workspace
 	cd tests/node && npm test
+	.venv/bin/pytest --quiet client/python
 
-lint: setup $(NODE_MODULES)
+lint: setup $(NODE_MODULES) $(VENV)
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cd tests/node && npm run lint
+	.venv/bin/ruff format --check
+	.venv/bin/ruff check
+	.venv/bin/mypy
+	.venv/bin/python client/python/scripts/generate.py --check

@@ -1,0 +1,162 @@
+"""The way in, and the calls that concern a whole namespace."""
+
+import copy
+import os
+from collections.abc import AsyncIterator, Sequence
+from typing import Self
+from weakref import WeakValueDictionary
+
+from .errors import AnabranchError, InvalidError
+from .info import ConsumerInfo, StreamInfo, list_consumers, read_stream_info
+from .jobs.handle import JobHandle
+from .jobs.info import JobInfo, JobState, QueueInfo, list_jobs, read_queue_info
+from .jobs.queue import Queue
+from .namespace import Namespace
+from .retention import AgeLimit, DeletedAll, delete_all, list_age_limits, set_max_age
+from .stream import StreamHandle
+from .stream_ref import StreamLike, to_ref
+from .transport.connection import Connection
+from .transport.retry import Backoff
+from .transport.server import Server
+from .transport.tokens import Tokens, TokenSource
+from .v1 import jobs_pb2, queues_pb2, streams_pb2
+from .v1.retention_pb2 import Scope
+
+DEFAULT_URL = "http://127.0.0.1:7420"
+
+_CONNECT_RETRY_SECONDS = 1
+"""How long a refused first connection is tried again, for a server that is just starting."""
+
+
+class Client:
+    """A way in to one namespace of a log, for use within one event loop.
+
+    `url` is a server, or several of one cluster, in a list or with commas between them. Without
+    it, `ANABRANCH_URL` and `ANABRANCH_TOKEN` are used. `https://` checks the server against the
+    PEM `ca_certificates`, by default gRPC's roots.
+
+    A call goes on retrying for `retry_time` seconds after a passing failure. A server that is
+    silent for `keepalive` seconds is pinged, and has as long again to answer.
+
+    `async with` connects and closes. Without it, the first call connects.
+    """
+
+    def __init__(
+        self,
+        url: str | Sequence[str] | None = None,
+        *,
+        namespace: str = "default",
+        token: TokenSource | None = None,
+        ca_certificates: bytes | None = None,
+        retry_time: float = 30,
+        keepalive: float = 10,
+    ) -> None:
+        if url is None:
+            url = os.environ.get("ANABRANCH_URL") or DEFAULT_URL
+            token = token or os.environ.get("ANABRANCH_TOKEN") or None
+        urls = url.split(",") if isinstance(url, str) else url
+        if not urls:
+            raise InvalidError("a client needs at least one server's URL")
+        if not (retry_time >= 0 and keepalive > 0):
+            raise InvalidError("retry_time cannot be negative, and keepalive must be positive")
+        servers = [Server(each.strip(), ca_certificates, keepalive) for each in urls]
+        self._connection = Connection(servers, Tokens(token), retry_time)
+        self._namespaces: WeakValueDictionary[str, Namespace] = WeakValueDictionary()
+        self._caller = self._find(namespace)
+
+    async def connect(self) -> Self:
+        """Reaches a server, and raises `UnavailableError` within seconds if none answers."""
+        backoff = Backoff(self._connection, _CONNECT_RETRY_SECONDS)
+        while True:
+            try:
+                await self._connection.line()
+            except AnabranchError as error:
+                failure = error
+            else:
+                return self
+            await backoff.pause(failure)
+
+    async def close(self) -> None:
+        """Waits for the answers to queued appends, then ends every handle of this connection."""
+        try:
+            await self._connection.backlog.at_most(0)
+        finally:
+            await self._connection.close()
+
+    async def __aenter__(self) -> Self:
+        try:
+            return await self.connect()
+        except BaseException:
+            await self._connection.close()
+            raise
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def namespace(self, name: str) -> Self:
+        """The same connection, in another namespace."""
+        sibling = copy.copy(self)
+        sibling._caller = self._find(name)
+        return sibling
+
+    def _find(self, name: str) -> Namespace:
+        # On the wire an empty name means "default", which a missing tenant id must not reach.
+        if not name:
+            raise InvalidError("a namespace's name cannot be empty")
+        return self._namespaces.setdefault(name, Namespace(self._connection, name))
+
+    def stream(self, stream: StreamLike) -> StreamHandle:
+        """Takes `WORKFLOW`, `WORKFLOW/TOPIC`, `WORKFLOW/TOPIC/ACTIVITY` or a `StreamRef`."""
+        return StreamHandle(self._caller, to_ref(stream))
+
+    def queue(self, name: str, *, lease: float | None = None) -> Queue:
+        """With `lease`, its claims hold a job for that many seconds, whatever the queue says."""
+        return Queue(self._caller, name, lease)
+
+    def job(self, id: str) -> JobHandle:
+        return JobHandle(self._caller, id)
+
+    async def streams(self, prefix: str = "") -> AsyncIterator[StreamInfo]:
+        """The streams whose written names start with `prefix`, in order."""
+        request = streams_pb2.ListStreamsRequest(prefix=prefix)
+        async for info in self._caller.listing("ListStreams", request, streams_pb2.StreamPage):
+            yield read_stream_info(info)
+
+    def consumers(self) -> AsyncIterator[ConsumerInfo]:
+        """The named consumers of every stream."""
+        return list_consumers(self._caller, None)
+
+    async def queues(self) -> AsyncIterator[QueueInfo]:
+        request = queues_pb2.ListQueuesRequest()
+        async for info in self._caller.listing("ListQueues", request, queues_pb2.QueuePage):
+            yield read_queue_info(info)
+
+    def jobs_of(self, workflow: str, *states: JobState) -> AsyncIterator[JobInfo]:
+        """The jobs that a workflow enqueued and that are in one of `states`, by default any."""
+        return list_jobs(self._caller, jobs_pb2.ListJobsRequest(workflow=workflow), states)
+
+    async def delete_workflow(self, workflow: str, *, force: bool = False) -> DeletedAll:
+        """Deletes every topic and activity of a workflow, with their jobs' streams.
+
+        A stream that a consumer or an unfinished job needs is kept, unless `force` is on. This
+        takes many commits, so repeat it after an error that `may_have_written`.
+        """
+        return await delete_all(self._caller, Scope(workflow=workflow), force)
+
+    async def delete_prefix(self, prefix: str, *, force: bool = False) -> DeletedAll:
+        """As `delete_workflow`, for every workflow whose id starts with `prefix`."""
+        return await delete_all(self._caller, Scope(prefix=prefix), force)
+
+    async def delete_namespace(self, *, force: bool = False) -> DeletedAll:
+        """As `delete_workflow`, for every workflow, plain job and queue of this namespace."""
+        return await delete_all(self._caller, Scope(namespace={}), force)
+
+    async def set_max_age(self, seconds: float | None) -> None:
+        """Sets the age limit of every workflow's stream that has none of its own."""
+        await set_max_age(self._caller, None, seconds)
+
+    def age_limits(self) -> AsyncIterator[AgeLimit]:
+        return list_age_limits(self._caller)
+
+    def __repr__(self) -> str:
+        return f"Client(namespace={self._caller.namespace!r})"

@@ -1,0 +1,78 @@
+"""Follow positions that the server keeps under a name."""
+
+from contextlib import suppress
+from typing import Self, Unpack
+
+from google.protobuf.empty_pb2 import Empty
+
+from .errors import NotFoundError
+from .follow import Follower, FollowOptions, FollowPosition
+from .info import ConsumerInfo, read_consumer_info
+from .producer.ledger import Ack
+from .producer.stream_producer import StreamProducer
+from .stream_ref import StreamRef
+from .transport.caller import Caller
+from .v1 import consumers_pb2 as pb
+
+
+class Consumer:
+    """A named place in a merged view, as it was when loaded or last saved from here.
+
+    A save raises `ConflictError` if anyone else has saved since. Load the consumer again, and
+    follow from there.
+    """
+
+    def __init__(self, caller: Caller, stream: StreamRef, name: str) -> None:
+        self.stream, self.name = stream, name
+        self.position: FollowPosition | None = None
+        """`None` if it has never been saved."""
+        self._caller = caller
+        self._version = 0
+
+    async def reload(self) -> Self:
+        """Takes up the position that the server holds now."""
+        position, version = None, 0
+        with suppress(NotFoundError):
+            info = await self.info()
+            position, version = info.position, info.version
+        self.position, self._version = position, version
+        return self
+
+    async def info(self) -> ConsumerInfo:
+        """What the server holds now, with the lag."""
+        info = await self._caller.query("GetConsumer", self._named(), pb.ConsumerInfo)
+        return read_consumer_info(info)
+
+    def follow(self, **options: Unpack[FollowOptions]) -> Follower:
+        """Follows from the saved position. `after` and `now` count only if there is none."""
+        if self.position is not None:
+            options["after"] = self.position
+        return Follower(self._caller, self.stream, options)
+
+    async def save(self, position: str) -> None:
+        save = self._save(position)
+        await self._caller.write("SaveConsumer", pb.SaveConsumerRequest(save=save), Empty)
+        self._saved(save)
+
+    async def save_with(self, position: str, producer: StreamProducer, *entries: object) -> Ack:
+        """Saves and appends in one commit, so that read, process, write happens exactly once."""
+        if producer.namespace != self._caller.namespace:
+            raise ValueError("a consumer is saved with a producer of its own namespace")
+        save = self._save(position)
+        ack = await producer._queue(entries, save=save)
+        self._saved(save)
+        return ack
+
+    async def delete(self) -> None:
+        await self._caller.remove("DeleteConsumer", self._named(), self.info)
+        self.position, self._version = None, 0
+
+    def _named(self) -> pb.ConsumerRequest:
+        return pb.ConsumerRequest(stream=str(self.stream), name=self.name)
+
+    def _save(self, position: str) -> pb.SaveConsumer:
+        stream, version = str(self.stream), self._version
+        return pb.SaveConsumer(stream=stream, name=self.name, position=position, version=version)
+
+    def _saved(self, save: pb.SaveConsumer) -> None:
+        self.position, self._version = FollowPosition(save.position), save.version + 1

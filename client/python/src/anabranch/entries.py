@@ -1,0 +1,106 @@
+"""What a producer writes, besides plain values."""
+
+from dataclasses import dataclass, field
+from typing import TypedDict, Unpack
+
+from .stream_ref import NamesStream, StreamLike, StreamRef, to_ref
+from .values import Data, describe
+
+
+@dataclass(slots=True, init=False)
+class StreamLink:
+    """An OPEN: brings a workflow's stream into the view of whoever follows this one.
+
+    It starts at `from_offset`, by default the oldest retained record. Followers stop waiting for
+    it after `patience` seconds of silence; 0 is for ever.
+    """
+
+    name: str
+    stream: StreamRef
+    from_offset: int | None
+    patience: float | None
+    namespace: str | None = field(compare=False, repr=False)
+    """That of the target, if it was given as a handle."""
+
+    def __init__(
+        self,
+        name: str,
+        stream: StreamLike,
+        from_offset: int | None = None,
+        patience: float | None = None,
+    ) -> None:
+        self.name, self.stream = name, to_ref(stream)
+        self.from_offset, self.patience = from_offset, patience
+        self.namespace = stream.namespace if isinstance(stream, NamesStream) else None
+        if self.stream.activity is not None:
+            raise ValueError(
+                f"a link needs a workflow's stream, and {self.stream} is an activity's"
+            )
+
+
+@dataclass(slots=True)
+class Join:
+    """Holds back the rest of its stream, in the view, until the newest link of this name is done.
+
+    That is at the offset `until` (exclusive), by default the linked stream's close.
+    """
+
+    name: str
+    until: int | None = None
+
+
+class JobOptions(TypedDict, total=False):
+    """The keyword arguments of every way to enqueue. Times are in seconds."""
+
+    priority: int
+    """Higher runs first."""
+    delay: float
+    key: str
+    """Jobs with the same key run one at a time, in order."""
+    unique: str
+    """While the queue retains a job with this key, that job is given and none is enqueued."""
+    max_attempts: int
+    backoff: float
+    max_backoff: float
+
+
+class JobSpec:
+    """A job to enqueue as part of a batch. With a `link` name, its output shows in the view."""
+
+    __slots__ = ("link", "options", "payload", "queue")
+
+    def __init__(
+        self, queue: str, payload: object, *, link: str | None = None, **options: Unpack[JobOptions]
+    ) -> None:
+        self.queue, self.payload, self.link, self.options = queue, Data.of(payload), link, options
+
+
+@dataclass(slots=True, init=False)
+class Completed:
+    """The outcome of a stream that ended well."""
+
+    result: Data | None
+
+    def __init__(self, result: object = None) -> None:
+        self.result = None if result is None else Data.of(result)
+
+
+@dataclass(slots=True, init=False)
+class Failed:
+    """The outcome of a stream that failed, or of a dead job."""
+
+    error: Data
+
+    def __init__(self, error: object) -> None:
+        self.error = (
+            Data.text(describe(error)) if isinstance(error, BaseException) else Data.of(error)
+        )
+
+
+@dataclass(slots=True)
+class Cancelled:
+    """The outcome of a stream or a job that was cancelled."""
+
+
+Outcome = Completed | Failed | Cancelled
+"""How a stream ended. As the last entry of a batch, it closes the stream."""

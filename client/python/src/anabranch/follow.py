@@ -1,0 +1,277 @@
+"""Reading a merged view, across any number of connections."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal, Self, TypedDict
+
+import grpc
+from google.protobuf.message import Message
+
+from . import wire
+from .errors import AnabranchError, InvalidError, UnavailableError
+from .records import Record, Report
+from .stream_ref import StreamRef
+from .transport.caller import Caller
+from .transport.connection import Line
+from .transport.failures import overall
+from .transport.retry import Backoff
+from .v1 import follow_pb2 as pb
+from .values import Data
+
+
+class FollowPosition(str):
+    """A place in a merged view: opaque, URL-safe text that only the store that made it accepts."""
+
+    __slots__ = ()
+
+
+class FollowOptions(TypedDict, total=False):
+    """The keyword arguments of `follow`. By default it starts at the oldest retained record."""
+
+    after: str | None
+    """A position to resume from."""
+    now: bool
+    """Without a position, starts at the moment the follower is first awaited."""
+    max_depth: int
+    """How deep links are followed; the root is 0. By default 4, or what the position says."""
+    max_open: int
+    """How many linked streams may be open at once. By default 16, or what the position says."""
+    wait: bool
+    """If false, stops once caught up, and does not wait for the stream to exist."""
+
+
+@dataclass(slots=True)
+class _Place:
+    stream: StreamRef
+    path: tuple[str, ...]
+    sealed: str
+    """The position of the page before, to which an item's mark is added."""
+
+
+class FollowItem:
+    """A record or a report, with where it comes from.
+
+    `case FollowItem(pattern)` matches its event. Each part is decoded when it is asked for.
+    """
+
+    __slots__ = ("_event", "_item", "_place", "_position")
+    __match_args__ = ("event",)
+
+    def __init__(self, item: pb.Item, place: _Place) -> None:
+        self._item, self._place = item, place
+        self._event: Record | Report | None = None
+        self._position: FollowPosition | None = None
+
+    @property
+    def stream(self) -> StreamRef:
+        return self._place.stream
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """The names of the links that lead here from the root."""
+        return self._place.path
+
+    @property
+    def depth(self) -> int:
+        return len(self._place.path)
+
+    @property
+    def position(self) -> FollowPosition:
+        """Resumes after this item."""
+        return self._position or FollowPosition(f"{self._place.sealed}.{self._item.mark:x}")
+
+    @property
+    def event(self) -> Record | Report:
+        if self._event is None:
+            item = self._item
+            is_record = item.HasField("record")
+            self._event = (
+                wire.read_record(item.record) if is_record else wire.read_report(item.report)
+            )
+        return self._event
+
+    @property
+    def record(self) -> Record | None:
+        return self.event if isinstance(self.event, Record) else None
+
+    @property
+    def report(self) -> Report | None:
+        return None if isinstance(self.event, Record) else self.event
+
+    @property
+    def data(self) -> Data | None:
+        """The payload, if this is a data record."""
+        record = self._item.record
+        return wire.read_data(record.data) if record.HasField("data") else None
+
+    def __eq__(self, other: object) -> bool:
+        """Two followers' items are equal if they show the same, whatever their positions' text."""
+        if not isinstance(other, FollowItem):
+            return NotImplemented
+        return (self.stream, self.path, self.event) == (other.stream, other.path, other.event)
+
+    def __repr__(self) -> str:
+        return f"FollowItem({self.event!r}, stream={str(self.stream)!r}, path={self.path!r})"
+
+
+class Follower:
+    """The items of a merged view, each once and in order, whatever becomes of the connection.
+
+    Every way to read it is safe to cancel. After an error, reading on tries again from `position`.
+    """
+
+    def __init__(self, caller: Caller, stream: StreamRef, options: FollowOptions) -> None:
+        self._pages = _Pages(caller, _request(caller.namespace, stream, options))
+        self._items: deque[FollowItem] = deque()
+        self._taken: FollowItem | None = None
+        """The last item taken from the newest page."""
+        self._before: FollowPosition | None = None
+        self._after: FollowPosition | None = None
+        self._start = options.get("after")
+        self._end = pb.FOLLOW_END_UNSPECIFIED
+
+    @property
+    def position(self) -> FollowPosition | None:
+        """Resumes after all that has been taken. Until the follow has begun, what it was given."""
+        if self._after is None:
+            return None if self._start is None else FollowPosition(self._start)
+        if not self._items:
+            return self._after
+        return self._taken.position if self._taken else self._before
+
+    @property
+    def end(self) -> Literal["finished", "caught_up"] | None:
+        """Why there are no more items, once all have been taken."""
+        return wire.word(pb.FollowEnd, self._end) if self._end and not self._items else None
+
+    async def started(self) -> FollowPosition:
+        """Waits until the follow has begun, which is when its stream exists. Gives its position."""
+        while self._after is None or (position := self.position) is None:
+            self._accept(await self._pages.next())
+        return position
+
+    async def next_page(self) -> list[FollowItem]:
+        """All the items that are at hand, and at least one. Empty at the end."""
+        await self._fill()
+        items = list(self._items)
+        self._items.clear()
+        return items
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> FollowItem:
+        if not self._items:
+            await self._fill()
+            if not self._items:
+                raise StopAsyncIteration
+        self._taken = item = self._items.popleft()
+        return item
+
+    async def aclose(self) -> None:
+        """Hangs up, as dropping the follower does. Reading on would connect again."""
+        self._pages.hang_up()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    async def _fill(self) -> None:
+        while not self._items and not self._end:
+            self._accept(await self._pages.next())
+
+    def _accept(self, page: pb.FollowPage) -> None:
+        position = FollowPosition(page.position)
+        self._before, self._after, self._taken = self._after or position, position, None
+        sealed = self._before.partition(".")[0]
+        places = [_Place(StreamRef.parse(at.stream), tuple(at.path), sealed) for at in page.places]
+        self._items.extend([FollowItem(item, places[item.place]) for item in page.items])
+        if self._items:
+            self._items[-1]._position = position
+        self._end = page.end
+
+
+def _request(namespace: str, stream: StreamRef, options: FollowOptions) -> pb.FollowRequest:
+    wire.check_options(options, FollowOptions)
+    request = pb.FollowRequest(
+        namespace=namespace,
+        stream=str(stream),
+        max_depth=options.get("max_depth"),
+        max_open=options.get("max_open"),
+        no_wait=not options.get("wait", True),
+    )
+    if (after := options.get("after")) is not None:
+        request.after = after
+    elif options.get("now"):
+        request.now = True
+    return request
+
+
+class _Pages:
+    """The pages of one follow after another, each resuming where the last was cut off."""
+
+    def __init__(self, caller: Caller, request: pb.FollowRequest) -> None:
+        self._connection, self._request = caller.connection, request
+        self._open: tuple[Line, grpc.aio.UnaryStreamCall[Message, pb.FollowPage]] | None = None
+        self._backoff = Backoff(caller.connection)
+        self._reading = False
+
+    def __del__(self) -> None:
+        # gRPC keeps an open call alive, so leaving an `async for` would not end it.
+        if self._open:
+            with suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(self._open[1].cancel)
+
+    async def next(self) -> pb.FollowPage:
+        if self._reading:
+            raise InvalidError("a follower can be read by only one task at a time")
+        self._reading = True
+        try:
+            return await self._next()
+        except BaseException as error:
+            # Cancelling a read cancels its call.
+            self.hang_up()
+            self._backoff.reset()
+            if isinstance(error, AnabranchError):
+                raise overall(error, in_doubt=False) from error.__cause__
+            raise
+        finally:
+            self._reading = False
+
+    async def _next(self) -> pb.FollowPage:
+        while True:
+            try:
+                return await self._try_next()
+            except AnabranchError as error:
+                failure = error
+            if self._open:
+                self._backoff.reset_if_healthy(self._open[0].opened)
+            self.hang_up()
+            await self._backoff.pause(failure)
+
+    async def _try_next(self) -> pb.FollowPage:
+        if self._open is None:
+            line = await self._connection.line()
+            self._loop = asyncio.get_running_loop()
+            self._open = line, line.stream("Follow", self._request, pb.FollowPage)
+        line, call = self._open
+        with line.explained():
+            page = await call.read()
+            if not isinstance(page, pb.FollowPage):
+                raise UnavailableError("the follow was cut off")
+        self._request.after = page.position
+        # A first page proves nothing: a follow that fails on its next gets one every time.
+        if page.items:
+            self._backoff.reset()
+        if page.end:
+            self.hang_up()
+        return page
+
+    def hang_up(self) -> None:
+        if self._open:
+            self._open[1].cancel()
+        self._open = None

@@ -1,0 +1,1 @@
+"""Queues, jobs and the workers that do them."""

@@ -1,0 +1,130 @@
+"""One attempt at one job, from its claim to its verdict."""
+
+import asyncio
+from contextlib import suppress
+
+from ..errors import AnabranchError, InvalidError, LeaseLostError, TooLargeError
+from ..transport.caller import GONE
+from ..transport.retry import log
+from ..values import Data, describe
+from .job import Job, JobError, JobHandler
+from .queue import Queue
+
+_WATCH_AFTER_SECONDS = 0.2
+"""A job that is done sooner costs no call beyond its claim and its verdict."""
+_RENEWALS_PER_LEASE = 3
+"""So that a lease survives one renewal that is lost or late."""
+_SHORT_ERROR_CHARACTERS = 500
+"""How much is kept of an error that was refused for its size."""
+
+
+class Attempt:
+    def __init__(self, queue: Queue, job: Job, handler: JobHandler) -> None:
+        self._queue, self._job = queue, job
+        self._lost = False
+        self._guards: list[asyncio.Task[None]] = []
+        # A task of its own, so that cancelling it stops neither the renewals nor the verdict.
+        self._handling = asyncio.create_task(self._handle(handler))
+        self.task = asyncio.create_task(self._run())
+
+    def stop(self) -> None:
+        """Cancels the handler, if it is still running."""
+        if not self._job.is_stopped and self._handling.cancel():
+            self._job.is_stopped = True
+
+    async def _handle(self, handler: JobHandler) -> Data | None:
+        result = await handler(self._job)
+        try:
+            return None if result is None else Data.of(result)
+        except ValueError as error:
+            raise JobError(str(error), permanent=True) from error
+
+    async def _run(self) -> None:
+        loop, job = asyncio.get_running_loop(), self._job
+        interval = job.lease_time / _RENEWALS_PER_LEASE
+        timers = [loop.call_later(min(_WATCH_AFTER_SECONDS, interval), self._guard, loop.time())]
+        if job.timeout:
+            timers.append(loop.call_later(job.timeout, self._lose))
+        try:
+            # The worker is not free until the handler is really gone.
+            await asyncio.wait([self._handling])
+            await self._report()
+        except AnabranchError as error:
+            log.warning("the outcome of %r was not recorded: %s", job, error)
+        finally:
+            for timer in timers:
+                timer.cancel()
+            for task in (*self._guards, self._handling):
+                task.cancel()
+
+    async def _report(self) -> None:
+        handling = self._handling
+        error = (
+            JobError("the handler was cancelled") if handling.cancelled() else handling.exception()
+        )
+        if self._lost:
+            # Its last output is refused, and that is no news.
+            with suppress(AnabranchError):
+                await self._job._flush()
+        elif self._job.is_stopped:
+            # Whatever a handler returns once it was told to stop, its work may be half done.
+            await self._queue.release(self._job)
+        elif error:
+            log.warning("%r failed", self._job, exc_info=error)
+            await self._fail(error if isinstance(error, JobError) else JobError(describe(error)))
+        else:
+            await self._complete(handling.result())
+
+    async def _complete(self, result: Data | None) -> None:
+        """A refused result fails the attempt, so that the job does not wait out its lease."""
+        try:
+            await self._queue.complete(self._job, result)
+        except LeaseLostError:
+            raise
+        except AnabranchError as refusal:
+            unfit = isinstance(refusal, TooLargeError | InvalidError)
+            message = f"the job's result or output was not stored: {refusal}"
+            await self._fail(JobError(message, permanent=unfit))
+
+    async def _fail(self, error: JobError) -> None:
+        try:
+            await self._queue.fail(self._job, error)
+        except (TooLargeError, InvalidError) as refusal:
+            short = f"{str(error)[:_SHORT_ERROR_CHARACTERS]} [{refusal}]"
+            after = error.retry_after if isinstance(refusal, TooLargeError) else None
+            shortened = JobError(short, retry_after=after, permanent=error.permanent)
+            await self._queue.fail(self._job, shortened)
+
+    def _guard(self, claimed: float) -> None:
+        self._guards += map(asyncio.create_task, (self._renew(claimed), self._watch()))
+
+    def _lose(self) -> None:
+        """The attempt is no longer this worker's to finish."""
+        self._lost = True
+        self.stop()
+
+    async def _renew(self, renewed: float) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            await asyncio.sleep(renewed + self._job.lease_time / _RENEWALS_PER_LEASE - loop.time())
+            renewed = loop.time()
+            try:
+                await self._queue.renew(self._job)
+            except AnabranchError as error:
+                if not error.retryable:
+                    return self._lose()
+                # A server that comes back gives running jobs a fresh lease, so the work goes on.
+                log.warning("cannot renew the lease of %r: %s", self._job, error)
+
+    async def _watch(self) -> None:
+        """Waits for the job's stream to close, as it does at a cancel."""
+        while True:
+            try:
+                with suppress(*GONE):
+                    await self._job.handle.outcome()
+                return self._lose()
+            except AnabranchError as error:
+                if not error.retryable:
+                    # The next renewal will tell.
+                    return None
+            await asyncio.sleep(_WATCH_AFTER_SECONDS)

@@ -1,0 +1,113 @@
+"""Turns many small calls on a queue into few large ones.
+
+One call is out at a time, and the next takes all that came meanwhile. So a lone call leaves at
+once, and those for one queue keep their order.
+"""
+
+import asyncio
+import copy
+import secrets
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+from google.protobuf.message import Message
+
+from ..errors import AnabranchError, DeniedError, UnauthenticatedError, UnusableError
+from ..transport.caller import Caller
+from ..transport.failures import read_error
+from ..v1 import jobs_pb2 as pb
+
+Element = TypeVar("Element", bound=Message)
+Reply = TypeVar("Reply")
+
+_CALL_ELEMENTS = 1024
+_CALL_BYTES = 1 << 20
+"""An element that is larger travels alone."""
+_BLAMELESS = (DeniedError, UnauthenticatedError, UnusableError)
+"""No one element is the cause of these."""
+
+
+class Coalescer(ABC, Generic[Element, Reply]):
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._waiting: dict[str, deque[tuple[Element, asyncio.Future[Reply | AnabranchError]]]] = {}
+
+    @abstractmethod
+    async def send(self, queue: str, elements: list[Element]) -> Sequence[Reply | AnabranchError]:
+        """One answer for each element, in order."""
+
+    async def call(self, queue: str, element: Element) -> Reply:
+        if queue not in self._waiting:
+            self._waiting[queue] = deque()
+            self._caller.connection.spawn(self._serve(queue))
+        future: asyncio.Future[Reply | AnabranchError] = asyncio.Future()
+        self._waiting[queue].append((element, future))
+        answer = await future
+        if isinstance(answer, AnabranchError):
+            raise copy.copy(answer)
+        return answer
+
+    async def _serve(self, queue: str) -> None:
+        waiting = self._waiting[queue]
+        try:
+            while waiting:
+                answers = await self._send_in_parts(queue, self._next_call(queue))
+                for answer in answers:
+                    future = waiting.popleft()[1]
+                    if not future.done():
+                        future.set_result(answer)
+        finally:
+            for _, future in self._waiting.pop(queue):
+                future.cancel()
+
+    def _next_call(self, queue: str) -> list[Element]:
+        elements: list[Element] = []
+        size = 0
+        for element, _ in self._waiting[queue]:
+            size += element.ByteSize()
+            if elements and (size > _CALL_BYTES or len(elements) == _CALL_ELEMENTS):
+                break
+            elements.append(element)
+        return elements
+
+    async def _send_in_parts(
+        self, queue: str, elements: list[Element]
+    ) -> Sequence[Reply | AnabranchError]:
+        """A call that is refused whole is halved until the refusal falls on its cause."""
+        try:
+            return await self.send(queue, elements)
+        except AnabranchError as error:
+            if error.retryable or isinstance(error, _BLAMELESS) or len(elements) == 1:
+                return [error] * len(elements)
+        half = len(elements) // 2
+        front = await self._send_in_parts(queue, elements[:half])
+        return [*front, *await self._send_in_parts(queue, elements[half:])]
+
+
+class Enqueues(Coalescer[pb.PlainJob, str]):
+    async def send(
+        self, queue: str, elements: list[pb.PlainJob], key: str | None = None
+    ) -> Sequence[str]:
+        key = secrets.token_urlsafe(16) if key is None else key
+        request = pb.EnqueueRequest(queue=queue, jobs=elements, idempotency_key=key)
+        return (await self._caller.write("Enqueue", request, pb.Enqueued)).jobs
+
+
+class Renewals(Coalescer[pb.Lease, None]):
+    async def send(self, queue: str, elements: list[pb.Lease]) -> list[AnabranchError | None]:
+        request = pb.RenewRequest(queue=queue, leases=elements)
+        return _refusals(await self._caller.write("Renew", request, pb.Answers))
+
+
+class Finishes(Coalescer[pb.FinishedAttempt, None]):
+    async def send(
+        self, queue: str, elements: list[pb.FinishedAttempt]
+    ) -> list[AnabranchError | None]:
+        request = pb.FinishRequest(queue=queue, attempts=elements)
+        return _refusals(await self._caller.write("Finish", request, pb.Answers))
+
+
+def _refusals(reply: pb.Answers) -> list[AnabranchError | None]:
+    return [read_error(each.error) if each.HasField("error") else None for each in reply.answers]

@@ -1,0 +1,76 @@
+"""A job as anyone with its id sees it."""
+
+from contextlib import suppress
+from typing import Any, TypeVar, overload
+
+from google.protobuf.empty_pb2 import Empty
+
+from ..entries import Outcome
+from ..errors import ConflictError
+from ..namespace import Namespace
+from ..stream import StreamHandle
+from ..stream_ref import JOB_PREFIX, StreamRef
+from ..transport.caller import GONE
+from ..v1 import jobs_pb2 as pb
+from .info import JobInfo, read_job_info
+
+T = TypeVar("T")
+
+
+class JobHandle:
+    def __init__(self, namespace: Namespace, id: str) -> None:
+        self.id = id
+        self._caller = namespace
+
+    @property
+    def stream(self) -> StreamHandle:
+        """The job's own stream: its attempts, its output and, as the close, its outcome."""
+        return StreamHandle(self._caller, StreamRef(JOB_PREFIX + self.id))
+
+    async def info(self) -> JobInfo:
+        request = pb.JobRequest(job=self.id)
+        return read_job_info(await self._caller.query("GetJob", request, pb.JobInfo))
+
+    async def outcome(self) -> Outcome:
+        """Waits for the job to succeed, die or be cancelled."""
+        return await self.stream.outcome()
+
+    @overload
+    async def result(self) -> Any: ...
+    @overload
+    async def result(self, as_type: type[T]) -> T: ...
+    async def result(self, as_type: Any = None) -> Any:
+        """Waits for the job's result. Raises `ClosedError` if it dies or is cancelled."""
+        return await self.stream.result(as_type)
+
+    async def cancel(self) -> None:
+        """Cancels the job. Raises `ConflictError` if it has succeeded or died."""
+        try:
+            await self._caller.write("CancelJob", pb.JobRequest(job=self.id), Empty)
+        except ConflictError:
+            # What finished the job may be this call's own first try.
+            if (await self.info()).state != "cancelled":
+                raise
+
+    async def retry(self) -> "JobHandle":
+        """Replaces a dead job with a new one that has a fresh budget."""
+        reply = await self._caller.write_at_most_once("RetryDead", await self._dead(), pb.Retried)
+        if not reply.job:
+            raise ConflictError(f"job {self.id} is no longer dead")
+        return JobHandle(self._caller, reply.job)
+
+    async def discard(self) -> None:
+        """Forgets a dead job."""
+        request = await self._dead()
+        # It was there when the call began, so either this call or another has removed it.
+        with suppress(*GONE):
+            await self._caller.write("DiscardDead", request, pb.Discarded)
+
+    async def _dead(self) -> pb.DeadJobsRequest:
+        info = await self.info()
+        if info.state != "dead":
+            raise ConflictError(f"job {self.id} is {info.state}, not dead")
+        return pb.DeadJobsRequest(queue=info.queue, job=self.id)
+
+    def __repr__(self) -> str:
+        return f"JobHandle({self.id!r})"

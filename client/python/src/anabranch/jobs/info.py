@@ -1,0 +1,120 @@
+"""What the server says of jobs and queues. Times are in seconds."""
+
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Literal, TypedDict
+
+from .. import wire
+from ..entries import Outcome
+from ..stream_ref import StreamRef
+from ..transport.caller import Caller
+from ..v1 import jobs_pb2 as pb
+from ..v1 import queues_pb2
+from ..values import Data
+
+JobState = Literal["delayed", "ready", "running", "succeeded", "dead", "cancelled"]
+
+
+@dataclass(slots=True)
+class Failure:
+    attempt: int
+    cause: Literal["error", "lease_expired", "restart", "timeout"]
+    error: str
+    time: datetime
+
+
+@dataclass(slots=True)
+class JobInfo:
+    id: str
+    queue: str
+    state: JobState
+    source: StreamRef | None
+    """The stream that holds the job's record, unless it is a plain job."""
+    payload: Data
+    priority: int
+    key: str | None
+    attempts: int
+    enqueued: datetime
+    due: datetime
+    failures: list[Failure]
+    """The latest ones, oldest first. The job's stream has them all."""
+    outcome: Outcome | None
+    origin: str | None
+    """For a retried dead job, the id of the first."""
+
+
+class QueueSettings(TypedDict, total=False):
+    """All are present in a `QueueInfo`. In `configure`, one that is left out stays as it is."""
+
+    lease: float
+    timeout: float
+    """How long one attempt may take. Here and in the two limits below, 0 is none."""
+    max_attempts: int
+    backoff: float
+    max_backoff: float
+    concurrency: int
+    rate: int
+    """How many attempts may start in each `rate_period`."""
+    rate_period: float
+    keep_finished: float
+    paused: bool
+
+
+@dataclass(slots=True)
+class JobCounts:
+    delayed: int
+    ready: int
+    running: int
+    succeeded: int
+    dead: int
+    cancelled: int
+
+
+@dataclass(slots=True)
+class QueueInfo:
+    name: str
+    settings: QueueSettings
+    counts: JobCounts
+    oldest_ready: float | None
+    """How long the oldest ready job has been ready."""
+    target: str | None
+    """For a push queue, the URL of its target up to the query."""
+
+
+def read_job_info(info: pb.JobInfo) -> JobInfo:
+    return JobInfo(
+        id=info.id,
+        queue=info.queue,
+        state=wire.word(pb.JobState, info.state),
+        source=StreamRef.parse(info.source) if info.source else None,
+        payload=wire.read_data(info.payload),
+        priority=info.priority,
+        key=wire.optional(info, "key"),
+        attempts=info.attempts,
+        enqueued=wire.moment(info.enqueued),
+        due=wire.moment(info.due),
+        failures=[_read_failure(failure) for failure in info.failures],
+        outcome=wire.read_outcome(info.outcome),
+        origin=wire.optional(info, "origin"),
+    )
+
+
+def _read_failure(failure: pb.Failure) -> Failure:
+    cause = wire.word(pb.FailureCause, failure.cause)
+    return Failure(failure.attempt, cause, failure.error, wire.moment(failure.time))
+
+
+def read_queue_info(info: queues_pb2.QueueInfo) -> QueueInfo:
+    counts = JobCounts(*(getattr(info.counts, state.name) for state in fields(JobCounts)))
+    settings = wire.read_fields(info.settings)
+    oldest_ready, target = wire.seconds(info, "oldest_ready"), wire.optional(info, "target")
+    return QueueInfo(info.name, settings, counts, oldest_ready, target)
+
+
+async def list_jobs(
+    caller: Caller, request: pb.ListJobsRequest, states: Iterable[JobState]
+) -> AsyncIterator[JobInfo]:
+    request.MergeFrom(pb.ListJobsRequest(states=[f"JOB_STATE_{state.upper()}" for state in states]))
+    async for info in caller.listing("ListJobs", request, pb.JobPage):
+        yield read_job_info(info)

@@ -1,0 +1,131 @@
+"""Claiming jobs for a fixed number of handlers."""
+
+import asyncio
+from typing import Self
+
+from ..errors import AnabranchError, InvalidError, UnavailableError
+from ..transport.retry import log
+from .attempt import Attempt
+from .job import Job, JobHandler
+from .queue import Queue
+
+_CLAIM_WAIT_SECONDS = 1
+"""A new job wakes a claim at once. One that is cancelled may strand the jobs that it has just
+taken, so a shutdown sees it out, and this bounds that wait."""
+_SHUTDOWN_SLACK_SECONDS = 5
+"""How long a shutdown waits for a server that does not answer. Leases then do the rest."""
+
+
+class WorkerPool:
+    """Runs an async handler on a queue's jobs, `workers` at once and never more.
+
+    It renews their leases, and waits out any outage. A handler is cancelled when its job is, when
+    its lease is lost and when its time is up. It must not block the event loop.
+
+    Use it with `async with`, or await `run`. At a shutdown, running jobs have `grace` seconds to
+    finish; the rest are cancelled, and handed back without spending their budget.
+    """
+
+    def __init__(
+        self, queue: Queue, handler: JobHandler, *, workers: int = 1, grace: float = 10
+    ) -> None:
+        if workers < 1:
+            raise InvalidError("a worker pool needs at least one worker")
+        self._queue, self._handler, self._workers, self._grace = queue, handler, workers, grace
+        self._attempts: set[Attempt] = set()
+        self._stopping = False
+        self._changed = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+
+    def start(self) -> Self:
+        if self._task is not None:
+            raise InvalidError("this worker pool has been started already")
+        self._task = asyncio.create_task(self._work())
+        return self
+
+    async def run(self) -> None:
+        """Works until this is cancelled, the pool is shut down or a claim is refused."""
+        async with self:
+            await self.wait()
+
+    async def wait(self) -> None:
+        """Waits until the pool ends. By itself it does so only when a claim is refused."""
+        if self._task is not None:
+            await asyncio.shield(self._task)
+
+    async def shutdown(self, grace: float | None = None) -> None:
+        if (task := self._task) is None:
+            return
+        self._stopping = True
+        self._changed.set()
+        try:
+            await asyncio.wait([task], timeout=self._grace if grace is None else grace)
+        finally:
+            for attempt in self._attempts:
+                attempt.stop()
+        await asyncio.wait([task], timeout=_SHUTDOWN_SLACK_SECONDS)
+        if task.done():
+            task.result()
+            return
+        unreturned = [attempt.task for attempt in self._attempts]
+        for running in (task, *unreturned):
+            running.cancel()
+        if unreturned:
+            raise UnavailableError(
+                "the pool could not hand back every job; they return when their leases run out"
+            )
+
+    async def __aenter__(self) -> Self:
+        return self.start()
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.shutdown()
+
+    async def _work(self) -> None:
+        try:
+            await self._dispatch()
+        except AnabranchError as error:
+            # Inside `async with`, no one may be waiting to hear of it.
+            log.error("the worker pool of %s has stopped: %s", self._queue.name, error)
+            await self._finish_attempts()
+            raise
+        await self._finish_attempts()
+
+    async def _finish_attempts(self) -> None:
+        while self._attempts:
+            await self._change()
+
+    async def _dispatch(self) -> None:
+        while not self._stopping:
+            if len(self._attempts) == self._workers:
+                await self._change()
+                continue
+            jobs = await self._claim(self._workers - len(self._attempts))
+            if self._stopping:
+                await asyncio.gather(*map(self._queue.release, jobs), return_exceptions=True)
+                return
+            for job in jobs:
+                self._begin(job)
+
+    async def _claim(self, max_jobs: int) -> list[Job]:
+        try:
+            return await self._queue.claim(max_jobs, wait=_CLAIM_WAIT_SECONDS)
+        except AnabranchError as error:
+            if not error.retryable:
+                raise
+            log.warning("cannot claim jobs of %s; trying again: %s", self._queue.name, error)
+        await asyncio.sleep(_CLAIM_WAIT_SECONDS)
+        return []
+
+    def _begin(self, job: Job) -> None:
+        attempt = Attempt(self._queue, job, self._handler)
+        self._attempts.add(attempt)
+        attempt.task.add_done_callback(lambda _: self._ended(attempt))
+
+    def _ended(self, attempt: Attempt) -> None:
+        self._attempts.discard(attempt)
+        self._changed.set()
+
+    async def _change(self) -> None:
+        self._changed.clear()
+        await self._changed.wait()

@@ -1,0 +1,173 @@
+"""Everything that is done to one queue."""
+
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import suppress
+from typing import Unpack
+
+from .. import wire
+from ..entries import Completed, JobOptions
+from ..errors import AnabranchError, NotFoundError
+from ..namespace import Namespace
+from ..v1 import jobs_pb2 as pb
+from ..v1 import queues_pb2
+from ..values import Data, describe
+from .handle import JobHandle
+from .info import JobInfo, JobState, QueueInfo, QueueSettings, list_jobs, read_queue_info
+from .job import Job, JobError
+
+
+class Queue:
+    """Names a queue, which comes into being on first use. Calls made together travel together."""
+
+    def __init__(self, namespace: Namespace, name: str, lease: float | None) -> None:
+        self.name = name
+        self._caller = namespace
+        self._lease = wire.duration(lease)
+
+    async def enqueue(self, payload: object, **options: Unpack[JobOptions]) -> JobHandle:
+        """Enqueues a job that belongs to no workflow."""
+        id = await self._caller.enqueues.call(self.name, _plain_job(payload, options))
+        return JobHandle(self._caller, id)
+
+    async def enqueue_all(
+        self,
+        payloads: Iterable[object],
+        *,
+        idempotency_key: str | None = None,
+        **options: Unpack[JobOptions],
+    ) -> list[JobHandle]:
+        """Enqueues all or none. With a key, a repeat from any process gives the same jobs."""
+        if isinstance(payloads, str | bytes | Mapping):
+            raise TypeError("enqueue_all takes a list of payloads; enqueue takes one")
+        jobs = [_plain_job(payload, options) for payload in payloads]
+        ids = await self._caller.enqueues.send(self.name, jobs, idempotency_key)
+        return [JobHandle(self._caller, id) for id in ids]
+
+    async def claim(self, max_jobs: int = 1, *, wait: float = 0) -> list[Job]:
+        """Takes up to `max_jobs` ready jobs, waiting up to `wait` seconds for the first.
+
+        If it is cancelled, jobs that it had just taken come back when their leases run out.
+        """
+        request = pb.ClaimRequest(
+            queue=self.name, max_jobs=max_jobs, wait=wire.duration(wait), lease=self._lease
+        )
+        claimed = await self._caller.write("Claim", request, pb.Claimed)
+        return [Job(self._caller, job) for job in claimed.jobs]
+
+    async def renew(self, job: Job) -> None:
+        """Starts the job's lease time afresh."""
+        await self._caller.renewals.call(self.name, _lease(job))
+
+    async def complete(self, job: Job, result: object = None) -> None:
+        """Ends the job, once its output is stored. If any was refused unseen, that is raised."""
+        attempt = pb.FinishedAttempt(lease=_lease(job))
+        wire.write_completed(attempt.complete, Completed(result))
+        await job._flush()
+        await self._caller.finishes.call(self.name, attempt)
+
+    async def fail(self, job: Job, error: str | BaseException) -> None:
+        """Fails the attempt. The job is retried if it has attempts left, as a `JobError` says."""
+        if not isinstance(error, JobError):
+            error = JobError(error if isinstance(error, str) else describe(error))
+        text = Data.text(str(error)).to_text()
+        if error.permanent:
+            await self._give_up(job, pb.FinishedAttempt(lease=_lease(job), fail=text))
+        else:
+            retry = pb.Retry(error=text, after=wire.duration(error.retry_after))
+            await self._give_up(job, pb.FinishedAttempt(lease=_lease(job), retry=retry))
+
+    async def release(self, job: Job) -> None:
+        """Hands the job back without spending its budget."""
+        await self._give_up(job, pb.FinishedAttempt(lease=_lease(job), release={}))
+
+    async def _give_up(self, job: Job, attempt: pb.FinishedAttempt) -> None:
+        with suppress(AnabranchError):
+            await job._flush()
+        await self._caller.finishes.call(self.name, attempt)
+
+    async def len(self) -> int:
+        """How many jobs are delayed, ready or running."""
+        try:
+            counts = (await self.info()).counts
+        except NotFoundError:
+            return 0
+        return counts.delayed + counts.ready + counts.running
+
+    async def info(self) -> QueueInfo:
+        request = queues_pb2.QueueRequest(queue=self.name)
+        return read_queue_info(await self._caller.query("GetQueue", request, queues_pb2.QueueInfo))
+
+    async def configure(self, **settings: Unpack[QueueSettings]) -> QueueInfo:
+        """Changes the settings that are given, and creates the queue if it does not exist."""
+        return await self._configure(settings)
+
+    async def push_to(
+        self,
+        url: str,
+        *,
+        secret: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        **settings: Unpack[QueueSettings],
+    ) -> QueueInfo:
+        """Has the server POST each job to `url`, signed with `secret`. It replaces any target."""
+        target = queues_pb2.PushTarget(url=url, secret=secret)
+        for name, value in (headers or {}).items():
+            target.headers.add(name=name, value=value)
+        return await self._configure(settings, queues_pb2.TargetChange(set=target))
+
+    async def stop_pushing(self) -> QueueInfo:
+        """Leaves the queue's jobs to workers."""
+        return await self._configure({}, queues_pb2.TargetChange(remove={}))
+
+    async def _configure(
+        self, settings: QueueSettings, target: queues_pb2.TargetChange | None = None
+    ) -> QueueInfo:
+        fields = wire.fields(queues_pb2.QueueSettings, settings, QueueSettings)
+        changes = queues_pb2.QueueSettings(**fields, target=target)
+        request = queues_pb2.ConfigureQueueRequest(queue=self.name, changes=changes)
+        info = await self._caller.write("ConfigureQueue", request, queues_pb2.QueueInfo)
+        return read_queue_info(info)
+
+    async def pause(self) -> QueueInfo:
+        """Gives out no more jobs until it is resumed. Running ones go on."""
+        return await self.configure(paused=True)
+
+    async def resume(self) -> QueueInfo:
+        return await self.configure(paused=False)
+
+    async def delete(self) -> None:
+        """Deletes the queue and cancels its jobs."""
+        await self._caller.remove(
+            "DeleteQueue", queues_pb2.QueueRequest(queue=self.name), self.info
+        )
+
+    def jobs(self, *states: JobState) -> AsyncIterator[JobInfo]:
+        """The jobs that are in one of `states`, by default any."""
+        return list_jobs(self._caller, pb.ListJobsRequest(queue=self.name), states)
+
+    async def retry_dead(self) -> int:
+        """Replaces every dead job with a new one, and says how many.
+
+        It is not repeated when its reply is lost: a second round could take in jobs that have
+        died again.
+        """
+        request = pb.DeadJobsRequest(queue=self.name)
+        return (await self._caller.write_at_most_once("RetryDead", request, pb.Retried)).count
+
+    async def discard_dead(self) -> int:
+        """Forgets every dead job, and says how many. It too is not repeated."""
+        request = pb.DeadJobsRequest(queue=self.name)
+        return (await self._caller.write_at_most_once("DiscardDead", request, pb.Discarded)).count
+
+    def __repr__(self) -> str:
+        return f"Queue({self.name!r})"
+
+
+def _plain_job(payload: object, options: JobOptions) -> pb.PlainJob:
+    job = pb.PlainJob(options=wire.job_options(options))
+    wire.write_data(job.payload, Data.of(payload))
+    return job
+
+
+def _lease(job: Job) -> pb.Lease:
+    return pb.Lease(job=job.id, attempt=job.attempt)

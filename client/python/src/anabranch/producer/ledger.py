@@ -1,0 +1,162 @@
+"""One producer's books: its next sequence, what is unanswered, and what has stopped it."""
+
+import asyncio
+import copy
+import itertools
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any
+
+from .. import errors
+from ..errors import AnabranchError
+from ..transport.failures import overall
+from ..transport.retry import log
+from ..v1 import appends_pb2 as pb
+
+_MAX_UNANSWERED_BYTES = 256 << 20
+_BATCH_OVERHEAD_BYTES = 512
+"""What a queued batch costs in memory, beyond its content."""
+_LASTING = (errors.ClosedError, errors.DeletedError, errors.FencedError, errors.LeaseLostError)
+"""These hold for every later batch as well, and the caller needs to know which it is."""
+
+_lanes = itertools.count(1)
+
+
+@dataclass(slots=True)
+class Ack:
+    """The batch is on disk, at the offsets from `first` up to but not including `next`."""
+
+    first: int
+    next: int
+    duplicate: bool
+    """It had landed before, and nothing was written now."""
+    jobs: list[str]
+    """One id for each job of the batch, in order."""
+    stream_id: int
+
+
+class Ledger:
+    def __init__(
+        self, stream: str, producer: str, attempt: int, sequence: int, stream_id: int | None
+    ) -> None:
+        self.unseen: AnabranchError | None = None
+        """A refusal that the caller has not seen. Nothing is queued until then."""
+        self.stream_id = stream_id
+        self.sequence = sequence
+        self.lane = next(_lanes)
+        """Changes at each refusal. Batches of an earlier lane are never sent again."""
+        self._template = pb.Append(
+            stream=stream, producer=pb.BatchIdentity(id=producer, attempt=attempt)
+        )
+        self._last_refusal: AnabranchError | None = None
+        self._newest: PendingAck | None = None
+        self._unanswered_bytes = 0
+
+    def __del__(self) -> None:
+        if self.unseen:
+            log.warning(
+                "no one awaited a refused batch of %s: %s", self._template.stream, self.unseen
+            )
+
+    def blank(self) -> pb.Append:
+        append = pb.Append()
+        append.CopyFrom(self._template)
+        return append
+
+    def check_running(self) -> None:
+        if self.unseen:
+            raise _stopped_by(self.unseen, in_doubt=False)
+
+    def enter(self, append: pb.Append) -> "PendingAck":
+        """Gives the batch its place in line. It comes back answered if it is not to be sent."""
+        append.producer.sequence = self.sequence
+        append.lane = self.lane
+        batch = PendingAck(self, append, append.ByteSize() + _BATCH_OVERHEAD_BYTES)
+        if self.unseen:
+            batch.resolve(_stopped_by(self.unseen, in_doubt=False))
+        elif self._unanswered_bytes > _MAX_UNANSWERED_BYTES:
+            self.unseen = errors.TooLargeError(
+                f"this producer has over {_MAX_UNANSWERED_BYTES >> 20} MiB of unanswered batches; "
+                "`send` waits for room instead"
+            )
+            batch.resolve(self.unseen)
+        else:
+            self.sequence += 1
+            self._unanswered_bytes += batch.size
+            self._newest = batch
+        return batch
+
+    def acknowledge(self, batch: "PendingAck", ack: pb.Ack) -> None:
+        self.stream_id = ack.stream_id
+        self._settle(batch, Ack(ack.first, ack.next, ack.duplicate, ack.jobs[:], ack.stream_id))
+
+    def refuse(self, batch: "PendingAck", error: AnabranchError) -> None:
+        """For a batch behind a refusal, the error is replaced by one that names that refusal."""
+        if batch.is_behind_refusal:
+            self._settle(batch, _stopped_by(self._last_refusal or error, batch.in_doubt))
+            return
+        self.lane = next(_lanes)
+        self.sequence = batch.append.producer.sequence
+        self.unseen = self._last_refusal = copy.copy(overall(error, batch.in_doubt))
+        self._settle(batch, self.unseen)
+
+    def _settle(self, batch: "PendingAck", answer: Ack | AnabranchError) -> None:
+        self._unanswered_bytes -= batch.size
+        if self._newest is batch:
+            self._newest = None
+        batch.resolve(answer)
+
+    async def flush(self) -> None:
+        # A producer's batches are answered in order.
+        if self._newest:
+            await self._newest.answered()
+        unseen, self.unseen = self.unseen, None
+        if unseen:
+            raise unseen
+
+
+class PendingAck:
+    """A queued batch. Awaiting it gives its `Ack`; cancelling that does not take it back."""
+
+    __slots__ = ("_waiters", "answer", "append", "in_doubt", "ledger", "size")
+
+    def __init__(self, ledger: Ledger, append: pb.Append, size: int) -> None:
+        self.ledger, self.append, self.size = ledger, append, size
+        self.in_doubt = False
+        """It was sent, and that try's fate is unknown."""
+        self.answer: Ack | AnabranchError | None = None
+        self._waiters: tuple[asyncio.Future[None], ...] = ()
+
+    @property
+    def is_behind_refusal(self) -> bool:
+        return self.append.lane != self.ledger.lane
+
+    def resolve(self, answer: Ack | AnabranchError) -> None:
+        self.answer = answer
+        # Whoever keeps this must not keep the payload.
+        del self.append
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+
+    def answered(self) -> asyncio.Future[None]:
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiters += (waiter,)
+        return waiter
+
+    def __await__(self) -> Generator[Any, None, Ack]:
+        while self.answer is None:
+            yield from self.answered()
+        if isinstance(self.answer, Ack):
+            return self.answer
+        if self.ledger.unseen is self.answer:
+            self.ledger.unseen = None
+        raise self.answer
+
+
+def _stopped_by(cause: AnabranchError, in_doubt: bool) -> AnabranchError:
+    if isinstance(cause, _LASTING):
+        return copy.copy(cause)
+    doubtful = in_doubt and cause.may_have_written
+    kind = errors.IndeterminateError if doubtful else errors.StoppedError
+    return kind(f"an earlier batch of this producer failed: {cause}")

@@ -1,0 +1,184 @@
+"""The calls that write to a stream."""
+
+import asyncio
+from contextlib import suppress
+from types import TracebackType
+from typing import Self, Unpack
+
+from .. import wire
+from ..entries import Cancelled, Completed, Failed, JobOptions, JobSpec, Join, Outcome, StreamLink
+from ..errors import AnabranchError
+from ..info import fetch_stream_info
+from ..namespace import Namespace
+from ..stream_ref import NamesStream, StreamLike, StreamRef, to_ref
+from ..v1.consumers_pb2 import SaveConsumer
+from .ledger import Ack, Ledger, PendingAck
+
+FIRST_ATTEMPT = 1
+
+_ROOM_BYTES = 8 << 20
+"""Past this backlog, `send` waits. It keeps the append session full."""
+_SENDS_PER_TURN = 64
+"""So that a loop of sends lets the event loop carry them off, and run its other tasks."""
+_HURRIED_CLOSE_SECONDS = 2
+"""For a task that was cancelled, or that has waited out an outage already."""
+
+
+class StreamProducer(NamesStream):
+    """Writes batches to one stream, each exactly once and in the order of the calls.
+
+    A call queues its batch at once. Await what it returns to know that the batch is on disk, or
+    go on and `flush` later.
+
+    A refused batch stops all that were queued behind it, and every new one until the refusal has
+    been raised, by awaiting that batch or by `flush`. The next batch then takes its place. After
+    an error that `may_have_written`, send the same batches again: those that had landed are
+    answered as duplicates.
+
+    `async with` closes the stream, unless the block has: as completed, as failed with the block's
+    exception, or as cancelled if its task was.
+    """
+
+    def __init__(
+        self,
+        namespace: Namespace,
+        stream: StreamRef,
+        id: str,
+        attempt: int,
+        sequence: int,
+        stream_id: int | None = None,
+    ) -> None:
+        self.name, self.namespace = stream, namespace.namespace
+        self.id, self.attempt = id, attempt
+        self._namespace = namespace
+        self._ledger = Ledger(str(stream), id, attempt, sequence, stream_id)
+        self._close: PendingAck | None = None
+
+    def append(
+        self, *entries: object, expected_offset: int | None = None, digest: bytes | None = None
+    ) -> PendingAck:
+        """Queues one batch of values, `StreamLink`s, `Join`s, `JobSpec`s and, last, an `Outcome`.
+
+        With `expected_offset` the batch is refused unless it lands there. A `digest` has resends
+        compared by it, for a producer whose bytes differ each time.
+
+        It never waits, so a loop that does not await the answers should use `send`. An entry that
+        cannot be encoded raises `ValueError` here, and nothing is queued.
+        """
+        return self._queue(entries, expected_offset, digest)
+
+    async def send(
+        self, *entries: object, expected_offset: int | None = None, digest: bytes | None = None
+    ) -> PendingAck:
+        """Waits until the client has room, then appends. Raises if the producer is stopped."""
+        backlog = self._namespace.connection.backlog
+        if backlog.bytes > _ROOM_BYTES:
+            await backlog.at_most(_ROOM_BYTES)
+        elif self._ledger.sequence % _SENDS_PER_TURN == _SENDS_PER_TURN - 1:
+            await asyncio.sleep(0)
+        self._ledger.check_running()
+        return self._queue(entries, expected_offset, digest)
+
+    def _queue(
+        self,
+        entries: tuple[object, ...],
+        expected_offset: int | None = None,
+        digest: bytes | None = None,
+        save: SaveConsumer | None = None,
+    ) -> PendingAck:
+        append = self._ledger.blank()
+        for entry in entries:
+            wire.write_entry(append.entries.add(), entry, self.namespace)
+        if expected_offset is not None:
+            append.expected_offset = expected_offset
+        if digest is not None:
+            append.producer.digest = digest
+        if save is not None:
+            append.save.CopyFrom(save)
+        batch = self._ledger.enter(append)
+        if batch.answer is None:
+            self._namespace.appends.push(batch)
+        if entries and isinstance(entries[-1], Outcome):
+            self._close = batch
+        return batch
+
+    async def flush(self) -> None:
+        """Waits for every batch queued so far, and raises a refusal that has not been raised."""
+        await self._ledger.flush()
+
+    def link(
+        self,
+        name: str,
+        stream: StreamLike,
+        *,
+        from_offset: int | None = None,
+        patience: float | None = None,
+    ) -> PendingAck:
+        """Brings a workflow's stream into the view. Any other target raises `ValueError`."""
+        return self.append(StreamLink(name, stream, from_offset, patience))
+
+    def join(self, name: str, *, until: int | None = None) -> PendingAck:
+        """Holds back the rest of this stream, in the view, until the link is done."""
+        return self.append(Join(name, until))
+
+    async def join_at_end(self, name: str, child: StreamLike) -> int:
+        """Joins at what `child` has acknowledged by now, and leaves it open for another turn.
+
+        Gives that offset, which is where the next turn's link starts.
+        """
+        # The child may exist only through a link that is still on its way.
+        await self.flush()
+        until = (await fetch_stream_info(self._namespace, to_ref(child))).next
+        await self.join(name, until=until)
+        return until
+
+    def enqueue(
+        self, queue: str, payload: object, *, link: str | None = None, **options: Unpack[JobOptions]
+    ) -> PendingAck:
+        """Enqueues a job, whose id is in the `Ack`. With a `link` name it shows in the view."""
+        return self.append(JobSpec(queue, payload, link=link, **options))
+
+    def close(self) -> PendingAck:
+        """Closes the stream as completed, with no result."""
+        return self.append(Completed())
+
+    def complete(self, result: object) -> PendingAck:
+        """Closes the stream as completed, with a result."""
+        return self.append(Completed(result))
+
+    def fail(self, error: object) -> PendingAck:
+        """Closes the stream as failed, with a value or an exception."""
+        return self.append(Failed(error))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if error is not None:
+            await self._close_after(error)
+            return
+        try:
+            await self.flush()
+        except AnabranchError as refusal:
+            await self._close_after(refusal)
+            raise
+        if self._close is None or not isinstance(self._close.answer, Ack):
+            await self.close()
+
+    async def _close_after(self, error: BaseException) -> None:
+        """Tries to close the stream, and raises nothing: it is `error` that the caller needs."""
+        interrupted = not isinstance(error, Exception)
+        hurried = interrupted or (isinstance(error, AnabranchError) and error.retryable)
+        with suppress(AnabranchError, TimeoutError):
+            async with asyncio.timeout(_HURRIED_CLOSE_SECONDS if hurried else None):
+                with suppress(AnabranchError):
+                    await self.flush()
+                await self.append(Cancelled() if interrupted else Failed(error))
+
+    def __repr__(self) -> str:
+        return f"StreamProducer({str(self.name)!r})"

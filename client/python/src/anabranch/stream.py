@@ -1,0 +1,242 @@
+"""Everything that is done to one stream."""
+
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, TypeVar, Unpack, overload
+
+from google.protobuf.empty_pb2 import Empty
+
+from . import wire
+from .consumer import Consumer
+from .entries import Completed, Failed, Outcome
+from .errors import AnabranchError, ClosedError, NotFoundError
+from .follow import Follower, FollowOptions
+from .info import (
+    Cancellation,
+    ConsumerInfo,
+    Created,
+    ProducerInfo,
+    ReadPage,
+    StreamInfo,
+    Trimmed,
+    fetch_stream_info,
+    list_consumers,
+    read_stream_info,
+)
+from .namespace import Namespace
+from .producer.ledger import Ack
+from .producer.stream_producer import FIRST_ATTEMPT, StreamProducer
+from .records import Record
+from .retention import set_max_age
+from .stream_ref import NamesStream, StreamRef
+from .transport.caller import GONE
+from .transport.failures import overall
+from .v1 import appends_pb2
+from .v1 import streams_pb2 as pb
+from .values import Data
+
+T = TypeVar("T")
+
+_OUTCOME_WAIT_SECONDS = 20
+"""How long one call waits for an outcome. Short enough for the proxies on the way."""
+
+
+class StreamHandle(NamesStream):
+    """Names a workflow's or an activity's stream, which need not exist yet."""
+
+    def __init__(self, namespace: Namespace, stream: StreamRef) -> None:
+        self.name, self.namespace = stream, namespace.namespace
+        self._caller = namespace
+
+    async def info(self) -> StreamInfo:
+        return await fetch_stream_info(self._caller, self.name)
+
+    async def create(
+        self,
+        *entries: object,
+        content_type: str | None = None,
+        expires_at: datetime | None = None,
+        idle_expiry: float | None = None,
+    ) -> Created:
+        """Creates the stream, with a first batch and settings. One that exists is left as it is.
+
+        It is deleted at `expires_at`, or after `idle_expiry` seconds without an append or a read.
+        A stream that needs neither comes into being on its first append.
+        """
+        if expires_at is not None and idle_expiry is not None:
+            raise ValueError("a stream takes expires_at or idle_expiry, and not both")
+        settings = pb.StreamSettings(
+            content_type=content_type,
+            at=wire.timestamp(expires_at),
+            idle=wire.duration(idle_expiry),
+        )
+        request = pb.CreateStreamRequest(stream=str(self.name), settings=settings)
+        for entry in entries:
+            wire.write_entry(request.entries.add(), entry, self.namespace)
+        reply = await self._caller.write("CreateStream", request, pb.Created)
+        return Created(read_stream_info(reply.info), reply.existed)
+
+    def producer(self) -> StreamProducer:
+        """A producer with a random identity, which is all that safe retries need."""
+        return self.producer_at(secrets.token_urlsafe(16), FIRST_ATTEMPT, 0)
+
+    def producer_at(self, id: str, attempt: int, sequence: int) -> StreamProducer:
+        """The producer called `id`, whose next batch has this attempt and sequence."""
+        return StreamProducer(self._caller, self.name, id, attempt, sequence)
+
+    async def resume_producer(self, id: str) -> StreamProducer:
+        """The producer called `id`, carrying on after its last batch."""
+        last = await self.producer_info(id)
+        attempt = FIRST_ATTEMPT if last.attempt is None else last.attempt
+        return StreamProducer(
+            self._caller, self.name, id, attempt, last.next_sequence, last.stream_id
+        )
+
+    async def restart_producer(self, id: str) -> StreamProducer:
+        """The producer called `id`, starting over in its next attempt.
+
+        Its first batch fences the earlier attempts and supersedes their data.
+        """
+        last = await self.producer_info(id)
+        attempt = FIRST_ATTEMPT if last.attempt is None else last.attempt + 1
+        return StreamProducer(self._caller, self.name, id, attempt, 0, last.stream_id)
+
+    async def producer_info(self, id: str) -> ProducerInfo:
+        request = appends_pb2.GetProducerRequest(stream=str(self.name), producer=id)
+        info = await self._caller.query("GetProducer", request, appends_pb2.ProducerInfo)
+        stream_id, attempt = wire.optional(info, "stream_id"), wire.optional(info, "attempt")
+        return ProducerInfo(stream_id, attempt, info.next_sequence)
+
+    async def append_once(self, key: str, *entries: object) -> Ack:
+        """Appends one batch under an idempotency key. A repeat from anywhere stores nothing."""
+        return await self.producer_at(key, FIRST_ATTEMPT, 0).append(*entries)
+
+    async def read(self, from_offset: int | None = None) -> AsyncIterator[Record]:
+        """This stream's own records, by default from the oldest retained, to its present end."""
+        request = pb.ReadRequest(stream=str(self.name), from_offset=from_offset)
+        page = await self._caller.query("Read", request, pb.ReadPage)
+        # The first page fixes which stream is read, and where it ends.
+        request.stream_id, end = page.info.id, page.info.next
+        while True:
+            for record in page.records:
+                if record.offset < end:
+                    yield wire.read_record(record)
+            if page.next >= end:
+                return
+            request.from_offset = page.next
+            page = await self._caller.query("Read", request, pb.ReadPage)
+
+    async def read_page(
+        self, from_offset: int | None = None, *, limit: int | None = None, wait: float = 0
+    ) -> ReadPage:
+        """One page of at most `limit` records, waiting up to `wait` seconds for the first."""
+        request = pb.ReadRequest(
+            stream=str(self.name), from_offset=from_offset, limit=limit, wait=wire.duration(wait)
+        )
+        page = await self._caller.query("Read", request, pb.ReadPage)
+        records = [wire.read_record(record) for record in page.records]
+        return ReadPage(records, page.next, read_stream_info(page.info))
+
+    def follow(self, **options: Unpack[FollowOptions]) -> Follower:
+        """The merged view of this stream and all that it links, for `async for`."""
+        return Follower(self._caller, self.name, options)
+
+    async def outcome(self) -> Outcome:
+        """Waits for the stream to close, and first for it to exist, unless it is a job's."""
+        # The first call does not wait, so that the later ones stay with the stream that it saw.
+        request = pb.AwaitOutcomeRequest(stream=str(self.name))
+        while True:
+            try:
+                awaited = await self._caller.query("AwaitOutcome", request, pb.Awaited)
+            except NotFoundError:
+                if self.name.is_job:
+                    raise
+            else:
+                if outcome := wire.read_outcome(awaited.outcome):
+                    return outcome
+                request.stream_id = awaited.stream_id
+            request.wait.seconds = _OUTCOME_WAIT_SECONDS
+
+    @overload
+    async def result(self) -> Any: ...
+    @overload
+    async def result(self, as_type: type[T]) -> T: ...
+    async def result(self, as_type: Any = None) -> Any:
+        """Waits for the stream to close, and decodes its result.
+
+        If it failed or was cancelled, this raises `ClosedError` with that outcome.
+        """
+        match outcome := await self.outcome():
+            case Completed(result):
+                return (result or Data.of(None)).decode(as_type)
+            case Failed(cause):
+                error = ClosedError(f"{self.name} failed: {cause.to_text()}")
+            case _:
+                error = ClosedError(f"{self.name} was cancelled")
+        error.outcome = outcome
+        raise error
+
+    async def cancel(self, *, cascade: bool = False) -> Cancellation:
+        """Closes the stream as cancelled. One that is closed already keeps its outcome.
+
+        With `cascade`, also cancels the streams and jobs that it links, at any depth.
+        """
+        request = pb.CancelRequest(stream=str(self.name), cascade=cascade)
+        meant = None
+        with suppress(NotFoundError):
+            meant = (await self.info()).id
+        try:
+            reply = await self._caller.write_at_most_once("Cancel", request, pb.Cancelled)
+        except AnabranchError as error:
+            if not error.may_have_written:
+                raise
+            reply = await self._cancel_again(request, meant, error)
+        return Cancellation(reply.streams, wire.word(pb.StreamState, reply.state))
+
+    async def _cancel_again(
+        self, request: pb.CancelRequest, meant: int | None, doubt: AnabranchError
+    ) -> pb.Cancelled:
+        """A repeat is harmless as long as the name means the same stream."""
+        try:
+            if (await self.info()).id == meant:
+                return await self._caller.write("Cancel", request, pb.Cancelled)
+        except AnabranchError as error:
+            raise overall(error, in_doubt=True) from doubt
+        raise doubt
+
+    async def trim(self, before: int, *, force: bool = False) -> Trimmed:
+        """Drops the records below `before`, as far as consumers and unfinished jobs allow.
+
+        With `force` it goes past consumers, and cancels the jobs in the way.
+        """
+        id = (await self.info()).id
+        request = pb.TrimRequest(stream=str(self.name), stream_id=id, before=before, force=force)
+        reply = await self._caller.write("Trim", request, pb.Trimmed)
+        return Trimmed(reply.floor, wire.optional(reply, "stopped_by"))
+
+    async def delete(self, *, force: bool = False) -> None:
+        """Deletes the stream. Without `force`, not while a consumer or a job needs it."""
+        id = (await self.info()).id
+        request = pb.DeleteRequest(stream=str(self.name), stream_id=id, force=force)
+        # It was there when the call began, so either this call or another has deleted it.
+        with suppress(*GONE):
+            await self._caller.write("Delete", request, Empty)
+
+    async def set_max_age(self, seconds: float | None) -> None:
+        """Has older records trimmed, and the stream deleted once its close is that old.
+
+        `None` removes the limit.
+        """
+        await set_max_age(self._caller, str(self.name), seconds)
+
+    async def consumer(self, name: str) -> Consumer:
+        """Loads a named consumer of this stream's merged view. Its first save creates it."""
+        return await Consumer(self._caller, self.name, name).reload()
+
+    def consumers(self) -> AsyncIterator[ConsumerInfo]:
+        return list_consumers(self._caller, str(self.name))
+
+    def __repr__(self) -> str:
+        return f"StreamHandle({str(self.name)!r})"

@@ -1,0 +1,77 @@
+"""A stream's name."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from urllib.parse import unquote
+
+DEFAULT_TOPIC = "events"
+JOB_PREFIX = "job:"
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_BARE_PERCENT = re.compile(r"%(?![0-9a-fA-F]{2})")
+
+
+@dataclass(frozen=True, slots=True)
+class StreamRef:
+    """A stream's name within a namespace. It takes its parts as they are, and `str` writes it."""
+
+    workflow: str
+    topic: str = DEFAULT_TOPIC
+    activity: str | None = None
+
+    def __post_init__(self) -> None:
+        _check("a workflow id", self.workflow)
+        _check("a topic", self.topic)
+        if self.activity is not None:
+            _check("an activity id", self.activity)
+
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def parse(text: str) -> "StreamRef":
+        """Takes `WORKFLOW`, `WORKFLOW/TOPIC` or `WORKFLOW/TOPIC/ACTIVITY`, percent-encoded."""
+        parts = text.split("/")
+        if len(parts) > 3:
+            raise ValueError(
+                "a stream is written WORKFLOW, WORKFLOW/TOPIC or WORKFLOW/TOPIC/ACTIVITY; "
+                "write a / inside a part as %2F"
+            )
+        if _BARE_PERCENT.search(text):
+            raise ValueError("a % in a stream's name must be written %25")
+        return StreamRef(*(unquote(part, errors="strict") for part in parts))
+
+    @property
+    def is_job(self) -> bool:
+        return self.workflow.startswith(JOB_PREFIX)
+
+    def __str__(self) -> str:
+        parts = filter(None, (self.workflow, self.topic, self.activity))
+        return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
+
+
+class NamesStream:
+    """A handle or a producer, which can stand wherever its stream's name does."""
+
+    name: StreamRef
+    namespace: str
+
+
+StreamLike = str | StreamRef | NamesStream
+
+
+def to_ref(stream: StreamLike) -> StreamRef:
+    match stream:
+        case str():
+            return StreamRef.parse(stream)
+        case StreamRef():
+            return stream
+        case NamesStream():
+            return stream.name
+    raise ValueError(f"{stream!r} is not a stream")
+
+
+def _check(what: str, text: str) -> None:
+    if not text:
+        raise ValueError(f"{what} cannot be empty")
+    if control := _CONTROL.search(text):
+        raise ValueError(f"{what} cannot hold the control character {control.group()!r}")

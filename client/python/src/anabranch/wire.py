@@ -1,0 +1,196 @@
+"""Entries, records and reports, to and from their protobuf messages."""
+
+import math
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
+from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from .entries import Cancelled, Completed, Failed, JobOptions, JobSpec, Join, Outcome, StreamLink
+from .records import (
+    Author,
+    Body,
+    Done,
+    JobRecord,
+    Opened,
+    Record,
+    Report,
+    Skipped,
+    Superseded,
+    Unavailable,
+)
+from .v1 import follow_pb2
+from .v1 import records_pb2 as pb
+from .values import Data
+
+_ENTRIES = (StreamLink, Join, JobSpec, Completed, Failed, Cancelled)
+
+
+def duration(seconds: float | None) -> Duration | None:
+    if seconds is None:
+        return None
+    if not 0 <= seconds < math.inf:
+        raise ValueError(f"a time must be a finite number of seconds, from 0, and not {seconds}")
+    whole, nanos = divmod(round(seconds * 1e9), 10**9)
+    return Duration(seconds=whole, nanos=nanos)
+
+
+def seconds(message: Message, field: str) -> float | None:
+    time: Duration | None = optional(message, field)
+    return None if time is None else time.ToNanoseconds() / 1e9
+
+
+def timestamp(time: datetime | None) -> Timestamp | None:
+    if time is None:
+        return None
+    message = Timestamp()
+    # As everywhere in Python, one without a zone is local time. Protobuf would take it for UTC.
+    message.FromDatetime(time.astimezone(UTC))
+    return message
+
+
+def moment(time: Timestamp) -> datetime:
+    return datetime.fromtimestamp(time.seconds + time.nanos / 1e9, UTC)
+
+
+def optional(message: Message, field: str) -> Any:
+    return getattr(message, field) if message.HasField(field) else None
+
+
+def word(enum: EnumTypeWrapper, number: int) -> Any:
+    """`JOB_STATE_DEAD` as "dead". The zero value of every enum shows its prefix."""
+    prefix = enum.Name(0).removesuffix("UNSPECIFIED")
+    return enum.Name(number).removeprefix(prefix).lower()
+
+
+def check_options(values: Mapping[str, Any], options: type) -> None:
+    """Python does not check keyword arguments against the `TypedDict` that describes them."""
+    known = options.__annotations__
+    if unknown := values.keys() - known.keys():
+        raise TypeError(f"unknown option {min(unknown)!r}: the options are {', '.join(known)}")
+
+
+def fields(kind: type[Message], values: Mapping[str, Any], options: type) -> dict[str, Any]:
+    """Keyword arguments for a message of this kind, with seconds made into durations."""
+    check_options(values, options)
+    known = kind.DESCRIPTOR.fields_by_name
+    return {
+        name: duration(value) if known[name].message_type == Duration.DESCRIPTOR else value
+        for name, value in values.items()
+    }
+
+
+def read_fields(message: Message) -> Any:
+    """The reverse of `fields`, for those that are set."""
+    return {
+        field.name: seconds(message, field.name) if isinstance(value, Duration) else value
+        for field, value in message.ListFields()
+    }
+
+
+def job_options(options: JobOptions) -> pb.JobOptions:
+    return pb.JobOptions(**fields(pb.JobOptions, options, JobOptions))
+
+
+def write_data(message: pb.Data, data: Data) -> None:
+    message.bytes = data.bytes
+    message.content_type = data.content_type
+    for name, value in data.headers:
+        message.headers.add(name=name, value=value)
+
+
+def write_completed(message: pb.Completed, completed: Completed) -> None:
+    message.SetInParent()
+    if completed.result is not None:
+        write_data(message.result, completed.result)
+
+
+def write_entry(entry: pb.Entry, item: Any, namespace: str) -> None:
+    if not isinstance(item, _ENTRIES):
+        if isinstance(item, list | tuple) and any(isinstance(part, _ENTRIES) for part in item):
+            raise ValueError("a list is one value: pass a batch's entries as append(*entries)")
+        write_data(entry.data, Data.of(item))
+        return
+    match item:
+        case StreamLink(name, stream, from_offset, patience):
+            if item.namespace not in (None, namespace):
+                raise ValueError(f"a link cannot leave its namespace for {item.namespace!r}")
+            link = pb.StreamLink(
+                name=name, stream=str(stream), from_offset=from_offset, patience=duration(patience)
+            )
+            entry.open.CopyFrom(link)
+        case Join(name, until):
+            entry.join.CopyFrom(pb.Join(name=name, until=until))
+        case JobSpec(queue=queue, link=name, options=options):
+            entry.job.CopyFrom(pb.NewJob(queue=queue, link=name, options=job_options(options)))
+            write_data(entry.job.payload, item.payload)
+        case Completed():
+            write_completed(entry.close.completed, item)
+        case Failed(error):
+            write_data(entry.close.failed, error)
+        case Cancelled():
+            entry.close.cancelled.SetInParent()
+
+
+def read_data(message: pb.Data) -> Data:
+    headers = message.headers
+    pairs = tuple((header.name, header.value) for header in headers) if headers else ()
+    return Data(message.bytes, message.content_type, pairs)
+
+
+def read_outcome(message: pb.Outcome) -> Outcome | None:
+    match message.WhichOneof("kind"):
+        case "completed":
+            result = optional(message.completed, "result")
+            return Completed(None if result is None else read_data(result))
+        case "failed":
+            return Failed(read_data(message.failed))
+        case "cancelled":
+            return Cancelled()
+    return None
+
+
+def read_record(record: pb.Record) -> Record:
+    author = optional(record, "author")
+    return Record(
+        _read_body(record),
+        offset=record.offset,
+        time=moment(record.time),
+        author=None if author is None else Author(author.producer, author.attempt),
+    )
+
+
+def _read_body(record: pb.Record) -> Body:
+    match record.WhichOneof("body"):
+        case "data":
+            return read_data(record.data)
+        case "open":
+            link = record.open
+            return StreamLink(link.name, link.stream, link.from_offset, seconds(link, "patience"))
+        case "join":
+            return Join(record.join.name, optional(record.join, "until"))
+        case "job":
+            job = record.job
+            return JobRecord(job.id, job.queue, read_data(job.payload), optional(job, "link"))
+        case "superseded":
+            return Superseded()
+        case "close" if outcome := read_outcome(record.close):
+            return outcome
+    raise ValueError("the record is of a kind that this SDK does not know: upgrade it")
+
+
+def read_report(report: follow_pb2.Report) -> Report:
+    match report.WhichOneof("kind"):
+        case "opened":
+            return Opened(report.opened.resumed)
+        case "done":
+            return Done(report.done.until, read_outcome(report.done.outcome))
+        case "unavailable":
+            return Unavailable(word(follow_pb2.UnavailableReason, report.unavailable))
+        case "skipped":
+            return Skipped(word(follow_pb2.SkipReason, report.skipped))
+    raise ValueError("the report is of a kind that this SDK does not know: upgrade it")

@@ -1,0 +1,218 @@
+import asyncio
+from dataclasses import dataclass
+
+import pytest
+from harness import collect
+
+from anabranch import (
+    JOB_EVENT_HEADER,
+    Cancelled,
+    ClosedError,
+    ConflictError,
+    Done,
+    JobError,
+    LeaseLostError,
+    TooLargeError,
+    WorkerPool,
+)
+
+
+@dataclass
+class Mail:
+    to: str
+
+
+class Stuck:
+    """A handler that runs until it is cancelled."""
+
+    def __init__(self):
+        self.started, self.stopped = asyncio.Event(), asyncio.Event()
+
+    async def __call__(self, job):
+        self.started.set()
+        try:
+            await asyncio.Future()
+        finally:
+            self.stopped.set()
+
+
+async def test_a_linked_jobs_log_progress_and_result_show_in_its_workflows_view(client):
+    async def deliver(job):
+        job.logger.info("to %s", job.payload(Mail).to)
+        await asyncio.to_thread(job.logger.warning, "from a thread")
+        await job.progress({"sent": 1})
+        return Mail("receipt")
+
+    async with WorkerPool(client.queue("email"), deliver), client.stream("run").producer() as run:
+        (id,) = (await run.enqueue("email", Mail("ada"), link="mail")).jobs
+        run.join("mail")
+        assert await client.job(id).result(Mail) == Mail("receipt")
+
+    items = await collect(client.stream("run").follow())
+    events = [(item.data.header(JOB_EVENT_HEADER), item.data.value) for item in items if item.data]
+    assert events[-3:] == [
+        ("info", "to ada"),
+        ("warning", "from a thread"),
+        ("progress", {"sent": 1}),
+    ]
+    (done,) = [item for item in items if isinstance(item.event, Done)]
+    assert (done.path, done.event.outcome.result.value) == (("mail",), {"to": "receipt"})
+    assert [job.id async for job in client.jobs_of("run", "succeeded")] == [id]
+
+
+async def test_a_pool_runs_as_many_jobs_as_it_has_workers_and_never_more(client):
+    queue, running, most, together = client.queue("work"), set(), 0, asyncio.Barrier(4)
+
+    async def double(job):
+        nonlocal most
+        running.add(job.id)
+        most = max(most, len(running))
+        await together.wait()
+        running.remove(job.id)
+        return job.payload() * 2
+
+    jobs = await asyncio.gather(*map(queue.enqueue, range(40)))
+    async with WorkerPool(queue, double, workers=4):
+        assert [await job.result() for job in jobs] == list(range(0, 80, 2))
+    assert (most, await queue.len()) == (4, 0)
+
+
+async def test_an_exception_is_retried_until_the_job_is_dead_and_a_retry_starts_afresh(client):
+    async def flaky(job):
+        if job.origin == job.id:
+            raise RuntimeError(f"attempt {job.attempt}")
+        return job.origin
+
+    queue = client.queue("work")
+    job = await queue.enqueue(None, max_attempts=2, backoff=0.001)
+    async with WorkerPool(queue, flaky):
+        with pytest.raises(ClosedError, match="RuntimeError: attempt 2"):
+            await job.result()
+        (dead,) = await collect(queue.jobs("dead"))
+        assert [failure.error for failure in dead.failures] == [
+            "RuntimeError: attempt 1",
+            "RuntimeError: attempt 2",
+        ]
+        assert await (await job.retry()).result() == job.id
+
+
+async def test_what_no_retry_can_mend_is_dead_at_once(client):
+    async def handle(job):
+        match job.payload():
+            case "refuses":
+                raise JobError("no such user", permanent=True)
+            case "huge error":
+                raise JobError("x" * (5 << 20), permanent=True)
+            case "huge result":
+                return bytes(5 << 20)
+            case "not json":
+                return object()
+        return job.payload(Mail)
+
+    queue = client.queue("work")
+    causes = {
+        "refuses": "no such user",
+        "huge error": "xxx",
+        "huge result": "max-record-bytes",
+        "not json": "cannot be made JSON",
+        "not a mail": "not what was expected",
+    }
+    jobs = await queue.enqueue_all(list(causes))
+    async with WorkerPool(queue, handle, workers=5):
+        for job, cause in zip(jobs, causes.values(), strict=True):
+            with pytest.raises(ClosedError, match=cause):
+                await job.result()
+            assert (await job.info()).attempts == 1
+    await jobs[0].discard()
+    assert await queue.discard_dead() == 4
+
+
+async def test_cancelling_a_job_cancels_its_handler(client):
+    queue, handler = client.queue("work"), Stuck()
+    job = await queue.enqueue(1)
+    async with WorkerPool(queue, handler):
+        await handler.started.wait()
+        await job.cancel()
+        await handler.stopped.wait()
+    assert await job.outcome() == Cancelled()
+
+
+async def test_a_handler_that_outlasts_its_lease_keeps_its_job_until_its_time_is_up(client):
+    queue, handler = client.queue("work"), Stuck()
+    await queue.configure(lease=1.5, timeout=2.5, max_attempts=1)
+    job = await queue.enqueue(1)
+    async with WorkerPool(queue, handler):
+        await job.outcome()
+        await handler.stopped.wait()
+    assert [failure.cause for failure in (await job.info()).failures] == ["timeout"]
+
+
+async def test_a_shutdown_hands_back_running_jobs_with_their_budget_unspent(client):
+    queue, handler = client.queue("work"), Stuck()
+    job = await queue.enqueue(1, max_attempts=1)
+    async with WorkerPool(queue, handler, grace=0):
+        await handler.started.wait()
+    info = await job.info()
+    assert (info.state, info.failures, handler.stopped.is_set()) == ("ready", [], True)
+
+
+async def test_cancelling_a_pools_task_shuts_it_down(client):
+    queue, handler = client.queue("work"), Stuck()
+    job = await queue.enqueue(1)
+    running = asyncio.create_task(WorkerPool(queue, handler, grace=0).run())
+    await handler.started.wait()
+    running.cancel()
+    await asyncio.wait([running])
+    assert (running.cancelled(), (await job.info()).state) == (True, "ready")
+
+
+async def test_a_worker_that_lost_its_lease_cannot_finish(client):
+    handle = await client.queue("work").enqueue(1, backoff=0.001)
+    hasty, queue = client.queue("work", lease=0.1), client.queue("work")
+    (first,) = await hasty.claim()
+    (second,) = await queue.claim(wait=60)
+    with pytest.raises(LeaseLostError):
+        await hasty.complete(first, "stale")
+    await queue.complete(second, "fresh")
+    assert await handle.result() == "fresh"
+    with pytest.raises(ConflictError):
+        await handle.cancel()
+
+
+async def test_one_bad_enqueue_does_not_fail_those_that_travel_with_it(client):
+    queue = client.queue("work")
+    calls = map(queue.enqueue, [1, bytes(5 << 20), 3, 4])
+    first, refused, *rest = await asyncio.gather(*calls, return_exceptions=True)
+    assert isinstance(refused, TooLargeError)
+    assert [(await job.info()).payload.value for job in (first, *rest)] == [1, 3, 4]
+
+    calls = (queue.enqueue(5), queue.enqueue(6, key="k" * 2000), queue.enqueue(7))
+    answers = await asyncio.gather(*calls, return_exceptions=True)
+    assert [isinstance(answer, Exception) for answer in answers] == [False, True, False]
+
+
+async def test_options_order_and_dedupe_jobs(client):
+    queue = client.queue("work")
+    await queue.enqueue("later", delay=3600)
+    low = await queue.enqueue("low", unique="once")
+    await queue.enqueue_all(["high"], priority=5, idempotency_key="key")
+    await queue.enqueue_all(["high"], priority=5, idempotency_key="key")
+    assert (await queue.enqueue("again", unique="once")).id == low.id
+    assert [job.payload() for job in await queue.claim(10)] == ["high", "low"]
+    with pytest.raises(TypeError, match="'retries'"):
+        await queue.enqueue(1, retries=3)
+    with pytest.raises(TypeError, match="a list of payloads"):
+        await queue.enqueue_all({"to": "ada"})
+
+
+async def test_a_queue_is_paused_resumed_and_deleted(client):
+    queue = client.queue("work")
+    assert await queue.len() == 0
+    await queue.enqueue(1)
+    assert (await queue.pause()).settings["paused"] is True
+    assert await queue.claim() == []
+    info = await queue.resume()
+    assert (info.settings["paused"], info.settings["lease"], info.counts.ready) == (False, 30, 1)
+    assert [info.name async for info in client.queues()] == ["work"]
+    await queue.delete()
+    assert await collect(client.queues()) == []
