@@ -43,7 +43,7 @@ impl Connections {
         Ok(Connections {
             app: app.clone(),
             protocol: protocol(&app.options),
-            grpc: TowerToHyperService::new(grpc::routes(app.engine.clone(), app.stopping.clone())?),
+            grpc: TowerToHyperService::new(grpc::routes(app)?),
             http: TowerToHyperService::new(http::routes(app)),
         })
     }

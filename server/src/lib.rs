@@ -6,8 +6,10 @@ mod connection;
 mod grpc;
 pub mod http;
 mod json;
+mod push;
 mod server;
 mod stopping;
 
 pub use cli::main;
+pub use push::{PushKey, PushOptions};
 pub use server::{Server, ServerOptions};

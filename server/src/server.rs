@@ -14,6 +14,7 @@ use tokio_util::sync::DropGuard;
 use crate::access::Access;
 use crate::connection::Connections;
 use crate::http::{AllowedOrigin, App, Shared};
+use crate::push::{Delivery, Push, PushOptions};
 use crate::stopping::Stopping;
 
 /// Every time-out is added to the present, and that must not overflow.
@@ -27,7 +28,8 @@ pub struct ServerOptions {
     pub listen: SocketAddr,
     /// A client that is silent for this long is pinged, and has as long again to answer.
     pub keepalive: Duration,
-    /// How long a shutdown waits for clients to take their last answers.
+    /// How long a shutdown waits for clients to take their last answers, and for targets to give
+    /// theirs.
     pub drain: Duration,
     /// How long a client may pause while it sends a request.
     pub stall_timeout: Duration,
@@ -35,6 +37,7 @@ pub struct ServerOptions {
     pub long_poll_timeout: Duration,
     /// The web pages that may use the server, besides its own.
     pub allowed_origins: Vec<AllowedOrigin>,
+    pub push: PushOptions,
 }
 
 impl Default for ServerOptions {
@@ -46,6 +49,7 @@ impl Default for ServerOptions {
             stall_timeout: Duration::from_secs(10),
             long_poll_timeout: Duration::from_secs(20),
             allowed_origins: Vec::new(),
+            push: PushOptions::default(),
         }
     }
 }
@@ -82,6 +86,7 @@ pub struct Server {
     address: SocketAddr,
     stop: DropGuard,
     serving: JoinHandle<()>,
+    delivery: Delivery,
 }
 
 impl Server {
@@ -91,12 +96,14 @@ impl Server {
         let failed = |error| Error::unavailable(format!("cannot listen on {listen}: {error}"));
         let listener = TcpListener::bind(listen).await.map_err(failed)?;
         let address = listener.local_addr().map_err(failed)?;
-        let access = Access { backend: Arc::new(engine.clone()) };
+        let push = Push::new(options.push.clone(), address.ip());
+        let access = Access { backend: push.backend(engine.clone()) };
         let app = App(Arc::new(Shared { engine, access, options, stopping: Stopping::default() }));
         let connections = Arc::new(Connections::new(&app)?);
         let stop = app.stopping.0.clone().drop_guard();
+        let delivery = push.deliver(app.engine.clone(), app.options.drain);
         let serving = tokio::spawn(serve(listener, connections, app));
-        Ok(Server { address, stop, serving })
+        Ok(Server { address, stop, serving, delivery })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -107,7 +114,7 @@ impl Server {
     /// stays open.
     pub async fn shutdown(self) {
         drop(self.stop);
-        let _ = self.serving.await;
+        let _ = tokio::join!(self.serving, self.delivery.stop());
     }
 }
 

@@ -18,6 +18,15 @@ impl PushTarget {
     pub fn new(url: impl Into<String>) -> PushTarget {
         PushTarget { url: url.into(), ..PushTarget::default() }
     }
+
+    pub fn with_secret(self, secret: impl Into<String>) -> PushTarget {
+        PushTarget { secret: Some(secret.into()), ..self }
+    }
+
+    pub fn with_header(mut self, name: impl Into<String>, value: impl Into<String>) -> PushTarget {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
 }
 
 /// Any of its fields may hold a credential.

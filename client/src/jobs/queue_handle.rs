@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anabranch_types::{
     Claim, ConfigureQueue, DeadJobs, FinishedAttempt, JobId, JobInfo, JobOptions, JobState, JobsOf,
-    ListJobs, Name, PlainJob, QueueChanges, QueueInfo, QueueRef, Result, Verdict,
+    ListJobs, Name, PlainJob, PushTarget, QueueChanges, QueueInfo, QueueRef, Result, TargetChange,
+    Verdict,
 };
 
 use super::coalesce::enqueue;
@@ -55,6 +56,12 @@ impl QueueHandle {
     pub async fn configure(&self, changes: QueueChanges) -> Result<QueueInfo> {
         let request = ConfigureQueue { queue: self.name.clone(), changes };
         self.caller().write(|backend, space| backend.configure_queue(space, request.clone())).await
+    }
+
+    /// Has the server POST each job to `target`, which replaces any earlier one.
+    pub async fn push_to(&self, target: PushTarget) -> Result<QueueInfo> {
+        let target = Some(TargetChange::Set(target));
+        self.configure(QueueChanges { target, ..QueueChanges::default() }).await
     }
 
     /// Gives out no more jobs until it is resumed. Running ones go on.

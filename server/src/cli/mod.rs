@@ -10,6 +10,7 @@ mod input;
 mod job;
 mod limits;
 mod output;
+mod push;
 mod queue;
 mod serve;
 mod signals;

@@ -9,6 +9,7 @@ use humantime::Duration;
 
 use super::limits::{ServerFlags, SizeFlags};
 use super::positive;
+use super::push::PushFlags;
 use super::signals::Signals;
 use crate::http::AllowedOrigin;
 use crate::{Server, ServerOptions};
@@ -40,6 +41,8 @@ pub struct Serve {
     #[arg(default_value_t = Config::default().pack_bytes)]
     pack_bytes: usize,
     #[command(flatten)]
+    push: PushFlags,
+    #[command(flatten)]
     sizes: SizeFlags,
     #[command(flatten)]
     limits: ServerFlags,
@@ -52,7 +55,9 @@ impl Serve {
         let config = Config { limits, pack_bytes: self.pack_bytes, ..Config::default() };
         // For this command alone: a client in the same shell must not try to open the folder.
         let data = data.or_else(|| std::env::var_os("ANABRANCH_DATA").map(PathBuf::from));
-        let store = RocksStore::open(&data.unwrap_or(DEFAULT_DATA.into()))?;
+        let data = data.unwrap_or(DEFAULT_DATA.into());
+        let store = RocksStore::open(&data)?;
+        let push = self.push.options(Some(&data))?;
         let engine = Engine::open(Arc::new(store), config)?;
         let options = ServerOptions {
             listen: self.listen,
@@ -60,6 +65,7 @@ impl Serve {
             stall_timeout: self.stall_timeout.into(),
             long_poll_timeout: self.long_poll_timeout.into(),
             allowed_origins: self.allow_origin,
+            push,
             ..ServerOptions::default()
         };
         let served = async {

@@ -4,9 +4,6 @@ mod health;
 mod service;
 mod session;
 
-use std::sync::Arc;
-
-use anabranch_engine::Engine;
 use anabranch_proto::v1::anabranch_server::AnabranchServer;
 use anabranch_types::{Error, Limits, Result};
 use axum::Router;
@@ -16,11 +13,12 @@ use tonic_reflection::server::Builder;
 
 use self::health::EngineHealth;
 use self::service::Service;
-use crate::stopping::Stopping;
+use crate::http::App;
 
-pub fn routes(engine: Engine, stopping: Stopping) -> Result<Router> {
+pub fn routes(app: &App) -> Result<Router> {
+    let (engine, stopping) = (app.engine.clone(), app.stopping.clone());
     let message_bytes = max_message_bytes(engine.limits());
-    let service = Service { backend: Arc::new(engine.clone()), stopping: stopping.clone() };
+    let service = Service { backend: app.access.backend.clone(), stopping: stopping.clone() };
     let reflection = || {
         Builder::configure()
             .register_encoded_file_descriptor_set(anabranch_proto::DESCRIPTORS)

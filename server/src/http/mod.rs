@@ -3,6 +3,8 @@
 
 mod body;
 mod caller;
+mod durable;
+mod hyper;
 mod origins;
 mod refusal;
 
@@ -54,6 +56,8 @@ impl App {
 pub fn routes(app: &App) -> Router {
     let routes = Router::new()
         .route("/healthz", get(health))
+        .merge(durable::routes())
+        .merge(hyper::routes())
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method);
     origins::with_cors(routes, &app.options.allowed_origins).with_state(app.clone())

@@ -52,6 +52,11 @@ impl Running {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    pub fn kill(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
     pub fn feed(&mut self, input: impl AsRef<[u8]>) -> Ran {
         let (mut stdin, input) = (self.stdin(), input.as_ref());
         thread::scope(|scope| {
@@ -73,8 +78,7 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        self.kill();
     }
 }
 

@@ -3,9 +3,11 @@
 #![cfg(test)]
 
 mod append;
+mod durable;
 mod follow;
 mod grpc;
 mod harness;
 mod jobs;
+mod push;
 mod real_programs;
 mod serve;

@@ -1,0 +1,63 @@
+//! `PUT` creates a stream, or confirms one that is as it asks. `HEAD` describes one.
+
+use anabranch_types::{
+    CreateStream, Created, Entry, Error, ErrorKind, Expiry, Outcome, StreamInfo, StreamSettings,
+    same_media_type,
+};
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_TYPE, HOST, LOCATION};
+use axum::response::{IntoResponse, Response};
+use humantime::format_rfc3339_micros;
+
+use super::position::Position;
+use super::{Call, Reply, content, headers};
+use crate::json::printable;
+
+pub async fn create(call: &Call, body: Body) -> Reply {
+    let sent = &call.request.headers;
+    if headers::asks_for_fork(sent) {
+        return Err(Error::invalid("forks are not supported: link the stream instead").into());
+    }
+    let content_type = headers::content_type(sent)?.unwrap_or(content::BINARY);
+    let (expiry, closes) = (headers::expiry(sent)?, headers::closes(sent));
+    let mut entries = content::entries(call.app.limits(), content_type, call.body(body).await?)?;
+    entries.extend(closes.then_some(Entry::Close(Outcome::Completed(None))));
+
+    let settings = StreamSettings { content_type: Some(content_type.into()), expiry };
+    let request = CreateStream { stream: call.stream.clone(), settings, entries };
+    let Created { info, existed } =
+        call.caller.backend.create_stream(&call.caller.namespace, request).await?;
+    let difference = match Position::end_of(&info).is_final {
+        _ if !existed => {
+            let location = location(call).map(|url| [(LOCATION, url)]);
+            return Ok((StatusCode::CREATED, location, describe(&info)).into_response());
+        }
+        _ if !same_media_type(content::type_of(&info), content_type) => "has another content type",
+        _ if info.settings.expiry != expiry => "has another expiry",
+        true if !closes => "is closed",
+        false if closes => "is open",
+        _ => return Ok(describe(&info)),
+    };
+    let message = format!("stream {} exists, and {difference}", info.stream);
+    Err(Error::new(ErrorKind::Conflict, message).into())
+}
+
+pub fn describe(info: &StreamInfo) -> Response {
+    let expiry = info.settings.expiry.map(|expiry| match expiry {
+        Expiry::Idle(idle) => [(headers::TTL, idle.as_secs().to_string())],
+        Expiry::At(time) => {
+            [(headers::EXPIRES_AT, format_rfc3339_micros(printable(time)).to_string())]
+        }
+    });
+    (Position::end_of(info), expiry, [(CONTENT_TYPE, content::type_of(info))], ()).into_response()
+}
+
+fn location(call: &Call) -> Option<String> {
+    let uri = &call.request.uri;
+    let host = match uri.authority() {
+        Some(authority) => authority.as_str(),
+        None => call.request.headers.get(HOST)?.to_str().ok()?,
+    };
+    Some(format!("{}://{host}{}", uri.scheme_str().unwrap_or("http"), uri.path()))
+}

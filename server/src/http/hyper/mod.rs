@@ -1,0 +1,44 @@
+//! The queue API of hyper, at the root, so that its client `hyper-connect` works unchanged. That
+//! client throws on a reply that is not JSON, so every reply here is.
+
+mod failure;
+mod jobs;
+mod queues;
+mod request;
+
+use axum::Router;
+use axum::http::{Method, StatusCode, Uri};
+use axum::response::Response;
+use axum::routing::{any, get, post};
+use serde_json::json;
+
+use self::failure::Failure;
+use super::{App, json_reply, no_route, wrong_method};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub fn routes() -> Router<App> {
+    let queue = get(jobs::list).post(jobs::enqueue).put(queues::create).delete(queues::delete);
+    Router::new()
+        .route("/", get(services))
+        .route("/queue", get(queues::list))
+        .route("/queue/{name}", queue)
+        .route("/queue/{name}/{id}/_cancel", post(jobs::cancel))
+        .route("/queue/{name}/{id}/_retry", post(jobs::retry))
+        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
+            Failure::from(wrong_method(method, uri).await)
+        })
+        .route("/queue/", any(unknown))
+        .route("/queue/{name}/", any(unknown))
+        .route("/queue/{name}/{id}", any(unknown))
+        .route("/queue/{name}/{id}/{*rest}", any(unknown))
+}
+
+async fn services(_: request::Client) -> Response {
+    let about = json!({"name": "anabranch", "version": VERSION, "services": ["queue"]});
+    json_reply(StatusCode::OK, &about)
+}
+
+async fn unknown(uri: Uri) -> Failure {
+    no_route(uri).await.into()
+}

@@ -1,0 +1,64 @@
+//! The job handler: one POST for one attempt.
+
+use std::sync::Arc;
+
+use anabranch::{Job, JobError, JobHandler, RawResult};
+use anabranch_engine::PushQueue;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+
+use super::sender::Sender;
+use super::target::Target;
+use super::{reply, signature};
+
+pub const OWN_HEADER_PREFIX: &str = "anabranch-";
+
+pub struct Courier {
+    pub sender: Arc<Sender>,
+    pub queue: Arc<PushQueue>,
+    pub target: Target,
+    /// The largest result that the engine takes.
+    pub record_bytes: usize,
+}
+
+impl JobHandler for Courier {
+    type Output = RawResult;
+
+    /// The pool stops a job whose time is up, so the limit covers everything to the body's end.
+    async fn handle(&self, job: Job) -> Result<RawResult, JobError> {
+        tokio::select! {
+            result = self.deliver(&job) => result,
+            () = job.stopped() => Err(JobError::retry("the delivery was stopped")),
+        }
+    }
+}
+
+impl Courier {
+    async fn deliver(&self, job: &Job) -> Result<RawResult, JobError> {
+        let (headers, body) = (self.headers(job)?, job.data().bytes.clone());
+        let response = self.sender.post(&self.target.url, headers, body).await?;
+        if !response.status().is_success() {
+            return Err(reply::refusal(response, &self.target).await);
+        }
+        reply::result(response, self.record_bytes).await.map(RawResult)
+    }
+
+    fn headers(&self, job: &Job) -> Result<HeaderMap, JobError> {
+        let content_type = match job.data().content_type.as_str() {
+            "" => HeaderValue::from_static("application/octet-stream"),
+            given => given
+                .try_into()
+                .map_err(|_| JobError::permanent("the content type has a control character"))?,
+        };
+        let mut headers = HeaderMap::new();
+        headers.insert(CONTENT_TYPE, content_type);
+        headers.insert("anabranch-job-id", job.id().to_string().try_into()?);
+        headers.insert("anabranch-origin-id", job.origin().to_string().try_into()?);
+        headers.insert("anabranch-attempt", job.attempt().into());
+        if let Some(secret) = &self.target.secret {
+            signature::sign(&mut headers, secret, &self.queue, job)?;
+        }
+        // These replace any of the same name.
+        headers.extend(self.target.headers.clone());
+        Ok(headers)
+    }
+}

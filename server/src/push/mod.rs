@@ -1,0 +1,66 @@
+//! Push queues: the server POSTs each job to its queue's target.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `target`, `sealing`, `key` | checking a target, and encrypting it before the engine sees it |
+//! | `delivery` | a worker pool for each target |
+//! | `attempt`, `signature`, `reply` | one delivery: its request, and what its reply means |
+//! | `sender`, `address` | the HTTP client, and where it may connect |
+
+mod address;
+mod attempt;
+mod delivery;
+mod key;
+mod overlay;
+mod reply;
+mod sealing;
+mod sender;
+mod signature;
+mod target;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch_engine::Engine;
+use anabranch_types::Backend;
+use ipnet::IpNet;
+
+use self::address::AddressGuard;
+pub use self::delivery::Delivery;
+pub use self::key::PushKey;
+use self::overlay::Overlaid;
+use self::sealing::Sealing;
+use self::sender::{Sender, SystemResolver};
+
+#[derive(Clone, Debug, Default)]
+pub struct PushOptions {
+    /// Without one, no target can be set or delivered to.
+    pub key: Option<PushKey>,
+    /// Ranges that targets may be in although they are not public.
+    pub allow: Vec<IpNet>,
+}
+
+/// What one server needs to push, for any number of engines. Clones share it.
+#[derive(Clone)]
+pub struct Push {
+    key: Option<PushKey>,
+    sender: Arc<Sender>,
+}
+
+impl Push {
+    pub fn new(options: PushOptions, listening_on: IpAddr) -> Push {
+        let guard = AddressGuard::new(options.allow, listening_on);
+        Push { key: options.key, sender: Arc::new(Sender::new(guard, Arc::new(SystemResolver))) }
+    }
+
+    /// The engine, able to take targets.
+    pub fn backend(&self, engine: Engine) -> Arc<dyn Backend> {
+        Arc::new(Overlaid(Sealing { engine, push: self.clone() }))
+    }
+
+    /// Starts delivering the engine's push queues, present and future.
+    pub fn deliver(&self, engine: Engine, grace: Duration) -> Delivery {
+        Delivery::start(self.clone(), engine, grace)
+    }
+}

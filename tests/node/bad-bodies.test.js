@@ -1,0 +1,42 @@
+// Bodies that never end, on the routes that speak other people's protocols.
+
+import { once } from "node:events";
+import http from "node:http";
+import { json } from "node:stream/consumers";
+
+import { afterAll, describe, expect, test } from "vitest";
+
+import { startServer } from "./server.js";
+
+const server = await startServer({
+  flags: ["--stall-timeout", "1s", "--max-record-bytes", "4096", "--max-batch-bytes", "8192"],
+});
+afterAll(server.stop);
+
+/** Sends `start` of a body that is never finished, and resolves to the refusal. */
+async function refusal(method, path, start) {
+  const headers = { "Content-Type": "application/json" };
+  const request = http.request(server.url + path, { method, headers });
+  request.write(start);
+  const [response] = await once(request, "response");
+  const reason = JSON.stringify(await json(response));
+  request.destroy();
+  return [response.statusCode, reason];
+}
+
+describe.concurrent.for([
+  ["PUT", "/v1/stream/run"],
+  ["POST", "/v1/stream/run"],
+  ["PUT", "/queue/mail"],
+  ["POST", "/queue/mail"],
+])("%s %s", ([method, path]) => {
+  test("a client that stalls is told so", async () => {
+    const expected = [408, expect.stringContaining("stall-timeout")];
+    expect(await refusal(method, path, "[")).toEqual(expected);
+  });
+
+  test("a body is refused as soon as it passes the limit", async () => {
+    const expected = [413, expect.stringMatching(/max-(record|batch)-bytes/)];
+    expect(await refusal(method, path, " ".repeat(10_000))).toEqual(expected);
+  });
+});
