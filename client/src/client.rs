@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use anabranch_proto::Remote;
+use anabranch_proto::{Credentials, Remote};
 use anabranch_types::{
     Backend, ConsumerInfo, Error, GetStream, JobId, JobInfo, JobState, JobsOf, ListConsumers,
     ListQueues, ListStreams, Name, QueueInfo, Result, StreamInfo, StreamRef,
@@ -34,7 +34,12 @@ pub struct Client {
 impl Client {
     /// Connects to a server, such as `http://127.0.0.1:7420`, and fails soon if none answers.
     pub async fn connect(url: &str) -> Result<Client> {
-        let client = Client::new(Arc::new(Remote::new(url)?));
+        Client::connect_with(url, Credentials::default()).await
+    }
+
+    /// The same, with a token or a certificate authority.
+    pub async fn connect_with(url: &str, credentials: Credentials) -> Result<Client> {
+        let client = Client::new(Arc::new(Remote::with_credentials(url, credentials)?));
         let cause = match tokio::time::timeout(CONNECT_TIMEOUT, client.reach()).await {
             Ok(Ok(())) => return Ok(client),
             Ok(Err(error)) => error.to_string(),

@@ -21,6 +21,7 @@ mod stream;
 mod supersede;
 mod value;
 
+pub use anabranch_proto::Credentials;
 pub use anabranch_types::{
     Ack, Author, Backend, Body, Cancelled, ConsumerInfo, Data, Entry, Error, ErrorKind, Event,
     Expiry, Failure, FailureCause, FollowEnd, FollowPosition, JOB_EVENT_HEADER, JobCounts, JobId,

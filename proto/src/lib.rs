@@ -6,7 +6,7 @@ mod remote;
 mod status;
 
 pub use convert::{Reply, Request, Wire, decode_namespace};
-pub use remote::Remote;
+pub use remote::{Credentials, Remote};
 pub use status::to_status;
 
 /// Generated from `anabranch/v1/*.proto`.

@@ -18,6 +18,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::server::graceful::Watcher;
 use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use crate::http::{App, Lingering, Refusal, check_local};
@@ -51,6 +52,24 @@ impl Connections {
     pub async fn serve(self: Arc<Self>, socket: TcpStream, shutdown: Watcher) {
         // It fails only on a connection that is broken already.
         let _ = socket.set_nodelay(true);
+        let Some(tls) = &self.app.options.tls else { return self.speak(socket, shutdown).await };
+        // Boxed, so that a plain connection's task holds no room for TLS.
+        Box::pin(async {
+            let handshake = Box::pin(tls.accept(socket));
+            let handshake = tokio::time::timeout(self.app.options.stall_timeout, handshake);
+            match self.app.stopping.0.run_until_cancelled(handshake).await {
+                Some(Ok(Ok(socket))) => self.speak(Box::new(socket), shutdown).await,
+                Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
+                Some(Err(_)) | None => {}
+            }
+        })
+        .await;
+    }
+
+    async fn speak<S>(&self, socket: S, shutdown: Watcher)
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
         let has_asked = AtomicBool::new(false);
         let service = service_fn(|request| {
             has_asked.store(true, Ordering::Relaxed);
@@ -78,9 +97,9 @@ impl Connections {
         let content_type = request.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes);
         let is_grpc =
             is_http2 && content_type.is_some_and(|it| it.starts_with(b"application/grpc"));
-        let request = request
+        let mut request = request
             .map(|body| if is_http2 { Body::new(body) } else { Body::new(Lingering(Some(body))) });
-        let response = match check_local(&request, &self.app.options.allowed_origins) {
+        let response = match self.admit(&mut request, is_grpc) {
             Ok(()) if is_grpc => Either::Left(self.grpc.call(request)),
             Ok(()) => Either::Left(self.http.call(request)),
             Err(error) if is_grpc => Either::Right(future::ok(to_status(error).into_http())),
@@ -93,6 +112,19 @@ impl Connections {
             }
             response
         })
+    }
+
+    /// An HTTP route admits its own [`Caller`](crate::http::Caller), so that a refusal gets the
+    /// CORS headers and the form of that route's protocol.
+    fn admit(&self, request: &mut Request<Body>, is_grpc: bool) -> Result<()> {
+        if self.app.access.secret.is_none() {
+            check_local(request, &self.app.options.allowed_origins)?;
+        }
+        if is_grpc && grpc::needs_token(request.uri().path()) {
+            let pass = self.app.access.admit(request.headers())?;
+            request.extensions_mut().insert(pass);
+        }
+        Ok(())
     }
 }
 

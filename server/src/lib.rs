@@ -1,6 +1,6 @@
 //! The `anabranch` binary: the server and the command line.
 
-mod access;
+pub mod access;
 mod cli;
 mod connection;
 mod grpc;
@@ -9,7 +9,9 @@ mod json;
 mod push;
 mod server;
 mod stopping;
+mod tls;
 
 pub use cli::main;
 pub use push::{PushKey, PushOptions};
 pub use server::{Server, ServerOptions};
+pub use tls::Tls;

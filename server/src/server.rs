@@ -11,11 +11,12 @@ use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::DropGuard;
 
-use crate::access::Access;
+use crate::access::{Access, Secret};
 use crate::connection::Connections;
 use crate::http::{AllowedOrigin, App, Shared};
 use crate::push::{Delivery, Push, PushOptions};
 use crate::stopping::Stopping;
+use crate::tls::Tls;
 
 /// Every time-out is added to the present, and that must not overflow.
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
@@ -24,8 +25,12 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug)]
 pub struct ServerOptions {
-    /// A loopback address. Port 0, the default, picks a free one.
+    /// Without a secret, a loopback address. Port 0, the default, picks a free one.
     pub listen: SocketAddr,
+    /// With one, every call but health needs a token that it has signed.
+    pub secret: Option<Secret>,
+    /// With it, the port speaks only TLS.
+    pub tls: Option<Tls>,
     /// A client that is silent for this long is pinged, and has as long again to answer.
     pub keepalive: Duration,
     /// How long a shutdown waits for clients to take their last answers, and for targets to give
@@ -44,6 +49,8 @@ impl Default for ServerOptions {
     fn default() -> ServerOptions {
         ServerOptions {
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            secret: None,
+            tls: None,
             keepalive: Duration::from_secs(20),
             drain: Duration::from_secs(3),
             stall_timeout: Duration::from_secs(10),
@@ -56,14 +63,14 @@ impl Default for ServerOptions {
 
 impl ServerOptions {
     fn check(&self) -> Result<()> {
-        if !self.listen.ip().to_canonical().is_loopback() {
+        if self.secret.is_none() && !self.listen.ip().to_canonical().is_loopback() {
             return Err(Error::invalid(format!(
                 "cannot listen on {}: without ANABRANCH_SECRET the server takes only a loopback \
                  address",
                 self.listen
             )));
         }
-        if self.allowed_origins.iter().any(AllowedOrigin::is_any) {
+        if self.secret.is_none() && self.allowed_origins.iter().any(AllowedOrigin::is_any) {
             return Err(Error::invalid(
                 "without ANABRANCH_SECRET, --allow-origin * would give every web page all the data",
             ));
@@ -97,7 +104,8 @@ impl Server {
         let listener = TcpListener::bind(listen).await.map_err(failed)?;
         let address = listener.local_addr().map_err(failed)?;
         let push = Push::new(options.push.clone(), address.ip());
-        let access = Access { backend: push.backend(engine.clone()) };
+        let access =
+            Access { backend: push.backend(engine.clone()), secret: options.secret.clone() };
         let app = App(Arc::new(Shared { engine, access, options, stopping: Stopping::default() }));
         let connections = Arc::new(Connections::new(&app)?);
         let stop = app.stopping.0.clone().drop_guard();

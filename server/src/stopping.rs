@@ -1,9 +1,15 @@
 //! How the calls that could wait for ever learn that the server is shutting down.
 
+use std::task::{Poll, ready};
 use std::time::Duration;
 
-use anabranch_types::{Error, Result};
+use anabranch_types::{Error, FollowPages, Result};
+use futures::{FutureExt, StreamExt, stream};
 use tokio_util::sync::CancellationToken;
+
+/// A claim that is being committed as the server stops would cost its jobs an attempt if it went
+/// unanswered. This is long enough for a sync.
+const CLAIM_GRACE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Default)]
 pub struct Stopping(pub CancellationToken);
@@ -31,6 +37,41 @@ impl Stopping {
             result = work => result,
         }
     }
+
+    /// Cuts off the calls that wait, once the server is stopping. The rest are left to finish.
+    pub async fn bound<T>(&self, call: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        match call {
+            "read" | "await_outcome" => self.cut(Duration::ZERO, work).await,
+            "claim" => self.cut(CLAIM_GRACE, work).await,
+            _ => work.await,
+        }
+    }
+
+    pub fn follow(&self, pages: FollowPages) -> FollowPages {
+        // Followers are many and busy. With a token each, they do not share one lock.
+        cut_short(pages, self.0.child_token().cancelled_owned().map(|()| shutting_down()))
+    }
+}
+
+/// Ends after the follow's last page, and with an error in every other case: that of `cut`, if it
+/// comes first.
+pub fn cut_short(
+    mut pages: FollowPages,
+    cut: impl Future<Output = Error> + Send + 'static,
+) -> FollowPages {
+    let (mut cut, mut goes_on) = (Box::pin(cut), true);
+    Box::pin(stream::poll_fn(move |context| {
+        if !goes_on {
+            return Poll::Ready(None);
+        }
+        let page = match cut.poll_unpin(context) {
+            Poll::Ready(error) => Err(error),
+            Poll::Pending => ready!(pages.poll_next_unpin(context))
+                .unwrap_or_else(|| Err(Error::unavailable("the follow was cut off"))),
+        };
+        goes_on = page.as_ref().is_ok_and(|page| page.end.is_none());
+        Poll::Ready(Some(page))
+    }))
 }
 
 fn shutting_down() -> Error {

@@ -1,4 +1,4 @@
-// Bodies that never end, on the routes that speak other people's protocols.
+// Bodies that never end.
 
 import { once } from "node:events";
 import http from "node:http";
@@ -29,7 +29,8 @@ describe.concurrent.for([
   ["POST", "/v1/stream/run"],
   ["PUT", "/queue/mail"],
   ["POST", "/queue/mail"],
-])("%s %s", ([method, path]) => {
+  ["POST", "/v1/append", 2_200_000],
+])("%s %s", ([method, path, tooMany = 10_000]) => {
   test("a client that stalls is told so", async () => {
     const expected = [408, expect.stringContaining("stall-timeout")];
     expect(await refusal(method, path, "[")).toEqual(expected);
@@ -37,6 +38,6 @@ describe.concurrent.for([
 
   test("a body is refused as soon as it passes the limit", async () => {
     const expected = [413, expect.stringMatching(/max-(record|batch)-bytes/)];
-    expect(await refusal(method, path, " ".repeat(10_000))).toEqual(expected);
+    expect(await refusal(method, path, " ".repeat(tooMany))).toEqual(expected);
   });
 });

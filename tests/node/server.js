@@ -16,24 +16,42 @@ export function environment(settings = {}) {
   return { ...Object.fromEntries(inherited), ...settings };
 }
 
-/** Resolves to `{ url, stop }` once `anabranch serve ...flags` listens. */
+/**
+ * Resolves to `{ url, stop, restart }` once `anabranch serve ...flags` listens. `restart(signal)`
+ * ends it, and starts another on the same folder and port.
+ */
 export async function startServer({ flags = [], env = {} } = {}) {
   const data = await mkdtemp(join(tmpdir(), "anabranch-"));
-  const server = spawn(binary, ["serve", "--data", data, "--listen", "127.0.0.1:0", ...flags], {
+  const removeData = () => rm(data, { recursive: true });
+  const listen = (address) => serve(["--data", data, "--listen", address, ...flags], env);
+  let server = await listen("127.0.0.1:0").catch(async (error) => {
+    await removeData();
+    throw error;
+  });
+  return {
+    url: server.url,
+    stop: () => server.end("SIGKILL").then(removeData),
+    async restart(signal) {
+      await server.end(signal);
+      server = await listen(new URL(server.url).host);
+    },
+  };
+}
+
+async function serve(flags, env) {
+  const server = spawn(binary, ["serve", ...flags], {
     env: environment(env),
     stdio: ["ignore", "pipe", "inherit"],
   });
   await once(server, "spawn");
   const exited = once(server, "exit");
-  const stop = async () => {
-    server.kill("SIGKILL");
+  const end = async (signal) => {
+    server.kill(signal);
     await exited;
-    await rm(data, { recursive: true });
   };
   for await (const line of createInterface({ input: server.stdout })) {
     const url = line.match(/^listening on (\S+)/)?.[1];
-    if (url) return { url, stop };
+    if (url) return { url, end };
   }
-  await stop();
   throw new Error("the server ended before it listened");
 }

@@ -50,6 +50,13 @@ macro_rules! for_each_call {
     };
 }
 
+/// Whether a call of the table changes nothing. One is taken to write unless it is known not to.
+pub fn is_query(call: &str) -> bool {
+    matches!(call, "read" | "await_outcome")
+        || call.starts_with("get_")
+        || call.starts_with("list_")
+}
+
 macro_rules! define_backend {
     ($($call:ident($request:ty) -> $reply:ty;)*) => {
         /// Everything that Anabranch does, with no retries. Each request's type says what its call
@@ -81,23 +88,4 @@ pub type PendingAcks = BoxFuture<'static, Result<Vec<Result<Ack>>>>;
 pub trait AppendSession: Send {
     /// Queues appends behind those submitted before. It waits only for room in the queue.
     async fn submit(&mut self, appends: Vec<Append>) -> Result<PendingAcks>;
-}
-
-/// Submits the appends that passed some check, and answers the rest in place with their refusals.
-pub async fn submit_checked(
-    session: &mut dyn AppendSession,
-    checked: Vec<Result<Append>>,
-) -> Result<PendingAcks> {
-    let refusals: Vec<_> = checked.iter().map(|append| append.as_ref().err().cloned()).collect();
-    let pending = session.submit(checked.into_iter().flatten().collect()).await?;
-    if refusals.iter().all(Option::is_none) {
-        return Ok(pending);
-    }
-    Ok(Box::pin(async move {
-        let mut answers = pending.await?.into_iter();
-        Ok(refusals
-            .into_iter()
-            .filter_map(|refusal| refusal.map(Err).or_else(|| answers.next()))
-            .collect())
-    }))
 }

@@ -3,6 +3,7 @@
 
 mod append;
 mod backend;
+mod checked;
 mod consumer;
 mod entry;
 mod error;
@@ -14,11 +15,14 @@ mod push;
 mod queue;
 mod record;
 mod retention;
+#[cfg(feature = "schemars")]
+mod schema;
 mod stream;
 mod stream_ref;
 
 pub use append::*;
 pub use backend::*;
+pub use checked::*;
 pub use consumer::*;
 pub use entry::*;
 pub use error::*;

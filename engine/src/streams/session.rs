@@ -3,7 +3,9 @@
 
 use std::sync::Arc;
 
-use anabranch_types::{Ack, Append, AppendSession, Error, ErrorKind, Name, PendingAcks, Result};
+use anabranch_types::{
+    Ack, Append, AppendSession, Error, ErrorKind, MAX_STOPPED_LANES, Name, PendingAcks, Result,
+};
 use async_trait::async_trait;
 use foldhash::HashSet;
 use parking_lot::Mutex;
@@ -16,9 +18,6 @@ use crate::Engine;
 use crate::commit::Request;
 use crate::engine::answered;
 use crate::state::Transaction;
-
-/// Past this many, the session ends, and the client's next one starts with none.
-const MAX_STOPPED_LANES: usize = 100_000;
 
 pub struct Session {
     engine: Engine,

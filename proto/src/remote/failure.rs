@@ -4,9 +4,10 @@ use std::error::Error as StdError;
 use std::iter::successors;
 use std::sync::Arc;
 
-use anabranch_types::{Error, ErrorKind};
+use anabranch_types::{Error, ErrorKind, is_query};
 use tonic::{Code, ConnectError, Status};
 
+use super::credentials::Bearer;
 use crate::status::from_status;
 
 /// What a call may have done if it reached the server.
@@ -17,25 +18,28 @@ pub enum Effect {
 }
 
 impl Effect {
-    /// A call is taken to write unless it is known not to.
     pub fn of(call: &str) -> Effect {
-        let reads = matches!(call, "read" | "await_outcome")
-            || call.starts_with("get_")
-            || call.starts_with("list_");
-        if reads { Effect::None } else { Effect::Write }
+        if is_query(call) { Effect::None } else { Effect::Write }
     }
 }
 
-/// The server's URL.
+/// The server, as one call reaches it.
 #[derive(Clone)]
-pub struct Peer(pub Arc<str>);
+pub struct Peer {
+    pub url: Arc<str>,
+    pub bearer: Bearer,
+}
 
 impl Peer {
-    pub fn explain(&self, effect: Effect, status: &Status) -> Error {
+    pub async fn explain(&self, effect: Effect, status: Status) -> Error {
+        self.bearer.renew_after(self.meaning(effect, &status)).await
+    }
+
+    fn meaning(&self, effect: Effect, status: &Status) -> Error {
         if let Some(error) = from_status(status) {
             return error;
         }
-        let url = &self.0;
+        let url = &self.url;
         let causes = || successors(status.source(), |&error| error.source());
         if let Some(cause) = causes().last() {
             return if causes().any(|error| error.is::<ConnectError>()) {
@@ -58,7 +62,7 @@ impl Peer {
     }
 
     pub fn failed(&self, effect: Effect, cause: &str) -> Error {
-        let message = format!("the connection to {} failed: {cause}", self.0);
+        let message = format!("the connection to {} failed: {cause}", self.url);
         match effect {
             Effect::None => Error::unavailable(message),
             Effect::Write => Error::new(

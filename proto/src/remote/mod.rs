@@ -1,5 +1,6 @@
 //! The client's end of the protocol.
 
+mod credentials;
 mod failure;
 mod session;
 
@@ -14,6 +15,7 @@ use futures::{StreamExt, stream};
 use tonic::Streaming;
 use tonic::transport::{Channel, Endpoint, Uri};
 
+pub use self::credentials::Credentials;
 use self::failure::{Effect, Peer};
 use self::session::RemoteSession;
 use crate::v1::anabranch_client::AnabranchClient;
@@ -30,18 +32,27 @@ const CALL_WINDOW_BYTES: u32 = 256 << 10;
 #[derive(Clone)]
 pub struct Remote {
     client: AnabranchClient<Channel>,
-    peer: Peer,
+    url: Arc<str>,
+    credentials: Credentials,
 }
 
 impl Remote {
     /// Must be called inside a tokio runtime.
     pub fn new(url: &str) -> Result<Remote> {
-        Remote::with_keepalive(url, KEEPALIVE)
+        Remote::with_credentials(url, Credentials::default())
+    }
+
+    pub fn with_credentials(url: &str, credentials: Credentials) -> Result<Remote> {
+        Remote::build(url, credentials, KEEPALIVE)
     }
 
     /// Pings a server that has been silent for `interval`, and gives it as long again to answer.
     pub fn with_keepalive(url: &str, interval: Duration) -> Result<Remote> {
-        let channel = Endpoint::from(parse_url(url)?)
+        Remote::build(url, Credentials::default(), interval)
+    }
+
+    fn build(url: &str, credentials: Credentials, interval: Duration) -> Result<Remote> {
+        let channel = endpoint(url, &credentials)?
             .connect_timeout(CONNECT_TIMEOUT)
             .tcp_nodelay(true)
             .http2_keep_alive_interval(interval)
@@ -52,8 +63,23 @@ impl Remote {
             .max_frame_size(MAX_FRAME_BYTES)
             .connect_lazy();
         let client = AnabranchClient::new(channel).max_decoding_message_size(usize::MAX);
-        Ok(Remote { client, peer: Peer(Arc::from(url)) })
+        Ok(Remote { client, url: Arc::from(url), credentials })
     }
+
+    async fn peer(&self) -> Result<Peer> {
+        Ok(Peer { url: self.url.clone(), bearer: self.credentials.bearer().await? })
+    }
+}
+
+fn endpoint(url: &str, credentials: &Credentials) -> Result<Endpoint> {
+    let uri = parse_url(url)?;
+    let Some(tls) = credentials.tls(uri.scheme_str() == Some("https"))? else {
+        return Ok(Endpoint::from(uri));
+    };
+    Endpoint::from(uri).tls_config(tls.timeout(CONNECT_TIMEOUT)).map_err(|error| {
+        let cause = std::error::Error::source(&error).unwrap_or(&error);
+        Error::invalid(format!("cannot set up TLS for {url}: {cause}"))
+    })
 }
 
 fn parse_url(url: &str) -> Result<Uri> {
@@ -61,13 +87,15 @@ fn parse_url(url: &str) -> Result<Uri> {
         let host = uri.host().unwrap_or_default();
         // A port that is no number would otherwise be taken for port 80.
         let written = uri.port().map_or(host.into(), |port| format!("{host}:{port}"));
-        uri.scheme_str() == Some("http")
+        matches!(uri.scheme_str(), Some("http" | "https"))
             && !host.is_empty()
             && uri.authority().is_some_and(|authority| *authority == written)
             && uri.path_and_query().is_none_or(|path| path == "/")
     };
     url.parse().ok().filter(is_server).ok_or_else(|| {
-        Error::invalid(format!("{url:?} is not a server's URL, which is written http://HOST:PORT"))
+        Error::invalid(format!(
+            "{url:?} is not a server's URL, which is written http://HOST:PORT or https://HOST:PORT"
+        ))
     })
 }
 
@@ -79,7 +107,7 @@ async fn next_page(
     let page = match pages.message().await {
         Ok(Some(page)) => FollowPage::from_message(page),
         Ok(None) => Err(peer.failed(Effect::None, "the follow was cut off")),
-        Err(status) => Err(peer.explain(Effect::None, &status)),
+        Err(status) => Err(peer.explain(Effect::None, status).await),
     };
     let goes_on = page.as_ref().is_ok_and(|page| page.end.is_none());
     (page, goes_on.then_some((pages, peer)))
@@ -90,9 +118,11 @@ macro_rules! remote_backend {
         #[async_trait]
         impl Backend for Remote {
             $(async fn $call(&self, namespace: &Name, request: $request) -> Result<$reply> {
-                match self.client.clone().$call(request.into_message(namespace)).await {
+                let peer = self.peer().await?;
+                let request = peer.bearer.request(request.into_message(namespace));
+                match self.client.clone().$call(request).await {
                     Ok(reply) => Reply::from_message(reply.into_inner()),
-                    Err(status) => Err(self.peer.explain(Effect::of(stringify!($call)), &status)),
+                    Err(status) => Err(peer.explain(Effect::of(stringify!($call)), status).await),
                 }
             })*
 
@@ -101,9 +131,12 @@ macro_rules! remote_backend {
             }
 
             async fn follow(&self, namespace: &Name, request: Follow) -> Result<FollowPages> {
-                let reply = self.client.clone().follow(request.into_message(namespace)).await;
-                let reply = reply.map_err(|status| self.peer.explain(Effect::None, &status))?;
-                let start = Some((reply.into_inner(), self.peer.clone()));
+                let peer = self.peer().await?;
+                let request = peer.bearer.request(request.into_message(namespace));
+                let start = match self.client.clone().follow(request).await {
+                    Ok(reply) => Some((reply.into_inner(), peer)),
+                    Err(status) => return Err(peer.explain(Effect::None, status).await),
+                };
                 let pages = stream::unfold(start, |rest| async {
                     let (pages, peer) = rest?;
                     Some(next_page(pages, peer).await)
@@ -121,8 +154,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_plain_http_url_names_a_server() {
-        for url in ["http://127.0.0.1:7420", "http://localhost/", "http://[::1]:1"] {
+    fn only_an_http_url_without_a_path_names_a_server() {
+        for url in ["http://127.0.0.1:7420", "https://localhost/", "http://[::1]:1"] {
             assert!(parse_url(url).is_ok(), "{url}");
         }
         for url in ["", "localhost:7420", "ftp://a", "http://a:99999", "http://a/b", "http://:1"] {

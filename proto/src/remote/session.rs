@@ -24,13 +24,16 @@ pub struct RemoteSession {
 }
 
 impl RemoteSession {
-    pub async fn open(Remote { mut client, peer }: Remote, namespace: &Name) -> Result<Self> {
+    pub async fn open(mut remote: Remote, namespace: &Name) -> Result<Self> {
+        let peer = remote.peer().await?;
         let (requests, mut outgoing) = mpsc::channel(QUEUED_MESSAGES);
         // A server that has ended the call waits for this side to end too.
         let (open, ended) = oneshot::channel::<()>();
         let outgoing = stream::poll_fn(move |cx| outgoing.poll_recv(cx)).take_until(ended);
-        let call = client.append_session(outgoing);
-        let replies = call.await.map_err(|status| peer.explain(Effect::None, &status))?;
+        let replies = match remote.client.append_session(peer.bearer.request(outgoing)).await {
+            Ok(replies) => replies,
+            Err(status) => return Err(peer.explain(Effect::None, status).await),
+        };
         let (waiters, unanswered) = mpsc::unbounded_channel();
         tokio::spawn(deliver(replies.into_inner(), unanswered, peer.clone()).map(|()| drop(open)));
         Ok(RemoteSession { namespace: namespace.clone(), peer, requests, waiters })
@@ -75,7 +78,7 @@ async fn deliver(
         let reply = match replies.message().await {
             Ok(Some(reply)) => reply,
             Ok(None) => break peer.failed(Effect::Write, "the append session was cut off"),
-            Err(status) => break peer.explain(Effect::Write, &status),
+            Err(status) => break peer.explain(Effect::Write, status).await,
         };
         match (unanswered.try_recv(), <Vec<Result<Ack>>>::decode(reply)) {
             (Ok((count, waiter)), Ok(answers)) if answers.len() == count => {

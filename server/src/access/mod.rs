@@ -1,10 +1,102 @@
-//! Who may do what, for gRPC and HTTP alike.
+//! Who may do what, for gRPC and HTTP alike. A transport hands a client's token to
+//! [`Access::admit`], and makes that client's calls on the backend that it gets back.
+
+mod guard;
+mod narrowing;
+mod rules;
+mod token;
 
 use std::sync::Arc;
 
-use anabranch_types::Backend;
+use anabranch_types::{Backend, Error, ErrorKind, Name, Result};
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
+
+use self::guard::Guard;
+pub use self::narrowing::{Narrowing, Right};
+pub use self::token::Secret;
 
 #[derive(Clone)]
 pub struct Access {
+    /// Checks no token.
     pub backend: Arc<dyn Backend>,
+    /// Without one, everyone may do everything.
+    pub secret: Option<Secret>,
+}
+
+/// What one client may do.
+#[derive(Clone)]
+pub struct Pass {
+    /// Refuses whatever the token does not allow, and everything once it has expired.
+    pub backend: Arc<dyn Backend>,
+    guard: Option<Guard>,
+}
+
+impl Access {
+    /// Admits the bearer of a request's `Authorization` header.
+    pub fn admit(&self, headers: &HeaderMap) -> Result<Pass> {
+        self.pass(|| bearer(headers))
+    }
+
+    /// For a token that came in a URL. Those end up in logs, so it must be good only for reading.
+    pub fn admit_reader(&self, token: &str) -> Result<Pass> {
+        let pass = self.pass(|| Ok(token))?;
+        if pass.narrowing().is_some_and(|narrowing| !narrowing.only_reads()) {
+            return Err(denied("a token in a URL can have no right but read"));
+        }
+        Ok(pass)
+    }
+
+    fn pass<'a>(&self, token: impl FnOnce() -> Result<&'a str>) -> Result<Pass> {
+        let Some(secret) = &self.secret else {
+            return Ok(Pass { backend: self.backend.clone(), guard: None });
+        };
+        let guard = Guard::new(self.backend.clone(), secret.verify(token()?)?);
+        Ok(Pass { backend: Arc::new(guard.clone()), guard: Some(guard) })
+    }
+}
+
+impl Pass {
+    /// The one namespace that the token is for.
+    pub fn namespace(&self) -> Option<&Name> {
+        self.narrowing()?.namespace.as_ref()
+    }
+
+    /// For what concerns the whole server, such as its metrics or a backup.
+    pub fn require_admin(&self) -> Result<()> {
+        let Some(guard) = &self.guard else { return Ok(()) };
+        guard.token().check_time()?;
+        if !guard.token().narrowing.allows_everything() {
+            return Err(denied("this needs the admin right on all of every namespace"));
+        }
+        Ok(())
+    }
+
+    /// Waits for the token to expire, and gives the refusal.
+    pub async fn expired(&self) -> Error {
+        match &self.guard {
+            Some(guard) => guard.token().expired().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    fn narrowing(&self) -> Option<&Narrowing> {
+        self.guard.as_ref().map(|guard| &guard.token().narrowing)
+    }
+}
+
+fn bearer(headers: &HeaderMap) -> Result<&str> {
+    let header = headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok());
+    match header.and_then(|header| header.split_once(' ')) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token),
+        _ => Err(unauthenticated("this server needs a token, as `Authorization: Bearer TOKEN`")),
+    }
+}
+
+fn unauthenticated(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Unauthenticated, message)
+}
+
+fn denied(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Denied, message)
 }

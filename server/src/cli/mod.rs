@@ -15,6 +15,7 @@ mod queue;
 mod serve;
 mod signals;
 mod streams;
+mod token;
 mod tree;
 mod work;
 
@@ -23,8 +24,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::str::FromStr;
 
-use anabranch::{Client, Name};
-use anyhow::Result;
+use anabranch::{Client, Credentials, Name};
+use anyhow::{Context, Result};
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
@@ -58,10 +59,15 @@ struct GlobalOptions {
     /// Open this data folder, with no server [for serve, env: ANABRANCH_DATA, default: anabranch-data]
     #[arg(long, global = true, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// The namespace that every name belongs to
+    /// The namespace that every name belongs to [default: default]
     #[arg(long, global = true, env = "ANABRANCH_NAMESPACE", value_name = "NAME")]
-    #[arg(default_value_t = Name::DEFAULT_NAMESPACE)]
-    namespace: Name,
+    namespace: Option<Name>,
+    /// The token for a server that has a secret
+    #[arg(long, global = true, env = "ANABRANCH_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Trust this PEM certificate authority for an https server, in place of the system's
+    #[arg(long, global = true, env = "ANABRANCH_TLS_CA", value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
     /// How long to go on retrying once the server is lost
     #[arg(long, global = true, env = "ANABRANCH_RETRY_TIME", value_name = "TIME")]
     #[arg(default_value = "30s")]
@@ -77,6 +83,8 @@ enum Command {
     Serve(serve::Serve),
     #[command(flatten)]
     Client(ClientCommand),
+    /// Print a token, signed with ANABRANCH_SECRET. With no narrowing it may do everything
+    Token(token::Token),
     /// Watch a tree of agents write, stop midway, and resume
     Demo,
 }
@@ -131,6 +139,7 @@ impl Command {
     async fn run(self, options: GlobalOptions, output: &mut Output) -> Result<()> {
         match self {
             Command::Serve(serve) => serve.run(options.data).await,
+            Command::Token(token) => token.run(options.namespace, options.json),
             Command::Demo => demo::run(output).await,
             Command::Client(command) => {
                 let client = options.connect().await?;
@@ -159,17 +168,25 @@ impl ClientCommand {
 }
 
 impl GlobalOptions {
+    fn credentials(&self) -> Result<Credentials> {
+        let credentials = self.token.iter().fold(Credentials::default(), Credentials::token);
+        let Some(file) = &self.tls_ca else { return Ok(credentials) };
+        let pem = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+        Ok(credentials.trust(pem))
+    }
+
     async fn connect(self) -> Result<Client> {
-        let client = match (self.data, self.url) {
+        let client = match (&self.data, self.url.clone()) {
             (Some(_), Some(_)) => anyhow::bail!("give either --url or --data, not both"),
             (Some(folder), None) => Client::open(folder).await?,
             (None, url) => {
                 let url = url.or_else(|| std::env::var("ANABRANCH_URL").ok());
-                Client::connect(url.as_deref().unwrap_or(DEFAULT_URL)).await?
+                Client::connect_with(url.as_deref().unwrap_or(DEFAULT_URL), self.credentials()?)
+                    .await?
             }
         };
         client.set_retry_time(self.retry_time.into());
-        Ok(client.namespace(self.namespace)?)
+        Ok(client.namespace(self.namespace.unwrap_or(Name::DEFAULT_NAMESPACE))?)
     }
 }
 

@@ -11,16 +11,23 @@ use super::limits::{ServerFlags, SizeFlags};
 use super::positive;
 use super::push::PushFlags;
 use super::signals::Signals;
+use crate::access::Secret;
 use crate::http::AllowedOrigin;
-use crate::{Server, ServerOptions};
+use crate::{Server, ServerOptions, Tls};
 
 const DEFAULT_DATA: &str = "anabranch-data";
 
 #[derive(clap::Args)]
 pub struct Serve {
-    /// A loopback address. Port 0 picks a free one
+    /// Without ANABRANCH_SECRET, a loopback address. Port 0 picks a free one
     #[arg(long, env = "ANABRANCH_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7420")]
     listen: SocketAddr,
+    /// Speak only TLS, with this PEM certificate chain
+    #[arg(long, env = "ANABRANCH_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, as PEM
+    #[arg(long, env = "ANABRANCH_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
     /// Ping a client that is silent for this long, and drop it after as long again
     #[arg(long, env = "ANABRANCH_KEEPALIVE", value_name = "TIME")]
     #[arg(default_value_t = ServerOptions::default().keepalive.into())]
@@ -51,6 +58,10 @@ pub struct Serve {
 impl Serve {
     pub async fn run(self, data: Option<PathBuf>) -> Result<()> {
         let mut signals = Signals::listen()?;
+        let secret = Secret::from_environment()?;
+        let tls = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
+        let tls = tls.map(|(chain, key)| Tls::from_files(chain, key)).transpose()?;
+        let scheme = if tls.is_some() { "https" } else { "http" };
         let limits = self.limits.over(self.sizes.over(Default::default()));
         let config = Config { limits, pack_bytes: self.pack_bytes, ..Config::default() };
         // For this command alone: a client in the same shell must not try to open the folder.
@@ -61,6 +72,8 @@ impl Serve {
         let engine = Engine::open(Arc::new(store), config)?;
         let options = ServerOptions {
             listen: self.listen,
+            secret,
+            tls,
             keepalive: self.keepalive.into(),
             stall_timeout: self.stall_timeout.into(),
             long_poll_timeout: self.long_poll_timeout.into(),
@@ -71,7 +84,7 @@ impl Serve {
         let served = async {
             let server = Server::start(engine.clone(), options).await?;
             // A server is of use even if no one reads its output.
-            let _ = writeln!(std::io::stdout(), "listening on http://{}", server.address());
+            let _ = writeln!(std::io::stdout(), "listening on {scheme}://{}", server.address());
             signals.next().await;
             server.shutdown().await;
             Ok(())

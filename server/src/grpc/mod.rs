@@ -15,10 +15,16 @@ use self::health::EngineHealth;
 use self::service::Service;
 use crate::http::App;
 
+/// A load balancer's checks carry no token.
+pub fn needs_token(path: &str) -> bool {
+    !path.starts_with("/grpc.health.v1.Health/")
+}
+
+/// A call that needs a token must come with its [`Pass`](crate::access::Pass) as an extension.
 pub fn routes(app: &App) -> Result<Router> {
     let (engine, stopping) = (app.engine.clone(), app.stopping.clone());
     let message_bytes = max_message_bytes(engine.limits());
-    let service = Service { backend: app.access.backend.clone(), stopping: stopping.clone() };
+    let service = Service { stopping: stopping.clone() };
     let reflection = || {
         Builder::configure()
             .register_encoded_file_descriptor_set(anabranch_proto::DESCRIPTORS)

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use anabranch_types::{Backend, Error, Name, Result};
 use axum::extract::{FromRequestParts, Query};
+use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use serde::Deserialize;
 
 use super::{App, Refusal};
+use crate::access::Pass;
 
 const NAMESPACE_HEADER: &str = "anabranch-namespace";
 
@@ -18,20 +20,51 @@ pub struct Caller {
     pub backend: Arc<dyn Backend>,
     /// From the query or the header, else the token's, else the default.
     pub namespace: Name,
+    pass: Pass,
+}
+
+/// A caller that may have its token in the query, as an `EventSource` must, if that token can only
+/// read.
+pub struct Reader(pub Caller);
+
+impl Caller {
+    fn new(pass: Pass, named: Option<Name>) -> Caller {
+        let namespace = named.or_else(|| pass.namespace().cloned());
+        let namespace = namespace.unwrap_or(Name::DEFAULT_NAMESPACE);
+        Caller { backend: pass.backend.clone(), namespace, pass }
+    }
+
+    /// Demands the admin right on all of every namespace, for what concerns the whole server.
+    pub fn require_admin(&self) -> Result<()> {
+        self.pass.require_admin()
+    }
 }
 
 #[derive(Default, Deserialize)]
 struct Parameters {
     namespace: Option<Name>,
+    token: Option<String>,
 }
 
 impl FromRequestParts<App> for Caller {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Caller, Refusal> {
-        let Parameters { namespace } = parameters(parts)?;
-        let namespace = named(parts, namespace)?.unwrap_or(Name::DEFAULT_NAMESPACE);
-        Ok(Caller { backend: app.access.backend.clone(), namespace })
+        let pass = app.access.admit(&parts.headers)?;
+        Ok(Caller::new(pass, named(parts, parameters(parts)?.namespace)?))
+    }
+}
+
+impl FromRequestParts<App> for Reader {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Reader, Refusal> {
+        let Parameters { namespace, token } = parameters(parts)?;
+        let pass = match token.filter(|_| !parts.headers.contains_key(AUTHORIZATION)) {
+            Some(token) => app.access.admit_reader(&token)?,
+            None => app.access.admit(&parts.headers)?,
+        };
+        Ok(Reader(Caller::new(pass, named(parts, namespace)?)))
     }
 }
 

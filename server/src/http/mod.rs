@@ -1,6 +1,7 @@
 //! Everything on the port that is not gRPC. A route takes a [`Caller`], reads its body with
 //! [`read_body`], and fails with a [`Refusal`].
 
+mod api;
 mod body;
 mod caller;
 mod durable;
@@ -20,7 +21,7 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 pub use self::body::{Lingering, read_body};
-pub use self::caller::Caller;
+pub use self::caller::{Caller, Reader};
 pub use self::origins::{AllowedOrigin, check_local};
 pub use self::refusal::{Refusal, json_reply};
 use crate::ServerOptions;
@@ -56,6 +57,7 @@ impl App {
 pub fn routes(app: &App) -> Router {
     let routes = Router::new()
         .route("/healthz", get(health))
+        .merge(api::routes())
         .merge(durable::routes())
         .merge(hyper::routes())
         .fallback(no_route)

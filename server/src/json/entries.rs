@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anabranch_types::{
-    Data, Entry, Error, JobOptions, Join, Name, NewJob, Offset, Outcome, Result, StreamLink,
-    StreamRef,
+    Data, Entry, Error, JobOptions, Join, Name, NewJob, Offset, Outcome, PlainJob, Result,
+    StreamLink, StreamRef,
 };
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use serde::{Deserialize, Deserializer};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::value::RawValue;
+
+use super::present;
 
 /// One JSON value, kept as it was written.
 pub fn parse_value(text: &str) -> Result<Data> {
@@ -43,19 +46,15 @@ fn raw_data(json: &RawValue) -> Data {
     Data::raw_json(json.get().to_owned())
 }
 
-/// Tells a `null` from a field that is absent.
-fn present<'de, D: Deserializer<'de>>(input: D) -> Result<Option<&'de RawValue>, D::Error> {
-    Deserialize::deserialize(input).map(Some)
-}
-
 /// A form that holds a payload beside its own fields. Serde's `flatten` can neither keep raw JSON
 /// nor refuse unknown fields.
 macro_rules! with_payload {
     (struct $name:ident<$a:lifetime> { $($fields:tt)* }) => {
-        #[derive(Deserialize)]
+        #[derive(Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields, expecting = "an object")]
-        struct $name<$a> {
+        pub struct $name<$a> {
             #[serde(borrow, default, deserialize_with = "present")]
+            #[schemars(skip_serializing_if = "Option::is_none")]
             data: Option<&$a RawValue>,
             text: Option<String>,
             base64: Option<String>,
@@ -65,7 +64,7 @@ macro_rules! with_payload {
         }
 
         impl $name<'_> {
-            fn take_payload(&mut self) -> Result<Option<Data>> {
+            pub fn take_payload(&mut self) -> Result<Option<Data>> {
                 let data = payload(self.data, self.text.take(), self.base64.take())?;
                 describe(data, self.content_type.take(), self.headers.take())
             }
@@ -118,7 +117,7 @@ with_payload! {
 }
 
 impl EntryForm<'_> {
-    fn entry(mut self) -> Result<Entry> {
+    pub fn entry(mut self) -> Result<Entry> {
         match (self.take_payload()?, self.open, self.join, self.job, self.close) {
             (Some(data), None, None, None, None) => Ok(Entry::Data(data)),
             (None, Some(OpenForm { name, stream, from, patience_ms }), None, None, None) => {
@@ -137,7 +136,7 @@ impl EntryForm<'_> {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object")]
 struct OpenForm {
     name: Name,
@@ -146,7 +145,7 @@ struct OpenForm {
     patience_ms: Option<u64>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object")]
 struct JoinForm {
     name: Name,
@@ -154,44 +153,71 @@ struct JoinForm {
 }
 
 with_payload! {
+    struct PayloadForm<'a> {}
+}
+
+/// A form that holds a job's payload and options beside its own fields.
+macro_rules! with_job {
+    (struct $name:ident<$a:lifetime> { $($fields:tt)* }) => {
+        with_payload! {
+            struct $name<$a> {
+                $($fields)*
+                #[serde(default)]
+                priority: i32,
+                #[serde(default)]
+                delay_ms: u64,
+                key: Option<Name>,
+                unique: Option<Name>,
+                max_attempts: Option<u32>,
+                backoff_ms: Option<u64>,
+                max_backoff_ms: Option<u64>,
+            }
+        }
+
+        impl $name<'_> {
+            pub fn take_job(&mut self) -> Result<PlainJob> {
+                let missing = || Error::invalid("a job needs one of data, text and base64");
+                let options = JobOptions {
+                    priority: self.priority,
+                    delay: Duration::from_millis(self.delay_ms),
+                    key: self.key.take(),
+                    unique: self.unique.take(),
+                    max_attempts: self.max_attempts,
+                    backoff: self.backoff_ms.map(Duration::from_millis),
+                    max_backoff: self.max_backoff_ms.map(Duration::from_millis),
+                };
+                Ok(PlainJob { payload: self.take_payload()?.ok_or_else(missing)?, options })
+            }
+        }
+    };
+}
+
+with_job! {
+    struct PlainJobForm<'a> {}
+}
+
+with_job! {
     struct JobForm<'a> {
         queue: Name,
         link: Option<Name>,
-        #[serde(default)]
-        priority: i32,
-        #[serde(default)]
-        delay_ms: u64,
-        key: Option<Name>,
-        unique: Option<Name>,
-        max_attempts: Option<u32>,
-        backoff_ms: Option<u64>,
-        max_backoff_ms: Option<u64>,
     }
 }
 
 impl JobForm<'_> {
     fn job(mut self) -> Result<NewJob> {
-        let missing = || Error::invalid("a job needs one of data, text and base64");
-        let payload = self.take_payload()?.ok_or_else(missing)?;
-        let options = JobOptions {
-            priority: self.priority,
-            delay: Duration::from_millis(self.delay_ms),
-            key: self.key,
-            unique: self.unique,
-            max_attempts: self.max_attempts,
-            backoff: self.backoff_ms.map(Duration::from_millis),
-            max_backoff: self.max_backoff_ms.map(Duration::from_millis),
-        };
+        let PlainJob { payload, options } = self.take_job()?;
         Ok(NewJob { queue: self.queue, payload, link: self.link, options })
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object")]
 struct CloseForm<'a> {
     #[serde(borrow, default, deserialize_with = "present")]
+    #[schemars(skip_serializing_if = "Option::is_none")]
     result: Option<&'a RawValue>,
     #[serde(borrow, default, deserialize_with = "present")]
+    #[schemars(skip_serializing_if = "Option::is_none")]
     error: Option<&'a RawValue>,
     #[serde(default)]
     cancelled: bool,

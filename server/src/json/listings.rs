@@ -1,8 +1,8 @@
 //! What is known of streams, consumers, queues and jobs, and what became of a change to them.
 
 use anabranch_types::{
-    Cancelled, ConsumerInfo, Discarded, Failure, JobId, JobInfo, QueueInfo, QueueSettings, Retried,
-    StreamInfo, Trimmed,
+    Cancelled, ConsumerInfo, Discarded, Expiry, Failure, JobId, JobInfo, QueueInfo, QueueSettings,
+    Retried, StreamInfo, Trimmed,
 };
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
@@ -12,11 +12,13 @@ use super::{Json, Text, milliseconds};
 
 object!(StreamInfo, |info|
     "stream" => info.stream,
+    "stream_id" => info.id,
     "state" => info.state.word(),
     "floor" => info.floor,
     "next" => info.next,
     "updated" => Json(&info.updated),
     "content_type"? => &info.settings.content_type,
+    "idle_expiry_ms"? => pick!(info.settings.expiry, Some(Expiry::Idle(idle)) => milliseconds(idle)),
     "expires"? => info.expires.as_ref().map(Json),
 );
 

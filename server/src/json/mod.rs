@@ -45,18 +45,21 @@ macro_rules! pick {
 mod entries;
 mod errors;
 mod listings;
+mod object;
 mod payload;
 mod records;
+mod replies;
 
 use std::fmt::Display;
 
 use anabranch_types::Timestamp;
 use serde::{Serialize, Serializer};
 
-pub use entries::{parse_entry, parse_value};
+pub use entries::{EntryForm, PayloadForm, PlainJobForm, parse_entry, parse_value};
 pub use errors::Failed;
+pub use object::{List, parse_object, present};
 pub use payload::Payload;
-pub use records::Stored;
+pub use records::{Followed, Stored};
 
 /// Serialises a value in its JSON form. The form never holds a line break.
 pub struct Json<'a, T>(pub &'a T);

@@ -4,6 +4,7 @@ use anabranch::{
     Ack, Author, Body, Event, FollowItem, JobRecord, Join, Name, Outcome, Record, Report,
     StreamLink, StreamRef,
 };
+use anabranch_types::{FollowPosition, Item, Place};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
@@ -12,6 +13,9 @@ use super::{Json, Text};
 
 /// A record that was read from one stream.
 pub struct Stored<'a>(pub &'a StreamRef, pub &'a Record);
+
+/// An item of a follow, which may come with its position.
+pub struct Followed<'a>(pub &'a Item, pub Option<&'a FollowPosition>);
 
 object!(Ack, |ack|
     "first" => ack.first,
@@ -26,12 +30,11 @@ object!(Stored<'_>, |Stored(stream, record), map| {
 });
 
 object!(FollowItem, |item, map| {
-    write_place(map, &item.place.stream, &item.place.path)?;
-    match &item.event {
-        Event::Record(record) => write_record(map, record)?,
-        Event::Report(report) => write_report(map, report)?,
-    }
-    fields!(map, "position" => Text(&item.position),);
+    write_item(map, &item.place, &item.event, Some(&item.position))?;
+});
+
+object!(Followed<'_>, |Followed(item, position), map| {
+    write_item(map, &item.place, &item.event, *position)?;
 });
 
 object!(StreamLink, |link|
@@ -61,6 +64,21 @@ object!(Outcome, |outcome, map| {
         Outcome::Cancelled => map.serialize_entry("cancelled", &true)?,
     }
 });
+
+fn write_item<M: SerializeMap>(
+    map: &mut M,
+    place: &Place,
+    event: &Event,
+    position: Option<&FollowPosition>,
+) -> Result<(), M::Error> {
+    write_place(map, &place.stream, &place.path)?;
+    match event {
+        Event::Record(record) => write_record(map, record)?,
+        Event::Report(report) => write_report(map, report)?,
+    }
+    fields!(map, "position"? => position.map(Text),);
+    Ok(())
+}
 
 fn write_place<M: SerializeMap>(
     map: &mut M,

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod access;
 mod append;
 mod durable;
 mod follow;

@@ -1,0 +1,106 @@
+//! A [`Backend`] that holds every call to one token's [rules](super::rules) and expiry.
+
+use std::sync::Arc;
+
+use anabranch_types::{
+    Append, AppendSession, Backend, CheckedSession, Follow, FollowPages, Name, PendingAcks,
+    Refused, Result, for_each_call, is_query,
+};
+use async_trait::async_trait;
+
+use super::denied;
+use super::rules::{Rules, WorkedJobs};
+use super::token::Token;
+use crate::stopping::cut_short;
+
+#[derive(Clone)]
+pub struct Guard(Arc<Shared>);
+
+struct Shared {
+    backend: Arc<dyn Backend>,
+    token: Token,
+    worked: WorkedJobs,
+}
+
+impl Guard {
+    pub fn new(backend: Arc<dyn Backend>, token: Token) -> Guard {
+        Guard(Arc::new(Shared { backend, token, worked: WorkedJobs::default() }))
+    }
+
+    pub fn token(&self) -> &Token {
+        &self.0.token
+    }
+
+    fn rules<'a>(&'a self, namespace: &'a Name) -> Result<Rules<'a>> {
+        let Shared { backend, token, worked } = &*self.0;
+        token.check_time()?;
+        if !token.narrowing.covers_namespace(namespace) {
+            let home = token.narrowing.home();
+            return Err(denied(format!("the token is for namespace {home}, not {namespace}")));
+        }
+        Ok(Rules { token, namespace, backend: &**backend, worked })
+    }
+
+    /// A query that waits must not bring back what was written after the expiry. A write is left
+    /// to finish, or its caller would not know what became of it.
+    async fn run<T>(&self, call: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        if !is_query(call) {
+            return work.await;
+        }
+        tokio::select! {
+            biased;
+            answer = work => answer,
+            error = self.token().expired() => Err(error),
+        }
+    }
+}
+
+macro_rules! guarded_backend {
+    ($($call:ident($request:ty) -> $reply:ty;)*) => {
+        #[async_trait]
+        impl Backend for Guard {
+            $(async fn $call(&self, namespace: &Name, mut request: $request) -> Result<$reply> {
+                let to_check = &mut request;
+                self.rules(namespace)?.$call(to_check).await?;
+                self.run(stringify!($call), self.0.backend.$call(namespace, request)).await
+            })*
+
+            async fn append_session(&self, namespace: &Name) -> Result<Box<dyn AppendSession>> {
+                self.rules(namespace)?.append_session()?;
+                let session = CheckedSession::new(self.0.backend.append_session(namespace).await?);
+                let (guard, namespace) = (self.clone(), namespace.clone());
+                Ok(Box::new(GuardedSession { guard, namespace, session }))
+            }
+
+            async fn follow(&self, namespace: &Name, request: Follow) -> Result<FollowPages> {
+                self.rules(namespace)?.follow(&request).await?;
+                let pages = self.0.backend.follow(namespace, request).await?;
+                let guard = self.clone();
+                Ok(cut_short(pages, async move { guard.token().expired().await }))
+            }
+        }
+    };
+}
+
+for_each_call!(guarded_backend);
+
+struct GuardedSession {
+    guard: Guard,
+    namespace: Name,
+    session: CheckedSession,
+}
+
+#[async_trait]
+impl AppendSession for GuardedSession {
+    async fn submit(&mut self, appends: Vec<Append>) -> Result<PendingAcks> {
+        let rules = self.guard.rules(&self.namespace)?;
+        let mut checked = Vec::with_capacity(appends.len());
+        for append in appends {
+            checked.push(match rules.append(&append).await {
+                Ok(()) => Ok(append),
+                Err(error) => Err(Refused { lane: append.lane, error }),
+            });
+        }
+        self.session.submit(checked).await
+    }
+}

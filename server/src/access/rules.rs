@@ -1,0 +1,233 @@
+//! What each call needs of a token. The guard calls the rule by its call's name, so a call without
+//! one does not compile.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+
+use anabranch_types::*;
+use parking_lot::Mutex;
+
+use super::Right::{self, Admin, Consume, Work, Write};
+use super::token::Token;
+use super::{Narrowing, denied};
+
+const READ: &[Right] = &[Right::Read];
+/// How many jobs may lie between a job and the workflow or queue whose token reaches it.
+const MAX_ANCESTORS: usize = 32;
+const MAX_WORKED_JOBS: usize = 10_000;
+
+/// Jobs that were found to be in the token's queues, to spare a look-up for each line of output.
+#[derive(Default)]
+pub struct WorkedJobs(Mutex<HashSet<(Name, JobId)>>);
+
+/// For a namespace that the token covers. Where a rule lists rights, any one of them will do.
+pub struct Rules<'a> {
+    pub token: &'a Token,
+    pub namespace: &'a Name,
+    pub backend: &'a dyn Backend,
+    pub worked: &'a WorkedJobs,
+}
+
+/// The rule of each call that concerns just one stream, job or queue.
+macro_rules! rules {
+    ($($call:ident($request:ty): $($right:ident)|+ on $check:ident($field:ident);)*) => {
+        impl Rules<'_> {$(
+            pub async fn $call(&self, request: &$request) -> Result<()> {
+                self.$check(&[$(Right::$right),+], &request.$field).await
+            }
+        )*}
+    };
+}
+
+rules! {
+    // A follow shows all that its root links, and a position is sealed to its root.
+    follow(Follow): Read on stream(stream);
+    read(Read): Read on stream(stream);
+    await_outcome(AwaitOutcome): Read on stream(stream);
+    get_stream(GetStream): Read | Write on stream(stream);
+    cancel(Cancel): Cancel on stream(stream);
+    trim(Trim): Admin on stream(stream);
+    delete(Delete): Admin on stream(stream);
+
+    save_consumer(SaveConsumer): Consume on stream(stream);
+    get_consumer(ConsumerRef): Read | Consume on stream(stream);
+    delete_consumer(ConsumerRef): Consume on stream(stream);
+
+    enqueue(Enqueue): Write on queue(queue);
+    renew(Renew): Work on queue(queue);
+    finish(Finish): Work on queue(queue);
+    get_job(JobRef): Read on job(job);
+    cancel_job(JobRef): Cancel on job(job);
+    retry_dead(DeadJobs): Admin on queue(queue);
+    discard_dead(DeadJobs): Admin on queue(queue);
+
+    configure_queue(ConfigureQueue): Admin on queue(queue);
+    get_queue(QueueRef): Read | Write | Work on queue(queue);
+    delete_queue(QueueRef): Admin on queue(queue);
+}
+
+impl Rules<'_> {
+    pub async fn append(&self, request: &Append) -> Result<()> {
+        self.batch(&request.stream, &request.entries).await?;
+        match &request.save {
+            Some(save) => self.save_consumer(save).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Each of its appends is judged too.
+    pub fn append_session(&self) -> Result<()> {
+        self.demand(&[Write, Work], true, "any stream")
+    }
+
+    pub async fn create_stream(&self, request: &CreateStream) -> Result<()> {
+        self.batch(&request.stream, &request.entries).await
+    }
+
+    pub async fn get_producer(&self, request: &GetProducer) -> Result<()> {
+        self.writer(&request.stream).await
+    }
+
+    /// A listing is refused, not filtered: its page tokens would give away the names left out.
+    pub async fn list_streams(&self, ListStreams { prefix, .. }: &ListStreams) -> Result<()> {
+        let covered = self.narrowing().covers_written_prefix(prefix);
+        self.demand(READ, covered, format_args!("every stream with the prefix {prefix:?}"))
+    }
+
+    pub async fn delete_all(&self, request: &DeleteAll) -> Result<()> {
+        let narrowing = self.narrowing();
+        match &request.scope {
+            Scope::Workflow(id) => self.stream(&[Admin], &StreamRef::workflow(id)?).await,
+            Scope::Prefix(start) => {
+                let covered = narrowing.covers_workflow_prefix(start);
+                self.demand(&[Admin], covered, format_args!("every workflow that starts {start:?}"))
+            }
+            Scope::Namespace => {
+                self.demand(&[Admin], narrowing.covers_all_names(), "every workflow and queue")
+            }
+        }
+    }
+
+    pub async fn set_age_limit(&self, request: &SetAgeLimit) -> Result<()> {
+        self.stream_or_all(&[Admin], request.stream.as_ref()).await
+    }
+
+    pub async fn list_age_limits(&self, _: &ListAgeLimits) -> Result<()> {
+        self.stream_or_all(READ, None).await
+    }
+
+    pub async fn list_consumers(&self, request: &ListConsumers) -> Result<()> {
+        self.stream_or_all(&[Right::Read, Consume], request.stream.as_ref()).await
+    }
+
+    /// It waits no longer than the token lasts. To cut it off could cost its jobs an attempt.
+    pub async fn claim(&self, request: &mut Claim) -> Result<()> {
+        request.wait = request.wait.min(self.token.time_left());
+        self.queue(&[Work], &request.queue).await
+    }
+
+    pub async fn list_jobs(&self, request: &ListJobs) -> Result<()> {
+        match &request.of {
+            JobsOf::Queue(queue) => self.queue(READ, queue).await,
+            JobsOf::Workflow(id) => self.stream(READ, &StreamRef::workflow(id)?).await,
+        }
+    }
+
+    pub async fn list_queues(&self, _: &ListQueues) -> Result<()> {
+        self.demand(READ, self.narrowing().all_queues, "every queue")
+    }
+
+    async fn batch(&self, stream: &StreamRef, entries: &[Entry]) -> Result<()> {
+        self.writer(stream).await?;
+        for entry in entries {
+            match entry {
+                Entry::Open(link) => self.stream(READ, &link.stream).await?,
+                Entry::Job(job) => {
+                    self.queue(&[Write], &job.queue).await?;
+                    // With a unique key, the job that gets linked may be someone else's.
+                    if job.link.is_some() && job.options.unique.is_some() {
+                        self.queue(READ, &job.queue).await?;
+                    }
+                }
+                Entry::Data(_) | Entry::Join(_) | Entry::Close(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// A job's stream is written by the workers of its queue alone.
+    async fn writer(&self, stream: &StreamRef) -> Result<()> {
+        let Some(job) = stream.job() else { return self.stream(&[Write], stream).await };
+        self.demand(&[Work], true, format_args!("job {job}"))?;
+        let key = (self.namespace.clone(), job);
+        if self.narrowing().all_queues || self.worked.0.lock().contains(&key) {
+            return Ok(());
+        }
+        let queue = self.backend.get_job(self.namespace, JobRef { job }).await?.queue;
+        self.demand(&[Work], self.narrowing().covers_queue(&queue), format_args!("job {job}"))?;
+        let mut worked = self.worked.0.lock();
+        if worked.len() >= MAX_WORKED_JOBS {
+            worked.clear();
+        }
+        worked.insert(key);
+        Ok(())
+    }
+
+    async fn stream(&self, rights: &[Right], stream: &StreamRef) -> Result<()> {
+        let covered = self.has_any(rights) && self.covers(stream).await?;
+        self.demand(rights, covered, format_args!("stream {stream}"))
+    }
+
+    async fn stream_or_all(&self, rights: &[Right], stream: Option<&StreamRef>) -> Result<()> {
+        match stream {
+            Some(stream) => self.stream(rights, stream).await,
+            None => self.demand(rights, self.narrowing().all_workflows, "every workflow"),
+        }
+    }
+
+    async fn job(&self, rights: &[Right], job: &JobId) -> Result<()> {
+        self.stream(rights, &StreamRef::of_job(*job)).await
+    }
+
+    async fn queue(&self, rights: &[Right], queue: &Name) -> Result<()> {
+        self.demand(rights, self.narrowing().covers_queue(queue), format_args!("queue {queue}"))
+    }
+
+    /// A job is covered through its queue, or through the stream that enqueued it.
+    async fn covers(&self, stream: &StreamRef) -> Result<bool> {
+        let narrowing = self.narrowing();
+        if narrowing.covers_all_names() {
+            return Ok(true);
+        }
+        let mut stream = stream.clone();
+        for _ in 0..=MAX_ANCESTORS {
+            if narrowing.covers_workflow(&stream.workflow_id()) {
+                return Ok(true);
+            }
+            let Some(job) = stream.job() else { break };
+            let job = self.backend.get_job(self.namespace, JobRef { job }).await?;
+            if narrowing.covers_queue(&job.queue) {
+                return Ok(true);
+            }
+            let Some(source) = job.source else { break };
+            stream = source;
+        }
+        Ok(false)
+    }
+
+    fn demand(&self, rights: &[Right], covered: bool, subject: impl Display) -> Result<()> {
+        if covered && self.has_any(rights) {
+            return Ok(());
+        }
+        let rights: Vec<_> = rights.iter().map(|right| right.word()).collect();
+        Err(denied(format!("the token lacks the {} right on {subject}", rights.join(" or "))))
+    }
+
+    fn has_any(&self, rights: &[Right]) -> bool {
+        rights.iter().any(|right| self.narrowing().has(*right))
+    }
+
+    fn narrowing(&self) -> &Narrowing {
+        &self.token.narrowing
+    }
+}

@@ -1,0 +1,73 @@
+use std::io::Write;
+
+use anabranch::Name;
+use anyhow::{Context, Result, ensure};
+
+use crate::access::{Narrowing, Right, Secret};
+
+#[derive(clap::Args)]
+pub struct Token {
+    /// How long it lasts
+    #[arg(long, value_name = "TIME", default_value = "1h")]
+    ttl: humantime::Duration,
+    /// What it may do, separated by commas [default: admin, which holds the others]
+    #[arg(long, value_delimiter = ',')]
+    rights: Vec<Right>,
+    /// Narrow it to this workflow. Repeat it for more
+    #[arg(long, value_name = "ID", requires = "rights")]
+    workflow: Vec<Name>,
+    /// Narrow it to the workflows whose ids start with this
+    #[arg(long, value_name = "PREFIX", requires = "rights")]
+    workflow_prefix: Vec<Name>,
+    /// Narrow it to this queue. Repeat it for more
+    #[arg(long, value_name = "NAME", requires = "rights")]
+    queue: Vec<Name>,
+    /// Cover every workflow, and only the queues that are named
+    #[arg(long, conflicts_with_all = ["workflow", "workflow_prefix"])]
+    all_workflows: bool,
+    /// Cover every queue, and only the workflows that are named
+    #[arg(long, conflicts_with = "queue")]
+    all_queues: bool,
+    /// Let a narrowed token into every namespace
+    #[arg(long)]
+    all_namespaces: bool,
+}
+
+impl Token {
+    pub fn run(self, namespace: Option<Name>, json: bool) -> Result<()> {
+        let secret = Secret::from_environment()?;
+        let secret = secret.context("set ANABRANCH_SECRET to the server's secret")?;
+        let lifetime = *self.ttl;
+        ensure!(!lifetime.is_zero(), "--ttl cannot be zero");
+        ensure!(
+            namespace.is_none() || !self.all_namespaces,
+            "give either a namespace or --all-namespaces, not both"
+        );
+        let token = secret.sign(self.narrowing(namespace).as_ref(), lifetime)?;
+        let line = if json { serde_json::json!({"token": token}).to_string() } else { token };
+        Ok(writeln!(std::io::stdout(), "{line}")?)
+    }
+
+    fn narrowing(self, namespace: Option<Name>) -> Option<Narrowing> {
+        let mut narrowing = Narrowing {
+            rights: self.rights,
+            namespace,
+            all_namespaces: self.all_namespaces,
+            workflows: self.workflow,
+            workflow_prefixes: self.workflow_prefix,
+            all_workflows: self.all_workflows,
+            queues: self.queue,
+            all_queues: self.all_queues,
+        };
+        if narrowing.names_nothing() {
+            if narrowing.rights.is_empty() && narrowing.namespace.is_none() {
+                return None;
+            }
+            (narrowing.all_workflows, narrowing.all_queues) = (true, true);
+        }
+        if narrowing.rights.is_empty() {
+            narrowing.rights.push(Right::Admin);
+        }
+        Some(narrowing)
+    }
+}

@@ -1,0 +1,74 @@
+//! A request as it arrives: in the query or in the body.
+
+use anabranch_types::{Error, JSON, Limits, Result, same_media_type};
+use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use bytes::Bytes;
+use serde::Deserialize;
+
+use super::Request;
+use crate::http::{App, Refusal, read_body};
+use crate::json::parse_object;
+
+/// With twice the batch limit, for base64 and escapes, this is room for every field's name.
+const SPARE_BYTES: usize = 2 << 20;
+const BODY_LIMIT: &str = "twice max-batch-bytes, plus 2 MiB";
+
+pub enum Input {
+    Query(Uri),
+    Body(Bytes),
+}
+
+impl Input {
+    pub async fn of(app: &App, request: axum::extract::Request) -> Result<Input, Refusal> {
+        if request.method() != Method::POST {
+            return Ok(Input::Query(request.uri().clone()));
+        }
+        if parameters(request.uri(), &["namespace"]).next().is_some() {
+            let message = "a POST takes its fields in its body, and only namespace in its query";
+            return Err(Error::invalid(message).into());
+        }
+        check_is_json(request.headers())?;
+        let limit = app.limits().batch_bytes.saturating_mul(2).saturating_add(SPARE_BYTES);
+        Ok(Input::Body(read_body(app, request.into_body(), BODY_LIMIT, limit).await?))
+    }
+
+    pub(super) fn parse<T: Request>(self, limits: &Limits) -> Result<T> {
+        match self {
+            Input::Query(uri) => T::from_form(parse_query(&query(&uri, &["namespace"]))?, limits),
+            Input::Body(bytes) => {
+                let text = str::from_utf8(&bytes)
+                    .map_err(|error| Error::invalid(format!("the body is not UTF-8: {error}")))?;
+                T::from_form(parse_object(text.trim_start_matches('\u{feff}'))?, limits)
+            }
+        }
+    }
+}
+
+fn check_is_json(headers: &HeaderMap) -> Result<(), Refusal> {
+    let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let problem = if !content_type.is_some_and(|given| same_media_type(given, JSON)) {
+        "the body must be sent with Content-Type: application/json"
+    } else if headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+        "the body cannot have a Content-Encoding"
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, problem))
+}
+
+fn parameters<'a>(uri: &'a Uri, except: &'a [&str]) -> impl Iterator<Item = &'a str> {
+    let is_kept = |pair: &&str| !except.contains(&pair.split('=').next().unwrap_or_default());
+    uri.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()).filter(is_kept)
+}
+
+/// The query without the parameters that say who is calling.
+pub fn query(uri: &Uri, except: &[&str]) -> String {
+    parameters(uri, except).collect::<Vec<_>>().join("&")
+}
+
+pub fn parse_query<'a, T: Deserialize<'a>>(query: &'a str) -> Result<T> {
+    let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
+    serde_path_to_error::deserialize(pairs)
+        .map_err(|error| Error::invalid(format!("in the query: {error}")))
+}

@@ -1,0 +1,235 @@
+//! The requests that concern jobs and queues, as users write them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anabranch_types::*;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::stream_requests::{PageForm, exactly_one, forms, one_or_all, requests};
+use crate::json::{List, PayloadForm, PlainJobForm};
+
+forms! {
+    /// Enqueues jobs that belong to no workflow, all or none.
+    struct EnqueueForm<'a> {
+        queue: Name,
+        #[serde(borrow)]
+        jobs: List<'a, PlainJobForm<'a>>,
+        /// A repeat with the same key and jobs gives the same ids and enqueues nothing.
+        idempotency_key: Option<Name>,
+    }
+
+    /// Takes ready jobs. Each attempt is on disk before its worker has it.
+    struct ClaimForm {
+        queue: Name,
+        /// By default 1.
+        max_jobs: Option<u32>,
+        /// How long to wait for a first job.
+        #[serde(default)]
+        wait_ms: u64,
+        /// Replaces the queue's lease time.
+        lease_ms: Option<u64>,
+    }
+
+    /// Gives one answer for each lease, in order.
+    struct RenewForm<'a> {
+        queue: Name,
+        #[serde(borrow)]
+        leases: List<'a, LeaseForm>,
+    }
+
+    struct LeaseForm {
+        id: String,
+        attempt: u32,
+    }
+
+    /// Ends attempts, and gives one answer for each, in order.
+    struct FinishForm<'a> {
+        queue: Name,
+        #[serde(borrow)]
+        attempts: List<'a, AttemptForm<'a>>,
+    }
+
+    /// Has exactly one of `complete`, `retry`, `fail` and `release`.
+    struct AttemptForm<'a> {
+        id: String,
+        attempt: u32,
+        /// With the result, if there is one.
+        #[serde(borrow)]
+        complete: Option<PayloadForm<'a>>,
+        retry: Option<RetryForm>,
+        fail: Option<FailForm>,
+        release: Option<ReleaseForm>,
+    }
+
+    /// Fails the attempt.
+    struct RetryForm {
+        error: String,
+        /// Replaces the backoff.
+        after_ms: Option<u64>,
+    }
+
+    /// Fails the job for good.
+    struct FailForm {
+        error: String,
+    }
+
+    /// Hands the job back without spending its budget.
+    struct ReleaseForm {}
+
+    struct JobIdForm {
+        id: String,
+    }
+
+    /// Takes exactly one of `queue` and `workflow`. A page may be empty and still have a `next`.
+    struct ListJobsForm {
+        queue: Option<Name>,
+        workflow: Option<Name>,
+        /// Any of delayed, ready, running, succeeded, dead and cancelled, separated by commas.
+        state: Option<String>,
+        /// The `next` of the page before.
+        after: Option<String>,
+        limit: Option<u32>,
+    }
+
+    /// Takes exactly one of `id` and `all`.
+    struct DeadJobsForm {
+        queue: Name,
+        id: Option<String>,
+        /// Every job of the queue that is dead when the call begins.
+        #[serde(default)]
+        all: bool,
+    }
+
+    /// Changes the settings that are given, and creates the queue if it does not exist.
+    struct ConfigureForm {
+        queue: Name,
+        lease_ms: Option<u64>,
+        /// For one attempt. Zero is no limit.
+        timeout_ms: Option<u64>,
+        max_attempts: Option<u32>,
+        backoff_ms: Option<u64>,
+        max_backoff_ms: Option<u64>,
+        /// Zero is no limit.
+        concurrency: Option<u32>,
+        /// How many attempts may start in each period. Zero is no limit.
+        rate: Option<u32>,
+        rate_period_ms: Option<u64>,
+        keep_finished_ms: Option<u64>,
+        paused: Option<bool>,
+        target: Option<TargetForm>,
+        /// Leaves the queue's jobs to workers.
+        #[serde(default)]
+        remove_target: bool,
+    }
+
+    /// The server POSTs each job here.
+    struct TargetForm {
+        url: String,
+        /// Signs each attempt.
+        secret: Option<String>,
+        #[serde(default)]
+        headers: BTreeMap<String, String>,
+    }
+
+    struct QueueForm {
+        queue: Name,
+    }
+}
+
+requests! {
+    Enqueue = |form: EnqueueForm<'a>, limits| Enqueue {
+        queue: form.queue,
+        jobs: form.jobs.read("jobs", limits, |mut job| job.take_job())?,
+        idempotency_key: form.idempotency_key,
+    };
+    Claim = |form: ClaimForm| Claim {
+        queue: form.queue,
+        max_jobs: form.max_jobs.unwrap_or(1),
+        wait: Duration::from_millis(form.wait_ms),
+        lease: time(form.lease_ms),
+    };
+    Renew = |form: RenewForm<'a>, limits| Renew {
+        queue: form.queue,
+        leases: form.leases.read("leases", limits, |LeaseForm { id, attempt }| {
+            Ok(Lease { job: id.parse()?, attempt })
+        })?,
+    };
+    Finish = |form: FinishForm<'a>, limits| Finish {
+        queue: form.queue,
+        attempts: form.attempts.read("attempts", limits, AttemptForm::finished)?,
+    };
+    JobRef = |form: JobIdForm| JobRef { job: form.id.parse()? };
+    ListJobs = |form: ListJobsForm| ListJobs {
+        of: match (form.queue, form.workflow) {
+            (Some(queue), None) => JobsOf::Queue(queue),
+            (None, Some(workflow)) => JobsOf::Workflow(workflow),
+            _ => return Err(exactly_one("queue and workflow")),
+        },
+        states: form.state.iter().flat_map(|all| all.split(',')).map(state).collect::<Result<_>>()?,
+        page: PageRequest { after: form.after, limit: form.limit },
+    };
+    DeadJobs = |form: DeadJobsForm| DeadJobs {
+        queue: form.queue,
+        job: one_or_all(form.id, form.all, "id and all")?.map(|id| id.parse()).transpose()?,
+    };
+    ConfigureQueue = |form: ConfigureForm| ConfigureQueue {
+        queue: form.queue,
+        changes: QueueChanges {
+            lease: time(form.lease_ms),
+            timeout: time(form.timeout_ms),
+            max_attempts: form.max_attempts,
+            backoff: time(form.backoff_ms),
+            max_backoff: time(form.max_backoff_ms),
+            concurrency: form.concurrency,
+            rate: form.rate,
+            rate_period: time(form.rate_period_ms),
+            keep_finished: time(form.keep_finished_ms),
+            paused: form.paused,
+            target: target_change(form.target, form.remove_target)?,
+        },
+    };
+    QueueRef = |form: QueueForm| QueueRef { queue: form.queue };
+    ListQueues = |form: PageForm| ListQueues { page: form.page() };
+}
+
+fn time(milliseconds: Option<u64>) -> Option<Duration> {
+    milliseconds.map(Duration::from_millis)
+}
+
+fn state(word: &str) -> Result<JobState> {
+    JobState::ALL.into_iter().find(|state| state.word() == word.trim()).ok_or_else(|| {
+        let all = JobState::ALL.map(JobState::word).join(", ");
+        Error::invalid(format!("{word:?} is not a job's state, which is one of {all}"))
+    })
+}
+
+fn target_change(target: Option<TargetForm>, remove: bool) -> Result<Option<TargetChange>> {
+    match target {
+        None => Ok(remove.then_some(TargetChange::Remove)),
+        Some(_) if remove => Err(Error::invalid("give at most one of target and remove_target")),
+        Some(TargetForm { url, secret, headers }) => {
+            let headers = headers.into_iter().collect();
+            Ok(Some(TargetChange::Set(PushTarget { url, secret, headers })))
+        }
+    }
+}
+
+impl AttemptForm<'_> {
+    fn finished(self) -> Result<FinishedAttempt> {
+        let verdict = match (self.complete, self.retry, self.fail, self.release) {
+            (Some(mut result), None, None, None) => Verdict::Complete(result.take_payload()?),
+            (None, Some(RetryForm { error, after_ms }), None, None) => {
+                Verdict::Retry { error, after: time(after_ms) }
+            }
+            (None, None, Some(FailForm { error }), None) => Verdict::Fail { error },
+            (None, None, None, Some(_)) => Verdict::Release,
+            _ => return Err(exactly_one("complete, retry, fail and release")),
+        };
+        Ok(FinishedAttempt {
+            lease: Lease { job: self.id.parse()?, attempt: self.attempt },
+            verdict,
+        })
+    }
+}

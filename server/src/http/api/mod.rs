@@ -1,0 +1,86 @@
+//! The JSON API: each call of [`Backend`](anabranch_types::Backend) is `/v1/CALL`. One that changes
+//! nothing is a GET with its request in the query, and the rest are POSTs with it in the body.
+
+mod feed;
+mod follow;
+mod input;
+mod job_requests;
+mod openapi;
+mod replies;
+mod shapes;
+mod stream_requests;
+
+use anabranch_types::{Limits, Result, for_each_call, is_query};
+use axum::Router;
+use axum::extract::State;
+use axum::http::HeaderValue;
+use axum::http::header::CACHE_CONTROL;
+use axum::response::Response;
+use axum::routing::{MethodFilter, get, on};
+use futures::future::BoxFuture;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Deserialize;
+
+use self::input::Input;
+use self::replies::{Reply, respond};
+use super::{App, Caller, Refusal};
+
+const NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
+
+/// What a call takes.
+trait Request: Sized {
+    /// As users write it.
+    type Form<'a>: Deserialize<'a> + JsonSchema;
+
+    fn from_form(form: Self::Form<'_>, limits: &Limits) -> Result<Self>;
+}
+
+type Running<'a> = BoxFuture<'a, Result<Response>>;
+
+struct Call {
+    name: &'static str,
+    start: for<'a> fn(&'a Caller, Input, &Limits) -> Result<Running<'a>>,
+    request_schema: fn(&mut SchemaGenerator) -> Schema,
+    reply_schema: fn(&mut SchemaGenerator) -> Schema,
+}
+
+macro_rules! calls {
+    ($($call:ident($request:ty) -> $reply:ty;)*) => {
+        static CALLS: &[Call] = &[$(Call {
+            name: stringify!($call),
+            start: |caller, input, limits| {
+                let call = caller.backend.$call(&caller.namespace, input.parse(limits)?);
+                Ok(Box::pin(async { call.await.map(|reply| respond::<$reply>(&reply)) }))
+            },
+            request_schema: <<$request as Request>::Form<'static>>::json_schema,
+            reply_schema: SchemaGenerator::subschema_for::<<$reply as Reply>::Shape>,
+        }),*];
+    };
+}
+
+for_each_call!(calls);
+
+pub fn routes() -> Router<App> {
+    let routes = Router::new()
+        .route("/v1/follow", get(follow::follow))
+        .route("/v1/openapi.json", get(openapi::document));
+    CALLS.iter().fold(routes, |routes, call| {
+        let method = if is_query(call.name) { MethodFilter::GET } else { MethodFilter::POST };
+        let handler = move |State(app), caller, request| answer(call, app, caller, request);
+        routes.route(&format!("/v1/{}", call.name), on(method, handler))
+    })
+}
+
+async fn answer(
+    call: &Call,
+    app: App,
+    caller: Caller,
+    request: axum::extract::Request,
+) -> Result<Response, Refusal> {
+    let running = (call.start)(&caller, Input::of(&app, request).await?, app.limits())?;
+    let mut response = app.stopping.bound(call.name, running).await?;
+    if is_query(call.name) {
+        response.headers_mut().insert(CACHE_CONTROL, NO_STORE);
+    }
+    Ok(response)
+}

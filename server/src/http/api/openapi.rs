@@ -1,0 +1,124 @@
+//! The OpenAPI document, made from the table of calls and the forms that read their requests.
+
+use std::sync::LazyLock;
+
+use anabranch_types::{JSON, is_query};
+use axum::http::StatusCode;
+use axum::response::Response;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde_json::{Map, Value, json};
+
+use super::feed::Format;
+use super::follow::FollowForm;
+use super::replies::STREAM_ID_HEADER;
+use super::{CALLS, shapes};
+use crate::http::{Caller, json_reply};
+
+pub async fn document(_: Caller) -> Response {
+    static DOCUMENT: LazyLock<Value> = LazyLock::new(generate);
+    json_reply(StatusCode::OK, &*DOCUMENT)
+}
+
+fn generate() -> Value {
+    let settings = SchemaSettings::draft2020_12();
+    let schemas = &mut settings
+        .with(|it| it.definitions_path = "/components/schemas".into())
+        .into_generator();
+    let mut paths = Map::new();
+    for call in CALLS {
+        let reply =
+            json!({"description": "Success", "content": content((call.reply_schema)(schemas))});
+        let operation =
+            operation(call.name, is_query(call.name), (call.request_schema)(schemas), reply);
+        let method = if is_query(call.name) { "get" } else { "post" };
+        paths.insert(format!("/v1/{}", call.name), json!({method: operation}));
+    }
+    paths["/v1/append"]["post"]["responses"]["200"]["headers"] = json!({STREAM_ID_HEADER: {
+        "description": "Give it as `stream_id`, and no later batch lands in a recreated stream.",
+        "schema": {"type": "integer"},
+    }});
+    paths.insert("/v1/follow".into(), json!({"get": follow(schemas)}));
+    let refusal = content(schemas.subschema_for::<shapes::Refusal>());
+    json!({
+        "openapi": "3.1.0",
+        "info": {"title": "Anabranch", "version": env!("CARGO_PKG_VERSION")},
+        "security": [{"token": []}, {}],
+        "paths": paths,
+        "components": {
+            "schemas": schemas.take_definitions(true),
+            "responses": {"Refusal": {"description": "A refusal or a failure", "content": refusal}},
+            "parameters": {"namespace": {
+                "name": "namespace",
+                "in": "query",
+                "description": "By default the token's, or else `default`.",
+                "schema": {"type": "string", "minLength": 1},
+            }},
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"}},
+        },
+    })
+}
+
+fn follow(schemas: &mut SchemaGenerator) -> Value {
+    let reply = json!({
+        "description": "The merged view. The schema is that of one line, or of one event's data.",
+        "content": {
+            Format::Lines.media_type(): {"schema": schemas.subschema_for::<shapes::FollowLine>()},
+            Format::Events.media_type(): {"schema": {"type": "string"}},
+        },
+    });
+    let mut operation = operation("follow", true, FollowForm::json_schema(schemas), reply);
+    operation["responses"]["204"] =
+        json!({"description": "Last-Event-ID is that of a last event."});
+    if let Some(parameters) = operation["parameters"].as_array_mut() {
+        let text = [
+            ("token", "query", "A token with no right but read, for an EventSource."),
+            ("Last-Event-ID", "header", "Resumes after this event, whatever the query says."),
+        ];
+        parameters.extend(text.map(|(name, place, description)| {
+            json!({"name": name, "in": place, "description": description, "schema": {"type": "string"}})
+        }));
+    }
+    operation
+}
+
+fn operation(name: &str, in_query: bool, mut request: Schema, reply: Value) -> Value {
+    let mut operation = json!({
+        "operationId": name,
+        "responses": {"200": reply, "default": {"$ref": "#/components/responses/Refusal"}},
+    });
+    if let Some(description) = request.remove("description") {
+        operation["description"] = description;
+    }
+    let mut parameters = vec![json!({"$ref": "#/components/parameters/namespace"})];
+    if in_query {
+        parameters.extend(query_parameters(request.as_value()));
+    } else {
+        operation["requestBody"] = json!({"required": true, "content": content(request)});
+    }
+    operation["parameters"] = parameters.into();
+    operation
+}
+
+fn query_parameters(form: &Value) -> impl Iterator<Item = Value> {
+    form["properties"].as_object().into_iter().flatten().map(|(name, schema)| {
+        let required = form["required"].as_array().is_some_and(|all| all.contains(&json!(name)));
+        json!({"name": name, "in": "query", "required": required, "schema": without_null(schema)})
+    })
+}
+
+/// A query can leave a field out, but cannot say `null`.
+fn without_null(schema: &Value) -> Value {
+    let mut schema = schema.clone();
+    if let Some(types) = schema.get_mut("type").and_then(Value::as_array_mut) {
+        types.retain(|name| name != "null");
+    }
+    if let Some(choices) = schema.get_mut("anyOf").and_then(Value::as_array_mut) {
+        choices.retain(|choice| choice["type"] != "null");
+    }
+    schema
+}
+
+fn content(schema: Schema) -> Value {
+    json!({JSON: {"schema": schema}})
+}

@@ -1,0 +1,164 @@
+// Who is let in over HTTP. `server/tests/cli/access` holds the same of gRPC, right by right.
+
+import { once } from "node:events";
+import { get } from "node:http";
+import { SignJWT } from "jose";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { ask, send } from "./api.js";
+import { startServer } from "./server.js";
+
+const SECRET = "a secret for tests, and long enough";
+const PAGE = "https://app.example.com";
+
+const sign = (anabranch, seconds = 600) =>
+  new SignJWT({ anabranch, exp: Date.now() / 1000 + seconds })
+    .setProtectedHeader({ alg: "HS256" })
+    .sign(Buffer.from(SECRET));
+const bearer = async (...token) => ({ authorization: `Bearer ${await sign(...token)}` });
+
+/** `fetch` would not send another Host. */
+async function statusOf(url, headers) {
+  const [response] = await once(get(url, { headers, agent: false }), "response");
+  return response.resume().statusCode;
+}
+
+/** A request for each call, on workflow `run` and queue `mail`. */
+function requests(id) {
+  const [stream, queue] = ["run", "mail"];
+  const consumer = { stream, name: "reader" };
+  return {
+    append: { stream, entries: [{ data: 1 }] },
+    get_producer: { stream, producer: "agent" },
+    create_stream: { stream: "run/log" },
+    follow: { stream, wait: false },
+    read: { stream },
+    await_outcome: { stream },
+    get_stream: { stream },
+    list_streams: { prefix: "run/" },
+    set_age_limit: { stream },
+    list_age_limits: {},
+    save_consumer: { ...consumer, position: "none", version: 0 },
+    get_consumer: consumer,
+    list_consumers: { stream },
+    delete_consumer: consumer,
+    enqueue: { queue, jobs: [{ data: 1 }] },
+    claim: { queue },
+    renew: { queue, leases: [] },
+    finish: { queue, attempts: [] },
+    get_job: { id },
+    list_jobs: { queue },
+    cancel_job: { id },
+    retry_dead: { queue, all: true },
+    discard_dead: { queue, all: true },
+    configure_queue: { queue, paused: true },
+    get_queue: { queue },
+    list_queues: {},
+    cancel: { stream },
+    trim: { stream, before: 1, force: true },
+    delete: { stream, force: true },
+    delete_all: { workflow: stream },
+    delete_queue: { queue },
+  };
+}
+
+describe("with a secret", () => {
+  let url, stop;
+  beforeAll(async () => {
+    const env = { ANABRANCH_SECRET: SECRET };
+    ({ url, stop } = await startServer({ env, flags: ["--allow-origin", PAGE] }));
+  });
+  afterAll(() => stop?.());
+
+  test("every call refuses no token, an expired one, a foreign one and a narrow one", async () => {
+    const all = { rights: ["admin"], all_workflows: true, all_queues: true };
+    const inAcme = (headers) => ({ ...headers, "anabranch-namespace": "acme" });
+    const owner = await bearer({ ...all, namespace: "acme" });
+    const entries = [{ job: { queue: "mail", data: 1 } }];
+    const { jobs } = await ask(url, "append", { stream: "run", entries }, owner);
+    const table = Object.entries(requests(jobs[0]));
+    const { paths } = await (await fetch(`${url}/v1/openapi.json`, { headers: owner })).json();
+    expect(table.map(([call]) => `/v1/${call}`).sort()).toEqual(Object.keys(paths).sort());
+
+    const narrow = { rights: ["admin"], namespace: "acme", workflows: ["ru"], queues: ["mai"] };
+    for (const [headers, status, kind] of [
+      [{}, 401, "unauthenticated"],
+      [await bearer(undefined, -1), 401, "unauthenticated"],
+      [await bearer({ ...all, namespace: "other" }), 403, "denied"],
+      [await bearer(narrow), 403, "denied"],
+    ]) {
+      for (const [call, fields] of table) {
+        const response = await send(url, call, fields, inAcme(headers));
+        expect([call, response.status, (await response.json()).error.kind]).toEqual([call, status, kind]);
+      }
+    }
+    expect(await ask(url, "get_stream", { stream: "run" }, owner)).toMatchObject({ floor: 0, next: 1 });
+    const fromTheEngine = { save_consumer: 400, get_consumer: 404, delete_consumer: 404 };
+    for (const [call, fields] of table) {
+      const response = await send(url, call, fields, inAcme(owner));
+      expect(response.status, await response.text()).toBe(fromTheEngine[call] ?? 200);
+    }
+  });
+
+  test("the other routes are guarded too, and only health is not", async () => {
+    const reader = await bearer({ rights: ["read"], workflows: ["run"] });
+    for (const path of ["/queue/mail?status=READY", "/v1/stream/theirs"]) {
+      expect([await statusOf(url + path), await statusOf(url + path, reader)]).toEqual([401, 403]);
+    }
+    expect(await statusOf(`${url}/v1/openapi.json`)).toBe(401);
+    expect(await statusOf(`${url}/healthz`, { host: "log.example.com" })).toBe(200);
+  });
+
+  test("no link or position reaches a stream that its holder may not read", async () => {
+    const admin = await bearer();
+    await ask(url, "append", { stream: "theirs", entries: [{ close: {} }] }, admin);
+    const view = await (await send(url, "follow", { stream: "theirs" }, admin)).text();
+    const { position } = JSON.parse(view.split("\n")[0]);
+    const holder = await bearer({ rights: ["read", "write"], workflows: ["mine"] });
+    const status = async (...request) => (await send(url, ...request)).status;
+    const entries = [{ open: { name: "c", stream: "theirs" } }];
+    const resuming = { ...holder, "last-event-id": position };
+    expect(await status("append", { stream: "mine", entries }, holder)).toBe(403);
+    expect(await status("follow", { stream: "theirs" }, resuming)).toBe(403);
+    expect(await status("follow", { stream: "mine" }, resuming)).toBe(400);
+  });
+
+  test("a token in a query can only read, serves only a follow, and ends it at its expiry", async () => {
+    const claim = (...rights) => ({ rights, workflows: ["live"] });
+    const status = async (call, token) => (await send(url, call, { stream: "live", token })).status;
+    expect(await status("follow", await sign())).toBe(403);
+    expect(await status("follow", await sign(claim("read", "cancel")))).toBe(403);
+    expect(await status("read", await sign(claim("read")))).toBe(401);
+
+    const token = await sign(claim("read"), 3);
+    const response = await send(url, "follow", { stream: "live", token }, { accept: "text/event-stream" });
+    expect(await response.text()).toMatch(/event: failure\ndata: .*has expired.*\n\n$/);
+    expect(await status("follow", token)).toBe(401);
+  });
+
+  test("only an allowed page may read answers, refusals included", async () => {
+    const allowed = async (origin, method, headers) => {
+      const response = await fetch(`${url}/v1/append`, { method, headers: { origin, ...headers } });
+      return [response.status, response.headers.get("access-control-allow-origin")];
+    };
+    const preflight = { "access-control-request-method": "POST" };
+    expect(await allowed(PAGE, "OPTIONS", preflight)).toEqual([200, PAGE]);
+    expect(await allowed(PAGE, "POST")).toEqual([401, PAGE]);
+    expect(await allowed("https://example.org", "OPTIONS", preflight)).toEqual([200, null]);
+  });
+});
+
+test("without a secret, a foreign Host or Origin is refused", async ({ onTestFinished }) => {
+  const { url, stop } = await startServer({ flags: ["--allow-origin", PAGE] });
+  onTestFinished(stop);
+  for (const [headers, status] of [
+    [{}, 200],
+    [{ origin: url }, 200],
+    [{ origin: PAGE }, 200],
+    [{ origin: "https://example.org" }, 403],
+    [{ origin: "null" }, 403],
+    [{ host: "example.org" }, 403],
+    [{ "sec-fetch-site": "cross-site", "sec-fetch-dest": "script" }, 403],
+  ]) {
+    expect(await statusOf(`${url}/v1/list_streams`, headers), JSON.stringify(headers)).toBe(status);
+  }
+});

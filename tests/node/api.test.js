@@ -1,0 +1,198 @@
+// The JSON API: what each call does, that its document describes it, and bad input.
+
+import Ajv from "ajv/dist/2020.js";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { ask, jsonLines, send } from "./api.js";
+import { startServer } from "./server.js";
+
+let server;
+beforeAll(async () => {
+  server = await startServer({ flags: ["--max-batch-records", "100"] });
+});
+afterAll(() => server?.stop());
+
+/** Makes calls, and holds each request and reply to the document, with no field undescribed. */
+async function describedApi() {
+  const text = await (await fetch(`${server.url}/v1/openapi.json`)).text();
+  const closed = (_, it) => (it?.type === "object" ? { additionalProperties: false, ...it } : it);
+  const { paths, components } = JSON.parse(text, closed);
+  const ajv = new Ajv({ strict: false, validateFormats: false });
+  ajv.addSchema({ components }, "api");
+  const check = (schema, value) => {
+    const local = JSON.parse(JSON.stringify(schema).replaceAll('"#/', '"api#/'));
+    expect(ajv.validate(local, value) || ajv.errorsText(), JSON.stringify(value)).toBe(true);
+  };
+  const unused = new Set(Object.keys(paths));
+  const call = async (name, fields) => {
+    unused.delete(`/v1/${name}`);
+    const { get, post } = paths[`/v1/${name}`];
+    if (post) check(post.requestBody.content["application/json"].schema, fields);
+    for (const [field, value] of get ? Object.entries(fields) : []) {
+      check(get.parameters.find((parameter) => parameter.name === field).schema, value);
+    }
+    const response = await send(server.url, name, fields);
+    const described = response.ok ? (get ?? post).responses[200] : components.responses.Refusal;
+    const replies = jsonLines(await response.text());
+    const { schema } = described.content[response.headers.get("content-type")];
+    replies.forEach((reply) => check(schema, reply));
+    return name === "follow" ? replies : replies[0];
+  };
+  return { call, unused };
+}
+
+async function useStreams(call) {
+  const stream = "run";
+  const created = await call("create_stream", {
+    stream: "child",
+    content_type: "application/json",
+    idle_expiry_ms: 3_600_000,
+    entries: [{ text: "a line", headers: { lang: "en" } }, { close: { result: [1] } }],
+  });
+  expect(created).toMatchObject({ existed: false, info: { state: "completed", next: 2 } });
+  const producer = { id: "agent", attempt: 1, sequence: 0 };
+  const link = [{ open: { name: "c", stream: "child", patience_ms: 0 } }, { join: { name: "c" } }];
+  const batch = { stream, producer, entries: [{ base64: "/wA=" }, ...link] };
+  expect(await call("append", batch)).toEqual({ first: 0, next: 3, duplicate: false, jobs: [] });
+  expect(await call("append", batch)).toMatchObject({ first: 0, duplicate: true });
+  const again = { ...batch, producer: { ...producer, attempt: 2 } };
+  await call("append", { ...again, entries: [{ job: { queue: "sms", data: null, link: "j" } }] });
+  const { error } = await call("append", { ...batch, producer: { ...producer, sequence: 1 } });
+  expect(error).toMatchObject({ kind: "fenced", attempt: 2, retryable: false });
+  expect(error.may_have_written).toBe(false);
+  const standing = await call("get_producer", { stream, producer: "agent" });
+  expect(standing).toMatchObject({ attempt: 2, next_sequence: 1 });
+
+  const view = await call("follow", { stream, wait: false });
+  expect(view.filter((it) => it.report).map((it) => it.report)).toEqual(["OPENED", "DONE", "OPENED"]);
+  const { end, position } = view.at(-1);
+  expect(end).toBe("caught_up");
+  const page = await call("read", { stream, from: 0, limit: 2 });
+  expect(page).toMatchObject({ next: 2, records: [{ base64: "/wA=" }, { open: { from: 0 } }] });
+
+  const consumer = { stream, name: "reader" };
+  await call("save_consumer", { ...consumer, position, version: 0 });
+  const save = { ...consumer, position, version: 1 };
+  await call("append", { stream: "out", entries: [{ data: 1 }], expected_offset: 0, save });
+  expect(await call("get_consumer", consumer)).toMatchObject({ version: 2, lag: 0 });
+  expect((await call("list_consumers", {})).items).toHaveLength(1);
+  await call("delete_consumer", consumer);
+  expect((await call("get_consumer", consumer)).error.kind).toBe("not_found");
+
+  const first = await call("list_streams", { limit: 2 });
+  expect((await call("list_streams", { after: first.next })).items[0].stream).toBe("run/events");
+  expect(await call("trim", { stream, before: 1 })).toEqual({ floor: 1 });
+  expect((await call("read", { stream, from: 0 })).error).toMatchObject({ floor: 1 });
+  await call("set_age_limit", { stream, max_age_ms: 3_600_000 });
+  expect((await call("list_age_limits", {})).items).toMatchObject([{ max_age_ms: 3_600_000 }]);
+  const awaited = call("await_outcome", { stream, wait_ms: 20_000 });
+  expect(await call("cancel", { stream, cascade: true })).toEqual({ streams: 2, state: "cancelled" });
+  expect((await awaited).outcome).toEqual({ cancelled: true });
+  await call("delete", { stream, stream_id: (await call("get_stream", { stream })).stream_id });
+  expect(await call("delete_all", { prefix: "chi" })).toMatchObject({ streams: 1, kept: 0 });
+}
+
+async function useJobs(call) {
+  const queue = "mail";
+  const configured = await call("configure_queue", { queue, max_attempts: 1, timeout_ms: 60_000 });
+  expect(configured.settings).toMatchObject({ max_attempts: 1, timeout_ms: 60_000 });
+  const request = { queue, idempotency_key: "k", jobs: [0, 1, 2, 3].map((data) => ({ data })) };
+  const { jobs } = await call("enqueue", request);
+  expect(await call("enqueue", request)).toEqual({ jobs, duplicate: true });
+  const claimed = await call("claim", { queue, max_jobs: 4, lease_ms: 50_000 });
+  expect(claimed.jobs[3]).toMatchObject({ id: jobs[3], attempt: 1, data: 3, lease_ms: 50_000 });
+  const leases = [1, 2].map((attempt) => ({ id: jobs[0], attempt }));
+  const { answers } = await call("renew", { queue, leases });
+  expect(answers.map(({ error }) => error?.kind)).toEqual([undefined, "lease_lost"]);
+
+  const verdicts = [
+    { complete: { data: { sent: true } } },
+    { retry: { error: "later", after_ms: 1 } },
+    { fail: { error: "never" } },
+    { release: {} },
+  ];
+  const attempts = verdicts.map((verdict, index) => ({ id: jobs[index], attempt: 1, ...verdict }));
+  expect(await call("finish", { queue, attempts })).toEqual({ answers: [{}, {}, {}, {}] });
+  expect((await call("get_job", { id: jobs[0] })).outcome).toEqual({ result: { sent: true } });
+  const listed = await call("list_jobs", { queue, state: "ready,dead" });
+  expect(listed.items.map((job) => job.failures[0]?.error)).toEqual([undefined, "later", "never"]);
+  await call("cancel_job", { id: jobs[3] });
+  const retried = await call("retry_dead", { queue, id: jobs[1] });
+  expect((await call("get_job", { id: retried.id })).origin).toBe(jobs[1]);
+  expect(await call("discard_dead", { queue, all: true })).toEqual({ count: 1 });
+  const { counts } = await call("get_queue", { queue });
+  expect(counts).toMatchObject({ ready: 1, succeeded: 1, dead: 0, cancelled: 1 });
+
+  const target = { url: `${server.url}/unused`, secret: "shh", headers: { "x-key": "k" } };
+  const pushed = await call("configure_queue", { queue, paused: true, target });
+  expect(pushed.target).toBe(target.url);
+  expect((await call("configure_queue", { queue, remove_target: true })).target).toBeUndefined();
+  await call("delete_queue", { queue });
+  expect((await call("list_queues", {})).items.map(({ name }) => name)).toEqual(["sms"]);
+}
+
+test("every call works, and is as the OpenAPI document says", async () => {
+  const { call, unused } = await describedApi();
+  await useStreams(call);
+  await useJobs(call);
+  expect([...unused]).toEqual([]);
+});
+
+test("a JSON payload keeps its bytes, whatever editor saved the request", async () => {
+  const payload = String.raw`{"b": 1e400,  "a":123456789012345678901234, "b":"\u00e9 é"}`;
+  const body = `\ufeff{\r\n "stream": "exact",\r\n "entries": [{"data": ${payload}}]\r\n}\r\n`;
+  await ask(server.url, "append", body, { "content-type": "Application/JSON; charset=utf-8" });
+  for (const call of ["read?", "follow?wait=false&"]) {
+    const response = await fetch(`${server.url}/v1/${call}stream=exact`);
+    expect(await response.text()).toContain(`"data":${payload}`);
+  }
+});
+
+test("an ack's stream id keeps a later batch out of a recreated stream", async () => {
+  const batch = { stream: "pinned", entries: [{ data: 1 }] };
+  const { headers } = await send(server.url, "append", batch);
+  await ask(server.url, "delete", { stream: "pinned" });
+  await ask(server.url, "append", batch);
+  const stream_id = Number(headers.get("anabranch-stream-id"));
+  expect((await send(server.url, "append", { ...batch, stream_id })).status).toBe(410);
+});
+
+const good = { stream: "bad", entries: [{ data: 1 }] };
+const entries = (...rest) => ({ stream: "bad", entries: [{ data: 1 }, ...rest] });
+
+test.for([
+  ["append", '{"stream": "bad", "entries": [', 400, "not valid JSON"],
+  ["append", `${JSON.stringify(good)} {}`, 400, "trailing"],
+  ["append", "", 400, "JSON object"],
+  ["append", Buffer.from(JSON.stringify(good), "utf16le"), 400, "not valid JSON"],
+  ["append", Buffer.from('{"stream": "café"}', "latin1"), 400, "not UTF-8"],
+  ["append", { ...good, stream: "a\nb" }, 400, "stream: a workflow id cannot hold"],
+  ["append", { ...good, produser: {} }, 400, "unknown field `produser`"],
+  ["append", { ...good, entries: { data: 1 } }, 400, "entries: expected a list"],
+  ["append", entries(2), 400, "entries[1]: expected a JSON object"],
+  ["append", entries({ join: { name: "a", until: -1 } }), 400, "entries[1]: join.until"],
+  ["append", entries(...Array(100).fill({})), 413, "is 101, and the limit (max-batch-records)"],
+  ["append", entries({ text: "x".repeat(5 << 20) }), 413, "max-record-bytes"],
+  ["append", good, 415, "application/json", { "content-type": "text/plain" }],
+  ["append", good, 415, "Content-Encoding", { "content-encoding": "gzip" }],
+  ["delete?force=true", { stream: "bad" }, 400, "in its body"],
+  ["delete_all", {}, 400, "exactly one of"],
+  ["set_age_limit", { max_age_ms: 1 }, 400, "exactly one of"],
+  ["discard_dead", { queue: "q", id: null }, 400, "exactly one of"],
+  ["finish", { queue: "q", attempts: [{ id: "1", attempt: 1, release: {} }] }, 400, "job id"],
+  ["create_stream", { stream: "bad", expires: "soon" }, 400, "expires is written"],
+  ["read", { stream: "bad", from: "x" }, 400, "from: invalid digit"],
+  ["list_jobs", { queue: "q", state: "done" }, 400, "not a job's state"],
+  ["follow", {}, 400, "missing field `stream`"],
+  ["follow", { stream: "bad", max_dept: 1 }, 400, "unknown field `max_dept`"],
+  ["follow", { stream: "bad", after: "nonsense" }, 400, "position cannot be used"],
+  ["follow", { stream: "bad", wait: false }, 404, "bad/events"],
+  ["appen", good, 404, "no route"],
+  ["read?stream=bad", {}, 405, "does not take POST"],
+])("bad input %# to %s is refused with its cause", async ([call, fields, status, cause, headers]) => {
+  const response = await send(server.url, call, fields, headers);
+  expect([response.status, (await response.json()).error.message]).toEqual([
+    status,
+    expect.stringContaining(cause),
+  ]);
+  expect((await send(server.url, "get_stream", { stream: "bad" })).status).toBe(404);
+});
