@@ -162,7 +162,7 @@ const entries = (...rest) => ({ stream: "bad", entries: [{ data: 1 }, ...rest] }
 test.for([
   ["append", '{"stream": "bad", "entries": [', 400, "not valid JSON"],
   ["append", `${JSON.stringify(good)} {}`, 400, "trailing"],
-  ["append", "", 400, "JSON object"],
+  ["append", "", 400, "JSON object, and found nothing"],
   ["append", Buffer.from(JSON.stringify(good), "utf16le"), 400, "not valid JSON"],
   ["append", Buffer.from('{"stream": "café"}', "latin1"), 400, "not UTF-8"],
   ["append", { ...good, stream: "a\nb" }, 400, "stream: a workflow id cannot hold"],
@@ -175,6 +175,7 @@ test.for([
   ["append", good, 415, "application/json", { "content-type": "text/plain" }],
   ["append", good, 415, "Content-Encoding", { "content-encoding": "gzip" }],
   ["delete?force=true", { stream: "bad" }, 400, "in its body"],
+  ["append?namespace=caf%E9", good, 400, "must be UTF-8"],
   ["delete_all", {}, 400, "exactly one of"],
   ["set_age_limit", { max_age_ms: 1 }, 400, "exactly one of"],
   ["discard_dead", { queue: "q", id: null }, 400, "exactly one of"],

@@ -6,6 +6,7 @@ use anabranch_types::{Backend, Error, Name, Result};
 use axum::extract::{FromRequestParts, Query};
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
 use super::{App, Refusal};
@@ -69,9 +70,11 @@ impl FromRequestParts<App> for Reader {
 }
 
 fn parameters(parts: &Parts) -> Result<Parameters> {
-    if parts.uri.query().is_none() {
-        return Ok(Parameters::default());
-    }
+    let Some(text) = parts.uri.query() else { return Ok(Parameters::default()) };
+    // The parser would replace bad bytes, and two names would become one.
+    percent_decode_str(text)
+        .decode_utf8()
+        .map_err(|_| Error::invalid("the query must be UTF-8 once it is percent-decoded"))?;
     let query = Query::try_from_uri(&parts.uri);
     query.map(|query| query.0).map_err(|rejection| Error::invalid(rejection.body_text()))
 }

@@ -22,8 +22,10 @@ where
 /// Its errors name a field or a place, and quote nothing around it, which could be a secret.
 pub fn parse_object<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
     // Serde would take an array as the fields in their order.
-    if !text.trim_start().starts_with('{') {
-        return Err(Error::invalid("expected a JSON object"));
+    let first = text.trim_start().chars().next();
+    if first != Some('{') {
+        let found = first.map_or("nothing".into(), |first| format!("{first:?} at the start"));
+        return Err(Error::invalid(format!("expected a JSON object, and found {found}")));
     }
     serde_json::from_str(text).map_err(|error| {
         if !error.is_data() {
