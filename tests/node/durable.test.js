@@ -76,6 +76,21 @@ test("an event stream keeps a line's leading space", async () => {
   expect(events).toContain("event: data\ndata:  a\ndata:b\ndata:\n\nevent: control\n");
 });
 
+test("an event stream joins a character that two appends cut apart", async () => {
+  const bytes = Buffer.from("a😀b");
+  await put("cut", text, bytes.subarray(0, 2));
+  const events = await fetch(url("cut?offset=-1&live=sse"));
+  await post("cut", text, bytes.subarray(2, 4));
+  await post("cut", { ...text, "Stream-Closed": "true" }, bytes.subarray(4));
+  expect(await events.text()).toMatch(/^event: data\ndata:a😀b\n\nevent: control\n.*"streamClosed"/u);
+});
+
+test("line breaks in JSON cannot forge an event", async () => {
+  await put("forged", { ...json, "Stream-Closed": "true" }, '{"a":\n\n"\\n\\nevent: x"\r\r}');
+  const events = await (await fetch(url("forged?offset=-1&live=sse"))).text();
+  expect(events).toContain('event: data\ndata:[{"a":"\\n\\nevent: x"}]\n\nevent: control\n');
+});
+
 test("what is past a limit is refused with its name, and nothing lands", async () => {
   await put("limited", json);
   const producer = { "Producer-Id": "p", "Producer-Epoch": `${2 ** 32}`, "Producer-Seq": "0" };

@@ -62,7 +62,7 @@ pub async fn read(Call { app, caller, stream, request }: Call) -> Reply {
     let (mut reader, mut chunk) = Reader::start(caller, stream, offset).await.map_err(refusal)?;
     match live {
         None => {}
-        Some(Live::Sse) => return sse::events(&app, reader, &chunk, next_cursor(cursor)),
+        Some(Live::Sse) => return Ok(sse::events(&app, reader, chunk, next_cursor(cursor))),
         Some(Live::LongPoll) => {
             let polled = reader.long_poll(chunk, app.options.long_poll_timeout);
             chunk = app.stopping.cut(Duration::ZERO, polled).await.map_err(refusal)?;
