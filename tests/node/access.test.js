@@ -108,6 +108,18 @@ describe("with a secret", () => {
     expect(await statusOf(`${url}/healthz`, { host: "log.example.com" })).toBe(200);
   });
 
+  test("a Durable Streams read takes a token in its query, and a write does not", async () => {
+    const token = (right) => sign({ rights: [right], workflows: ["page"] });
+    const [reader, writer] = [await token("read"), await token("write")];
+    const stream = `${url}/v1/stream/page`;
+    const put = async (query, headers) =>
+      (await fetch(stream + query, { method: "PUT", headers })).status;
+    expect([await put(`?token=${reader}`), await put(`?token=${writer}`)]).toEqual([403, 403]);
+    expect(await put("", { authorization: `Bearer ${writer}`, "stream-closed": "true" })).toBe(201);
+    const events = await fetch(`${stream}?offset=-1&live=sse&token=${reader}`);
+    expect(await events.text()).toContain("streamClosed");
+  });
+
   test("no link or position reaches a stream that its holder may not read", async () => {
     const admin = await bearer();
     await ask(url, "append", { stream: "theirs", entries: [{ close: {} }] }, admin);

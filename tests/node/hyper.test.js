@@ -96,6 +96,7 @@ test("hyper-connect creates, enqueues, lists and destroys", async () => {
 
   expect(await queue.destroy(true)).toMatchObject({ ok: true });
   expect(await queue.enqueue({ order: 3 })).toMatchObject({ ok: false, status: 404 });
+  expect(await client("orders", "wrong").queue.queued()).toMatchObject({ ok: false, status: 401 });
 });
 
 test("hyper's verifier and a stock JWT library accept a delivery", async () => {
@@ -112,6 +113,14 @@ test("hyper's verifier and a stock JWT library accept a delivery", async () => {
   const { payload } = await jwtVerify(bearer, key("shh-é"), { audience: "anabranch-push" });
   const digest = createHash("sha256").update(body).digest("hex");
   expect(payload).toMatchObject({ sub: id, queue: "signed", attempt: 1, body_sha256: digest });
+});
+
+test("a delivery's token is refused here, even if it is signed with the server's secret", async () => {
+  const [{ queue }, target] = [client("careless"), await startTarget()];
+  await queue.create(target.url, SECRET);
+  await queue.enqueue({});
+  const { authorization } = (await target.next()).headers;
+  expect(await call("GET", "/queue", undefined, { authorization })).toMatchObject({ status: 401 });
 });
 
 test("an https target needs a certificate that is trusted", async () => {
@@ -171,6 +180,7 @@ test("every error has hyper's shape, and repeats no secret", async () => {
     [400, "PUT", "/queue/errors", '{"target": '],
     [400, "POST", "/queue/errors", "{} {}"],
     [400, "POST", "/queue/errors", ""],
+    [401, "GET", "/queue", undefined, { authorization: "" }],
     [404, "POST", "/queue/missing", {}],
     [404, "DELETE", "/queue/missing"],
     [404, "GET", "/queue/missing?status=READY"],

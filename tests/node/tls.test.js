@@ -3,7 +3,7 @@
 import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, readFile, rm } from "node:fs/promises";
-import { get } from "node:https";
+import { get, request } from "node:https";
 import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -41,6 +41,13 @@ test("what gRPC writes over TLS is read over HTTPS", async () => {
   const ca = await readFile(join(folder, "ca.pem"));
   const [response] = await once(get(`${server.url}/v1/await_outcome?stream=run`, { ca }), "response");
   expect((await json(response)).outcome).toEqual({ result: 7 });
+});
+
+test("a stream that is created over HTTPS is located there", async () => {
+  const url = `${server.url}/v1/stream/new?namespace=acme`;
+  const ca = await readFile(join(folder, "ca.pem"));
+  const [response] = await once(request(url, { method: "PUT", ca }).end(), "response");
+  expect(response.resume().headers.location).toBe(url);
 });
 
 test("a client goes no further with a server that it cannot verify", async () => {

@@ -53,11 +53,14 @@ pub fn describe(info: &StreamInfo) -> Response {
     (Position::end_of(info), expiry, [(CONTENT_TYPE, content::type_of(info))], ()).into_response()
 }
 
+/// The query stays, since it may name the namespace.
 fn location(call: &Call) -> Option<String> {
     let uri = &call.request.uri;
     let host = match uri.authority() {
         Some(authority) => authority.as_str(),
         None => call.request.headers.get(HOST)?.to_str().ok()?,
     };
-    Some(format!("{}://{host}{}", uri.scheme_str().unwrap_or("http"), uri.path()))
+    let scheme = if call.app.options.tls.is_some() { "https" } else { "http" };
+    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    Some(format!("{scheme}://{host}{}{query}", uri.path()))
 }

@@ -20,7 +20,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use bytes::Bytes;
 
-use super::{App, Caller, Refusal, read_body};
+use super::{App, Caller, Reader, Refusal, read_body};
 
 const PREFIX: &str = "/v1/stream/";
 /// The protocol keeps the paths below this one for its subscriptions.
@@ -42,7 +42,7 @@ pub fn routes() -> Router<App> {
 
 async fn serve(
     State(app): State<App>,
-    caller: Result<Caller, Refusal>,
+    caller: Result<Reader, Refusal>,
     request: Request,
 ) -> Response {
     let is_read = request.method().is_safe();
@@ -58,9 +58,9 @@ async fn serve(
     response
 }
 
-async fn dispatch(app: App, caller: Result<Caller, Refusal>, request: Request) -> Reply {
+async fn dispatch(app: App, caller: Result<Reader, Refusal>, request: Request) -> Reply {
     let (request, body) = request.into_parts();
-    let call = Call { app, caller: caller?, stream: named(request.uri.path())?, request };
+    let call = Call { app, caller: caller?.0, stream: named(request.uri.path())?, request };
     match call.request.method {
         Method::PUT => create::create(&call, body).await,
         Method::POST => append::append(&call, body).await,
