@@ -174,8 +174,10 @@ fn options() -> Options {
 }
 
 fn translate(error: rocksdb::Error) -> Error {
-    match error.kind() {
-        rocksdb::ErrorKind::Corruption => Error::corrupt(format!("the store is damaged: {error}")),
-        _ => Error::unavailable(format!("the store failed: {error}")),
+    // A file that is gone will not come back with a retry. RocksDB tells of that only in its text.
+    let is_missing = error.as_ref().contains("No such file or directory");
+    if error.kind() == rocksdb::ErrorKind::Corruption || is_missing {
+        return Error::corrupt(format!("the store is damaged: {error}"));
     }
+    Error::unavailable(format!("the store failed: {error}"))
 }

@@ -28,6 +28,16 @@ pub struct Journal {
 }
 
 impl Journal {
+    /// A journal always has a file, so that one whose files were deleted is known to be damaged.
+    pub fn create(folder: &Path) -> Result<()> {
+        let first = || Segment::begin(folder.join("000001.log"), 1).map(drop);
+        fs::create_dir_all(folder).map_err(|error| failed(folder, error))?;
+        if Journal::open(folder)?.segments.is_empty() {
+            first().map_err(|error| failed(folder, error))?;
+        }
+        Ok(())
+    }
+
     pub fn open(folder: &Path) -> Result<Journal> {
         Journal::load(folder).map_err(|error| failed(folder, error))
     }
@@ -43,6 +53,8 @@ impl Journal {
                 }
             }
         }
+        // The newest file's name may be only in the cache, if the process or a sync failed on it.
+        fs::File::open(folder)?.sync_all()?;
         segments.sort_by_key(|segment| segment.ordinal);
         if let Some(last) = segments.last_mut().filter(|last| !last.damaged) {
             last.settle()?;
@@ -84,6 +96,10 @@ impl Journal {
             Some((path, offset)) => Err(Error::corrupt(format!(
                 "the store is damaged: {} fails its checksum at byte {offset}",
                 path.display()
+            ))),
+            None if self.segments.is_empty() => Err(Error::corrupt(format!(
+                "the store is damaged: the files of {} are missing",
+                self.folder.display()
             ))),
             None => Ok(found),
         }

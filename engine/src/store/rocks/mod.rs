@@ -3,11 +3,12 @@
 
 mod database;
 mod journal;
+mod rebuild;
 mod reclaimer;
 mod segment;
 
 use std::fs::{self, File, TryLockError};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -22,6 +23,8 @@ use super::{Budget, KeyRange, Rows, Space, Store, WriteBatch, every_key};
 
 /// Once this file exists, a missing journal or database is damage and must not be made anew.
 const CREATED: &str = "CREATED";
+/// The free space that ends an outage. With less, health would pass and the next write fail.
+const PROBE_BYTES: usize = 1 << 20;
 
 pub struct RocksStore {
     folder: PathBuf,
@@ -43,9 +46,10 @@ impl RocksStore {
         let store = RocksStore::locked(folder)?;
         let create = !folder.join(CREATED).try_exists().map_err(unusable(folder))?;
         if create {
-            fs::create_dir_all(folder.join("journal")).map_err(unusable(folder))?;
+            rebuild::check_none_was_begun(folder).map_err(unusable(folder))?;
+            Journal::create(&folder.join("journal"))?;
         }
-        store.recover(Space::Journal)?;
+        store.reopen_journal()?;
         *store.packed.write() =
             Some(store.open_packed(if create { Mode::Create } else { Mode::Write })?);
         if create {
@@ -59,8 +63,9 @@ impl RocksStore {
         fs::metadata(folder.join(CREATED))
             .map_err(|_| unusable(folder)(io::Error::other("it holds no store")))?;
         let store = RocksStore::locked(folder)?;
-        // If this fails, reading the journal does, and that is reported with what it costs.
-        let _ = store.recover(Space::Journal);
+        // A missing journal is then damage like any other, and is reported with what it costs.
+        fs::create_dir_all(folder.join("journal")).map_err(unusable(folder))?;
+        store.reopen_journal()?;
         *store.packed.write() = Some(store.open_packed(Mode::Read)?);
         Ok(store)
     }
@@ -73,11 +78,29 @@ impl RocksStore {
             }
             TryLockError::Error(error) => unusable(folder)(error),
         })?;
+        rebuild::take_over(folder).map_err(unusable(folder))?;
         Ok(RocksStore {
             folder: folder.into(),
             journal: Arc::default(),
             packed: RwLock::default(),
             lock: Mutex::new(Some(lock)),
+        })
+    }
+
+    fn reopen_journal(&self) -> Result<()> {
+        let mut journal = self.journal.lock();
+        *journal = None;
+        *journal = Some(Journal::open(&self.folder.join("journal"))?);
+        Ok(())
+    }
+
+    /// Fails while the disk is full or cannot sync, for far less than a reopening costs.
+    fn probe(&self) -> Result<()> {
+        let path = self.folder.join("PROBE");
+        let written = File::create(&path)
+            .and_then(|mut file| file.write_all(&vec![1; PROBE_BYTES]).and(file.sync_data()));
+        written.and(fs::remove_file(&path)).map_err(|error| {
+            Error::unavailable(format!("cannot write in {}: {error}", self.folder.display()))
         })
     }
 
@@ -137,10 +160,7 @@ impl Store for RocksStore {
 
     fn recover(&self, space: Space) -> Result<()> {
         if space == Space::Journal {
-            let mut journal = self.journal.lock();
-            *journal = None;
-            *journal = Some(Journal::open(&self.folder.join("journal"))?);
-            return Ok(());
+            return self.probe().and_then(|()| self.reopen_journal());
         }
         let mut packed = self.packed.write();
         *packed = None;

@@ -1,0 +1,93 @@
+//! Fills a new store inside a data folder, and then has it take over. Wherever a crash falls, the
+//! folder is as it was before or as it is after, and a half-filled store is never served.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use anabranch_types::Result;
+
+use super::{CREATED, RocksStore, mark_created, unusable};
+use crate::Store;
+
+const BUILDING: &str = "building";
+/// The rename to this is the moment at which the new store counts.
+const BUILT: &str = "built";
+const PARTS: [&str; 2] = ["journal", "packed"];
+
+impl RocksStore {
+    /// Where [`RocksStore::replace_with`] leaves the old store's files.
+    pub const REPLACED: &str = "damaged";
+
+    /// Makes a store of what `fill` writes, in a folder that holds none.
+    pub fn create_with<T>(
+        folder: &Path,
+        fill: impl FnOnce(Arc<RocksStore>) -> Result<T>,
+    ) -> Result<T> {
+        fs::create_dir_all(folder).map_err(unusable(folder))?;
+        let empty = RocksStore::locked(folder)?;
+        if PARTS.iter().chain(&[CREATED]).any(|name| folder.join(name).exists()) {
+            return Err(unusable(folder)(io::Error::other("it holds a store already")));
+        }
+        empty.replace_with(fill)
+    }
+
+    /// Replaces this store, which can be read meanwhile and is closed afterwards.
+    pub fn replace_with<T>(&self, fill: impl FnOnce(Arc<RocksStore>) -> Result<T>) -> Result<T> {
+        let (folder, building) = (&self.folder, self.folder.join(BUILDING));
+        make_way(folder).map_err(unusable(folder))?;
+        let filled = RocksStore::open(&building).map(Arc::new).and_then(|new| {
+            let filled = fill(new.clone());
+            new.close();
+            filled
+        });
+        let filled = filled.inspect_err(|_| drop(fs::remove_dir_all(&building)))?;
+        (*self.packed.write(), *self.journal.lock()) = (None, None);
+        let switched = fs::rename(&building, folder.join(BUILT)).and_then(|()| take_over(folder));
+        self.close();
+        switched.map(|()| filled).map_err(unusable(folder))
+    }
+}
+
+fn make_way(folder: &Path) -> io::Result<()> {
+    let (building, replaced) = (folder.join(BUILDING), folder.join(RocksStore::REPLACED));
+    if replaced.try_exists()? {
+        let path = replaced.display();
+        return Err(io::Error::other(format!(
+            "move or delete {path}, which an earlier repair left"
+        )));
+    }
+    if building.try_exists()? { fs::remove_dir_all(building) } else { Ok(()) }
+}
+
+/// An empty store in its place would look like a restore that had lost everything.
+pub fn check_none_was_begun(folder: &Path) -> io::Result<()> {
+    if folder.join(BUILDING).try_exists()? {
+        return Err(io::Error::other("a restore into it did not finish; run that again"));
+    }
+    Ok(())
+}
+
+/// Moves a store that has been built into place, if there is one. Safe to repeat.
+pub fn take_over(folder: &Path) -> io::Result<()> {
+    let (built, replaced) = (folder.join(BUILT), folder.join(RocksStore::REPLACED));
+    if !built.try_exists()? {
+        return Ok(());
+    }
+    File::open(folder)?.sync_all()?;
+    for part in PARTS {
+        if !built.join(part).try_exists()? {
+            continue;
+        }
+        if folder.join(part).try_exists()? {
+            fs::create_dir_all(&replaced)?;
+            fs::rename(folder.join(part), replaced.join(part))?;
+            File::open(&replaced)?.sync_all()?;
+        }
+        fs::rename(built.join(part), folder.join(part))?;
+    }
+    mark_created(folder)?;
+    fs::remove_dir_all(built)?;
+    File::open(folder)?.sync_all()
+}
