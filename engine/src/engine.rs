@@ -13,7 +13,7 @@ use crate::clock::RunningTime;
 use crate::commit::{self, Health, Message, Request, Rule, Writer};
 use crate::follow::Sealer;
 use crate::state::{Lineage, Run, State, Topic, Transaction, View, Watch, keys};
-use crate::{Clock, Store, SystemClock};
+use crate::{Clock, Quota, Share, Store, SystemClock};
 
 /// What a request counts for, beyond its payloads, against the bytes that may be waiting.
 pub(crate) const REQUEST_OVERHEAD_BYTES: usize = 256;
@@ -50,6 +50,8 @@ struct Shared {
     inbox: mpsc::UnboundedSender<Message>,
     /// Bounds the inbox, in bytes.
     room: Arc<Semaphore>,
+    follows: Quota,
+    waiting_calls: Quota,
     writer: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -87,6 +89,8 @@ impl Engine {
             health,
             inbox,
             room: Arc::new(Semaphore::new(limits.pending_bytes)),
+            follows: Quota::new("follows", "max-follows", limits.follows),
+            waiting_calls: Quota::new("waiting calls", "max-waiting-calls", limits.waiting_calls),
             writer: Mutex::new(Some(writer)),
         })))
     }
@@ -105,6 +109,27 @@ impl Engine {
 
     pub fn limits(&self) -> &Limits {
         &self.0.limits
+    }
+
+    pub fn follows(&self) -> &Quota {
+        &self.0.follows
+    }
+
+    pub fn waiting_calls(&self) -> &Quota {
+        &self.0.waiting_calls
+    }
+
+    /// How much is waiting to commit.
+    pub fn pending_bytes(&self) -> usize {
+        self.0.limits.pending_bytes - self.0.room.available_permits()
+    }
+
+    /// Counts a call as waiting, from the first time that it has to.
+    pub(crate) fn begin_to_wait(&self, share: &mut Option<Share>) -> Result<()> {
+        if share.is_none() {
+            *share = Some(self.0.waiting_calls.take_one()?);
+        }
+        Ok(())
     }
 
     pub(crate) fn state(&self) -> &State {
@@ -170,13 +195,17 @@ impl Engine {
         if wait.is_zero() {
             return self.query(query).await;
         }
-        let watch = self.watch(topic);
+        let (watch, mut share) = (self.watch(topic), None);
         let mut time_up = std::pin::pin!(tokio::time::sleep(wait));
         loop {
             watch.take_touched();
             let answer = self.query(query.clone()).await;
             if answer.as_ref().map_or_else(|error| *error.kind() != ErrorKind::NotFound, &settled) {
                 return answer;
+            }
+            // That wait is the server's own.
+            if topic != Topic::TARGETS {
+                self.begin_to_wait(&mut share)?;
             }
             tokio::select! {
                 touched = watch.touched() => touched?,

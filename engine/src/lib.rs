@@ -15,7 +15,9 @@ mod engine;
 mod follow;
 mod jobs;
 pub mod maintenance;
+pub mod metrics;
 mod paging;
+mod quota;
 mod state;
 pub mod store;
 mod streams;
@@ -24,6 +26,7 @@ mod timers;
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use engine::{Config, Engine};
 pub use jobs::push::{MAX_DELIVERIES, PushQueue, SealedTarget, TargetId};
+pub use quota::{Quota, Share};
 #[cfg(feature = "rocksdb")]
 pub use store::RocksStore;
 pub use store::{MemoryStore, Store};

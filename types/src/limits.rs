@@ -19,6 +19,10 @@ pub struct Limits {
     pub follow_open: u32,
     /// Bytes waiting to commit. Past it, writers wait.
     pub pending_bytes: usize,
+    /// Follows that are open at once.
+    pub follows: usize,
+    /// Reads, claims and awaited results that are waiting at once.
+    pub waiting_calls: usize,
 }
 
 impl Default for Limits {
@@ -31,6 +35,8 @@ impl Default for Limits {
             follow_depth: 32,
             follow_open: 1_024,
             pending_bytes: 64 * MIB,
+            follows: 30_000,
+            waiting_calls: 30_000,
         }
     }
 }

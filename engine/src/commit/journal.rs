@@ -16,7 +16,8 @@ pub fn commit(state: &State, group: Layer, packed: Range<u64>) -> Result<()> {
     let bytes = row.1.as_ref().map_or(0, |value| value.len());
     let delete_ranges = (!packed.is_empty()).then(|| keys::journal().numbers(packed).range);
     let batch = WriteBatch { delete_ranges: delete_ranges.into_iter().collect(), rows: vec![row] };
-    state.store.write(Space::Journal, batch)?;
+    state.meters.syncs.time(|| state.store.write(Space::Journal, batch))?;
+    state.meters.journal_bytes.inc_by(bytes as u64);
     state.publish(group, bytes);
     Ok(())
 }

@@ -53,10 +53,10 @@ impl Packer {
         if due {
             let (layer, evicted) = self.state.seal();
             (self.sealed, self.drops_due) = (Some(layer.clone()), None);
-            let store = self.state.store.clone();
+            let state = self.state.clone();
             let work = move || {
                 drop(evicted);
-                store.write(Space::Packed, pack(&layer)?)
+                state.meters.packs.time(|| state.store.write(Space::Packed, pack(&layer)?))
             };
             let spawned = thread::Builder::new().name("anabranch-pack".into()).spawn(work);
             self.running =

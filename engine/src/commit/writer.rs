@@ -20,6 +20,9 @@ use crate::timers;
 /// A group takes no more requests past this size, which bounds the copies made of it.
 const GROUP_BYTES: usize = 4 << 20;
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+/// A recovery that failed is followed by a rest this many times as long. It reopens the store,
+/// which holds up reads, and clients that retry would otherwise keep it at that.
+const REST_FACTOR: u32 = 10;
 
 pub enum Message {
     /// The permit is the request's share of the bytes that may be waiting.
@@ -42,6 +45,7 @@ pub struct Writer {
     /// When to come back for timers or recovery, if no request comes first.
     alarm: Option<Stamp>,
     timers_paused_until: Stamp,
+    recovery_paused_until: Option<Stamp>,
 }
 
 impl Writer {
@@ -62,6 +66,7 @@ impl Writer {
             health: Arc::new(Mutex::new(Ok(()))),
             outage: None,
             timers_paused_until: Stamp::default(),
+            recovery_paused_until: None,
         }
     }
 
@@ -101,7 +106,12 @@ impl Writer {
     }
 
     fn serve(&mut self, mut requests: Vec<Box<dyn Request>>) {
-        let committed = self.get_ready().and_then(|()| self.commit(&mut requests));
+        let stopwatch = (!requests.is_empty()).then(|| self.state.meters.commits.clone());
+        let mut commit = || self.get_ready().and_then(|()| self.commit(&mut requests));
+        let committed = match stopwatch {
+            Some(stopwatch) => stopwatch.time(commit),
+            None => commit(),
+        };
         if committed.is_err() {
             self.fronts = Fronts::default();
             self.alarm = Some(self.time.now().after(RETRY_INTERVAL));
@@ -113,7 +123,13 @@ impl Writer {
     }
 
     fn get_ready(&mut self) -> Result<()> {
+        let began = self.time.now();
+        if self.recovery_paused_until.is_some_and(|until| began < until) {
+            return self.health.lock().clone();
+        }
         let ready = self.recover().and_then(|()| self.packer.keep_up(self.time.now()));
+        let rest = |now: Stamp| now.after((now.since(began) * REST_FACTOR).min(RETRY_INTERVAL));
+        self.recovery_paused_until = ready.is_err().then(|| rest(self.time.now()));
         ready.map_err(|error| {
             let error = Error::unavailable(format!("the store takes no writes: {error}"));
             self.begin_outage(&error);
@@ -135,6 +151,7 @@ impl Writer {
         if self.outage.is_none() {
             tracing::error!(%error, "refusing writes until the store recovers");
             self.outage = Some(self.time.now());
+            self.state.meters.outages.inc();
         }
         *self.health.lock() = Err(error.clone());
     }

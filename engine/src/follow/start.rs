@@ -21,6 +21,7 @@ const USUAL_STEP_ITEMS: u32 = 8;
 
 pub async fn follow(engine: &Engine, namespace: &Name, request: Follow) -> Result<FollowPages> {
     check_limits(engine.limits(), &request)?;
+    let share = engine.follows().take_one()?;
     let root = Address::new(namespace, request.stream.clone());
     let (mut follower, position) = match &request.start {
         Start::After(position) => resume(engine, &root, position).await?,
@@ -40,11 +41,11 @@ pub async fn follow(engine: &Engine, namespace: &Name, request: Follow) -> Resul
     }
 
     let first = FollowPage { items: Vec::new(), position, end: None };
-    let rest = stream::unfold(Some(Box::new(follower)), |follower| async {
-        let mut follower = follower?;
+    let rest = stream::unfold(Some((Box::new(follower), share)), |rest| async {
+        let (mut follower, share) = rest?;
         let page = follower.next_page().await;
         let goes_on = page.as_ref().is_ok_and(|page| page.end.is_none());
-        Some((page, goes_on.then_some(follower)))
+        Some((page, goes_on.then_some((follower, share))))
     });
     Ok(stream::iter([Ok(first)]).chain(rest).boxed())
 }

@@ -42,7 +42,7 @@ pub async fn claim_until(
     engine.limits().check_name(&request.queue)?;
     request.lease.into_iter().try_for_each(queue::check_lease)?;
     let watch = engine.watch(Topic::queue(namespace, &request.queue));
-    let mut time_up = std::pin::pin!(time_up);
+    let (mut time_up, mut share) = (std::pin::pin!(time_up), None);
     loop {
         watch.take_touched();
         let (namespace, claim) = (namespace.clone(), request.clone());
@@ -51,6 +51,9 @@ pub async fn claim_until(
             .await?;
         if !started.jobs.is_empty() || request.wait.is_zero() {
             return engine.query(move |view| Ok(with_payloads(view, &started))).await;
+        }
+        if target.is_none() {
+            engine.begin_to_wait(&mut share)?;
         }
         tokio::select! {
             touched = watch.touched() => touched?,

@@ -212,6 +212,7 @@ impl Audit<'_, '_> {
         mut queue: Queue,
         counts: &BTreeMap<u64, JobCounts>,
     ) -> Result<()> {
+        self.findings.push_queues += u64::from(queue.target.is_some());
         let counts = counts.get(&queue.id.0).copied().unwrap_or_default();
         if queue.counts == counts {
             return Ok(());

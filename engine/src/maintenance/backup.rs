@@ -2,6 +2,8 @@
 //! the journal that was ahead of them, then a last page that says it is whole. Each page has its
 //! number and a checksum, so one that is lost, moved or damaged is noticed.
 
+use std::sync::Arc;
+
 use anabranch_types::{Error, Result};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -9,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::copy::Loader;
 use crate::commit::{self, pack};
 use crate::paging::PAGE_BYTES;
-use crate::state::{Layer, Progress, codec, keys};
+use crate::state::{Layer, Progress, State, codec, keys};
 use crate::store::{Budget, KeyRange, Space, every_key};
 use crate::{Engine, Store};
 
@@ -22,7 +24,23 @@ enum Page {
 
 /// Hands `take` a backup of all that was acknowledged before the call, while writes go on.
 pub fn backup(engine: &Engine, take: impl FnMut(Bytes) -> Result<()>) -> Result<()> {
+    write_pages(engine.state(), take)
+}
+
+/// The same for a store that no engine has open. No timer fires, so it stays as it is.
+pub fn backup_closed(store: Arc<dyn Store>, take: impl FnMut(Bytes) -> Result<()>) -> Result<()> {
+    let state = State::new(store.clone(), commit::open_store(&*store)?.1);
+    commit::replay(&state)?;
+    write_pages(&state, take)
+}
+
+/// About how large a backup would be.
+pub fn backup_bytes(engine: &Engine) -> u64 {
     let state = engine.state();
+    state.store.packed_bytes().unwrap_or(0) + state.unpacked_bytes() as u64
+}
+
+fn write_pages(state: &State, take: impl FnMut(Bytes) -> Result<()>) -> Result<()> {
     // The journal first. Whatever it has dropped by now is in the rows that are read later.
     let (acknowledged, mut journal) = (state.progress().group, Vec::new());
     let packed = commit::open_store(&*state.store)?.1.group.min(acknowledged);
@@ -94,12 +112,39 @@ impl<F: FnMut(Bytes) -> Result<()>> Pages<F> {
     }
 }
 
+/// Checks a backup's pages, and stores nothing.
+#[derive(Default)]
+pub struct BackupCheck {
+    count: u64,
+    ended: bool,
+}
+
+impl BackupCheck {
+    pub fn add(&mut self, page: &[u8]) -> Result<()> {
+        self.open(page).map(drop)
+    }
+
+    fn open(&mut self, page: &[u8]) -> Result<Page> {
+        self.count += 1;
+        let damaged = |_| {
+            Error::corrupt(format!("the backup is damaged: page {} fails its checksum", self.count))
+        };
+        let page = codec::decode(codec::unseal(&self.count.to_be_bytes(), page).map_err(damaged)?)?;
+        self.ended = matches!(page, Page::End);
+        Ok(page)
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let incomplete = format!("the backup is incomplete: it stops after page {}", self.count);
+        self.ended.then_some(()).ok_or(Error::corrupt(incomplete))
+    }
+}
+
 /// Writes a backup's pages into an empty store. Unless it finishes, that store must be thrown away.
 pub struct Restore<'a> {
     store: &'a dyn Store,
     loader: Loader<'a>,
-    count: u64,
-    ended: bool,
+    check: BackupCheck,
 }
 
 impl<'a> Restore<'a> {
@@ -107,17 +152,11 @@ impl<'a> Restore<'a> {
         if !store.scan(Space::Packed, &every_key(), Budget::rows(1))?.is_empty() {
             return Err(Error::invalid("a backup can only be restored to an empty store"));
         }
-        Ok(Restore { store, loader: Loader::new(store), count: 0, ended: false })
+        Ok(Restore { store, loader: Loader::new(store), check: BackupCheck::default() })
     }
 
     pub fn add(&mut self, page: &[u8]) -> Result<()> {
-        self.count += 1;
-        let damaged = |_| {
-            Error::corrupt(format!("the backup is damaged: page {} fails its checksum", self.count))
-        };
-        let page = codec::decode(codec::unseal(&self.count.to_be_bytes(), page).map_err(damaged)?)?;
-        self.ended = matches!(page, Page::End);
-        match page {
+        match self.check.open(page)? {
             Page::Rows(rows) => {
                 rows.into_iter().try_for_each(|(key, value)| self.loader.add(key, value))
             }
@@ -127,12 +166,7 @@ impl<'a> Restore<'a> {
     }
 
     pub fn finish(self) -> Result<()> {
-        if !self.ended {
-            return Err(Error::corrupt(format!(
-                "the backup is incomplete: it stops after page {}",
-                self.count
-            )));
-        }
+        self.check.finish()?;
         commit::open_store(self.store).map(drop)
     }
 }

@@ -1,10 +1,10 @@
 //! Work on a whole store: backup and restore, verify and repair. Every function here blocks, and
-//! all but [`backup`] need a store that no engine has open.
+//! one that takes a store needs it to be open in no engine.
 
 mod audit;
 mod backup;
 mod copy;
 mod repair;
 
-pub use backup::{Restore, backup};
+pub use backup::{BackupCheck, Restore, backup, backup_bytes, backup_closed};
 pub use repair::{Findings, repair, verify};

@@ -17,6 +17,8 @@ pub struct Findings {
     pub streams: u64,
     pub records: u64,
     pub jobs: u64,
+    /// Their targets are sealed under a key that is not in the store.
+    pub push_queues: u64,
     /// What is wrong. After a repair, what was dropped or changed.
     pub problems: Vec<String>,
 }
@@ -73,6 +75,10 @@ fn salvage(
     let state = State::new(store.clone(), checkpoint);
     let mut problems = Vec::new();
     if let Err(error) = commit::replay(&state) {
+        // A failure of the disk or the system says nothing about the data, so none is given up.
+        if error.is_retryable() {
+            return Err(error);
+        }
         problems.push(format!(
             "{error}; all that was written after commit group {} is lost",
             state.progress().group

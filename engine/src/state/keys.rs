@@ -233,8 +233,18 @@ pub fn references(stream: StreamId) -> Key<Reference> {
     Key::tag(b'l').number(stream.0)
 }
 
+/// The first part of the key of a queue, a consumer or an age limit.
+pub fn namespace_of(key: &[u8]) -> Result<Name> {
+    let parts = key.get(1..).unwrap_or_default();
+    Name::new(String::from_utf8_lossy(parts.split(|byte| *byte == 0).next().unwrap_or_default()))
+}
+
+pub fn all_consumers() -> Key<Consumer> {
+    Key::tag(b'c')
+}
+
 pub fn consumers(namespace: &Name) -> Key<Consumer> {
-    Key::tag(b'c').name(namespace)
+    all_consumers().name(namespace)
 }
 
 pub fn consumer(namespace: &Name, stream: &StreamRef, name: &Name) -> Key<Consumer> {

@@ -37,6 +37,7 @@ pub use view::View;
 pub use watchers::{Topic, Watch, Watchers};
 
 use crate::Store;
+use crate::metrics::Meters;
 
 /// The second keeps the newest records and heads at hand right after a pack begins.
 const SEALED_LAYERS: usize = 2;
@@ -44,6 +45,7 @@ const SEALED_LAYERS: usize = 2;
 pub struct State {
     pub store: Arc<dyn Store>,
     pub watchers: Arc<Watchers>,
+    pub meters: Meters,
     memory: RwLock<Memory>,
 }
 
@@ -56,7 +58,12 @@ struct Memory {
 impl State {
     pub fn new(store: Arc<dyn Store>, checkpoint: Progress) -> State {
         let memory = Memory { active: Layer::after(checkpoint), sealed: VecDeque::new() };
-        State { store, watchers: Arc::default(), memory: RwLock::new(memory) }
+        State {
+            store,
+            watchers: Arc::default(),
+            meters: Meters::default(),
+            memory: RwLock::new(memory),
+        }
     }
 
     pub fn progress(&self) -> Progress {

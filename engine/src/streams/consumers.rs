@@ -109,7 +109,11 @@ impl Consumer {
             .for_each(|cursor| transaction.delete(self.pin_key(cursor.id).into_bytes()));
     }
 
-    fn info(self, view: View, namespace: &Name) -> Result<ConsumerInfo> {
+    pub fn open_streams(&self) -> usize {
+        self.cursors.len()
+    }
+
+    pub fn info(self, view: View, namespace: &Name) -> Result<ConsumerInfo> {
         let mut lag = 0;
         for cursor in self.cursors {
             let head = view

@@ -1,7 +1,7 @@
 //! Deletes a workflow, a prefix of workflow ids or a namespace, a bounded commit at a time.
 
 use anabranch_types::{
-    DeleteAll, DeletedAll, ErrorKind, JOB_PREFIX, Name, Result, Scope, escape_part,
+    DeleteAll, DeletedAll, Error, ErrorKind, JOB_PREFIX, Name, Result, Scope, escape_part,
 };
 use bytes::Bytes;
 
@@ -16,14 +16,29 @@ const REASONS_GIVEN: usize = 10;
 pub async fn delete_all(
     engine: &Engine,
     namespace: &Name,
-    DeleteAll { scope, force }: DeleteAll,
+    request: DeleteAll,
 ) -> Result<DeletedAll> {
+    let mut tally = DeletedAll::default();
+    match delete_counting(engine, namespace, request, &mut tally).await {
+        Err(error) if error.is_retryable() && tally.streams > 0 => {
+            let message = format!("stopped after deleting {} streams: {error}", tally.streams);
+            Err(Error::new(ErrorKind::Indeterminate, message))
+        }
+        outcome => outcome.map(|()| tally),
+    }
+}
+
+async fn delete_counting(
+    engine: &Engine,
+    namespace: &Name,
+    DeleteAll { scope, force }: DeleteAll,
+    tally: &mut DeletedAll,
+) -> Result<()> {
     let prefixes = match &scope {
         Scope::Workflow(workflow) => vec![format!("{}/", escape_part(workflow))],
         Scope::Prefix(prefix) => vec![escape_part(prefix).into()],
         Scope::Namespace => vec![String::new(), JOB_PREFIX.into()],
     };
-    let mut tally = DeletedAll::default();
     for prefix in prefixes {
         let mut resume = Some(Bytes::new());
         while let Some(after) = resume {
@@ -34,15 +49,16 @@ pub async fn delete_all(
                 .await?;
             resume = found.get(STREAMS_PER_COMMIT - 1).map(|(key, _)| key.clone());
             let streams = found.into_iter().map(|(_, (address, _))| address);
-            tally = engine
-                .commit(0, move |transaction| delete_some(transaction, streams, force, tally))
+            let so_far = tally.clone();
+            *tally = engine
+                .commit(0, move |transaction| delete_some(transaction, streams, force, so_far))
                 .await?;
         }
     }
     if scope == Scope::Namespace {
         delete_queues(engine, namespace, force).await?;
     }
-    Ok(tally)
+    Ok(())
 }
 
 fn delete_some(
