@@ -18,6 +18,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
     let builder = tonic_prost_build::configure().bytes(".").build_transport(false);
-    BOXED.iter().fold(builder, |builder, field| builder.boxed(field)).compile_fds(descriptors)?;
-    Ok(())
+
+    // The server's end is generated apart, since it has a codec of its own.
+    fs::create_dir_all(out.join("server"))?;
+    let server = builder.clone().build_client(false).out_dir(out.join("server"));
+    let server = server.extern_path(".anabranch.v1", "crate::v1");
+    server.codec_path("crate::codec::ServerCodec").compile_fds(descriptors.clone())?;
+
+    let rest = BOXED.iter().fold(builder.build_server(false), |rest, field| rest.boxed(field));
+    Ok(rest.compile_fds(descriptors)?)
 }

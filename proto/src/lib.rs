@@ -1,6 +1,7 @@
 //! Anabranch's gRPC protocol: the generated messages, their conversions to and from the shared
 //! types, and [`Remote`], the client's end.
 
+mod codec;
 mod convert;
 mod remote;
 mod status;
@@ -12,6 +13,7 @@ pub use status::to_status;
 /// Generated from `anabranch/v1/*.proto`.
 pub mod v1 {
     tonic::include_proto!("anabranch.v1");
+    tonic::include_proto!("server/anabranch.v1");
 }
 
 /// The encoded `FileDescriptorSet` of [`v1`] and its imports, for reflection.
