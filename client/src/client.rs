@@ -142,6 +142,10 @@ impl Client {
         Ok(list_jobs(&self.namespace.caller, JobsOf::Workflow(Name::new(workflow)?), states))
     }
 
+    pub(crate) fn caller(&self) -> &Caller {
+        &self.namespace.caller
+    }
+
     fn connection(&self) -> &Arc<Connection> {
         &self.namespace.caller.connection
     }

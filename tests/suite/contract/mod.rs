@@ -1,6 +1,7 @@
 //! What every way in must do. Each case is written once, against the SDK.
 
 mod appends;
+mod bulk_retention;
 mod consumers;
 mod dead_jobs;
 mod dedupe;
