@@ -21,6 +21,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
+use crate::admission::{Call, Seat};
 use crate::http::{App, Lingering, Refusal, check_local};
 use crate::{ServerOptions, grpc, http};
 
@@ -50,15 +51,18 @@ impl Connections {
     }
 
     pub async fn serve(self: Arc<Self>, socket: TcpStream, shutdown: Watcher) {
+        let Some(seat) = self.app.admission.seat() else { return };
         // It fails only on a connection that is broken already.
         let _ = socket.set_nodelay(true);
-        let Some(tls) = &self.app.options.tls else { return self.speak(socket, shutdown).await };
+        let Some(tls) = &self.app.options.tls else {
+            return self.speak(socket, &seat, shutdown).await;
+        };
         // Boxed, so that a plain connection's task holds no room for TLS.
         Box::pin(async {
             let handshake = Box::pin(tls.accept(socket));
             let handshake = tokio::time::timeout(self.app.options.stall_timeout, handshake);
             match self.app.stopping.0.run_until_cancelled(handshake).await {
-                Some(Ok(Ok(socket))) => self.speak(Box::new(socket), shutdown).await,
+                Some(Ok(Ok(socket))) => self.speak(Box::new(socket), &seat, shutdown).await,
                 Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
                 Some(Err(_)) | None => {}
             }
@@ -66,14 +70,14 @@ impl Connections {
         .await;
     }
 
-    async fn speak<S>(&self, socket: S, shutdown: Watcher)
+    async fn speak<S>(&self, socket: S, seat: &Seat, shutdown: Watcher)
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         let has_asked = AtomicBool::new(false);
         let service = service_fn(|request| {
             has_asked.store(true, Ordering::Relaxed);
-            self.answer(request)
+            self.answer(seat, request)
         });
         // Each protocol has its own time-outs, but none covers the wait to learn which it is.
         let never_asks = async {
@@ -86,11 +90,13 @@ impl Connections {
             biased;
             _ = shutdown.watch(self.protocol.serve_connection(TokioIo::new(socket), service)) => {}
             () = never_asks => {}
+            () = seat.time_up() => {}
         }
     }
 
     fn answer(
         &self,
+        seat: &Seat,
         request: Request<Incoming>,
     ) -> impl Future<Output = Result<Response, Infallible>> + use<> {
         let is_http2 = request.version() == Version::HTTP_2;
@@ -99,9 +105,11 @@ impl Connections {
             is_http2 && content_type.is_some_and(|it| it.starts_with(b"application/grpc"));
         let mut request = request
             .map(|body| if is_http2 { Body::new(body) } else { Body::new(Lingering(Some(body))) });
-        let response = match self.admit(&mut request, is_grpc) {
-            Ok(()) if is_grpc => Either::Left(self.grpc.call(request)),
-            Ok(()) => Either::Left(self.http.call(request)),
+        let response = match self.admit(seat, &mut request, is_grpc) {
+            Ok(call) => {
+                let routes = if is_grpc { &self.grpc } else { &self.http };
+                Either::Left(routes.call(request).map_ok(|response| call.answer(response)))
+            }
             Err(error) if is_grpc => Either::Right(future::ok(to_status(error).into_http())),
             Err(error) => Either::Right(future::ok(Refusal::from(error).into_response())),
         };
@@ -116,7 +124,7 @@ impl Connections {
 
     /// An HTTP route admits its own [`Caller`](crate::http::Caller), so that a refusal gets the
     /// CORS headers and the form of that route's protocol.
-    fn admit(&self, request: &mut Request<Body>, is_grpc: bool) -> Result<()> {
+    fn admit(&self, seat: &Seat, request: &mut Request<Body>, is_grpc: bool) -> Result<Call> {
         if self.app.access.secret.is_none() {
             check_local(request, &self.app.options.allowed_origins)?;
         }
@@ -124,7 +132,7 @@ impl Connections {
             let pass = self.app.access.admit(request.headers())?;
             request.extensions_mut().insert(pass);
         }
-        Ok(())
+        self.app.admission.admit(seat, request, is_grpc)
     }
 }
 

@@ -1,6 +1,8 @@
 //! The `anabranch` binary: the server and the command line.
 
 pub mod access;
+mod admission;
+mod archive;
 mod cli;
 mod connection;
 mod grpc;
@@ -11,6 +13,7 @@ mod server;
 mod stopping;
 mod tls;
 
+pub use admission::Capacity;
 pub use cli::main;
 pub use push::{PushKey, PushOptions};
 pub use server::{Server, ServerOptions};

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch_engine::Engine;
+use anabranch_engine::{Engine, Quota};
 use anabranch_types::{Error, Result};
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::TcpListener;
@@ -12,6 +12,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::DropGuard;
 
 use crate::access::{Access, Secret};
+use crate::admission::{Admission, Capacity};
 use crate::connection::Connections;
 use crate::http::{AllowedOrigin, App, Shared};
 use crate::push::{Delivery, Push, PushOptions};
@@ -43,6 +44,7 @@ pub struct ServerOptions {
     /// The web pages that may use the server, besides its own.
     pub allowed_origins: Vec<AllowedOrigin>,
     pub push: PushOptions,
+    pub capacity: Capacity,
 }
 
 impl Default for ServerOptions {
@@ -57,6 +59,7 @@ impl Default for ServerOptions {
             long_poll_timeout: Duration::from_secs(20),
             allowed_origins: Vec::new(),
             push: PushOptions::default(),
+            capacity: Capacity::default(),
         }
     }
 }
@@ -106,7 +109,15 @@ impl Server {
         let push = Push::new(options.push.clone(), address.ip());
         let access =
             Access { backend: push.backend(engine.clone()), secret: options.secret.clone() };
-        let app = App(Arc::new(Shared { engine, access, options, stopping: Stopping::default() }));
+        let app = App(Arc::new(Shared {
+            admission: Admission::new(options.capacity, options.stall_timeout),
+            backups: Quota::new("backups", "one at a time", 1),
+            scrapes: Default::default(),
+            engine,
+            access,
+            options,
+            stopping: Stopping::default(),
+        }));
         let connections = Arc::new(Connections::new(&app)?);
         let stop = app.stopping.0.clone().drop_guard();
         let delivery = push.deliver(app.engine.clone(), app.options.drain);

@@ -3,21 +3,22 @@
 use anabranch_types::Limits;
 
 use super::positive;
+use crate::Capacity;
 
 macro_rules! flags {
-    ($name:ident {
+    ($name:ident for $limits:ident {
         $(#[doc = $help:literal] $field:ident: $type:ty = $flag:literal, $variable:literal;)*
     }) => {
         #[derive(clap::Args, Clone, Copy)]
         pub struct $name {$(
             #[arg(help = $help.trim(), help_heading = "Limits", long = $flag, env = $variable)]
             #[arg(value_name = "N", value_parser = positive::<$type>)]
-            #[arg(default_value_t = Limits::default().$field)]
+            #[arg(default_value_t = $limits::default().$field)]
             $field: $type,
         )*}
 
         impl $name {
-            pub fn over(self, mut limits: Limits) -> Limits {
+            pub fn over(self, mut limits: $limits) -> $limits {
                 $(limits.$field = self.$field;)*
                 limits
             }
@@ -26,7 +27,7 @@ macro_rules! flags {
 }
 
 // A command that reads input has these too, so that it stops reading where the server would refuse.
-flags!(SizeFlags {
+flags!(SizeFlags for Limits {
     /// One record's payload, content type and headers
     record_bytes: usize = "max-record-bytes", "ANABRANCH_MAX_RECORD_BYTES";
     /// All of a batch's records
@@ -35,7 +36,7 @@ flags!(SizeFlags {
     batch_records: usize = "max-batch-records", "ANABRANCH_MAX_BATCH_RECORDS";
 });
 
-flags!(ServerFlags {
+flags!(ServerFlags for Limits {
     /// One name, or one part of a stream's name
     name_bytes: usize = "max-name-bytes", "ANABRANCH_MAX_NAME_BYTES";
     /// The highest --max-depth that a follow may ask for
@@ -44,4 +45,17 @@ flags!(ServerFlags {
     follow_open: u32 = "max-follow-open", "ANABRANCH_MAX_FOLLOW_OPEN";
     /// Bytes waiting to commit. Past it, writers wait
     pending_bytes: usize = "max-pending-bytes", "ANABRANCH_MAX_PENDING_BYTES";
+    /// Follows that are open at once
+    follows: usize = "max-follows", "ANABRANCH_MAX_FOLLOWS";
+    /// Reads, claims and awaited results that are waiting at once
+    waiting_calls: usize = "max-waiting-calls", "ANABRANCH_MAX_WAITING_CALLS";
+});
+
+flags!(CapacityFlags for Capacity {
+    /// Connections that are open at once
+    connections: usize = "max-connections", "ANABRANCH_MAX_CONNECTIONS";
+    /// Calls of every kind that are in progress at once
+    calls: usize = "max-calls", "ANABRANCH_MAX_CALLS";
+    /// Bytes of the requests that are being read or have not been answered
+    incoming_bytes: usize = "max-incoming-bytes", "ANABRANCH_MAX_INCOMING_BYTES";
 });

@@ -4,14 +4,18 @@ mod append;
 mod bench;
 mod consumer;
 mod demo;
+mod descriptors;
 mod enqueue;
 mod follow;
 mod input;
 mod job;
 mod limits;
+mod logging;
+mod maintenance;
 mod output;
 mod push;
 mod queue;
+mod retention;
 mod serve;
 mod signals;
 mod streams;
@@ -19,7 +23,6 @@ mod token;
 mod tree;
 mod work;
 
-use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::str::FromStr;
@@ -27,9 +30,8 @@ use std::str::FromStr;
 use anabranch::{Client, Credentials, Name};
 use anyhow::{Context, Result};
 use clap::Parser;
-use tracing_subscriber::EnvFilter;
 
-use self::output::{Output, harmless};
+use self::output::Output;
 
 const DEFAULT_URL: &str = "http://127.0.0.1:7420";
 
@@ -47,6 +49,8 @@ struct Cli {
     command: Command,
     #[command(flatten)]
     options: GlobalOptions,
+    #[command(flatten)]
+    logging: logging::Logging,
 }
 
 #[derive(clap::Args)]
@@ -85,6 +89,8 @@ enum Command {
     Client(ClientCommand),
     /// Print a token, signed with ANABRANCH_SECRET. With no narrowing it may do everything
     Token(token::Token),
+    #[command(flatten)]
+    Maintenance(maintenance::MaintenanceCommand),
     /// Watch a tree of agents write, stop midway, and resume
     Demo,
 }
@@ -95,6 +101,11 @@ enum ClientCommand {
     Append(append::Append),
     #[command(flatten)]
     Stream(streams::StreamCommand),
+    /// Delete a stream, a workflow, a prefix of workflow ids or a namespace
+    Delete(retention::Delete),
+    /// Age limits for a namespace or a stream
+    #[command(subcommand)]
+    Retention(retention::RetentionCommand),
     /// Show the merged view of a stream and all that it links
     Follow(follow::Follow),
     /// Named consumers: lag, position and removal
@@ -116,10 +127,8 @@ enum ClientCommand {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, options } = Cli::parse();
-    let filter = EnvFilter::try_from_env("ANABRANCH_LOG").unwrap_or_else(|_| "warn".into());
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
-    log.with_ansi(io::stderr().is_terminal()).init();
+    let Cli { command, options, logging } = Cli::parse();
+    logging.start(matches!(command, Command::Serve(_)));
 
     let mut output = Output::new(options.json);
     // The command has this thread to itself, so it may block on its output.
@@ -129,7 +138,7 @@ pub fn main() -> ExitCode {
     match result.and(output.flush()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            let _ = writeln!(io::stderr(), "error: {}", harmless(&format!("{error:#}")));
+            logging.report(&error);
             ExitCode::FAILURE
         }
     }
@@ -141,6 +150,7 @@ impl Command {
             Command::Serve(serve) => serve.run(options.data).await,
             Command::Token(token) => token.run(options.namespace, options.json),
             Command::Demo => demo::run(output).await,
+            Command::Maintenance(command) => command.run(options, output).await,
             Command::Client(command) => {
                 let client = options.connect().await?;
                 let result = command.run(&client, output).await;
@@ -156,6 +166,8 @@ impl ClientCommand {
         match self {
             ClientCommand::Append(command) => command.run(client, output).await,
             ClientCommand::Stream(command) => command.run(client, output).await,
+            ClientCommand::Delete(command) => command.run(client, output).await,
+            ClientCommand::Retention(command) => command.run(client, output).await,
             ClientCommand::Follow(command) => command.run(client, output).await,
             ClientCommand::Consumer(command) => command.run(client, output).await,
             ClientCommand::Enqueue(command) => command.run(client, output).await,
@@ -168,22 +180,29 @@ impl ClientCommand {
 }
 
 impl GlobalOptions {
+    fn server_url(&self) -> String {
+        let url = self.url.clone().or_else(|| std::env::var("ANABRANCH_URL").ok());
+        url.unwrap_or(DEFAULT_URL.into())
+    }
+
+    /// The PEM certificates to trust in place of the system's.
+    fn authority(&self) -> Result<Option<Vec<u8>>> {
+        let read = |file: &PathBuf| {
+            std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))
+        };
+        self.tls_ca.as_ref().map(read).transpose()
+    }
+
     fn credentials(&self) -> Result<Credentials> {
         let credentials = self.token.iter().fold(Credentials::default(), Credentials::token);
-        let Some(file) = &self.tls_ca else { return Ok(credentials) };
-        let pem = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-        Ok(credentials.trust(pem))
+        Ok(self.authority()?.into_iter().fold(credentials, Credentials::trust))
     }
 
     async fn connect(self) -> Result<Client> {
-        let client = match (&self.data, self.url.clone()) {
+        let client = match (&self.data, &self.url) {
             (Some(_), Some(_)) => anyhow::bail!("give either --url or --data, not both"),
             (Some(folder), None) => Client::open(folder).await?,
-            (None, url) => {
-                let url = url.or_else(|| std::env::var("ANABRANCH_URL").ok());
-                Client::connect_with(url.as_deref().unwrap_or(DEFAULT_URL), self.credentials()?)
-                    .await?
-            }
+            (None, _) => Client::connect_with(&self.server_url(), self.credentials()?).await?,
         };
         client.set_retry_time(self.retry_time.into());
         Ok(client.namespace(self.namespace.unwrap_or(Name::DEFAULT_NAMESPACE))?)

@@ -7,10 +7,10 @@ use anabranch_engine::{Config, Engine, RocksStore};
 use anyhow::Result;
 use humantime::Duration;
 
-use super::limits::{ServerFlags, SizeFlags};
-use super::positive;
+use super::limits::{CapacityFlags, ServerFlags, SizeFlags};
 use super::push::PushFlags;
 use super::signals::Signals;
+use super::{descriptors, positive};
 use crate::access::Secret;
 use crate::http::AllowedOrigin;
 use crate::{Server, ServerOptions, Tls};
@@ -32,6 +32,10 @@ pub struct Serve {
     #[arg(long, env = "ANABRANCH_KEEPALIVE", value_name = "TIME")]
     #[arg(default_value_t = ServerOptions::default().keepalive.into())]
     keepalive: Duration,
+    /// How long a shutdown waits for clients to take their last answers
+    #[arg(long, env = "ANABRANCH_DRAIN", value_name = "TIME")]
+    #[arg(default_value_t = ServerOptions::default().drain.into())]
+    drain: Duration,
     /// Refuse a request whose sender pauses for this long
     #[arg(long, env = "ANABRANCH_STALL_TIMEOUT", value_name = "TIME")]
     #[arg(default_value_t = ServerOptions::default().stall_timeout.into())]
@@ -53,6 +57,8 @@ pub struct Serve {
     sizes: SizeFlags,
     #[command(flatten)]
     limits: ServerFlags,
+    #[command(flatten)]
+    capacity: CapacityFlags,
 }
 
 impl Serve {
@@ -63,6 +69,8 @@ impl Serve {
         let tls = tls.map(|(chain, key)| Tls::from_files(chain, key)).transpose()?;
         let scheme = if tls.is_some() { "https" } else { "http" };
         let limits = self.limits.over(self.sizes.over(Default::default()));
+        let mut capacity = self.capacity.over(Default::default());
+        capacity.connections = descriptors::make_room(capacity.connections);
         let config = Config { limits, pack_bytes: self.pack_bytes, ..Config::default() };
         // For this command alone: a client in the same shell must not try to open the folder.
         let data = data.or_else(|| std::env::var_os("ANABRANCH_DATA").map(PathBuf::from));
@@ -79,13 +87,17 @@ impl Serve {
             long_poll_timeout: self.long_poll_timeout.into(),
             allowed_origins: self.allow_origin,
             push,
-            ..ServerOptions::default()
+            drain: self.drain.into(),
+            capacity,
         };
         let served = async {
             let server = Server::start(engine.clone(), options).await?;
             // A server is of use even if no one reads its output.
             let _ = writeln!(std::io::stdout(), "listening on {scheme}://{}", server.address());
+            let (address, version) = (server.address(), env!("CARGO_PKG_VERSION"));
+            tracing::info!(%address, version, "serving");
             signals.next().await;
+            tracing::info!("shutting down");
             server.shutdown().await;
             Ok(())
         };

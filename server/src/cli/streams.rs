@@ -6,7 +6,6 @@ use anabranch::{
 };
 use anyhow::{Result, bail};
 use futures::TryStreamExt;
-use serde_json::json;
 
 use super::append::show_ack;
 use super::output::{Output, counted, time_text};
@@ -74,13 +73,6 @@ pub enum StreamCommand {
         #[arg(long)]
         force: bool,
     },
-    /// Delete a stream
-    Delete {
-        stream: StreamRef,
-        /// Go past consumers, and cancel the jobs in the way
-        #[arg(long)]
-        force: bool,
-    },
 }
 
 impl StreamCommand {
@@ -106,9 +98,6 @@ impl StreamCommand {
             }
             Self::Trim { stream, before, force } => {
                 return trim(client.stream(stream)?, before, force, output).await;
-            }
-            Self::Delete { stream, force } => {
-                return delete(client.stream(stream)?, force, output).await;
             }
         };
         let ack = client.stream(&stream)?.producer().append(entry).await?;
@@ -155,14 +144,4 @@ async fn trim(
         Some(cause) => bail!("the trim stopped at offset {}: {cause}", trimmed.floor),
         None => Ok(()),
     }
-}
-
-async fn delete(stream: StreamHandle, force: bool, output: &mut Output) -> Result<()> {
-    if force {
-        stream.force_delete().await?
-    } else {
-        stream.delete().await?
-    }
-    output.json_line(&json!({ "deleted": stream.name() }))?;
-    output.say(&format!("deleted {}", stream.name()))
 }

@@ -4,7 +4,9 @@
 use std::time::Duration;
 
 use anabranch_proto::{Wire, decode_namespace, to_status, v1};
-use anabranch_types::{Append, CheckedSession, Error, Name, PendingAcks, Refused, Result};
+use anabranch_types::{
+    Append, CheckedSession, Error, Name, PendingAcks, Refused, Result, check_limit,
+};
 use futures::{StreamExt, stream};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
@@ -15,6 +17,8 @@ use crate::stopping::Stopping;
 
 /// Past this many, a client that does not take its answers is not read from either.
 const UNANSWERED_MESSAGES: usize = 1_024;
+/// Each gets an answer, which can be far larger than an empty append.
+const APPENDS_PER_MESSAGE: usize = 50_000;
 /// How long a stopping server goes on reading what the client had sent. To close a socket with
 /// unread bytes resets it, and that can destroy the last answers on their way.
 const LINGER: Duration = Duration::from_secs(1);
@@ -90,6 +94,8 @@ impl Session {
         if decode_namespace(&request.namespace)? != self.namespace {
             return Err(Error::invalid("an append session cannot change its namespace"));
         }
+        let count = request.appends.len();
+        check_limit("the number of appends in a message", count, "fixed", APPENDS_PER_MESSAGE)?;
         let decode = |append: v1::Append| {
             let lane = append.lane;
             Append::decode(append).map_err(|error| Refused { lane, error })

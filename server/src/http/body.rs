@@ -1,5 +1,7 @@
 //! Request bodies: bounded in size and in time.
 
+use std::error::Error as _;
+use std::iter::successors;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -33,8 +35,7 @@ pub async fn read_body(
     let first_deadline = Instant::now() + patience;
     let mut deadline = first_deadline;
     while let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(|_| stalled())? {
-        let chunk =
-            chunk.map_err(|error| Error::invalid(format!("cannot read the body: {error}")))?;
+        let chunk = chunk.map_err(unreadable)?;
         check(whole.len() + chunk.len())?;
         if whole.is_empty() && chunks.is_end_stream() {
             return Ok(chunk);
@@ -44,6 +45,13 @@ pub async fn read_body(
         deadline = (first_deadline + earned).min(Instant::now() + patience);
     }
     Ok(whole.freeze())
+}
+
+/// The failure may be the server's own refusal to hold more bytes.
+fn unreadable(error: axum::Error) -> Error {
+    let mut causes = successors(error.source(), |&cause| cause.source());
+    let refusal = causes.find_map(|cause| cause.downcast_ref::<Error>()).cloned();
+    refusal.unwrap_or_else(|| Error::invalid(format!("cannot read the body: {error}")))
 }
 
 fn stalled() -> Refusal {

@@ -2,17 +2,19 @@
 //! [`read_body`], and fails with a [`Refusal`].
 
 mod api;
+mod backup;
 mod body;
 mod caller;
 mod durable;
 mod hyper;
+mod metrics;
 mod origins;
 mod refusal;
 
 use std::ops::Deref;
 use std::sync::Arc;
 
-use anabranch_engine::Engine;
+use anabranch_engine::{Engine, Quota};
 use anabranch_types::{Error, Limits};
 use axum::extract::State;
 use axum::http::{Method, StatusCode, Uri};
@@ -20,12 +22,14 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
+pub use self::backup::{BACKUP_PATH, ESTIMATE_HEADER};
 pub use self::body::{Lingering, read_body};
 pub use self::caller::{Caller, Reader};
 pub use self::origins::{AllowedOrigin, check_local};
 pub use self::refusal::{Refusal, json_reply};
 use crate::ServerOptions;
 use crate::access::Access;
+use crate::admission::Admission;
 use crate::stopping::Stopping;
 
 /// What every route can reach. Clones are cheap.
@@ -38,6 +42,10 @@ pub struct Shared {
     pub access: Access,
     pub options: ServerOptions,
     pub stopping: Stopping,
+    pub admission: Admission,
+    pub backups: Quota,
+    /// Scrapes take turns, so that many cost no more at once than one.
+    pub scrapes: tokio::sync::Mutex<()>,
 }
 
 impl Deref for App {
@@ -52,6 +60,11 @@ impl App {
     pub fn limits(&self) -> &Limits {
         self.engine.limits()
     }
+
+    /// The engines that run in this server now, each with the number of its shard.
+    pub fn engines(&self) -> Vec<(u32, Engine)> {
+        vec![(0, self.engine.clone())]
+    }
 }
 
 pub fn routes(app: &App) -> Router {
@@ -60,6 +73,8 @@ pub fn routes(app: &App) -> Router {
         .merge(api::routes())
         .merge(durable::routes())
         .merge(hyper::routes())
+        .route("/metrics", get(metrics::scrape))
+        .route(BACKUP_PATH, get(backup::download))
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method);
     origins::with_cors(routes, &app.options.allowed_origins).with_state(app.clone())

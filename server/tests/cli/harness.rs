@@ -29,6 +29,10 @@ impl Running {
         Running { stdout: child.stdout.take().map(BufReader::new), child }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn stdin(&mut self) -> ChildStdin {
         self.child.stdin.take().unwrap()
     }

@@ -9,6 +9,7 @@ mod follow;
 mod grpc;
 mod harness;
 mod jobs;
+mod operations;
 mod push;
 mod real_programs;
 mod serve;

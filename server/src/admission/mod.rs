@@ -1,0 +1,138 @@
+//! Bounds what clients can have the server hold: connections, calls, and the bytes of requests.
+//! Follows and waiting calls have lower limits in the engine, so writes always find room.
+
+mod intake;
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use anabranch_engine::{Quota, Share};
+use anabranch_types::{Error, Result};
+use axum::body::{Body, HttpBody};
+use axum::http::Request;
+use axum::response::Response;
+use bytes::Bytes;
+use hyper::body::{Frame, SizeHint};
+
+use self::intake::{Held, Intake};
+
+/// How many connections past the limit are told why. Any more are closed without a word.
+const TURNED_AWAY: usize = 128;
+const TURNED_AWAY_TIME: Duration = Duration::from_secs(2);
+/// A full server is when an operator needs these most.
+const ALWAYS_ANSWERED: [&str; 3] = ["/healthz", "/metrics", "/grpc.health.v1.Health/Check"];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub connections: usize,
+    /// Requests of any kind, from their first byte to the last of their reply.
+    pub calls: usize,
+    /// Of the requests that are being read or have not been answered.
+    pub incoming_bytes: usize,
+}
+
+impl Default for Capacity {
+    fn default() -> Capacity {
+        Capacity { connections: 16_000, calls: 100_000, incoming_bytes: 256 << 20 }
+    }
+}
+
+pub struct Admission {
+    pub connections: Quota,
+    pub calls: Quota,
+    pub incoming_bytes: Quota,
+    turned_away: Quota,
+    stall_timeout: Duration,
+}
+
+/// A connection's place.
+pub struct Seat {
+    _share: Share,
+    refusal: Option<Error>,
+}
+
+/// A call's place.
+pub struct Call {
+    share: Option<Share>,
+    _bytes: Option<Held>,
+}
+
+impl Admission {
+    pub fn new(capacity: Capacity, stall_timeout: Duration) -> Admission {
+        let Capacity { connections, calls, incoming_bytes } = capacity;
+        Admission {
+            connections: Quota::new("connections", "max-connections", connections),
+            calls: Quota::new("calls", "max-calls", calls),
+            incoming_bytes: Quota::new("bytes of requests", "max-incoming-bytes", incoming_bytes),
+            turned_away: Quota::new("connections", "max-connections", TURNED_AWAY),
+            stall_timeout,
+        }
+    }
+
+    /// `None` if the connection must be closed at once.
+    pub fn seat(&self) -> Option<Seat> {
+        Some(match self.connections.take_one() {
+            Ok(share) => Seat { _share: share, refusal: None },
+            Err(error) => Seat { _share: self.turned_away.take_one().ok()?, refusal: Some(error) },
+        })
+    }
+
+    /// Counts a call, and has its body counted as it is read.
+    pub fn admit(&self, seat: &Seat, request: &mut Request<Body>, is_grpc: bool) -> Result<Call> {
+        let share = match &seat.refusal {
+            _ if ALWAYS_ANSWERED.contains(&request.uri().path()) => None,
+            Some(refusal) => return Err(refusal.clone()),
+            None => Some(self.calls.take_one()?),
+        };
+        let held = (!request.body().is_end_stream()).then(|| {
+            let (held, body) = (Held::new(&self.incoming_bytes), request.body_mut());
+            let grpc_stall = is_grpc.then_some(self.stall_timeout);
+            *body = Body::new(Intake::new(std::mem::take(body), &held, grpc_stall));
+            held
+        });
+        Ok(Call { share, _bytes: held })
+    }
+}
+
+impl Seat {
+    /// Ends when a connection that is past the limit has had time to be told so.
+    pub async fn time_up(&self) {
+        match self.refusal {
+            Some(_) => tokio::time::sleep(TURNED_AWAY_TIME).await,
+            None => std::future::pending().await,
+        }
+    }
+}
+
+impl Call {
+    /// Lets go of the request's bytes, and counts the call until its reply has been sent.
+    pub fn answer(self, response: Response) -> Response {
+        response.map(|body| Body::new(Reply { body, _share: self.share }))
+    }
+}
+
+struct Reply {
+    body: Body,
+    _share: Option<Share>,
+}
+
+impl HttpBody for Reply {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        Pin::new(&mut self.body).poll_frame(context)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
