@@ -1,6 +1,8 @@
 //! Real processes and real sockets, killed, cut and stalled.
 
 mod crashes;
+#[cfg(target_os = "linux")]
+mod disk;
 mod network;
 mod proxy;
 mod server_process;

@@ -13,6 +13,8 @@ use tokio::process::{Child, Command};
 use super::proxy::Proxy;
 use crate::harness::Test;
 
+pub const BINARY: &str = env!("CARGO_BIN_EXE_anabranch-under-test");
+
 pub struct ServerProcess {
     child: Child,
     proxy: Proxy,
@@ -53,12 +55,13 @@ impl ServerProcess {
 }
 
 async fn serve(folder: &Path) -> Test<(Child, SocketAddr)> {
-    let mut child = Command::new(env!("CARGO_BIN_EXE_anabranch-under-test"))
-        .args(["serve", "--listen", "127.0.0.1:0", "--data"])
-        .arg(folder)
-        .stdout(Stdio::piped())
-        .kill_on_drop(true)
-        .spawn()?;
+    listening(Command::new(BINARY).args(["serve", "--log", "warn", "--data"]).arg(folder)).await
+}
+
+/// Starts a `serve` command on a free port.
+pub async fn listening(serve: &mut Command) -> Test<(Child, SocketAddr)> {
+    serve.args(["--listen", "127.0.0.1:0"]).stdout(Stdio::piped());
+    let mut child = serve.kill_on_drop(true).spawn()?;
     let mut line = String::new();
     BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).await?;
     let address =
