@@ -7,3 +7,4 @@ mod contract;
 mod embedded;
 mod examples;
 mod faults;
+mod manual;
