@@ -225,7 +225,7 @@ fn line_with(follower: &mut BufReader<TcpStream>, text: &str) -> String {
 
 #[test]
 fn connections_past_the_limit_are_told_so_or_closed_and_the_others_go_on() {
-    let server = Served::start("--max-connections 20");
+    let server = Served::start("--max-connections 20 --stall-timeout 1h");
     capped(&server, 200, async {
         let remote = Remote::new(&server.url).unwrap();
         remote.append(SPACE, batch("other", 1, 1)).await.unwrap();
@@ -239,8 +239,9 @@ fn connections_past_the_limit_are_told_so_or_closed_and_the_others_go_on() {
 
         let address = server.url.strip_prefix("http://").unwrap();
         let silent: Vec<_> = (0..500).map(|_| TcpStream::connect(address).unwrap()).collect();
-        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", server.process.id())).unwrap();
-        assert!(descriptors.count() < 200);
+        let descriptors =
+            || std::fs::read_dir(format!("/proc/{}/fd", server.process.id())).unwrap();
+        until(|| descriptors().count() < 200);
         remote.append(SPACE, batch("run", 1, 1)).await.unwrap();
         followers.iter_mut().for_each(|follower| drop(line_with(follower, "offset")));
         silent.into_iter().for_each(|socket| drop(reply(socket)));
