@@ -1,4 +1,4 @@
-.PHONY: setup build demo test lint python-generate
+.PHONY: setup build demo test lint python-generate python-bench
 
 setup:
 	@scripts/setup
@@ -23,6 +23,13 @@ $(VENV): requirements-dev.txt client/python/pyproject.toml
 # Run it after changing a .proto file.
 python-generate: $(VENV)
 	.venv/bin/python client/python/scripts/generate.py
+
+REDIS = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/anabranch/bench/redis
+$(REDIS)/bin/redis-server:
+	micromamba create -y -q -p $(REDIS) --override-channels -c conda-forge redis-server=8
+
+python-bench: build $(VENV) $(REDIS)/bin/redis-server
+	.venv/bin/python client/python/scripts/benchmark.py --redis $(REDIS)/bin/redis-server $(ARGS)
 
 # cargo test also builds target/debug/anabranch, which the tests in other languages start.
 test: setup $(NODE_MODULES) $(VENV)

@@ -79,6 +79,16 @@ async def test_every_items_position_resumes_with_exactly_the_rest(client):
             assert await collect(stream.follow(after=rest[0].position)) == rest[1:]
 
 
+async def test_pages_and_single_items_can_be_mixed(client):
+    stream = await write_tree(client)
+    follower = stream.follow()
+    items = [await anext(follower)]
+    while page := await follower.next_page():
+        items += page
+        assert follower.position == page[-1].position
+    assert items == await collect(stream.follow())
+
+
 async def test_a_follower_that_has_not_begun_keeps_the_position_it_was_given(client):
     stream = await write_tree(client)
     position = (await anext(stream.follow())).position

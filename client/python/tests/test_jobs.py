@@ -1,6 +1,8 @@
 import asyncio
+import email
 from dataclasses import dataclass
 
+import jwt
 import pytest
 from harness import collect
 
@@ -216,3 +218,28 @@ async def test_a_queue_is_paused_resumed_and_deleted(client):
     assert [info.name async for info in client.queues()] == ["work"]
     await queue.delete()
     assert await collect(client.queues()) == []
+
+
+async def test_a_push_target_gets_signed_jobs_until_it_is_removed(client):
+    secret, delivered = "hidden" * 6, asyncio.Queue()
+
+    async def receive(reader, writer):
+        head = (await reader.readuntil(b"\r\n\r\n")).partition(b"\r\n")[2]
+        headers = email.message_from_bytes(head)
+        delivered.put_nowait((headers, await reader.readexactly(int(headers["content-length"]))))
+        writer.write(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\nconnection: close\r\n\r\nok")
+        writer.close()
+
+    queue = client.queue("hooks")
+    async with await asyncio.start_server(receive, "127.0.0.1", 0) as target:
+        url = f"http://127.0.0.1:{target.sockets[0].getsockname()[1]}/hook"
+        info = await queue.push_to(url, secret=secret, headers={"x-key": "hidden"}, concurrency=2)
+        job = await queue.enqueue(Mail("ada"))
+        assert (await job.outcome()).result.bytes == b"ok"
+
+    assert (info.target, info.settings["concurrency"], "hidden" in repr(info)) == (url, 2, False)
+    headers, body = delivered.get_nowait()
+    token = headers["authorization"].removeprefix("Bearer ")
+    claims = jwt.decode(token, secret, ["HS256"], audience="anabranch-push")
+    assert (claims["sub"], headers["x-key"], body) == (job.id, "hidden", b'{"to":"ada"}')
+    assert (await queue.stop_pushing()).target is None

@@ -22,6 +22,7 @@ from anabranch import (
     TooLargeError,
     apply_superseded,
 )
+from anabranch.producer import pipeline
 
 
 async def test_values_links_and_jobs_land_as_one_batch(client):
@@ -62,6 +63,17 @@ async def test_pipelined_batches_of_many_producers_land_in_order(client):
     await asyncio.gather(*map(write, streams))
     for stream in streams:
         assert await values(stream) == list(range(500))
+
+
+async def test_sessions_that_end_for_idleness_at_any_moment_lose_no_batch(client, monkeypatch):
+    monkeypatch.setattr(pipeline, "_IDLE_SECONDS", 0)
+    stream = client.stream("run")
+    producer = stream.producer()
+    for number in range(30):
+        await producer.append(number)
+        for _ in range(number % 10):
+            await asyncio.sleep(0)
+    assert await values(stream) == list(range(30))
 
 
 async def test_large_and_small_batches_keep_their_order(client):

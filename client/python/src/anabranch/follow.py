@@ -1,7 +1,7 @@
 """Reading a merged view, across any number of connections."""
 
 import asyncio
-from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Self, TypedDict
@@ -124,7 +124,10 @@ class Follower:
 
     def __init__(self, caller: Caller, stream: StreamRef, options: FollowOptions) -> None:
         self._pages = _Pages(caller, _request(caller.namespace, stream, options))
-        self._items: deque[FollowItem] = deque()
+        self._items: Iterator[pb.Item] = iter(())
+        """The rest of the newest page. Wrapping each only as it is taken is faster."""
+        self._left = 0
+        self._places: list[_Place] = []
         self._taken: FollowItem | None = None
         """The last item taken from the newest page."""
         self._before: FollowPosition | None = None
@@ -137,14 +140,14 @@ class Follower:
         """Resumes after all that has been taken. Until the follow has begun, what it was given."""
         if self._after is None:
             return None if self._start is None else FollowPosition(self._start)
-        if not self._items:
+        if not self._left:
             return self._after
         return self._taken.position if self._taken else self._before
 
     @property
     def end(self) -> Literal["finished", "caught_up"] | None:
         """Why there are no more items, once all have been taken."""
-        return wire.word(pb.FollowEnd, self._end) if self._end and not self._items else None
+        return wire.word(pb.FollowEnd, self._end) if self._end and not self._left else None
 
     async def started(self) -> FollowPosition:
         """Waits until the follow has begun, which is when its stream exists. Gives its position."""
@@ -155,20 +158,17 @@ class Follower:
     async def next_page(self) -> list[FollowItem]:
         """All the items that are at hand, and at least one. Empty at the end."""
         await self._fill()
-        items = list(self._items)
-        self._items.clear()
-        return items
+        return [self._take() for _ in range(self._left)]
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> FollowItem:
-        if not self._items:
+        if not self._left:
             await self._fill()
-            if not self._items:
+            if not self._left:
                 raise StopAsyncIteration
-        self._taken = item = self._items.popleft()
-        return item
+        return self._take()
 
     async def aclose(self) -> None:
         """Hangs up, as dropping the follower does. Reading on would connect again."""
@@ -180,19 +180,26 @@ class Follower:
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
+    def _take(self) -> FollowItem:
+        item = next(self._items)
+        self._taken = taken = FollowItem(item, self._places[item.place])
+        self._left -= 1
+        if not self._left:
+            taken._position = self._after
+        return taken
+
     async def _fill(self) -> None:
-        while not self._items and not self._end:
+        while not self._left and not self._end:
             self._accept(await self._pages.next())
 
     def _accept(self, page: pb.FollowPage) -> None:
         position = FollowPosition(page.position)
         self._before, self._after, self._taken = self._after or position, position, None
         sealed = self._before.partition(".")[0]
-        places = [_Place(StreamRef.parse(at.stream), tuple(at.path), sealed) for at in page.places]
-        self._items.extend([FollowItem(item, places[item.place]) for item in page.items])
-        if self._items:
-            self._items[-1]._position = position
-        self._end = page.end
+        self._places = [
+            _Place(StreamRef.parse(at.stream), tuple(at.path), sealed) for at in page.places
+        ]
+        self._items, self._left, self._end = iter(page.items), len(page.items), page.end
 
 
 def _request(namespace: str, stream: StreamRef, options: FollowOptions) -> pb.FollowRequest:

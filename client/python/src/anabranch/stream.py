@@ -11,7 +11,7 @@ from google.protobuf.empty_pb2 import Empty
 from . import wire
 from .consumer import Consumer
 from .entries import Completed, Failed, Outcome
-from .errors import AnabranchError, ClosedError, NotFoundError
+from .errors import AnabranchError, ClosedError, DeniedError, NotFoundError
 from .follow import Follower, FollowOptions
 from .info import (
     Cancellation,
@@ -185,7 +185,8 @@ class StreamHandle(NamesStream):
         """
         request = pb.CancelRequest(stream=str(self.name), cascade=cascade)
         meant = None
-        with suppress(NotFoundError):
+        # A token may have the right to cancel, and none to look.
+        with suppress(NotFoundError, DeniedError):
             meant = (await self.info()).id
         try:
             reply = await self._caller.write_at_most_once("Cancel", request, pb.Cancelled)

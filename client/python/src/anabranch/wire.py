@@ -111,7 +111,7 @@ def write_completed(message: pb.Completed, completed: Completed) -> None:
 
 def write_entry(entry: pb.Entry, item: Any, namespace: str) -> None:
     if not isinstance(item, _ENTRIES):
-        if isinstance(item, list | tuple) and any(isinstance(part, _ENTRIES) for part in item):
+        if isinstance(item, (list, tuple)) and any(isinstance(part, _ENTRIES) for part in item):
             raise ValueError("a list is one value: pass a batch's entries as append(*entries)")
         write_data(entry.data, Data.of(item))
         return

@@ -30,7 +30,7 @@ _MESSAGE_BYTES = 1 << 20
 _MESSAGES_IN_FLIGHT = 4
 """Enough to keep the next commit fed while one is being synced and another answered."""
 _IDLE_SECONDS = 60
-"""A session ends after this long, so that a namespace that is no longer used costs nothing."""
+"""A session ends after this long unused, so that a forgotten namespace costs nothing."""
 
 
 class Pipeline:
@@ -42,10 +42,12 @@ class Pipeline:
         self._changed = asyncio.Event()
         self._backoff = Backoff(connection)
         self._running = False
+        self._used = False
 
     def push(self, batch: PendingAck) -> None:
         self._waiting.append(batch)
         self._connection.backlog.bytes += batch.size
+        self._used = True
         self._changed.set()
         if not self._running:
             self._start()
@@ -71,6 +73,8 @@ class Pipeline:
                     await self._send_alone()
                 else:
                     await self._converse()
+                    # A batch may have left just as the session was found idle.
+                    self._take_back()
             except AnabranchError as error:
                 await self._recover(error)
 
@@ -109,7 +113,8 @@ class Pipeline:
                 # A session that is refused before it has carried a batch leaves none in doubt.
                 await self._write(session, [])
                 await _read(session)
-                tasks += map(asyncio.create_task, (self._receive(session), self._submit(session)))
+                parts = (self._receive(session), self._submit(session), self._until_idle())
+                tasks += map(asyncio.create_task, parts)
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 next(task for task in tasks if task.done()).result()
         finally:
@@ -119,23 +124,20 @@ class Pipeline:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _submit(self, session: "_Session") -> None:
-        while await self._wait_for_turn() and self._waiting[0].size <= _MESSAGE_BYTES:
+        """Returns when it is the turn of a large batch."""
+        while True:
+            while not self._may_send():
+                self._changed.clear()
+                await self._changed.wait()
+            if self._waiting[0].size > _MESSAGE_BYTES:
+                return
             if appends := self._next_message():
                 await self._write(session, appends)
 
-    async def _wait_for_turn(self) -> bool:
-        """Waits until the oldest waiting batch may be sent. False if the session is idle."""
-        while not self._may_send():
-            self._changed.clear()
-            timer = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._changed.set)
-            idle = not self._sent and not self._waiting
-            try:
-                await self._changed.wait()
-            finally:
-                timer.cancel()
-            if idle and not self._waiting:
-                return False
-        return True
+    async def _until_idle(self) -> None:
+        while self._used or self._sent or self._waiting:
+            self._used = False
+            await asyncio.sleep(_IDLE_SECONDS)
 
     def _may_send(self) -> bool:
         if not self._waiting:
@@ -151,7 +153,8 @@ class Pipeline:
     async def _receive(self, session: "_Session") -> None:
         while True:
             self._settle((await _read(session)).answers)
-            self._changed.set()
+            if self._waiting:
+                self._changed.set()
 
     def _next_message(self) -> list[pb.Append]:
         message: deque[PendingAck] = deque()
