@@ -1,4 +1,4 @@
-.PHONY: setup build demo test lint python-generate python-bench
+.PHONY: setup build demo test lint python-generate python-bench bench
 
 setup:
 	@scripts/setup
@@ -45,3 +45,7 @@ lint: setup $(NODE_MODULES) $(VENV)
 	.venv/bin/ruff check
 	.venv/bin/mypy
 	.venv/bin/python client/python/scripts/generate.py --check
+
+# ARGS picks rows and rounds: make bench ARGS=--help
+bench: build
+	python3 -m tests.bench $(ARGS)

@@ -48,7 +48,12 @@ fn the_demo_resumes_and_matches_its_replay() {
 #[test]
 fn each_bench_reports_a_rate_and_leaves_only_what_it_is_told_to_keep() {
     let server = Served::start("");
-    for bench in ["follow --records 500", "jobs --in-flight 64", "append --in-flight 64"] {
+    for bench in [
+        "follow --records 500",
+        "jobs --in-flight 64",
+        "append --in-flight 64",
+        "claim --finished 30 --delayed 20",
+    ] {
         let rates = server.values(&format!("bench {bench} --seconds 0.1"), "per_second");
         assert!(rates[0].as_u64().unwrap() > 0);
     }
@@ -56,4 +61,22 @@ fn each_bench_reports_a_rate_and_leaves_only_what_it_is_told_to_keep() {
     let count =
         server.values("bench append --streams 1 --in-flight 8 --seconds 0.1 --keep", "count");
     assert_eq!(server.values("list", "next"), count);
+}
+
+#[test]
+fn bench_append_trims_all_but_what_it_is_told_to_retain() {
+    let server = Served::start("");
+    server.run("bench append --streams 3 --count 100 --retain 30 --keep").ok();
+    assert_eq!(server.values("list", "first"), [24, 23, 23]);
+    assert_eq!(server.values("list", "next"), [34, 33, 33]);
+}
+
+#[test]
+fn the_stages_of_bench_follow_share_a_tree_and_check_it() {
+    let server = Served::start("");
+    let stage = |flags: &str| format!("bench follow --seed 7 --records 500 --stage {flags}");
+    assert_eq!(server.values(&stage("write"), "count"), [500]);
+    assert_eq!(server.values(&stage("replay"), "count"), [500]);
+    assert_eq!(server.values(&stage("resume --depth 300"), "count"), [3]);
+    assert!(server.run(&stage("replay --size 100")).failed().contains("not what was sent"));
 }

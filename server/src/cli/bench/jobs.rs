@@ -32,7 +32,7 @@ struct Run {
 
 impl JobsBench {
     pub(super) async fn run(self, client: &Client) -> Result<Measured> {
-        let load = Load::new(self.common.size);
+        let load = Load::new(&self.common);
         let queue = client.queue(&load.name)?;
         let (room, latencies) = (Semaphore::new(self.in_flight as usize), Latencies::new()?.into());
         let run = Arc::new(Run { start: Instant::now(), room, latencies });
@@ -54,7 +54,7 @@ impl JobsBench {
             queue.delete().await?;
         }
         let latencies = run.latencies.lock().clone();
-        Ok(Measured { unit: "jobs", count, elapsed, span: "enqueue to handler", latencies })
+        Ok(Measured::new("jobs", count, elapsed, "enqueue to handler", latencies))
     }
 
     /// Enqueues jobs one by one until time is up, and gives their number once all have finished.

@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use anabranch::{Client, Data, PendingAck, StreamHandle};
+use anabranch::{Client, Data, PendingAck, StreamHandle, StreamProducer};
 use anyhow::Result;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use hdrhistogram::Histogram;
+
+use super::{Common, Measured};
 
 /// Payloads are windows on random bytes, so that none costs an allocation. This many differ; it is
 /// prime, so any stride reaches them all.
@@ -23,11 +25,11 @@ pub struct Load {
 }
 
 impl Load {
-    pub fn new(size: u32) -> Load {
+    pub fn new(common: &Common) -> Load {
+        let (seed, size) = (common.seed.unwrap_or_else(|| fastrand::u32(..)), common.size);
         let mut noise = vec![0; DISTINCT_PAYLOADS as usize + size as usize];
-        fastrand::fill(&mut noise);
-        let name = format!("bench-{:08x}", fastrand::u32(..));
-        Load { name, noise: noise.into(), size: size as usize }
+        fastrand::Rng::with_seed(seed.into()).fill(&mut noise);
+        Load { name: format!("bench-{seed}"), noise: noise.into(), size: size as usize }
     }
 
     pub fn payload(&self, number: u64) -> Data {
@@ -42,30 +44,69 @@ impl Load {
     pub fn streams(&self, client: &Client, count: usize) -> Result<Vec<StreamHandle>> {
         (0..count).map(|index| Ok(client.stream(format!("{}-{index}", self.name))?)).collect()
     }
+}
 
-    /// Appends payloads 0, 1, 2 and so on to the streams in turn, for as long as `more` says, given
-    /// how many have been sent and the time. Gives how many were, once all are acknowledged.
-    pub async fn append(
-        &self,
-        streams: &[StreamHandle],
-        window: usize,
-        more: impl Fn(u64, Instant) -> bool,
-    ) -> Result<(u64, Latencies)> {
-        let producers: Vec<_> = streams.iter().map(StreamHandle::producer).collect();
-        let mut in_flight = VecDeque::<(Instant, PendingAck)>::new();
-        let (mut sent, mut now, mut latencies) = (0, Instant::now(), Latencies::new()?);
+/// Appends payloads 0, 1, 2 and so on to the streams in turn.
+pub struct Appender<'a> {
+    load: &'a Load,
+    producers: Vec<StreamProducer>,
+    window: usize,
+    pub sent: u64,
+    tally: Tally,
+}
+
+impl<'a> Appender<'a> {
+    pub fn new(load: &'a Load, streams: &[StreamHandle], window: usize) -> Result<Appender<'a>> {
+        let producers = streams.iter().map(StreamHandle::producer).collect();
+        Ok(Appender { load, producers, window, sent: 0, tally: Tally::new()? })
+    }
+
+    /// Goes on for as long as `more` says, given how many have been sent and the time since the
+    /// start, and returns once all are acknowledged.
+    pub async fn run(&mut self, more: impl Fn(u64, Duration) -> bool) -> Result<()> {
+        let mut in_flight = VecDeque::<(Duration, PendingAck)>::new();
+        let mut now = self.tally.start.elapsed();
         loop {
-            while in_flight.len() < window && more(sent, now) {
-                let producer = &producers[sent as usize % producers.len()];
-                in_flight.push_back((now, producer.append(self.payload(sent))));
-                sent += 1;
+            while in_flight.len() < self.window && more(self.sent, now) {
+                let producer = &self.producers[self.sent as usize % self.producers.len()];
+                in_flight.push_back((now, producer.append(self.load.payload(self.sent))));
+                self.sent += 1;
             }
-            let Some((since, ack)) = in_flight.pop_front() else { return Ok((sent, latencies)) };
+            let Some((since, ack)) = in_flight.pop_front() else { return Ok(()) };
             // Tokio would otherwise make this yield every 128 answers, and so send small messages.
             tokio::task::unconstrained(ack).await?;
-            now = Instant::now();
-            latencies.record(now - since);
+            now = self.tally.start.elapsed();
+            self.tally.record(since, now);
         }
+    }
+
+    pub fn measured(self) -> Measured {
+        let Tally { last, latencies, each_second, .. } = self.tally;
+        let measured = Measured::new("appends", self.sent, last, "append to ack", latencies);
+        Measured { each_second, ..measured }
+    }
+}
+
+/// When the acks came. Times count from `start`.
+struct Tally {
+    start: Instant,
+    last: Duration,
+    latencies: Latencies,
+    each_second: Vec<u64>,
+}
+
+impl Tally {
+    fn new() -> Result<Tally> {
+        let (latencies, each_second) = (Latencies::new()?, Vec::new());
+        Ok(Tally { start: Instant::now(), last: Duration::ZERO, latencies, each_second })
+    }
+
+    fn record(&mut self, sent: Duration, acknowledged: Duration) {
+        self.last = acknowledged;
+        self.latencies.record(acknowledged - sent);
+        let second = acknowledged.as_secs() as usize;
+        self.each_second.resize(second + 1, 0);
+        self.each_second[second] += 1;
     }
 }
 

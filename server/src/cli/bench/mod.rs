@@ -2,6 +2,7 @@
 //! it acknowledged, and then removes what it wrote.
 
 mod append;
+mod claim;
 mod follow;
 mod jobs;
 mod load;
@@ -24,6 +25,8 @@ pub enum Bench {
     Follow(follow::FollowBench),
     /// Jobs that are both enqueued and completed
     Jobs(jobs::JobsBench),
+    /// Claims of one job at a time, in a queue with finished or delayed jobs
+    Claim(claim::ClaimBench),
 }
 
 #[derive(clap::Args)]
@@ -38,6 +41,9 @@ struct Common {
     /// Leave what was written in the store
     #[arg(long)]
     keep: bool,
+    /// Fixes the payloads, and the names, which begin with bench-N [default: random]
+    #[arg(long, value_name = "N")]
+    seed: Option<u32>,
 }
 
 fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
@@ -53,6 +59,8 @@ struct Measured {
     /// What each latency is the time of.
     span: &'static str,
     latencies: Latencies,
+    /// The count of each second, where the generator keeps it.
+    each_second: Vec<u64>,
 }
 
 impl Bench {
@@ -64,6 +72,7 @@ impl Bench {
                 Bench::Append(bench) => bench.run(&client).await,
                 Bench::Follow(bench) => bench.run(&client).await,
                 Bench::Jobs(bench) => bench.run(&client).await,
+                Bench::Claim(bench) => bench.run(&client).await,
             }
         });
         measured.await??.print(output)
@@ -71,6 +80,16 @@ impl Bench {
 }
 
 impl Measured {
+    fn new(
+        unit: &'static str,
+        count: u64,
+        elapsed: Duration,
+        span: &'static str,
+        latencies: Latencies,
+    ) -> Measured {
+        Measured { unit, count, elapsed, span, latencies, each_second: Vec::new() }
+    }
+
     fn print(&self, output: &mut Output) -> Result<()> {
         let Measured { unit, count, span, .. } = self;
         let seconds = self.elapsed.as_secs_f64();
@@ -82,6 +101,7 @@ impl Measured {
             "count": count,
             "seconds": seconds,
             "per_second": per_second as u64,
+            "each_second": self.each_second,
             "latency_ms": { "p50": p50, "p90": p90, "p99": p99, "p999": p999, "max": max },
         }))?;
         output.say(&format!(

@@ -1,0 +1,133 @@
+"""What must stay flat or small, however long the server runs and however much it holds."""
+
+import json
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from . import web
+from .logs import TREE
+from .servers import Anabranch, Lab, output, require
+
+MIB = 1 << 20
+MEMORY_MIB = 512
+IDLE_FOLLOWERS = 10_000
+# Long enough to take in a round of keep-alive comments.
+IDLE_SECONDS = 30
+# Two medians on a shared machine count as the same within this factor.
+FLAT = 1.5
+
+
+@dataclass(frozen=True)
+class Figure:
+    what: str
+    value: float
+    unit: str
+    at_most: float | None = None
+    at_least: float | None = None
+
+    @property
+    def is_met(self) -> bool:
+        return (self.at_least or 0) <= self.value <= (self.at_most or float("inf"))
+
+
+def _peak_memory(server: Anabranch, when: str) -> Figure:
+    return Figure(f"Peak memory {when}", server.memory("VmHWM") / MIB, "MiB", at_most=MEMORY_MIB)
+
+
+def _disk_mib(server: Anabranch) -> float:
+    # Files vanish under du, which then complains and still gives the total.
+    usage = subprocess.run(["du", "-sm", server.data], capture_output=True, text=True, check=False)
+    return float(usage.stdout.split()[0])
+
+
+def long_run(lab: Lab, minutes: int = 10) -> Iterator[Figure]:
+    with Anabranch(lab) as server:
+        command = server.client(f"bench append --seconds {60 * minutes} --retain 4000000 --keep")
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as load:
+            disk = 0.0
+            while load.poll() is None:
+                disk = max(disk, _disk_mib(server))
+                time.sleep(2)
+            printed = load.communicate()[0]
+        require(load.returncode == 0, "the long run failed")
+        seconds = json.loads(printed.splitlines()[-1])["each_second"]
+        rates = [sum(seconds[60 * minute :][:60]) / 60 for minute in range(minutes)]
+        yield Figure("Long run: first minute", rates[0], "/s")
+        yield Figure("Long run: worst minute to first", min(rates) / rates[0], "×", at_least=0.8)
+        yield Figure("Long run: peak disk use", disk, "MiB")
+        yield _peak_memory(server, "in the long run")
+
+
+def _restart(server: Anabranch, when: str) -> Figure:
+    """Killed under load, so that there is a journal to replay, and timed until a write lands."""
+    with subprocess.Popen(server.client("bench append --seconds 60")) as load:
+        time.sleep(2)
+        server.kill()
+        load.kill()
+    server.drop_page_cache()
+    start = time.monotonic()
+    server.start()
+    output(server.client("append restarted"), stdin="1\n")
+    return Figure(f"Restart after kill -9, {when}", time.monotonic() - start, "s", at_most=2)
+
+
+def big_store(lab: Lab) -> Iterator[Figure]:
+    with Anabranch(lab) as server:
+        yield _restart(server, "new store")
+        server.bench("append --streams 1000000 --size 1800 --count 3000000")
+        yield _peak_memory(server, "with 1,000,000 streams and 5 GiB")
+        yield _restart(server, f"{_disk_mib(server) / 1024:.1f} GiB store")
+
+
+def idle_followers(lab: Lab) -> Iterator[Figure]:
+    targets = [f"/v1/follow?stream=bench-1-{index}" for index in range(IDLE_FOLLOWERS)]
+    with Anabranch(lab) as server:
+        server.bench(f"append --seed 1 --streams {IDLE_FOLLOWERS} --count {IDLE_FOLLOWERS}")
+        # Otherwise the followers would be given memory that the appends had freed.
+        server.kill()
+        server.start()
+        before = server.memory("VmRSS")
+        with web.following(server, targets):
+            time.sleep(1)
+            cpu = server.cpu_seconds()
+            time.sleep(IDLE_SECONDS)
+            cpu = (server.cpu_seconds() - cpu) / IDLE_SECONDS
+            each = (server.memory("VmRSS") - before) / IDLE_FOLLOWERS
+    yield Figure("10,000 idle SSE followers: memory each", each / 1024, "KiB", at_most=32)
+    yield Figure("10,000 idle SSE followers: CPU", 100 * cpu, "% of a core", at_most=1)
+
+
+def _median_ms(server: Anabranch, words: str) -> float:
+    return float(server.bench(words)["latency_ms"]["p50"])
+
+
+def resume(lab: Lab) -> Iterator[Figure]:
+    with Anabranch(lab) as server:
+        server.bench(f"{TREE} --stage write")
+        # Both depths are packed. Newer records are still in memory, and cheaper.
+        at_depth = f"{TREE} --stage resume --depth"
+        shallow, deep = (_median_ms(server, f"{at_depth} {depth}") for depth in (0, 750_000))
+    yield Figure("Resume at the start, median", shallow, "ms")
+    yield Figure("Resume 750,000 records in, to that", deep / shallow, "×", at_most=FLAT)
+
+
+def claim(lab: Lab) -> Iterator[Figure]:
+    with Anabranch(lab) as server:
+        time_claims = f"claim --seconds {lab.seconds}"
+        empty = _median_ms(server, time_claims)
+        yield Figure("Claim from a new queue, median", empty, "ms")
+        for state in ("finished", "delayed"):
+            full = _median_ms(server, f"{time_claims} --{state} 1000000")
+            yield Figure(f"With 1,000,000 {state} jobs, to that", full / empty, "×", at_most=FLAT)
+        yield _peak_memory(server, "with those 2,000,000 jobs")
+
+
+BOUNDS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
+    "resume": resume,
+    "claim": claim,
+    "idle": idle_followers,
+    "big": big_store,
+    "long": long_run,
+}

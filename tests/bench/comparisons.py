@@ -1,0 +1,92 @@
+"""The same work on us and on a peer, in alternating rounds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from statistics import median
+
+from . import logs, queues, web
+from .servers import Anabranch, DurableStreams, Lab
+
+Measure = Callable[[Lab], float]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    work: str
+    unit: str
+    ours: Measure
+    peer: str
+    theirs: Measure
+    goal: float
+
+    @property
+    def is_latency(self) -> bool:
+        return self.unit == "ms"
+
+    def run(self, lab: Lab, rounds: int) -> "Outcome":
+        outcome = Outcome(self, [], [])
+        sides = [(self.ours, outcome.ours), (self.theirs, outcome.theirs)]
+        for _ in range(rounds):
+            for measure, figures in sides:
+                figures.append(measure(lab))
+            sides.reverse()
+        return outcome
+
+
+@dataclass(frozen=True)
+class Outcome:
+    comparison: Comparison
+    ours: list[float]
+    theirs: list[float]
+
+    @property
+    def ratio(self) -> float:
+        return median(self.ours) / median(self.theirs)
+
+    @property
+    def is_met(self) -> bool:
+        goal = self.comparison.goal
+        return self.ratio <= goal if self.comparison.is_latency else self.ratio >= goal
+
+
+MERGED_VIEW = "/v1/follow?stream=bench-0"
+
+COMPARISONS = {
+    "append": Comparison(
+        "Appends, 4,096 in flight", "/s", logs.appends, "Redis XADD", logs.xadds, 1.5
+    ),
+    "latency": Comparison(
+        "One append, median", "ms", logs.append_latency, "Redis XADD", logs.xadd_latency, 1.5
+    ),
+    "http": Comparison(
+        "HTTP appends",
+        "/s",
+        partial(web.appends, Anabranch),
+        "durable-streams",
+        partial(web.appends, DurableStreams),
+        1,
+    ),
+    "replay": Comparison("Merged replay", "/s", logs.replay, "Redis XRANGE", logs.xranges, 1),
+    "sse": Comparison(
+        "1,000 SSE readers, p99",
+        "ms",
+        partial(web.delivery, Anabranch),
+        "durable-streams",
+        partial(web.delivery, DurableStreams),
+        1,
+    ),
+    "sse-view": Comparison(
+        "1,000 merged views, p99",
+        "ms",
+        partial(web.delivery, Anabranch, target=MERGED_VIEW),
+        "durable-streams",
+        partial(web.delivery, DurableStreams),
+        1,
+    ),
+    "jobs": Comparison("Jobs", "/s", queues.jobs, "BullMQ", queues.bullmq, 5),
+    "streams": Comparison(
+        "100,000 streams", "/s", logs.appends_over_many_streams, "1,000 streams", logs.appends, 0.5
+    ),
+    "large": Comparison("16 KiB records", "MB/s", logs.large_records, "the disk", logs.disk, 0.25),
+}

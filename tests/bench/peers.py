@@ -1,0 +1,50 @@
+"""Installs the systems that we are compared with, once, into the user's cache."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+HERE = Path(__file__).parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "anabranch" / "bench"
+
+
+def redis(program: str) -> Path:
+    return _from_conda("redis", "redis-server=8") / program
+
+
+def wrk() -> Path:
+    if not shutil.which("wrk") and shutil.which("apt-get"):
+        sudo = ["sudo"] if os.geteuid() else []
+        subprocess.run([*sudo, "apt-get", "install", "-y", "-qq", "wrk"], check=True)
+    found = shutil.which("wrk")
+    if not found:
+        raise SystemExit("install wrk with your package manager, then run this again")
+    return Path(found)
+
+
+def durable_streams() -> Path:
+    program = CACHE / "bin" / "durable-streams-server"
+    if not program.exists():
+        install = ["cargo", "install", "--locked", "durable-streams@0.1.5"]
+        subprocess.run([*install, "--root", str(CACHE)], check=True)
+    return program
+
+
+def bullmq() -> Path:
+    if not (HERE / "node_modules" / ".package-lock.json").exists():
+        subprocess.run(["npm", "ci", "--no-audit", "--no-fund"], cwd=HERE, check=True)
+    return HERE / "bullmq.js"
+
+
+def _from_conda(name: str, package: str) -> Path:
+    prefix = CACHE / name
+    if not (prefix / "bin").exists():
+        installer = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
+        if not installer:
+            raise SystemExit(f"{package} comes from conda-forge: put micromamba on the PATH")
+        channel = ["--override-channels", "-c", "conda-forge"]
+        subprocess.run(
+            [installer, "create", "-y", "-q", "-p", str(prefix), *channel, package], check=True
+        )
+    return prefix / "bin"

@@ -1,0 +1,145 @@
+"""Starts each system on loopback, in an empty folder, with every acknowledgement synced."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from . import peers
+
+START_SECONDS = 30
+COMMAND_SECONDS = 1800
+
+
+@dataclass(frozen=True)
+class Lab:
+    """What every measurement is given."""
+
+    binary: Path
+    folder: Path
+    seconds: float
+
+
+class BenchError(Exception):
+    """A system did not do the work, so its figure would mean nothing."""
+
+
+def require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise BenchError(otherwise)
+
+
+def output(command: Sequence[object], stdin: str | None = None) -> str:
+    words = [str(word) for word in command]
+    done = subprocess.run(
+        words, input=stdin, capture_output=True, text=True, timeout=COMMAND_SECONDS, check=False
+    )
+    require(done.returncode == 0, f"{' '.join(words[:5])} failed: {done.stderr}")
+    return done.stdout
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+class Server:
+    process: subprocess.Popen[bytes]
+
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.data = Path(tempfile.mkdtemp(dir=lab.folder))
+
+    def command(self) -> Sequence[object]:
+        raise NotImplementedError
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+        shutil.rmtree(self.data)
+        # The next system must not pay for what this one left to write back.
+        os.sync()
+
+    def start(self) -> None:
+        settings = {k: v for k, v in os.environ.items() if not k.startswith("ANABRANCH_")}
+        words = [str(word) for word in self.command()]
+        self.process = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=settings)
+        deadline = time.monotonic() + START_SECONDS
+        while self.process.poll() is None and time.monotonic() < deadline:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
+                    return
+            time.sleep(0.005)
+        self.kill()
+        raise BenchError(f"{words[0]} did not start")
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def files(self) -> list[Path]:
+        return [path for path in self.data.rglob("*") if path.is_file()]
+
+    def drop_page_cache(self) -> None:
+        os.sync()
+        for path in self.files():
+            with path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    def memory(self, field: str) -> int:
+        """In bytes. `VmRSS` is what is resident now, and `VmHWM` the most that ever was."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) * 1024
+
+    def cpu_seconds(self) -> float:
+        threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
+        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
+class Anabranch(Server):
+    def command(self) -> Sequence[object]:
+        return [self.lab.binary, "serve", "--data", self.data, "--listen", f"127.0.0.1:{self.port}"]
+
+    def client(self, words: str) -> list[str]:
+        return [str(self.lab.binary), "--url", self.url, "--json", *words.split()]
+
+    def bench(self, words: str) -> Any:
+        """Runs a load generator, which fails unless all that was acknowledged reads back."""
+        return json.loads(output(self.client(f"bench {words} --keep")).splitlines()[-1])
+
+
+class Redis(Server):
+    def command(self) -> Sequence[object]:
+        durable = "--appendonly yes --appendfsync always"
+        # In its favour, it never forks to take a snapshot or to rewrite its log.
+        steady = ["--save", "", "--auto-aof-rewrite-percentage", 0]
+        place = ["--bind", "127.0.0.1", "--port", self.port, "--dir", self.data]
+        return [peers.redis("redis-server"), *place, *durable.split(), *steady]
+
+    def benchmark(self, options: str, command: Sequence[str]) -> dict[str, str]:
+        program = [peers.redis("redis-benchmark"), "-p", self.port, "--csv"]
+        return next(csv.DictReader(output([*program, *options.split(), *command]).splitlines()))
+
+    def records(self) -> int:
+        total = "local n = 0 for _, key in ipairs(redis.call('KEYS', '*')) do "
+        total += "n = n + redis.call('XLEN', key) end return n"
+        return int(output([peers.redis("redis-cli"), "-p", self.port, "EVAL", total, 0]))
+
+
+class DurableStreams(Server):
+    def command(self) -> Sequence[object]:
+        return [peers.durable_streams(), "--port", self.port, "--data-dir", self.data]
