@@ -1,4 +1,4 @@
-.PHONY: setup build demo test lint python-generate python-bench bench
+.PHONY: setup build demo test lint python-generate python-bench bench soak
 
 setup:
 	@scripts/setup
@@ -49,3 +49,7 @@ lint: setup $(NODE_MODULES) $(VENV)
 # ARGS picks rows and rounds: make bench ARGS=--help
 bench: build
 	python3 -m tests.bench $(ARGS)
+
+SEEDS ?= 0..100000
+soak: setup
+	SEEDS=$(SEEDS) cargo test --locked --release --workspace --test engine simulation::nothing

@@ -10,7 +10,9 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use crate::clock::RunningTime;
-use crate::commit::{self, Health, Message, Request, Rule, Writer};
+use crate::commit::{
+    self, Health, Inbox, Message, Packer, Request, Rule, Scheduling, Stepper, Writer,
+};
 use crate::follow::Sealer;
 use crate::state::{Lineage, Run, State, Topic, Transaction, View, Watch, keys};
 use crate::{Clock, Quota, Share, Store, SystemClock};
@@ -47,6 +49,7 @@ struct Shared {
     limits: Limits,
     sealer: Sealer,
     health: Health,
+    scheduling: Scheduling,
     inbox: mpsc::UnboundedSender<Message>,
     /// Bounds the inbox, in bytes.
     room: Arc<Semaphore>,
@@ -58,6 +61,28 @@ struct Shared {
 impl Engine {
     /// Recovers whatever the store holds. It blocks while it does.
     pub fn open(store: Arc<dyn Store>, config: Config) -> Result<Engine> {
+        let (engine, Stepper { writer, inbox }) =
+            Engine::recover(store, config, Scheduling::Threads)?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .build()
+            .map_err(cannot_start)?;
+        let thread = thread::Builder::new().name("anabranch-write".into());
+        let thread = thread.spawn(move || writer.run(inbox, runtime)).map_err(cannot_start)?;
+        *engine.0.writer.lock() = Some(thread);
+        Ok(engine)
+    }
+
+    /// An engine that starts no thread. Its reads block their caller.
+    pub fn open_stepped(store: Arc<dyn Store>, config: Config) -> Result<(Engine, Stepper)> {
+        Engine::recover(store, config, Scheduling::Steps)
+    }
+
+    fn recover(
+        store: Arc<dyn Store>,
+        config: Config,
+        scheduling: Scheduling,
+    ) -> Result<(Engine, Stepper)> {
         let (secret, checkpoint) = commit::open_store(&*store)?;
         let state = Arc::new(State::new(store, checkpoint));
         commit::replay(&state)?;
@@ -68,31 +93,27 @@ impl Engine {
         let lineage =
             Lineage { earlier: View::durable(&state).all(keys::runs().all())?, current: run };
 
-        let writer =
-            Writer::new(state.clone(), time.clone(), run, config.pack_bytes, checkpoint.group);
+        let packer = Packer::new(state.clone(), config.pack_bytes, checkpoint.group, scheduling);
+        let writer = Writer::new(state.clone(), time.clone(), run, packer);
         let health = writer.health();
         let (inbox, messages) = mpsc::unbounded_channel();
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_time()
-            .build()
-            .map_err(cannot_start)?;
-        let thread = thread::Builder::new().name("anabranch-write".into());
-        let writer = thread.spawn(move || writer.run(messages, runtime)).map_err(cannot_start)?;
 
         let mut limits = config.limits;
         limits.pending_bytes = limits.pending_bytes.clamp(1, u32::MAX as usize);
-        Ok(Engine(Arc::new(Shared {
+        let engine = Engine(Arc::new(Shared {
             state,
             time,
             limits,
             sealer: Sealer::new(secret, lineage),
             health,
+            scheduling,
             inbox,
             room: Arc::new(Semaphore::new(limits.pending_bytes)),
             follows: Quota::new("follows", "max-follows", limits.follows),
             waiting_calls: Quota::new("waiting calls", "max-waiting-calls", limits.waiting_calls),
-            writer: Mutex::new(Some(writer)),
-        })))
+            writer: Mutex::default(),
+        }));
+        Ok((engine, Stepper { writer, inbox: Inbox(messages) }))
     }
 
     /// Commits what is queued, ends every wait with an error, and releases the store.
@@ -153,6 +174,9 @@ impl Engine {
         if let Some(answer) = View::try_in_memory(&self.0.state, &query) {
             return answer;
         }
+        if self.0.scheduling == Scheduling::Steps {
+            return query(View::durable(&self.0.state));
+        }
         let state = self.0.state.clone();
         let answer = tokio::task::spawn_blocking(move || query(View::durable(&state))).await;
         answer.map_err(|error| Error::unavailable(format!("a read did not finish: {error}")))?
@@ -208,8 +232,9 @@ impl Engine {
                 self.begin_to_wait(&mut share)?;
             }
             tokio::select! {
-                touched = watch.touched() => touched?,
+                biased;
                 () = &mut time_up => return answer,
+                touched = watch.touched() => touched?,
             }
         }
     }

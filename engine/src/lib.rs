@@ -24,6 +24,7 @@ mod streams;
 mod timers;
 
 pub use clock::{Clock, ManualClock, SystemClock};
+pub use commit::Stepper;
 pub use engine::{Config, Engine};
 pub use jobs::push::{MAX_DELIVERIES, PushQueue, SealedTarget, TargetId};
 pub use quota::{Quota, Share};

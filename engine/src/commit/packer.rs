@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use anabranch_types::{Error, Result};
+use anabranch_types::Result;
 
+use super::background::{Background, Scheduling};
 use super::pack::pack;
 use crate::clock::Stamp;
 use crate::state::{Layer, State};
@@ -19,9 +19,10 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Packer {
     state: Arc<State>,
     threshold_bytes: usize,
+    scheduling: Scheduling,
     /// Sealed, and not yet known to be in the store.
     sealed: Option<Arc<Layer>>,
-    running: Option<JoinHandle<Result<()>>>,
+    running: Option<Background>,
     /// Groups that are packed, and may still be in the journal.
     packed: Range<u64>,
     /// Whether a pack has ended since the journal last dropped any.
@@ -31,9 +32,15 @@ pub struct Packer {
 }
 
 impl Packer {
-    pub fn new(state: Arc<State>, threshold_bytes: usize, checkpoint_group: u64) -> Packer {
+    pub fn new(
+        state: Arc<State>,
+        threshold_bytes: usize,
+        checkpoint_group: u64,
+        scheduling: Scheduling,
+    ) -> Packer {
         Packer {
             state,
+            scheduling,
             threshold_bytes,
             sealed: None,
             running: None,
@@ -47,7 +54,7 @@ impl Packer {
     pub fn keep_up(&mut self, now: Stamp) -> Result<()> {
         let due = self.state.unpacked_bytes() >= self.threshold_bytes
             || self.drops_due.is_some_and(|due| due <= now);
-        if due || self.running.as_ref().is_some_and(JoinHandle::is_finished) {
+        if due || self.running.as_ref().is_some_and(Background::is_finished) {
             self.wait()?;
         }
         if due {
@@ -58,11 +65,7 @@ impl Packer {
                 drop(evicted);
                 state.meters.packs.time(|| state.store.write(Space::Packed, pack(&layer)?))
             };
-            let spawned = thread::Builder::new().name("anabranch-pack".into()).spawn(work);
-            self.running =
-                Some(spawned.map_err(|error| {
-                    Error::unavailable(format!("cannot start a pack: {error}"))
-                })?);
+            self.running = Some(Background::start(self.scheduling, work));
         }
         Ok(())
     }
@@ -88,9 +91,14 @@ impl Packer {
         (self.packed.start, self.has_news) = (self.packed.end, false);
     }
 
+    /// Lets the pack end. Its outcome is taken up by the next commit.
+    pub fn finish(&mut self) {
+        self.running = self.running.take().map(|running| Background::Done(running.join()));
+    }
+
     pub fn wait(&mut self) -> Result<()> {
         if let Some(running) = self.running.take() {
-            running.join().map_err(|_| Error::unavailable("a pack panicked"))??;
+            running.join()?;
             self.mark_packed();
         }
         Ok(())

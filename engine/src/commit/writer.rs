@@ -7,28 +7,17 @@ use std::time::Duration;
 use anabranch_types::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
-use tokio::sync::OwnedSemaphorePermit;
-use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::packer::Packer;
-use super::{Request, journal};
+use super::{Inbox, Packer, Request, journal};
 use crate::clock::{RunningTime, Stamp};
 use crate::state::{Fronts, Layer, Run, State, Transaction, keys};
 use crate::store::Space;
 use crate::timers;
 
-/// A group takes no more requests past this size, which bounds the copies made of it.
-const GROUP_BYTES: usize = 4 << 20;
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// A recovery that failed is followed by a rest this many times as long. It reopens the store,
 /// which holds up reads, and clients that retry would otherwise keep it at that.
 const REST_FACTOR: u32 = 10;
-
-pub enum Message {
-    /// The permit is the request's share of the bytes that may be waiting.
-    Request(Box<dyn Request>, OwnedSemaphorePermit),
-    Stop,
-}
 
 /// Why writes are being refused, if they are.
 pub type Health = Arc<Mutex<Result<()>>>;
@@ -49,15 +38,9 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(
-        state: Arc<State>,
-        time: Arc<RunningTime>,
-        run: Run,
-        pack_bytes: usize,
-        checkpoint_group: u64,
-    ) -> Writer {
+    pub fn new(state: Arc<State>, time: Arc<RunningTime>, run: Run, packer: Packer) -> Writer {
         Writer {
-            packer: Packer::new(state.clone(), pack_bytes, checkpoint_group),
+            packer,
             alarm: Some(time.now()),
             state,
             time,
@@ -74,38 +57,36 @@ impl Writer {
         self.health.clone()
     }
 
+    pub fn packer(&mut self) -> &mut Packer {
+        &mut self.packer
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.alarm.is_some_and(|alarm| alarm <= self.time.now())
+    }
+
     /// `runtime` only waits, for a message or the alarm. All work happens outside it.
-    pub fn run(mut self, mut inbox: UnboundedReceiver<Message>, runtime: Runtime) {
-        let mut open = true;
-        while open {
-            let mut next = runtime.block_on(async {
+    pub fn run(mut self, mut inbox: Inbox, runtime: Runtime) {
+        loop {
+            let first = runtime.block_on(async {
                 tokio::select! {
                     biased;
-                    message = inbox.recv() => Some(message.unwrap_or(Message::Stop)),
+                    message = inbox.wait() => Some(message),
                     () = self.time.sleep_until(self.alarm) => None,
                 }
             });
-            let (mut requests, mut permits, mut bytes) = (Vec::new(), Vec::new(), 0);
-            while let Some(message) = next.take() {
-                let Message::Request(request, permit) = message else {
-                    open = false;
-                    break;
-                };
-                bytes += permit.num_permits();
-                requests.push(request);
-                permits.push(permit);
-                next = (bytes < GROUP_BYTES).then(|| inbox.try_recv().ok()).flatten();
+            let group = inbox.take(first, usize::MAX);
+            self.serve(group.requests);
+            if group.is_last {
+                break;
             }
-            self.serve(requests);
         }
         if let Err(error) = self.packer.wait() {
             tracing::warn!(%error, "the last pack failed, and its records stay in the journal");
         }
-        self.state.watchers.close();
-        self.state.store.close();
     }
 
-    fn serve(&mut self, mut requests: Vec<Box<dyn Request>>) {
+    pub fn serve(&mut self, mut requests: Vec<Box<dyn Request>>) {
         let stopwatch = (!requests.is_empty()).then(|| self.state.meters.commits.clone());
         let mut commit = || self.get_ready().and_then(|()| self.commit(&mut requests));
         let committed = match stopwatch {
@@ -203,5 +184,12 @@ impl Writer {
             transaction.put(keys::runs().number(self.run.first.0), &self.run)?;
         }
         Ok(transaction.finish())
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.state.watchers.close();
+        self.state.store.close();
     }
 }

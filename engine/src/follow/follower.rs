@@ -110,9 +110,10 @@ impl Follower {
             segment.ahead.records.shrink_to_fit();
         }
         tokio::select! {
-            touched = self.watch.touched() => touched,
-            () = self.engine.time().sleep_until(next) => Ok(()),
-        }
+        biased;
+                   touched = self.watch.touched() => touched,
+                   () = self.engine.time().sleep_until(next) => Ok(()),
+               }
     }
 
     fn look_again_at(&mut self, touched: &HashSet<Topic>) {

@@ -56,9 +56,10 @@ pub async fn claim_until(
             engine.begin_to_wait(&mut share)?;
         }
         tokio::select! {
+            biased;
+            () = &mut time_up => return Ok(Claimed { jobs: Vec::new() }),
             touched = watch.touched() => touched?,
             () = engine.time().sleep_until(started.retry_at) => {}
-            () = &mut time_up => return Ok(Claimed { jobs: Vec::new() }),
         }
     }
 }

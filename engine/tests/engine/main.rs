@@ -10,3 +10,4 @@ mod maintenance;
 mod push;
 mod retention;
 mod rig;
+mod simulation;

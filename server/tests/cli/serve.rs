@@ -78,5 +78,5 @@ fn the_stages_of_bench_follow_share_a_tree_and_check_it() {
     assert_eq!(server.values(&stage("write"), "count"), [500]);
     assert_eq!(server.values(&stage("replay"), "count"), [500]);
     assert_eq!(server.values(&stage("resume --depth 300"), "count"), [3]);
-    assert!(server.run(&stage("replay --size 100")).failed().contains("not what was sent"));
+    server.run(&stage("replay --size 100")).fails_with(&["not what was sent"]);
 }

@@ -1,0 +1,143 @@
+//! Holds the store to what the actors were told. It uses only the public calls.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anabranch_engine::Engine;
+use anabranch_types::*;
+use futures::TryStreamExt;
+
+use super::world::*;
+
+fn jobs(told: &Told) -> Vec<(JobId, Data, bool)> {
+    let mut jobs = Vec::new();
+    for (append, ack) in told.acknowledged.values().flatten() {
+        let payloads = append.entries.iter().filter_map(|entry| match entry {
+            Entry::Job(job) => Some(job.payload.clone()),
+            _ => None,
+        });
+        let may_be_trimmed = append.stream == stream(INBOX) && ack.first < told.inbox_floor;
+        jobs.extend(ack.jobs.iter().zip(payloads).map(|(id, data)| (*id, data, may_be_trimmed)));
+    }
+    jobs
+}
+
+pub async fn await_jobs(world: &World) {
+    let jobs = jobs(&world.told.borrow());
+    for (job, _, may_be_trimmed) in jobs {
+        let (stream, wait) = (StreamRef::of_job(job), Duration::from_hours(1));
+        let request = AwaitOutcome { stream, stream_id: None, wait };
+        let awaited = world.engine().await_outcome(NS, request).await;
+        assert!(awaited.map_or(may_be_trimmed, |awaited| awaited.outcome.is_some()), "job {job}");
+    }
+}
+
+pub async fn check(world: &World) {
+    let (engine, told) = (world.engine(), world.told.take());
+    for (stream, acknowledged) in &told.acknowledged {
+        check_stream(&engine, stream, acknowledged, &told).await;
+    }
+    check_views(&engine, &told.views).await;
+    check_jobs(&engine, &told).await;
+    world.told.replace(told);
+}
+
+async fn read(engine: &Engine, stream: &StreamRef) -> Vec<Record> {
+    let (mut records, mut from) = (Vec::new(), None);
+    loop {
+        let page = engine.read(NS, page_of(stream, from)).await.unwrap();
+        if page.records.is_empty() {
+            return records;
+        }
+        from = Some(page.next);
+        records.extend(page.records);
+    }
+}
+
+/// What a stream must hold: each acknowledged batch at its offsets, the marks of new attempts, and
+/// nothing else.
+fn expected_bodies(acknowledged: &[(Append, Ack)]) -> Vec<Body> {
+    let mut batches: Vec<_> = acknowledged.iter().collect();
+    batches.sort_by_key(|(_, ack)| ack.first);
+    let (mut bodies, mut last_of) = (Vec::new(), BTreeMap::new());
+    for (append, ack) in batches {
+        let BatchIdentity { id, attempt, sequence, .. } = append.producer.clone().unwrap();
+        let last = last_of.insert(id, (attempt, sequence));
+        assert!(last < Some((attempt, sequence)), "a producer's batches are out of order");
+        if last.is_some_and(|(earlier, _)| earlier < attempt) {
+            bodies.push(Body::Superseded);
+        }
+        assert_eq!(ack.first, bodies.len() as u64, "acknowledged ranges overlap, or leave a hole");
+        let mut jobs = ack.jobs.iter();
+        bodies.extend(append.entries.iter().cloned().map(|entry| match entry {
+            Entry::Data(data) => Body::Data(data),
+            Entry::Open(link) => Body::Open(link.starting_at(0)),
+            Entry::Join(join) => Body::Join(join),
+            Entry::Close(outcome) => Body::Close(outcome),
+            Entry::Job(job) => {
+                let NewJob { queue, payload, link, .. } = *job;
+                Body::Job(Box::new(JobRecord { id: *jobs.next().unwrap(), queue, payload, link }))
+            }
+        }));
+    }
+    bodies
+}
+
+async fn check_stream(engine: &Engine, name: &StreamRef, batches: &[(Append, Ack)], told: &Told) {
+    let bodies = |records: Vec<Record>| records.into_iter().map(|it| it.body).collect::<Vec<_>>();
+    let mut expected = expected_bodies(batches);
+    if *name == stream(INBOX) {
+        let copy = |body| Body::Data(Data::text(format!("{body:?}")));
+        let copies: Vec<_> = expected.iter().map(copy).collect();
+        assert_eq!(bodies(read(engine, &stream(COPIES)).await), copies, "the consumer's copies");
+        expected.drain(..told.inbox_floor as usize);
+    }
+    assert_eq!(bodies(read(engine, name).await), expected, "stream {name}");
+}
+
+async fn check_views(engine: &Engine, views: &[View]) {
+    let pages = engine.follow(NS, Follow::new(stream(TREE[0]))).await.unwrap();
+    let items = pages.try_collect::<Vec<_>>().await.unwrap().into_iter().flat_map(|it| it.items);
+    let replay: View = items.map(|item| (item.place, item.event)).collect();
+    assert!(!views.is_empty());
+    views.iter().for_each(|view| assert_eq!(*view, replay, "a live view and the replay"));
+
+    let mut shown = BTreeMap::<_, Vec<_>>::new();
+    for (place, event) in replay {
+        if let Event::Record(record) = event {
+            shown.entry(place.stream.clone()).or_default().push(record);
+        }
+    }
+    for (name, records) in shown {
+        let stored = read(engine, &name).await;
+        assert!(stored.starts_with(&records), "the view skips or repeats records of {name}");
+        assert!(name != stream(TREE[0]) || stored == records, "the view lacks some of the root");
+    }
+}
+
+async fn check_jobs(engine: &Engine, told: &Told) {
+    let (jobs, mut counts) = (jobs(told), JobCounts::default());
+    for (job, _) in &told.leases {
+        assert!(jobs.iter().any(|(id, ..)| id == job), "job {job} ran, and was never enqueued");
+    }
+    for (id, payload, may_be_trimmed) in jobs.iter().cloned() {
+        let endings = &told.endings[&id];
+        let accepted: Vec<_> = endings.iter().filter(|(_, accepted)| *accepted).collect();
+        assert!(!endings.is_empty() && accepted.len() <= 1, "job {id} ended as {endings:?}");
+        let info = match engine.get_job(NS, JobRef { job: id }).await {
+            Err(_) if may_be_trimmed => continue,
+            info => info.unwrap(),
+        };
+        *counts.of(info.state) += 1;
+        let outcome = info.outcome.unwrap();
+        assert!(outcome.data().unwrap().bytes.starts_with(&payload.bytes), "job {id}'s payload");
+        assert!(endings.contains(&(outcome.clone(), false)), "no worker sent {outcome:?}");
+        assert!(accepted.iter().all(|(said, _)| *said == outcome), "job {id} has two outcomes");
+
+        let records = read(engine, &StreamRef::of_job(id)).await;
+        let close = records.iter().position(|record| matches!(record.body, Body::Close(_)));
+        assert_eq!(close, Some(records.len() - 1), "job {id} has one close, at the end");
+    }
+    let queue = engine.get_queue(NS, QueueRef { queue: name("work") }).await;
+    assert_eq!(queue.map(|queue| queue.counts).unwrap_or_default(), counts);
+}
