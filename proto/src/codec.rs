@@ -48,17 +48,34 @@ impl<Reply, Request: Message + Default> Decoder for ServerCodec<Reply, Request> 
 
     fn decode(&mut self, message: &mut DecodeBuf<'_>) -> Result<Option<Request>, Status> {
         let bytes = message.copy_to_bytes(message.remaining());
-        let mut counted = Counted { bytes, numbers_left: NUMBERS_PER_FIELD * MAX_FIELDS };
-        let request = Request::decode(&mut counted);
-        if counted.numbers_left == 0 {
+        FieldBudget::default().decode(bytes).map(Some).map_err(to_status)
+    }
+}
+
+/// What one request may still have, over all the parts that it is decoded in.
+pub struct FieldBudget {
+    numbers_left: usize,
+}
+
+impl Default for FieldBudget {
+    fn default() -> FieldBudget {
+        FieldBudget { numbers_left: NUMBERS_PER_FIELD * MAX_FIELDS }
+    }
+}
+
+impl FieldBudget {
+    pub fn decode<M: Message + Default>(&mut self, bytes: Bytes) -> Result<M, Error> {
+        let mut counted = Counted { bytes, numbers_left: self.numbers_left };
+        let message = M::decode(&mut counted);
+        self.numbers_left = counted.numbers_left;
+        if self.numbers_left == 0 {
             let message = format!(
                 "a request has too many fields, and the limit is about {MAX_FIELDS}: send fewer \
                  records (max-batch-records) or headers at once"
             );
-            return Err(to_status(Error::new(ErrorKind::TooLarge, message)));
+            return Err(Error::new(ErrorKind::TooLarge, message));
         }
-        let malformed = |error| to_status(Error::invalid(format!("malformed request: {error}")));
-        request.map(Some).map_err(malformed)
+        message.map_err(|error| Error::invalid(format!("malformed request: {error}")))
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod codec;
 mod convert;
+pub mod direct;
 mod remote;
 mod status;
 

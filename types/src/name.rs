@@ -22,14 +22,20 @@ impl Name {
         SmolStr::new(text).try_into()
     }
 
+    #[inline]
     pub fn as_str(&self) -> &str {
         &self.0
     }
 }
 
+#[inline]
 pub(crate) fn check_text(what: &str, text: &str) -> Result<()> {
     if text.is_empty() {
         return Err(Error::invalid(format!("{what} cannot be empty")));
+    }
+    // Nearly every name is printable ASCII, and this form of the check is vectorised.
+    if text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~')) {
+        return Ok(());
     }
     match text.chars().find(|c| c.is_control()) {
         Some(c) => Err(Error::invalid(format!("{what} cannot hold the control character {c:?}"))),
@@ -40,6 +46,7 @@ pub(crate) fn check_text(what: &str, text: &str) -> Result<()> {
 impl TryFrom<SmolStr> for Name {
     type Error = Error;
 
+    #[inline]
     fn try_from(text: SmolStr) -> Result<Name> {
         check_text("a name", &text)?;
         Ok(Name(text))
@@ -57,6 +64,7 @@ impl FromStr for Name {
 impl Deref for Name {
     type Target = str;
 
+    #[inline]
     fn deref(&self) -> &str {
         &self.0
     }

@@ -64,6 +64,7 @@ impl StreamRef {
     }
 
     /// Whether the name lies in the range that is kept for jobs.
+    #[inline]
     pub fn is_reserved(&self) -> bool {
         self.0.starts_with(JOB_PREFIX)
     }
@@ -74,6 +75,7 @@ impl StreamRef {
         id.parse().ok().filter(|_| topic == DEFAULT_TOPIC)
     }
 
+    #[inline]
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -102,11 +104,14 @@ fn unescape_part(part: &str) -> Result<Cow<'_, str>> {
 /// Whether `text` is `WORKFLOW/TOPIC` with nothing to decode or refuse, as nearly every name that
 /// an SDK sends is.
 fn is_plain(text: &str) -> bool {
-    let plain = |part: &str| {
-        !part.is_empty()
-            && part.bytes().all(|b| matches!(b, b' '..=b'$' | b'&'..=b'.' | b'0'..=b'~'))
-    };
-    text.split_once('/').is_some_and(|(workflow, topic)| plain(workflow) && plain(topic))
+    // With no early exit, this is vectorised.
+    let (is_printable, slashes) = text.bytes().fold((true, 0u32), |(printable, slashes), byte| {
+        (
+            printable & matches!(byte, b' '..=b'~') & (byte != b'%'),
+            slashes + u32::from(byte == b'/'),
+        )
+    });
+    is_printable && slashes == 1 && !text.starts_with('/') && !text.ends_with('/')
 }
 
 impl FromStr for StreamRef {

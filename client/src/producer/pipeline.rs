@@ -15,10 +15,11 @@ use super::ledger::Queued;
 use crate::connection::closed;
 use crate::retry::{Backoff, Caller};
 
+/// Small enough to stay in a core's cache, and for both ends to work on different messages at once.
 /// A batch that is larger travels alone, so that a message refused for its size holds no other.
-const MESSAGE_BYTES: usize = 1 << 20;
+const MESSAGE_BYTES: usize = 192 << 10;
 /// Enough to keep the next commit fed while one is being synced and another answered.
-const MESSAGES_IN_FLIGHT: usize = 8;
+const MESSAGES_IN_FLIGHT: usize = 64;
 
 pub(crate) struct Pipeline {
     caller: Caller,

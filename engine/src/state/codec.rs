@@ -2,6 +2,7 @@
 
 use anabranch_types::{Error, Result};
 use bytes::Bytes;
+use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
 
 const CHECKSUM_BYTES: usize = 4;
@@ -13,7 +14,30 @@ pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
 }
 
 pub fn encode_into(value: &impl Serialize, bytes: &mut Vec<u8>) -> Result<()> {
-    postcard::to_io(value, bytes).map(drop).map_err(unencodable)
+    postcard::serialize_with_flavor(value, Appender(bytes)).map_err(unencodable)
+}
+
+/// Postcard's own ways to add to a vector either own it or go through `io::Write` for each byte.
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl Flavor for Appender<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
 }
 
 pub fn encoded_size(value: &impl Serialize) -> Result<usize> {

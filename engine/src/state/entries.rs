@@ -17,7 +17,7 @@ const FRAME_BYTES: usize = 32 * 1024;
 
 /// The first 128 bits of a BLAKE3 hash. It is compared only with that of one other batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Digest([u8; 16]);
+pub struct Digest(#[serde(with = "serde_bytes")] [u8; 16]);
 
 impl Digest {
     pub fn of(bytes: &[u8]) -> Digest {

@@ -102,10 +102,12 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn head(&self, address: &Address) -> Result<Option<Head>> {
-        match self.view().recent_head(address).or_else(|| self.prefetched.get(address).cloned()) {
-            Some(head) => Ok(head),
-            None => self.view().head(address),
-        }
+        self.head_at_hand(address).map_or_else(|| self.view().head(address), Ok)
+    }
+
+    /// `None` if it would take a call to the store.
+    pub fn head_at_hand(&self, address: &Address) -> Option<Option<Head>> {
+        self.view().recent_head(address).or_else(|| self.prefetched.get(address).cloned())
     }
 
     pub fn get<V: DeserializeOwned>(&self, key: &Key<V>) -> Result<Option<V>> {

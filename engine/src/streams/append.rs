@@ -10,8 +10,8 @@ use crate::state::{
     Address, Head, Origin, Producer, Receipt, Sent, Target, Transaction, View, keys,
 };
 
-pub fn append(transaction: &mut Transaction, batch: Prepared) -> Result<Ack> {
-    let head = transaction.head(&batch.address)?;
+/// `head` is that of the batch's stream, as the transaction has it now.
+pub fn append(transaction: &mut Transaction, head: Option<Head>, batch: Prepared) -> Result<Ack> {
     batch.address.check_pin(head.as_ref(), batch.pinned)?;
     if batch.options.as_ref().is_some_and(|options| options.must_exist) && head.is_none() {
         return Err(batch.address.not_found());

@@ -47,7 +47,9 @@ impl Create {
             return Ok(Created { info: head.info(address.stream), existed: true });
         }
         // The batch goes first, since it may still be refused.
-        first_batch.map(|batch| append(transaction, batch)).transpose()?;
+        if let Some(batch) = first_batch {
+            append(transaction, transaction.head(&batch.address)?, batch)?;
+        }
         let mut head = transaction.head(&address)?.unwrap_or_else(|| transaction.new_head());
         head.declared = Some(Arc::new(Declared { settings, renewed: transaction.wall }));
         expiry::schedule(transaction, &address, &head)?;

@@ -17,7 +17,7 @@ use super::prepare::Prepared;
 use crate::Engine;
 use crate::commit::Request;
 use crate::engine::answered;
-use crate::state::Transaction;
+use crate::state::{Address, Head, Transaction};
 
 pub struct Session {
     engine: Engine,
@@ -92,13 +92,17 @@ fn apply_in_order(
     if stops.session || stops.lanes.len() > MAX_STOPPED_LANES {
         return Err(Error::unavailable("this append session has ended: open another and resend"));
     }
-    transaction.prefetch(batches.iter().flat_map(|(_, batch)| batch).map(|batch| &batch.address));
-    let mut acks = Vec::with_capacity(batches.len());
-    for (lane, batch) in batches {
+    let (mut acks, mut batches) = (Vec::with_capacity(batches.len()), batches.into_iter());
+    let mut has_prefetched = false;
+    while let Some((lane, batch)) = batches.next() {
         let ack = if stops.lanes.contains(&lane) {
             Err(Error::new(ErrorKind::Stopped, "an earlier batch of this producer was refused"))
         } else {
-            batch.and_then(|batch| transaction.atomically(|transaction| append(transaction, batch)))
+            batch.and_then(|batch| {
+                let head =
+                    head_of(transaction, &batch.address, batches.as_slice(), &mut has_prefetched)?;
+                transaction.atomically(|transaction| append(transaction, head, batch))
+            })
         };
         match &ack {
             // A passing failure is no refusal. The batches before this one may still land.
@@ -111,4 +115,21 @@ fn apply_in_order(
         acks.push(ack);
     }
     Ok(acks)
+}
+
+/// The first head that is not in memory is fetched together with those of the `later` batches.
+fn head_of(
+    transaction: &mut Transaction,
+    address: &Address,
+    later: &[(u64, Result<Prepared>)],
+    has_prefetched: &mut bool,
+) -> Result<Option<Head>> {
+    if let Some(head) = transaction.head_at_hand(address) {
+        return Ok(head);
+    }
+    if !std::mem::replace(has_prefetched, true) {
+        let later = later.iter().flat_map(|(_, batch)| batch).map(|batch| &batch.address);
+        transaction.prefetch(later.chain([address]));
+    }
+    transaction.head(address)
 }

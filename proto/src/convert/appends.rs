@@ -1,13 +1,9 @@
 use anabranch_types::{
-    Ack, Append, AppendOptions, BatchIdentity, ErrorKind, GetProducer, ProducerInfo, SaveConsumer,
+    Ack, Append, AppendOptions, BatchIdentity, GetProducer, ProducerInfo, SaveConsumer,
 };
 
 use super::*;
 use crate::v1::{self, append_answer::Answer};
-
-/// Each refusal for a closed stream holds its result, so a message of small appends could
-/// otherwise ask for a reply of any size.
-const OUTCOME_BYTES_PER_REPLY: usize = 64 << 20;
 
 structs! {
     Append => Append { stream, stream_id, entries, producer, expected_offset, save, lane, options }
@@ -54,23 +50,5 @@ impl Wire<v1::AppendAnswer> for Result<Ack> {
             Answer::Ack(ack) => Wire::decode(ack).map(Ok),
             Answer::Error(error) => Wire::decode(*error).map(Err),
         }
-    }
-}
-
-impl Wire<v1::AppendSessionReply> for Vec<Result<Ack>> {
-    fn encode(mut self) -> v1::AppendSessionReply {
-        let mut outcome_bytes = 0;
-        for error in self.iter_mut().filter_map(|answer| answer.as_mut().err()) {
-            if outcome_bytes > OUTCOME_BYTES_PER_REPLY {
-                *error = without_outcome_data(error.clone());
-            } else if let ErrorKind::Closed { outcome } = error.kind() {
-                outcome_bytes += outcome.data().map_or(0, |data| data.size());
-            }
-        }
-        v1::AppendSessionReply { answers: self.encode() }
-    }
-
-    fn decode(wire: v1::AppendSessionReply) -> Result<Self> {
-        Wire::decode(wire.answers)
     }
 }

@@ -1,7 +1,5 @@
-use std::sync::Arc;
-
 use anabranch_types::{
-    Event, Follow, FollowEnd, FollowPage, Item, Place, Report, SkipReason, Start, UnavailableReason,
+    Event, Follow, FollowEnd, Place, Report, SkipReason, Start, UnavailableReason,
 };
 
 use super::*;
@@ -14,7 +12,6 @@ enums! {
 }
 
 structs!(Place => Place { stream, path });
-replies!(FollowPage => v1::FollowPage);
 
 impl Request for Follow {
     type Message = v1::FollowRequest;
@@ -40,35 +37,6 @@ impl Request for Follow {
         let stream = field("stream", stream)?;
         let follow = Follow { stream, start, max_depth, max_open, wait: !no_wait };
         Ok((decode_namespace(&namespace)?, follow))
-    }
-}
-
-impl Wire<v1::FollowPage> for FollowPage {
-    fn encode(self) -> v1::FollowPage {
-        let mut places = Vec::new();
-        // The items of one segment share their place, so its address will do as a key.
-        let mut indexes = foldhash::HashMap::default();
-        let encode_item = |Item { place, event, mark }| {
-            let place = *indexes.entry(Arc::as_ptr(&place)).or_insert_with(|| {
-                places.push(Place::clone(&place).encode());
-                places.len() as u32 - 1
-            });
-            v1::Item { place, mark, event: Some(Event::encode(event)) }
-        };
-        let items = self.items.into_iter().map(encode_item).collect();
-        v1::FollowPage { places, items, position: self.position.encode(), end: self.end.encode() }
-    }
-
-    fn decode(wire: v1::FollowPage) -> Result<Self> {
-        let places: Vec<Place> = Wire::decode(wire.places)?;
-        let places: Vec<_> = places.into_iter().map(Arc::new).collect();
-        let mut items = Vec::with_capacity(wire.items.len());
-        for v1::Item { place, mark, event } in wire.items {
-            let place = chosen(places.get(place as usize), "an item's place")?.clone();
-            items.push(Item { place, mark, event: Event::decode(chosen(event, "an item")?)? });
-        }
-        let (position, end) = (Wire::decode(wire.position)?, Wire::decode(wire.end)?);
-        Ok(FollowPage { items, position, end })
     }
 }
 

@@ -44,7 +44,7 @@ fn in_field(name: &str, error: Error) -> Error {
     Error::invalid(format!("{name}: {error}"))
 }
 
-fn chosen<W>(choice: Option<W>, what: &str) -> Result<W> {
+pub(crate) fn chosen<W>(choice: Option<W>, what: &str) -> Result<W> {
     choice.ok_or_else(|| Error::invalid(format!("{what} is missing, or of an unknown kind")))
 }
 

@@ -1,10 +1,9 @@
-use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_types::*;
 use prost::Message;
 
-use super::{Request, Wire};
+use super::Request;
 use crate::status::from_status;
 use crate::{to_status, v1};
 
@@ -49,21 +48,6 @@ fn a_request_may_leave_out_what_has_a_default_and_a_bad_field_is_named() {
 }
 
 #[test]
-fn a_page_sends_each_place_once() {
-    let places = ["a", "b"]
-        .map(|link| Arc::new(Place { stream: link.parse().unwrap(), path: vec![name(link)] }));
-    let item = |mark: u64| Item {
-        place: places[mark as usize % 2].clone(),
-        event: Event::Report(Report::Done { until: mark, outcome: None }),
-        mark,
-    };
-    let page = FollowPage { items: (0..9).map(item).collect(), position: "p".into(), end: None };
-    let wire: v1::FollowPage = page.clone().encode();
-    assert_eq!(wire.places.len(), 2);
-    assert_eq!(Wire::decode(wire), Ok(page));
-}
-
-#[test]
 fn a_status_keeps_an_errors_detail_and_fits_in_a_trailer() {
     for error in [Error::new(ErrorKind::Gap { expected: 4 }, "gap"), closed_with(10)] {
         assert_eq!(from_status(&to_status(error.clone())), Some(error));
@@ -75,11 +59,4 @@ fn a_status_keeps_an_errors_detail_and_fits_in_a_trailer() {
         assert!(trailers.values().map(|value| value.len()).sum::<usize>() < 7_500);
     }
     assert!(from_status(&to_status(long)).unwrap().message().ends_with("é is missing"));
-}
-
-#[test]
-fn many_refusals_with_a_large_outcome_make_a_reply_of_bounded_size() {
-    let reply: v1::AppendSessionReply = vec![Err::<Ack, _>(closed_with(4 << 20)); 2_000].encode();
-    assert!(reply.encoded_len() < 80 << 20);
-    assert_eq!(<Vec<Result<Ack>>>::decode(reply).unwrap()[0], Err(closed_with(4 << 20)));
 }

@@ -18,8 +18,9 @@ use tonic::transport::{Channel, Endpoint, Uri};
 pub use self::credentials::Credentials;
 use self::failure::{Effect, Peer};
 use self::session::RemoteSession;
+use crate::direct::{Encoded, decode_page};
 use crate::v1::anabranch_client::AnabranchClient;
-use crate::{CONNECTION_WINDOW_BYTES, MAX_FRAME_BYTES, Reply, Request, v1};
+use crate::{CONNECTION_WINDOW_BYTES, MAX_FRAME_BYTES, Reply, Request};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const KEEPALIVE: Duration = Duration::from_secs(10);
@@ -101,11 +102,11 @@ fn parse_url(url: &str) -> Result<Uri> {
 
 /// The next page, and the rest of the follow if that page is not its last.
 async fn next_page(
-    mut pages: Streaming<v1::FollowPage>,
+    mut pages: Streaming<Encoded>,
     peer: Peer,
-) -> (Result<FollowPage>, Option<(Streaming<v1::FollowPage>, Peer)>) {
+) -> (Result<FollowPage>, Option<(Streaming<Encoded>, Peer)>) {
     let page = match pages.message().await {
-        Ok(Some(page)) => FollowPage::from_message(page),
+        Ok(Some(page)) => decode_page(page),
         Ok(None) => Err(peer.failed(Effect::None, "the follow was cut off")),
         Err(status) => Err(peer.explain(Effect::None, status).await),
     };

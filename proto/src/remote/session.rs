@@ -8,7 +8,7 @@ use tonic::Streaming;
 
 use super::Remote;
 use super::failure::{Effect, Peer};
-use crate::{Wire, v1};
+use crate::direct::{Encoded, decode_acks, encode_appends};
 
 /// Messages that wait for the connection. A short queue lets the caller coalesce instead.
 const QUEUED_MESSAGES: usize = 4;
@@ -18,7 +18,7 @@ type Waiter = oneshot::Sender<Result<Vec<Result<Ack>>>>;
 pub struct RemoteSession {
     namespace: Name,
     peer: Peer,
-    requests: mpsc::Sender<v1::AppendSessionRequest>,
+    requests: mpsc::Sender<Encoded>,
     /// One for each unanswered message, so HTTP/2's windows bound it.
     waiters: mpsc::UnboundedSender<(usize, Waiter)>,
 }
@@ -54,8 +54,7 @@ impl AppendSession for RemoteSession {
         let Some(room) = room.filter(|_| self.waiters.send((appends.len(), waiter)).is_ok()) else {
             return Ok(Box::pin(future::err(unsent(&self.peer))));
         };
-        let namespace = self.namespace.as_str().into();
-        room.send(v1::AppendSessionRequest { namespace, appends: appends.encode() });
+        room.send(encode_appends(&self.namespace, appends));
         let peer = self.peer.clone();
         Ok(Box::pin(async move {
             answers.await.unwrap_or_else(|_| Err(peer.failed(Effect::Write, "the client stopped")))
@@ -69,7 +68,7 @@ fn unsent(peer: &Peer) -> Error {
 
 /// Hands each reply to the oldest waiter, and at last the call's failure to those that are left.
 async fn deliver(
-    mut replies: Streaming<v1::AppendSessionReply>,
+    mut replies: Streaming<Encoded>,
     mut unanswered: mpsc::UnboundedReceiver<(usize, Waiter)>,
     peer: Peer,
 ) {
@@ -80,7 +79,7 @@ async fn deliver(
             Ok(None) => break peer.failed(Effect::Write, "the append session was cut off"),
             Err(status) => break peer.explain(Effect::Write, status).await,
         };
-        match (unanswered.try_recv(), <Vec<Result<Ack>>>::decode(reply)) {
+        match (unanswered.try_recv(), decode_acks(reply)) {
             (Ok((count, waiter)), Ok(answers)) if answers.len() == count => {
                 let _ = waiter.send(Ok(answers));
             }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use anabranch_proto::direct::{Encoded, encode_page};
 use anabranch_proto::v1::anabranch_server::Anabranch;
 use anabranch_proto::{Reply, Request, to_status, v1};
-use anabranch_types::{Follow, FollowPage, for_each_call};
+use anabranch_types::{Follow, for_each_call};
 use futures::stream::{BoxStream, StreamExt};
 use tonic::{Response, Status, Streaming};
 
@@ -43,17 +44,17 @@ macro_rules! service {
                 Reply::into_message(answer.await).map(Response::new)
             })*
 
-            type AppendSessionStream = Replies<v1::AppendSessionReply>;
+            type AppendSessionStream = Replies<Encoded>;
 
             async fn append_session(
                 &self,
-                request: tonic::Request<Streaming<v1::AppendSessionRequest>>,
+                request: tonic::Request<Streaming<Encoded>>,
             ) -> Result<Response<Self::AppendSessionStream>, Status> {
                 let (pass, requests) = admitted(request)?;
                 Ok(Response::new(session::start(pass, self.stopping.clone(), requests)))
             }
 
-            type FollowStream = Replies<v1::FollowPage>;
+            type FollowStream = Replies<Encoded>;
 
             async fn follow(
                 &self,
@@ -65,7 +66,8 @@ macro_rules! service {
                     pass.backend.follow(&namespace, follow).await
                 };
                 let pages = self.stopping.cut(Duration::ZERO, opening).await.map_err(to_status)?;
-                Ok(Response::new(self.stopping.follow(pages).map(FollowPage::into_message).boxed()))
+                let pages = self.stopping.follow(pages);
+                Ok(Response::new(pages.map(|page| page.map(encode_page).map_err(to_status)).boxed()))
             }
         }
     };

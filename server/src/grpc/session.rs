@@ -3,10 +3,9 @@
 
 use std::time::Duration;
 
-use anabranch_proto::{Wire, decode_namespace, to_status, v1};
-use anabranch_types::{
-    Append, CheckedSession, Error, Name, PendingAcks, Refused, Result, check_limit,
-};
+use anabranch_proto::direct::{Encoded, decode_appends, encode_acks};
+use anabranch_proto::to_status;
+use anabranch_types::{Append, CheckedSession, Error, Name, PendingAcks, Refused, Result};
 use futures::{StreamExt, stream};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
@@ -17,24 +16,18 @@ use crate::stopping::Stopping;
 
 /// Past this many, a client that does not take its answers is not read from either.
 const UNANSWERED_MESSAGES: usize = 1_024;
-/// Each gets an answer, which can be far larger than an empty append.
-const APPENDS_PER_MESSAGE: usize = 50_000;
 /// How long a stopping server goes on reading what the client had sent. To close a socket with
 /// unread bytes resets it, and that can destroy the last answers on their way.
 const LINGER: Duration = Duration::from_secs(1);
 
-type Requests = Streaming<v1::AppendSessionRequest>;
+type Requests = Streaming<Encoded>;
 type Unanswered = mpsc::Sender<Result<PendingAcks, Status>>;
 
-pub fn start(
-    pass: Pass,
-    stopping: Stopping,
-    requests: Requests,
-) -> Replies<v1::AppendSessionReply> {
+pub fn start(pass: Pass, stopping: Stopping, requests: Requests) -> Replies<Encoded> {
     let (unanswered, mut pending) = mpsc::channel(UNANSWERED_MESSAGES);
     tokio::spawn(run(pass, stopping, requests, unanswered));
     stream::poll_fn(move |cx| pending.poll_recv(cx))
-        .then(|acks| async { acks?.await.map(Wire::encode).map_err(to_status) })
+        .then(|acks| async { acks?.await.map(encode_acks).map_err(to_status) })
         .boxed()
 }
 
@@ -67,13 +60,12 @@ async fn submit_all(
         };
         let next = stopping.cut(Duration::ZERO, next).await.map_err(to_status)?;
         let Some(request) = next? else { break };
+        let (namespace, appends) = decode_appends(request).map_err(to_status)?;
         let session = match &mut session {
             Some(session) => session,
-            None => {
-                session.insert(Session::open(pass, &request.namespace).await.map_err(to_status)?)
-            }
+            None => session.insert(Session::open(pass, &namespace).await.map_err(to_status)?),
         };
-        room.send(Ok(session.submit(request).await.map_err(to_status)?));
+        room.send(Ok(session.submit(&namespace, appends).await.map_err(to_status)?));
     }
     Ok(())
 }
@@ -84,22 +76,19 @@ struct Session {
 }
 
 impl Session {
-    async fn open(pass: &Pass, namespace: &str) -> Result<Session> {
-        let namespace = decode_namespace(namespace)?;
-        let appends = CheckedSession::new(pass.backend.append_session(&namespace).await?);
-        Ok(Session { namespace, appends })
+    async fn open(pass: &Pass, namespace: &Name) -> Result<Session> {
+        let appends = CheckedSession::new(pass.backend.append_session(namespace).await?);
+        Ok(Session { namespace: namespace.clone(), appends })
     }
 
-    async fn submit(&mut self, request: v1::AppendSessionRequest) -> Result<PendingAcks> {
-        if decode_namespace(&request.namespace)? != self.namespace {
+    async fn submit(
+        &mut self,
+        namespace: &Name,
+        appends: Vec<Result<Append, Refused>>,
+    ) -> Result<PendingAcks> {
+        if *namespace != self.namespace {
             return Err(Error::invalid("an append session cannot change its namespace"));
         }
-        let count = request.appends.len();
-        check_limit("the number of appends in a message", count, "fixed", APPENDS_PER_MESSAGE)?;
-        let decode = |append: v1::Append| {
-            let lane = append.lane;
-            Append::decode(append).map_err(|error| Refused { lane, error })
-        };
-        self.appends.submit(request.appends.into_iter().map(decode).collect()).await
+        self.appends.submit(appends).await
     }
 }

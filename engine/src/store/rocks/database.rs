@@ -165,6 +165,8 @@ fn options() -> Options {
     options.set_keep_log_file_num(4);
     // Leaves most of a usual limit of 1,024 descriptors to connections.
     options.set_max_open_files(256);
+    // A replay reads each stream's chunks in file order, which the kernel then reads ahead.
+    options.set_advise_random_on_open(false);
     // Chunks go to blob files, so that compactions move keys and not records. Only `reclaim`
     // turns on their garbage collection.
     options.set_enable_blob_files(true);
