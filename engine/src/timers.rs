@@ -65,7 +65,7 @@ fn run(transaction: &mut Transaction, timer: Timer) -> Result<()> {
     match timer {
         Timer::Job(id) => jobs::on_timer(transaction, Job::indexed(transaction.view(), id)?),
         Timer::ForgetReceipt(queue, name) => {
-            transaction.delete(keys::enqueue_receipt(queue, &name).into_bytes());
+            transaction.delete(keys::enqueue_receipt(queue, &name));
             Ok(())
         }
         Timer::Sweep(stream, offsets) => jobs::sweep(transaction, stream, offsets),

@@ -20,7 +20,7 @@ pub fn pack(layer: &Layer) -> Result<WriteBatch> {
     }
     for (key, change) in &layer.rows {
         rows.push((
-            key.clone(),
+            key.to_bytes(),
             change.value.as_ref().map(|value| codec::seal_encoded(key, value)),
         ));
     }

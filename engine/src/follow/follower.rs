@@ -1,20 +1,19 @@
 //! Drives a merge: fetches what it needs, and waits when it is idle.
 
-use anabranch_types::{
-    Body, ErrorKind, FollowEnd, FollowPage, FollowPosition, Name, Offset, Record, Result, StreamId,
-};
+use anabranch_types::{FollowEnd, FollowPage, FollowPosition, Name, Result};
 use foldhash::HashSet;
 
+use super::ahead::{self, Then};
 use super::merge::{Merge, Step};
 use super::output::Output;
-use super::segment::{Ahead, Segment, Then, UNBORN};
+use super::segment::Segment;
 use crate::Engine;
 use crate::clock::Stamp;
 use crate::paging::PAGE_BYTES;
-use crate::state::{Address, Logged, Topic, Transaction, View, Watch};
-use crate::streams::read;
+use crate::state::{Address, Topic, Transaction, View, Watch};
 
-const PAGE_ITEMS: usize = 1024;
+/// A page of small records then stays in a core's cache on its way to the socket.
+const PAGE_ITEMS: usize = 256;
 /// What a follower reads ahead, shared among its open streams.
 const READ_AHEAD_BYTES: usize = 512 * 1024;
 
@@ -134,49 +133,38 @@ impl Follower {
         }
     }
 
-    async fn read_ahead(&mut self, index: usize) -> Result<()> {
+    /// Reads for the segment that is `needed`, and for all others that run low. Streams that were
+    /// written side by side run out together, and each read of the store costs a change of thread.
+    async fn read_ahead(&mut self, needed: usize) -> Result<()> {
         tokio::task::coop::consume_budget().await;
         if self.watch.len() > 2 * self.merge.max_open as usize {
             self.forget_ended_streams();
         }
         let bytes = READ_AHEAD_BYTES / self.merge.segments.len();
-        let segment = &mut self.merge.segments[index];
-        self.watch.add(topic(&self.namespace, segment));
-        let (address, id, from) =
-            (Address::new(&self.namespace, segment.place.stream.clone()), segment.id, segment.next);
-        (segment.id, segment.ahead) =
-            match self.engine.query(move |view| ahead(view, &address, id, from, bytes)).await {
-                Ok(found) => found,
-                Err(error) if error.is_retryable() => return Err(error),
-                Err(error) if *error.kind() == ErrorKind::NotFound => {
-                    (id, Ahead { then: Then::Nothing, ..Ahead::default() })
-                }
-                Err(error) => (id, Ahead { then: Then::Gone(error), ..Ahead::default() }),
+        let mut wanted = Vec::new();
+        for (index, segment) in self.merge.segments.iter().enumerate() {
+            if index == needed || segment.ahead.runs_low(bytes) {
+                self.watch.add(topic(&self.namespace, segment));
+                let address = Address::new(&self.namespace, segment.place.stream.clone());
+                let from = segment.next + segment.ahead.records.len() as u64;
+                wanted.push((index, address, segment.id, from));
+            }
+        }
+        let read = move |view: View| {
+            let read = |(index, address, id, from): &_| {
+                (*index, ahead::read(view, address, *id, *from, bytes))
             };
+            Ok(wanted.iter().map(read).collect::<Vec<_>>())
+        };
+        for (index, found) in self.engine.query(read).await? {
+            let (segment, (id, ahead)) = (&mut self.merge.segments[index], found?);
+            segment.id = id;
+            segment.ahead.extend(ahead);
+        }
         Ok(())
     }
 }
 
 fn topic(namespace: &Name, segment: &Segment) -> Topic {
     Topic::stream(namespace, &segment.place.stream)
-}
-
-fn ahead(
-    view: View,
-    address: &Address,
-    id: StreamId,
-    from: Offset,
-    bytes: usize,
-) -> Result<(StreamId, Ahead)> {
-    let pinned = (id != UNBORN).then_some(id);
-    let (head, records) = read::fetch(view, address, pinned, Some(from), (usize::MAX, bytes))?;
-    let close = if records.is_empty() { read::close_record(view, &head)? } else { None };
-    let then = match close {
-        Some(Logged { stamp, record: Record { body: Body::Close(outcome), .. }, .. }) => {
-            Then::Closed(stamp, outcome)
-        }
-        _ if from + records.len() as u64 >= head.next => Then::Nothing,
-        _ => Then::Unknown,
-    };
-    Ok((head.id, Ahead { records: records.into(), then }))
 }

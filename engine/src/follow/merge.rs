@@ -12,8 +12,9 @@ use anabranch_types::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::ahead::Then;
 use super::output::{Output, Tally};
-use super::segment::{Segment, Then};
+use super::segment::Segment;
 use crate::clock::Stamp;
 
 /// How many streams that left the view are remembered, so that a new link to one repeats nothing.

@@ -1,6 +1,7 @@
 //! The merged view. `merge` is the order, as a state machine with no I/O and no clock; `follower`
 //! feeds it records; `position` seals its state.
 
+mod ahead;
 mod follower;
 mod merge;
 mod output;

@@ -1,12 +1,12 @@
 //! The root, or the part of a stream that one link brings into the view.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch_types::{Body, Error, Join, Name, Offset, Outcome, Place, StreamId, StreamRef};
+use anabranch_types::{Body, Join, Name, Offset, Place, StreamId, StreamRef};
 use serde::{Deserialize, Serialize};
 
+use super::ahead::Ahead;
 use crate::clock::Stamp;
 use crate::state::Logged;
 
@@ -42,25 +42,6 @@ pub struct Segment {
     pub heir: Option<Box<Segment>>,
     #[serde(skip)]
     pub ahead: Ahead,
-}
-
-/// What is known of the stream from `next` on.
-#[derive(Default)]
-pub struct Ahead {
-    pub records: VecDeque<Logged>,
-    pub then: Then,
-}
-
-#[derive(Default)]
-pub enum Then {
-    #[default]
-    Unknown,
-    /// The stream has no more records yet.
-    Nothing,
-    /// The link starts past the stream's close.
-    Closed(Stamp, Outcome),
-    /// The stream is deleted, trimmed or damaged here.
-    Gone(Error),
 }
 
 /// How far a follower has read one stream.

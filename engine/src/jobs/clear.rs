@@ -148,6 +148,6 @@ pub fn forget_if_idle(
         return Ok(false);
     }
     push::replace(transaction, namespace, &mut queue, None)?;
-    transaction.delete(keys::queues(namespace).name(name).into_bytes());
+    transaction.delete(keys::queues(namespace).name(name));
     Ok(true)
 }

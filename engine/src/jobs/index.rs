@@ -32,7 +32,7 @@ pub fn update(
     match (before, after) {
         (None, _) => transaction.insert(keys::job(job.id), job)?,
         (_, Some(_)) => transaction.put(keys::job(job.id), job)?,
-        (_, None) => transaction.delete(keys::job(job.id).into_bytes()),
+        (_, None) => transaction.delete(keys::job(job.id)),
     }
     count(transaction, job, before.and_then(counted_as), after.and_then(counted_as))
 }
@@ -50,7 +50,7 @@ pub fn indexed_under(job: &Job) -> Vec<Bytes> {
 /// For a repair: like [`update`], but it trusts no row to exist or not to, and leaves the counts.
 pub fn rewrite(transaction: &mut Transaction, before: &Job, after: Option<&Job>) -> Result<()> {
     indexed_under(before).into_iter().for_each(|key| transaction.delete(key));
-    transaction.delete(keys::job(before.id).into_bytes());
+    transaction.delete(keys::job(before.id));
     let Some(job) = after else { return Ok(()) };
     index_keys(job).into_iter().flatten().try_for_each(|key| transaction.put(key, &job.id))?;
     timer_key(job).into_iter().try_for_each(|key| transaction.put(key, &Timer::Job(job.id)))?;
@@ -107,7 +107,7 @@ fn replace<V: Serialize>(
     if old.as_ref().map(Key::as_bytes) == new.as_ref().map(Key::as_bytes) {
         return Ok(());
     }
-    old.into_iter().for_each(|key| transaction.delete(key.into_bytes()));
+    old.into_iter().for_each(|key| transaction.delete(key));
     new.map_or(Ok(()), |key| transaction.insert(key, value))
 }
 

@@ -116,7 +116,7 @@ pub fn replace(
     target: Option<SealedTarget>,
 ) -> Result<()> {
     if let Some(old) = queue.target.take() {
-        transaction.delete(keys::targets().number(old.0).into_bytes());
+        transaction.delete(keys::targets().number(old.0));
         transaction.wake_workers(namespace, &queue.name);
     }
     let Some(target) = target else { return Ok(()) };

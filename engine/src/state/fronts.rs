@@ -10,7 +10,7 @@ use anabranch_types::Result;
 use bytes::Bytes;
 use foldhash::HashMap;
 
-use super::{View, keys};
+use super::{Short, View, keys};
 use crate::store::KeyRange;
 
 const FRONT_ROWS: usize = 512;
@@ -21,7 +21,7 @@ pub struct Fronts(HashMap<Bytes, Front>);
 
 struct Front {
     /// Every row of the index that sorts before `unread`.
-    rows: BTreeMap<Bytes, Bytes>,
+    rows: BTreeMap<Short, Short>,
     unread: KeyRange,
 }
 
@@ -30,7 +30,7 @@ impl Fronts {
         &mut self,
         index: &keys::Key<V>,
         view: View,
-    ) -> Result<Option<(Bytes, Bytes)>> {
+    ) -> Result<Option<(Short, Short)>> {
         if !self.0.contains_key(index.as_bytes()) {
             self.make_room();
             let front = Front { rows: BTreeMap::new(), unread: index.all().range };
@@ -49,7 +49,7 @@ impl Fronts {
         }
     }
 
-    pub(super) fn observe(&mut self, key: &Bytes, value: Option<&Bytes>) {
+    pub(super) fn observe(&mut self, key: &Short, value: Option<&Short>) {
         let prefix = keys::front_prefix_len(key).and_then(|len| key.get(..len));
         if let Some(front) = prefix.and_then(|prefix| self.0.get_mut(prefix)) {
             front.observe(key, value);
@@ -58,7 +58,7 @@ impl Fronts {
 }
 
 impl Front {
-    fn first(&mut self, view: View) -> Result<Option<(Bytes, Bytes)>> {
+    fn first(&mut self, view: View) -> Result<Option<(Short, Short)>> {
         if self.rows.is_empty() && !self.unread.is_empty() {
             let rows = view.scan_encoded(self.unread.clone(), FRONT_ROWS)?;
             self.unread.start = match rows.get(FRONT_ROWS - 1) {
@@ -70,8 +70,8 @@ impl Front {
         Ok(self.rows.first_key_value().map(|(key, value)| (key.clone(), value.clone())))
     }
 
-    fn observe(&mut self, key: &Bytes, value: Option<&Bytes>) {
-        if *key >= self.unread.start {
+    fn observe(&mut self, key: &Short, value: Option<&Short>) {
+        if key[..] >= self.unread.start[..] {
             return;
         }
         match value {
@@ -81,7 +81,7 @@ impl Front {
         if self.rows.len() > FRONT_ROWS
             && let Some((evicted, _)) = self.rows.pop_last()
         {
-            self.unread.start = evicted;
+            self.unread.start = evicted.to_bytes();
         }
     }
 }

@@ -43,7 +43,7 @@ use anabranch_types::{
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::{Address, Frame, Head, Producer, Progress, Run, codec};
+use super::{Address, Frame, Head, Producer, Progress, Run, Short, codec};
 use crate::clock::Stamp;
 use crate::jobs::push::PushQueue;
 use crate::jobs::{EnqueueReceipt, Job, Queue, QueueId};
@@ -56,7 +56,7 @@ pub const TARGET_TAG: u8 = b'T';
 
 /// A key, or a prefix of keys, whose value is a `V`.
 pub struct Key<V> {
-    bytes: Vec<u8>,
+    bytes: Short,
     value: PhantomData<fn() -> V>,
 }
 
@@ -68,7 +68,7 @@ pub struct Keys<V> {
 
 impl<V> Key<V> {
     fn tag(tag: u8) -> Key<V> {
-        Key { bytes: Vec::with_capacity(48), value: PhantomData }.raw(&[tag])
+        Key { bytes: Short::default(), value: PhantomData }.raw(&[tag])
     }
 
     /// A key that a scan of `V`s gave.
@@ -77,7 +77,7 @@ impl<V> Key<V> {
     }
 
     fn raw(mut self, bytes: &[u8]) -> Key<V> {
-        self.bytes.extend_from_slice(bytes);
+        self.bytes.push(bytes);
         self
     }
 
@@ -94,7 +94,7 @@ impl<V> Key<V> {
     }
 
     pub fn into_bytes(self) -> Bytes {
-        self.bytes.into()
+        self.bytes.to_bytes()
     }
 
     /// This key and a value, as the store holds them.
@@ -108,18 +108,24 @@ impl<V> Key<V> {
 
     /// Every key that starts with this one.
     pub fn all(&self) -> Keys<V> {
-        let mut end = self.bytes.clone();
+        let mut end = self.bytes.to_vec();
         while end.pop_if(|last| *last == u8::MAX).is_some() {}
         if let Some(last) = end.last_mut() {
             *last += 1;
         }
-        Keys { range: self.bytes.clone().into()..end.into(), value: PhantomData }
+        Keys { range: self.bytes.to_bytes()..end.into(), value: PhantomData }
     }
 
     /// The keys whose next part is one of `numbers`.
     pub fn numbers(&self, numbers: Range<u64>) -> Keys<V> {
         let bound = |number| self.clone().number(number).into_bytes();
         Keys { range: bound(numbers.start)..bound(numbers.end), value: PhantomData }
+    }
+}
+
+impl<V> AsRef<[u8]> for Key<V> {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
 }
 
@@ -187,7 +193,7 @@ pub fn set_to_head(key: &mut Key<Head>, address: &Address) {
     key.bytes.clear();
     [&[tag], namespace.as_bytes(), &[0], stream.as_bytes()]
         .iter()
-        .for_each(|part| key.bytes.extend_from_slice(part));
+        .for_each(|part| key.bytes.push(part));
 }
 
 pub fn head(address: &Address) -> Key<Head> {

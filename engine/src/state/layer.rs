@@ -7,11 +7,10 @@ use std::collections::btree_map::Entry;
 use std::ops::Range;
 
 use anabranch_types::{Name, Offset, StreamId};
-use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Frame, Head, Topic, keys};
+use super::{Address, Frame, Head, Short, Topic, keys};
 use crate::clock::Stamp;
 
 /// How far the log has come.
@@ -30,7 +29,7 @@ pub struct Layer {
     /// Hashed and decoded, unlike other rows, since every append needs one. `None` is deleted.
     pub heads: HashMap<Address, Option<Head>>,
     pub frames: HashMap<StreamId, Vec<Frame>>,
-    pub rows: BTreeMap<Bytes, Change>,
+    pub rows: BTreeMap<Short, Change>,
     pub dropped: HashMap<StreamId, Dropped>,
     /// The queues that may have a job to give out.
     pub claimable: HashSet<(Name, Name)>,
@@ -41,7 +40,7 @@ pub struct Layer {
 #[derive(Serialize, Deserialize)]
 pub struct Change {
     /// `None` is deleted.
-    pub value: Option<Bytes>,
+    pub value: Option<Short>,
     /// Nothing below this layer has the row, so deleting it needs no tombstone. This is why a job
     /// that is done between two packs leaves nothing in the indexes to scan over.
     pub new: bool,
@@ -75,7 +74,7 @@ impl Layer {
         newer.dropped.into_iter().for_each(|(stream, dropped)| self.drop_contents(stream, dropped));
     }
 
-    pub fn change(&mut self, key: Bytes, change: Change) {
+    pub fn change(&mut self, key: Short, change: Change) {
         match self.rows.entry(key) {
             Entry::Vacant(slot) => drop(slot.insert(change)),
             Entry::Occupied(slot) if slot.get().new && change.value.is_none() => {
@@ -95,18 +94,25 @@ impl Layer {
         self.dropped.insert(stream, together);
     }
 
+    pub fn take_all_but_heads(&mut self) -> Layer {
+        let mut rest = std::mem::take(self);
+        std::mem::swap(&mut self.heads, &mut rest.heads);
+        rest
+    }
+
     pub fn topics(&self) -> impl Iterator<Item = Topic> {
         let streams =
             self.heads.keys().map(|address| Topic::stream(&address.namespace, &address.stream));
         let queues = self.claimable.iter().map(|(namespace, queue)| Topic::queue(namespace, queue));
         let targets =
-            Bytes::from_static(&[keys::TARGET_TAG])..Bytes::from_static(&[keys::TARGET_TAG + 1]);
+            Short::from(&[keys::TARGET_TAG][..])..Short::from(&[keys::TARGET_TAG + 1][..]);
         streams.chain(queues).chain(self.rows.range(targets).next().map(|_| Topic::TARGETS))
     }
 
     /// An estimate that bounds both the memory that it holds and the journal that it stands for.
     pub fn footprint(&self) -> usize {
-        const ROW_OVERHEAD_BYTES: usize = 160;
+        // A tree's nodes are a little over half full.
+        const ROW_OVERHEAD_BYTES: usize = 2 * size_of::<(Short, Change)>();
         self.absorbed_bytes
             + self.heads.capacity() * size_of::<(Address, Option<Head>)>()
             + self.rows.len() * ROW_OVERHEAD_BYTES

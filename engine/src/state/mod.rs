@@ -3,7 +3,7 @@
 //! ```text
 //! pending   the writer's open transaction, which only the writer sees
 //! active    every durable commit since the last pack began
-//! sealed    the layer being packed, and the one before it as a cache
+//! sealed    the layer being packed, the one before it as a cache, and the heads of a few more
 //! store     everything up to the checkpoint
 //! ```
 //!
@@ -18,6 +18,7 @@ pub mod keys;
 mod layer;
 mod lineage;
 mod scan;
+mod short;
 mod transaction;
 mod view;
 mod watchers;
@@ -32,6 +33,7 @@ pub use head::{Address, Declared, Head, Producer, Receipt, Span};
 pub use layer::{Dropped, Layer, Progress};
 pub use lineage::{Lineage, Run};
 use parking_lot::RwLock;
+pub use short::Short;
 pub use transaction::Transaction;
 pub use view::View;
 pub use watchers::{Topic, Watch, Watchers};
@@ -40,7 +42,10 @@ use crate::Store;
 use crate::metrics::Meters;
 
 /// The second keeps the newest records and heads at hand right after a pack begins.
-const SEALED_LAYERS: usize = 2;
+const WHOLE_LAYERS: usize = 2;
+/// Older layers keep their heads alone. An append to a stream that is not in memory costs twice as
+/// much, and these make room for about 150,000 busy ones.
+const SEALED_LAYERS: usize = 6;
 
 pub struct State {
     pub store: Arc<dyn Store>,
@@ -89,14 +94,17 @@ impl State {
         !self.memory.read().active.dropped.is_empty()
     }
 
-    /// Returns the layer to pack, and one that is no longer needed, for the caller to free. The
-    /// layer that was sealed before must have been packed.
-    pub fn seal(&self) -> (Arc<Layer>, Option<Arc<Layer>>) {
+    /// Returns the layer to pack, and what is no longer needed, for the caller to free. The layer
+    /// that was sealed before must have been packed.
+    pub fn seal(&self) -> (Arc<Layer>, Vec<Arc<Layer>>) {
         let mut memory = self.memory.write();
         let empty = Layer::after(memory.active.progress);
         let sealed = Arc::new(std::mem::replace(&mut memory.active, empty));
-        let evicted = (memory.sealed.len() == SEALED_LAYERS).then(|| memory.sealed.pop_back());
         memory.sealed.push_front(sealed.clone());
-        (sealed, evicted.flatten())
+        let kept = memory.sealed.len().min(SEALED_LAYERS);
+        let mut evicted = Vec::from(memory.sealed.split_off(kept));
+        let older = memory.sealed.get_mut(WHOLE_LAYERS).and_then(Arc::get_mut);
+        evicted.extend(older.map(|layer| Arc::new(layer.take_all_but_heads())));
+        (sealed, evicted)
     }
 }

@@ -7,14 +7,14 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use super::keys::{self, Key, Keys};
-use super::{Address, Head, Layer, View, codec};
+use super::{Address, Head, Layer, Short, View, codec};
 use crate::store::{Budget, KeyRange, Space};
 
 /// The most that one round of a scan copies from each source.
 const MAX_STRIDE: usize = 4096;
 
 /// A source's first rows in a range, deletions included.
-type Rows<T> = Vec<(Bytes, Option<T>)>;
+type Rows<T> = Vec<(Short, Option<T>)>;
 
 impl View<'_> {
     /// The first `limit` rows of a range.
@@ -24,7 +24,7 @@ impl View<'_> {
         limit: usize,
     ) -> Result<Vec<(Bytes, V)>> {
         let rows = self.scan_encoded(keys.range, limit)?;
-        rows.into_iter().map(|(key, value)| Ok((key, codec::decode(&value)?))).collect()
+        rows.into_iter().map(|(key, value)| Ok((key.to_bytes(), codec::decode(&value)?))).collect()
     }
 
     pub fn first<V: DeserializeOwned>(&self, keys: Keys<V>) -> Result<Option<V>> {
@@ -40,12 +40,13 @@ impl View<'_> {
         &self,
         range: KeyRange,
         limit: usize,
-    ) -> Result<Vec<(Bytes, Bytes)>> {
+    ) -> Result<Vec<(Short, Short)>> {
         let recent = |layer: &Layer, range: &KeyRange, stride| {
-            let rows = layer.rows.range(range.clone()).take(stride);
+            let rows =
+                layer.rows.range(Short::from(&range.start[..])..range.end[..].into()).take(stride);
             rows.map(|(key, change)| (key.clone(), change.value.clone())).collect()
         };
-        self.merge(range, limit, recent, Ok)
+        self.merge(range, limit, recent, |value| Ok(value.into()))
     }
 
     pub fn scan_heads(
@@ -53,11 +54,11 @@ impl View<'_> {
         keys: Keys<Head>,
         limit: usize,
     ) -> Result<Vec<(Bytes, (Address, Head))>> {
-        let heads = self.merge(keys.range, limit, first_heads, |value| codec::decode(&value))?;
-        let named = |(key, head): (Bytes, Head)| {
+        let heads = self.merge(keys.range, limit, first_heads, |value| codec::decode(value))?;
+        let named = |(key, head): (Short, Head)| {
             let address = keys::address_of_head(&key)
                 .ok_or_else(|| Error::corrupt("a stream's key is damaged"))?;
-            Ok((key, (address, head)))
+            Ok((key.to_bytes(), (address, head)))
         };
         heads.into_iter().map(named).collect()
     }
@@ -69,8 +70,8 @@ impl View<'_> {
         mut range: KeyRange,
         limit: usize,
         recent: impl Fn(&Layer, &KeyRange, usize) -> Rows<T>,
-        decode: impl Fn(Bytes) -> Result<T>,
-    ) -> Result<Vec<(Bytes, T)>> {
+        decode: impl Fn(&[u8]) -> Result<T>,
+    ) -> Result<Vec<(Short, T)>> {
         let store = self.store()?;
         let (mut found, mut stride) = (Vec::new(), limit.min(MAX_STRIDE));
         while found.len() < limit && range.start < range.end {
@@ -80,12 +81,11 @@ impl View<'_> {
             });
             let packed = store.scan(Space::Packed, &round.known, Budget::rows(stride))?;
             let open = |(key, stored): (Bytes, Bytes)| {
-                let value = decode(stored.slice_ref(codec::unseal(&key, &stored)?))?;
-                Ok((key, Some(value)))
+                Ok((key[..].into(), Some(decode(codec::unseal(&key, &stored)?)?)))
             };
             round.lay_under(packed.into_iter().map(open).collect::<Result<_>>()?);
 
-            let known = round.rows.into_iter().take_while(|(key, _)| *key < round.known.end);
+            let known = round.rows.into_iter().take_while(|(key, _)| key[..] < round.known.end[..]);
             found.extend(
                 known.filter_map(|(key, value)| Some((key, value?))).take(limit - found.len()),
             );
@@ -110,12 +110,12 @@ fn first_heads(layer: &Layer, range: &KeyRange, stride: usize) -> Rows<Head> {
     }
     heads
         .into_iter()
-        .map(|(address, head)| (keys::head(address).into_bytes(), head.clone()))
+        .map(|(address, head)| (keys::head(address).as_bytes().into(), head.clone()))
         .collect()
 }
 
 struct Round<T> {
-    rows: BTreeMap<Bytes, Option<T>>,
+    rows: BTreeMap<Short, Option<T>>,
     /// The range in which every source so far has been read in full.
     known: KeyRange,
     stride: usize,

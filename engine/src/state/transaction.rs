@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use anabranch_types::{Name, Offset, Result, StreamId, Timestamp};
-use bytes::Bytes;
 use foldhash::HashMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -11,8 +10,8 @@ use serde::de::DeserializeOwned;
 use super::keys::{self, Key};
 use super::layer::Change;
 use super::{
-    Address, Dropped, Encoded, Frame, Fronts, Head, Layer, Origin, State, Target, Topic, View,
-    codec,
+    Address, Dropped, Encoded, Frame, Fronts, Head, Layer, Origin, Short, State, Target, Topic,
+    View, codec,
 };
 use crate::clock::Stamp;
 
@@ -26,6 +25,7 @@ pub struct Transaction<'a> {
     fronts: &'a mut Fronts,
     pending: Layer,
     prefetched: HashMap<Address, Option<Head>>,
+    scratch: Vec<u8>,
     changes: u64,
     spoiled: bool,
 }
@@ -52,6 +52,7 @@ impl<'a> Transaction<'a> {
             fronts,
             pending,
             prefetched,
+            scratch: Vec::new(),
             changes: 0,
             spoiled: false,
         }
@@ -115,9 +116,15 @@ impl<'a> Transaction<'a> {
     }
 
     /// The first row of an index that is consumed from its front, with its key.
-    pub fn front<V: DeserializeOwned>(&mut self, index: &Key<V>) -> Result<Option<(Bytes, V)>> {
+    pub fn front<V: DeserializeOwned>(&mut self, index: &Key<V>) -> Result<Option<(Short, V)>> {
         let first = self.fronts.first(index, View::with_pending(self.state, &self.pending))?;
         first.map(|(key, value)| Ok((key, codec::decode(&value)?))).transpose()
+    }
+
+    /// Makes room for appends to this many more streams.
+    pub fn reserve(&mut self, streams: usize) {
+        self.pending.heads.reserve(streams);
+        self.pending.frames.reserve(streams);
     }
 
     pub fn allocate_id(&mut self) -> u64 {
@@ -148,21 +155,26 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn put<V: Serialize>(&mut self, key: Key<V>, value: &V) -> Result<()> {
-        self.change(key.into_bytes(), Some(codec::encode(value)?.into()), false);
-        Ok(())
+        self.write(key, value, false)
     }
 
     /// Puts a row that is known not to exist. Deleting it before the next pack then leaves no trace.
     pub fn insert<V: Serialize>(&mut self, key: Key<V>, value: &V) -> Result<()> {
-        self.change(key.into_bytes(), Some(codec::encode(value)?.into()), true);
+        self.write(key, value, true)
+    }
+
+    pub fn delete(&mut self, key: impl AsRef<[u8]>) {
+        self.change(key.as_ref().into(), None, false);
+    }
+
+    fn write<V: Serialize>(&mut self, key: Key<V>, value: &V, new: bool) -> Result<()> {
+        self.scratch.clear();
+        codec::encode_into(value, &mut self.scratch)?;
+        self.change(key.as_bytes().into(), Some(self.scratch[..].into()), new);
         Ok(())
     }
 
-    pub fn delete(&mut self, key: Bytes) {
-        self.change(key, None, false);
-    }
-
-    fn change(&mut self, key: Bytes, value: Option<Bytes>, new: bool) {
+    fn change(&mut self, key: Short, value: Option<Short>, new: bool) {
         self.changes += 1;
         self.fronts.observe(&key, value.as_ref());
         self.pending.change(key, Change { value, new });

@@ -62,7 +62,7 @@ pub fn set(
         transaction.put_head(address, Head { has_age_limit: max_age.is_some(), ..head });
     }
     let Some(max_age) = max_age else {
-        transaction.delete(key.into_bytes());
+        transaction.delete(key);
         return Ok(());
     };
     let generation = transaction.allocate_id();

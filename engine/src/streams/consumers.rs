@@ -104,9 +104,7 @@ impl Consumer {
     }
 
     fn unpin(&self, transaction: &mut Transaction) {
-        self.cursors
-            .iter()
-            .for_each(|cursor| transaction.delete(self.pin_key(cursor.id).into_bytes()));
+        self.cursors.iter().for_each(|cursor| transaction.delete(self.pin_key(cursor.id)));
     }
 
     pub fn open_streams(&self) -> usize {
@@ -158,7 +156,7 @@ pub fn delete(
     consumer: &ConsumerRef,
 ) -> Result<()> {
     find(transaction.view(), namespace, consumer)?.unpin(transaction);
-    transaction.delete(keys::consumer(namespace, &consumer.stream, &consumer.name).into_bytes());
+    transaction.delete(keys::consumer(namespace, &consumer.stream, &consumer.name));
     Ok(())
 }
 

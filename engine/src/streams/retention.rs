@@ -87,7 +87,7 @@ pub fn remove(
     release(transaction, head, head.floor..head.next, force)?;
     consumers::delete_all(transaction, &address)?;
     if head.has_age_limit {
-        transaction.delete(keys::age_limit(&address.namespace, Some(&address.stream)).into_bytes());
+        transaction.delete(keys::age_limit(&address.namespace, Some(&address.stream)));
     }
     transaction.delete_stream(address, head.id);
     Ok(())

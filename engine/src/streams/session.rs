@@ -94,6 +94,7 @@ fn apply_in_order(
     }
     let (mut acks, mut batches) = (Vec::with_capacity(batches.len()), batches.into_iter());
     let mut has_prefetched = false;
+    transaction.reserve(batches.len());
     while let Some((lane, batch)) = batches.next() {
         let ack = if stops.lanes.contains(&lane) {
             Err(Error::new(ErrorKind::Stopped, "an earlier batch of this producer was refused"))
