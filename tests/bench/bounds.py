@@ -55,7 +55,9 @@ def long_run(lab: Lab, minutes: int = 10) -> Iterator[Figure]:
         seconds = json.loads(printed.splitlines()[-1])["each_second"]
         rates = [sum(seconds[60 * minute :][:60]) / 60 for minute in range(minutes)]
         yield Figure("Long run: first minute", rates[0], "/s")
-        yield Figure("Long run: worst minute to first", min(rates) / rates[0], "×", at_least=0.8)
+        yield Figure(
+            "Long run: worst minute to first", min(rates) / rates[0], "times", at_least=0.8
+        )
         yield Figure("Long run: peak disk use", disk, "MiB")
         yield _peak_memory(server, "in the long run")
 
@@ -110,7 +112,7 @@ def resume(lab: Lab) -> Iterator[Figure]:
         at_depth = f"{TREE} --stage resume --depth"
         shallow, deep = (_median_ms(server, f"{at_depth} {depth}") for depth in (0, 750_000))
     yield Figure("Resume at the start, median", shallow, "ms")
-    yield Figure("Resume 750,000 records in, to that", deep / shallow, "×", at_most=FLAT)
+    yield Figure("Resume 750,000 records in, to that", deep / shallow, "times", at_most=FLAT)
 
 
 def claim(lab: Lab) -> Iterator[Figure]:
@@ -120,7 +122,9 @@ def claim(lab: Lab) -> Iterator[Figure]:
         yield Figure("Claim from a new queue, median", empty, "ms")
         for state in ("finished", "delayed"):
             full = _median_ms(server, f"{time_claims} --{state} 1000000")
-            yield Figure(f"With 1,000,000 {state} jobs, to that", full / empty, "×", at_most=FLAT)
+            yield Figure(
+                f"With 1,000,000 {state} jobs, to that", full / empty, "times", at_most=FLAT
+            )
         yield _peak_memory(server, "with those 2,000,000 jobs")
 
 

@@ -16,7 +16,7 @@ def _number(value: float) -> str:
 
 
 def _spread(figures: list[float], unit: str) -> str:
-    return f"{_number(median(figures))} {unit} ({_number(min(figures))}–{_number(max(figures))})"
+    return f"{_number(median(figures))} {unit} ({_number(min(figures))} to {_number(max(figures))})"
 
 
 def _row(*cells: str) -> str:
@@ -49,7 +49,7 @@ def chart(outcomes: list[Outcome]) -> str:
     for power in range(-2, 6):
         x, grey = parity + power * doubling, "#ddd" if power else "#333"
         shapes.append(f'<path d="M{x} 8V{height - 2 * line + 10}" stroke="{grey}"/>')
-        shapes.append(_text(x, height - line - 2, "middle", f"{2**power}×"))
+        shapes.append(_text(x, height - line - 2, "middle", f"{2**power}x"))
     shapes.append(_text(parity, height - 10, "middle", "times as fast as what it is set against"))
     for index, outcome in enumerate(outcomes):
         work, y = outcome.comparison, 12 + index * line
@@ -58,7 +58,7 @@ def chart(outcomes: list[Outcome]) -> str:
         bar = f"M{parity} {y}h{length:.0f}v18H{parity}z"
         shapes.append(f'<path d="{bar}" fill="{colour}"/>')
         shapes.append(_text(8, y + 14, "start", f"{work.work} / {work.peer}"))
-        shapes.append(_text(parity + max(length, 0) + 6, y + 14, "start", f"{speed:.2f}×"))
+        shapes.append(_text(parity + max(length, 0) + 6, y + 14, "start", f"{speed:.2f}x"))
     frame = f'viewBox="0 0 760 {height}" font-family="sans-serif" font-size="13"'
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *shapes, "</svg>\n"])
 

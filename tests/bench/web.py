@@ -78,7 +78,9 @@ def following(server: Server, targets: list[str]) -> Iterator[list[socket.socket
         yield followers
 
 
-def delivery(system: type[Server], lab: Lab, target: str = f"{PREFIX}0?offset=now&live=sse") -> float:
+def delivery(
+    system: type[Server], lab: Lab, target: str = f"{PREFIX}0?offset=now&live=sse"
+) -> float:
     """The p99, in ms, from sending an append until each follower of its stream has it."""
     path, numbers = f"{PREFIX}0", random.Random(1)
     with system(lab) as server, _connect(server) as writer, select.epoll() as ready:

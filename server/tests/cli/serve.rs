@@ -67,7 +67,7 @@ fn each_bench_reports_a_rate_and_leaves_only_what_it_is_told_to_keep() {
 fn bench_append_trims_all_but_what_it_is_told_to_retain() {
     let server = Served::start("");
     server.run("bench append --streams 3 --count 100 --retain 30 --keep").ok();
-    assert_eq!(server.values("list", "first"), [24, 23, 23]);
+    assert_eq!(server.values("list", "floor"), [24, 23, 23]);
     assert_eq!(server.values("list", "next"), [34, 33, 33]);
 }
 
