@@ -1,4 +1,10 @@
+import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
-// A debug build on a busy machine needs longer than the defaults allow.
-export default defineConfig({ test: { testTimeout: 30_000, hookTimeout: 30_000 } });
+const sdk = fileURLToPath(new URL("../../client/typescript/src/index.ts", import.meta.url));
+
+export default defineConfig({
+  resolve: { alias: { anabranch: sdk } },
+  // A debug build on a busy machine needs longer than the defaults allow.
+  test: { testTimeout: 30_000, hookTimeout: 30_000, expect: { poll: { timeout: 20_000 } } },
+});

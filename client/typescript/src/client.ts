@@ -1,0 +1,56 @@
+/** The way in, and the calls that concern a whole namespace. */
+
+import { readInfo } from "./forms.js";
+import type { ConsumerInfo, QueueInfo, StreamInfo } from "./info.js";
+import { JobHandle } from "./jobs/handle.js";
+import { Queue } from "./jobs/queue.js";
+import { type StreamLike, toRef } from "./stream-ref.js";
+import { StreamHandle } from "./stream.js";
+import { type ClientOptions, Connection } from "./transport/connection.js";
+import { Backoff } from "./transport/retry.js";
+
+/** How long a refused first connection is tried again, for a server that is just starting. */
+const CONNECT_RETRY_MS = 1000;
+
+/** A way in to one namespace of a log. It holds nothing that needs closing. */
+export class Client {
+  readonly #connection: Connection;
+
+  /** `url` is a server, or several of one cluster, in a list or with commas between them. */
+  constructor(url: string | readonly string[], options: ClientOptions = {}) {
+    this.#connection = new Connection(url, options);
+  }
+
+  /** Optional: reaches a server, and throws `UnavailableError` within seconds if none answers. */
+  async connect(): Promise<this> {
+    const backoff = new Backoff(this.#connection, "read", CONNECT_RETRY_MS);
+    await this.#connection.call({ path: "healthz" }, backoff);
+    return this;
+  }
+
+  /** Takes `WORKFLOW`, `WORKFLOW/TOPIC`, `WORKFLOW/TOPIC/ACTIVITY` or a `StreamRef`. */
+  stream(stream: StreamLike): StreamHandle {
+    return new StreamHandle(this.#connection, toRef(stream));
+  }
+
+  queue(name: string): Queue {
+    return new Queue(this.#connection, name);
+  }
+
+  job(id: string): JobHandle {
+    return new JobHandle(this.#connection, id);
+  }
+
+  /** The streams whose written names start with `prefix`, in order. */
+  streams(prefix = ""): AsyncGenerator<StreamInfo> {
+    return this.#connection.list("list_streams", { prefix }, readInfo<StreamInfo>);
+  }
+
+  queues(): AsyncGenerator<QueueInfo> {
+    return this.#connection.list("list_queues", {}, readInfo<QueueInfo>);
+  }
+
+  consumers(): AsyncGenerator<ConsumerInfo> {
+    return this.#connection.list("list_consumers", {}, readInfo<ConsumerInfo>);
+  }
+}

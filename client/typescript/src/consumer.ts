@@ -1,0 +1,62 @@
+import { NotFoundError } from "./errors.js";
+import { Follower, type FollowOptions } from "./follow.js";
+import type { ConsumerInfo } from "./info.js";
+import type { FollowPosition } from "./items.js";
+import type { Ack } from "./ledger.js";
+import type { StreamProducer } from "./producer.js";
+import type { StreamRef } from "./stream-ref.js";
+import type { Connection } from "./transport/connection.js";
+
+/** A follow position that the engine keeps. A save fails if anyone else has saved since. */
+export class Consumer {
+  readonly stream: StreamRef;
+  readonly name: string;
+  readonly #connection: Connection;
+  #saved: { position?: FollowPosition; version: number } = { version: 0 };
+
+  /** @internal */
+  constructor(connection: Connection, stream: StreamRef, name: string) {
+    this.#connection = connection;
+    this.stream = stream;
+    this.name = name;
+  }
+
+  /** Follows from the saved position, or from the start. */
+  follow<T = unknown>(options: Omit<FollowOptions, "after"> = {}): Follower<T> {
+    return new Follower(this.#connection, this.stream, { ...options, after: this.#saved.position });
+  }
+
+  async save(position: FollowPosition): Promise<void> {
+    const save = this.#form(position);
+    await this.#connection.write("save_consumer", save);
+    this.#saved = { position, version: save.version + 1 };
+  }
+
+  /** Appends a batch and saves the position in one commit, so each item has its effect once. */
+  async saveWith(
+    position: FollowPosition,
+    output: StreamProducer,
+    ...batch: unknown[]
+  ): Promise<Ack> {
+    const save = this.#form(position);
+    const ack = await output.appendWith({ save }, batch);
+    this.#saved = { position, version: save.version + 1 };
+    return ack;
+  }
+
+  /** Takes up whatever is saved now, as is needed after a `ConflictError`. */
+  async reload(): Promise<this> {
+    const query = { stream: String(this.stream), name: this.name };
+    try {
+      this.#saved = await this.#connection.query<ConsumerInfo>("get_consumer", query);
+    } catch (error) {
+      if (!(error instanceof NotFoundError)) throw error;
+      this.#saved = { version: 0 };
+    }
+    return this;
+  }
+
+  #form(position: FollowPosition) {
+    return { stream: this.stream, name: this.name, position, version: this.#saved.version };
+  }
+}

@@ -1,0 +1,96 @@
+/** What a producer writes, besides plain values. */
+
+import { InvalidError } from "./errors.js";
+import { snakeCased } from "./forms.js";
+import { type StreamLike, type StreamRef, toRef } from "./stream-ref.js";
+import { writePayload } from "./values.js";
+
+export interface LinkOptions {
+  /** The offset to start at, by default the oldest retained record. */
+  from?: number;
+  /** Followers stop waiting for the stream after this much silence. 0 is for ever. */
+  patienceMs?: number;
+}
+
+/** An OPEN: brings a workflow's stream into the view of whoever follows this one. */
+export class StreamLink {
+  readonly stream: StreamRef;
+
+  constructor(
+    readonly name: string,
+    stream: StreamLike,
+    readonly options: LinkOptions = {},
+  ) {
+    this.stream = toRef(stream);
+    if (this.stream.activity !== undefined) {
+      throw new InvalidError(
+        `a link needs a workflow's stream, and ${this.stream} is an activity's`,
+      );
+    }
+  }
+}
+
+/** Holds back the rest of its stream, in the view, until the newest link of this name is done. */
+export class Join {
+  /** `until` is an offset (exclusive). By default the linked stream's close is awaited. */
+  constructor(
+    readonly name: string,
+    readonly until?: number,
+  ) {}
+}
+
+export interface JobOptions {
+  /** Higher runs first. */
+  priority?: number;
+  delayMs?: number;
+  /** Jobs with the same key run one at a time, in order. */
+  key?: string;
+  /** While the queue retains a job with this key, that job is given and none is enqueued. */
+  unique?: string;
+  maxAttempts?: number;
+  backoffMs?: number;
+  maxBackoffMs?: number;
+}
+
+/** A job to enqueue as part of a batch. With a `link` name, its output shows in the view. */
+export class JobSpec {
+  constructor(
+    readonly queue: string,
+    readonly payload: unknown,
+    readonly options: JobOptions & { link?: string } = {},
+  ) {}
+}
+
+/** As the last entry of a batch, this and the next two close the stream. */
+export class Completed {
+  constructor(readonly result?: unknown) {}
+}
+
+export class Failed {
+  readonly error: unknown;
+
+  /** Takes any JSON value, or an `Error`, which is stored as its text. */
+  constructor(error: unknown) {
+    this.error = error instanceof Error ? String(error) : (error ?? null);
+  }
+}
+
+export class Cancelled {}
+
+export function writeEntry(entry: unknown): object {
+  if (entry instanceof StreamLink) {
+    return { open: { ...snakeCased(entry.options), name: entry.name, stream: entry.stream } };
+  }
+  if (entry instanceof Join) return { join: { name: entry.name, until: entry.until } };
+  if (entry instanceof JobSpec) {
+    return { job: { ...writeJob(entry.payload, entry.options), queue: entry.queue } };
+  }
+  if (entry instanceof Completed) return { close: { result: entry.result } };
+  if (entry instanceof Failed) return { close: { error: entry.error } };
+  if (entry instanceof Cancelled) return { close: { cancelled: true } };
+  return writePayload(entry);
+}
+
+export function writeJob(payload: unknown, options: JobOptions): object {
+  return { ...snakeCased(options), ...writePayload(payload) };
+}

@@ -1,0 +1,134 @@
+/** Reading a merged view, across any number of connections. */
+
+import { AnabranchError, BadPositionError, InvalidError, UnavailableError } from "./errors.js";
+import { type ItemForm, readItem, snakeCased } from "./forms.js";
+import type { FollowItem, FollowPosition } from "./items.js";
+import type { StreamRef } from "./stream-ref.js";
+import type { Abortable, Connection } from "./transport/connection.js";
+import { EventParser, type ServerEvent } from "./transport/events.js";
+import { Exchange, type Request } from "./transport/exchange.js";
+import { type ErrorForm, notAnabranch, readError } from "./transport/failures.js";
+import { Backoff } from "./transport/retry.js";
+
+const EVENT_STREAM = "text/event-stream";
+/** A follow that has been open this long was working, so its failure is a new one. */
+const HEALTHY_MS = 1000;
+
+/** By default a follow starts at the oldest retained record. */
+export interface FollowOptions extends Abortable {
+  /** A position to resume from. */
+  after?: FollowPosition | null;
+  /** Without a position, skips what has been written by the time it is first read. */
+  now?: boolean;
+  /** How deep links are followed; the root is 0. By default 4, or what the position says. */
+  maxDepth?: number;
+  /** How many linked streams may be open at once. By default 16, or what the position says. */
+  maxOpen?: number;
+  /** If false, stops once caught up, and does not wait for the stream to exist. */
+  wait?: boolean;
+}
+
+/**
+ * The items of a merged view, each once and in order, whatever becomes of the connection. Leaving
+ * a `for await` hangs up. Another loop, also after an error, goes on from `position`.
+ */
+export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
+  readonly #connection: Connection;
+  readonly #stream: StreamRef;
+  readonly #options: Omit<FollowOptions, "after">;
+  #position: FollowPosition | undefined;
+  #end: "finished" | "caught_up" | undefined;
+  #reading = false;
+
+  /** @internal */
+  constructor(connection: Connection, stream: StreamRef, { after, ...options }: FollowOptions) {
+    this.#connection = connection;
+    this.#stream = stream;
+    this.#options = options;
+    this.#position = after?.trim() || undefined;
+    if (!/^[\w.~-]*$/.test(this.#position ?? "")) throw new BadPositionError("that is no position");
+  }
+
+  /** Resumes after all that has been taken. */
+  get position(): FollowPosition | undefined {
+    return this.#position;
+  }
+
+  /** Why the last loop ran out of items. */
+  get end(): "finished" | "caught_up" | undefined {
+    return this.#end;
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<FollowItem<T>, void> {
+    if (this.#reading) throw new InvalidError("a follower can be read by only one loop at a time");
+    this.#reading = true;
+    this.#end = undefined;
+    try {
+      for await (const events of this.#events()) {
+        for (const event of events) {
+          this.#options.signal?.throwIfAborted();
+          const item = this.#take(event);
+          if (item) yield item;
+          if (this.#end) return;
+        }
+      }
+    } finally {
+      this.#reading = false;
+    }
+  }
+
+  #take({ event, id, data }: ServerEvent): FollowItem<T> | undefined {
+    if (event === "") {
+      const item = readItem<T>(JSON.parse(data) as ItemForm);
+      return Object.assign(item, { position: (this.#position = id) });
+    }
+    const mark = JSON.parse(data) as { position: string; end?: "finished" | "caught_up" };
+    [this.#position, this.#end] = [mark.position, mark.end];
+    return undefined;
+  }
+
+  /** The events of one follow after another, each resuming after what has been taken. */
+  async *#events(): AsyncGenerator<ServerEvent[], never> {
+    const backoff = new Backoff(this.#connection, "read");
+    for (;;) {
+      const exchange = new Exchange(this.#connection, this.#request());
+      let [openedAt, failure]: [number, AnabranchError?] = [Infinity];
+      try {
+        const response = await exchange.send();
+        if (!response.headers.get("content-type")?.startsWith(EVENT_STREAM)) {
+          throw notAnabranch(exchange.url);
+        }
+        openedAt = performance.now();
+        backoff.admitted();
+        const parser = new EventParser();
+        for await (const chunk of exchange.chunks(response, this.#connection.silenceMs)) {
+          const events = parser.push(chunk);
+          const failed = events.at(-1)?.event === "failure" ? events.pop() : undefined;
+          if (events.length > 0) backoff.reset();
+          yield events;
+          if (failed) throw readError((JSON.parse(failed.data) as { error: ErrorForm }).error);
+        }
+        throw new UnavailableError(`the follow was cut off by ${exchange.url}`);
+      } catch (error) {
+        if (!(error instanceof AnabranchError)) throw error;
+        exchange.blame((failure = error));
+      } finally {
+        exchange.close();
+      }
+      if (performance.now() - openedAt >= HEALTHY_MS) backoff.reset();
+      await backoff.pause(failure, this.#options.signal);
+    }
+  }
+
+  /** Only server-sent events carry a position for every item. It can outgrow a URL. */
+  #request(): Request {
+    const { signal, now, ...options } = this.#options;
+    const after = this.#position;
+    return {
+      path: "v1/follow",
+      query: { ...snakeCased(options), stream: String(this.#stream), now: after ? undefined : now },
+      headers: { accept: EVENT_STREAM, ...(after && { "last-event-id": after }) },
+      signal,
+    };
+  }
+}

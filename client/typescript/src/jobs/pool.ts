@@ -1,0 +1,104 @@
+import { AnabranchError, InvalidError } from "../errors.js";
+import { sleep } from "../transport/retry.js";
+import type { Job, JobHandler } from "./job.js";
+import type { Queue } from "./queue.js";
+
+const RENEWALS_PER_LEASE = 3;
+/** An aborted claim may strand the jobs that it has just taken, so a shutdown sees it out. */
+const CLAIM_WAIT_MS = 1000;
+/** How long a shutdown waits for a server that does not answer. Leases then do the rest. */
+const SHUTDOWN_SLACK_MS = 5000;
+
+/**
+ * Runs a handler on a queue's jobs, several at a time, and renews their leases. It outlasts any
+ * outage. A handler's signal is aborted when its job is cancelled, lost or handed back.
+ */
+export class WorkerPool<T = unknown> {
+  /** Settles when the pool stops claiming. It rejects if a claim was refused for good. */
+  readonly done: Promise<void>;
+  readonly #handler: JobHandler<T>;
+  readonly #abandon = new AbortController();
+  readonly #running = new Map<Job<T>, { stop: AbortController; ended: Promise<void> }>();
+  #isStopping = false;
+  #onRoom = () => {};
+
+  constructor(queue: Queue, handler: JobHandler<T>, { workers = 1 } = {}) {
+    if (!Number.isInteger(workers) || workers < 1) {
+      throw new InvalidError("a pool needs a whole number of workers, at least 1");
+    }
+    this.#handler = handler;
+    this.done = this.#claim(queue, workers);
+  }
+
+  /** Claims no more, gives running jobs `graceMs` to finish, and then hands them back. */
+  async shutdown(graceMs = 10_000): Promise<void> {
+    this.#isStopping = true;
+    this.#onRoom();
+    const jobs = Array.from(this.#running.values(), ({ ended }) => ended);
+    await atMost(graceMs, jobs);
+    const handBack = Array.from(this.#running, ([job, { stop }]) => {
+      stop.abort();
+      return job.release();
+    });
+    await atMost(SHUTDOWN_SLACK_MS, [this.done, ...handBack]);
+    this.#abandon.abort();
+  }
+
+  async #claim(queue: Queue, workers: number): Promise<void> {
+    const { signal } = this.#abandon;
+    while (!this.#isStopping) {
+      const maxJobs = workers - this.#running.size;
+      if (maxJobs === 0) {
+        await new Promise<void>((resolve) => (this.#onRoom = resolve));
+        continue;
+      }
+      try {
+        const jobs = await queue.claim({ maxJobs, waitMs: CLAIM_WAIT_MS, signal });
+        if (this.#isStopping) await Promise.allSettled(jobs.map((job) => job.release()));
+        else for (const job of jobs) this.#start(job as Job<T>);
+      } catch (error) {
+        if (!signal.aborted && !isPassing(error)) throw error;
+        await sleep(CLAIM_WAIT_MS, signal);
+      }
+    }
+  }
+
+  #start(job: Job<T>): void {
+    const stop = new AbortController();
+    void keepLease(job, stop);
+    const ended = this.#work(job, stop.signal).finally(() => {
+      stop.abort();
+      this.#running.delete(job);
+      this.#onRoom();
+    });
+    this.#running.set(job, { stop, ended });
+  }
+
+  async #work(job: Job<T>, signal: AbortSignal): Promise<void> {
+    try {
+      const result = await this.#handler(job, signal);
+      if (!signal.aborted) await job.complete(result);
+    } catch (error) {
+      // If this cannot be told either, the lease runs out, which fails the attempt too.
+      if (!signal.aborted) await job.fail(error).catch(() => {});
+    }
+  }
+}
+
+async function keepLease(job: Job, stop: AbortController): Promise<void> {
+  for (;;) {
+    await sleep(job.leaseMs / RENEWALS_PER_LEASE, stop.signal);
+    if (stop.signal.aborted) return;
+    await job.renew().catch((error: unknown) => isPassing(error) || stop.abort(error));
+  }
+}
+
+function isPassing(error: unknown): boolean {
+  return error instanceof AnabranchError && error.retryable;
+}
+
+async function atMost(ms: number, tasks: Promise<void>[]): Promise<void> {
+  const settled = new AbortController();
+  void Promise.allSettled(tasks).then(() => settled.abort());
+  await sleep(ms, settled.signal);
+}

@@ -1,0 +1,84 @@
+import { type JobOptions, writeJob } from "../entries.js";
+import { readInfo, readJobInfo, snakeCased } from "../forms.js";
+import type { JobInfo, JobState, QueueInfo, QueueSettings } from "../info.js";
+import { checkName } from "../stream-ref.js";
+import type { Abortable, Connection } from "../transport/connection.js";
+import { randomId } from "../values.js";
+import { JobHandle } from "./handle.js";
+import { type ClaimedForm, Job } from "./job.js";
+
+/** With a key, a repeat from any process gives the same jobs and enqueues nothing. */
+type EnqueueOptions = JobOptions & { idempotencyKey?: string };
+
+/** Names a queue, which comes into being on first use. */
+export class Queue {
+  readonly name: string;
+  readonly #connection: Connection;
+
+  /** @internal */
+  constructor(connection: Connection, name: string) {
+    checkName("a queue's name", name);
+    this.#connection = connection;
+    this.name = name;
+  }
+
+  /** Enqueues a job that belongs to no workflow. */
+  async enqueue(payload: unknown, options?: EnqueueOptions): Promise<JobHandle> {
+    return (await this.enqueueAll([payload], options))[0] as JobHandle;
+  }
+
+  /** Enqueues all or none. */
+  async enqueueAll(
+    payloads: readonly unknown[],
+    options: EnqueueOptions = {},
+  ): Promise<JobHandle[]> {
+    const { idempotencyKey = randomId(), ...each } = options;
+    const jobs = payloads.map((payload) => writeJob(payload, each));
+    const request = { queue: this.name, jobs, idempotency_key: idempotencyKey };
+    const enqueued = await this.#connection.write<{ jobs: string[] }>("enqueue", request);
+    return enqueued.jobs.map((id) => new JobHandle(this.#connection, id));
+  }
+
+  /** Takes up to `maxJobs` ready jobs. If it is aborted, any just taken wait out their leases. */
+  async claim(options: { maxJobs?: number; waitMs?: number } & Abortable = {}): Promise<Job[]> {
+    const { signal, ...fields } = options;
+    const request = { ...snakeCased(fields), queue: this.name };
+    const more = { waitMs: fields.waitMs, signal };
+    const { jobs } = await this.#connection.write<{ jobs: ClaimedForm[] }>("claim", request, more);
+    return jobs.map((job) => new Job(this.#connection, this.name, job));
+  }
+
+  async info(): Promise<QueueInfo> {
+    return readInfo(await this.#connection.query("get_queue", { queue: this.name }));
+  }
+
+  /** Changes the settings that are given, and creates the queue if it does not exist. */
+  configure(settings: Partial<QueueSettings>): Promise<QueueInfo> {
+    return this.#configure(snakeCased(settings));
+  }
+
+  /** Has the server POST each job to `url`, signed with `secret`. It replaces any target. */
+  pushTo(
+    url: string,
+    options?: { secret?: string; headers?: Record<string, string> },
+  ): Promise<QueueInfo> {
+    return this.#configure({ target: { ...options, url } });
+  }
+
+  /** Leaves the queue's jobs to workers. */
+  stopPushing(): Promise<QueueInfo> {
+    return this.#configure({ remove_target: true });
+  }
+
+  async #configure(changes: object): Promise<QueueInfo> {
+    return readInfo(
+      await this.#connection.write("configure_queue", { ...changes, queue: this.name }),
+    );
+  }
+
+  /** The jobs that are in one of `states`, by default any. */
+  jobs(...states: JobState[]): AsyncGenerator<JobInfo> {
+    const query = { queue: this.name, state: states.join(",") || undefined };
+    return this.#connection.list("list_jobs", query, readJobInfo);
+  }
+}

@@ -1,0 +1,66 @@
+/** A stream's name. */
+
+import { InvalidError } from "./errors.js";
+
+export const JOB_PREFIX = "job:";
+
+/** A stream's name within a namespace. It takes its parts as they are, and `toString` writes it. */
+export class StreamRef {
+  constructor(
+    readonly workflow: string,
+    readonly topic = "events",
+    readonly activity?: string,
+  ) {
+    checkName("a workflow id", workflow);
+    checkName("a topic", topic);
+    if (activity !== undefined) checkName("an activity id", activity);
+  }
+
+  /** Takes `WORKFLOW`, `WORKFLOW/TOPIC` or `WORKFLOW/TOPIC/ACTIVITY`, percent-encoded. */
+  static parse(text: string): StreamRef {
+    const [workflow = "", topic, activity, ...rest] = text.split("/").map(decodePart);
+    if (rest.length > 0) {
+      throw new InvalidError("a stream's name has at most three parts; write a / in one as %2F");
+    }
+    return new StreamRef(workflow, topic, activity);
+  }
+
+  get isJob(): boolean {
+    return this.workflow.startsWith(JOB_PREFIX);
+  }
+
+  toString(): string {
+    const parts = [this.workflow, this.topic, this.activity].filter((part) => part !== undefined);
+    return parts.map((part) => part.replace(/[%/]/g, encodeURIComponent)).join("/");
+  }
+
+  toJSON(): string {
+    return this.toString();
+  }
+}
+
+/** A written name, a `StreamRef`, a handle or a producer. */
+export type StreamLike = string | StreamRef | { readonly name: StreamRef };
+
+export function toRef(stream: StreamLike): StreamRef {
+  if (typeof stream === "string") return StreamRef.parse(stream);
+  const ref = stream instanceof StreamRef ? stream : stream?.name;
+  if (ref instanceof StreamRef) return ref;
+  throw new InvalidError(`${String(stream)} is not a stream`);
+}
+
+/** A query would turn half a surrogate pair into U+FFFD, and so into another name. */
+export function checkName(what: string, text: string): void {
+  if (typeof text !== "string" || text === "") throw new InvalidError(`${what} cannot be empty`);
+  if (/[\p{Cc}\p{Cs}]/u.test(text)) {
+    throw new InvalidError(`${what} cannot hold a control character or half a surrogate pair`);
+  }
+}
+
+function decodePart(part: string): string {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    throw new InvalidError("a % in a stream's name must be written %25");
+  }
+}

@@ -1,0 +1,146 @@
+/** Everything that is done to one stream. */
+
+import { Consumer } from "./consumer.js";
+import { ClosedError, NotFoundError } from "./errors.js";
+import { Follower, type FollowOptions } from "./follow.js";
+import { type ItemForm, type OutcomeForm, readInfo, readOutcome, readRecord } from "./forms.js";
+import type { Cancellation, StreamInfo } from "./info.js";
+import type { Outcome, StreamRecord } from "./items.js";
+import type { Ack } from "./ledger.js";
+import { StreamProducer } from "./producer.js";
+import type { StreamRef } from "./stream-ref.js";
+import { type Abortable, type Connection, LONG_POLL_MS } from "./transport/connection.js";
+import { randomId } from "./values.js";
+
+const FIRST_ATTEMPT = 1;
+
+interface ReadPage {
+  records: ItemForm[];
+  next: number;
+  info: { stream_id: number; next: number };
+}
+
+interface Awaited {
+  stream_id: number;
+  outcome?: OutcomeForm;
+}
+
+interface ProducerInfo {
+  streamId?: number;
+  attempt?: number;
+  nextSequence: number;
+}
+
+/** Names a workflow's or an activity's stream, which need not exist yet. */
+export class StreamHandle {
+  readonly name: StreamRef;
+  readonly #connection: Connection;
+
+  /** @internal */
+  constructor(connection: Connection, name: StreamRef) {
+    this.#connection = connection;
+    this.name = name;
+  }
+
+  async info(): Promise<StreamInfo> {
+    return readInfo(await this.#connection.query("get_stream", { stream: String(this.name) }));
+  }
+
+  /** A producer with a random identity, which is all that safe retries need. */
+  producer(): StreamProducer {
+    return this.producerAt(randomId(), FIRST_ATTEMPT, 0);
+  }
+
+  /** The producer called `id`, whose next batch has this attempt and sequence. */
+  producerAt(id: string, attempt: number, sequence: number): StreamProducer {
+    return new StreamProducer(this.#connection, this.name, { id, attempt, sequence });
+  }
+
+  /** The producer called `id`, carrying on after its last batch. */
+  async resumeProducer(id: string): Promise<StreamProducer> {
+    const { attempt = FIRST_ATTEMPT, nextSequence, streamId } = await this.#producerInfo(id);
+    const identity = { id, attempt, sequence: nextSequence, streamId };
+    return new StreamProducer(this.#connection, this.name, identity);
+  }
+
+  /** The producer called `id`, in its next attempt, which fences and supersedes the earlier ones. */
+  async restartProducer(id: string): Promise<StreamProducer> {
+    const { attempt = FIRST_ATTEMPT - 1, streamId } = await this.#producerInfo(id);
+    const identity = { id, attempt: attempt + 1, sequence: 0, streamId };
+    return new StreamProducer(this.#connection, this.name, identity);
+  }
+
+  async #producerInfo(producer: string): Promise<ProducerInfo> {
+    const query = { stream: String(this.name), producer };
+    return readInfo(await this.#connection.query("get_producer", query));
+  }
+
+  /** Appends one batch under an idempotency key. A repeat from anywhere stores nothing. */
+  async appendOnce(key: string, ...batch: unknown[]): Promise<Ack> {
+    return this.producerAt(key, FIRST_ATTEMPT, 0).append(...batch);
+  }
+
+  /** This stream's own records, by default from the oldest retained, to its present end. */
+  async *read<T = unknown>(
+    options: { from?: number } & Abortable = {},
+  ): AsyncGenerator<StreamRecord<T>> {
+    const { signal } = options;
+    const readPage = (from?: number, stream_id?: number) =>
+      this.#connection.query<ReadPage>(
+        "read",
+        { stream: String(this.name), from, stream_id },
+        { signal },
+      );
+    let page = await readPage(options.from);
+    // The first page fixes which stream is read, and where it ends.
+    const { stream_id, next: end } = page.info;
+    for (;;) {
+      yield* page.records.filter(({ offset }) => offset < end).map(readRecord<T>);
+      if (page.next >= end) return;
+      page = await readPage(page.next, stream_id);
+    }
+  }
+
+  /** The merged view of this stream and all that it links, for `for await`. */
+  follow<T = unknown>(options: FollowOptions = {}): Follower<T> {
+    return new Follower(this.#connection, this.name, options);
+  }
+
+  /** Waits for the stream to close, and first for it to exist, unless it is a job's. */
+  async outcome({ signal }: Abortable = {}): Promise<Outcome> {
+    let stream_id: number | undefined;
+    // The first call does not wait, so that the later ones stay with the stream that it saw.
+    for (let waitMs = 0; ; waitMs = LONG_POLL_MS) {
+      const query = { stream: String(this.name), stream_id, wait_ms: waitMs };
+      try {
+        const awaited = await this.#connection.query<Awaited>("await_outcome", query, {
+          waitMs,
+          signal,
+        });
+        if (awaited.outcome) return readOutcome(awaited.outcome);
+        stream_id = awaited.stream_id;
+      } catch (error) {
+        if (!(error instanceof NotFoundError) || this.name.isJob) throw error;
+      }
+    }
+  }
+
+  /** Waits for the stream's result. If it failed or was cancelled, this throws a `ClosedError`. */
+  async result<T = unknown>(options?: Abortable): Promise<T> {
+    const outcome = await this.outcome(options);
+    if (outcome.state === "completed") return outcome.result as T;
+    const how =
+      outcome.state === "failed" ? `failed: ${JSON.stringify(outcome.error)}` : "was cancelled";
+    throw Object.assign(new ClosedError(`${this.name} ${how}`), { outcome });
+  }
+
+  /** Closes the stream as cancelled and, with `cascade`, every stream and job that it links. */
+  cancel({ cascade = false } = {}): Promise<Cancellation> {
+    return this.#connection.write("cancel", { stream: this.name, cascade });
+  }
+
+  /** Loads a named consumer of this stream's merged view. Its first save creates it. */
+  consumer(name: string): Promise<Consumer> {
+    return new Consumer(this.#connection, this.name, name).reload();
+  }
+}

@@ -1,0 +1,125 @@
+/** The servers of one client, and the calls that are made on them. */
+
+import { AnabranchError, InvalidError } from "../errors.js";
+import { checkName } from "../stream-ref.js";
+import { toJson } from "../values.js";
+import { Exchange, type Request } from "./exchange.js";
+import { notAnabranch, parseOrSkip } from "./failures.js";
+import { Backoff } from "./retry.js";
+import { Tokens, type TokenSource } from "./tokens.js";
+
+/** How long one call waits at the server. Short enough for the proxies on the way. */
+export const LONG_POLL_MS = 20_000;
+const DAY_MS = 86_400_000;
+
+export interface ClientOptions {
+  /** By default the token's, or else `default`. */
+  namespace?: string;
+  token?: TokenSource;
+  /** How long a call goes on retrying after a passing failure. By default 30 s; may be `Infinity`. */
+  retryTimeMs?: number;
+  /** How long one try waits for an answer. By default 10 s. */
+  timeoutMs?: number;
+  /** A follow that hears nothing for this long reconnects. By default 45 s: two heartbeats. */
+  silenceMs?: number;
+  /** Told of each passing failure that is about to be retried. */
+  onRetry?: (error: AnabranchError) => void;
+  /** Replaces the global one. */
+  fetch?: typeof fetch;
+}
+
+export interface Abortable {
+  /** Ends the call, which then throws the signal's reason. */
+  signal?: AbortSignal;
+}
+
+type Query = Request["query"];
+
+export class Connection {
+  readonly urls: string[];
+  readonly namespace: string | undefined;
+  readonly tokens: Tokens;
+  readonly retryTimeMs: number;
+  readonly timeoutMs: number;
+  readonly silenceMs: number;
+  readonly onRetry: ClientOptions["onRetry"];
+  readonly fetch: typeof fetch;
+  /** The server that is tried first. */
+  url: string;
+
+  constructor(url: string | readonly string[], options: ClientOptions) {
+    this.urls = [...new Set([url].flat().flatMap((urls) => String(urls).split(",").map(readUrl)))];
+    if (this.urls[0] === undefined) throw new InvalidError("a client needs a server's URL");
+    this.url = this.urls[0];
+    // A tenant's id that turned out to be undefined must not come to mean the default namespace.
+    if ("namespace" in options) checkName("a namespace's name", options.namespace as string);
+    this.namespace = options.namespace;
+    this.tokens = new Tokens(options.token);
+    this.retryTimeMs = options.retryTimeMs ?? 30_000;
+    this.timeoutMs = options.timeoutMs ?? 10_000;
+    this.silenceMs = options.silenceMs ?? 45_000;
+    if (!(this.retryTimeMs >= 0)) throw new InvalidError("retryTimeMs cannot be negative");
+    if (![this.timeoutMs, this.silenceMs].every((ms) => ms > 0 && ms <= DAY_MS)) {
+      throw new InvalidError("timeoutMs and silenceMs must be positive, and at most a day");
+    }
+    this.onRetry = options.onRetry;
+    this.fetch = options.fetch ?? ((...request) => fetch(...request));
+  }
+
+  /** Moves on to the next server, unless another call already has. */
+  leave(url: string): void {
+    if (url === this.url)
+      this.url = this.urls[(this.urls.indexOf(url) + 1) % this.urls.length] ?? url;
+  }
+
+  async query<T>(call: string, query: Query, more?: Partial<Request>): Promise<T> {
+    return (
+      await this.call<T>({ path: `v1/${call}`, query, ...more }, new Backoff(this, "read"))
+    )[0];
+  }
+
+  async write<T>(call: string, fields: object, more?: Partial<Request>): Promise<T> {
+    const request = { path: `v1/${call}`, body: toJson(fields), ...more };
+    return (await this.call<T>(request, new Backoff(this, "write")))[0];
+  }
+
+  /** For a write that has no identity to be deduplicated by. */
+  async writeAtMostOnce<T>(call: string, fields: object): Promise<T> {
+    const request = { path: `v1/${call}`, body: toJson(fields) };
+    return (await this.call<T>(request, new Backoff(this, "once")))[0];
+  }
+
+  async *list<Form, T>(call: string, query: Query, read: (form: Form) => T): AsyncGenerator<T> {
+    let after: string | undefined;
+    do {
+      const page = await this.query<{ items: Form[]; next?: string }>(call, { ...query, after });
+      yield* page.items.map(read);
+      after = page.next;
+    } while (after !== undefined);
+  }
+
+  async call<T>(request: Request, backoff: Backoff): Promise<[T, Headers]> {
+    for (;;) {
+      const exchange = new Exchange(this, request);
+      let failure: AnabranchError;
+      try {
+        const response = await exchange.send();
+        const reply = parseOrSkip(await exchange.text(response));
+        if (reply === undefined) throw notAnabranch(exchange.url);
+        return [reply as T, response.headers];
+      } catch (error) {
+        if (!(error instanceof AnabranchError)) throw error;
+        exchange.blame((failure = error));
+      } finally {
+        exchange.close();
+      }
+      await backoff.pause(failure, request.signal);
+    }
+  }
+}
+
+function readUrl(text: string): string {
+  const url = /^\s*https?:\/\/[^@?#]+$/i.test(text) && URL.canParse(text) && new URL(text);
+  if (!url) throw new InvalidError("a server's URL is written like http://127.0.0.1:7420");
+  return url.href.replace(/\/+$/, "");
+}

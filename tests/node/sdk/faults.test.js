@@ -1,0 +1,141 @@
+import { createServer as createWebServer } from "node:http";
+import { createServer } from "node:net";
+import { Client, IndeterminateError, UnavailableError, UnusableError } from "anabranch";
+import { expect, test } from "vitest";
+import {
+  collect,
+  dataOf,
+  deadUrl,
+  failureOf,
+  listen,
+  losingReplies,
+  range,
+  startProxy,
+  useServer,
+} from "./harness.js";
+
+const server = useServer({ flags: ["--keepalive", "1s"] });
+
+test.each(["SIGKILL", "SIGTERM"])(
+  "a restart by %s under a producer and a follower loses and repeats nothing",
+  async (signal) => {
+    const retries = { producer: 0, follower: 0 };
+    const stream = (who) =>
+      new Client(server.url, { onRetry: () => retries[who]++ }).stream(signal);
+    const producer = stream("producer").producer();
+    const numbers = range(300);
+    for (const number of numbers) producer.append(number);
+    const closing = producer.close();
+
+    const seen = [];
+    for await (const item of stream("follower").follow()) {
+      seen.push(item);
+      if (item.data === 20 || item.data === 150) await server.restart(signal);
+    }
+    await closing;
+    expect(dataOf(seen)).toEqual(numbers);
+    expect(dataOf(await collect(server.client.stream(signal).read()))).toEqual(numbers);
+    expect(Math.min(retries.producer, retries.follower)).toBeGreaterThan(0);
+  },
+);
+
+test("a write whose reply is lost is stored once", async () => {
+  let calls = 0;
+  const client = new Client(server.url, { fetch: losingReplies(() => calls++ % 2 === 0) });
+  expect(await client.stream("lost").producer().append("once")).toMatchObject({
+    next: 1,
+    duplicate: true,
+  });
+  await client.queue("lost").enqueue("once");
+  expect((await server.client.queue("lost").info()).counts.ready).toBe(1);
+});
+
+test("a write that was given up on says that it may have landed, and is safe to resend", async () => {
+  let isLost = true;
+  const client = new Client(server.url, { fetch: losingReplies(() => isLost), retryTimeMs: 0 });
+  const producer = client.stream("doubt").producer();
+  const error = await failureOf(producer.append("once"));
+  expect(error).toBeInstanceOf(IndeterminateError);
+  expect(error).toMatchObject({ retryable: true, mayHaveWritten: true });
+  isLost = false;
+  expect(await producer.append("once")).toMatchObject({ next: 1, duplicate: true });
+});
+
+test("a follow that is cut in the middle of an event repeats and loses nothing", async () => {
+  const values = range(40).map((number) => `🌊${number}`);
+  await server.client
+    .stream("cut")
+    .producer()
+    .append(...values);
+  let connections = 0;
+  const cutting = async (url, init) => {
+    const response = await fetch(url, init);
+    const start = (await response.arrayBuffer()).slice(0, 1500 + connections++);
+    return new Response(start, response);
+  };
+  const follower = new Client(server.url, { fetch: cutting }).stream("cut").follow({ wait: false });
+  expect(dataOf(await collect(follower))).toEqual(values);
+  expect(connections).toBeGreaterThan(3);
+});
+
+test("a follower notices a connection that has silently died, and resumes", async () => {
+  const proxy = await startProxy(server.url);
+  const problems = [];
+  const client = new Client(proxy.url, {
+    silenceMs: 1500,
+    onRetry: (it) => problems.push(it.problem),
+  });
+  const producer = server.client.stream("silent").producer();
+  await producer.append("before");
+  const seen = [];
+  for await (const item of client.stream("silent").follow()) {
+    seen.push(item);
+    if (item.data !== "before") continue;
+    proxy.freeze();
+    await producer.append("after");
+    await producer.close();
+  }
+  expect(dataOf(seen)).toEqual(["before", "after"]);
+  expect(problems[0]).toMatch(/silent for 1500 ms/);
+});
+
+test("a server that is down gives an error that names it and says what to do", async () => {
+  const url = await deadUrl();
+  const client = new Client(url, { retryTimeMs: 100 });
+  const stream = client.stream("down");
+  const calls = [
+    client.connect(),
+    stream.producer().append(1),
+    collect(stream.follow()),
+    stream.result(),
+  ];
+  for (const error of await Promise.all(calls.map(failureOf))) {
+    expect(error).toBeInstanceOf(UnavailableError);
+    expect(error).toMatchObject({ retryable: true, mayHaveWritten: false });
+    expect(error.message).toContain(
+      `cannot reach ${url}: ECONNREFUSED. Nothing was written. Check`,
+    );
+  }
+});
+
+test("a server that never answers is given up on", async () => {
+  const client = new Client(await listen(createServer()), { timeoutMs: 50, retryTimeMs: 100 });
+  await expect(client.stream("mute").info()).rejects.toThrow(UnavailableError);
+  await expect(client.stream("mute").producer().append(1)).rejects.toThrow(IndeterminateError);
+});
+
+test("each address gets a try, and the one that works is kept", async () => {
+  const gateway = await listen(createWebServer((_, reply) => reply.writeHead(502).end("<h1>Oops")));
+  let retries = 0;
+  const options = { retryTimeMs: 0, onRetry: () => retries++ };
+  const stream = new Client([await deadUrl(), gateway, server.url], options).stream("several");
+  await stream.producer().append(1);
+  expect((await stream.info()).next).toBe(1);
+  expect(retries).toBe(2);
+});
+
+test("another kind of server is named as such", async () => {
+  const client = new Client(await listen(createWebServer((_, reply) => reply.end("<html>"))));
+  await expect(client.stream("a").info()).rejects.toThrow(UnusableError);
+  await expect(collect(client.stream("a").follow())).rejects.toThrow(/not answer as an Anabranch/);
+});

@@ -1,0 +1,100 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { buffer } from "node:stream/consumers";
+import { ConflictError, JobError, UnauthenticatedError, verifyPush, WorkerPool } from "anabranch";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { collect, deferred, failureOf, listen, makeToken, range, useServer } from "./harness.js";
+
+const server = useServer();
+
+function startPool(queue, handler, options) {
+  const pool = new WorkerPool(queue, handler, options);
+  onTestFinished(() => pool.shutdown(0));
+  return pool;
+}
+
+test("a pool does every job, and no more at once than it may", async () => {
+  const queue = server.client.queue("double");
+  const jobs = await queue.enqueueAll(range(12));
+  let [running, most] = [0, 0];
+  const double = async (job) => {
+    most = Math.max(most, ++running);
+    await job.progress(0.5);
+    running--;
+    return job.data * 2;
+  };
+  startPool(queue, double, { workers: 3 });
+  expect(await Promise.all(jobs.map((job) => job.result()))).toEqual(range(12).map((it) => it * 2));
+  expect(most).toBe(3);
+});
+
+test("a job that fails is retried, dies with its errors and log, and can be revived", async () => {
+  const queue = server.client.queue("flaky");
+  startPool(queue, (job) => {
+    job.log(`attempt ${job.attempt}`);
+    if (job.origin !== job.id) return "revived";
+    throw new JobError(`no ${job.attempt}`, { retryAfterMs: 1, permanent: job.attempt === 2 });
+  });
+  const job = await queue.enqueue({ snake_case: 1 });
+  expect((await failureOf(job.result())).outcome.state).toBe("failed");
+  const failures = [{ error: "no 1", time: expect.any(Date) }, { error: "no 2" }];
+  expect(await collect(queue.jobs("dead"))).toMatchObject([{ data: { snake_case: 1 }, failures }]);
+  const log = (await collect(job.stream.read())).filter(({ event }) => event === "info");
+  expect(log.map(({ data }) => data)).toEqual(["attempt 1", "attempt 2"]);
+  await expect(job.cancel()).rejects.toThrow(ConflictError);
+  expect(await (await job.retry()).result()).toBe("revived");
+});
+
+test("a cancel aborts the handler's signal at its next renewal", async () => {
+  const queue = server.client.queue("cancelled");
+  await queue.configure({ leaseMs: 1500 });
+  const [started, stopped] = [deferred(), deferred()];
+  startPool(queue, async (_, signal) => {
+    started.resolve();
+    await once(signal, "abort");
+    stopped.resolve(signal.reason.kind);
+  });
+  const job = await queue.enqueue("long");
+  await started;
+  await job.cancel();
+  expect(await stopped).toMatch(/closed|lease_lost/);
+});
+
+test("a shutdown hands an unfinished job back with no failure", async () => {
+  const queue = server.client.queue("handed-back");
+  const started = deferred();
+  const pool = startPool(queue, () => (started.resolve(), deferred()));
+  const job = await queue.enqueue("endless");
+  await started;
+  await pool.shutdown(0);
+  expect(await job.info()).toMatchObject({ state: "ready", failures: [] });
+});
+
+test("a real push delivery is verified, and no altered one is", async () => {
+  const secret = "a secret of at least thirty-two bytes";
+  const received = deferred();
+  const target = createServer(async (request, reply) => {
+    received.resolve({ headers: request.headers, body: await buffer(request) });
+    reply.end();
+  });
+  const [queue, url] = [server.client.queue("pushed"), await listen(target)];
+  await queue.pushTo(url, { secret });
+  const { id } = await queue.enqueue({ to: "é" });
+  const { headers, body } = await received;
+
+  for (const request of [{ headers, body }, new Request(url, { method: "POST", headers, body })]) {
+    const delivery = await verifyPush(request, secret);
+    expect(delivery).toMatchObject({ id, origin: id, attempt: 1, queue: "pushed" });
+    expect(delivery.json()).toEqual({ to: "é" });
+  }
+  const apiToken = { authorization: `Bearer ${await makeToken(secret)}` };
+  await expect(verifyPush({ headers, body }, "another")).rejects.toThrow(UnauthenticatedError);
+  await expect(verifyPush({ headers, body }, undefined)).rejects.toThrow(/secret is missing/);
+  await expect(verifyPush({ headers, body: `${body} ` }, secret)).rejects.toThrow(/byte for byte/);
+  await expect(verifyPush({ headers, body: { to: "é" } }, secret)).rejects.toThrow(/raw body/);
+  await expect(verifyPush({ headers: {}, body }, secret)).rejects.toThrow(/no delivery token/);
+  await expect(verifyPush({ headers: apiToken, body }, secret)).rejects.toThrow(/not a delivery's/);
+  const clock = vi.spyOn(Date, "now").mockReturnValue(Date.now() + 301_000);
+  onTestFinished(() => clock.mockRestore());
+  await expect(verifyPush({ headers, body }, secret)).rejects.toThrow(/expired/);
+});
