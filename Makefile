@@ -1,4 +1,4 @@
-.PHONY: setup build demo test lint python-generate python-bench bench soak
+.PHONY: setup chromium build demo test lint python-generate python-bench bench soak
 
 setup:
 	@scripts/setup
@@ -13,6 +13,13 @@ demo: build
 NODE_MODULES = tests/node/node_modules/.package-lock.json
 $(NODE_MODULES): tests/node/package-lock.json
 	cd tests/node && npm ci --no-audit --no-fund
+
+NODE_BIN = tests/node/node_modules/.bin
+WEB = client/typescript server/console examples tests/node/sdk tests/node/browser
+
+# The tests of the console and of the guide drive it.
+chromium:
+	@scripts/setup chromium
 
 VENV = .venv/installed
 $(VENV): requirements-dev.txt client/python/pyproject.toml
@@ -32,7 +39,7 @@ python-bench: build $(VENV) $(REDIS)/bin/redis-server
 	.venv/bin/python client/python/scripts/benchmark.py --redis $(REDIS)/bin/redis-server $(ARGS)
 
 # cargo test also builds target/debug/anabranch, which the tests in other languages start.
-test: setup $(NODE_MODULES) $(VENV)
+test: setup chromium $(NODE_MODULES) $(VENV)
 	cargo test --locked --workspace
 	cd tests/node && npm test
 	.venv/bin/pytest --quiet client/python
@@ -40,7 +47,10 @@ test: setup $(NODE_MODULES) $(VENV)
 lint: setup $(NODE_MODULES) $(VENV)
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	cd tests/node && npm run lint
+	$(NODE_BIN)/prettier --log-level warn --check $(WEB)
+	$(NODE_BIN)/eslint --config tests/node/eslint.config.js $(WEB) tests/node tests/bench
+	$(NODE_BIN)/tsc --project client/typescript --noEmit
+	$(NODE_BIN)/tsc --project server/console
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy

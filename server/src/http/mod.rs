@@ -5,6 +5,7 @@ mod api;
 mod backup;
 mod body;
 mod caller;
+mod console;
 mod durable;
 mod hyper;
 mod metrics;
@@ -71,6 +72,7 @@ pub fn routes(app: &App) -> Router {
     let routes = Router::new()
         .route("/healthz", get(health))
         .merge(api::routes())
+        .merge(console::routes())
         .merge(durable::routes())
         .merge(hyper::routes())
         .route("/metrics", get(metrics::scrape))

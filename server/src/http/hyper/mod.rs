@@ -8,19 +8,20 @@ mod request;
 
 use axum::Router;
 use axum::http::{Method, StatusCode, Uri};
+use axum::middleware::from_fn;
 use axum::response::Response;
 use axum::routing::{any, get, post};
 use serde_json::json;
 
 use self::failure::Failure;
-use super::{App, json_reply, no_route, wrong_method};
+use super::{App, console, json_reply, no_route, wrong_method};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn routes() -> Router<App> {
     let queue = get(jobs::list).post(jobs::enqueue).put(queues::create).delete(queues::delete);
     Router::new()
-        .route("/", get(services))
+        .route("/", get(services).route_layer(from_fn(console::page_for_browsers)))
         .route("/queue", get(queues::list))
         .route("/queue/{name}", queue)
         .route("/queue/{name}/{id}/_cancel", post(jobs::cancel))
