@@ -1,7 +1,10 @@
-.PHONY: setup chromium build demo test lint python-generate python-bench bench soak
+.PHONY: setup chromium postgres build demo test lint python-generate python-bench bench bench-cluster soak
 
 setup:
 	@scripts/setup
+
+postgres:
+	@scripts/postgres install
 
 build: setup
 	cargo build --locked --release --bin anabranch
@@ -39,7 +42,7 @@ python-bench: build $(VENV) $(REDIS)/bin/redis-server
 	.venv/bin/python client/python/scripts/benchmark.py --redis $(REDIS)/bin/redis-server $(ARGS)
 
 # cargo test also builds target/debug/anabranch, which the tests in other languages start.
-test: setup chromium $(NODE_MODULES) $(VENV)
+test: setup chromium postgres $(NODE_MODULES) $(VENV)
 	cargo test --locked --workspace
 	cd tests/node && npm test
 	.venv/bin/pytest --quiet client/python
@@ -59,6 +62,9 @@ lint: setup $(NODE_MODULES) $(VENV)
 # ARGS picks rows and rounds: make bench ARGS=--help
 bench: build
 	python3 -m tests.bench $(ARGS)
+
+bench-cluster: build postgres
+	python3 -m tests.bench $(or $(ARGS),cluster cluster-rocksdb cluster-forwarded cluster-jobs cluster-failover)
 
 SEEDS ?= 0..100000
 soak: setup

@@ -5,14 +5,15 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use anabranch_proto::{Credentials, Remote};
+use anabranch_proto::Credentials;
 use anabranch_types::{
-    Backend, ConsumerInfo, Error, GetStream, JobId, JobInfo, JobState, JobsOf, ListConsumers,
-    ListQueues, ListStreams, Name, QueueInfo, Result, StreamInfo, StreamRef,
+    Backend, ConsumerInfo, Error, JobId, JobInfo, JobState, JobsOf, ListConsumers, ListQueues,
+    ListStreams, Name, QueueInfo, Result, StreamInfo,
 };
 use parking_lot::Mutex;
 
 use crate::connection::{Connection, Shutdown};
+use crate::failover::Failover;
 use crate::jobs::list_jobs;
 use crate::namespace::Namespace;
 use crate::pages::{Listing, list};
@@ -33,15 +34,16 @@ pub struct Client {
 
 impl Client {
     /// Connects to a server, such as `http://127.0.0.1:7420`, and fails soon if none answers.
+    /// Several servers of a cluster may be given, with commas between them.
     pub async fn connect(url: &str) -> Result<Client> {
         Client::connect_with(url, Credentials::default()).await
     }
 
     /// The same, with a token or a certificate authority.
     pub async fn connect_with(url: &str, credentials: Credentials) -> Result<Client> {
-        let client = Client::new(Arc::new(Remote::with_credentials(url, credentials)?));
-        let cause = match tokio::time::timeout(CONNECT_TIMEOUT, client.reach()).await {
-            Ok(Ok(())) => return Ok(client),
+        let servers = Failover::new(url, &credentials)?;
+        let cause = match tokio::time::timeout(CONNECT_TIMEOUT, reach(&servers)).await {
+            Ok(Ok(())) => return Ok(Client::new(servers.into_backend())),
             Ok(Err(error)) => error.to_string(),
             Err(_) => format!("no answer within {CONNECT_TIMEOUT:?}"),
         };
@@ -59,20 +61,6 @@ impl Client {
         let namespace = Arc::new(Namespace::new(Caller { connection, namespace: name.clone() }));
         let siblings = HashMap::from([(name, Arc::downgrade(&namespace))]);
         Client { namespace, siblings: Arc::new(Mutex::new(siblings)) }
-    }
-
-    /// Any answer will do, a refusal included.
-    async fn reach(&self) -> Result<()> {
-        let (backend, mut backoff) = (self.connection().backend()?, Backoff::default());
-        let request = GetStream { stream: StreamRef::workflow("-")? };
-        loop {
-            match backend.get_stream(&Name::DEFAULT_NAMESPACE, request.clone()).await {
-                Err(error) if error.is_retryable() => {
-                    backoff.pause(error, CONNECT_RETRY_TIME).await?;
-                }
-                _ => return Ok(()),
-            }
-        }
     }
 
     /// The same connection, in another namespace.
@@ -103,7 +91,7 @@ impl Client {
         self.connection().close().await;
     }
 
-    /// Takes `WORKFLOW`, `WORKFLOW/TOPIC`, `WORKFLOW/TOPIC/ACTIVITY` or a [`StreamRef`].
+    /// Takes `WORKFLOW`, `WORKFLOW/TOPIC`, `WORKFLOW/TOPIC/ACTIVITY` or a [`StreamRef`](crate::StreamRef).
     pub fn stream(&self, stream: impl AsRef<str>) -> Result<StreamHandle> {
         Ok(StreamHandle::new(self.namespace.clone(), stream.as_ref().parse()?))
     }
@@ -149,6 +137,14 @@ impl Client {
     fn connection(&self) -> &Arc<Connection> {
         &self.namespace.caller.connection
     }
+}
+
+async fn reach(servers: &Failover) -> Result<()> {
+    let mut backoff = Backoff::default();
+    while let Err(error) = servers.reach().await {
+        backoff.pause(error, CONNECT_RETRY_TIME).await?;
+    }
+    Ok(())
 }
 
 impl fmt::Debug for Client {

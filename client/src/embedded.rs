@@ -15,6 +15,20 @@ impl Client {
         embed(move || anabranch_engine::RocksStore::open(&folder)).await
     }
 
+    /// Runs the engine in this process on PostgreSQL, and sets up its schema if that is missing.
+    /// Like a data folder, the schema is this program's alone while it is open.
+    #[cfg(feature = "postgres")]
+    pub async fn postgres(url: &str) -> Result<Client> {
+        use anabranch_cluster::{Cluster, ClusterOptions, Host};
+
+        struct Alone;
+        impl Host for Alone {}
+
+        let options = ClusterOptions { databases: vec![url.parse()?], ..ClusterOptions::default() };
+        let cluster = Cluster::join(options, Alone).await?;
+        Ok(Client::owning(cluster.backend(), Some(Box::pin(async move { cluster.leave().await }))))
+    }
+
     /// Runs the engine in this process and keeps nothing on disk.
     pub async fn memory() -> Result<Client> {
         embed(|| Ok(MemoryStore::default())).await

@@ -11,6 +11,7 @@ mod connection;
 mod consumer;
 #[cfg(feature = "memory")]
 mod embedded;
+mod failover;
 mod follow;
 mod jobs;
 mod namespace;

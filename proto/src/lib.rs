@@ -20,6 +20,9 @@ pub mod v1 {
 /// The encoded `FileDescriptorSet` of [`v1`] and its imports, for reflection.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
 
+/// Marks a call that one server forwards to another, and names their cluster.
+pub const FORWARDED_HEADER: &str = "anabranch-forwarded-in";
+
 /// The largest window that HTTP/2 allows. Both ends give it to the connection, so that it is each
 /// call's own window that holds back a slow reader, and the other calls go on.
 pub const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;

@@ -23,7 +23,7 @@ use tokio::net::TcpStream;
 
 use crate::admission::{Call, Seat};
 use crate::http::{App, Lingering, Refusal, check_local};
-use crate::{ServerOptions, grpc, http};
+use crate::{ServerOptions, grpc, http, peers};
 
 /// How far one call's requests may run ahead of the server: room for a full pipeline of appends.
 const CALL_WINDOW_BYTES: u32 = 4 << 20;
@@ -129,7 +129,7 @@ impl Connections {
             check_local(request, &self.app.options.allowed_origins)?;
         }
         if is_grpc && grpc::needs_token(request.uri().path()) {
-            let pass = self.app.access.admit(request.headers())?;
+            let pass = peers::admit(&self.app, request.headers())?;
             request.extensions_mut().insert(pass);
         }
         self.app.admission.admit(seat, request, is_grpc)

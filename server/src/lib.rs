@@ -8,6 +8,8 @@ mod connection;
 mod grpc;
 pub mod http;
 mod json;
+mod log;
+mod peers;
 mod push;
 mod server;
 mod stopping;
@@ -15,6 +17,7 @@ mod tls;
 
 pub use admission::Capacity;
 pub use cli::main;
+pub use peers::Membership;
 pub use push::{PushKey, PushOptions};
 pub use server::{Server, ServerOptions};
 pub use tls::Tls;

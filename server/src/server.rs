@@ -4,19 +4,22 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch_engine::{Engine, Quota};
+use anabranch_cluster::Cluster;
+use anabranch_engine::Engine;
 use anabranch_types::{Error, Result};
+use futures::future::OptionFuture;
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::DropGuard;
 
-use crate::access::{Access, Secret};
-use crate::admission::{Admission, Capacity};
+use crate::access::Secret;
+use crate::admission::Capacity;
 use crate::connection::Connections;
-use crate::http::{AllowedOrigin, App, Shared};
+use crate::http::{AllowedOrigin, App};
+use crate::log::Log;
+use crate::peers::{Member, Membership};
 use crate::push::{Delivery, Push, PushOptions};
-use crate::stopping::Stopping;
 use crate::tls::Tls;
 
 /// Every time-out is added to the present, and that must not overflow.
@@ -96,45 +99,67 @@ pub struct Server {
     address: SocketAddr,
     stop: DropGuard,
     serving: JoinHandle<()>,
-    delivery: Delivery,
+    log: Log,
+    /// In a cluster each shard has its own, for as long as it is held.
+    delivery: Option<Delivery>,
 }
 
 impl Server {
     pub async fn start(engine: Engine, options: ServerOptions) -> Result<Server> {
-        options.check()?;
-        let listen = options.listen;
-        let failed = |error| Error::unavailable(format!("cannot listen on {listen}: {error}"));
-        let listener = TcpListener::bind(listen).await.map_err(failed)?;
-        let address = listener.local_addr().map_err(failed)?;
+        let (listener, address) = bind(&options).await?;
         let push = Push::new(options.push.clone(), address.ip());
-        let access =
-            Access { backend: push.backend(engine.clone()), secret: options.secret.clone() };
-        let app = App(Arc::new(Shared {
-            admission: Admission::new(options.capacity, options.stall_timeout),
-            backups: Quota::new("backups", "one at a time", 1),
-            scrapes: Default::default(),
-            engine,
-            access,
-            options,
-            stopping: Stopping::default(),
-        }));
+        let delivery = Some(push.deliver(engine.clone(), options.drain));
+        let app = App::new(Log::Alone(engine.clone()), push.backend(engine), options);
+        Server::serve(listener, address, app, delivery)
+    }
+
+    /// Starts as one server of a cluster.
+    pub async fn join(membership: Membership, options: ServerOptions) -> Result<Server> {
+        let (listener, address) = bind(&options).await?;
+        let push = Push::new(options.push.clone(), address.ip());
+        let member = Member::new(&membership, &options, address, push)?;
+        let cluster = Cluster::join(membership.cluster, member).await?;
+        let app = App::new(Log::Shared(cluster.clone()), cluster.backend(), options);
+        Server::serve(listener, address, app, None)
+    }
+
+    fn serve(
+        listener: TcpListener,
+        address: SocketAddr,
+        app: App,
+        delivery: Option<Delivery>,
+    ) -> Result<Server> {
         let connections = Arc::new(Connections::new(&app)?);
-        let stop = app.stopping.0.clone().drop_guard();
-        let delivery = push.deliver(app.engine.clone(), app.options.drain);
+        let (stop, log) = (app.stopping.0.clone().drop_guard(), app.log.clone());
         let serving = tokio::spawn(serve(listener, connections, app));
-        Ok(Server { address, stop, serving, delivery })
+        Ok(Server { address, stop, serving, log, delivery })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    /// Answers the writes in flight, and ends follows and long polls as unavailable. The engine
-    /// stays open.
-    pub async fn shutdown(self) {
-        drop(self.stop);
-        let _ = tokio::join!(self.serving, self.delivery.stop());
+    pub fn cluster(&self) -> Option<&Cluster> {
+        self.log.cluster()
     }
+
+    /// Answers the writes in flight, and ends follows and long polls as unavailable. An engine
+    /// that it was given stays open. Shards are handed over first, while it can still be reached.
+    pub async fn shutdown(self) {
+        OptionFuture::from(self.log.cluster().map(Cluster::hand_over)).await;
+        drop(self.stop);
+        let _ = tokio::join!(self.serving, OptionFuture::from(self.delivery.map(Delivery::stop)));
+        OptionFuture::from(self.log.cluster().map(Cluster::leave)).await;
+    }
+}
+
+async fn bind(options: &ServerOptions) -> Result<(TcpListener, SocketAddr)> {
+    options.check()?;
+    let listen = options.listen;
+    let failed = |error| Error::unavailable(format!("cannot listen on {listen}: {error}"));
+    let listener = TcpListener::bind(listen).await.map_err(failed)?;
+    let address = listener.local_addr().map_err(failed)?;
+    Ok((listener, address))
 }
 
 async fn serve(listener: TcpListener, connections: Arc<Connections>, app: App) {

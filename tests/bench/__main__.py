@@ -14,7 +14,7 @@ from .servers import BenchError, Lab
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("make bench ARGS=", description=__doc__)
     names = ", ".join([*COMPARISONS, *BOUNDS])
-    parser.add_argument("rows", nargs="*", help=f"any of {names}; by default all")
+    parser.add_argument("rows", nargs="*", help=f"any of {names}; by default all but the cluster's")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=5, help="for each side of a round")
     parser.add_argument("--binary", type=Path, default=Path("target/release/anabranch"))
@@ -29,7 +29,7 @@ def arguments() -> argparse.Namespace:
 
 
 def run(lab: Lab, given: argparse.Namespace) -> None:
-    rows = given.rows or [*COMPARISONS, *BOUNDS]
+    rows = given.rows or [row for row in (*COMPARISONS, *BOUNDS) if not row.startswith("cluster")]
     outcomes = []
     if comparisons := [COMPARISONS[row] for row in rows if row in COMPARISONS]:
         print(report.OUTCOME_HEADER)

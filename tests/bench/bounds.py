@@ -1,12 +1,13 @@
 """What must stay flat or small, however long the server runs and however much it holds."""
 
 import json
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import web
+from . import cluster, web
 from .logs import TREE
 from .servers import Anabranch, Lab, output, require
 
@@ -128,10 +129,19 @@ def claim(lab: Lab) -> Iterator[Figure]:
         yield _peak_memory(server, "with those 2,000,000 jobs")
 
 
+def failover(lab: Lab) -> Iterator[Figure]:
+    faults = {"killed": signal.SIGKILL, "silent": signal.SIGSTOP, "stopped": signal.SIGTERM}
+    for word, fault in faults.items():
+        yield Figure(
+            f"Next ack once the owner is {word}", cluster.outage(lab, fault), "s", at_most=10
+        )
+
+
 BOUNDS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "resume": resume,
     "claim": claim,
     "idle": idle_followers,
     "big": big_store,
     "long": long_run,
+    "cluster-failover": failover,
 }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
-from . import logs, queues, web
+from . import cluster, logs, queues, web
 from .servers import Anabranch, DurableStreams, Lab
 
 Measure = Callable[[Lab], float]
@@ -89,4 +89,21 @@ COMPARISONS = {
         "100,000 streams", "/s", logs.appends_over_many_streams, "1,000 streams", logs.appends, 0.5
     ),
     "large": Comparison("16 KiB records", "MB/s", logs.large_records, "the disk", logs.disk, 0.25),
+    "cluster": Comparison(
+        "Appends on PostgreSQL", "/s", cluster.appends, "one INSERT each", cluster.inserts, 5
+    ),
+    "cluster-rocksdb": Comparison(
+        "Appends on PostgreSQL", "/s", cluster.appends, "on RocksDB", logs.appends, 0.25
+    ),
+    "cluster-forwarded": Comparison(
+        "Forwarded appends",
+        "/s",
+        partial(cluster.appends, servers=3),
+        "direct",
+        cluster.appends,
+        0.5,
+    ),
+    "cluster-jobs": Comparison(
+        "Jobs on PostgreSQL", "/s", cluster.jobs, "on RocksDB", queues.jobs, 0.25
+    ),
 }

@@ -3,6 +3,7 @@
 #[macro_use]
 mod harness;
 
+mod cluster;
 mod contract;
 mod embedded;
 mod examples;

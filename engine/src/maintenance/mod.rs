@@ -5,6 +5,8 @@ mod audit;
 mod backup;
 mod copy;
 mod repair;
+mod split;
 
 pub use backup::{BackupCheck, Restore, backup, backup_bytes, backup_closed};
 pub use repair::{Findings, repair, verify};
+pub use split::split;

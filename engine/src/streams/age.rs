@@ -37,7 +37,7 @@ struct Blocked {
 /// Which limit a timer is for.
 #[derive(Serialize, Deserialize)]
 pub struct AgeTimer {
-    namespace: Name,
+    pub namespace: Name,
     stream: Option<StreamRef>,
     generation: u64,
 }

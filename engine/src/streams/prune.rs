@@ -18,7 +18,7 @@ const ROWS_PER_STEP: usize = 1_000;
 
 #[derive(Serialize, Deserialize)]
 pub struct Prune {
-    address: Address,
+    pub address: Address,
     id: StreamId,
     /// The stream's floor when this was scheduled.
     floor: Offset,

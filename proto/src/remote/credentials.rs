@@ -9,6 +9,8 @@ use tokio::sync::Mutex;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::{Certificate, ClientTlsConfig};
 
+use crate::FORWARDED_HEADER;
+
 type Fetch = dyn Fn() -> BoxFuture<'static, Result<String>> + Send + Sync;
 
 /// By default no token, and the system's certificate authorities.
@@ -17,6 +19,7 @@ type Fetch = dyn Fn() -> BoxFuture<'static, Result<String>> + Send + Sync;
 pub struct Credentials {
     tokens: Option<Arc<Tokens>>,
     authority: Option<Certificate>,
+    cluster: Option<AsciiMetadataValue>,
 }
 
 struct Tokens {
@@ -27,7 +30,10 @@ struct Tokens {
 
 /// The token that one call was made with.
 #[derive(Clone)]
-pub struct Bearer(Option<(Arc<Tokens>, AsciiMetadataValue)>);
+pub struct Bearer {
+    token: Option<(Arc<Tokens>, AsciiMetadataValue)>,
+    cluster: Option<AsciiMetadataValue>,
+}
 
 impl Credentials {
     pub fn token(self, token: impl Into<String>) -> Credentials {
@@ -50,6 +56,14 @@ impl Credentials {
         Credentials { authority: Some(Certificate::from_pem(pem)), ..self }
     }
 
+    /// For a server that calls another of `cluster`. It signs its own tokens, so each call
+    /// fetches one.
+    #[doc(hidden)]
+    pub fn forwarding_in(self, cluster: &str) -> Result<Credentials> {
+        let id = cluster.parse().map_err(|_| Error::invalid("a cluster's id is ASCII"))?;
+        Ok(Credentials { cluster: Some(id), ..self })
+    }
+
     pub(super) fn tls(&self, is_https: bool) -> Result<Option<ClientTlsConfig>> {
         let config = ClientTlsConfig::new();
         match &self.authority {
@@ -65,8 +79,12 @@ impl Credentials {
     }
 
     pub(super) async fn bearer(&self) -> Result<Bearer> {
-        let Some(tokens) = &self.tokens else { return Ok(Bearer(None)) };
-        Ok(Bearer(Some((tokens.clone(), tokens.other_than(None).await?))))
+        let token = match &self.tokens {
+            None => None,
+            Some(tokens) if self.cluster.is_some() => Some((tokens.clone(), tokens.fresh().await?)),
+            Some(tokens) => Some((tokens.clone(), tokens.other_than(None).await?)),
+        };
+        Ok(Bearer { token, cluster: self.cluster.clone() })
     }
 }
 
@@ -76,28 +94,35 @@ impl Tokens {
         if let Some(header) = current.as_ref().filter(|header| Some(*header) != refused) {
             return Ok(header.clone());
         }
+        Ok(current.insert(self.fresh().await?).clone())
+    }
+
+    async fn fresh(&self) -> Result<AsciiMetadataValue> {
         let token = (self.fetch)().await?;
         let mut header: AsciiMetadataValue =
             format!("Bearer {}", token.trim_start_matches('\u{feff}').trim())
                 .parse()
                 .map_err(|_| Error::invalid("a token is one line of ASCII"))?;
         header.set_sensitive(true);
-        Ok(current.insert(header).clone())
+        Ok(header)
     }
 }
 
 impl Bearer {
     pub fn request<T>(&self, message: T) -> tonic::Request<T> {
         let mut request = tonic::Request::new(message);
-        if let Some((_, header)) = &self.0 {
+        if let Some((_, header)) = &self.token {
             request.metadata_mut().insert("authorization", header.clone());
+        }
+        if let Some(cluster) = &self.cluster {
+            request.metadata_mut().insert(FORWARDED_HEADER, cluster.clone());
         }
         request
     }
 
     /// Makes the refusal of this token a passing failure, if another is to be had.
     pub async fn renew_after(&self, error: Error) -> Error {
-        let refused = self.0.as_ref().filter(|_| *error.kind() == ErrorKind::Unauthenticated);
+        let refused = self.token.as_ref().filter(|_| *error.kind() == ErrorKind::Unauthenticated);
         let Some((tokens, used)) = refused else { return error };
         match tokens.other_than(Some(used)).await {
             Ok(fresh) if fresh == *used => error,

@@ -19,6 +19,7 @@ pub use self::credentials::Credentials;
 use self::failure::{Effect, Peer};
 use self::session::RemoteSession;
 use crate::direct::{Encoded, decode_page};
+use crate::v1::GetStreamRequest;
 use crate::v1::anabranch_client::AnabranchClient;
 use crate::{CONNECTION_WINDOW_BYTES, MAX_FRAME_BYTES, Reply, Request};
 
@@ -44,15 +45,15 @@ impl Remote {
     }
 
     pub fn with_credentials(url: &str, credentials: Credentials) -> Result<Remote> {
-        Remote::build(url, credentials, KEEPALIVE)
+        Remote::with_keepalive(url, credentials, KEEPALIVE)
     }
 
     /// Pings a server that has been silent for `interval`, and gives it as long again to answer.
-    pub fn with_keepalive(url: &str, interval: Duration) -> Result<Remote> {
-        Remote::build(url, Credentials::default(), interval)
-    }
-
-    fn build(url: &str, credentials: Credentials, interval: Duration) -> Result<Remote> {
+    pub fn with_keepalive(
+        url: &str,
+        credentials: Credentials,
+        interval: Duration,
+    ) -> Result<Remote> {
         let channel = endpoint(url, &credentials)?
             .connect_timeout(CONNECT_TIMEOUT)
             .tcp_nodelay(true)
@@ -65,6 +66,20 @@ impl Remote {
             .connect_lazy();
         let client = AnabranchClient::new(channel).max_decoding_message_size(usize::MAX);
         Ok(Remote { client, url: Arc::from(url), credentials })
+    }
+
+    /// Whether a server answers. The request is empty, so it is refused without waiting for a
+    /// namespace that is changing hands.
+    pub async fn ping(&self) -> Result<()> {
+        let asked = async {
+            let peer = self.peer().await?;
+            let request = peer.bearer.request(GetStreamRequest::default());
+            match self.client.clone().get_stream(request).await {
+                Ok(_) => Ok(()),
+                Err(status) => Err(peer.explain(Effect::None, status).await),
+            }
+        };
+        asked.await.or_else(|error| if error.is_retryable() { Err(error) } else { Ok(()) })
     }
 
     async fn peer(&self) -> Result<Peer> {

@@ -49,7 +49,7 @@ impl Access {
 
     fn pass<'a>(&self, token: impl FnOnce() -> Result<&'a str>) -> Result<Pass> {
         let Some(secret) = &self.secret else {
-            return Ok(Pass { backend: self.backend.clone(), guard: None });
+            return Ok(Pass::unchecked(self.backend.clone()));
         };
         let guard = Guard::new(self.backend.clone(), secret.verify(token()?)?);
         Ok(Pass { backend: Arc::new(guard.clone()), guard: Some(guard) })
@@ -57,6 +57,10 @@ impl Access {
 }
 
 impl Pass {
+    pub(crate) fn unchecked(backend: Arc<dyn Backend>) -> Pass {
+        Pass { backend, guard: None }
+    }
+
     /// The one namespace that the token is for.
     pub fn namespace(&self) -> Option<&Name> {
         self.narrowing()?.namespace.as_ref()

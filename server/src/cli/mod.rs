@@ -2,6 +2,7 @@
 
 mod append;
 mod bench;
+mod cluster;
 mod consumer;
 mod demo;
 mod descriptors;
@@ -57,7 +58,7 @@ struct Cli {
 #[command(next_help_heading = "Global options")]
 struct GlobalOptions {
     // Clap would take the variable as a conflict with --data, so `connect` reads it.
-    /// The server [env: ANABRANCH_URL] [default: http://127.0.0.1:7420]
+    /// The server, or several of a cluster with commas between them [env: ANABRANCH_URL] [default: http://127.0.0.1:7420]
     #[arg(long, global = true)]
     url: Option<String>,
     /// Open this data folder, with no server [for serve, env: ANABRANCH_DATA, default: anabranch-data]
@@ -91,6 +92,9 @@ enum Command {
     Token(token::Token),
     #[command(flatten)]
     Maintenance(maintenance::MaintenanceCommand),
+    /// Servers on PostgreSQL: who holds what, and moving a data folder in
+    #[command(subcommand)]
+    Cluster(cluster::ClusterCommand),
     /// Watch a tree of agents write, stop midway, and resume
     Demo,
 }
@@ -147,8 +151,9 @@ pub fn main() -> ExitCode {
 impl Command {
     async fn run(self, options: GlobalOptions, output: &mut Output) -> Result<()> {
         match self {
-            Command::Serve(serve) => serve.run(options.data).await,
+            Command::Serve(serve) => serve.run(options).await,
             Command::Token(token) => token.run(options.namespace, options.json),
+            Command::Cluster(command) => command.run(options, output),
             Command::Demo => demo::run(output).await,
             Command::Maintenance(command) => command.run(options, output).await,
             Command::Client(command) => {

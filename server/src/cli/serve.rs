@@ -7,10 +7,11 @@ use anabranch_engine::{Config, Engine, RocksStore};
 use anyhow::Result;
 use humantime::Duration;
 
+use super::cluster::ClusterFlags;
 use super::limits::{CapacityFlags, ServerFlags, SizeFlags};
 use super::push::PushFlags;
 use super::signals::Signals;
-use super::{descriptors, positive};
+use super::{GlobalOptions, descriptors, positive};
 use crate::access::Secret;
 use crate::http::AllowedOrigin;
 use crate::{Server, ServerOptions, Tls};
@@ -47,10 +48,10 @@ pub struct Serve {
     /// Let web pages of this origin use the server. Repeat it, or separate origins with commas
     #[arg(long, env = "ANABRANCH_ALLOW_ORIGIN", value_name = "ORIGIN", value_delimiter = ',')]
     allow_origin: Vec<AllowedOrigin>,
-    /// How much journal gathers in memory before it is packed by stream
+    /// How much journal gathers in memory before it is packed by stream [default: 32 MiB, or 8 MiB
+    /// for each shard of a cluster]
     #[arg(long, env = "ANABRANCH_PACK_BYTES", value_name = "N", value_parser = positive::<usize>)]
-    #[arg(default_value_t = Config::default().pack_bytes)]
-    pack_bytes: usize,
+    pack_bytes: Option<usize>,
     #[command(flatten)]
     push: PushFlags,
     #[command(flatten)]
@@ -59,11 +60,13 @@ pub struct Serve {
     limits: ServerFlags,
     #[command(flatten)]
     capacity: CapacityFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
 }
 
 impl Serve {
-    pub async fn run(self, data: Option<PathBuf>) -> Result<()> {
-        let mut signals = Signals::listen()?;
+    pub async fn run(self, global: GlobalOptions) -> Result<()> {
+        let signals = Signals::listen()?;
         let secret = Secret::from_environment()?;
         let tls = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
         let tls = tls.map(|(chain, key)| Tls::from_files(chain, key)).transpose()?;
@@ -71,14 +74,12 @@ impl Serve {
         let limits = self.limits.over(self.sizes.over(Default::default()));
         let mut capacity = self.capacity.over(Default::default());
         capacity.connections = descriptors::make_room(capacity.connections);
-        let config = Config { limits, pack_bytes: self.pack_bytes, ..Config::default() };
-        // For this command alone: a client in the same shell must not try to open the folder.
-        let data = data.or_else(|| std::env::var_os("ANABRANCH_DATA").map(PathBuf::from));
-        let data = data.unwrap_or(DEFAULT_DATA.into());
-        let store = RocksStore::open(&data)?;
-        let push = self.push.options(Some(&data))?;
-        let engine = Engine::open(Arc::new(store), config)?;
-        let options = ServerOptions {
+        let configure = |default: Config| Config {
+            limits,
+            pack_bytes: self.pack_bytes.unwrap_or(default.pack_bytes),
+            ..default
+        };
+        let options = |push| ServerOptions {
             listen: self.listen,
             secret,
             tls,
@@ -90,19 +91,35 @@ impl Serve {
             drain: self.drain.into(),
             capacity,
         };
-        let served = async {
-            let server = Server::start(engine.clone(), options).await?;
-            // A server is of use even if no one reads its output.
-            let _ = writeln!(std::io::stdout(), "listening on {scheme}://{}", server.address());
-            let (address, version) = (server.address(), env!("CARGO_PKG_VERSION"));
-            tracing::info!(%address, version, "serving");
-            signals.next().await;
-            tracing::info!("shutting down");
-            server.shutdown().await;
-            Ok(())
-        };
-        let result = served.await;
+        if let Some(membership) = self.cluster.membership(&global, configure)? {
+            let server = Server::join(membership, options(self.push.options(None)?));
+            return until_signalled(server, scheme, signals).await;
+        }
+
+        // For this command alone: a client in the same shell must not try to open the folder.
+        let data = global.data.or_else(|| std::env::var_os("ANABRANCH_DATA").map(PathBuf::from));
+        let data = data.unwrap_or(DEFAULT_DATA.into());
+        let store = RocksStore::open(&data)?;
+        let options = options(self.push.options(Some(&data))?);
+        let engine = Engine::open(Arc::new(store), configure(Config::default()))?;
+        let result = until_signalled(Server::start(engine.clone(), options), scheme, signals).await;
         engine.close().await;
         result
     }
+}
+
+async fn until_signalled(
+    starting: impl Future<Output = anabranch::Result<Server>>,
+    scheme: &str,
+    mut signals: Signals,
+) -> Result<()> {
+    let server = starting.await?;
+    // A server is of use even if no one reads its output.
+    let _ = writeln!(std::io::stdout(), "listening on {scheme}://{}", server.address());
+    let (address, version) = (server.address(), env!("CARGO_PKG_VERSION"));
+    tracing::info!(%address, version, "serving");
+    signals.next().await;
+    tracing::info!("shutting down");
+    server.shutdown().await;
+    Ok(())
 }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use anabranch_engine::Engine;
 use anabranch_proto::v1::anabranch_server::SERVICE_NAME;
 use futures::{StreamExt, stream};
 use tonic::{Request, Response, Status};
@@ -11,13 +10,14 @@ use tonic_health::pb::health_server::Health;
 use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
 
 use super::service::Replies;
+use crate::log::Log;
 use crate::stopping::Stopping;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct EngineHealth {
-    pub engine: Engine,
+    pub log: Log,
     pub stopping: Stopping,
 }
 
@@ -25,7 +25,7 @@ impl EngineHealth {
     fn status(&self, service: &str) -> ServingStatus {
         if !["", SERVICE_NAME].contains(&service) {
             ServingStatus::ServiceUnknown
-        } else if self.engine.health().is_err() || self.stopping.0.is_cancelled() {
+        } else if self.log.health().is_err() || self.stopping.0.is_cancelled() {
             ServingStatus::NotServing
         } else {
             ServingStatus::Serving

@@ -22,8 +22,8 @@ pub fn needs_token(path: &str) -> bool {
 
 /// A call that needs a token must come with its [`Pass`](crate::access::Pass) as an extension.
 pub fn routes(app: &App) -> Result<Router> {
-    let (engine, stopping) = (app.engine.clone(), app.stopping.clone());
-    let message_bytes = max_message_bytes(engine.limits());
+    let (log, stopping) = (app.log.clone(), app.stopping.clone());
+    let message_bytes = max_message_bytes(log.limits());
     let service = Service { stopping: stopping.clone() };
     let reflection = || {
         Builder::configure()
@@ -33,7 +33,7 @@ pub fn routes(app: &App) -> Result<Router> {
     let broken = |error| Error::corrupt(format!("cannot read the protocol's descriptors: {error}"));
     let routes =
         Routes::new(AnabranchServer::new(service).max_decoding_message_size(message_bytes))
-            .add_service(HealthServer::new(EngineHealth { engine, stopping }))
+            .add_service(HealthServer::new(EngineHealth { log, stopping }))
             .add_service(reflection().build_v1().map_err(broken)?)
             .add_service(reflection().build_v1alpha().map_err(broken)?);
     Ok(routes.prepare().into_axum_router())

@@ -15,6 +15,7 @@ use tokio::sync::mpsc;
 
 use super::{App, Caller, Refusal};
 use crate::archive;
+use crate::log::Log;
 
 pub const BACKUP_PATH: &str = "/v1/backup";
 /// A guess at the body's length, for a progress bar.
@@ -24,7 +25,10 @@ const PAGE_TIMEOUT: Duration = Duration::from_mins(1);
 
 pub async fn download(State(app): State<App>, caller: Caller) -> Result<Response, Refusal> {
     caller.require_admin()?;
-    let (turn, engine) = (app.backups.take_one()?, app.engine.clone());
+    let Log::Alone(engine) = app.log.clone() else {
+        return Err(Error::invalid("a cluster is backed up with PostgreSQL's own tools").into());
+    };
+    let turn = app.backups.take_one()?;
     let estimate = tokio::task::spawn_blocking({
         let engine = engine.clone();
         move || backup_bytes(&engine)

@@ -53,7 +53,7 @@ pub async fn scrape(State(app): State<App>, caller: Caller) -> Result<Response, 
     all.quota("calls", &[], &admission.calls);
     all.quota("incoming_bytes", &[], &admission.incoming_bytes);
     let mut surveys = Vec::new();
-    for (shard, engine) in app.engines() {
+    for (shard, engine) in app.log.engines() {
         surveys.push(all.engine(&shard.to_string(), &engine).await);
     }
     // A namespace is in one shard, so what follows needs no label for that.

@@ -15,8 +15,8 @@ mod refusal;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use anabranch_engine::{Engine, Quota};
-use anabranch_types::{Error, Limits};
+use anabranch_engine::Quota;
+use anabranch_types::{Backend, Error, Limits};
 use axum::extract::State;
 use axum::http::{Method, StatusCode, Uri};
 use axum::routing::get;
@@ -31,6 +31,7 @@ pub use self::refusal::{Refusal, json_reply};
 use crate::ServerOptions;
 use crate::access::Access;
 use crate::admission::Admission;
+use crate::log::Log;
 use crate::stopping::Stopping;
 
 /// What every route can reach. Clones are cheap.
@@ -39,7 +40,7 @@ pub struct App(pub Arc<Shared>);
 
 pub struct Shared {
     /// Checks no token. Whatever is done for a client goes through its [`Caller`].
-    pub engine: Engine,
+    pub log: Log,
     pub access: Access,
     pub options: ServerOptions,
     pub stopping: Stopping,
@@ -58,13 +59,21 @@ impl Deref for App {
 }
 
 impl App {
-    pub fn limits(&self) -> &Limits {
-        self.engine.limits()
+    /// `backend` is what clients' calls go to once they are admitted.
+    pub(crate) fn new(log: Log, backend: Arc<dyn Backend>, options: ServerOptions) -> App {
+        App(Arc::new(Shared {
+            log,
+            access: Access { backend, secret: options.secret.clone() },
+            admission: Admission::new(options.capacity, options.stall_timeout),
+            options,
+            stopping: Stopping::default(),
+            backups: Quota::new("backups", "one at a time", 1),
+            scrapes: Default::default(),
+        }))
     }
 
-    /// The engines that run in this server now, each with the number of its shard.
-    pub fn engines(&self) -> Vec<(u32, Engine)> {
-        vec![(0, self.engine.clone())]
+    pub fn limits(&self) -> &Limits {
+        self.log.limits()
     }
 }
 
@@ -84,7 +93,7 @@ pub fn routes(app: &App) -> Router {
 
 async fn health(State(app): State<App>) -> Result<Json<Value>, Refusal> {
     // The cause can name the server's files, and this route takes no token.
-    app.engine.health().map_err(|_| Error::unavailable("the server cannot take writes"))?;
+    app.log.health().map_err(|_| Error::unavailable("the server cannot take writes"))?;
     app.stopping.check()?;
     Ok(Json(json!({"status": "serving"})))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anabranch::{Batch, Client, Queue, Scope};
+use anabranch::{Batch, Client, JobId, Queue, Scope};
 
 use crate::harness::*;
 
@@ -12,10 +12,12 @@ async fn retained(client: &Client) -> Test<Vec<String>> {
     Ok(client.streams("").map_ok(shown).try_collect().await?)
 }
 
-/// Timers run at the start of a commit group, so they have run once any write has been answered.
+/// Timers run at the start of a commit group, so they have run once any write to their namespace
+/// has been answered, if only with a refusal.
 async fn pass(world: &World, time: Duration) -> Test {
     world.clock.advance(time);
-    Ok(world.client.namespace("clock")?.set_max_age(None).await?)
+    refused!(world.client.job(JobId(0)).cancel().await, NotFound);
+    Ok(())
 }
 
 async fn a_delete_takes_its_workflow_prefix_or_namespace_and_nothing_else(world: World) -> Test {

@@ -4,7 +4,7 @@ mod crashes;
 #[cfg(target_os = "linux")]
 mod disk;
 mod network;
-mod proxy;
+pub mod proxy;
 mod server_process;
 mod workers;
 
@@ -13,7 +13,7 @@ use std::time::Duration;
 use crate::harness::{MINUTE, Test};
 
 /// Runs a test on several threads, with a time limit that is there only so that a hang ends.
-fn run(test: impl Future<Output = Test>) -> Test {
+pub fn run(test: impl Future<Output = Test>) -> Test {
     const TIMEOUT: Duration = MINUTE.saturating_mul(10);
     tokio::runtime::Runtime::new()?.block_on(async { tokio::time::timeout(TIMEOUT, test).await? })
 }

@@ -17,7 +17,8 @@ async fn behind_a_proxy(keepalive: Duration) -> Test<(Server, Proxy, Client)> {
     let engine = Engine::open(Arc::new(MemoryStore::default()), Config::default())?;
     let server = Server::start(engine, ServerOptions { keepalive, ..Default::default() }).await?;
     let proxy = Proxy::start(server.address()).await?;
-    let client = Client::new(Arc::new(Remote::with_keepalive(&proxy.url(), keepalive)?));
+    let client =
+        Client::new(Arc::new(Remote::with_keepalive(&proxy.url(), Default::default(), keepalive)?));
     Ok((server, proxy, client))
 }
 

@@ -42,6 +42,10 @@ impl Proxy {
         format!("http://{}", self.address)
     }
 
+    pub fn host(&self) -> String {
+        self.address.to_string()
+    }
+
     /// With no target, new connections are closed at once.
     pub fn point_at(&self, target: Option<SocketAddr>) {
         *self.shared.target.lock() = target;

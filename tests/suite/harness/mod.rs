@@ -1,13 +1,16 @@
 //! What the tests share: the ways in, and short forms for what they expect.
 
 mod lines;
+mod postgres;
 mod switch;
+mod trio;
 mod world;
 
 use std::time::Duration;
 
 pub use futures::{StreamExt, TryStreamExt};
 pub use lines::*;
+pub use postgres::{Postgres, succeed};
 pub use world::{Way, World, run};
 
 pub type Test<T = ()> = anyhow::Result<T>;
@@ -21,7 +24,7 @@ pub const MIB: usize = 1 << 20;
 macro_rules! contract {
     ($($case:ident),* $(,)?) => {$(
         mod $case {
-            contract!(@on $case: memory Memory, rocksdb Rocks, grpc Grpc);
+            contract!(@on $case: memory Memory, rocksdb Rocks, grpc Grpc, cluster Cluster);
         }
     )*};
     (@on $case:ident: $($name:ident $way:ident),*) => {$(

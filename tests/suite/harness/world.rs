@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::switch::Switch;
+use super::trio::Trio;
 use super::{MINUTE, Test};
 
 /// Small, so that even short cases read from packs as well as from the journal.
@@ -24,6 +25,7 @@ pub enum Way {
     Memory,
     Rocks,
     Grpc,
+    Cluster,
 }
 
 #[derive(Clone)]
@@ -39,6 +41,7 @@ struct Log {
     memory: Arc<MemoryStore>,
     running: Mutex<Option<(Engine, Option<Server>)>>,
     folder: TempDir,
+    trio: Trio,
 }
 
 pub fn run(way: Way, case: fn(World) -> LocalBoxFuture<'static, Test>) -> Test {
@@ -59,7 +62,8 @@ pub fn run(way: Way, case: fn(World) -> LocalBoxFuture<'static, Test>) -> Test {
 impl World {
     pub async fn new(way: Way) -> Test<World> {
         let (switch, folder) = (Switch::default(), tempfile::tempdir()?);
-        let log = Arc::new(Log { way, memory: Arc::default(), running: Mutex::default(), folder });
+        let (memory, running, trio) = Default::default();
+        let log = Arc::new(Log { way, memory, running, folder, trio });
         let client = Client::new(Arc::new(switch.clone()));
         let world = World { client, clock: Arc::default(), switch, log };
         world.start().await?;
@@ -81,12 +85,16 @@ impl World {
     }
 
     pub async fn start(&self) -> Test {
+        let config =
+            Config { clock: self.clock.clone(), pack_bytes: PACK_BYTES, ..Config::default() };
         let store: Arc<dyn Store> = match self.log.way {
             Way::Memory => self.log.memory.clone(),
             Way::Rocks | Way::Grpc => Arc::new(RocksStore::open(self.log.folder.path())?),
+            Way::Cluster => {
+                self.switch.point_at(Some(Arc::new(self.log.trio.start(config).await?)));
+                return Ok(());
+            }
         };
-        let config =
-            Config { clock: self.clock.clone(), pack_bytes: PACK_BYTES, ..Config::default() };
         let engine = Engine::open(store, config)?;
         let (backend, server): (Arc<dyn Backend>, _) = if self.log.way == Way::Grpc {
             let server = Server::start(engine.clone(), ServerOptions::default()).await?;
@@ -101,6 +109,7 @@ impl World {
 
     pub async fn stop(&self) {
         self.switch.point_at(None);
+        self.log.trio.stop().await;
         let Some((engine, server)) = self.log.running.lock().take() else { return };
         if let Some(server) = server {
             server.shutdown().await;

@@ -53,7 +53,7 @@ impl MaintenanceCommand {
 }
 
 /// Shown only on a terminal.
-fn progress(doing: &'static str, bytes: u64) -> Result<ProgressBar> {
+pub fn progress(doing: &'static str, bytes: u64) -> Result<ProgressBar> {
     let style = ProgressStyle::with_template("{msg:11} {wide_bar} {percent:>3}%  {eta} left")?;
     let bar = ProgressBar::new(bytes).with_style(style).with_message(doing);
     Ok(bar.with_finish(ProgressFinish::AndClear))
@@ -107,7 +107,7 @@ fn repair(data: &Path, output: &mut Output) -> Result<()> {
     output.say(&format!("The damaged files are in {}. Delete it when done.", kept.display()))
 }
 
-fn report(findings: &Findings, verb: &str, output: &mut Output) -> Result<()> {
+pub fn report(findings: &Findings, verb: &str, output: &mut Output) -> Result<()> {
     let Findings { streams, records, jobs, push_queues, problems } = findings;
     output.json_line(&json!({
         "streams": streams,

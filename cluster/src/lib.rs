@@ -1,0 +1,30 @@
+//! Stateless servers over PostgreSQL. Namespaces hash to shards. A shard is one engine, which one
+//! server holds under a lease, and [`Cluster`] takes each call to it.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `router`, `route` | a call's way to its shard, here or on another server |
+//! | `keeper`, `plan` | one server's part in one database: its lease, and which shards it wants |
+//! | `holder` | one shard, from taking it to giving it up |
+//! | `lease` | the rule for when a server may serve |
+//! | `layout` | which shards there are, and in which database |
+//! | `import`, `status` | moving a store in, and showing who holds what |
+//! | `postgres` | connections, tables, and the engine's store on them |
+
+mod cluster;
+mod holder;
+mod import;
+mod keeper;
+mod layout;
+mod lease;
+mod plan;
+mod postgres;
+mod route;
+mod router;
+mod status;
+
+pub use cluster::{Cluster, ClusterOptions, Host};
+pub use import::import;
+pub use layout::shard_of;
+pub use postgres::Database;
+pub use status::{ShardStatus, status};

@@ -1,0 +1,88 @@
+//! Makes a database's tables, and reads which part of which cluster they are.
+
+use anabranch_types::{Error, ErrorKind, Result};
+
+use super::{CALL_TIMEOUT, Connection, column};
+
+const VERSION: i32 = 1;
+/// Every row of the journal is soon deleted. Vacuum must keep up, and never lock it to shrink it.
+const JOURNAL_VACUUM: &str = "ALTER TABLE journal SET (
+    autovacuum_vacuum_cost_delay = 0, toast.autovacuum_vacuum_cost_delay = 0,
+    vacuum_truncate = false, toast.vacuum_truncate = false);";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Part {
+    /// Random, in hex.
+    pub cluster: String,
+    pub shards: i32,
+    pub databases: i32,
+    /// This database has the shards that leave this remainder.
+    pub number: i32,
+    pub importing: bool,
+}
+
+/// Keeps out anyone else who would set this schema up, until the connection is dropped.
+pub fn lock(connection: &mut Connection) -> Result<()> {
+    let name = format!("anabranch {}", connection.database().schema);
+    connection.query(CALL_TIMEOUT, "SELECT pg_advisory_lock(hashtext($1))", &[&name]).map(drop)
+}
+
+/// The same for two URLs that lead to one schema.
+pub fn identity(connection: &mut Connection) -> Result<(String, String, String)> {
+    let name = connection.value(CALL_TIMEOUT, "SELECT current_database()::text", &[])?;
+    Ok((connection.instance()?, name, connection.database().schema.clone()))
+}
+
+pub fn read(connection: &mut Connection) -> Result<Option<Part>> {
+    let schema = connection.database().schema.clone();
+    let sql = "SELECT FROM pg_tables WHERE schemaname::text = $1 AND tablename = 'layout'";
+    if connection.query(CALL_TIMEOUT, sql, &[&schema])?.is_empty() {
+        return Ok(None);
+    }
+    let version: i32 = connection.value(CALL_TIMEOUT, "SELECT version FROM layout", &[])?;
+    if version != VERSION {
+        let message = format!(
+            "the database {} has schema version {version}, and this release reads version \
+             {VERSION}: open it with a newer release",
+            connection.database()
+        );
+        return Err(Error::new(ErrorKind::Unusable, message));
+    }
+    let sql = "SELECT cluster, shards, databases, number, importing FROM layout";
+    let Some(row) = connection.query(CALL_TIMEOUT, sql, &[])?.pop() else { return Ok(None) };
+    Ok(Some(Part {
+        cluster: column(&row, 0)?,
+        shards: column(&row, 1)?,
+        databases: column(&row, 2)?,
+        number: column(&row, 3)?,
+        importing: column(&row, 4)?,
+    }))
+}
+
+pub fn create(connection: &mut Connection, part: &Part) -> Result<()> {
+    let Part { cluster, shards, databases, number, importing } = part;
+    let schema = connection.database().schema.clone();
+    // A role may own a schema that was made for it, and have no right to make one.
+    let sql = "SELECT FROM pg_namespace WHERE nspname::text = $1";
+    if connection.query(CALL_TIMEOUT, sql, &[&schema])?.is_empty() {
+        connection.script(&format!("CREATE SCHEMA \"{schema}\""))?;
+    }
+    let [journal, packed] =
+        ["journal", "packed"].map(|name| include_str!("space.sql").replace("SPACE", name));
+    connection.script(&format!(
+        "{} {journal} {packed} {JOURNAL_VACUUM}
+        INSERT INTO layout
+        VALUES ({VERSION}, '{cluster}', {shards}, {databases}, {number}, {importing});
+        INSERT INTO shards SELECT generate_series({number}, {shards} - 1, {databases})",
+        include_str!("schema.sql")
+    ))
+}
+
+/// Drops what an import left unfinished.
+pub fn discard(connection: &mut Connection) -> Result<()> {
+    connection.script("DROP TABLE layout, servers, shards, journal, packed")
+}
+
+pub fn finish_import(connection: &mut Connection) -> Result<()> {
+    connection.script("UPDATE layout SET importing = false")
+}

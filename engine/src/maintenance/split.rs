@@ -1,0 +1,179 @@
+//! Deals one store's namespaces out over several empty stores.
+//!
+//! Nothing refers from one namespace to another, so rows move as they are, with their ids and
+//! stamps. Every part gets the secret, the checkpoint and the runs, so positions stay good.
+
+use std::sync::Arc;
+
+use anabranch_types::{Error, JobId, Name, Result};
+use bytes::Bytes;
+use foldhash::HashMap;
+use serde::de::DeserializeOwned;
+
+use crate::commit::{self, pack};
+use crate::jobs::{Job, Queue};
+use crate::paging::PAGE_BYTES;
+use crate::state::{Head, State, codec, keys};
+use crate::store::{Budget, KeyRange, Space, WriteBatch, every_key};
+use crate::streams::Reference;
+use crate::timers::Timer;
+use crate::{PushQueue, Store};
+
+const BATCH_BYTES: usize = 16 << 20;
+
+/// `part_of` gives an index into `parts`. `progress` is told of bytes as they are copied.
+pub fn split(
+    source: Arc<dyn Store>,
+    parts: &[Arc<dyn Store>],
+    part_of: &dyn Fn(&Name) -> usize,
+    progress: &dyn Fn(u64),
+) -> Result<()> {
+    let source = Source::open(source)?;
+    let owners = Owners::learn(&source, part_of)?;
+    let (mut batches, mut bytes) = (vec![WriteBatch::default(); parts.len()], 0);
+    let flush = |batches: &mut [WriteBatch]| {
+        let mut filled = parts.iter().zip(batches).filter(|(_, batch)| !batch.rows.is_empty());
+        filled.try_for_each(|(part, batch)| part.write(Space::Packed, std::mem::take(batch)))
+    };
+    source.for_each(every_key(), |key, stored| {
+        let wanted_by = match owners.of(key, stored)? {
+            Owner::Every => 0..parts.len(),
+            Owner::Part(part) => part..part + 1,
+            Owner::Gone => 0..0,
+        };
+        for batch in &mut batches[wanted_by] {
+            batch.rows.push((key.clone(), Some(stored.clone())));
+        }
+        progress(stored.len() as u64);
+        bytes += key.len() + stored.len() + size_of::<(Bytes, Bytes)>();
+        if bytes >= BATCH_BYTES {
+            bytes = 0;
+            flush(&mut batches)?;
+        }
+        Ok(())
+    })?;
+    flush(&mut batches)
+}
+
+/// A store's packed rows as they would be with its journal packed too.
+struct Source {
+    store: Arc<dyn Store>,
+    journal: WriteBatch,
+}
+
+impl Source {
+    fn open(store: Arc<dyn Store>) -> Result<Source> {
+        let state = State::new(store.clone(), commit::open_store(&*store)?.1);
+        commit::replay(&state)?;
+        Ok(Source { store, journal: pack(&state.seal().0)? })
+    }
+
+    fn for_each(
+        &self,
+        range: KeyRange,
+        mut visit: impl FnMut(&Bytes, &Bytes) -> Result<()>,
+    ) -> Result<()> {
+        let mut rest = range.clone();
+        while let rows = self.store.scan(Space::Packed, &rest, Budget::bytes(PAGE_BYTES))?
+            && let Some((last, _)) = rows.last()
+        {
+            rest.start = keys::successor(last);
+            let mut current = rows.iter().filter(|(key, _)| !self.is_outdated(key));
+            current.try_for_each(|(key, stored)| visit(key, stored))?;
+        }
+        let mut recent = self.journal.rows.iter().filter(|(key, _)| range.contains(key));
+        recent.try_for_each(|(key, stored)| stored.iter().try_for_each(|it| visit(key, it)))
+    }
+
+    /// A pack's rows and ranges are sorted.
+    fn is_outdated(&self, key: &Bytes) -> bool {
+        let WriteBatch { rows, delete_ranges } = &self.journal;
+        let ended = delete_ranges.partition_point(|range| range.end <= *key);
+        rows.binary_search_by(|(recent, _)| recent.cmp(key)).is_ok()
+            || delete_ranges.get(ended).is_some_and(|range| range.contains(key))
+    }
+}
+
+enum Owner {
+    Every,
+    Part(usize),
+    /// The row is left over from a stream or queue that was deleted, and nothing can reach it.
+    Gone,
+}
+
+struct Owners<'a> {
+    part_of: &'a dyn Fn(&Name) -> usize,
+    /// Streams, jobs and queues take their ids from one sequence.
+    by_id: HashMap<u64, usize>,
+}
+
+impl<'a> Owners<'a> {
+    fn learn(source: &Source, part_of: &'a dyn Fn(&Name) -> usize) -> Result<Owners<'a>> {
+        let mut by_id = HashMap::default();
+        let mut note = |id, namespace: Name| {
+            by_id.insert(id, part_of(&namespace));
+            Ok(())
+        };
+        for heads in keys::all_heads() {
+            source.for_each(heads.all().range, |key, stored| {
+                note(value::<Head>(key, stored)?.id.0, keys::namespace_of(key)?)
+            })?;
+        }
+        source.for_each(keys::all_queues().all().range, |key, stored| {
+            note(value::<Queue>(key, stored)?.id.0, keys::namespace_of(key)?)
+        })?;
+        source.for_each(keys::all_jobs().all().range, |key, stored| {
+            value(key, stored).and_then(|job: Job| note(job.id.0, job.namespace))
+        })?;
+        Ok(Owners { part_of, by_id })
+    }
+
+    /// Has an arm for each tag of [`keys`].
+    fn of(&self, key: &[u8], stored: &[u8]) -> Result<Owner> {
+        let number = keys::time_of(key);
+        Ok(match key.first() {
+            Some(b'#' | b'R') => Owner::Every,
+            Some(b'h' | b'H' | b'c' | b'A' | b'q') => self.of_namespace(&keys::namespace_of(key)?),
+            Some(b's' | b'p' | b'j' | b'e') => self.of_id(number),
+            // A deleted stream's references stay until they have been swept, with their jobs.
+            Some(b'l') => match self.of_id(number) {
+                Owner::Gone => self.of_id(value::<Reference>(key, stored)?.id.0),
+                owner => owner,
+            },
+            Some(b'T') => self.of_namespace(&value::<PushQueue>(key, stored)?.namespace),
+            Some(b't') => self.of_timer(value(key, stored)?),
+            _ if keys::all_job_indexes().iter().any(|index| key.starts_with(index.as_bytes())) => {
+                self.of_id(value::<JobId>(key, stored)?.0)
+            }
+            _ => return Err(unknown(key)),
+        })
+    }
+
+    fn of_timer(&self, timer: Timer) -> Owner {
+        match timer {
+            Timer::Job(job) => self.of_id(job.0),
+            Timer::ForgetReceipt(queue, _) => self.of_id(queue.0),
+            // Its stream may be gone, and it does nothing where it finds no references.
+            Timer::Sweep(..) => Owner::Every,
+            Timer::Age(timer) => self.of_namespace(&timer.namespace),
+            Timer::Prune(prune) => self.of_namespace(&prune.address.namespace),
+            Timer::Expire(address, _) => self.of_namespace(&address.namespace),
+        }
+    }
+
+    fn of_namespace(&self, namespace: &Name) -> Owner {
+        Owner::Part((self.part_of)(namespace))
+    }
+
+    fn of_id(&self, id: u64) -> Owner {
+        self.by_id.get(&id).map_or(Owner::Gone, |part| Owner::Part(*part))
+    }
+}
+
+fn value<V: DeserializeOwned>(key: &[u8], stored: &[u8]) -> Result<V> {
+    codec::decode(codec::unseal(key, stored)?)
+}
+
+fn unknown(key: &[u8]) -> Error {
+    Error::corrupt(format!("cannot tell the namespace of the key {}", key.escape_ascii()))
+}

@@ -1,0 +1,21 @@
+//! Server processes on a real PostgreSQL. The contract suite runs through a cluster too.
+
+mod access;
+mod database_faults;
+mod import;
+mod load;
+mod server_faults;
+mod servers;
+mod set_up;
+
+use std::time::Duration;
+
+use crate::harness::Test;
+
+/// For what only a look at the database can tell.
+async fn until(mut is_so: impl AsyncFnMut() -> Test<bool>) -> Test {
+    while !is_so().await? {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    Ok(())
+}

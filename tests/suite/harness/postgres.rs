@@ -1,0 +1,140 @@
+//! A real PostgreSQL on loopback. It ends when it is dropped, or with this process.
+
+use std::io::{BufRead, BufReader};
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+
+use anyhow::{bail, ensure};
+use tempfile::TempDir;
+
+use super::Test;
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/postgres");
+/// Another test may take a free port before PostgreSQL does.
+const PORTS_TO_TRY: usize = 3;
+
+pub struct Postgres {
+    pub address: SocketAddr,
+    settings: Vec<String>,
+    process: Option<Child>,
+    folder: TempDir,
+    /// Removes the folder if this is never dropped.
+    janitor: Child,
+}
+
+impl Postgres {
+    /// For the tests that leave the database itself alone.
+    pub fn shared() -> &'static Postgres {
+        static SHARED: LazyLock<Postgres> =
+            LazyLock::new(|| Postgres::start(&["max_connections=1000"]).unwrap());
+        &SHARED
+    }
+
+    pub fn start(settings: &[&str]) -> Test<Postgres> {
+        let mut postgres = Postgres::create(settings)?;
+        postgres.resume()?;
+        Ok(postgres)
+    }
+
+    /// Its files, with nothing running on them yet.
+    pub fn create(settings: &[&str]) -> Test<Postgres> {
+        let postgres = Postgres::empty(settings)?;
+        succeed(Command::new(SCRIPT).arg("init").arg(postgres.folder()))?;
+        Ok(postgres)
+    }
+
+    fn empty(settings: &[&str]) -> Test<Postgres> {
+        let folder = tempfile::tempdir()?;
+        let janitor = Command::new("sh")
+            .args(["-c", r#"cat; rm -rf "$0" || { sleep 1; rm -rf "$0"; }"#])
+            .arg(folder.path())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let settings = settings.iter().map(|setting| setting.to_string()).collect();
+        Ok(Postgres {
+            address: ([127, 0, 0, 1], 0).into(),
+            settings,
+            process: None,
+            folder,
+            janitor,
+        })
+    }
+
+    /// A copy that follows this database.
+    pub fn standby(&self) -> Test<Postgres> {
+        let mut standby = Postgres::empty(&[])?;
+        let flags = ["-D", "data", "-R", "--checkpoint=fast", "--no-sync", "-d", &self.url()];
+        succeed(standby.tool("pg_basebackup").args(flags))?;
+        standby.resume()?;
+        Ok(standby)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgres://postgres@{}/postgres", self.address)
+    }
+
+    /// The URL of a schema that nothing has used.
+    pub fn new_schema(&self) -> String {
+        format!("{}?schema=test_{}", self.url(), fastrand::u64(..))
+    }
+
+    /// Starts it on a new port, and waits until it has recovered.
+    pub fn resume(&mut self) -> Test {
+        let mut log = String::new();
+        for _ in 0..PORTS_TO_TRY {
+            self.address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+            let mut command = Command::new(SCRIPT);
+            command.arg("run").arg(self.folder()).arg(self.address.port().to_string());
+            command.args(&self.settings).stdin(Stdio::piped()).stdout(Stdio::null());
+            let process = self.process.insert(command.stderr(Stdio::piped()).spawn()?);
+            let mut lines = BufReader::new(process.stderr.take().unwrap()).lines();
+            while let Some(line) = lines.next().transpose()? {
+                if line.contains("ready to accept") {
+                    std::thread::spawn(|| lines.count());
+                    return Ok(());
+                }
+                log += &format!("{line}\n");
+            }
+            self.crash();
+        }
+        bail!("PostgreSQL did not start:\n{log}")
+    }
+
+    /// Stops it at once, with no checkpoint.
+    pub fn crash(&mut self) {
+        // Waiting closes its input.
+        self.process.take().map(|mut process| process.wait());
+    }
+
+    pub fn tool(&self, program: &str) -> Command {
+        let mut command = Command::new(SCRIPT);
+        command.arg("tool").arg(self.folder()).arg(program);
+        command
+    }
+
+    pub fn sql(&self, sql: &str) -> Test<String> {
+        succeed(self.tool("psql").args(["-XAtq", "-d", &self.url(), "-c", sql]))
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.crash();
+        let _ = self.janitor.wait();
+    }
+}
+
+/// Gives what it printed.
+pub fn succeed(command: &mut Command) -> Test<String> {
+    let output = command.output()?;
+    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?.trim().into())
+}
