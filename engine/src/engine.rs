@@ -182,6 +182,16 @@ impl Engine {
         answer.map_err(|error| Error::unavailable(format!("a read did not finish: {error}")))?
     }
 
+    /// Begins a query on a thread that may block, if the engine has threads.
+    pub(crate) fn start_query<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(View) -> T + Send + 'static,
+    ) -> Option<tokio::task::JoinHandle<T>> {
+        let state = self.0.state.clone();
+        let start = || tokio::task::spawn_blocking(move || query(View::durable(&state)));
+        (self.0.scheduling == Scheduling::Threads).then(start)
+    }
+
     /// Runs `rule` on the writer, and gives its result once that is durable. `bytes` is the size
     /// of the payloads that it carries.
     pub(crate) async fn commit<T: Send + 'static>(

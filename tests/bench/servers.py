@@ -112,7 +112,8 @@ class Server:
 
 class Anabranch(Server):
     def command(self) -> Sequence[object]:
-        return [self.lab.binary, "serve", "--data", self.data, "--listen", f"127.0.0.1:{self.port}"]
+        place = ["--data", self.data, "--listen", f"127.0.0.1:{self.port}"]
+        return [self.lab.binary, "serve", *place, "--log", "warn"]
 
     def client(self, words: str) -> list[str]:
         return [str(self.lab.binary), "--url", self.url, "--json", *words.split()]

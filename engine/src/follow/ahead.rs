@@ -2,12 +2,10 @@
 
 use std::collections::VecDeque;
 
-use anabranch_types::{Body, Error, ErrorKind, Offset, Outcome, Record, Result, StreamId};
+use anabranch_types::{Error, Outcome};
 
-use super::segment::UNBORN;
 use crate::clock::Stamp;
-use crate::state::{Address, Logged, View};
-use crate::streams::read::{close_record, fetch};
+use crate::state::Logged;
 
 #[derive(Default)]
 pub struct Ahead {
@@ -43,39 +41,4 @@ impl Ahead {
             self.then = further.then;
         }
     }
-}
-
-/// Gives the stream's id too, which a root has only once it exists. Only a passing failure is an error.
-pub fn read(
-    view: View,
-    address: &Address,
-    id: StreamId,
-    from: Offset,
-    bytes: usize,
-) -> Result<(StreamId, Ahead)> {
-    let then = match try_read(view, address, (id != UNBORN).then_some(id), from, bytes) {
-        Err(error) if *error.kind() == ErrorKind::NotFound => Then::Nothing,
-        Err(error) if !error.is_retryable() => Then::Gone(error),
-        found => return found,
-    };
-    Ok((id, Ahead { then, ..Ahead::default() }))
-}
-
-fn try_read(
-    view: View,
-    address: &Address,
-    pinned: Option<StreamId>,
-    from: Offset,
-    bytes: usize,
-) -> Result<(StreamId, Ahead)> {
-    let (head, records) = fetch(view, address, pinned, Some(from), (usize::MAX, bytes))?;
-    let close = if records.is_empty() { close_record(view, &head)? } else { None };
-    let then = match close {
-        Some(Logged { stamp, record: Record { body: Body::Close(outcome), .. }, .. }) => {
-            Then::Closed(stamp, outcome)
-        }
-        _ if from + records.len() as u64 >= head.next => Then::Nothing,
-        _ => Then::Unknown,
-    };
-    Ok((head.id, Ahead { records: records.into(), then }))
 }

@@ -2,15 +2,17 @@
 
 use anabranch_types::{FollowEnd, FollowPage, FollowPosition, Name, Result};
 use foldhash::HashSet;
+use tokio::task::JoinHandle;
 
-use super::ahead::{self, Then};
+use super::ahead::Then;
 use super::merge::{Merge, Step};
 use super::output::Output;
+use super::reads::{Found, Reads};
 use super::segment::Segment;
 use crate::Engine;
 use crate::clock::Stamp;
 use crate::paging::PAGE_BYTES;
-use crate::state::{Address, Topic, Transaction, View, Watch};
+use crate::state::{Topic, Transaction, Watch};
 
 /// A page of small records then stays in a core's cache on its way to the socket.
 const PAGE_ITEMS: usize = 256;
@@ -25,6 +27,8 @@ pub struct Follower {
     /// The follower does not go past this stamp, and does not wait.
     pub horizon: Option<Stamp>,
     watch: Watch,
+    /// The next reads of a replay, made while the last are being delivered.
+    early: Option<JoinHandle<Result<Found>>>,
 }
 
 impl Follower {
@@ -37,6 +41,7 @@ impl Follower {
             output: Output::default(),
             horizon: Some(engine.time().now().max(engine.state().progress().watermark)),
             watch: engine.state().watchers.watch(),
+            early: None,
         }
     }
 
@@ -63,6 +68,9 @@ impl Follower {
         };
         self.forget_ended_streams();
         let items = std::mem::take(&mut self.output).items;
+        if items.len() >= PAGE_ITEMS {
+            self.output.items.reserve(items.len());
+        }
         Ok(FollowPage { items, position: self.position()?, end })
     }
 
@@ -140,26 +148,28 @@ impl Follower {
         if self.watch.len() > 2 * self.merge.max_open as usize {
             self.forget_ended_streams();
         }
-        let bytes = READ_AHEAD_BYTES / self.merge.segments.len();
-        let mut wanted = Vec::new();
-        for (index, segment) in self.merge.segments.iter().enumerate() {
-            if index == needed || segment.ahead.runs_low(bytes) {
-                self.watch.add(topic(&self.namespace, segment));
-                let address = Address::new(&self.namespace, segment.place.stream.clone());
-                let from = segment.next + segment.ahead.records.len() as u64;
-                wanted.push((index, address, segment.id, from));
-            }
-        }
-        let read = move |view: View| {
-            let read = |(index, address, id, from): &_| {
-                (*index, ahead::read(view, address, *id, *from, bytes))
-            };
-            Ok(wanted.iter().map(read).collect::<Vec<_>>())
+        let segments = &mut self.merge.segments;
+        let bytes = READ_AHEAD_BYTES / segments.len();
+        let is_low = |index: &usize| *index == needed || segments[*index].ahead.runs_low(bytes);
+        let low: Vec<_> = (0..segments.len()).filter(is_low).collect();
+        low.iter().for_each(|index| self.watch.add(topic(&self.namespace, &segments[*index])));
+        let reads = |segments: &[Segment]| {
+            let low = low.iter().map(|index| &segments[*index]);
+            let unread = low.filter(|segment| matches!(segment.ahead.then, Then::Unknown));
+            Reads::new(&self.namespace, unread, bytes)
         };
-        for (index, found) in self.engine.query(read).await? {
-            let (segment, (id, ahead)) = (&mut self.merge.segments[index], found?);
-            segment.id = id;
-            segment.ahead.extend(ahead);
+
+        if let Some(early) = &mut self.early {
+            // If it failed, so will the read below.
+            early.await.into_iter().flatten().for_each(|found| found.apply_late(segments));
+            self.early = None;
+        }
+        if segments[needed].ahead.records.is_empty() {
+            let reads = reads(segments);
+            self.engine.query(move |view| reads.run(view)).await?.apply(segments);
+        }
+        if let Some(reads) = Some(reads(segments)).filter(|reads| !reads.is_empty()) {
+            self.early = self.engine.start_query(move |view| reads.run(view));
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ mod follower;
 mod merge;
 mod output;
 mod position;
+mod reads;
 mod segment;
 mod start;
 

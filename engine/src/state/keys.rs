@@ -68,7 +68,7 @@ pub struct Keys<V> {
 
 impl<V> Key<V> {
     fn tag(tag: u8) -> Key<V> {
-        Key { bytes: Short::default(), value: PhantomData }.raw(&[tag])
+        Key { bytes: Short::EMPTY, value: PhantomData }.raw(&[tag])
     }
 
     /// A key that a scan of `V`s gave.
@@ -90,6 +90,10 @@ impl<V> Key<V> {
     }
 
     pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub(super) fn as_short(&self) -> &Short {
         &self.bytes
     }
 
@@ -187,13 +191,13 @@ pub fn head_order(address: &Address) -> (u8, &str, &str) {
     (head_tag(address.stream.as_str()), &address.namespace, address.stream.as_str())
 }
 
-/// Makes the key of a head in place, for a search through very many.
-pub fn set_to_head(key: &mut Key<Head>, address: &Address) {
+/// Makes the key of a head in a buffer, for a search through very many.
+pub fn write_head(key: &mut Vec<u8>, address: &Address) {
     let (tag, namespace, stream) = head_order(address);
-    key.bytes.clear();
+    key.clear();
     [&[tag], namespace.as_bytes(), &[0], stream.as_bytes()]
         .iter()
-        .for_each(|part| key.bytes.push(part));
+        .for_each(|part| key.extend_from_slice(part));
 }
 
 pub fn head(address: &Address) -> Key<Head> {

@@ -6,7 +6,7 @@ use anabranch_types::{Error, Result};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use super::keys::{self, Key, Keys};
+use super::keys::{self, Keys};
 use super::{Address, Head, Layer, Short, View, codec};
 use crate::store::{Budget, KeyRange, Space};
 
@@ -98,10 +98,10 @@ impl View<'_> {
 
 /// Heads are hashed, so a layer is searched whole. Listings are rare, and appends are not.
 fn first_heads(layer: &Layer, range: &KeyRange, stride: usize) -> Rows<Head> {
-    let mut key = Key::from_scan(&[]);
+    let mut key = Vec::new();
     let is_in_range = |(address, _): &(&Address, _)| {
-        keys::set_to_head(&mut key, address);
-        (&range.start[..]..&range.end[..]).contains(&key.as_bytes())
+        keys::write_head(&mut key, address);
+        (&range.start[..]..&range.end[..]).contains(&&key[..])
     };
     let mut heads: Vec<_> = layer.heads.iter().filter(is_in_range).collect();
     if heads.len() > stride {

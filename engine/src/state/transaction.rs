@@ -170,7 +170,7 @@ impl<'a> Transaction<'a> {
     fn write<V: Serialize>(&mut self, key: Key<V>, value: &V, new: bool) -> Result<()> {
         self.scratch.clear();
         codec::encode_into(value, &mut self.scratch)?;
-        self.change(key.as_bytes().into(), Some(self.scratch[..].into()), new);
+        self.change(key.as_short().clone(), Some(self.scratch[..].into()), new);
         Ok(())
     }
 

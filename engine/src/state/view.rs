@@ -61,7 +61,7 @@ impl<'a> View<'a> {
 
     pub fn get<V: DeserializeOwned>(&self, key: &Key<V>) -> Result<Option<V>> {
         let recent = |layer: &Layer| {
-            Some(layer.rows.get(key.as_bytes())?.value.as_deref().map(codec::decode))
+            Some(layer.rows.get(key.as_short())?.value.as_deref().map(codec::decode))
         };
         match self.newest(recent) {
             Some(value) => value.transpose(),

@@ -9,6 +9,9 @@ use super::Encoded;
 
 /// An element with no more content than this has every length fit in two bytes.
 pub const SMALL_BYTES: usize = 15_000;
+/// tonic copies a message in behind a header of this size. With the same offset here that copy is
+/// aligned, and some processors are many times slower at one that is a few bytes off.
+const GRPC_HEADER_BYTES: usize = 5;
 
 const fn key(tag: u8, wire_type: WireType) -> u8 {
     tag << 3 | wire_type as u8
@@ -18,11 +21,13 @@ pub struct Writer(Vec<u8>);
 
 impl Writer {
     pub fn with_capacity(bytes: usize) -> Writer {
-        Writer(Vec::with_capacity(bytes))
+        let mut buffer = Vec::with_capacity(GRPC_HEADER_BYTES + bytes);
+        buffer.extend([0; GRPC_HEADER_BYTES]);
+        Writer(buffer)
     }
 
     pub fn finish(self) -> Encoded {
-        Encoded(self.0.into())
+        Encoded(Bytes::from(self.0).slice(GRPC_HEADER_BYTES..))
     }
 
     #[inline]

@@ -136,7 +136,14 @@ pub fn main() -> ExitCode {
 
     let mut output = Output::new(options.json);
     // The command has this thread to itself, so it may block on its output.
-    let result = tokio::runtime::Runtime::new()
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if matches!(command, Command::Client(ClientCommand::Bench(_))) {
+        // Like other load generators, it leaves the other cores to the server.
+        runtime.worker_threads(1);
+    }
+    let result = runtime
+        .enable_all()
+        .build()
         .map_err(Into::into)
         .and_then(|runtime| runtime.block_on(command.run(options, &mut output)));
     match result.and(output.flush()) {
