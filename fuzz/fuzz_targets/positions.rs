@@ -1,0 +1,33 @@
+//! Edits a real position. It must be refused, or resume exactly after some item.
+
+#![no_main]
+
+use std::cell::RefCell;
+
+use anabranch_fuzz::*;
+use anabranch_types::*;
+
+thread_local! {
+    static RIG: RefCell<Stepped> = Stepped::open(store_of(SAMPLE.clone()), usize::MAX).unwrap().into();
+}
+
+libfuzzer_sys::fuzz_target!(|edit: (u8, u8, u8, &str)| {
+    let (item, from_end, removed, inserted) = edit;
+    RIG.with_borrow_mut(|rig| {
+        let view = rig.view("packed", Start::Oldest).unwrap();
+        let mut text = view[usize::from(item) % view.len()].1.to_string();
+        let at = text.len().saturating_sub(from_end.into());
+        text.replace_range(at..text.len().min(at + usize::from(removed)), inserted);
+        let position = FollowPosition::from(text.as_str());
+        match rig.view("packed", Start::After(position.clone())) {
+            Ok(rest) => {
+                // With no mark, or that of no items, it is the position of the start.
+                let delivered = view.iter().position(|(_, after)| *after == position);
+                assert!(delivered.is_some() || position.mark().is_none_or(|mark| mark == 0));
+                let expected = &view[delivered.map_or(0, |last| last + 1)..];
+                assert!(rest.iter().map(|it| &it.0).eq(expected.iter().map(|it| &it.0)));
+            }
+            Err(error) => assert_eq!(*error.kind(), ErrorKind::BadPosition),
+        }
+    });
+});

@@ -1,0 +1,49 @@
+//! Changes one packed value or commit group, and gives it a checksum that passes. The engine may
+//! then refuse anything, and must neither panic nor hang.
+
+#![no_main]
+
+use std::time::Duration;
+
+use anabranch_engine::maintenance;
+use anabranch_fuzz::*;
+use anabranch_types::*;
+
+libfuzzer_sys::fuzz_target!(|change: (bool, u8, u16, u8, &[u8])| {
+    let (is_packed, row, at, removed, inserted) = change;
+    let mut spaces = SAMPLE.clone();
+    let rows = &mut spaces[usize::from(is_packed)];
+    let row = usize::from(row) % rows.len();
+    let (key, stored) = &mut rows[row];
+    let mut value = stored[..stored.len() - 4].to_vec();
+    let at = usize::from(at) % (value.len() + 1);
+    value.splice(at..value.len().min(at + usize::from(removed)), inserted.iter().copied());
+    value.extend(crc32fast::hash(&[&key[..], &value].concat()).to_le_bytes());
+    *stored = value.into();
+
+    let store = store_of(spaces);
+    let _ = maintenance::verify(store.clone(), &|_| ());
+    let Ok(mut rig) = Stepped::open(store, 4_000) else { return };
+    for root in ["packed", "journal"] {
+        let _ = rig.view(root, Start::Oldest);
+        let _ = rig.run(async |engine| {
+            let text = vec![Entry::Data(Data::text("x"))];
+            for sequence in [0, 2] {
+                let _ = engine.append(NS, batch(root, 2, sequence, text.clone())).await;
+            }
+            let jobs = ListJobs {
+                of: JobsOf::Queue(name(root)),
+                states: Vec::new(),
+                page: PageRequest::default(),
+            };
+            let _ = engine.list_jobs(NS, jobs).await;
+            engine.list_consumers(NS, ListConsumers::default()).await
+        });
+        rig.clock.advance(Duration::from_secs(100));
+        let _ = rig.run(async |engine| {
+            let _ = engine.claim(NS, claim(root)).await;
+            let _ = engine.cancel(NS, Cancel { stream: stream(root), cascade: true }).await;
+            engine.delete(NS, Delete { stream: stream(root), stream_id: None, force: true }).await
+        });
+    }
+});

@@ -1,0 +1,31 @@
+//! Stream names and JSON entries, as users write them.
+
+#![no_main]
+
+// The server's parser, without the rest of the server.
+#[allow(dead_code)]
+#[path = "../../server/src/json"]
+mod json {
+    pub mod entries;
+    mod object;
+
+    use object::present;
+}
+
+use anabranch_types::{Entry, StreamRef};
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    if let Ok(stream) = text.parse::<StreamRef>() {
+        assert!(!stream.as_str().contains(char::is_control));
+        assert_eq!(stream.as_str().parse().as_ref(), Ok(&stream));
+        let (workflow, topic, activity) =
+            (stream.workflow_id(), stream.topic(), stream.activity_id());
+        assert_eq!(StreamRef::new(&workflow, &topic, activity.as_deref()).as_ref(), Ok(&stream));
+    }
+    let _ = json::entries::parse_entry(text);
+    if let Ok(value) = json::entries::parse_value(text) {
+        assert_eq!(value.bytes, text.trim().as_bytes());
+        let entry = json::entries::parse_entry(&format!(r#"{{"data":{text}}}"#));
+        assert_eq!(entry, Ok(Entry::Data(value)));
+    }
+});
