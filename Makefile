@@ -1,4 +1,4 @@
-.PHONY: setup chromium postgres build demo test lint python-generate python-bench bench bench-cluster soak
+.PHONY: setup chromium postgres build demo test lint python-generate python-bench bench bench-cluster soak fuzz package
 
 setup:
 	@scripts/setup
@@ -8,6 +8,9 @@ postgres:
 
 build: setup
 	cargo build --locked --release --bin anabranch
+
+package: setup
+	scripts/package
 
 demo: build
 	target/release/anabranch demo
@@ -54,6 +57,9 @@ lint: setup $(NODE_MODULES) $(VENV)
 	$(NODE_BIN)/eslint --config tests/node/eslint.config.js $(WEB) tests/node tests/bench
 	$(NODE_BIN)/tsc --project client/typescript --noEmit
 	$(NODE_BIN)/tsc --project server/console
+	cargo fmt --check --manifest-path fuzz/Cargo.toml
+	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
+	cd tests/node && npm run lint
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
@@ -69,3 +75,11 @@ bench-cluster: build postgres
 SEEDS ?= 0..100000
 soak: setup
 	SEEDS=$(SEEDS) cargo test --locked --release --workspace --test engine simulation::nothing
+
+# Needs cargo-fuzz. The engine has no unsafe code, so no sanitizer, and no nightly Rust, is used.
+FUZZ_SECONDS ?= 300
+fuzz:
+	for target in $$(cargo fuzz list); do \
+	  cargo fuzz run --sanitizer none $$target -- \
+	    -max_total_time=$(FUZZ_SECONDS) -timeout=10 -dict=fuzz/text.dict || exit; \
+	done
