@@ -1,6 +1,7 @@
 //! What happens as time passes. The writer runs whatever is due at the start of each
 //! commit group, so a request never sees a lease that has expired or a delay that is over.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::Stamp;
 use crate::jobs::{self, Job, QueueId, attempts};
-use crate::state::{Address, Transaction, keys};
+use crate::state::{Address, Short, Transaction, keys};
 use crate::streams::age::{self, AgeTimer};
 use crate::streams::expiry;
 use crate::streams::prune::{self, Prune};
@@ -18,6 +19,7 @@ use crate::streams::prune::{self, Prune};
 const CHANGES_PER_GROUP: u64 = 10_000;
 /// Between the steps of a long pass, so that it leaves the writer to requests most of the time.
 pub const STEP_PAUSE: Duration = Duration::from_millis(50);
+const DAMAGED_RETRY_INTERVAL: Duration = Duration::from_mins(10);
 /// The wall clock can jump, so a wait on it is checked this often.
 const WALL_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -26,8 +28,8 @@ const WALL_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 pub enum Timer {
     Job(JobId),
     ForgetReceipt(QueueId, Name),
-    /// The rest of a sweep that was too long for one commit.
-    Sweep(StreamId, Range<Offset>),
+    /// The rest of a sweep that was too long for one commit, and whether it is forced.
+    Sweep(StreamId, Range<Offset>, bool),
     Age(AgeTimer),
     Prune(Prune),
     Expire(Address, StreamId),
@@ -41,22 +43,54 @@ impl Timer {
     }
 }
 
-pub fn fire(transaction: &mut Transaction) -> Result<()> {
+/// Which timers have met damage. A timer that fails may have done half its work, so its
+/// transaction is thrown away, and the next one sets it aside.
+#[derive(Default)]
+pub struct Damaged {
+    keys: BTreeSet<Short>,
+    /// The timer that is being run.
+    current: Option<Short>,
+}
+
+impl Damaged {
+    /// Blames the timer that [`fire`] failed in. False if it failed between timers.
+    pub fn blame(&mut self) -> bool {
+        self.current.take().is_some_and(|key| self.keys.insert(key))
+    }
+
+    fn run(&mut self, key: Short, timer: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.current = Some(key);
+        timer().map(|()| self.current = None)
+    }
+}
+
+/// A job whose timer is set aside stays as it is until a repair, which indexes it again or drops it.
+pub fn fire(transaction: &mut Transaction, damaged: &mut Damaged) -> Result<()> {
+    damaged.current = None;
     while transaction.changes() < CHANGES_PER_GROUP
         && let Some((key, id)) = transaction.front(&keys::leases())?
         && Stamp(keys::time_of(&key)) <= transaction.now
     {
-        attempts::lapse(transaction, Job::indexed(transaction.view(), id)?)?;
+        if damaged.keys.contains(&key) {
+            transaction.delete(key);
+            continue;
+        }
+        damaged.run(key, || attempts::lapse(transaction, Job::indexed(transaction.view(), id)?))?;
     }
     while transaction.changes() < CHANGES_PER_GROUP
         && let Some((key, timer)) = transaction.front(&keys::timers())?
         && Timestamp(keys::time_of(&key)) <= transaction.wall
     {
         // A job's timer is one of its indexes, and goes when the job changes.
-        if !matches!(timer, Timer::Job(_)) {
-            transaction.delete(key);
+        let (is_index, is_damaged) = (matches!(timer, Timer::Job(_)), damaged.keys.contains(&key));
+        if is_damaged || !is_index {
+            transaction.delete(&key);
         }
-        run(transaction, timer)?;
+        match (is_damaged, is_index) {
+            (false, _) => damaged.run(key, || run(transaction, timer))?,
+            (true, false) => timer.set(transaction, DAMAGED_RETRY_INTERVAL)?,
+            (true, true) => {}
+        }
     }
     Ok(())
 }
@@ -68,7 +102,7 @@ fn run(transaction: &mut Transaction, timer: Timer) -> Result<()> {
             transaction.delete(keys::enqueue_receipt(queue, &name));
             Ok(())
         }
-        Timer::Sweep(stream, offsets) => jobs::sweep(transaction, stream, offsets),
+        Timer::Sweep(stream, offsets, forced) => jobs::sweep(transaction, stream, offsets, forced),
         Timer::Age(timer) => age::on_timer(transaction, timer),
         Timer::Prune(prune) => prune::on_timer(transaction, prune),
         Timer::Expire(address, id) => expiry::on_timer(transaction, address, id),

@@ -4,7 +4,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch_types::{Error, ErrorKind, Verdict};
+use anabranch_types::{Error, ErrorKind, Result, Verdict};
 use tokio::task::JoinError;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -106,12 +106,31 @@ impl<Q: Queue, H: JobHandler> Workers<Q, H> {
     }
 
     async fn report(&self, job: &Job, verdict: Verdict) {
-        let Err(mut error) = self.queue.finish(job, verdict.clone()).await else { return };
+        let Err(mut error) = self.insist(job, &verdict).await else { return };
         if let Some(verdict) = in_place_of(verdict, &error) {
             let Err(again) = self.queue.finish(job, verdict).await else { return };
             error = again;
         }
         tracing::warn!(?job, %error, "the attempt's outcome was not recorded");
+    }
+
+    /// Waits out an outage with the same verdict, since a server that comes back renews the lease.
+    /// Output that was given up on is lost, though, and a result cannot stand without it.
+    async fn insist(&self, job: &Job, verdict: &Verdict) -> Result<()> {
+        if matches!(verdict, Verdict::Complete(_)) {
+            job.flush().await?;
+        }
+        loop {
+            match self.queue.finish(job, verdict.clone()).await {
+                Err(error) if error.is_retryable() => {
+                    tracing::warn!(?job, %error, "cannot record the attempt's outcome yet");
+                    if self.hand_back.run_until_cancelled(sleep(WATCH_AFTER)).await.is_none() {
+                        return Ok(());
+                    }
+                }
+                answer => return answer,
+            }
+        }
     }
 }
 

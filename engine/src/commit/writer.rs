@@ -158,16 +158,26 @@ impl Writer {
     /// Runs the timers that are due and then the requests, and sets the next alarm.
     fn apply(&mut self, requests: &mut [Box<dyn Request>], now: Stamp) -> Result<Option<Layer>> {
         let wall = self.time.wall();
-        let mut transaction =
-            Transaction::begin(&self.state, &mut self.fronts, now, wall, self.run.first);
-        let timers_paused = now < self.timers_paused_until;
-        if !timers_paused && let Err(error) = timers::fire(&mut transaction) {
-            // One damaged job must not stop every write.
-            tracing::error!(%error, "timers failed, and will be tried again");
-            self.timers_paused_until = now.after(RETRY_INTERVAL);
+        let mut damaged = timers::Damaged::default();
+        let mut transaction = loop {
+            let mut transaction =
+                Transaction::begin(&self.state, &mut self.fronts, now, wall, self.run.first);
+            if now < self.timers_paused_until {
+                break transaction;
+            }
+            let Err(error) = timers::fire(&mut transaction, &mut damaged) else {
+                break transaction;
+            };
+            // One damaged job must stop neither writes nor the other timers.
+            if *error.kind() == ErrorKind::Corrupt && damaged.blame() {
+                tracing::error!(%error, "a timer is set aside until the store is repaired");
+            } else {
+                tracing::error!(%error, "timers failed, and will be tried again");
+                self.timers_paused_until = now.after(RETRY_INTERVAL);
+            }
             self.fronts = Fronts::default();
-            return self.apply(requests, now);
-        }
+        };
+        let timers_paused = now < self.timers_paused_until;
         requests.iter_mut().for_each(|request| request.apply(&mut transaction));
         if transaction.is_spoiled() {
             return Err(Error::unavailable("a read of the store failed, so nothing was written"));

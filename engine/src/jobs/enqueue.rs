@@ -88,6 +88,7 @@ fn create(
         reported: None,
         dismissed: false,
         expires: None,
+        forced: false,
     };
     let ahead =
         job.terms.key.as_ref().map(|key| transaction.get(&keys::first_in_line(queue.id, key)));

@@ -57,18 +57,22 @@ pub fn sweep(
     transaction: &mut Transaction,
     stream: StreamId,
     offsets: Range<Offset>,
+    forced: bool,
 ) -> Result<()> {
     let references =
         transaction.view().scan(keys::references(stream).numbers(offsets.clone()), SWEEP_ROWS)?;
     if let Some((_, last)) = references.get(SWEEP_ROWS - 1) {
-        Timer::Sweep(stream, last.offset + 1..offsets.end).set(transaction, Duration::ZERO)?;
+        Timer::Sweep(stream, last.offset + 1..offsets.end, forced)
+            .set(transaction, Duration::ZERO)?;
     }
     for (key, reference) in references {
         transaction.delete(key);
         if reference.owns_job
             && let Some(job) = transaction.get(&keys::job(JobId(reference.id.0)))?
         {
-            dismiss(transaction, &job, Some(transaction.wall))?;
+            let after =
+                Job { dismissed: true, expires: Some(transaction.wall), forced, ..job.clone() };
+            index::update(transaction, Some(&job), Some(&after))?;
         }
     }
     Ok(())
@@ -89,14 +93,14 @@ pub fn on_timer(transaction: &mut Transaction, job: Job) -> Result<()> {
 fn expire(transaction: &mut Transaction, job: Job) -> Result<()> {
     let address = job.address();
     if let Some(head) = transaction.head(&address)? {
-        if retention::obstacle(transaction.view(), &head)?.is_some() {
+        if !job.forced && retention::obstacle(transaction.view(), &head)?.is_some() {
             return dismiss(
                 transaction,
                 &job,
                 Some(transaction.wall.after(BLOCKED_RETRY_INTERVAL)),
             );
         }
-        retention::remove(transaction, address, &head, false)?;
+        retention::remove(transaction, address, &head, job.forced)?;
     }
     index::update(transaction, Some(&job), None)
 }

@@ -50,6 +50,8 @@ pub struct Job {
     /// It has left its queue. The row stays only until its stream can go.
     pub dismissed: bool,
     pub expires: Option<Timestamp>,
+    /// Its record was dropped by force, so nothing holds back its stream, and its own jobs are cancelled.
+    pub forced: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -4,20 +4,26 @@ use anabranch_types::{Ack, Error, ErrorKind, JobId, Offset, Result, StreamId, St
 
 use super::dedupe::{self, Landed, Verdict};
 use super::prepare::{Prepared, Unresolved};
-use super::{Reference, options, producers, read};
+use super::recall::Recall;
+use super::{Reference, options, producers};
 use crate::jobs::{self, Source};
 use crate::state::{
     Address, Head, Origin, Producer, Receipt, Sent, Target, Transaction, View, keys,
 };
 
 /// `head` is that of the batch's stream, as the transaction has it now.
-pub fn append(transaction: &mut Transaction, head: Option<Head>, batch: Prepared) -> Result<Ack> {
+pub fn append(
+    transaction: &mut Transaction,
+    head: Option<Head>,
+    batch: Prepared,
+    recall: &mut Recall,
+) -> Result<Ack> {
     batch.address.check_pin(head.as_ref(), batch.pinned)?;
     if batch.options.as_ref().is_some_and(|options| options.must_exist) && head.is_none() {
         return Err(batch.address.not_found());
     }
     let view = transaction.view();
-    let (producer, landed) = history(view, head.as_ref(), &batch)?;
+    let (producer, landed) = history(view, head.as_ref(), &batch, recall)?;
     let verdict =
         batch.identity.as_ref().map(|identity| dedupe::judge(identity, producer.as_ref(), landed));
     if let (Some(Ok(Verdict::Duplicate(receipt))), Some(head)) = (&verdict, &head) {
@@ -28,7 +34,8 @@ pub fn append(transaction: &mut Transaction, head: Option<Head>, batch: Prepared
         jobs::check_lease_holder(view, &batch.address, identity.attempt)?;
     }
     verdict.transpose()?;
-    check_stream(view, head.as_ref(), &batch)?;
+    head.iter().try_for_each(|head| recall.check_open(view, &batch.address.stream, head))?;
+    check_offset(head.as_ref(), &batch)?;
     if let (Some(head), Some(options)) = (&head, &batch.options) {
         options::check(view, &batch.address.stream, head, options)?;
     }
@@ -43,24 +50,19 @@ fn history(
     view: View,
     head: Option<&Head>,
     batch: &Prepared,
+    recall: &mut Recall,
 ) -> Result<(Option<Producer>, Landed)> {
     if let (Some(head), Some(identity)) = (head, &batch.identity)
         && let Some(producer) = producers::find(view, head, &identity.producer)?
     {
-        let landed = producers::landed(view, head, &producer, identity)?;
+        let landed = producers::landed(view, head, &producer, identity, recall)?;
         return Ok((Some(producer), landed));
     }
     Ok((None, Landed::Nothing))
 }
 
-fn check_stream(view: View, head: Option<&Head>, batch: &Prepared) -> Result<()> {
+fn check_offset(head: Option<&Head>, batch: &Prepared) -> Result<()> {
     let stream = &batch.address.stream;
-    if let Some(head) = head
-        && let Some(outcome) = read::outcome(view, head)?
-    {
-        let message = format!("stream {stream} is closed: {}", outcome.word());
-        return Err(Error::new(ErrorKind::Closed { outcome }, message));
-    }
     let next = head.map_or(0, |head| head.next);
     match batch.expected_offset {
         Some(expected) if expected != next => {

@@ -76,12 +76,17 @@ impl Save {
             );
             return Err(Error::new(ErrorKind::Conflict, message));
         }
+        let mut cursors: Vec<_> = self.cursors.iter().map(|it| it.clone().or_in(root.id)).collect();
+        // A consumer goes with its root, so that stays until the streams below it have been read.
+        if !cursors.is_empty() && cursors.iter().all(|cursor| cursor.id != root.id) {
+            cursors.push(Cursor { stream: self.root.stream.clone(), id: root.id, next: root.next });
+        }
         let consumer = Consumer {
             root: self.root.stream.clone(),
             name: self.name.clone(),
             position: self.position.to_string(),
             digest: self.digest,
-            cursors: self.cursors.iter().map(|cursor| cursor.clone().or_in(root.id)).collect(),
+            cursors,
             version: version + 1,
             saved: transaction.wall,
         };

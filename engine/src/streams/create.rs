@@ -7,6 +7,7 @@ use anabranch_types::{Append, CreateStream, Created, Error, Limits, Name, Result
 use super::append::append;
 use super::expiry;
 use super::prepare::Prepared;
+use super::recall::Recall;
 use crate::state::{Address, Declared, Transaction};
 
 pub struct Create {
@@ -48,7 +49,7 @@ impl Create {
         }
         // The batch goes first, since it may still be refused.
         if let Some(batch) = first_batch {
-            append(transaction, transaction.head(&batch.address)?, batch)?;
+            append(transaction, transaction.head(&batch.address)?, batch, &mut Recall::default())?;
         }
         let mut head = transaction.head(&address)?.unwrap_or_else(|| transaction.new_head());
         head.declared = Some(Arc::new(Declared { settings, renewed: transaction.wall }));

@@ -13,6 +13,7 @@ mod prepare;
 mod producers;
 pub mod prune;
 pub mod read;
+mod recall;
 pub mod retention;
 mod session;
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use anabranch_types::{Body, JobId, Name, Offset, ProducerInfo, Result};
 
 use super::dedupe::{Identity, Landed};
+use super::recall::Recall;
 use crate::paging::PAGE_BYTES;
 use crate::state::{
     Address, Encoded, Frame, Head, Origin, Producer, Receipt, Span, Transaction, View, keys,
@@ -31,13 +32,22 @@ pub fn producer_info(view: View, address: &Address, id: &Name) -> Result<Produce
     })
 }
 
-pub fn landed(view: View, head: &Head, producer: &Producer, batch: &Identity) -> Result<Landed> {
+pub fn landed(
+    view: View,
+    head: &Head,
+    producer: &Producer,
+    batch: &Identity,
+    recall: &mut Recall,
+) -> Result<Landed> {
     let (sent, newest) = ((batch.attempt, batch.sequence), (producer.attempt, producer.sequence));
     if sent > newest {
         return Ok(Landed::Nothing);
     }
     if sent == newest {
         return Ok(Landed::Batch(producer.newest.clone()));
+    }
+    if let Some(receipt) = recall.receipt(head.id, batch) {
+        return Ok(Landed::Batch(receipt));
     }
     let span = if sent >= (producer.attempt, producer.span.sequence) {
         Some(producer.span.offset..producer.newest.first)
@@ -47,19 +57,31 @@ pub fn landed(view: View, head: &Head, producer: &Producer, batch: &Identity) ->
         )?
     };
     match span {
-        Some(span) => search(view, head, span, batch),
+        Some(span) => search(view, head, span, batch, recall),
         // Sequences have no gaps, so it landed, and its span has been pruned.
         None if batch.attempt == producer.attempt => Ok(Landed::Trimmed),
         None => Ok(Landed::Nothing),
     }
 }
 
-fn search(view: View, head: &Head, mut span: Range<Offset>, batch: &Identity) -> Result<Landed> {
+fn search(
+    view: View,
+    head: &Head,
+    mut span: Range<Offset>,
+    batch: &Identity,
+    recall: &mut Recall,
+) -> Result<Landed> {
     span.start = span.start.max(head.floor);
     let is_wanted =
         |origin: &&Origin| origin.producer == batch.producer && origin.attempt == batch.attempt;
     while !span.is_empty() {
-        for frame in view.frames(head.id, span.clone(), SPAN_BYTES as usize)? {
+        let frames = view.frames(head.id, span.clone(), SPAN_BYTES as usize)?;
+        // Resends come in sequence, so the next ones are among these.
+        frames
+            .iter()
+            .filter(|frame| frame.first >= head.floor)
+            .for_each(|frame| recall.note(head.id, frame));
+        for frame in frames {
             let sent = frame.origin.as_ref().filter(is_wanted).and_then(|origin| origin.sent);
             if let Some(sent) = sent.filter(|sent| sent.sequence == batch.sequence) {
                 let (first, next) = (frame.first, frame.first + u64::from(sent.count));

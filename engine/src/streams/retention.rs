@@ -122,5 +122,5 @@ fn release(
     if force {
         jobs::abandon_needed(transaction, head.id, offsets.clone())?;
     }
-    jobs::sweep(transaction, head.id, offsets)
+    jobs::sweep(transaction, head.id, offsets, force)
 }

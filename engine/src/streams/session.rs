@@ -14,6 +14,7 @@ use tokio::sync::oneshot;
 use super::append::append;
 use super::consumers::Save;
 use super::prepare::Prepared;
+use super::recall::Recall;
 use crate::Engine;
 use crate::commit::Request;
 use crate::engine::answered;
@@ -93,7 +94,7 @@ fn apply_in_order(
         return Err(Error::unavailable("this append session has ended: open another and resend"));
     }
     let (mut acks, mut batches) = (Vec::with_capacity(batches.len()), batches.into_iter());
-    let mut has_prefetched = false;
+    let (mut has_prefetched, mut recall) = (false, Recall::default());
     transaction.reserve(batches.len());
     while let Some((lane, batch)) = batches.next() {
         let ack = if stops.lanes.contains(&lane) {
@@ -102,7 +103,7 @@ fn apply_in_order(
             batch.and_then(|batch| {
                 let head =
                     head_of(transaction, &batch.address, batches.as_slice(), &mut has_prefetched)?;
-                transaction.atomically(|transaction| append(transaction, head, batch))
+                transaction.atomically(|transaction| append(transaction, head, batch, &mut recall))
             })
         };
         match &ack {

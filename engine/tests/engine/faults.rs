@@ -1,6 +1,8 @@
 //! A store that fails, is damaged, or goes back in time.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use anabranch_engine::store::{Budget, KeyRange, Space, WriteBatch};
 use anabranch_engine::{MemoryStore, RocksStore, Store};
@@ -21,6 +23,7 @@ struct Fault {
 struct FaultyStore {
     inner: MemoryStore,
     fault: Mutex<Option<Fault>>,
+    scans: AtomicUsize,
 }
 
 impl FaultyStore {
@@ -55,6 +58,7 @@ impl Store for FaultyStore {
     }
 
     fn scan(&self, space: Space, range: &KeyRange, budget: Budget) -> Result<Vec<(Bytes, Bytes)>> {
+        self.scans.fetch_add(1, Ordering::Relaxed);
         self.inner.scan(space, range, budget)
     }
 
@@ -218,4 +222,49 @@ fn a_data_folder_that_is_in_use_or_lacks_its_journal_is_refused() {
     first.close();
     std::fs::remove_dir_all(folder.path().join("journal")).unwrap();
     assert!(RocksStore::open(folder.path()).err().unwrap().message().contains("journal"));
+}
+
+#[tokio::test]
+async fn a_damaged_job_holds_up_no_other_timer() {
+    let store = Arc::new(FaultyStore::default());
+    let mut rig = Rig::on(store.clone(), 1);
+    let options = JobOptions { delay: Duration::from_secs(1), ..JobOptions::default() };
+    let jobs = vec![PlainJob { payload: Data::text("x"), options }; 3];
+    let enqueue = Enqueue { queue: name("q"), jobs, idempotency_key: None };
+    let ids = rig.engine.enqueue(NS, enqueue).await.unwrap().jobs;
+    rig.append("packs the jobs", vec![text("")]).await;
+    rig.engine.close().await;
+    let row = [&b"j"[..], &ids[1].0.to_be_bytes()].concat();
+    store.set(Space::Packed, row.into(), Some("damaged".into()));
+    rig.reopen().await;
+
+    rig.clock.advance(Duration::from_secs(1));
+    let claim = Claim { queue: name("q"), max_jobs: 3, wait: Duration::ZERO, lease: None };
+    let claimed = rig.engine.claim(NS, claim).await.unwrap().jobs;
+    assert_eq!(claimed.iter().map(|job| job.lease.job).collect::<Vec<_>>(), [ids[0], ids[2]]);
+}
+
+#[tokio::test]
+async fn many_resends_and_refusals_in_one_message_read_the_store_a_few_times() {
+    let store = Arc::new(FaultyStore::default());
+    let mut rig = Rig::on(store.clone(), 1);
+    let submit = async |rig: &Rig, appends| {
+        let mut session = rig.engine.append_session(NS).await.unwrap();
+        session.submit(appends).await.unwrap().await.unwrap()
+    };
+    let batches: Vec<_> = (0..2_000).map(numbered).collect();
+    let outcome = Outcome::Completed(Some(Data::binary(vec![7; 1 << 20])));
+    submit(&rig, batches.clone()).await;
+    rig.append("s", vec![Entry::Close(outcome.clone())]).await;
+    rig.append("packs the stream", vec![text("")]).await;
+    rig.reopen().await;
+
+    store.scans.store(0, Ordering::Relaxed);
+    let acks = submit(&rig, batches).await.into_iter().map(|ack| ack.unwrap().first);
+    assert!(acks.eq(0..2_000));
+    let refusals = submit(&rig, vec![Append::new(stream("s"), vec![text("")]); 2_000]).await;
+    let whole = ErrorKind::Closed { outcome };
+    let is_whole = |refusal: &&Result<Ack>| *refusal.as_ref().unwrap_err().kind() == whole;
+    assert_eq!(refusals.iter().filter(is_whole).count(), 65);
+    assert!(store.scans.load(Ordering::Relaxed) < 50);
 }

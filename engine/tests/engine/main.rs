@@ -3,6 +3,7 @@
 
 mod create;
 mod faults;
+mod fixture;
 mod follow_properties;
 mod follow_vectors;
 mod job_properties;

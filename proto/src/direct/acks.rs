@@ -1,22 +1,18 @@
 //! `AppendSessionReply`.
 
-use anabranch_types::{Ack, ErrorKind, Result, StreamId};
+use anabranch_types::{Ack, Result, StreamId};
 
 use super::Encoded;
 use super::fields::{Reader, Writer, generated, split};
-use crate::convert::without_outcome_data;
 use crate::{Wire, v1};
 
 const ANSWERS: u8 = 1;
 const ACK_BYTES: usize = 32;
-/// Each refusal for a closed stream holds its result, so a message of small appends could
-/// otherwise ask for a reply of any size.
-const OUTCOME_BYTES_PER_REPLY: usize = 64 << 20;
 
 pub fn encode_acks(answers: Vec<Result<Ack>>) -> Encoded {
-    let (mut message, mut outcome_bytes) = (Writer::with_capacity(answers.len() * ACK_BYTES), 0);
+    let mut message = Writer::with_capacity(answers.len() * ACK_BYTES);
     for answer in answers {
-        let answer = match answer {
+        match answer {
             Ok(Ack { stream_id, first, next, duplicate: false, jobs }) if jobs.is_empty() => {
                 let ack = |ack: &mut Writer| {
                     ack.number(1, stream_id.0);
@@ -24,17 +20,9 @@ pub fn encode_acks(answers: Vec<Result<Ack>>) -> Encoded {
                     ack.number(3, next);
                 };
                 message.message(ANSWERS, |answer| answer.message(1, ack));
-                continue;
             }
-            Err(error) if outcome_bytes > OUTCOME_BYTES_PER_REPLY => {
-                Err(without_outcome_data(error))
-            }
-            answer => answer,
-        };
-        if let Err(ErrorKind::Closed { outcome }) = answer.as_ref().map_err(|error| error.kind()) {
-            outcome_bytes += outcome.data().map_or(0, |data| data.size());
+            answer => message.generated(ANSWERS, &Wire::<v1::AppendAnswer>::encode(answer)),
         }
-        message.generated(ANSWERS, &Wire::<v1::AppendAnswer>::encode(answer));
     }
     message.finish()
 }

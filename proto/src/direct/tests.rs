@@ -91,15 +91,6 @@ fn acks_read_the_same_either_way() {
 }
 
 #[test]
-fn many_refusals_with_a_large_outcome_make_a_reply_of_bounded_size() {
-    let outcome = Outcome::Completed(Some(Data::binary(vec![7; 4 << 20])));
-    let closed = Err(Error::new(ErrorKind::Closed { outcome }, "closed"));
-    let reply = encode_acks(vec![closed.clone(); 2_000]);
-    assert!(reply.0.len() < 80 << 20);
-    assert_eq!(decode_acks(reply).unwrap()[0], closed);
-}
-
-#[test]
 fn a_page_reads_the_same_either_way_and_has_each_place_once() {
     let places = ["a", "b"]
         .map(|link| Arc::new(Place { stream: link.parse().unwrap(), path: vec![name(link)] }));

@@ -164,6 +164,13 @@ impl Command {
             Command::Demo => demo::run(output).await,
             Command::Maintenance(command) => command.run(options, output).await,
             Command::Client(command) => {
+                if let Some(folder) = options.data.as_ref().filter(|_| !command.adds_data()) {
+                    anyhow::ensure!(
+                        folder.exists(),
+                        "there is no data folder {}",
+                        folder.display()
+                    );
+                }
                 let client = options.connect().await?;
                 let result = command.run(&client, output).await;
                 client.close().await;
@@ -174,6 +181,11 @@ impl Command {
 }
 
 impl ClientCommand {
+    fn adds_data(&self) -> bool {
+        use ClientCommand::{Append, Bench, Enqueue};
+        matches!(self, Append(_) | Enqueue(_) | Bench(_))
+    }
+
     async fn run(self, client: &Client, output: &mut Output) -> Result<()> {
         match self {
             ClientCommand::Append(command) => command.run(client, output).await,

@@ -136,8 +136,8 @@ impl QueueCommand {
             Self::Set { queue, settings } => {
                 show(&client.queue(queue)?.configure((*settings).try_into()?).await?, output)
             }
-            Self::Pause { queue } => show(&client.queue(queue)?.pause().await?, output),
-            Self::Resume { queue } => show(&client.queue(queue)?.resume().await?, output),
+            Self::Pause { queue } => show(&existing(client, queue).await?.pause().await?, output),
+            Self::Resume { queue } => show(&existing(client, queue).await?.resume().await?, output),
             Self::Retry { queue } => {
                 let count = client.queue(queue)?.retry_dead().await?;
                 let line = || format!("retried {}", counted(count, "dead job"));
@@ -156,6 +156,13 @@ impl QueueCommand {
             }
         }
     }
+}
+
+/// A change of settings creates its queue, so a mistyped pause would seem to have worked.
+async fn existing(client: &Client, name: Name) -> Result<anabranch::QueueHandle> {
+    let queue = client.queue(name)?;
+    queue.info().await?;
+    Ok(queue)
 }
 
 fn title(info: &QueueInfo) -> String {

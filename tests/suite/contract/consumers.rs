@@ -77,7 +77,20 @@ async fn a_consumer_holds_back_trims_and_deletes_of_what_it_has_open(world: Worl
     Ok(())
 }
 
+async fn a_closed_root_stays_while_its_consumer_still_reads_below_it(world: World) -> Test {
+    let ((run, parent), (child, writer)) = (world.writer("run"), world.writer("child"));
+    parent.append(Batch::new().link("child", &child).complete("done")).await?;
+    writer.append("first").await?;
+    let read = items(&run, FollowOptions::default()).await?;
+    run.consumer("reader").await?.save(&read.last().unwrap().position).await?;
+    writer.append("unread").await?;
+    refused!(run.delete().await, Blocked, "reader");
+    assert_eq!(run.consumer("reader").await?.info().await?.lag, 1);
+    Ok(())
+}
+
 contract!(
+    a_closed_root_stays_while_its_consumer_still_reads_below_it,
     a_consumer_goes_on_from_its_save_after_a_restart,
     of_two_rivals_only_the_first_saves_and_writes,
     a_refused_append_saves_nothing,

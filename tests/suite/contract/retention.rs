@@ -111,7 +111,19 @@ async fn a_finished_plain_job_is_kept_for_a_week_and_a_workflows_with_its_record
     Ok(())
 }
 
+async fn forcing_a_delete_also_cancels_the_jobs_of_its_jobs(world: World) -> Test {
+    let (run, producer) = world.writer("run");
+    producer.enqueue("work", "parent").await?;
+    let child = world.claim().await?.output().enqueue("work", "child").await?.jobs[0];
+    run.force_delete().await?;
+    // Timers run ahead of any commit, so the parent's stream is gone before this claim.
+    assert!(world.queue().claim(1, Default::default()).await?.is_empty());
+    assert_eq!(world.counts().await?.unfinished(), 0, "job {child} is left");
+    Ok(())
+}
+
 contract!(
+    forcing_a_delete_also_cancels_the_jobs_of_its_jobs,
     a_finished_plain_job_is_kept_for_a_week_and_a_workflows_with_its_record,
     a_read_below_the_floor_names_the_floor,
     a_trim_keeps_the_close,

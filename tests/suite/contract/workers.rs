@@ -171,6 +171,18 @@ async fn a_running_handler_finishes_across_a_restart(world: World) -> Test {
     Ok(())
 }
 
+async fn a_result_outlasts_failures_that_go_on_past_the_retry_time(world: World) -> Test {
+    let job = enqueue(&world, "a").await?;
+    let mut gated = Gated::start(world.queue(), 1)?;
+    gated.next().await;
+    world.client.set_retry_time(Duration::ZERO);
+    world.refuse_once("finish");
+    gated.gate.add_permits(2);
+    assert_eq!(job.result::<String>().await?, "a");
+    assert_eq!(job.info().await?.attempts, 1);
+    Ok(())
+}
+
 async fn a_shutdown_lets_running_jobs_finish_and_starts_no_more(world: World) -> Test {
     let running = enqueue(&world, "a").await?;
     let mut gated = Gated::start(world.queue(), 2)?;
@@ -206,6 +218,7 @@ async fn a_pool_whose_claims_are_refused_ends_with_the_refusal(world: World) -> 
 }
 
 contract!(
+    a_result_outlasts_failures_that_go_on_past_the_retry_time,
     a_pool_does_every_job_once_and_stores_its_output_first,
     a_pool_holds_no_more_jobs_than_it_has_workers,
     whatever_a_handler_does_wrong_its_job_ends_with_the_cause,

@@ -1,5 +1,5 @@
 //! A backend that passes calls to whichever one is running now, so that a client outlives a
-//! restart on every way in. It can also lose a reply.
+//! restart on every way in. It can also refuse a call, or lose its reply.
 
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ type Meanwhile = BoxFuture<'static, ()>;
 #[derive(Clone, Default)]
 pub struct Switch {
     target: Arc<Mutex<Option<Arc<dyn Backend>>>>,
+    to_refuse: Arc<Mutex<Option<&'static str>>>,
     to_lose: Arc<Mutex<Option<(&'static str, Meanwhile)>>>,
 }
 
@@ -28,8 +29,12 @@ impl Switch {
         *self.to_lose.lock() = Some((call, meanwhile));
     }
 
-    pub fn has_reply_to_lose(&self) -> bool {
-        self.to_lose.lock().is_some()
+    pub fn refuse_once(&self, call: &'static str) {
+        *self.to_refuse.lock() = Some(call);
+    }
+
+    pub fn has_fault_to_come(&self) -> bool {
+        self.to_lose.lock().is_some() || self.to_refuse.lock().is_some()
     }
 
     fn target(&self) -> Result<Arc<dyn Backend>> {
@@ -49,6 +54,9 @@ macro_rules! switch_backend {
         #[async_trait]
         impl Backend for Switch {
             $(async fn $call(&self, namespace: &Name, request: $request) -> Result<$reply> {
+                if self.to_refuse.lock().take_if(|call| *call == stringify!($call)).is_some() {
+                    return Err(Error::unavailable("the call was refused"));
+                }
                 let reply = self.target()?.$call(namespace, request).await;
                 self.deliver(stringify!($call), reply).await
             })*

@@ -50,10 +50,7 @@ pub fn run(way: Way, case: fn(World) -> LocalBoxFuture<'static, Test>) -> Test {
     runtime.block_on(async {
         let world = World::new(way).await?;
         tokio::time::timeout(CASE_TIMEOUT, case(world.clone())).await??;
-        assert!(
-            !world.switch.has_reply_to_lose(),
-            "the call whose reply was to be lost never came"
-        );
+        assert!(!world.switch.has_fault_to_come(), "the call that was to fail never came");
         world.stop().await;
         Ok(())
     })
@@ -120,6 +117,11 @@ impl World {
     pub async fn restart(&self) -> Test {
         self.stop().await;
         self.start().await
+    }
+
+    /// The next `call` fails as unavailable, and takes no effect.
+    pub fn refuse_once(&self, call: &'static str) {
+        self.switch.refuse_once(call);
     }
 
     /// The next `call` takes effect, and its caller learns only that the connection broke.

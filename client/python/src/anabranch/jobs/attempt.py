@@ -78,13 +78,26 @@ class Attempt:
     async def _complete(self, result: Data | None) -> None:
         """A refused result fails the attempt, so that the job does not wait out its lease."""
         try:
-            await self._queue.complete(self._job, result)
+            # Output that was given up on is lost, and a result cannot stand without it.
+            await self._job._flush()
+            await self._insist(result)
         except LeaseLostError:
             raise
         except AnabranchError as refusal:
             unfit = isinstance(refusal, TooLargeError | InvalidError)
             message = f"the job's result or output was not stored: {refusal}"
             await self._fail(JobError(message, permanent=unfit))
+
+    async def _insist(self, result: Data | None) -> None:
+        """Waits out an outage, since a server that comes back renews the lease."""
+        while True:
+            try:
+                return await self._queue.complete(self._job, result)
+            except AnabranchError as error:
+                if not error.retryable:
+                    raise
+                log.warning("cannot record the result of %r yet: %s", self._job, error)
+            await asyncio.sleep(_WATCH_AFTER_SECONDS)
 
     async def _fail(self, error: JobError) -> None:
         try:
