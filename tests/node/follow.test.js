@@ -10,7 +10,7 @@ const EVENTS = { accept: "text/event-stream" };
 
 let server;
 beforeAll(async () => {
-  server = await startServer({ flags: ["--keepalive", "1s"] });
+  server = await startServer();
 });
 afterAll(() => server?.stop());
 
@@ -110,11 +110,16 @@ test("a deleted root is a failure, and is not asked for again", async () => {
 });
 
 test("an idle follow has a heartbeat, and a shutdown breaks off JSON Lines", async () => {
-  const open = async (headers) => (await follow({ stream: "idle" }, headers)).body.getReader();
-  const [events, plain] = [await open(EVENTS), await open({ connection: "keep-alive" })];
+  // This also closes a connection after a second's rest, perhaps just as `fetch` takes it up again.
+  // So the server is this test's own, and each request to it has a new connection.
+  const brisk = await startServer({ flags: ["--keepalive", "1s"] });
+  onTestFinished(() => brisk.stop());
+  const open = async (headers) =>
+    (await send(brisk.url, "follow", { stream: "idle" }, headers)).body.getReader();
+  const [events, plain] = [await open(EVENTS), await open({})];
   await readUntil(events, "\n:\n\n");
   expect(await readUntil(plain, " ")).toMatch(/^ +$/);
   const broken = expect(readUntil(plain, '"end"')).rejects.toThrow("terminated");
-  await server.restart("SIGTERM");
+  await brisk.restart("SIGTERM");
   await broken;
 });
