@@ -179,7 +179,7 @@ impl StreamHandle {
     }
 
     async fn cancel_as(&self, cascade: bool) -> Result<Cancelled> {
-        let request = Cancel { stream: self.stream.clone(), cascade };
+        let request = Cancel { stream: self.stream.clone(), cascade, within: None };
         let meant = found(self.info().await)?.map(|info| info.id);
         let caller = self.caller();
         match caller

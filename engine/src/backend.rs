@@ -141,9 +141,10 @@ impl Backend for Engine {
     }
 
     async fn cancel(&self, namespace: &Name, request: Cancel) -> Result<Cancelled> {
-        let address = Address::new(namespace, request.stream);
+        let Cancel { stream, cascade, within } = request;
+        let address = Address::new(namespace, stream);
         self.commit(0, move |transaction| {
-            streams::cancel::cancel(transaction, address, request.cascade)
+            streams::cancel::cancel(transaction, address, cascade, within)
         })
         .await
     }

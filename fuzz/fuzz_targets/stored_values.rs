@@ -42,7 +42,8 @@ libfuzzer_sys::fuzz_target!(|change: (bool, u8, u16, u8, &[u8])| {
         rig.clock.advance(Duration::from_secs(100));
         let _ = rig.run(async |engine| {
             let _ = engine.claim(NS, claim(root)).await;
-            let _ = engine.cancel(NS, Cancel { stream: stream(root), cascade: true }).await;
+            let cancel = Cancel { stream: stream(root), cascade: true, within: None };
+            let _ = engine.cancel(NS, cancel).await;
             engine.delete(NS, Delete { stream: stream(root), stream_id: None, force: true }).await
         });
     }

@@ -1,4 +1,4 @@
-// Bodies that never end.
+// Bodies that never end, or cannot be read.
 
 import { once } from "node:events";
 import http from "node:http";
@@ -14,8 +14,8 @@ const server = await startServer({
 afterAll(server.stop);
 
 /** Sends `start` of a body that is never finished, and resolves to the refusal. */
-async function refusal(method, path, start) {
-  const headers = { "Content-Type": "application/json" };
+async function refusal(method, path, start, more = {}) {
+  const headers = { "Content-Type": "application/json", ...more };
   const request = http.request(server.url + path, { method, headers });
   request.write(start);
   const [response] = await once(request, "response");
@@ -39,5 +39,10 @@ describe.concurrent.for([
   test("a body is refused as soon as it passes the limit", async () => {
     const expected = [413, expect.stringMatching(/max-(record|batch)-bytes/)];
     expect(await refusal(method, path, " ".repeat(tooMany))).toEqual(expected);
+  });
+
+  test("a compressed body is refused, not stored as it is", async () => {
+    const expected = [415, expect.stringContaining("Content-Encoding")];
+    expect(await refusal(method, path, "[", { "Content-Encoding": "gzip" })).toEqual(expected);
   });
 });

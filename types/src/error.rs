@@ -106,6 +106,16 @@ impl Error {
         &self.0.1
     }
 
+    /// Leaves out the result or error of a closed stream. The message then says `why`.
+    pub fn without_outcome_data(self, why: &str) -> Error {
+        let outcome = match self.kind() {
+            ErrorKind::Closed { outcome: Outcome::Completed(Some(_)) } => Outcome::Completed(None),
+            ErrorKind::Closed { outcome: Outcome::Failed(_) } => Outcome::Failed(<_>::default()),
+            _ => return self,
+        };
+        Error::new(ErrorKind::Closed { outcome }, format!("{self} ({why})"))
+    }
+
     /// Whether the same request may succeed later.
     pub fn is_retryable(&self) -> bool {
         matches!(self.kind(), ErrorKind::Unavailable | ErrorKind::Indeterminate)

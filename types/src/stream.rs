@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::{Entry, Offset, Outcome, Record, StreamRef, Timestamp};
+use crate::{Entry, Name, Offset, Outcome, Record, StreamRef, Timestamp};
 
 /// Tells a stream from any earlier or later one of the same name. Never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -161,6 +161,37 @@ pub struct Cancel {
     pub stream: StreamRef,
     /// Also cancels the streams and jobs that its retained records link, at any depth.
     pub cascade: bool,
+    /// Refuses the whole cancel if it would close anything else. A server puts here what a
+    /// narrowed token covers, since only the commit knows what is linked.
+    pub within: Option<Reach>,
+}
+
+/// Some of a namespace's workflows and queues. A job is within it by its own name, through its
+/// queue, or through the stream that enqueued it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reach {
+    pub workflows: Vec<Name>,
+    pub workflow_prefixes: Vec<Name>,
+    pub all_workflows: bool,
+    pub queues: Vec<Name>,
+    pub all_queues: bool,
+}
+
+impl Reach {
+    /// How many jobs may lie between a job and the workflow or queue that it is reached through.
+    pub const MAX_ANCESTORS: usize = 32;
+
+    /// A job's stream is matched only by its exact name.
+    pub fn names(&self, stream: &StreamRef) -> bool {
+        let id = stream.workflow_id();
+        let has_prefix = || self.workflow_prefixes.iter().any(|it| id.starts_with(it.as_str()));
+        self.workflows.iter().any(|named| named.as_str() == id)
+            || !stream.is_reserved() && (self.all_workflows || has_prefix())
+    }
+
+    pub fn has_queue(&self, queue: &Name) -> bool {
+        self.all_queues || self.queues.contains(queue)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,12 +1,19 @@
 //! Cancels a stream and, by cascade, all that it links, in one commit.
 
-use anabranch_types::{Cancelled, Entry, Outcome, Result, StreamState};
+use anabranch_types::{
+    Cancelled, Entry, Error, ErrorKind, Outcome, Reach, Result, StreamRef, StreamState,
+};
 use foldhash::HashSet;
 
 use crate::jobs;
 use crate::state::{Address, Head, Transaction, View, keys};
 
-pub fn cancel(transaction: &mut Transaction, address: Address, cascade: bool) -> Result<Cancelled> {
+pub fn cancel(
+    transaction: &mut Transaction,
+    address: Address,
+    cascade: bool,
+    within: Option<Reach>,
+) -> Result<Cancelled> {
     let head = address.expect(transaction.head(&address)?, None)?;
     let state = if head.is_closed() { head.state } else { StreamState::Cancelled };
     let mut tree = vec![(address, head)];
@@ -14,6 +21,10 @@ pub fn cancel(transaction: &mut Transaction, address: Address, cascade: bool) ->
         add_linked(transaction.view(), &mut tree)?;
     }
     tree.retain(|(_, head)| !head.is_closed());
+    if let Some(reach) = &within {
+        let view = transaction.view();
+        tree.iter().try_for_each(|(address, _)| check_reach(view, reach, &address.stream))?;
+    }
     let streams = tree.len() as u64;
     for (address, mut head) in tree {
         if let Some(job) = address.stream.job() {
@@ -24,6 +35,26 @@ pub fn cancel(transaction: &mut Transaction, address: Address, cascade: bool) ->
         }
     }
     Ok(Cancelled { streams, state })
+}
+
+/// The refusal names no stream, since its caller may have no right to read the links.
+fn check_reach(view: View, reach: &Reach, stream: &StreamRef) -> Result<()> {
+    let mut stream = stream.clone();
+    for _ in 0..=Reach::MAX_ANCESTORS {
+        if reach.names(&stream) {
+            return Ok(());
+        }
+        let job = stream.job().map(|job| view.get(&keys::job(job))).transpose()?.flatten();
+        let Some(job) = job else { break };
+        if reach.has_queue(&job.queue) {
+            return Ok(());
+        }
+        let Some(source) = job.source else { break };
+        stream = source.stream;
+    }
+    let message = "nothing was cancelled: the token lacks the cancel right on a stream or job that \
+                   the cascade reaches";
+    Err(Error::new(ErrorKind::Denied, message))
 }
 
 /// Goes through closed streams too, since their children may still be running.

@@ -1,4 +1,4 @@
-use anabranch_types::{Data, ErrorKind, Outcome};
+use anabranch_types::{ErrorKind, Outcome};
 
 use super::*;
 use crate::v1;
@@ -42,11 +42,5 @@ kinds! {
 
 /// For where a closed stream's result does not fit. The message then says that it is left out.
 pub(crate) fn without_outcome_data(error: Error) -> Error {
-    let outcome = match error.kind() {
-        ErrorKind::Closed { outcome: Outcome::Completed(Some(_)) } => Outcome::Completed(None),
-        ErrorKind::Closed { outcome: Outcome::Failed(_) } => Outcome::Failed(Data::default()),
-        _ => return error,
-    };
-    let message = format!("{error} (there was no room for its result here: await the outcome)");
-    Error::new(ErrorKind::Closed { outcome }, message)
+    error.without_outcome_data("there was no room for its result here: await the outcome")
 }

@@ -1,7 +1,7 @@
 use anabranch_types::{
     AwaitOutcome, Awaited, Cancel, Cancelled, ConsumerInfo, ConsumerRef, CreateStream, Created,
-    Delete, Expiry, GetStream, ListConsumers, ListStreams, Page, PageRequest, Read, ReadPage,
-    StreamInfo, StreamSettings, StreamState, Trim, Trimmed,
+    Delete, Expiry, GetStream, ListConsumers, ListStreams, Page, PageRequest, Reach, Read,
+    ReadPage, StreamInfo, StreamSettings, StreamState, Trim, Trimmed,
 };
 
 use super::*;
@@ -17,6 +17,7 @@ structs! {
     Page<StreamInfo> => StreamPage { items, next }
     ReadPage => ReadPage { records, next, info }
     Awaited => Awaited { stream_id, outcome }
+    Reach => Reach { workflows, workflow_prefixes, all_workflows, queues, all_queues }
     Cancelled => Cancelled { streams, state }
     Trimmed => Trimmed { floor, stopped_by }
     ConsumerInfo => ConsumerInfo { stream, name, position, version, lag, saved }
@@ -45,7 +46,7 @@ requests! {
     ListStreams => ListStreamsRequest { prefix, page }
     Read => ReadRequest { stream, stream_id, from as from_offset, limit, wait }
     AwaitOutcome => AwaitOutcomeRequest { stream, stream_id, wait }
-    Cancel => CancelRequest { stream, cascade }
+    Cancel => CancelRequest { stream, cascade, within }
     Trim => TrimRequest { stream, stream_id, before, force }
     Delete => DeleteRequest { stream, stream_id, force }
     ConsumerRef => ConsumerRequest { stream, name }

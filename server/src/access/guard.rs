@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use anabranch_types::{
-    Append, AppendSession, Backend, CheckedSession, Follow, FollowPages, Name, PendingAcks,
+    Append, AppendSession, Backend, CheckedSession, Error, Follow, FollowPages, Name, PendingAcks,
     Refused, Result, for_each_call, is_query,
 };
 use async_trait::async_trait;
 
-use super::denied;
 use super::rules::{Rules, WorkedJobs};
 use super::token::Token;
+use super::{Right, denied};
 use crate::stopping::cut_short;
 
 #[derive(Clone)]
@@ -41,11 +41,23 @@ impl Guard {
         Ok(Rules { token, namespace, backend: &**backend, worked })
     }
 
+    fn may_read(&self) -> bool {
+        self.token().narrowing.has(Right::Read)
+    }
+
+    /// A write to a closed stream is refused with its outcome, and that would be a way to read it.
+    fn withhold(&self, error: Error) -> Error {
+        if self.may_read() {
+            return error;
+        }
+        error.without_outcome_data("its result is left out, as the token lacks the read right")
+    }
+
     /// A query that waits must not bring back what was written after the expiry. A write is left
     /// to finish, or its caller would not know what became of it.
     async fn run<T>(&self, call: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
         if !is_query(call) {
-            return work.await;
+            return work.await.map_err(|error| self.withhold(error));
         }
         tokio::select! {
             biased;
@@ -101,6 +113,14 @@ impl AppendSession for GuardedSession {
                 Err(error) => Err(Refused { lane: append.lane, error }),
             });
         }
-        self.session.submit(checked).await
+        let pending = self.session.submit(checked).await?;
+        if self.guard.may_read() {
+            return Ok(pending);
+        }
+        let guard = self.guard.clone();
+        Ok(Box::pin(async move {
+            let acks = pending.await?.into_iter();
+            Ok(acks.map(|ack| ack.map_err(|error| guard.withhold(error))).collect())
+        }))
     }
 }

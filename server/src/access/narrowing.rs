@@ -3,7 +3,7 @@
 
 use std::ops::Not;
 
-use anabranch_types::{Error, JOB_PREFIX, Name, Result, escape_part};
+use anabranch_types::{Error, JOB_PREFIX, Name, Reach, Result, escape_part};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -109,6 +109,17 @@ impl Narrowing {
 
     pub fn covers_all_names(&self) -> bool {
         self.all_workflows && self.all_queues
+    }
+
+    /// `None` for all of a namespace.
+    pub fn reach(&self) -> Option<Reach> {
+        (!self.covers_all_names()).then(|| Reach {
+            workflows: self.workflows.clone(),
+            workflow_prefixes: self.workflow_prefixes.clone(),
+            all_workflows: self.all_workflows,
+            queues: self.queues.clone(),
+            all_queues: self.all_queues,
+        })
     }
 
     pub fn covers_queue(&self, queue: &Name) -> bool {

@@ -12,8 +12,7 @@ use super::token::Token;
 use super::{Narrowing, denied};
 
 const READ: &[Right] = &[Right::Read];
-/// How many jobs may lie between a job and the workflow or queue whose token reaches it.
-const MAX_ANCESTORS: usize = 32;
+const EVERYTHING: &str = "every workflow and queue";
 const MAX_WORKED_JOBS: usize = 10_000;
 
 /// Jobs that were found to be in the token's queues, to spare a look-up for each line of output.
@@ -45,7 +44,6 @@ rules! {
     read(Read): Read on stream(stream);
     await_outcome(AwaitOutcome): Read on stream(stream);
     get_stream(GetStream): Read | Write on stream(stream);
-    cancel(Cancel): Cancel on stream(stream);
     trim(Trim): Admin on stream(stream);
     delete(Delete): Admin on stream(stream);
 
@@ -94,6 +92,12 @@ impl Rules<'_> {
         self.demand(READ, covered, format_args!("every stream with the prefix {prefix:?}"))
     }
 
+    /// A link takes only the right to read, so it must not lend the right to cancel.
+    pub async fn cancel(&self, request: &mut Cancel) -> Result<()> {
+        request.within = self.narrowing().reach().or(request.within.take());
+        self.stream(&[Right::Cancel], &request.stream).await
+    }
+
     pub async fn delete_all(&self, request: &DeleteAll) -> Result<()> {
         let narrowing = self.narrowing();
         match &request.scope {
@@ -102,9 +106,7 @@ impl Rules<'_> {
                 let covered = narrowing.covers_workflow_prefix(start);
                 self.demand(&[Admin], covered, format_args!("every workflow that starts {start:?}"))
             }
-            Scope::Namespace => {
-                self.demand(&[Admin], narrowing.covers_all_names(), "every workflow and queue")
-            }
+            Scope::Namespace => self.demand(&[Admin], narrowing.covers_all_names(), EVERYTHING),
         }
     }
 
@@ -116,8 +118,13 @@ impl Rules<'_> {
         self.stream_or_all(READ, None).await
     }
 
+    /// The streams of jobs can have consumers too.
     pub async fn list_consumers(&self, request: &ListConsumers) -> Result<()> {
-        self.stream_or_all(&[Right::Read, Consume], request.stream.as_ref()).await
+        let rights = &[Right::Read, Consume];
+        match &request.stream {
+            Some(stream) => self.stream(rights, stream).await,
+            None => self.demand(rights, self.narrowing().covers_all_names(), EVERYTHING),
+        }
     }
 
     /// It waits no longer than the token lasts. To cut it off could cost its jobs an attempt.
@@ -200,7 +207,7 @@ impl Rules<'_> {
             return Ok(true);
         }
         let mut stream = stream.clone();
-        for _ in 0..=MAX_ANCESTORS {
+        for _ in 0..=Reach::MAX_ANCESTORS {
             if narrowing.covers_workflow(&stream.workflow_id()) {
                 return Ok(true);
             }

@@ -22,6 +22,8 @@ const TURNED_AWAY: usize = 128;
 const TURNED_AWAY_TIME: Duration = Duration::from_secs(2);
 /// A full server is when an operator needs these most.
 const ALWAYS_ANSWERED: [&str; 3] = ["/healthz", "/metrics", "/grpc.health.v1.Health/Check"];
+/// The room that is kept for those. It has an end, since health takes no token.
+const RESERVED_CALLS: usize = 1_024;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Capacity {
@@ -43,6 +45,7 @@ pub struct Admission {
     pub calls: Quota,
     pub incoming_bytes: Quota,
     turned_away: Quota,
+    reserved: Quota,
     stall_timeout: Duration,
 }
 
@@ -54,7 +57,7 @@ pub struct Seat {
 
 /// A call's place.
 pub struct Call {
-    share: Option<Share>,
+    share: Share,
     _bytes: Option<Held>,
 }
 
@@ -66,6 +69,7 @@ impl Admission {
             calls: Quota::new("calls", "max-calls", calls),
             incoming_bytes: Quota::new("bytes of requests", "max-incoming-bytes", incoming_bytes),
             turned_away: Quota::new("connections", "max-connections", TURNED_AWAY),
+            reserved: Quota::new("calls", "max-calls", RESERVED_CALLS),
             stall_timeout,
         }
     }
@@ -81,9 +85,11 @@ impl Admission {
     /// Counts a call, and has its body counted as it is read.
     pub fn admit(&self, seat: &Seat, request: &mut Request<Body>, is_grpc: bool) -> Result<Call> {
         let share = match &seat.refusal {
-            _ if ALWAYS_ANSWERED.contains(&request.uri().path()) => None,
+            _ if ALWAYS_ANSWERED.contains(&request.uri().path()) => {
+                self.reserved.take_one().or_else(|_| self.calls.take_one())?
+            }
             Some(refusal) => return Err(refusal.clone()),
-            None => Some(self.calls.take_one()?),
+            None => self.calls.take_one()?,
         };
         let held = (!request.body().is_end_stream()).then(|| {
             let (held, body) = (Held::new(&self.incoming_bytes), request.body_mut());
@@ -114,7 +120,7 @@ impl Call {
 
 struct Reply {
     body: Body,
-    _share: Option<Share>,
+    _share: Share,
 }
 
 impl HttpBody for Reply {
@@ -134,5 +140,22 @@ impl HttpBody for Reply {
 
     fn size_hint(&self) -> SizeHint {
         self.body.size_hint()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn health_checks_that_never_end_are_bounded_too() {
+        let admission = Admission::new(Capacity { calls: 1, ..Capacity::default() }, Duration::MAX);
+        let seat = admission.seat().unwrap();
+        let check = |_| {
+            let mut request = Request::post(ALWAYS_ANSWERED[2]).body(Body::empty()).unwrap();
+            admission.admit(&seat, &mut request, true).ok()
+        };
+        let held: Vec<_> = (0..2 * RESERVED_CALLS).filter_map(check).collect();
+        assert_eq!(held.len(), RESERVED_CALLS + 1);
     }
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use anabranch_types::{Error, check_limit};
 use axum::body::{Body, HttpBody};
-use axum::http::StatusCode;
+use axum::http::header::CONTENT_ENCODING;
+use axum::http::{HeaderMap, StatusCode};
 use bytes::{Bytes, BytesMut};
 use futures::StreamExt;
 use hyper::body::{Frame, Incoming, SizeHint};
@@ -24,10 +25,15 @@ const LINGER: Duration = Duration::from_secs(2);
 /// Reads all of a body of at most `limit` bytes. `setting` names the flag behind that limit.
 pub async fn read_body(
     app: &App,
+    headers: &HeaderMap,
     body: Body,
     setting: &str,
     limit: usize,
 ) -> Result<Bytes, Refusal> {
+    if headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+        let message = "the body cannot have a Content-Encoding";
+        return Err(Refusal::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
+    }
     let check = |bytes| check_limit("the body's size in bytes", bytes, setting, limit);
     check(body.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
     let (mut chunks, mut whole) = (body.into_data_stream(), BytesMut::new());

@@ -32,7 +32,8 @@ pub fn parse_object<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
             return Error::invalid(format!("not valid JSON: {error}"));
         }
         let cause = error.to_string();
-        let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+        let cause =
+            without_value(cause.rsplit_once(" at line ").map_or(&cause, |(cause, _)| cause));
         // Keeping track of the path is slow, so it is done only now.
         let mut again = serde_json::Deserializer::from_str(text);
         match serde_path_to_error::deserialize::<_, T>(&mut again) {
@@ -42,6 +43,17 @@ pub fn parse_object<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
             _ => Error::invalid(cause),
         }
     })
+}
+
+/// Serde quotes a value of the wrong type, as in `invalid type: string "x", expected a map`.
+fn without_value(cause: &str) -> String {
+    match cause.rsplit_once(", expected ").filter(|_| cause.starts_with("invalid type: ")) {
+        Some((found, expected)) => {
+            let kind = found.split(['"', '`']).next().unwrap_or_default().trim_end();
+            format!("{kind}, expected {expected}")
+        }
+        None => cause.into(),
+    }
 }
 
 /// A list that is left as text until it has been counted, since a form is far larger than `{}`.
@@ -108,5 +120,24 @@ impl<T: JsonSchema> JsonSchema for List<'_, T> {
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         <Vec<T>>::json_schema(generator)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn a_value_of_the_wrong_type_is_not_repeated() {
+        for (text, message) in [
+            (r#"{"a": "key, expected x"}"#, "a: invalid type: string, expected a map"),
+            (r#"{"a": {"b": 1234}}"#, "a.b: invalid type: integer, expected a string"),
+            (r#"{"a": []}"#, "a: invalid type: sequence, expected a map"),
+        ] {
+            let parsed = parse_object::<BTreeMap<String, BTreeMap<String, String>>>(text);
+            assert_eq!(parsed.unwrap_err().message(), message);
+        }
     }
 }

@@ -34,15 +34,19 @@ impl JobHandler for Courier {
 
 impl Courier {
     async fn deliver(&self, job: &Job) -> Result<RawResult, JobError> {
-        let (headers, body) = (self.headers(job)?, job.data().bytes.clone());
+        let mut proofs = HeaderMap::new();
+        if let Some(secret) = &self.target.secret {
+            signature::sign(&mut proofs, secret, &self.queue, job)?;
+        }
+        let (headers, body) = (self.headers(job, &proofs)?, job.data().bytes.clone());
         let response = self.sender.post(&self.target.url, headers, body).await?;
         if !response.status().is_success() {
-            return Err(reply::refusal(response, &self.target).await);
+            return Err(reply::refusal(response, |said| self.target.hide_in(said, &proofs)).await);
         }
         reply::result(response, self.record_bytes).await.map(RawResult)
     }
 
-    fn headers(&self, job: &Job) -> Result<HeaderMap, JobError> {
+    fn headers(&self, job: &Job, proofs: &HeaderMap) -> Result<HeaderMap, JobError> {
         let content_type = match job.data().content_type.as_str() {
             "" => HeaderValue::from_static("application/octet-stream"),
             given => given
@@ -54,9 +58,7 @@ impl Courier {
         headers.insert("anabranch-job-id", job.id().to_string().try_into()?);
         headers.insert("anabranch-origin-id", job.origin().to_string().try_into()?);
         headers.insert("anabranch-attempt", job.attempt().into());
-        if let Some(secret) = &self.target.secret {
-            signature::sign(&mut headers, secret, &self.queue, job)?;
-        }
+        headers.extend(proofs.clone());
         // These replace any of the same name.
         headers.extend(self.target.headers.clone());
         Ok(headers)

@@ -7,7 +7,6 @@ use reqwest::Response;
 use reqwest::header::{CONTENT_TYPE, HeaderName, RETRY_AFTER};
 
 use super::sender;
-use super::target::Target;
 
 /// The rest of a reply is never read.
 const MAX_REPLY_BYTES: usize = 64 * 1024;
@@ -29,12 +28,12 @@ pub async fn result(mut response: Response, record_bytes: usize) -> Result<Optio
 }
 
 /// The status alone decides, whatever becomes of the body.
-pub async fn refusal(mut response: Response, target: &Target) -> JobError {
+pub async fn refusal(mut response: Response, hide: impl Fn(&str) -> String) -> JobError {
     let status = response.status();
     let wait = header(&response, RETRY_AFTER).and_then(|text| retry_after(text, SystemTime::now()));
     let body = tokio::time::timeout(QUOTE_WAIT, read(&mut response, MAX_REPLY_BYTES)).await;
     let body = body.ok().and_then(Result::ok).unwrap_or_default();
-    let said = target.hide_in(String::from_utf8_lossy(&body).trim());
+    let said = hide(String::from_utf8_lossy(&body).trim());
     let error = match &said[..said.floor_char_boundary(QUOTE_BYTES)] {
         "" => format!("the target answered {status}"),
         quote => format!("the target answered {status}: {quote}"),

@@ -48,8 +48,10 @@ impl Target {
     }
 
     /// Takes credentials out of what a target says, since a refusal often quotes the one it got.
-    pub fn hide_in(&self, text: &str) -> String {
-        let headers = self.headers.values().map(|value| String::from_utf8_lossy(value.as_bytes()));
+    /// An attempt's `proofs` count too: they could be replayed, or used to guess at the secret.
+    pub fn hide_in(&self, text: &str, proofs: &HeaderMap) -> String {
+        let headers = self.headers.values().chain(proofs.values());
+        let headers = headers.map(|value| String::from_utf8_lossy(value.as_bytes()));
         let query = self.url.query_pairs().map(|(_, value)| value);
         let whole = self.url.query().into_iter().chain(self.secret.as_deref()).map(Into::into);
         let values: Vec<_> = headers.chain(query).chain(whole).collect();

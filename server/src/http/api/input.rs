@@ -1,7 +1,7 @@
 //! A request as it arrives: in the query or in the body.
 
 use anabranch_types::{Error, JSON, Limits, Result, same_media_type};
-use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use bytes::Bytes;
 use serde::Deserialize;
@@ -30,7 +30,8 @@ impl Input {
         }
         check_is_json(request.headers())?;
         let limit = app.limits().batch_bytes.saturating_mul(2).saturating_add(SPARE_BYTES);
-        Ok(Input::Body(read_body(app, request.into_body(), BODY_LIMIT, limit).await?))
+        let (request, body) = request.into_parts();
+        Ok(Input::Body(read_body(app, &request.headers, body, BODY_LIMIT, limit).await?))
     }
 
     pub(super) fn parse<T: Request>(self, limits: &Limits) -> Result<T> {
@@ -47,13 +48,10 @@ impl Input {
 
 fn check_is_json(headers: &HeaderMap) -> Result<(), Refusal> {
     let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    let problem = if !content_type.is_some_and(|given| same_media_type(given, JSON)) {
-        "the body must be sent with Content-Type: application/json"
-    } else if headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
-        "the body cannot have a Content-Encoding"
-    } else {
+    if content_type.is_some_and(|given| same_media_type(given, JSON)) {
         return Ok(());
-    };
+    }
+    let problem = "the body must be sent with Content-Type: application/json";
     Err(Refusal::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, problem))
 }
 

@@ -253,7 +253,7 @@ requests! {
         prefix: form.prefix,
         page: PageRequest { after: form.after, limit: form.limit },
     };
-    Cancel = |form: CancelForm| Cancel { stream: form.stream, cascade: form.cascade };
+    Cancel = |form: CancelForm| Cancel { stream: form.stream, cascade: form.cascade, within: None };
     Trim = |form: TrimForm| Trim {
         stream: form.stream,
         stream_id: form.stream_id.map(StreamId),

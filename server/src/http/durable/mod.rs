@@ -96,6 +96,7 @@ impl Call {
     }
 
     async fn body(&self, body: Body) -> Result<Bytes, Refusal> {
-        read_body(&self.app, body, "max-batch-bytes", self.app.limits().batch_bytes).await
+        let limit = self.app.limits().batch_bytes;
+        read_body(&self.app, &self.request.headers, body, "max-batch-bytes", limit).await
     }
 }

@@ -4,19 +4,20 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anabranch_types::{
-    ConfigureQueue, Error, ListQueues, PageRequest, PushTarget, QueueChanges, QueueRef, Result,
+    ConfigureQueue, Error, ListQueues, PageRequest, PushTarget, QueueChanges, QueueRef,
     TargetChange,
 };
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::VERSION;
 use super::failure::Answer;
 use super::request::{Client, Place, read_json};
 use crate::http::{App, json_reply};
+use crate::json::parse_object;
 
 pub async fn list(Client(caller): Client) -> Answer {
     let (mut names, mut after) = (Vec::new(), None);
@@ -39,9 +40,10 @@ pub async fn create(
     headers: HeaderMap,
     body: Body,
 ) -> Answer {
-    let settings: Settings = serde_json::from_slice(&read_json(&app, &headers, body).await?)
+    let body = read_json(&app, &headers, body).await?;
+    let settings: Settings = parse_object(&String::from_utf8_lossy(&body))
         .map_err(|error| Error::invalid(format!("the queue's settings: {error}")))?;
-    let request = ConfigureQueue { queue, changes: settings.into_changes()? };
+    let request = ConfigureQueue { queue, changes: settings.into_changes() };
     caller.backend.configure_queue(&caller.namespace, request).await?;
     Ok(json_reply(StatusCode::CREATED, &json!({"ok": true})))
 }
@@ -55,9 +57,8 @@ pub async fn delete(Client(caller): Client, Place { queue, .. }: Place) -> Answe
 #[serde(deny_unknown_fields)]
 struct Settings {
     target: String,
-    // Untyped, because serde's error would quote a value of the wrong type.
-    secret: Option<Value>,
-    headers: Option<Value>,
+    secret: Option<String>,
+    headers: Option<BTreeMap<String, String>>,
     lease_ms: Option<u64>,
     timeout_ms: Option<u64>,
     max_attempts: Option<u32>,
@@ -71,14 +72,9 @@ struct Settings {
 }
 
 impl Settings {
-    fn into_changes(self) -> Result<QueueChanges> {
-        let secret = serde_json::from_value(self.secret.unwrap_or_default())
-            .map_err(|_| Error::invalid("secret must be a string"))?;
-        let headers: Option<BTreeMap<_, _>> =
-            serde_json::from_value(self.headers.unwrap_or_default())
-                .map_err(|_| Error::invalid("headers must be an object of strings"))?;
-        let headers = headers.into_iter().flatten().collect();
-        Ok(QueueChanges {
+    fn into_changes(self) -> QueueChanges {
+        let (secret, headers) = (self.secret, self.headers.into_iter().flatten().collect());
+        QueueChanges {
             lease: self.lease_ms.map(Duration::from_millis),
             timeout: self.timeout_ms.map(Duration::from_millis),
             max_attempts: self.max_attempts,
@@ -90,6 +86,6 @@ impl Settings {
             keep_finished: self.keep_finished_ms.map(Duration::from_millis),
             paused: self.paused,
             target: Some(TargetChange::Set(PushTarget { url: self.target, secret, headers })),
-        })
+        }
     }
 }

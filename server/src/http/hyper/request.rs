@@ -65,7 +65,7 @@ pub async fn read_json(app: &App, headers: &HeaderMap, body: Body) -> Result<Byt
             return Err(Refusal::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
         }
     }
-    let body = read_body(app, body, "max-record-bytes", app.limits().record_bytes).await?;
+    let body = read_body(app, headers, body, "max-record-bytes", app.limits().record_bytes).await?;
     let json = body.slice_ref(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body));
     serde_json::from_slice::<&RawValue>(&json)
         .map_err(|error| Error::invalid(format!("the body is not JSON: {error}")))?;

@@ -81,7 +81,7 @@ fn table(id: JobId) -> Vec<Call> {
         admin: configure_queue(ConfigureQueue { queue: queue(), changes: QueueChanges::default() });
         read | write | work: get_queue(QueueRef { queue: queue() });
         read: list_queues(ListQueues { page: page() });
-        cancel: cancel(Cancel { stream: run(), cascade: true });
+        cancel: cancel(Cancel { stream: run(), cascade: true, within: None });
         admin: trim(Trim { stream: run(), stream_id, before: 1, force });
         admin: delete(Delete { stream: run(), stream_id, force });
         admin: delete_all(DeleteAll { scope: Scope::Workflow(name("run")), force });

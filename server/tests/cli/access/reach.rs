@@ -130,3 +130,62 @@ async fn a_denied_batch_stops_its_lane_and_no_other() {
     let answers: Vec<_> = answers.into_iter().map(refusal).collect();
     assert_eq!(answers, [None, DENIED, stopped(), None, stopped(), None]);
 }
+
+#[tokio::test]
+async fn a_cascade_cancels_nothing_unless_the_token_covers_all_that_it_reaches() {
+    let server = Guarded::start().await;
+    let append =
+        async |to: &str, entry| server.engine.append(SPACE, batch(to, entry)).await.unwrap();
+    let own = NewJob { link: Some(name("child")), ..job("sms") };
+    enqueue(&server, "mine", own).await;
+    let theirs = enqueue(&server, "theirs", job("mail")).await;
+    append("mine", link(stream("kid-1"))).await;
+    append("kid-1", link(stream("over"))).await;
+    append("over", link(stream("shared"))).await;
+    append("over", link(StreamRef::of_job(theirs))).await;
+    append("over", Entry::Close(Outcome::Completed(None))).await;
+
+    let cascade = async |mut claim: Value| {
+        claim["rights"] = json!(["cancel"]);
+        let asked = Reach { all_workflows: true, all_queues: true, ..Reach::default() };
+        let cancel = Cancel { stream: stream("mine"), cascade: true, within: Some(asked) };
+        server.narrowed(claim).cancel(SPACE, cancel).await
+    };
+    for claim in [
+        json!({"workflows": ["mine"], "workflow_prefixes": ["kid-"], "queues": ["mail"]}),
+        json!({"workflows": ["mine", "shared"], "workflow_prefixes": ["kid-", "j"]}),
+        json!({"workflows": ["mine", "shared"], "all_queues": true}),
+    ] {
+        assert_eq!(refusal(cascade(claim.clone()).await), DENIED, "{claim}");
+    }
+    let all =
+        json!({"workflows": ["mine", "shared"], "workflow_prefixes": ["kid-"], "queues": ["mail"]});
+    assert_eq!(cascade(all).await.unwrap().streams, 5);
+}
+
+#[tokio::test]
+async fn a_refused_write_gives_a_result_only_to_a_token_that_may_read() {
+    let server = Guarded::start().await;
+    let result = Outcome::Completed(Some(Data::text("private")));
+    server.engine.append(SPACE, batch("run", Entry::Close(result.clone()))).await.unwrap();
+    for (rights, outcome) in
+        [(json!(["write"]), Outcome::Completed(None)), (json!(["write", "read"]), result)]
+    {
+        let holder = server.narrowed(json!({"rights": rights, "all_workflows": true}));
+        let closed = Some(ErrorKind::Closed { outcome });
+        assert_eq!(refusal(holder.append(SPACE, batch("run", data())).await), closed);
+        let mut session = holder.append_session(SPACE).await.unwrap();
+        let pending = session.submit(vec![batch("run", data())]).await.unwrap();
+        assert_eq!(refusal(pending.await.unwrap().remove(0)), closed);
+    }
+}
+
+#[tokio::test]
+async fn a_list_of_all_consumers_needs_the_queues_too() {
+    let server = Guarded::start().await;
+    for (all_queues, answer) in [(false, DENIED), (true, None)] {
+        let claim = json!({"rights": ["read"], "all_workflows": true, "all_queues": all_queues});
+        let listed = server.narrowed(claim).list_consumers(SPACE, ListConsumers::default()).await;
+        assert_eq!(refusal(listed), answer);
+    }
+}

@@ -56,6 +56,19 @@ fn credentials_reach_the_target_and_no_file_reply_or_log() {
 }
 
 #[test]
+fn the_proofs_that_a_target_quotes_are_taken_out_of_the_error() {
+    let server = Served::start("");
+    let target = Target::of(&server, "mail", "--target-secret shh");
+    let id = enqueue(&server, "mail");
+    let delivery = target.next();
+    let proofs = ["authorization", "x-hyper-signature"].map(|it| delivery.header(it).unwrap());
+    let echo = format!("got {}", proofs.join(" and "));
+    delivery.answer(401, "", &echo);
+    let said = finished(&server, &id).to_string();
+    assert!(said.contains("got *** *** and t=***,sig=***"), "{said}");
+}
+
+#[test]
 fn under_a_lost_key_jobs_wait_and_the_log_says_why() {
     let mut server = Served::start("");
     let target = Target::of(&server, "mail", "--target-secret shh");

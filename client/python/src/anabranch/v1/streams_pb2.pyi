@@ -156,14 +156,30 @@ class Awaited(_message.Message):
     def __init__(self, stream_id: _Optional[int] = ..., outcome: _Optional[_Union[_records_pb2.Outcome, _Mapping]] = ...) -> None: ...
 
 class CancelRequest(_message.Message):
-    __slots__ = ("namespace", "stream", "cascade")
+    __slots__ = ("namespace", "stream", "cascade", "within")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     STREAM_FIELD_NUMBER: _ClassVar[int]
     CASCADE_FIELD_NUMBER: _ClassVar[int]
+    WITHIN_FIELD_NUMBER: _ClassVar[int]
     namespace: str
     stream: str
     cascade: bool
-    def __init__(self, namespace: _Optional[str] = ..., stream: _Optional[str] = ..., cascade: bool = ...) -> None: ...
+    within: Reach
+    def __init__(self, namespace: _Optional[str] = ..., stream: _Optional[str] = ..., cascade: bool = ..., within: _Optional[_Union[Reach, _Mapping]] = ...) -> None: ...
+
+class Reach(_message.Message):
+    __slots__ = ("workflows", "workflow_prefixes", "all_workflows", "queues", "all_queues")
+    WORKFLOWS_FIELD_NUMBER: _ClassVar[int]
+    WORKFLOW_PREFIXES_FIELD_NUMBER: _ClassVar[int]
+    ALL_WORKFLOWS_FIELD_NUMBER: _ClassVar[int]
+    QUEUES_FIELD_NUMBER: _ClassVar[int]
+    ALL_QUEUES_FIELD_NUMBER: _ClassVar[int]
+    workflows: _containers.RepeatedScalarFieldContainer[str]
+    workflow_prefixes: _containers.RepeatedScalarFieldContainer[str]
+    all_workflows: bool
+    queues: _containers.RepeatedScalarFieldContainer[str]
+    all_queues: bool
+    def __init__(self, workflows: _Optional[_Iterable[str]] = ..., workflow_prefixes: _Optional[_Iterable[str]] = ..., all_workflows: bool = ..., queues: _Optional[_Iterable[str]] = ..., all_queues: bool = ...) -> None: ...
 
 class Cancelled(_message.Message):
     __slots__ = ("streams", "state")
