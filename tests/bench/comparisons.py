@@ -67,7 +67,22 @@ COMPARISONS = {
         partial(web.appends, DurableStreams),
         1,
     ),
-    "replay": Comparison("Merged replay", "/s", logs.replay, "Redis XRANGE", logs.xranges, 1),
+    "replay": Comparison(
+        "Merged replay, cold disk",
+        "/s",
+        partial(logs.replay, cached=False),
+        "Redis XRANGE",
+        logs.xranges,
+        1,
+    ),
+    "replay-cached": Comparison(
+        "Merged replay, cached files",
+        "/s",
+        partial(logs.replay, cached=True),
+        "Redis XRANGE",
+        logs.xranges,
+        1,
+    ),
     "sse": Comparison(
         "1,000 SSE readers, p99",
         "ms",

@@ -50,11 +50,13 @@ def xadd_latency(lab: Lab) -> float:
         return float(_xadd(redis, 3_000 * lab.seconds, "-r 1000 -c 1")["p50_latency_ms"])
 
 
-def replay(lab: Lab) -> float:
+def replay(lab: Lab, *, cached: bool) -> float:
+    """After a restart, so from the store's files, which the kernel may or may not have cached."""
     with Anabranch(lab) as server:
         server.bench(f"{TREE} --stage write")
         server.kill()
-        server.drop_page_cache()
+        if not cached:
+            server.drop_page_cache()
         server.start()
         return float(server.bench(f"{TREE} --stage replay")["per_second"])
 

@@ -123,6 +123,11 @@ fn count(
     // Finished jobs outlive a queue that is deleted.
     let queue = Queue::get(transaction.view(), &job.namespace, &job.queue)?;
     let Some(mut queue) = queue.filter(|queue| queue.id == job.queue_id) else { return Ok(()) };
+    match after {
+        Some(JobState::Ready) => queue.frontier.note_ready(job, queue.counts.ready == 0),
+        Some(JobState::Running) => queue.frontier.note_claimed(job),
+        _ => {}
+    }
     before.into_iter().for_each(|state| *queue.counts.of(state) -= 1);
     after.into_iter().for_each(|state| *queue.counts.of(state) += 1);
     queue.save(transaction, &job.namespace)

@@ -198,8 +198,7 @@ fn in_stream(
 }
 
 pub fn queue(view: View, namespace: &Name, queue: Queue, now: Timestamp) -> Result<QueueInfo> {
-    let ready = (queue.counts.ready > 0)
-        .then(|| view.first(keys::retained(queue.id, JobState::Ready).all()));
+    let ready = (queue.counts.ready > 0).then(|| view.first(queue.frontier.ready(queue.id)));
     let oldest =
         ready.transpose()?.flatten().map(|id| view.get(&keys::job(id))).transpose()?.flatten();
     let target = push::shown(view, namespace, &queue)?;

@@ -6,6 +6,7 @@ pub mod claim;
 pub mod clear;
 mod enqueue;
 mod expiry;
+mod frontier;
 mod history;
 mod index;
 pub mod inspect;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anabranch_types::{Error, JobCounts, Name, QueueChanges, QueueSettings, Result, TargetChange};
 use serde::{Deserialize, Serialize};
 
+use super::frontier::Frontier;
 use super::push::{self, SealedTarget, TargetId};
 use crate::clock::Stamp;
 use crate::state::{Transaction, View, keys};
@@ -23,6 +24,7 @@ pub struct Queue {
     pub name: Name,
     pub settings: QueueSettings,
     pub counts: JobCounts,
+    pub frontier: Frontier,
     pub target: Option<TargetId>,
     /// A rate period begins with the first claim after the last period ended.
     period_began: Stamp,
@@ -49,8 +51,12 @@ impl Queue {
             return Ok((queue, false));
         }
         let (id, name) = (QueueId(transaction.allocate_id()), name.clone());
-        let (settings, counts, target, period_began, started_in_period) = Default::default();
-        Ok((Queue { id, name, settings, counts, target, period_began, started_in_period }, true))
+        let (settings, counts, frontier, target, period_began, started_in_period) =
+            Default::default();
+        Ok((
+            Queue { id, name, settings, counts, frontier, target, period_began, started_in_period },
+            true,
+        ))
     }
 
     pub fn save(&self, transaction: &mut Transaction, namespace: &Name) -> Result<()> {

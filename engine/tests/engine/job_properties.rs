@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use anabranch_engine::Clock;
 use anabranch_types::*;
 use proptest::prelude::*;
 
@@ -181,15 +182,11 @@ impl World {
                 );
             }
         }
-        assert_eq!(
-            self.rig
-                .engine
-                .get_queue(NS, QueueRef { queue: self.queue.clone() })
-                .await
-                .unwrap()
-                .counts,
-            counts
-        );
+        let queue =
+            self.rig.engine.get_queue(NS, QueueRef { queue: self.queue.clone() }).await.unwrap();
+        assert_eq!(queue.counts, counts);
+        let ready = jobs.iter().filter(|job| job.state == JobState::Ready);
+        assert_eq!(queue.oldest_ready, ready.map(|job| self.rig.clock.wall().since(job.due)).max());
         assert!(counts.running <= CONCURRENCY.into());
         self.check_leases(&jobs).await;
     }
