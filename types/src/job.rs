@@ -31,9 +31,17 @@ pub mod job_event {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct JobId(pub u64);
 
+impl JobId {
+    pub(crate) fn digits(self) -> impl Iterator<Item = char> {
+        (0..16)
+            .rev()
+            .map(move |place| b"0123456789abcdef"[(self.0 >> (4 * place)) as usize & 15].into())
+    }
+}
+
 impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}", self.0)
+        f.write_str(&self.digits().collect::<String>())
     }
 }
 

@@ -43,7 +43,12 @@ impl StreamRef {
     }
 
     pub fn of_job(job: JobId) -> StreamRef {
-        StreamRef(format_smolstr!("{JOB_PREFIX}{job}/{DEFAULT_TOPIC}"))
+        // Every step of every job comes here, and the formatting machinery would show in its cost.
+        let mut name = String::with_capacity(32);
+        name.push_str(JOB_PREFIX);
+        name.extend(job.digits());
+        name.extend(["/", DEFAULT_TOPIC]);
+        StreamRef(name.into())
     }
 
     pub fn workflow_id(&self) -> Cow<'_, str> {

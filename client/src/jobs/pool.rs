@@ -16,6 +16,8 @@ use crate::{Job, JobHandler, Queue};
 /// How long one claim waits; a new job wakes it at once. A claim that is dropped may strand the
 /// jobs that it has just taken, so a shutdown sees it out, and this bounds that wait.
 const CLAIM_WAIT: Duration = Duration::from_secs(1);
+/// A large pool claims in parts, so that the server works on one while the handlers do on another.
+const MAX_CLAIM_JOBS: u32 = 96;
 /// How long a shutdown waits for a server that does not answer. Leases then do the rest.
 const SHUTDOWN_SLACK: Duration = Duration::from_secs(5);
 
@@ -94,7 +96,7 @@ impl<Q: Queue, H: JobHandler> Dispatcher<Q, H> {
             self.stop_claiming.run_until_cancelled(self.free.acquire()).await
         {
             drop(first);
-            let jobs = self.claim(self.free.available_permits() as u32).await?;
+            let jobs = self.claim(MAX_CLAIM_JOBS.min(self.free.available_permits() as u32)).await?;
             if self.stop_claiming.is_cancelled() {
                 let queue = &self.workers.queue;
                 join_all(jobs.iter().map(|job| queue.finish(job, Verdict::Release))).await;

@@ -76,11 +76,13 @@ impl<V> Key<V> {
         Key { bytes: bytes.into(), value: PhantomData }
     }
 
+    #[inline]
     fn raw(mut self, bytes: &[u8]) -> Key<V> {
         self.bytes.push(bytes);
         self
     }
 
+    #[inline]
     pub fn number(self, number: u64) -> Key<V> {
         self.raw(&number.to_be_bytes())
     }
