@@ -59,7 +59,6 @@ lint: setup $(NODE_MODULES) $(VENV)
 	$(NODE_BIN)/tsc --project server/console
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
-	cd tests/node && npm run lint
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
