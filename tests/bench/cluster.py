@@ -6,11 +6,12 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 
 from .logs import PAYLOAD
-from .servers import Anabranch, Lab, Server, output, require
+from .servers import START_SECONDS, Anabranch, Lab, Server, output, require
 
 SCRIPT = Path(__file__).resolve().parents[2] / "scripts" / "postgres"
 SHARDS = 12
@@ -68,7 +69,11 @@ def _cluster(lab: Lab, size: int) -> Iterator[list[Member]]:
     with ExitStack() as stack:
         postgres = stack.enter_context(Postgres(lab))
         members = [stack.enter_context(Member(postgres)) for _ in range(size)]
-        output(members[0].client("list"))
+        for member in members:
+            # Its port is open before it has joined, and this waits for an answer.
+            with closing(HTTPConnection("127.0.0.1", member.port, START_SECONDS)) as connection:
+                connection.request("GET", "/healthz")
+                connection.getresponse()
         while any(members[0].owners().count(member.url) != SHARDS // size for member in members):
             time.sleep(0.05)
         owner = members[0].owners("--namespace default")[0]
