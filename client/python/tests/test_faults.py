@@ -1,4 +1,5 @@
 import asyncio
+import logging
 import socket
 
 import pytest
@@ -8,6 +9,7 @@ from anabranch import (
     Client,
     IndeterminateError,
     InvalidError,
+    JobError,
     UnavailableError,
     UnusableError,
     WorkerPool,
@@ -71,6 +73,33 @@ async def test_a_running_job_outlives_a_restart_and_the_pool_goes_on(own_server)
             restarted.set()
             assert await result == 1
             assert await (await queue.enqueue(2)).result() == 1
+
+
+@pytest.mark.parametrize(("fails", "state"), [(False, "succeeded"), (True, "dead")])
+async def test_a_verdict_outlasts_an_outage_longer_than_the_retry_time(own_server, fails, state):
+    gave_up = asyncio.Event()
+
+    def notice(record):
+        if "the outcome of" in record.getMessage():
+            gave_up.set()
+
+    async def handle(job):
+        if job.attempt == 1:
+            await asyncio.to_thread(own_server.stop)
+        if fails:
+            raise JobError("no such user", permanent=True)
+
+    log = logging.getLogger("anabranch")
+    log.addFilter(notice)
+    async with Client(own_server.url, retry_time=0) as hasty, Client(own_server.url) as client:
+        job = await client.queue("work").enqueue(1)
+        async with WorkerPool(hasty.queue("work"), handle):
+            await gave_up.wait()
+            log.removeFilter(notice)
+            await asyncio.to_thread(own_server.start)
+            await job.outcome()
+        info = await job.info()
+        assert (info.state, info.attempts) == (state, 1)
 
 
 async def test_batches_whose_answers_were_lost_are_stored_once(client, proxy, proxied):
@@ -176,8 +205,11 @@ async def test_closing_a_client_stores_what_was_queued_and_ends_its_calls(server
         await producer.append("late")
 
 
-@pytest.mark.parametrize("url", ["", "localhost:7420", "http://h:port", "http://me:hidden@h", []])
-def test_a_malformed_url_is_refused_without_showing_a_password(url):
+WITH_SECRETS = ["http://me:hidden@h", "http://me:hidden/x@h", "http://h?token=hidden"]
+
+
+@pytest.mark.parametrize("url", ["", "localhost:7420", "http://h:port", [], *WITH_SECRETS])
+def test_a_malformed_url_is_refused_without_showing_a_secret(url):
     with pytest.raises(InvalidError, match="URL") as refusal:
         Client(url)
     assert "hidden" not in str(refusal.value)

@@ -212,3 +212,10 @@ async def test_a_save_and_an_append_land_together_or_not_at_all(client):
         await rival.save_with(item.position, output.producer(), "theirs")
     assert await values(output) == ["mine"]
     assert (await consumer.info()).version == 1
+
+
+async def test_a_position_that_was_kept_in_a_file_resumes(client):
+    stream = client.stream("run")
+    await stream.producer().append(1, 2)
+    first, second = await collect(stream.follow(wait=False))
+    assert await collect(stream.follow(after=f"\ufeff{first.position}\r\n", wait=False)) == [second]

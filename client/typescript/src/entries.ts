@@ -77,6 +77,8 @@ export class Failed {
 
 export class Cancelled {}
 
+const ENTRY_TYPES = [StreamLink, Join, JobSpec, Completed, Failed, Cancelled];
+
 export function writeEntry(entry: unknown): object {
   if (entry instanceof StreamLink) {
     return { open: { ...snakeCased(entry.options), name: entry.name, stream: entry.stream } };
@@ -88,6 +90,10 @@ export function writeEntry(entry: unknown): object {
   if (entry instanceof Completed) return { close: { result: entry.result } };
   if (entry instanceof Failed) return { close: { error: entry.error } };
   if (entry instanceof Cancelled) return { close: { cancelled: true } };
+  const isEntry = (part: unknown) => ENTRY_TYPES.some((type) => part instanceof type);
+  if (Array.isArray(entry) && entry.some(isEntry)) {
+    throw new InvalidError("an array is one value: pass a batch's entries as append(...entries)");
+  }
   return writePayload(entry);
 }
 

@@ -54,6 +54,7 @@ function lostInJson(value: unknown): string | undefined {
   if (typeof value === "number") return Number.isFinite(value) ? undefined : String(value);
   if (typeof value === "function" || typeof value === "symbol") return `a ${typeof value}`;
   if (isBinary(value)) return "bytes, which can only be a whole payload";
+  if (value instanceof Data) return "a Data, which can only be a whole payload";
   const opaque = [Map, Set, Promise, Error].find((type) => value instanceof type);
   return opaque && `of type ${opaque.name}`;
 }

@@ -1,7 +1,14 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
-import { ConflictError, JobError, UnauthenticatedError, verifyPush, WorkerPool } from "anabranch";
+import {
+  Client,
+  ConflictError,
+  JobError,
+  UnauthenticatedError,
+  verifyPush,
+  WorkerPool,
+} from "anabranch";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { collect, deferred, failureOf, listen, makeToken, range, useServer } from "./harness.js";
 
@@ -68,6 +75,59 @@ test("a shutdown hands an unfinished job back with no failure", async () => {
   await started;
   await pool.shutdown(0);
   expect(await job.info()).toMatchObject({ state: "ready", failures: [] });
+});
+
+test.each([
+  ["succeeded", () => "sent"],
+  ["dead", () => Promise.reject(new JobError("no such user", { permanent: true }))],
+])("a job ends as %s after an outage longer than the retry time", async (state, handler) => {
+  let outage = 2;
+  const failing = (url, init) =>
+    url.pathname === "/v1/finish" && outage-- > 0 ? Promise.reject("down") : fetch(url, init);
+  const queue = new Client(server.url, { fetch: failing, retryTimeMs: 0 }).queue(state);
+  const job = await queue.enqueue(1);
+  startPool(queue, handler);
+  await job.stream.outcome();
+  expect(await job.info()).toMatchObject({ state, attempts: 1 });
+});
+
+test("a shutdown does not hand back a job whose result is on its way", async () => {
+  const [telling, delay] = [deferred(), deferred()];
+  const finishes = [];
+  const slow = async (url, init) => {
+    if (url.pathname === "/v1/finish" && finishes.push(init.body) === 1) {
+      telling.resolve();
+      await delay;
+    }
+    return fetch(url, init);
+  };
+  const queue = new Client(server.url, { fetch: slow }).queue("on-its-way");
+  const job = await queue.enqueue(1);
+  const pool = startPool(queue, () => "sent");
+  await telling;
+  const shutdown = pool.shutdown(0);
+  // A round trip outlasts a grace of nothing.
+  await job.info();
+  await job.info();
+  delay.resolve();
+  await shutdown;
+  expect(finishes).toHaveLength(1);
+  expect(await job.result()).toBe("sent");
+});
+
+test("a result that cannot be stored kills its job, which is not run again", async () => {
+  const queue = server.client.queue("unfit");
+  startPool(queue, () => ({ mean: NaN }));
+  const job = await queue.enqueue(1, { backoffMs: 1 });
+  await expect(job.result()).rejects.toThrow(/not stored.*mean.* is NaN/);
+  expect((await job.info()).attempts).toBe(1);
+});
+
+test("a failure with an impossible delay is still recorded", async () => {
+  const queue = server.client.queue("impossible");
+  startPool(queue, () => Promise.reject(new JobError("busy", { retryAfterMs: NaN })));
+  const job = await queue.enqueue(1, { maxAttempts: 1 });
+  await expect(job.result()).rejects.toThrow(/busy.*NaN/);
 });
 
 test("a real push delivery is verified, and no altered one is", async () => {

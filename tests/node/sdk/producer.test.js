@@ -46,6 +46,8 @@ test("what cannot be stored faithfully is refused at once, and the producer goes
   for (const value of [undefined, NaN, 1n, cycle, { a: new Map() }, [() => 1], Promise.resolve()]) {
     expect(() => producer.append(value)).toThrow(sdk.InvalidError);
   }
+  expect(() => producer.append([1, new Join("step")])).toThrow(/an array is one value/);
+  expect(() => producer.close(Data.text("done"))).toThrow(/only be a whole payload/);
   expect(() => producer.link("step", "run/events/step")).toThrow(/an activity's/);
   expect(await producer.append(1)).toMatchObject({ first: 0 });
 });

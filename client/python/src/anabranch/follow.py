@@ -212,7 +212,8 @@ def _request(namespace: str, stream: StreamRef, options: FollowOptions) -> pb.Fo
         no_wait=not options.get("wait", True),
     )
     if (after := options.get("after")) is not None:
-        request.after = after
+        # One that was kept in a file may have a BOM and a line end.
+        request.after = after.strip("\ufeff \t\r\n")
     elif options.get("now"):
         request.now = True
     return request

@@ -1,9 +1,9 @@
-import { AnabranchError, InvalidError } from "../errors.js";
-import { sleep } from "../transport/retry.js";
+import { InvalidError } from "../errors.js";
+import { isPassing, sleep } from "../transport/retry.js";
+import { Attempt } from "./attempt.js";
 import type { Job, JobHandler } from "./job.js";
 import type { Queue } from "./queue.js";
 
-const RENEWALS_PER_LEASE = 3;
 /** An aborted claim may strand the jobs that it has just taken, so a shutdown sees it out. */
 const CLAIM_WAIT_MS = 1000;
 /** How long a shutdown waits for a server that does not answer. Leases then do the rest. */
@@ -18,7 +18,7 @@ export class WorkerPool<T = unknown> {
   readonly done: Promise<void>;
   readonly #handler: JobHandler<T>;
   readonly #abandon = new AbortController();
-  readonly #running = new Map<Job<T>, { stop: AbortController; ended: Promise<void> }>();
+  readonly #running = new Set<Attempt<T>>();
   #isStopping = false;
   #onRoom = () => {};
 
@@ -34,12 +34,9 @@ export class WorkerPool<T = unknown> {
   async shutdown(graceMs = 10_000): Promise<void> {
     this.#isStopping = true;
     this.#onRoom();
-    const jobs = Array.from(this.#running.values(), ({ ended }) => ended);
+    const jobs = Array.from(this.#running, ({ ended }) => ended);
     await atMost(graceMs, jobs);
-    const handBack = Array.from(this.#running, ([job, { stop }]) => {
-      stop.abort();
-      return job.release();
-    });
+    const handBack = Array.from(this.#running, (attempt) => attempt.handBack());
     await atMost(SHUTDOWN_SLACK_MS, [this.done, ...handBack]);
     this.#abandon.abort();
   }
@@ -64,37 +61,13 @@ export class WorkerPool<T = unknown> {
   }
 
   #start(job: Job<T>): void {
-    const stop = new AbortController();
-    void keepLease(job, stop);
-    const ended = this.#work(job, stop.signal).finally(() => {
-      stop.abort();
-      this.#running.delete(job);
+    const attempt = new Attempt(job, this.#handler, this.#abandon.signal);
+    this.#running.add(attempt);
+    void attempt.ended.then(() => {
+      this.#running.delete(attempt);
       this.#onRoom();
     });
-    this.#running.set(job, { stop, ended });
   }
-
-  async #work(job: Job<T>, signal: AbortSignal): Promise<void> {
-    try {
-      const result = await this.#handler(job, signal);
-      if (!signal.aborted) await job.complete(result);
-    } catch (error) {
-      // If this cannot be told either, the lease runs out, which fails the attempt too.
-      if (!signal.aborted) await job.fail(error).catch(() => {});
-    }
-  }
-}
-
-async function keepLease(job: Job, stop: AbortController): Promise<void> {
-  for (;;) {
-    await sleep(job.leaseMs / RENEWALS_PER_LEASE, stop.signal);
-    if (stop.signal.aborted) return;
-    await job.renew().catch((error: unknown) => isPassing(error) || stop.abort(error));
-  }
-}
-
-function isPassing(error: unknown): boolean {
-  return error instanceof AnabranchError && error.retryable;
 }
 
 async function atMost(ms: number, tasks: Promise<void>[]): Promise<void> {

@@ -1,7 +1,7 @@
 /** When a call is made again, and what is reported when it is not. */
 
 import {
-  type AnabranchError,
+  AnabranchError,
   IndeterminateError,
   UnauthenticatedError,
   UnavailableError,
@@ -10,6 +10,8 @@ import type { Connection } from "./connection.js";
 
 const FIRST_PAUSE_MS = 20;
 const LONGEST_PAUSE_MS = 1000;
+/** A timer that is set for longer fires at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** These are refused before dedupe is consulted, so they say nothing of an earlier try. */
 const BLIND_TO_EARLIER_TRIES = new Set(["unauthenticated", "denied", "deleted", "unusable"]);
 
@@ -68,6 +70,10 @@ export class Backoff {
   }
 }
 
+export function isPassing(error: unknown): boolean {
+  return error instanceof AnabranchError && error.retryable;
+}
+
 /** Ends early, and quietly, if the signal is aborted. */
 export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve) => {
@@ -77,7 +83,7 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
       signal?.removeEventListener("abort", wake);
       resolve();
     };
-    const timer = setTimeout(wake, ms);
+    const timer = setTimeout(wake, Math.min(ms, LONGEST_TIMER_MS));
     signal?.addEventListener("abort", wake);
   });
 }

@@ -1,6 +1,7 @@
 """One attempt at one job, from its claim to its verdict."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from ..errors import AnabranchError, InvalidError, LeaseLostError, TooLargeError
@@ -80,7 +81,7 @@ class Attempt:
         try:
             # Output that was given up on is lost, and a result cannot stand without it.
             await self._job._flush()
-            await self._insist(result)
+            await self._insist(lambda: self._queue.complete(self._job, result))
         except LeaseLostError:
             raise
         except AnabranchError as refusal:
@@ -88,25 +89,25 @@ class Attempt:
             message = f"the job's result or output was not stored: {refusal}"
             await self._fail(JobError(message, permanent=unfit))
 
-    async def _insist(self, result: Data | None) -> None:
-        """Waits out an outage, since a server that comes back renews the lease."""
+    async def _insist(self, tell: Callable[[], Awaitable[None]]) -> None:
+        """Waits out an outage with one verdict, since a server that comes back renews the lease."""
         while True:
             try:
-                return await self._queue.complete(self._job, result)
+                return await tell()
             except AnabranchError as error:
                 if not error.retryable:
                     raise
-                log.warning("cannot record the result of %r yet: %s", self._job, error)
+                log.warning("cannot record the outcome of %r yet: %s", self._job, error)
             await asyncio.sleep(_WATCH_AFTER_SECONDS)
 
     async def _fail(self, error: JobError) -> None:
         try:
-            await self._queue.fail(self._job, error)
+            await self._insist(lambda: self._queue.fail(self._job, error))
         except (TooLargeError, InvalidError) as refusal:
             short = f"{str(error)[:_SHORT_ERROR_CHARACTERS]} [{refusal}]"
             after = error.retry_after if isinstance(refusal, TooLargeError) else None
             shortened = JobError(short, retry_after=after, permanent=error.permanent)
-            await self._queue.fail(self._job, shortened)
+            await self._insist(lambda: self._queue.fail(self._job, shortened))
 
     def _guard(self, claimed: float) -> None:
         self._guards += map(asyncio.create_task, (self._renew(claimed), self._watch()))

@@ -83,9 +83,11 @@ def _parse(url: str) -> tuple[str, bool]:
         or parts.scheme not in ("http", "https")
         or parts.path not in ("", "/")
         or parts.query
+        or parts.fragment
         or "@" in parts.netloc
     ):
-        shown = re.sub(r"[^/]*@", "...@", url)
+        # A password or a token may be anywhere before an @, or after a ? or a #.
+        shown = re.sub(r"(?s).*@|(?<=[?#]).*", "...", url)
         raise InvalidError(f"{shown!r} is not a server's URL, which is written http(s)://HOST:PORT")
     secure = parts.scheme == "https"
     if port is None:
