@@ -79,7 +79,7 @@ def _restart(server: Anabranch, when: str) -> Figure:
 def big_store(lab: Lab) -> Iterator[Figure]:
     with Anabranch(lab) as server:
         yield _restart(server, "new store")
-        server.bench("append --streams 1000000 --size 1800 --count 3000000")
+        server.bench("append --streams 1000000 --size 5400 --count 1000000")
         yield _peak_memory(server, "with 1,000,000 streams and 5 GiB")
         yield _restart(server, f"{_disk_mib(server) / 1024:.1f} GiB store")
 

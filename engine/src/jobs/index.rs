@@ -128,7 +128,11 @@ fn count(
         Some(JobState::Running) => queue.frontier.note_claimed(job),
         _ => {}
     }
-    before.into_iter().for_each(|state| *queue.counts.of(state) -= 1);
-    after.into_iter().for_each(|state| *queue.counts.of(state) += 1);
+    // A count that is wrong must not stop the queue. `verify` finds it, and a repair mends it.
+    for (state, change) in [(before, -1), (after, 1)] {
+        if let Some(count) = state.map(|state| queue.counts.of(state)) {
+            *count = count.saturating_add_signed(change);
+        }
+    }
     queue.save(transaction, &job.namespace)
 }

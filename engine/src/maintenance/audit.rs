@@ -43,9 +43,17 @@ fn audit(
     Ok(audit.fixes.finish())
 }
 
+/// What to do about records that are lost. Standing in takes time and memory for each.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lost {
+    Report,
+    StandIn,
+}
+
 pub fn streams(
     state: &State,
     findings: &mut Findings,
+    on_loss: Lost,
     progress: &dyn Fn(u64),
 ) -> Result<Option<Layer>> {
     audit(state, findings, |audit| {
@@ -56,7 +64,7 @@ pub fn streams(
             {
                 after = last.clone();
                 heads.iter().try_for_each(|(_, (address, head))| {
-                    audit.stream(state, address, head, progress)
+                    audit.stream(state, address, head, on_loss, progress)
                 })?;
             }
         }
@@ -99,6 +107,7 @@ impl Audit<'_, '_> {
         state: &State,
         address: &Address,
         head: &Head,
+        on_loss: Lost,
         progress: &dyn Fn(u64),
     ) -> Result<()> {
         self.findings.streams += 1;
@@ -118,7 +127,9 @@ impl Audit<'_, '_> {
                         "stream {stream} of namespace {namespace} lacks records {lost:?}"
                     ));
                     next = lost.end;
-                    self.stand_in(head, lost, last)?;
+                    if on_loss == Lost::StandIn {
+                        self.stand_in(head, lost, last)?;
+                    }
                 }
                 Err(error) => return Err(error),
             }

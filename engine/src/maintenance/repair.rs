@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anabranch_types::{Error, ErrorKind, Result};
 use bytes::Bytes;
 
-use super::audit;
+use super::audit::{self, Lost};
 use super::copy::{Loader, read_around_damage};
 use crate::Store;
 use crate::commit::{self, pack};
@@ -29,7 +29,7 @@ pub fn verify(store: Arc<dyn Store>, progress: &dyn Fn(u64)) -> Result<Findings>
     let (state, mut findings) = salvage(store, progress, |_, _| Ok(()))?;
     // Around unreadable rows the audit would only trip over the same damage.
     if findings.problems.is_empty() {
-        audit::streams(&state, &mut findings, progress)?;
+        audit::streams(&state, &mut findings, Lost::Report, progress)?;
         audit::jobs(&state, &mut findings)?;
     }
     Ok(findings)
@@ -55,7 +55,7 @@ pub fn repair(
         repaired.write(Space::Packed, pack(&fixes)?)
     };
     // The records come first: which jobs can stay depends on them.
-    mend(audit::streams(&state, &mut findings, progress)?)?;
+    mend(audit::streams(&state, &mut findings, Lost::StandIn, progress)?)?;
     mend(audit::jobs(&state, &mut findings)?)?;
     Ok(findings)
 }

@@ -183,3 +183,50 @@ async fn a_repair_of_a_damaged_journal_keeps_what_came_before_the_damage() {
     assert!(problems[0].contains(path.to_str().unwrap()), "{problems:?}");
     assert_eq!(whole_children(&rig).await, 38);
 }
+
+/// Changes the packed row that is the first with this tag, and gives it a checksum that passes.
+fn forge(store: &MemoryStore, tag: u8, change: impl FnOnce(&mut Vec<u8>)) {
+    let range = Bytes::from(vec![tag])..vec![tag + 1].into();
+    let (key, stored) = store.scan(Space::Packed, &range, Budget::rows(1)).unwrap().remove(0);
+    let mut value = stored[..stored.len() - 4].to_vec();
+    change(&mut value);
+    value.extend(crc32fast::hash(&[&key[..], &value].concat()).to_le_bytes());
+    let rows = vec![(key, Some(value.into()))];
+    store.write(Space::Packed, WriteBatch { rows, ..WriteBatch::default() }).unwrap();
+}
+
+/// The stream `s`, with one job.
+async fn one_packed_job() -> (Arc<MemoryStore>, JobId) {
+    let store = Arc::new(MemoryStore::default());
+    let rig = Rig::on(store.clone(), 1);
+    let id = rig.append("s", vec![job("q")]).await.jobs[0];
+    rig.append("the pack comes before this", vec![text("")]).await;
+    rig.engine.close().await;
+    (store, id)
+}
+
+#[tokio::test]
+async fn a_head_that_claims_a_trillion_records_is_reported_at_once() {
+    let (store, _) = one_packed_job().await;
+    // A head begins with an id of 8 bytes, its floor and its next offset.
+    forge(&store, b'h', |head| drop(head.splice(9..10, [0x80, 0x80, 0x80, 0x80, 0x80, 0x20])));
+    assert_eq!(
+        verify(store).problems,
+        [format!("stream s/events of namespace default lacks records 1..{}", 1u64 << 40)]
+    );
+}
+
+#[tokio::test]
+async fn a_queue_whose_count_is_too_low_goes_on() {
+    let (store, job) = one_packed_job().await;
+    let counts = [0, 1, 0, 0, 0, 0];
+    forge(&store, b'q', |queue| {
+        let at = queue.windows(counts.len()).rposition(|bytes| bytes == counts).unwrap();
+        queue[at + 1] = 0;
+    });
+    assert_ne!(verify(store.clone()).problems, [""; 0]);
+    let engine = Rig::on(store, usize::MAX).engine;
+    engine.cancel_job(NS, JobRef { job }).await.unwrap();
+    let counts = engine.get_queue(NS, QueueRef { queue: name("q") }).await.unwrap().counts;
+    assert_eq!(counts, JobCounts { cancelled: 1, ..JobCounts::default() });
+}
