@@ -11,8 +11,9 @@ use futures::future::BoxFuture;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::conflict::Fingerprints;
 use crate::keeper::{Keeper, Standing};
-use crate::layout::{Layout, Survey, shard_of};
+use crate::layout::{Survey, shard_of};
 use crate::postgres::Database;
 use crate::route::Routing;
 use crate::router::Router;
@@ -48,6 +49,11 @@ pub trait Host: Send + Sync + 'static {
     /// Where the others reach it. With none, it has the databases to itself.
     fn address(&self) -> Option<String> {
         None
+    }
+
+    /// Of what all the servers of `cluster` must share.
+    fn fingerprints(&self, _cluster: &str) -> Result<Fingerprints> {
+        Ok(Fingerprints::default())
     }
 
     /// Reaches the [`Cluster::held_here`] of another server of `cluster`.
@@ -101,25 +107,24 @@ impl Cluster {
     }
 
     fn start(options: ClusterOptions, host: Box<dyn Host>) -> Result<Cluster> {
-        let Layout { cluster: id, shards, connections } =
-            Survey::exclusive(&options.databases)?.open_or_create(options.shards)?;
-        let databases: Vec<_> = connections.into_iter().map(|it| it.database().clone()).collect();
+        let layout = Survey::exclusive(&options.databases)?.open_or_create(options.shards)?;
+        let (id, shards, parts) = (layout.cluster.clone(), layout.shards, layout.into_parts());
         let routes = (0..shards).map(|_| Routing::default()).collect();
         let (leaving, closed) = Default::default();
         let shared = Arc::new(Shared { id, options, host, routes, leaving, closed });
         let open = Arc::new(shared.closed.clone().drop_guard());
 
-        let keep = |database| {
+        let keep = |(database, part)| {
             let (standing, watched) =
                 watch::channel(Standing { holds_any: true, ..<_>::default() });
-            let mut keeper = Keeper::new(shared.clone(), database, standing)?;
+            let mut keeper = Keeper::new(shared.clone(), database, part, standing)?;
             let session = keeper.join()?;
             let thread = thread::Builder::new().name("anabranch-lease".into());
             let started = thread.spawn(move || keeper.run(session));
             started.map_err(|error| Error::unavailable(format!("cannot keep a lease: {error}")))?;
             Ok(watched)
         };
-        let standings = databases.into_iter().map(keep).collect::<Result<_>>()?;
+        let standings = parts.into_iter().map(keep).collect::<Result<_>>()?;
         Ok(Cluster { shared, standings, _open: open })
     }
 
@@ -158,7 +163,10 @@ impl Cluster {
     /// Fails while no database can be used. One of several that is down is down for every server,
     /// and is no reason to send this one's callers elsewhere.
     pub fn health(&self) -> Result<()> {
-        let troubles = self.standings.iter().map(|standing| standing.borrow().trouble.clone());
+        let troubles = self.standings.iter().map(|standing| {
+            let standing = standing.borrow();
+            standing.trouble.clone().or_else(|| standing.unfit.clone())
+        });
         troubles.collect::<Option<Vec<_>>>().and_then(|mut all| all.pop()).map_or(Ok(()), Err)
     }
 

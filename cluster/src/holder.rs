@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::cluster::{Shared, blocking};
+use crate::fitness::Fitness;
 use crate::lease::Tenure;
 use crate::postgres::{Pools, PostgresStore, roster};
 use crate::route::{GRACE, Held, Owner, Route, Routing};
@@ -20,6 +21,7 @@ const FAILURE_PAUSE: Duration = Duration::from_secs(1);
 pub struct Holder {
     pub shared: Arc<Shared>,
     pub pools: Arc<Pools>,
+    pub fitness: Arc<Fitness>,
     pub server_id: String,
     pub shard: i32,
     /// The epoch at which the shard was seen to be free.
@@ -34,10 +36,17 @@ impl Holder {
         let holder = Arc::new(self);
         let opening = holder.clone();
         match blocking(move || opening.open()).await {
-            Ok(Some((engine, tenure))) => holder.serve(engine, tenure).await,
+            Ok(Some((engine, tenure))) => {
+                holder.fitness.opened();
+                holder.serve(engine, tenure).await;
+            }
             Ok(None) => {}
             Err(error) => {
                 tracing::error!(shard = holder.shard, %error, "cannot open a shard");
+                if holder.fitness.failed(holder.shard, &error) {
+                    tracing::error!("leaving a database's shards to the other servers for now");
+                    tokio::spawn(holder.fitness.clone().recover(holder.pools.clone()));
+                }
                 holder.routing().set(Route::Broken(error));
                 holder.give_up.run_until_cancelled(sleep(FAILURE_PAUSE)).await;
             }

@@ -43,7 +43,7 @@ pub fn import(
     if found != expected {
         return Err(Error::corrupt(format!("the copy has {found:?}, and the store {expected:?}")));
     }
-    connections.iter_mut().try_for_each(schema::finish_import)?;
+    connections.iter_mut().try_for_each(schema::finish)?;
     Ok(found)
 }
 

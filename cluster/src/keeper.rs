@@ -13,11 +13,14 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::Shared;
+use crate::conflict::conflict;
+use crate::fitness::Fitness;
 use crate::holder::Holder;
 use crate::layout::random_id;
 use crate::lease::{Beats, Lease, Moment};
 use crate::plan::plan;
 use crate::postgres::roster::{self, Roster, ServerRow, ShardRow};
+use crate::postgres::schema::{self, Part};
 use crate::postgres::{Connection, Database, Pools};
 use crate::route::{Owner, Route, Routing};
 
@@ -30,6 +33,8 @@ const MOVING_PAUSE: Duration = Duration::from_millis(20);
 pub struct Standing {
     /// Why there is no lease.
     pub trouble: Option<Error>,
+    /// Why the server, for all its lease, takes no shards.
+    pub unfit: Option<Error>,
     /// Whether any shard is held, or still to be released.
     pub holds_any: bool,
     /// Over how many servers the shards are spread, once every one is where it should be.
@@ -40,10 +45,10 @@ pub struct Keeper {
     shared: Arc<Shared>,
     runtime: Handle,
     database: Arc<Database>,
+    /// What the database held when this server started.
+    part: Part,
     me: ServerRow,
     standing: watch::Sender<Standing>,
-    /// This database's.
-    shards: Vec<i32>,
     /// While a shard is here, its holder sets its route.
     holders: HashMap<i32, (JoinHandle<()>, CancellationToken)>,
     peers: HashMap<String, Arc<dyn Backend>>,
@@ -53,6 +58,7 @@ pub struct Keeper {
 pub struct Session {
     connection: Connection,
     pools: Arc<Pools>,
+    fitness: Arc<Fitness>,
     beats: Beats,
 }
 
@@ -66,16 +72,18 @@ impl Keeper {
     pub fn new(
         shared: Arc<Shared>,
         database: Arc<Database>,
+        part: Part,
         standing: watch::Sender<Standing>,
     ) -> Result<Keeper> {
         let me = ServerRow {
             id: format!("anabranch {}", random_id()?),
             address: shared.host.address(),
+            fingerprints: shared.host.fingerprints(&shared.id)?,
             lease: shared.options.lease,
             ..ServerRow::default()
         };
-        let (runtime, (shards, holders, peers)) = (Handle::current(), Default::default());
-        Ok(Keeper { shared, runtime, database, me, standing, shards, holders, peers })
+        let (runtime, (holders, peers)) = (Handle::current(), Default::default());
+        Ok(Keeper { shared, runtime, database, part, me, standing, holders, peers })
     }
 
     pub fn join(&mut self) -> Result<Session> {
@@ -85,26 +93,38 @@ impl Keeper {
         self.me = ServerRow { beat: self.me.beat + 1, leaving: false, ..self.me.clone() };
         let lease = Lease::new(self.me.lease, Moment::now());
         roster::join(&mut connection, &self.me)?;
+        // Only now is it certain whose roster that was.
+        self.check_part(&mut connection)?;
         let pools = Arc::new(Pools::beside(&mut connection, &self.me.id, lease)?);
-        Ok(Session { connection, pools, beats: Beats::default() })
+        Ok(Session { connection, pools, fitness: Arc::default(), beats: Beats::default() })
     }
 
-    /// A program with no address cannot be forwarded to, so it must be alone. This waits out the
-    /// lease of anyone who is in the way, and fails if that lease is renewed.
-    fn make_way(&mut self, connection: &mut Connection) -> Result<()> {
+    /// The routes are made for one layout. In any other, writes would go where nobody looks.
+    fn check_part(&self, connection: &mut Connection) -> Result<()> {
+        if schema::read(connection)?.as_ref() == Some(&self.part) {
+            return Ok(());
+        }
+        let message = format!(
+            "the database {} no longer holds the cluster that this server joined: restore that, \
+             or restart the server",
+            self.database
+        );
+        Err(Error::new(ErrorKind::Unusable, message))
+    }
+
+    /// Waits out the lease of anyone who is in the way, and fails if that lease is renewed.
+    fn make_way(&self, connection: &mut Connection) -> Result<()> {
         let (me, mut beats, mut first_seen) = (&self.me, Beats::default(), HashMap::new());
         loop {
-            let Roster { mut servers, shards } = Roster::read(connection, me.lease)?;
-            self.shards = shards.iter().map(|row| row.shard).collect();
-            servers.retain(|it| it.id != me.id && (it.address.is_none() || me.address.is_none()));
+            self.check_part(connection)?;
+            let mut servers = Roster::read(connection, me.lease)?.servers;
+            servers.retain(|it| it.id != me.id && conflict(me, it).is_some());
             if servers.is_empty() {
                 return Ok(());
             }
             let is_alive =
                 |it: &&ServerRow| *first_seen.entry(it.id.clone()).or_insert(it.beat) != it.beat;
-            if let Some(user) = servers.iter().find(is_alive) {
-                return Err(self.in_use_by(user));
-            }
+            servers.iter().filter(is_alive).try_for_each(|it| self.check_beside(it))?;
             for server in beats.lapsed(&servers, Instant::now()) {
                 roster::evict(connection, me.lease, server)?;
             }
@@ -112,13 +132,17 @@ impl Keeper {
         }
     }
 
-    fn in_use_by(&self, user: &ServerRow) -> Error {
-        let user =
-            user.address.as_ref().map_or("a program that opened it by itself".into(), |url| {
-                format!("the server at {url}, so connect to that")
-            });
+    fn check_beside(&self, other: &ServerRow) -> Result<()> {
+        let Some(user) = conflict(&self.me, other) else { return Ok(()) };
         let message = format!("the database {} is in use by {user}", self.database);
-        Error::new(ErrorKind::Unusable, message)
+        Err(Error::new(ErrorKind::Unusable, message))
+    }
+
+    /// Two that conflict can join at the same moment, and then the junior one goes.
+    fn check_place(&self, roster: &Roster) -> Result<()> {
+        let place = roster.servers.iter().position(|it| it.id == self.me.id);
+        let place = place.ok_or_else(|| Error::unavailable("this server has lost its lease"))?;
+        roster.servers.iter().take(place).try_for_each(|senior| self.check_beside(senior))
     }
 
     /// Goes on, from one lease to the next, until the cluster is closed.
@@ -142,17 +166,22 @@ impl Keeper {
 
     fn stand_down(&mut self, error: Error) {
         self.holders.retain(|_, (task, _)| !task.is_finished());
-        self.shards.iter().for_each(|shard| self.routing(*shard).set(Route::Broken(error.clone())));
+        let Part { number, databases, .. } = self.part;
+        let routes = self.shared.routes.iter().skip(number as usize).step_by(databases as usize);
+        routes.for_each(|routing| routing.set(Route::Broken(error.clone())));
         self.standing.send_replace(Standing { trouble: Some(error), ..Standing::default() });
     }
 
     fn keep(&mut self, mut session: Session) -> Result<()> {
         while !self.shared.closed.is_cancelled() {
             self.renew(&mut session)?;
-            let Session { connection, pools, beats } = &mut session;
+            let Session { connection, pools, beats, .. } = &mut session;
             // Before the reading, so that it shows all that these holders did.
             self.holders.retain(|_, (task, _)| !task.is_finished());
             let roster = Roster::read(connection, pools.lease.check()?)?;
+            if let Err(error) = self.check_place(&roster) {
+                return self.resign(session).and(Err(error));
+            }
             for server in beats.lapsed(&roster.servers, Instant::now()) {
                 tracing::warn!(address = server.address, "a server's lease has run out");
                 roster::evict(connection, pools.lease.check()?, server)?;
@@ -162,12 +191,18 @@ impl Keeper {
             self.standing.send_replace(standing);
             sleep(pause);
         }
+        self.resign(session)
+    }
+
+    fn resign(&self, mut session: Session) -> Result<()> {
         session.pools.lease.end();
         roster::evict(&mut session.connection, self.me.lease, &self.me)
     }
 
-    fn renew(&mut self, Session { connection, pools, .. }: &mut Session) -> Result<()> {
-        let (lease, leaving) = (&pools.lease, self.shared.leaving.is_cancelled());
+    fn renew(&mut self, session: &mut Session) -> Result<()> {
+        let Session { connection, pools, fitness, .. } = session;
+        let leaving = self.shared.leaving.is_cancelled() || fitness.trouble().is_some();
+        let lease = &pools.lease;
         if lease.age() < self.me.lease / RENEWALS_PER_LEASE && leaving == self.me.leaving {
             return Ok(());
         }
@@ -183,38 +218,43 @@ impl Keeper {
 
     fn follow_plan(&mut self, session: &mut Session, roster: &Roster) -> Result<Standing> {
         let (mut holds_any, mut is_settled) = (false, true);
+        let (shared, unfit) = (self.shared.clone(), session.fitness.trouble());
         for (row, planned) in roster.shards.iter().zip(plan(roster)) {
+            let routing = shared.routes.get(row.shard as usize).ok_or_else(|| {
+                Error::corrupt(format!("the database {} has a shard too many", self.database))
+            })?;
             let owner = roster.owner(row);
             let is_me = |server: Option<&ServerRow>| server.is_some_and(|it| it.id == self.me.id);
             let (is_mine, is_wanted) = (is_me(owner), is_me(planned));
             match (self.holders.get(&row.shard), owner) {
                 (Some(_), _) if is_wanted => {}
                 (Some((_, give_up)), _) => give_up.cancel(),
-                (None, Some(peer)) if !is_mine => self.route_to(peer, row),
-                (None, _) if is_wanted => self.hold(session, row),
+                (None, Some(peer)) if !is_mine => self.route_to(peer, row, routing),
+                (None, _) if is_wanted => self.hold(session, row, routing),
                 (None, Some(_)) => {
                     roster::release(&mut session.connection, session.pools.lease.check()?, row)?;
                 }
                 (None, None) => {
-                    let route = planned.map_or(Route::Broken(stopping()), |_| Route::Moving);
-                    self.routing(row.shard).set(route);
+                    let nobody = || Route::Broken(unfit.clone().unwrap_or_else(stopping));
+                    routing.set(planned.map_or_else(nobody, |_| Route::Moving));
                 }
             }
             holds_any |= is_mine || self.holders.contains_key(&row.shard);
-            is_settled &= owner.map(|it| &it.id) == planned.map(|it| &it.id)
-                && self.routing(row.shard).owner().is_some();
+            is_settled &=
+                owner.map(|it| &it.id) == planned.map(|it| &it.id) && routing.owner().is_some();
         }
         self.peers.retain(|id, _| roster.servers.iter().any(|server| server.id == *id));
         let settled_on = is_settled.then_some(roster.servers.len());
-        Ok(Standing { trouble: None, holds_any, settled_on })
+        Ok(Standing { trouble: None, unfit, holds_any, settled_on })
     }
 
-    fn hold(&mut self, session: &Session, row: &ShardRow) {
-        self.routing(row.shard).set(Route::Moving);
+    fn hold(&mut self, session: &Session, row: &ShardRow, routing: &Routing) {
+        routing.set(Route::Moving);
         let give_up = session.pools.lease.token();
         let holder = Holder {
             shared: self.shared.clone(),
             pools: session.pools.clone(),
+            fitness: session.fitness.clone(),
             server_id: self.me.id.clone(),
             shard: row.shard,
             epoch: row.epoch,
@@ -223,11 +263,11 @@ impl Keeper {
         self.holders.insert(row.shard, (self.runtime.spawn(holder.run()), give_up));
     }
 
-    fn route_to(&mut self, peer: &ServerRow, row: &ShardRow) {
-        if self.routing(row.shard).owner().is_none_or(|owner| owner.epoch != row.epoch) {
+    fn route_to(&mut self, peer: &ServerRow, row: &ShardRow, routing: &Routing) {
+        if routing.owner().is_none_or(|owner| owner.epoch != row.epoch) {
             let backend = self.backend_of(peer);
             let route = backend.map_or_else(Route::Broken, |it| Owner::route(it, row.epoch, None));
-            self.routing(row.shard).set(route);
+            routing.set(route);
         }
     }
 
@@ -235,15 +275,12 @@ impl Keeper {
         if let Some(backend) = self.peers.get(&peer.id) {
             return Ok(backend.clone());
         }
-        let address = peer.address.as_ref().ok_or_else(|| self.in_use_by(peer))?;
+        self.check_beside(peer)?;
+        let address = peer.address.as_deref().unwrap_or_default();
         let _inside = self.runtime.enter();
         let backend = self.shared.host.peer(address, &self.shared.id)?;
         self.peers.insert(peer.id.clone(), backend.clone());
         Ok(backend)
-    }
-
-    fn routing(&self, shard: i32) -> &Routing {
-        &self.shared.routes[shard as usize]
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anabranch_types::{Error, ErrorKind, Name, Result};
 use tokio_util::sync::CancellationToken;
 
-use crate::postgres::schema::{self, Part};
+use crate::postgres::schema::{self, Part, Stage};
 use crate::postgres::{Connection, Database};
 
 /// Spreads evenly over 2, 3, 4 or 6 servers.
@@ -31,6 +31,18 @@ pub struct Layout {
     pub shards: usize,
     /// In the order of their numbers.
     pub connections: Vec<Connection>,
+}
+
+impl Layout {
+    /// Each database, and what it holds once it is ready.
+    pub fn into_parts(self) -> Vec<(Arc<Database>, Part)> {
+        let (shards, databases) = (self.shards as i32, self.connections.len() as i32);
+        let part = |(number, connection): (i32, &Connection)| {
+            let (cluster, stage) = (self.cluster.clone(), Stage::Ready);
+            (connection.database().clone(), Part { cluster, shards, databases, number, stage })
+        };
+        (0..).zip(&self.connections).map(part).collect()
+    }
 }
 
 /// Some databases, and what each was found to hold.
@@ -72,12 +84,20 @@ impl Survey {
         Ok(Survey(connections.into_iter().map(surveyed).collect::<Result<_>>()?))
     }
 
-    /// The cluster that is there, or a new one if no database holds any.
+    fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.0.iter().filter_map(|(_, part)| part.as_ref())
+    }
+
+    /// The cluster that is there, or a new one. A set-up that stopped midway is finished if any part
+    /// is ready, and else begun again.
     pub fn open_or_create(self, shards: Option<u16>) -> Result<Layout> {
-        if self.0.iter().all(|(_, part)| part.is_none()) {
-            return self.create(shards, false);
+        let is_unfinished = |part: &Part| part.stage == Stage::SettingUp;
+        let (is_new, is_half_made) =
+            (self.parts().all(is_unfinished), self.parts().any(is_unfinished));
+        let mut layout = if is_new { self.create(shards, Stage::SettingUp)? } else { self.open()? };
+        if is_new || is_half_made {
+            layout.connections.iter_mut().try_for_each(schema::finish)?;
         }
-        let layout = self.open()?;
         match shards {
             Some(asked) if usize::from(asked) != layout.shards => Err(unusable(format!(
                 "the cluster has {} shards, and that cannot be changed to {asked}",
@@ -87,36 +107,42 @@ impl Survey {
         }
     }
 
-    /// A new cluster that no server may join yet, in place of any such that was left unfinished.
+    /// A new cluster that no server may join yet, in place of any that was left unfinished.
     pub fn create_for_import(mut self, shards: Option<u16>) -> Result<Layout> {
-        let is_in_use = |part: &Option<Part>| part.as_ref().is_some_and(|part| !part.importing);
-        if let Some((connection, _)) = self.0.iter().find(|(_, part)| is_in_use(part)) {
-            return Err(unusable(format!(
-                "the database {} holds a cluster already: import into one that does not, or add \
-                 ?schema=NAME to its URL",
-                connection.database()
-            )));
+        let unfinished = self.parts().filter(|part| part.stage != Stage::Ready);
+        let unfinished: Vec<_> = unfinished.map(|part| part.cluster.clone()).collect();
+        for (connection, part) in &mut self.0 {
+            if let Some(Part { cluster, stage: Stage::Ready, .. }) = part
+                && (!unfinished.contains(cluster) || schema::has_served(connection)?)
+            {
+                return Err(unusable(format!(
+                    "the database {} holds a cluster already: import into one that does not, or \
+                     add ?schema=NAME to its URL. To delete that cluster, run {} in its databases",
+                    connection.database(),
+                    schema::drop_command(connection)
+                )));
+            }
         }
-        for (connection, _) in self.0.iter_mut().filter(|(_, part)| part.is_some()) {
-            schema::discard(connection)?;
-        }
-        self.create(shards, true)
+        self.create(shards, Stage::Importing)
     }
 
-    fn create(self, shards: Option<u16>, importing: bool) -> Result<Layout> {
+    /// Discards whatever is there.
+    fn create(mut self, shards: Option<u16>, stage: Stage) -> Result<Layout> {
         let (shards, databases) = (shards.unwrap_or(DEFAULT_SHARDS), self.0.len());
         if databases == 0 || usize::from(shards) < databases || shards > MAX_SHARDS {
             return Err(Error::invalid(format!(
                 "a cluster needs a database, a shard for each, and at most {MAX_SHARDS} shards"
             )));
         }
+        // Ready parts first, since only an unfinished one shows that they may go.
+        let mut old: Vec<_> = self.0.iter_mut().filter(|(_, part)| part.is_some()).collect();
+        old.sort_by_key(|(_, part)| part.as_ref().is_some_and(|it| it.stage != Stage::Ready));
+        old.into_iter().try_for_each(|(connection, _)| schema::discard(connection))?;
+
         let (cluster, mut connections) = (random_id()?, Vec::new());
         for (number, (mut connection, _)) in (0..).zip(self.0) {
             let (cluster, shards, databases) = (cluster.clone(), shards.into(), databases as i32);
-            schema::create(
-                &mut connection,
-                &Part { cluster, shards, databases, number, importing },
-            )?;
+            schema::create(&mut connection, &Part { cluster, shards, databases, number, stage })?;
             connections.push(connection);
         }
         Ok(Layout { cluster, shards: shards.into(), connections })
@@ -130,9 +156,15 @@ impl Survey {
         for (number, (connection, part)) in (0..).zip(self.0) {
             let refuse =
                 |why: &str| unusable(format!("the database {} {why}", connection.database()));
-            let part = part.ok_or_else(|| refuse("holds no part of a cluster"))?;
+            let part = part.ok_or_else(|| {
+                refuse(&format!(
+                    "holds no part of a cluster: check its URL. To delete a cluster that has lost \
+                     a part, run {} in its other databases",
+                    schema::drop_command(&connection)
+                ))
+            })?;
             let first: &Part = first.get_or_insert_with(|| part.clone());
-            if part.importing {
+            if part.stage == Stage::Importing {
                 return Err(refuse("holds an import that did not finish: run it again"));
             } else if part.cluster != first.cluster {
                 return Err(refuse("belongs to another cluster than the rest"));

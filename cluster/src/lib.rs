@@ -6,12 +6,15 @@
 //! | `router`, `route` | a call's way to its shard, here or on another server |
 //! | `keeper`, `plan` | one server's part in one database: its lease, and which shards it wants |
 //! | `holder` | one shard, from taking it to giving it up |
+//! | `conflict`, `fitness` | which servers are kept out, and which are given no shards |
 //! | `lease` | the rule for when a server may serve |
 //! | `layout` | which shards there are, and in which database |
 //! | `import`, `status` | moving a store in, and showing who holds what |
 //! | `postgres` | connections, tables, and the engine's store on them |
 
 mod cluster;
+mod conflict;
+mod fitness;
 mod holder;
 mod import;
 mod keeper;
@@ -24,6 +27,7 @@ mod router;
 mod status;
 
 pub use cluster::{Cluster, ClusterOptions, Host};
+pub use conflict::Fingerprints;
 pub use import::import;
 pub use layout::shard_of;
 pub use postgres::Database;

@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch_cluster::{ClusterOptions, Host};
+use anabranch_cluster::{ClusterOptions, Fingerprints, Host};
 use anabranch_engine::Engine;
 use anabranch_proto::{Credentials, FORWARDED_HEADER, Remote};
 use anabranch_types::{Backend, Error, Result};
@@ -15,10 +15,10 @@ use axum::http::HeaderMap;
 use futures::future::{self, BoxFuture};
 use tokio_util::sync::CancellationToken;
 
-use crate::ServerOptions;
 use crate::access::{Pass, Secret};
 use crate::http::App;
 use crate::push::Push;
+use crate::{PushKey, ServerOptions};
 
 /// Also how far the servers' wall clocks may differ.
 const TOKEN_LIFETIME: Duration = Duration::from_mins(5);
@@ -41,6 +41,7 @@ pub struct Member {
     url: String,
     authority: Option<Vec<u8>>,
     secret: Option<Secret>,
+    push_key: Option<PushKey>,
     push: Push,
     drain: Duration,
 }
@@ -62,7 +63,8 @@ impl Member {
             None => format!("{}://{address}", if options.tls.is_some() { "https" } else { "http" }),
         };
         let (authority, secret) = (membership.authority.clone(), options.secret.clone());
-        let member = Member { url, authority, secret, push, drain: options.drain };
+        let push_key = options.push.key.clone();
+        let member = Member { url, authority, secret, push_key, push, drain: options.drain };
         // Better refused here than by each of the others.
         member.peer(&member.url, "")?;
         Ok(member)
@@ -72,6 +74,15 @@ impl Member {
 impl Host for Member {
     fn address(&self) -> Option<String> {
         Some(self.url.clone())
+    }
+
+    fn fingerprints(&self, cluster: &str) -> Result<Fingerprints> {
+        let secret = self.secret.as_ref().map(|secret| secret.fingerprint(cluster));
+        let push_key = self.push_key.as_ref().map(|key| key.fingerprint(cluster)).transpose()?;
+        Ok(Fingerprints {
+            secret: secret.unwrap_or_default(),
+            push_key: push_key.unwrap_or_default(),
+        })
     }
 
     fn peer(&self, address: &str, cluster: &str) -> Result<Arc<dyn Backend>> {

@@ -36,11 +36,7 @@ impl FromStr for Database {
     type Err = Error;
 
     fn from_str(url: &str) -> Result<Database> {
-        let url = url.trim();
-        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
-            return Err(bad_url("it is written postgres://USER:PASSWORD@HOST:PORT/DATABASE"));
-        }
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        let (base, query) = split_query(url.trim())?;
         let mut parameters: Vec<_> = query.split('&').filter(|pair| !pair.is_empty()).collect();
         let [schema, ssl_mode, root_file] =
             ["schema=", "sslmode=", "sslrootcert="].map(|name| take(&mut parameters, name));
@@ -62,6 +58,24 @@ impl FromStr for Database {
         let schema = checked_schema(schema.unwrap_or(DEFAULT_SCHEMA.into()))?;
         Ok(Database { config: with_defaults(config), tls: connector(roots)?, schema })
     }
+}
+
+/// Refuses the slips that would make a password part of a host or a name, which are shown.
+fn split_query(url: &str) -> Result<(&str, &str)> {
+    let rest = url.strip_prefix("postgres://").or_else(|| url.strip_prefix("postgresql://"));
+    let rest =
+        rest.ok_or_else(|| bad_url("it is written postgres://USER:PASSWORD@HOST:PORT/DATABASE"))?;
+    if rest.contains("://") {
+        return Err(bad_url("it has a second ://. Put spaces between databases, not commas"));
+    }
+    let (credentials, place) = rest.split_once('@').unwrap_or(("", rest));
+    let may_be_in_query = credentials.split_once('?').is_some_and(|(_, after)| after.contains('='));
+    if place.contains('@') || may_be_in_query {
+        return Err(bad_url("in a password, a name or a parameter, write @ as %40 and ? as %3F"));
+    }
+    let query_at = place.find('?').map_or(url.len(), |at| url.len() - place.len() + at);
+    let (base, query) = url.split_at(query_at);
+    Ok((base, query.trim_start_matches('?')))
 }
 
 /// Takes out a parameter that the driver does not know.
@@ -174,11 +188,23 @@ mod tests {
     }
 
     #[test]
+    fn a_question_mark_in_a_password_does_not_begin_the_query() {
+        for query in ["", "?schema=x"] {
+            let database: Database = format!("postgres://u:hun?ter2@a:1/d{query}").parse().unwrap();
+            assert_eq!(database.config.get_password(), Some(&b"hun?ter2"[..]));
+            assert_eq!(database.to_string(), format!("a:1/d{query}"));
+        }
+    }
+
+    #[test]
     fn neither_a_database_nor_the_refusal_of_its_url_shows_the_password() {
         let database: Database = "postgres://u:hunter2@a:1,b:2/d?schema=x".parse().unwrap();
         assert_eq!(database.to_string(), "a:1,b:2/d?schema=x");
         for (url, cause) in [
             ("mysql://u:hunter2@a/d", "postgres://"),
+            ("postgres://u:hunter2@a/d,postgres://u:hunter2@b/d", "second ://"),
+            ("postgres://u:my@hunter2@a/d", "%40"),
+            ("postgres://a/d?password=my@hunter2", "%40"),
             ("postgres://u:hunter2@a:x/d", "port"),
             ("postgres://u:hunter2@/d", "no host"),
             ("postgres://u:hunter2@a/d?sslmode=prefer", "sslmode"),

@@ -7,6 +7,7 @@ use anabranch_types::Result;
 use tokio_postgres::Row;
 
 use super::{CALL_TIMEOUT, Connection, column};
+use crate::conflict::Fingerprints;
 
 pub struct Roster {
     /// Longest-serving first.
@@ -19,6 +20,7 @@ pub struct ServerRow {
     /// Also the name of its connections.
     pub id: String,
     pub address: Option<String>,
+    pub fingerprints: Fingerprints,
     pub lease: Duration,
     pub beat: i64,
     pub leaving: bool,
@@ -38,7 +40,8 @@ impl Roster {
         let sql = "SELECT shard, epoch, owner FROM shards ORDER BY shard";
         let shards = connection.query(timeout, sql, &[])?;
         let sql = "SELECT id, address, lease_ms, beat, leaving,
-            (extract(epoch FROM now() - renewed) * 1000)::bigint FROM servers ORDER BY seniority";
+            (extract(epoch FROM now() - renewed) * 1000)::bigint, secret_fingerprint,
+            push_key_fingerprint FROM servers ORDER BY seniority";
         let servers = connection.query(timeout, sql, &[])?;
         Ok(Roster {
             servers: servers.iter().map(server_row).collect::<Result<_>>()?,
@@ -56,6 +59,7 @@ fn server_row(row: &Row) -> Result<ServerRow> {
     Ok(ServerRow {
         id: column(row, 0)?,
         address: column(row, 1)?,
+        fingerprints: Fingerprints { secret: column(row, 6)?, push_key: column(row, 7)? },
         lease: time(2)?,
         beat: column(row, 3)?,
         leaving: column(row, 4)?,
@@ -70,10 +74,15 @@ fn shard_row(row: &Row) -> Result<ShardRow> {
 pub fn join(connection: &mut Connection, me: &ServerRow) -> Result<()> {
     // What it had running may hold locks, or wait for ever for a standby.
     disconnect(connection, me.lease, &me.id)?;
-    let sql = "INSERT INTO servers (id, address, lease_ms, beat) VALUES ($1, $2, $3, $4)
-        ON CONFLICT (id) DO UPDATE SET beat = greatest(servers.beat, $4), renewed = now()";
-    let lease_ms = me.lease.as_millis() as i64;
-    connection.query(me.lease, sql, &[&me.id, &me.address, &lease_ms, &me.beat]).map(drop)
+    let sql = "INSERT INTO servers
+        (id, address, lease_ms, beat, secret_fingerprint, push_key_fingerprint)
+        VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (id)
+        DO UPDATE SET beat = greatest(servers.beat, $4), leaving = false, renewed = now()";
+    let (lease_ms, Fingerprints { secret, push_key }) =
+        (me.lease.as_millis() as i64, &me.fingerprints);
+    connection
+        .query(me.lease, sql, &[&me.id, &me.address, &lease_ms, &me.beat, secret, push_key])
+        .map(drop)
 }
 
 /// False if the server has been evicted.

@@ -18,7 +18,32 @@ pub struct Part {
     pub databases: i32,
     /// This database has the shards that leave this remainder.
     pub number: i32,
-    pub importing: bool,
+    pub stage: Stage,
+}
+
+/// No transaction spans databases. So no part is ready until all are made, and no server starts
+/// until all are ready.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    SettingUp,
+    Importing,
+    Ready,
+}
+
+impl Stage {
+    fn name(self) -> &'static str {
+        match self {
+            Stage::SettingUp => "setting up",
+            Stage::Importing => "importing",
+            Stage::Ready => "ready",
+        }
+    }
+
+    fn named(name: &str) -> Result<Stage> {
+        let mut stages = [Stage::SettingUp, Stage::Importing, Stage::Ready].into_iter();
+        let stage = stages.find(|stage| stage.name() == name);
+        stage.ok_or_else(|| Error::corrupt(format!("the layout has the unknown stage {name:?}")))
+    }
 }
 
 /// Keeps out anyone else who would set this schema up, until the connection is dropped.
@@ -48,20 +73,20 @@ pub fn read(connection: &mut Connection) -> Result<Option<Part>> {
         );
         return Err(Error::new(ErrorKind::Unusable, message));
     }
-    let sql = "SELECT cluster, shards, databases, number, importing FROM layout";
+    let sql = "SELECT cluster, shards, databases, number, stage FROM layout";
     let Some(row) = connection.query(CALL_TIMEOUT, sql, &[])?.pop() else { return Ok(None) };
     Ok(Some(Part {
         cluster: column(&row, 0)?,
         shards: column(&row, 1)?,
         databases: column(&row, 2)?,
         number: column(&row, 3)?,
-        importing: column(&row, 4)?,
+        stage: Stage::named(column(&row, 4)?)?,
     }))
 }
 
 pub fn create(connection: &mut Connection, part: &Part) -> Result<()> {
-    let Part { cluster, shards, databases, number, importing } = part;
-    let schema = connection.database().schema.clone();
+    let Part { cluster, shards, databases, number, stage } = part;
+    let (schema, stage) = (connection.database().schema.clone(), stage.name());
     // A role may own a schema that was made for it, and have no right to make one.
     let sql = "SELECT FROM pg_namespace WHERE nspname::text = $1";
     if connection.query(CALL_TIMEOUT, sql, &[&schema])?.is_empty() {
@@ -72,17 +97,27 @@ pub fn create(connection: &mut Connection, part: &Part) -> Result<()> {
     connection.script(&format!(
         "{} {journal} {packed} {JOURNAL_VACUUM}
         INSERT INTO layout
-        VALUES ({VERSION}, '{cluster}', {shards}, {databases}, {number}, {importing});
+        VALUES ({VERSION}, '{cluster}', {shards}, {databases}, {number}, '{stage}');
         INSERT INTO shards SELECT generate_series({number}, {shards} - 1, {databases})",
         include_str!("schema.sql")
     ))
 }
 
-/// Drops what an import left unfinished.
+/// Whether a server has ever taken one of its shards.
+pub fn has_served(connection: &mut Connection) -> Result<bool> {
+    connection.value(CALL_TIMEOUT, "SELECT EXISTS (SELECT FROM shards WHERE epoch > 0)", &[])
+}
+
+/// What a user would run to be rid of it.
+pub fn drop_command(connection: &Connection) -> String {
+    format!("DROP SCHEMA \"{}\" CASCADE", connection.database().schema)
+}
+
+/// Drops what a set-up or an import left unfinished.
 pub fn discard(connection: &mut Connection) -> Result<()> {
     connection.script("DROP TABLE layout, servers, shards, journal, packed")
 }
 
-pub fn finish_import(connection: &mut Connection) -> Result<()> {
-    connection.script("UPDATE layout SET importing = false")
+pub fn finish(connection: &mut Connection) -> Result<()> {
+    connection.script("UPDATE layout SET stage = 'ready'")
 }

@@ -5,7 +5,8 @@ CREATE TABLE layout (
     shards int NOT NULL,
     databases int NOT NULL,
     number int NOT NULL,
-    importing bool NOT NULL
+    -- 'setting up', 'importing' or 'ready'.
+    stage text NOT NULL
 );
 
 -- A row is a lease. It has run out once its beat has stood still for lease_ms.
@@ -14,8 +15,12 @@ CREATE TABLE servers (
     seniority bigint GENERATED ALWAYS AS IDENTITY,
     -- None for a program that has opened the database by itself.
     address text,
+    -- Keyed hashes of the cluster's id. Empty for a server that has no such key.
+    secret_fingerprint bytea NOT NULL,
+    push_key_fingerprint bytea NOT NULL,
     lease_ms bigint NOT NULL,
     beat bigint NOT NULL,
+    -- It is stopping, or cannot open shards.
     leaving bool NOT NULL DEFAULT false,
     -- Only shown. No rule depends on a wall clock.
     renewed timestamptz NOT NULL DEFAULT now()

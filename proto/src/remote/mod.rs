@@ -110,9 +110,19 @@ fn parse_url(url: &str) -> Result<Uri> {
     };
     url.parse().ok().filter(is_server).ok_or_else(|| {
         Error::invalid(format!(
-            "{url:?} is not a server's URL, which is written http://HOST:PORT or https://HOST:PORT"
+            "{:?} is not a server's URL, which is written http://HOST:PORT or https://HOST:PORT",
+            without_password(url)
         ))
     })
+}
+
+/// A database's URL can have one in its query too, or be cut short at a comma in it.
+fn without_password(url: &str) -> String {
+    match (url.split_once("://"), url.rsplit_once('@')) {
+        (Some((scheme @ ("postgres" | "postgresql"), _)), _) => format!("{scheme}://..."),
+        (_, Some((_, place))) => format!("...@{place}"),
+        _ => url.into(),
+    }
 }
 
 /// The next page, and the rest of the follow if that page is not its last.

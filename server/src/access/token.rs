@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use anabranch_types::{Error, Result};
 use jsonwebtoken::errors::ErrorKind as Flaw;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
+use ring::hmac;
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -30,6 +31,7 @@ struct Keys {
     signing: EncodingKey,
     verifying: DecodingKey,
     validation: Validation,
+    fingerprinting: hmac::Key,
 }
 
 /// A token whose signature was good.
@@ -78,7 +80,8 @@ impl Secret {
         validation.required_spec_claims.clear();
         let (signing, verifying) =
             (EncodingKey::from_secret(bytes), DecodingKey::from_secret(bytes));
-        Ok(Secret(Arc::new(Keys { signing, verifying, validation })))
+        let fingerprinting = hmac::Key::new(hmac::HMAC_SHA256, bytes);
+        Ok(Secret(Arc::new(Keys { signing, verifying, validation, fingerprinting })))
     }
 
     /// Reads `ANABRANCH_SECRET`. There is no flag, since other users can see a command's arguments.
@@ -100,6 +103,12 @@ impl Secret {
         }
         jsonwebtoken::encode(&Header::default(), &claims, &self.0.signing)
             .map_err(|error| Error::invalid(format!("cannot sign a token: {error}")))
+    }
+
+    /// It is no token's signature, since what a token signs has no space in it.
+    pub(crate) fn fingerprint(&self, cluster: &str) -> Vec<u8> {
+        let text = format!("fingerprint {cluster}");
+        hmac::sign(&self.0.fingerprinting, text.as_bytes()).as_ref().to_vec()
     }
 
     pub(super) fn verify(&self, text: &str) -> Result<Token> {

@@ -22,6 +22,7 @@ const PASSES: u64 = 5;
 pub struct Stores {
     /// A PostgreSQL database, as postgres://USER:PASSWORD@HOST/DATABASE. Repeat it for several
     #[arg(long, env = "ANABRANCH_STORE", hide_env_values = true, value_name = "URL")]
+    #[arg(num_args = 1..)]
     store: Vec<String>,
 }
 

@@ -24,7 +24,7 @@ mod token;
 mod tree;
 mod work;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::str::FromStr;
 
@@ -157,6 +157,7 @@ pub fn main() -> ExitCode {
 
 impl Command {
     async fn run(self, options: GlobalOptions, output: &mut Output) -> Result<()> {
+        options.data.as_deref().map_or(Ok(()), check_is_folder)?;
         match self {
             Command::Serve(serve) => serve.run(options).await,
             Command::Token(token) => token.run(options.namespace, options.json),
@@ -231,6 +232,15 @@ impl GlobalOptions {
         client.set_retry_time(self.retry_time.into());
         Ok(client.namespace(self.namespace.unwrap_or(Name::DEFAULT_NAMESPACE))?)
     }
+}
+
+/// Not left to clap, which would quote the URL with its password.
+fn check_is_folder(data: &Path) -> Result<()> {
+    anyhow::ensure!(
+        !data.to_string_lossy().contains("://"),
+        "--data takes a folder, not a URL: give a database with --store, or a server with --url"
+    );
+    Ok(())
 }
 
 fn positive<T: FromStr + Default + PartialOrd>(text: &str) -> Result<T, &'static str> {

@@ -11,7 +11,7 @@ use super::cluster::ClusterFlags;
 use super::limits::{CapacityFlags, ServerFlags, SizeFlags};
 use super::push::PushFlags;
 use super::signals::Signals;
-use super::{GlobalOptions, descriptors, positive};
+use super::{GlobalOptions, check_is_folder, descriptors, positive};
 use crate::access::Secret;
 use crate::http::AllowedOrigin;
 use crate::{Server, ServerOptions, Tls};
@@ -99,6 +99,7 @@ impl Serve {
         // For this command alone: a client in the same shell must not try to open the folder.
         let data = global.data.or_else(|| std::env::var_os("ANABRANCH_DATA").map(PathBuf::from));
         let data = data.unwrap_or(DEFAULT_DATA.into());
+        check_is_folder(&data)?;
         let store = RocksStore::open(&data)?;
         let options = options(self.push.options(Some(&data))?);
         let engine = Engine::open(Arc::new(store), configure(Config::default()))?;

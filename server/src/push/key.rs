@@ -46,6 +46,12 @@ impl PushKey {
         text.parse().map_err(|error: Error| unusable(&error))
     }
 
+    pub(crate) fn fingerprint(&self, cluster: &str) -> Result<Vec<u8>> {
+        let (info, mut bytes) = ([b"fingerprint ".as_slice(), cluster.as_bytes()], vec![0; 32]);
+        let filled = self.0.expand(&info, HKDF_SHA256).and_then(|key| key.fill(&mut bytes));
+        filled.map(|()| bytes).map_err(|_| Error::invalid("cannot fingerprint the push key"))
+    }
+
     /// A random salt, and then the ciphertext, which opens only for the same queue.
     pub(super) fn seal(
         &self,

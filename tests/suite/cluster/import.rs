@@ -9,7 +9,7 @@ use anabranch::{
 };
 use anabranch_engine::{Config, Engine, RocksStore};
 
-use super::servers::{ENDLESS_LEASE, Servers, anabranch, refusal};
+use super::servers::{ENDLESS_LEASE, Node, Servers, anabranch, refusal, serve};
 use crate::faults::run;
 use crate::harness::*;
 
@@ -141,6 +141,32 @@ fn no_server_starts_on_an_import_that_failed_and_it_can_be_run_again() -> Test {
         let import = format!("cluster import --store {store} --data {}", folder.path().display());
         succeed(&mut anabranch(&import).into_std())?;
         assert_eq!(records(&Client::postgres(&store).await?.stream("run")?).await?, ["a"]);
+        Ok(())
+    })
+}
+
+#[test]
+fn an_import_that_finished_in_only_one_database_is_redone_unless_that_has_served() -> Test {
+    run(async {
+        let (folder, postgres) = (tempfile::tempdir()?, Postgres::shared());
+        let client = Client::open(folder.path()).await?;
+        client.stream("run")?.producer().append("a").await?;
+        client.close().await;
+        let stores = [postgres.new_schema(), postgres.new_schema()].join(" ");
+        let schema = stores.rsplit_once('=').unwrap().1;
+        let unfinish = format!("UPDATE {schema}.layout SET stage = 'importing'");
+        let import = format!("cluster import --store {stores} --data {}", folder.path().display());
+        succeed(&mut anabranch(&import).into_std())?;
+        postgres.sql(&unfinish)?;
+        succeed(&mut anabranch(&import).into_std())?;
+
+        let node = Node::start(serve(&stores, "")).await?;
+        assert_eq!(records(&Client::connect(&node.url).await?.stream("run")?).await?, ["a"]);
+        let servers =
+            Servers::start(&Vec::from_iter(stores.split(' ')), std::iter::empty()).await?;
+        super::until(async || Ok(servers.status().await?.iter().all(|it| it.epoch > 0))).await?;
+        postgres.sql(&unfinish)?;
+        assert!(refusal(&import).await?.contains("DROP SCHEMA"));
         Ok(())
     })
 }

@@ -4,6 +4,7 @@ mod access;
 mod database_faults;
 mod import;
 mod load;
+mod misfits;
 mod server_faults;
 mod servers;
 mod set_up;

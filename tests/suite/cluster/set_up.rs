@@ -106,6 +106,64 @@ fn shards_are_spread_over_several_databases_and_a_wrong_list_of_them_is_refused(
     })
 }
 
+#[test]
+fn a_set_up_that_stopped_midway_can_be_run_again() -> Test {
+    run(async {
+        let postgres = Postgres::shared();
+        let stores = [postgres.new_schema(), postgres.new_schema()];
+        let mut schemas = stores.each_ref().map(|store| store.split_once('=').unwrap().1);
+        schemas.sort_unstable();
+        let [first, second] = schemas;
+        postgres.sql(&format!("CREATE ROLE {first} LOGIN; CREATE SCHEMA AUTHORIZATION {first}"))?;
+        let list = stores.join(" ").replace("postgres@", &format!("{first}@"));
+        let said = refusal(&format!("serve --listen 127.0.0.1:0 --store {list}")).await?;
+        assert!(said.contains("permission denied"), "{said}");
+        assert_eq!(postgres.sql(&format!("SELECT stage FROM {first}.layout"))?, "setting up");
+
+        postgres.sql(&format!("CREATE SCHEMA {second} AUTHORIZATION {first}"))?;
+        for marks in [1, 2] {
+            let mut node = Node::start(serve(&list, ENDLESS_LEASE)).await?;
+            assert_eq!(mark(&node).await?, marks);
+            node.stop().await?;
+            postgres.sql(&format!("UPDATE {second}.layout SET stage = 'setting up'"))?;
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_database_url_in_the_wrong_place_is_refused_without_its_password() -> Test {
+    run(async {
+        let place = format!("{}/postgres", Postgres::shared().address);
+        let url = format!("postgres://postgres:hunter2@{place}");
+        for (words, cause) in [
+            (format!("cluster status --store {url},{url}"), "second ://"),
+            (format!("cluster status --store {url} {url}"), "given twice"),
+            (format!("cluster status --store postgres://postgres:my@hunter2@{place}"), "%40"),
+            (format!("append run --url {url}"), "not a server's URL"),
+            (format!("append run --url postgres://u:hunter2,@{place}"), "not a server's URL"),
+            (format!("append run --url http://u:hunter2@{place}"), "not a server's URL"),
+            (format!("serve --listen 127.0.0.1:0 --data {url}"), "--store"),
+        ] {
+            let said = refusal(&words).await?;
+            assert!(said.contains(cause) && !said.contains("hunter2"), "{words}: {said}");
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_backup_asks_the_first_of_several_servers_and_leaves_no_folder_when_refused() -> Test {
+    run(async {
+        let node = Node::start(serve(&Postgres::shared().new_schema(), ENDLESS_LEASE)).await?;
+        let (parent, url) = (tempfile::tempdir()?, &node.url);
+        let folder = parent.path().join("backup");
+        let said = refusal(&format!("backup {} --url {url},{url}", folder.display())).await?;
+        assert!(said.contains("no backup: ") && !folder.exists(), "{said}");
+        Ok(())
+    })
+}
+
 /// On one thread, which a store that needed its caller's runtime would block for ever.
 #[tokio::test]
 async fn an_embedded_client_has_its_database_to_itself_and_a_server_can_go_on_from_it() -> Test {

@@ -30,6 +30,7 @@ pub fn file_in(dir: &Path) -> PathBuf {
 pub async fn save(dir: &Path, options: &GlobalOptions, output: &mut Output) -> Result<()> {
     let (path, draft) = (file_in(dir), dir.join("unfinished"));
     let unwritable = || format!("cannot write a backup in {}", dir.display());
+    let is_new = !dir.exists();
     let file = begin(&draft).with_context(unwritable)?;
     let saved = async {
         if path.try_exists()? {
@@ -43,7 +44,12 @@ pub async fn save(dir: &Path, options: &GlobalOptions, output: &mut Output) -> R
         file.sync_all().with_context(unwritable)?;
         check(&draft)
     };
-    let bytes = saved.await.inspect_err(|_| drop(fs::remove_file(&draft)))?;
+    let bytes = saved.await.inspect_err(|_| {
+        let _ = fs::remove_file(&draft);
+        if is_new {
+            let _ = fs::remove_dir(dir);
+        }
+    })?;
     let sync = |folder: &Path| File::open(folder)?.sync_all();
     let named = fs::rename(&draft, &path).and_then(|()| sync(dir).and(sync(&dir.join(".."))));
     named.with_context(unwritable)?;
@@ -79,9 +85,10 @@ fn copy(data: &Path, file: &File) -> Result<()> {
 }
 
 async fn request(options: &GlobalOptions) -> Result<RequestBuilder> {
-    let url = options.server_url();
+    let urls = options.server_url();
+    let url = urls.split(',').next().unwrap_or_default().trim();
     // Says what is wrong with the address or its certificate in the words of every other command.
-    Client::connect_with(&url, options.credentials()?).await?;
+    Client::connect_with(url, options.credentials()?).await?;
     #[expect(deprecated, reason = "gRPC uses ring too; it lacks only post-quantum exchange")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let client = reqwest::Client::builder().no_proxy().read_timeout(SILENCE);
