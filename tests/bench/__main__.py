@@ -16,7 +16,7 @@ def arguments() -> argparse.Namespace:
     names = ", ".join([*COMPARISONS, *BOUNDS])
     parser.add_argument("rows", nargs="*", help=f"any of {names}; by default all but the cluster's")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=5, help="for each side of a round")
+    parser.add_argument("--seconds", type=float, default=4, help="for each side of a round")
     parser.add_argument("--binary", type=Path, default=Path("target/release/anabranch"))
     parser.add_argument("--folder", type=Path, default=Path("target"), help="on the disk to use")
     parser.add_argument("--chart", type=Path, help="an SVG file to write")

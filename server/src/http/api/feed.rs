@@ -124,6 +124,8 @@ impl Feed {
     }
 
     async fn wait(&mut self, chunk: &mut Vec<u8>) -> io::Result<State> {
+        // The connection sends what it has, as do those of other followers, before any reads on.
+        tokio::task::yield_now().await;
         match tokio::time::timeout(self.heartbeat, self.pages.next()).await {
             Ok(Some(Ok(FollowPage { items, position, end }))) => {
                 if std::mem::take(&mut self.says_start) {

@@ -82,6 +82,8 @@ impl Feed {
         if let Some(first) = self.first.take() {
             return Some(first);
         }
+        // The connection sends what it has, as do those of other readers, before any reads on.
+        tokio::task::yield_now().await;
         // The format changes if a create takes over the empty target of a link.
         let chunk = self.reader.next(HEARTBEAT_INTERVAL).await.ok();
         chunk.filter(|chunk| chunk.format() == self.format)
