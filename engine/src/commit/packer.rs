@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anabranch_types::Result;
 
-use super::background::{Background, Scheduling};
+use super::background::{Background, Scheduling, Task};
 use super::pack::pack;
 use crate::clock::Stamp;
 use crate::state::{Layer, State};
@@ -19,10 +19,10 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Packer {
     state: Arc<State>,
     threshold_bytes: usize,
-    scheduling: Scheduling,
+    background: Background,
     /// Sealed, and not yet known to be in the store.
     sealed: Option<Arc<Layer>>,
-    running: Option<Background>,
+    running: Option<Task>,
     /// Groups that are packed, and may still be in the journal.
     packed: Range<u64>,
     /// Whether a pack has ended since the journal last dropped any.
@@ -40,7 +40,7 @@ impl Packer {
     ) -> Packer {
         Packer {
             state,
-            scheduling,
+            background: Background::new(scheduling),
             threshold_bytes,
             sealed: None,
             running: None,
@@ -54,7 +54,7 @@ impl Packer {
     pub fn keep_up(&mut self, now: Stamp) -> Result<()> {
         let due = self.state.unpacked_bytes() >= self.threshold_bytes
             || self.drops_due.is_some_and(|due| due <= now);
-        if due || self.running.as_ref().is_some_and(Background::is_finished) {
+        if due || self.running.as_mut().is_some_and(Task::is_finished) {
             self.wait()?;
         }
         if due {
@@ -65,7 +65,7 @@ impl Packer {
                 drop(evicted);
                 state.meters.packs.time(|| state.store.write(Space::Packed, pack(&layer)?))
             };
-            self.running = Some(Background::start(self.scheduling, work));
+            self.running = Some(self.background.start(work));
         }
         Ok(())
     }
@@ -93,7 +93,7 @@ impl Packer {
 
     /// Lets the pack end. Its outcome is taken up by the next commit.
     pub fn finish(&mut self) {
-        self.running = self.running.take().map(|running| Background::Done(running.join()));
+        self.running = self.running.take().map(|running| Task::Done(running.join()));
     }
 
     pub fn wait(&mut self) -> Result<()> {
