@@ -55,8 +55,8 @@ class Member(Anabranch):
         self.store = postgres.store
 
     def command(self) -> Sequence[object]:
-        listen = f"127.0.0.1:{self.port}"
-        return [self.lab.binary, "serve", "--store", self.store, "--listen", listen]
+        place = ["--store", self.store, "--listen", f"127.0.0.1:{self.port}"]
+        return [self.lab.binary, "serve", *place, "--log", "warn"]
 
     def owners(self, flags: str = "") -> list[str | None]:
         status = [self.lab.binary, "cluster", "status", "--json", "--store", self.store]
