@@ -81,7 +81,7 @@ fn neither_a_backup_nor_a_store_is_overwritten_and_no_empty_one_is_made_up() {
             .fails_with(&["in use"]);
     }
     assert!(!folder.path().join("typo").exists());
-    assert_eq!(fs::read_dir(folder.path().join("other")).unwrap().count(), 0);
+    assert!(!folder.path().join("other").exists());
 
     // What a restore leaves if it is killed.
     fs::create_dir_all(folder.path().join("half/building")).unwrap();
