@@ -134,7 +134,8 @@ pub fn remember(
     let mut span = Span { sequence: batch.sequence, offset: receipt.first, bytes: bytes_before };
     match before {
         Some(before)
-            if before.attempt == batch.attempt && bytes_before - before.span.bytes < SPAN_BYTES =>
+            if before.attempt == batch.attempt
+                && bytes_before.saturating_sub(before.span.bytes) < SPAN_BYTES =>
         {
             span = before.span;
         }

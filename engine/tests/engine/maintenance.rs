@@ -230,3 +230,23 @@ async fn a_queue_whose_count_is_too_low_goes_on() {
     let counts = engine.get_queue(NS, QueueRef { queue: name("q") }).await.unwrap().counts;
     assert_eq!(counts, JobCounts { cancelled: 1, ..JobCounts::default() });
 }
+
+#[tokio::test]
+async fn a_head_with_any_byte_zeroed_does_not_stop_the_writer() {
+    let numbered = |sequence| {
+        let producer = BatchIdentity { id: name("p"), attempt: 1, sequence, digest: None };
+        Append { producer: Some(producer), ..Append::new(stream("s"), vec![text("x")]) }
+    };
+    for at in 0..80 {
+        let store = Arc::new(MemoryStore::default());
+        let mut rig = Rig::on(store.clone(), 1);
+        rig.append("s", vec![text("before the producer")]).await;
+        rig.engine.append(NS, numbered(0)).await.unwrap();
+        rig.append("the pack comes before this", vec![text("")]).await;
+        rig.engine.close().await;
+        forge(&store, b'h', |head| head.get_mut(at).into_iter().for_each(|byte| *byte = 0));
+        rig.reopen().await;
+        let answer = rig.engine.append(NS, numbered(1)).await;
+        assert!(!answer.is_err_and(|error| error.is_retryable()), "byte {at}");
+    }
+}
