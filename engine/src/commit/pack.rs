@@ -49,7 +49,7 @@ fn add_chunks(
         bytes >= CHUNK_BYTES && std::mem::take(&mut bytes) > 0
     };
     for chunk in frames.split_inclusive(fills_chunk) {
-        let last = chunk.last().map_or(0, |frame| frame.next() - 1);
+        let last = chunk.last().map_or(0, |frame| frame.next().saturating_sub(1));
         let key = keys::chunks(stream).number(last).into_bytes();
         let value = codec::seal(&key, &chunk)?;
         rows.push((key, Some(value)));
@@ -62,5 +62,20 @@ fn dropped_range((stream, dropped): (&StreamId, &Dropped)) -> KeyRange {
     match dropped {
         Dropped::Records(offsets) => keys::chunks(*stream).numbers(offsets.clone()).range,
         Dropped::Everything => keys::contents::<()>(*stream).all().range,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_that_a_journal_gives_with_no_records_can_be_packed() {
+        let (stamp, time, origin, targets, entries) = Default::default();
+        let empty = Frame { first: 0, count: 0, stamp, time, origin, targets, entries };
+        let mut layer = Layer::default();
+        layer.frames.insert(StreamId(1), vec![empty]);
+        let key = keys::chunks(StreamId(1)).number(0).into_bytes();
+        assert!(pack(&layer).unwrap().rows.iter().any(|(row, _)| *row == key));
     }
 }
