@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from . import cluster, web
-from .logs import TREE
+from .logs import TREE, appends
 from .servers import Anabranch, Lab, output, require
 
 MIB = 1 << 20
@@ -116,6 +116,13 @@ def resume(lab: Lab) -> Iterator[Figure]:
     yield Figure("Resume 750,000 records in, to that", deep / shallow, "times", at_most=FLAT)
 
 
+def scale(lab: Lab) -> Iterator[Figure]:
+    for streams in (100, 10_000, 100_000):
+        yield Figure(
+            f"Appends over {streams:,} streams", appends(lab, f"--streams {streams}"), "/s"
+        )
+
+
 def claim(lab: Lab) -> Iterator[Figure]:
     with Anabranch(lab) as server:
         time_claims = f"claim --seconds {lab.seconds}"
@@ -139,6 +146,7 @@ def failover(lab: Lab) -> Iterator[Figure]:
 
 BOUNDS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "resume": resume,
+    "scale": scale,
     "claim": claim,
     "idle": idle_followers,
     "big": big_store,
