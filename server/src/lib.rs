@@ -2,13 +2,15 @@
 
 pub mod access;
 mod admission;
+mod app;
 mod archive;
 mod cli;
 mod connection;
 mod grpc;
-pub mod http;
+mod http;
 mod json;
 mod log;
+mod options;
 mod peers;
 mod push;
 mod server;
@@ -17,7 +19,9 @@ mod tls;
 
 pub use admission::Capacity;
 pub use cli::main;
+pub use http::AllowedOrigin;
+pub use options::ServerOptions;
 pub use peers::Membership;
 pub use push::{PushKey, PushOptions};
-pub use server::{Server, ServerOptions};
+pub use server::Server;
 pub use tls::Tls;

@@ -16,7 +16,7 @@ use futures::future::{self, BoxFuture};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::{Pass, Secret};
-use crate::http::App;
+use crate::app::App;
 use crate::push::Push;
 use crate::{PushKey, ServerOptions};
 
@@ -60,7 +60,7 @@ impl Member {
                     "other servers cannot reach this one at {address}: give --advertise URL"
                 )));
             }
-            None => format!("{}://{address}", if options.tls.is_some() { "https" } else { "http" }),
+            None => format!("{}://{address}", options.scheme()),
         };
         let (authority, secret) = (membership.authority.clone(), options.secret.clone());
         let push_key = options.push.key.clone();

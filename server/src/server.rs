@@ -1,6 +1,6 @@
 //! One port: accepts connections, and drains them at the end.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,86 +13,15 @@ use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::DropGuard;
 
-use crate::access::Secret;
-use crate::admission::Capacity;
+use crate::ServerOptions;
+use crate::app::App;
 use crate::connection::Connections;
-use crate::http::{AllowedOrigin, App};
 use crate::log::Log;
 use crate::peers::{Member, Membership};
-use crate::push::{Delivery, Push, PushOptions};
-use crate::tls::Tls;
+use crate::push::{Delivery, Push};
 
-/// Every time-out is added to the present, and that must not overflow.
-const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
 /// Accepting fails while the process is out of file descriptors, and would fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-
-#[derive(Clone, Debug)]
-pub struct ServerOptions {
-    /// Without a secret, a loopback address. Port 0, the default, picks a free one.
-    pub listen: SocketAddr,
-    /// With one, every call but health needs a token that it has signed.
-    pub secret: Option<Secret>,
-    /// With it, the port speaks only TLS.
-    pub tls: Option<Tls>,
-    /// A client that is silent for this long is pinged, and has as long again to answer.
-    pub keepalive: Duration,
-    /// How long a shutdown waits for clients to take their last answers, and for targets to give
-    /// theirs.
-    pub drain: Duration,
-    /// How long a client may pause while it sends a request.
-    pub stall_timeout: Duration,
-    /// How long a Durable Streams long poll waits for data.
-    pub long_poll_timeout: Duration,
-    /// The web pages that may use the server, besides its own.
-    pub allowed_origins: Vec<AllowedOrigin>,
-    pub push: PushOptions,
-    pub capacity: Capacity,
-}
-
-impl Default for ServerOptions {
-    fn default() -> ServerOptions {
-        ServerOptions {
-            listen: (Ipv4Addr::LOCALHOST, 0).into(),
-            secret: None,
-            tls: None,
-            keepalive: Duration::from_secs(20),
-            drain: Duration::from_secs(3),
-            stall_timeout: Duration::from_secs(10),
-            long_poll_timeout: Duration::from_secs(20),
-            allowed_origins: Vec::new(),
-            push: PushOptions::default(),
-            capacity: Capacity::default(),
-        }
-    }
-}
-
-impl ServerOptions {
-    fn check(&self) -> Result<()> {
-        if self.secret.is_none() && !self.listen.ip().to_canonical().is_loopback() {
-            return Err(Error::invalid(format!(
-                "cannot listen on {}: without ANABRANCH_SECRET the server takes only a loopback \
-                 address",
-                self.listen
-            )));
-        }
-        if self.secret.is_none() && self.allowed_origins.iter().any(AllowedOrigin::is_any) {
-            return Err(Error::invalid(
-                "without ANABRANCH_SECRET, --allow-origin * would give every web page all the data",
-            ));
-        }
-        for (setting, time) in [
-            ("keepalive", self.keepalive),
-            ("stall-timeout", self.stall_timeout),
-            ("long-poll-timeout", self.long_poll_timeout),
-        ] {
-            if time.is_zero() || time > LONGEST_TIMEOUT {
-                return Err(Error::invalid(format!("{setting} cannot be zero, or over a day")));
-            }
-        }
-        Ok(())
-    }
-}
 
 /// Dropping it starts a shutdown without waiting for it.
 pub struct Server {

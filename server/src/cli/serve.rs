@@ -13,8 +13,7 @@ use super::push::PushFlags;
 use super::signals::Signals;
 use super::{GlobalOptions, check_is_folder, descriptors, positive};
 use crate::access::Secret;
-use crate::http::AllowedOrigin;
-use crate::{Server, ServerOptions, Tls};
+use crate::{AllowedOrigin, Server, ServerOptions, Tls};
 
 const DEFAULT_DATA: &str = "anabranch-data";
 
@@ -70,7 +69,6 @@ impl Serve {
         let secret = Secret::from_environment()?;
         let tls = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
         let tls = tls.map(|(chain, key)| Tls::from_files(chain, key)).transpose()?;
-        let scheme = if tls.is_some() { "https" } else { "http" };
         let limits = self.limits.over(self.sizes.over(Default::default()));
         let mut capacity = self.capacity.over(Default::default());
         capacity.connections = descriptors::make_room(capacity.connections);
@@ -92,8 +90,8 @@ impl Serve {
             capacity,
         };
         if let Some(membership) = self.cluster.membership(&global, configure)? {
-            let server = Server::join(membership, options(self.push.options(None)?));
-            return until_signalled(server, scheme, signals).await;
+            let options = options(self.push.options(None)?);
+            return until_signalled(options, |it| Server::join(membership, it), signals).await;
         }
 
         // For this command alone: a client in the same shell must not try to open the folder.
@@ -103,18 +101,20 @@ impl Serve {
         let store = RocksStore::open(&data)?;
         let options = options(self.push.options(Some(&data))?);
         let engine = Engine::open(Arc::new(store), configure(Config::default()))?;
-        let result = until_signalled(Server::start(engine.clone(), options), scheme, signals).await;
+        let result =
+            until_signalled(options, |it| Server::start(engine.clone(), it), signals).await;
         engine.close().await;
         result
     }
 }
 
 async fn until_signalled(
-    starting: impl Future<Output = anabranch::Result<Server>>,
-    scheme: &str,
+    options: ServerOptions,
+    start: impl AsyncFnOnce(ServerOptions) -> anabranch::Result<Server>,
     mut signals: Signals,
 ) -> Result<()> {
-    let server = starting.await?;
+    let scheme = options.scheme();
+    let server = start(options).await?;
     // A server is of use even if no one reads its output.
     let _ = writeln!(std::io::stdout(), "listening on {scheme}://{}", server.address());
     let (address, version) = (server.address(), env!("CARGO_PKG_VERSION"));

@@ -13,7 +13,7 @@ use tonic_reflection::server::Builder;
 
 use self::health::EngineHealth;
 use self::service::Service;
-use crate::http::App;
+use crate::app::App;
 
 /// A load balancer's checks carry no token.
 pub fn needs_token(path: &str) -> bool {

@@ -12,11 +12,7 @@ mod metrics;
 mod origins;
 mod refusal;
 
-use std::ops::Deref;
-use std::sync::Arc;
-
-use anabranch_engine::Quota;
-use anabranch_types::{Backend, Error, Limits};
+use anabranch_types::Error;
 use axum::extract::State;
 use axum::http::{Method, StatusCode, Uri};
 use axum::routing::get;
@@ -28,54 +24,7 @@ pub use self::body::{Lingering, read_body};
 pub use self::caller::{Caller, Reader};
 pub use self::origins::{AllowedOrigin, check_local};
 pub use self::refusal::{Refusal, json_reply};
-use crate::ServerOptions;
-use crate::access::Access;
-use crate::admission::Admission;
-use crate::log::Log;
-use crate::stopping::Stopping;
-
-/// What every route can reach. Clones are cheap.
-#[derive(Clone)]
-pub struct App(pub Arc<Shared>);
-
-pub struct Shared {
-    /// Checks no token. Whatever is done for a client goes through its [`Caller`].
-    pub log: Log,
-    pub access: Access,
-    pub options: ServerOptions,
-    pub stopping: Stopping,
-    pub admission: Admission,
-    pub backups: Quota,
-    /// Scrapes take turns, so that many cost no more at once than one.
-    pub scrapes: tokio::sync::Mutex<()>,
-}
-
-impl Deref for App {
-    type Target = Shared;
-
-    fn deref(&self) -> &Shared {
-        &self.0
-    }
-}
-
-impl App {
-    /// `backend` is what clients' calls go to once they are admitted.
-    pub(crate) fn new(log: Log, backend: Arc<dyn Backend>, options: ServerOptions) -> App {
-        App(Arc::new(Shared {
-            log,
-            access: Access { backend, secret: options.secret.clone() },
-            admission: Admission::new(options.capacity, options.stall_timeout),
-            options,
-            stopping: Stopping::default(),
-            backups: Quota::new("backups", "one at a time", 1),
-            scrapes: Default::default(),
-        }))
-    }
-
-    pub fn limits(&self) -> &Limits {
-        self.log.limits()
-    }
-}
+pub use crate::app::App;
 
 pub fn routes(app: &App) -> Router {
     let routes = Router::new()

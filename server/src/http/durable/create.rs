@@ -60,7 +60,7 @@ fn location(call: &Call) -> Option<String> {
         Some(authority) => authority.as_str(),
         None => call.request.headers.get(HOST)?.to_str().ok()?,
     };
-    let scheme = if call.app.options.tls.is_some() { "https" } else { "http" };
+    let scheme = call.app.options.scheme();
     let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
     Some(format!("{scheme}://{host}{}{query}", uri.path()))
 }
