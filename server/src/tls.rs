@@ -1,4 +1,4 @@
-//! The server's end of TLS.
+//! The server's end of TLS, and the cryptography that its HTTP clients use too.
 
 use std::fmt::{self, Display};
 use std::io;
@@ -7,11 +7,17 @@ use std::sync::Arc;
 
 use anabranch_types::{Error, Result};
 use rustls::ServerConfig;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
+
+#[expect(deprecated, reason = "gRPC uses ring too; it lacks only post-quantum exchange")]
+pub fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
 
 #[derive(Clone)]
 pub struct Tls(TlsAcceptor);
@@ -25,9 +31,7 @@ impl Tls {
             .map_err(unusable("a PEM certificate", chain))?;
         let private =
             PrivateKeyDer::from_pem_file(key).map_err(unusable("a PEM private key", key))?;
-        #[expect(deprecated, reason = "gRPC uses ring too; it lacks only post-quantum exchange")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let mut config = ServerConfig::builder_with_provider(provider)
+        let mut config = ServerConfig::builder_with_provider(provider().into())
             .with_safe_default_protocol_versions()
             .and_then(|config| config.with_no_client_auth().with_single_cert(certificates, private))
             .map_err(unusable("the certificate's key", key))?;

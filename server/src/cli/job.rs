@@ -6,6 +6,7 @@ use serde_json::json;
 use super::follow::print_view;
 use super::output::{Output, time_text};
 use super::tree::{outcome_text, payload_text};
+use crate::json::parse_state;
 
 /// How much of a payload or an error a list shows to people.
 const EXCERPT_BYTES: usize = 60;
@@ -35,11 +36,6 @@ pub enum JobCommand {
     Retry { id: JobId },
     /// Forget a dead job
     Discard { id: JobId },
-}
-
-fn parse_state(word: &str) -> Result<JobState, String> {
-    let state = JobState::ALL.into_iter().find(|state| state.word() == word);
-    state.ok_or_else(|| format!("expected one of {}", JobState::ALL.map(JobState::word).join(", ")))
 }
 
 impl JobCommand {

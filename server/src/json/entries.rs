@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anabranch_types::{
-    Data, Entry, Error, JobOptions, Join, Name, NewJob, Offset, Outcome, PlainJob, Result,
-    StreamLink, StreamRef,
+    Data, Entry, Error, JobOptions, JobState, Join, Name, NewJob, Offset, Outcome, PlainJob,
+    Result, StreamLink, StreamRef,
 };
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -30,6 +30,13 @@ pub fn parse_entry(text: &str) -> Result<Entry> {
     let form: EntryForm =
         serde_json::from_str(text).map_err(|error| explain("not a valid entry", text, &error))?;
     form.entry()
+}
+
+pub fn parse_state(word: &str) -> Result<JobState> {
+    JobState::ALL.into_iter().find(|state| state.word() == word.trim()).ok_or_else(|| {
+        let all = JobState::ALL.map(JobState::word).join(", ");
+        Error::invalid(format!("{word:?} is not a job's state, which is one of {all}"))
+    })
 }
 
 /// The caller knows which line of its input this was, so a line 1 here would mislead.

@@ -55,7 +55,7 @@ use std::fmt::Display;
 use anabranch_types::Timestamp;
 use serde::{Serialize, Serializer};
 
-pub use entries::{EntryForm, PayloadForm, PlainJobForm, parse_entry, parse_value};
+pub use entries::{EntryForm, PayloadForm, PlainJobForm, parse_entry, parse_state, parse_value};
 pub use errors::Failed;
 pub use object::{List, parse_object, present};
 pub use payload::Payload;

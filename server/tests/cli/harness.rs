@@ -44,6 +44,11 @@ impl Running {
         line.trim_end().into()
     }
 
+    /// Waits until a server listens, and gives where.
+    pub fn url(&mut self) -> String {
+        self.line().strip_prefix("listening on ").unwrap().into()
+    }
+
     pub fn json(&mut self) -> Value {
         serde_json::from_str(&self.line()).unwrap()
     }
@@ -121,8 +126,14 @@ pub struct Served {
 
 impl Served {
     pub fn start(flags: &str) -> Served {
-        let folder = tempfile::tempdir().unwrap();
-        let (process, url) = serve(&folder, &format!("--listen 127.0.0.1:0 {flags}"));
+        let mut command = anabranch(&format!("serve --listen 127.0.0.1:0 {flags}"));
+        Served::by(&mut command, tempfile::tempdir().unwrap())
+    }
+
+    /// Starts a `serve` command that needs more than flags.
+    pub fn by(command: &mut Command, folder: TempDir) -> Served {
+        let mut process = Running::start(command.arg("--data").arg(folder.path()));
+        let url = process.url();
         Served { process, url, folder }
     }
 
@@ -130,7 +141,9 @@ impl Served {
     pub fn crash(&mut self) {
         self.process.signal(Signal::KILL);
         self.process.finish();
-        self.process = serve(&self.folder, &self.url.replace("http://", "--listen ")).0;
+        let mut command = anabranch(&self.url.replace("http://", "serve --listen "));
+        self.process = Running::start(command.arg("--data").arg(self.folder.path()));
+        assert_eq!(self.process.url(), self.url);
     }
 
     pub fn command(&self, arguments: &str) -> Command {
@@ -157,11 +170,4 @@ impl Served {
         let lines = self.run(&format!("--json {arguments}")).json();
         lines.iter().filter_map(|line| line.get(field).cloned()).collect()
     }
-}
-
-fn serve(folder: &TempDir, flags: &str) -> (Running, String) {
-    let mut command = anabranch(&format!("serve {flags}"));
-    let mut process = Running::start(command.arg("--data").arg(folder.path()));
-    let url = process.line().strip_prefix("listening on ").unwrap().into();
-    (process, url)
 }

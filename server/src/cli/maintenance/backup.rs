@@ -16,10 +16,10 @@ use reqwest::{Certificate, RequestBuilder};
 use serde_json::{Value, json};
 
 use super::progress;
-use crate::archive;
 use crate::cli::GlobalOptions;
 use crate::cli::output::Output;
 use crate::http::{BACKUP_PATH, ESTIMATE_HEADER};
+use crate::{archive, tls};
 
 const SILENCE: Duration = Duration::from_mins(1);
 
@@ -89,8 +89,7 @@ async fn request(options: &GlobalOptions) -> Result<RequestBuilder> {
     let url = urls.split(',').next().unwrap_or_default().trim();
     // Says what is wrong with the address or its certificate in the words of every other command.
     Client::connect_with(url, options.credentials()?).await?;
-    #[expect(deprecated, reason = "gRPC uses ring too; it lacks only post-quantum exchange")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = tls::provider().install_default();
     let client = reqwest::Client::builder().no_proxy().read_timeout(SILENCE);
     let client = match options.authority()? {
         Some(pem) => client.tls_certs_only(Certificate::from_pem_bundle(&pem)?),

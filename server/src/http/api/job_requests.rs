@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::stream_requests::{PageForm, exactly_one, forms, one_or_all, requests};
-use crate::json::{List, PayloadForm, PlainJobForm};
+use crate::json::{List, PayloadForm, PlainJobForm, parse_state};
 
 forms! {
     /// Enqueues jobs that belong to no workflow, all or none.
@@ -167,7 +167,7 @@ requests! {
             (None, Some(workflow)) => JobsOf::Workflow(workflow),
             _ => return Err(exactly_one("queue and workflow")),
         },
-        states: form.state.iter().flat_map(|all| all.split(',')).map(state).collect::<Result<_>>()?,
+        states: states(form.state)?,
         page: PageRequest { after: form.after, limit: form.limit },
     };
     DeadJobs = |form: DeadJobsForm| DeadJobs {
@@ -198,11 +198,8 @@ fn time(milliseconds: Option<u64>) -> Option<Duration> {
     milliseconds.map(Duration::from_millis)
 }
 
-fn state(word: &str) -> Result<JobState> {
-    JobState::ALL.into_iter().find(|state| state.word() == word.trim()).ok_or_else(|| {
-        let all = JobState::ALL.map(JobState::word).join(", ");
-        Error::invalid(format!("{word:?} is not a job's state, which is one of {all}"))
-    })
+fn states(list: Option<String>) -> Result<Vec<JobState>> {
+    list.iter().flat_map(|list| list.split(',')).map(parse_state).collect()
 }
 
 fn target_change(target: Option<TargetForm>, remove: bool) -> Result<Option<TargetChange>> {

@@ -1,5 +1,6 @@
-//! The queue API of hyper, at the root, so that its client `hyper-connect` works unchanged. That
-//! client throws on a reply that is not JSON, so every reply here is.
+//! The queue API of the hyper service framework (no kin of the HTTP crate), at the root, so that
+//! its client `hyper-connect` works unchanged. That client throws on a reply that is not JSON, so
+//! every reply here is.
 
 mod failure;
 mod jobs;

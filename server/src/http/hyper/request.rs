@@ -1,6 +1,6 @@
 //! The parts of a request: who sent it, the queue and job in its path, and its JSON.
 
-use anabranch_types::{Data, Error, JobId, Name};
+use anabranch_types::{Error, JSON, JobId, Name, same_media_type};
 use axum::body::Body;
 use axum::extract::{FromRequestParts, Path};
 use axum::http::header::CONTENT_TYPE;
@@ -58,12 +58,10 @@ impl FromRequestParts<App> for Place {
 
 /// One JSON document, as it came but for a byte-order mark.
 pub async fn read_json(app: &App, headers: &HeaderMap, body: Body) -> Result<Bytes, Refusal> {
-    if let Some(given) = headers.get(CONTENT_TYPE) {
-        let content_type = given.to_str().unwrap_or_default().into();
-        if !(Data { content_type, ..Data::default() }).is_json() {
-            let message = "the content type must be application/json";
-            return Err(Refusal::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
-        }
+    let given = headers.get(CONTENT_TYPE).map(|given| given.to_str().unwrap_or_default());
+    if given.is_some_and(|given| !same_media_type(given, JSON)) {
+        let message = "the content type must be application/json";
+        return Err(Refusal::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
     }
     let body = read_body(app, headers, body, "max-record-bytes", app.limits().record_bytes).await?;
     let json = body.slice_ref(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body));

@@ -8,24 +8,14 @@ mod watching;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
-use tempfile::TempDir;
-
-use crate::harness::{Running, Served};
+use crate::harness::Served;
 
 /// Only so that a hang ends.
 const PATIENCE: Duration = Duration::from_mins(2);
 
 impl Served {
-    /// Starts a `serve` command that needs more than flags.
-    fn by(command: &mut Command, folder: TempDir) -> Served {
-        let mut process = Running::start(command.arg("--data").arg(folder.path()));
-        let url = process.line().strip_prefix("listening on ").unwrap().into();
-        Served { process, url, folder }
-    }
-
     /// Opens a connection, and sends the head of an HTTP request on it.
     fn begin(&self, request: &str, headers: &str) -> TcpStream {
         let mut socket = TcpStream::connect(self.url.strip_prefix("http://").unwrap()).unwrap();

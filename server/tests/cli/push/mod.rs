@@ -28,5 +28,5 @@ fn restart(server: &mut Served, variables: &[(&str, &str)]) {
     let mut command = anabranch("serve --listen 127.0.0.1:0 --data");
     command.arg(server.folder.path()).envs(variables.iter().copied());
     server.process = Running::start(&mut command);
-    server.url = server.process.line().strip_prefix("listening on ").unwrap().into();
+    server.url = server.process.url();
 }
