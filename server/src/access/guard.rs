@@ -34,15 +34,15 @@ impl Guard {
     fn rules<'a>(&'a self, namespace: &'a Name) -> Result<Rules<'a>> {
         let Shared { backend, token, worked } = &*self.0;
         token.check_time()?;
-        if !token.narrowing.covers_namespace(namespace) {
-            let home = token.narrowing.home();
+        if !token.grant.covers_namespace(namespace) {
+            let home = token.grant.home();
             return Err(denied(format!("the token is for namespace {home}, not {namespace}")));
         }
         Ok(Rules { token, namespace, backend: &**backend, worked })
     }
 
     fn may_read(&self) -> bool {
-        self.token().narrowing.has(Right::Read)
+        self.token().grant.has(Right::Read)
     }
 
     /// A write to a closed stream is refused with its outcome, and that would be a way to read it.

@@ -1,6 +1,7 @@
 //! Who may do what, for gRPC and HTTP alike. A transport hands a client's token to
 //! [`Access::admit`], and makes that client's calls on the backend that it gets back.
 
+mod grant;
 mod guard;
 mod narrowing;
 mod rules;
@@ -12,6 +13,7 @@ use anabranch_types::{Backend, Error, ErrorKind, Name, Result};
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 
+use self::grant::Grant;
 use self::guard::Guard;
 pub use self::narrowing::{Narrowing, Right};
 pub use self::token::Secret;
@@ -41,7 +43,7 @@ impl Access {
     /// For a token that came in a URL. Those end up in logs, so it must be good only for reading.
     pub fn admit_reader(&self, token: &str) -> Result<Pass> {
         let pass = self.pass(|| Ok(token))?;
-        if pass.narrowing().is_some_and(|narrowing| !narrowing.only_reads()) {
+        if pass.grant().is_some_and(|grant| !grant.only_reads()) {
             return Err(denied("a token in a URL can have no right but read"));
         }
         Ok(pass)
@@ -63,14 +65,14 @@ impl Pass {
 
     /// The one namespace that the token is for.
     pub fn namespace(&self) -> Option<&Name> {
-        self.narrowing()?.namespace.as_ref()
+        self.grant()?.namespace.as_ref()
     }
 
     /// For what concerns the whole server, such as its metrics or a backup.
     pub fn require_admin(&self) -> Result<()> {
         let Some(guard) = &self.guard else { return Ok(()) };
         guard.token().check_time()?;
-        if !guard.token().narrowing.allows_everything() {
+        if !guard.token().grant.allows_everything() {
             return Err(denied("this needs the admin right on all of every namespace"));
         }
         Ok(())
@@ -84,8 +86,8 @@ impl Pass {
         }
     }
 
-    fn narrowing(&self) -> Option<&Narrowing> {
-        self.guard.as_ref().map(|guard| &guard.token().narrowing)
+    fn grant(&self) -> Option<&Grant> {
+        self.guard.as_ref().map(|guard| &guard.token().grant)
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::ops::Not;
 
-use anabranch_types::{Error, JOB_PREFIX, Name, Reach, Result, escape_part};
+use anabranch_types::{Error, Name, Result};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -52,17 +52,6 @@ pub struct Narrowing {
 }
 
 impl Narrowing {
-    /// What a token without the claim has.
-    pub fn none() -> Narrowing {
-        Narrowing {
-            rights: vec![Right::Admin],
-            all_namespaces: true,
-            all_workflows: true,
-            all_queues: true,
-            ..Narrowing::default()
-        }
-    }
-
     pub fn check(&self) -> Result<()> {
         let names_workflows = !self.workflows.is_empty() || !self.workflow_prefixes.is_empty();
         let problem = if self.rights.is_empty() {
@@ -83,70 +72,5 @@ impl Narrowing {
     pub fn names_nothing(&self) -> bool {
         let lists = [&self.workflows, &self.workflow_prefixes, &self.queues];
         lists.iter().all(|list| list.is_empty()) && !self.all_workflows && !self.all_queues
-    }
-
-    /// An admin can have a queue's jobs sent anywhere, so that right holds all the others.
-    pub fn has(&self, right: Right) -> bool {
-        self.rights.iter().any(|given| *given == right || *given == Right::Admin)
-    }
-
-    pub fn only_reads(&self) -> bool {
-        self.rights.iter().all(|right| *right == Right::Read)
-    }
-
-    pub fn allows_everything(&self) -> bool {
-        self.has(Right::Admin) && self.all_namespaces && self.covers_all_names()
-    }
-
-    pub fn home(&self) -> &str {
-        static DEFAULT: Name = Name::DEFAULT_NAMESPACE;
-        self.namespace.as_ref().unwrap_or(&DEFAULT)
-    }
-
-    pub fn covers_namespace(&self, namespace: &str) -> bool {
-        self.all_namespaces || self.home() == namespace
-    }
-
-    pub fn covers_all_names(&self) -> bool {
-        self.all_workflows && self.all_queues
-    }
-
-    /// `None` for all of a namespace.
-    pub fn reach(&self) -> Option<Reach> {
-        (!self.covers_all_names()).then(|| Reach {
-            workflows: self.workflows.clone(),
-            workflow_prefixes: self.workflow_prefixes.clone(),
-            all_workflows: self.all_workflows,
-            queues: self.queues.clone(),
-            all_queues: self.all_queues,
-        })
-    }
-
-    pub fn covers_queue(&self, queue: &Name) -> bool {
-        self.all_queues || self.queues.contains(queue)
-    }
-
-    pub fn covers_workflow(&self, id: &str) -> bool {
-        self.covers_workflow_prefix(id) || self.workflows.iter().any(|named| named.as_str() == id)
-    }
-
-    /// A job belongs to its queue, and is not covered by a prefix that `job:` happens to have.
-    pub fn covers_workflow_prefix(&self, start: &str) -> bool {
-        if start.starts_with(JOB_PREFIX) {
-            return self.covers_all_names();
-        }
-        self.all_workflows || self.workflow_prefixes.iter().any(|it| start.starts_with(it.as_str()))
-    }
-
-    /// Whether it covers every stream whose written name starts so.
-    pub fn covers_written_prefix(&self, start: &str) -> bool {
-        let after = |name: &Name| start.strip_prefix(&*escape_part(name));
-        if self.workflows.iter().filter_map(after).any(|rest| rest.starts_with('/')) {
-            return true;
-        }
-        if start.starts_with(JOB_PREFIX) {
-            return self.covers_all_names();
-        }
-        self.all_workflows || self.workflow_prefixes.iter().any(|name| after(name).is_some())
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::Right::{self, Admin, Consume, Work, Write};
 use super::token::Token;
-use super::{Narrowing, denied};
+use super::{Grant, denied};
 
 const READ: &[Right] = &[Right::Read];
 const EVERYTHING: &str = "every workflow and queue";
@@ -88,25 +88,27 @@ impl Rules<'_> {
 
     /// A listing is refused, not filtered: its page tokens would give away the names left out.
     pub async fn list_streams(&self, ListStreams { prefix, .. }: &ListStreams) -> Result<()> {
-        let covered = self.narrowing().covers_written_prefix(prefix);
+        let covered = self.grant().covers_written_prefix(prefix);
         self.demand(READ, covered, format_args!("every stream with the prefix {prefix:?}"))
     }
 
     /// A link takes only the right to read, so it must not lend the right to cancel.
     pub async fn cancel(&self, request: &mut Cancel) -> Result<()> {
-        request.within = self.narrowing().reach().or(request.within.take());
+        if !self.grant().covers_all_names() {
+            request.within = Some(self.grant().reach.clone());
+        }
         self.stream(&[Right::Cancel], &request.stream).await
     }
 
     pub async fn delete_all(&self, request: &DeleteAll) -> Result<()> {
-        let narrowing = self.narrowing();
+        let grant = self.grant();
         match &request.scope {
             Scope::Workflow(id) => self.stream(&[Admin], &StreamRef::workflow(id)?).await,
             Scope::Prefix(start) => {
-                let covered = narrowing.covers_workflow_prefix(start);
+                let covered = grant.covers_workflow_prefix(start);
                 self.demand(&[Admin], covered, format_args!("every workflow that starts {start:?}"))
             }
-            Scope::Namespace => self.demand(&[Admin], narrowing.covers_all_names(), EVERYTHING),
+            Scope::Namespace => self.demand(&[Admin], grant.covers_all_names(), EVERYTHING),
         }
     }
 
@@ -123,7 +125,7 @@ impl Rules<'_> {
         let rights = &[Right::Read, Consume];
         match &request.stream {
             Some(stream) => self.stream(rights, stream).await,
-            None => self.demand(rights, self.narrowing().covers_all_names(), EVERYTHING),
+            None => self.demand(rights, self.grant().covers_all_names(), EVERYTHING),
         }
     }
 
@@ -141,7 +143,7 @@ impl Rules<'_> {
     }
 
     pub async fn list_queues(&self, _: &ListQueues) -> Result<()> {
-        self.demand(READ, self.narrowing().all_queues, "every queue")
+        self.demand(READ, self.grant().reach.all_queues, "every queue")
     }
 
     async fn batch(&self, stream: &StreamRef, entries: &[Entry]) -> Result<()> {
@@ -167,11 +169,11 @@ impl Rules<'_> {
         let Some(job) = stream.job() else { return self.stream(&[Write], stream).await };
         self.demand(&[Work], true, format_args!("job {job}"))?;
         let key = (self.namespace.clone(), job);
-        if self.narrowing().all_queues || self.worked.0.lock().contains(&key) {
+        if self.grant().reach.all_queues || self.worked.0.lock().contains(&key) {
             return Ok(());
         }
         let queue = self.backend.get_job(self.namespace, JobRef { job }).await?.queue;
-        self.demand(&[Work], self.narrowing().covers_queue(&queue), format_args!("job {job}"))?;
+        self.demand(&[Work], self.grant().reach.has_queue(&queue), format_args!("job {job}"))?;
         let mut worked = self.worked.0.lock();
         if worked.len() >= MAX_WORKED_JOBS {
             worked.clear();
@@ -188,7 +190,7 @@ impl Rules<'_> {
     async fn stream_or_all(&self, rights: &[Right], stream: Option<&StreamRef>) -> Result<()> {
         match stream {
             Some(stream) => self.stream(rights, stream).await,
-            None => self.demand(rights, self.narrowing().all_workflows, "every workflow"),
+            None => self.demand(rights, self.grant().reach.all_workflows, "every workflow"),
         }
     }
 
@@ -197,23 +199,23 @@ impl Rules<'_> {
     }
 
     async fn queue(&self, rights: &[Right], queue: &Name) -> Result<()> {
-        self.demand(rights, self.narrowing().covers_queue(queue), format_args!("queue {queue}"))
+        self.demand(rights, self.grant().reach.has_queue(queue), format_args!("queue {queue}"))
     }
 
     /// A job is covered through its queue, or through the stream that enqueued it.
     async fn covers(&self, stream: &StreamRef) -> Result<bool> {
-        let narrowing = self.narrowing();
-        if narrowing.covers_all_names() {
+        let grant = self.grant();
+        if grant.covers_all_names() {
             return Ok(true);
         }
         let mut stream = stream.clone();
         for _ in 0..=Reach::MAX_ANCESTORS {
-            if narrowing.covers_workflow(&stream.workflow_id()) {
+            if grant.reach.names(&stream) {
                 return Ok(true);
             }
             let Some(job) = stream.job() else { break };
             let job = self.backend.get_job(self.namespace, JobRef { job }).await?;
-            if narrowing.covers_queue(&job.queue) {
+            if grant.reach.has_queue(&job.queue) {
                 return Ok(true);
             }
             let Some(source) = job.source else { break };
@@ -231,10 +233,10 @@ impl Rules<'_> {
     }
 
     fn has_any(&self, rights: &[Right]) -> bool {
-        rights.iter().any(|right| self.narrowing().has(*right))
+        rights.iter().any(|right| self.grant().has(*right))
     }
 
-    fn narrowing(&self) -> &Narrowing {
-        &self.token.narrowing
+    fn grant(&self) -> &Grant {
+        &self.token.grant
     }
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::{Narrowing, unauthenticated};
+use super::{Grant, Narrowing, unauthenticated};
 use crate::json::{parse_object, present};
 
 /// RFC 7518 asks for a key as long as the hash. Whoever holds a token can guess at it offline.
@@ -36,7 +36,7 @@ struct Keys {
 
 /// A token whose signature was good.
 pub struct Token {
-    pub narrowing: Narrowing,
+    pub grant: Grant,
     expires: SystemTime,
 }
 
@@ -121,8 +121,8 @@ impl Secret {
             return Err(bad_token("its nbf has not come yet"));
         }
         let expires = time("exp", exp.ok_or_else(|| bad_token("it has no exp"))?)?;
-        let narrowing = anabranch.as_deref().map_or_else(|| Ok(Narrowing::none()), narrowing)?;
-        let token = Token { narrowing, expires };
+        let narrowing = anabranch.as_deref().map(narrowing).transpose()?;
+        let token = Token { grant: narrowing.map_or_else(Grant::everything, Grant::from), expires };
         token.check_time().map(|()| token)
     }
 }
