@@ -1,6 +1,8 @@
-//! The command line. Every command but `serve` is a program on the SDK.
+//! The command line. Each [`ClientCommand`] is a program on the SDK, so it works alike on a server
+//! and on a data folder.
 
 mod append;
+mod arguments;
 mod bench;
 mod cluster;
 mod consumer;
@@ -8,6 +10,7 @@ mod demo;
 mod descriptors;
 mod enqueue;
 mod follow;
+mod global;
 mod input;
 mod job;
 mod limits;
@@ -24,17 +27,15 @@ mod token;
 mod tree;
 mod work;
 
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::str::FromStr;
 
-use anabranch::{Client, Credentials, Name};
-use anyhow::{Context, Result};
+use anabranch::Client;
+use anyhow::Result;
 use clap::Parser;
 
+use self::arguments::{positive, without_passwords};
+use self::global::GlobalOptions;
 use self::output::Output;
-
-const DEFAULT_URL: &str = "http://127.0.0.1:7420";
 
 /// A durable log of linked streams and jobs, with one merged view that resumes anywhere
 #[derive(Parser)]
@@ -52,34 +53,6 @@ struct Cli {
     options: GlobalOptions,
     #[command(flatten)]
     logging: logging::Logging,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Global options")]
-struct GlobalOptions {
-    // Clap would take the variable as a conflict with --data, so `connect` reads it.
-    /// The server, or several of a cluster with commas between them [env: ANABRANCH_URL] [default: http://127.0.0.1:7420]
-    #[arg(long, global = true)]
-    url: Option<String>,
-    /// Open this data folder, with no server [for serve, env: ANABRANCH_DATA, default: anabranch-data]
-    #[arg(long, global = true, value_name = "DIR")]
-    data: Option<PathBuf>,
-    /// The namespace that every name belongs to [default: default]
-    #[arg(long, global = true, env = "ANABRANCH_NAMESPACE", value_name = "NAME")]
-    namespace: Option<Name>,
-    /// The token for a server that has a secret
-    #[arg(long, global = true, env = "ANABRANCH_TOKEN", hide_env_values = true)]
-    token: Option<String>,
-    /// Trust this PEM certificate authority for an https server, in place of the system's
-    #[arg(long, global = true, env = "ANABRANCH_TLS_CA", value_name = "FILE")]
-    tls_ca: Option<PathBuf>,
-    /// How long to go on retrying once the server is lost
-    #[arg(long, global = true, env = "ANABRANCH_RETRY_TIME", value_name = "TIME")]
-    #[arg(default_value = "30s")]
-    retry_time: humantime::Duration,
-    /// Print JSON Lines
-    #[arg(long, global = true)]
-    json: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -131,7 +104,8 @@ enum ClientCommand {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, options, logging } = Cli::parse();
+    let Cli { command, options, logging } =
+        Cli::try_parse().unwrap_or_else(|error| without_passwords(error).exit());
     logging.start(matches!(command, Command::Serve(_)));
 
     let mut output = Output::new(options.json);
@@ -157,7 +131,6 @@ pub fn main() -> ExitCode {
 
 impl Command {
     async fn run(self, options: GlobalOptions, output: &mut Output) -> Result<()> {
-        options.data.as_deref().map_or(Ok(()), check_is_folder)?;
         match self {
             Command::Serve(serve) => serve.run(options).await,
             Command::Token(token) => token.run(options.namespace, options.json),
@@ -202,50 +175,4 @@ impl ClientCommand {
             ClientCommand::Bench(command) => command.run(client, output).await,
         }
     }
-}
-
-impl GlobalOptions {
-    fn server_url(&self) -> String {
-        let url = self.url.clone().or_else(|| std::env::var("ANABRANCH_URL").ok());
-        url.unwrap_or(DEFAULT_URL.into())
-    }
-
-    /// The PEM certificates to trust in place of the system's.
-    fn authority(&self) -> Result<Option<Vec<u8>>> {
-        let read = |file: &PathBuf| {
-            std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))
-        };
-        self.tls_ca.as_ref().map(read).transpose()
-    }
-
-    fn credentials(&self) -> Result<Credentials> {
-        let credentials = self.token.iter().fold(Credentials::default(), Credentials::token);
-        Ok(self.authority()?.into_iter().fold(credentials, Credentials::trust))
-    }
-
-    async fn connect(self) -> Result<Client> {
-        let client = match (&self.data, &self.url) {
-            (Some(_), Some(_)) => anyhow::bail!("give either --url or --data, not both"),
-            (Some(folder), None) => Client::open(folder).await?,
-            (None, _) => Client::connect_with(&self.server_url(), self.credentials()?).await?,
-        };
-        client.set_retry_time(self.retry_time.into());
-        Ok(client.namespace(self.namespace.unwrap_or(Name::DEFAULT_NAMESPACE))?)
-    }
-}
-
-/// Not left to clap, which would quote the URL with its password.
-fn check_is_folder(data: &Path) -> Result<()> {
-    anyhow::ensure!(
-        !data.to_string_lossy().contains("://"),
-        "--data takes a folder, not a URL: give a database with --store, or a server with --url"
-    );
-    Ok(())
-}
-
-fn positive<T: FromStr + Default + PartialOrd>(text: &str) -> Result<T, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|number| *number > T::default())
-        .ok_or("expected a whole number above 0")
 }

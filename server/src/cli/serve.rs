@@ -4,17 +4,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anabranch_engine::{Config, Engine, RocksStore};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use humantime::Duration;
 
+use super::arguments::{folder, positive};
 use super::cluster::ClusterFlags;
 use super::limits::{CapacityFlags, ServerFlags, SizeFlags};
 use super::push::PushFlags;
 use super::signals::Signals;
-use super::{GlobalOptions, check_is_folder, descriptors, positive};
+use super::{GlobalOptions, descriptors};
 use crate::access::Secret;
 use crate::{AllowedOrigin, Server, ServerOptions, Tls};
 
+const DATA_VARIABLE: &str = "ANABRANCH_DATA";
 const DEFAULT_DATA: &str = "anabranch-data";
 
 #[derive(clap::Args)]
@@ -95,9 +97,9 @@ impl Serve {
         }
 
         // For this command alone: a client in the same shell must not try to open the folder.
-        let data = global.data.or_else(|| std::env::var_os("ANABRANCH_DATA").map(PathBuf::from));
+        let in_variable = || std::env::var_os(DATA_VARIABLE).map(|path| folder(path.into()));
+        let data = global.data.map(Ok).or_else(in_variable).transpose().context(DATA_VARIABLE)?;
         let data = data.unwrap_or(DEFAULT_DATA.into());
-        check_is_folder(&data)?;
         let store = RocksStore::open(&data)?;
         let options = options(self.push.options(Some(&data))?);
         let engine = Engine::open(Arc::new(store), configure(Config::default()))?;

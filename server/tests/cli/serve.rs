@@ -36,6 +36,28 @@ fn an_address_that_cannot_be_used_is_named() {
 }
 
 #[test]
+fn a_url_in_the_wrong_place_is_refused_without_its_password_and_makes_no_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    for url in ["postgres://me:hunter@localhost/db", "postgres://localhost/db?password=hunter"] {
+        for (words, cause) in [
+            ("", "unrecognized subcommand 'postgres://...'"),
+            ("serve", "unexpected argument 'postgres://...'"),
+            ("cluster status", "unexpected argument"),
+            ("serve --listen", "invalid socket address"),
+            ("list --data", "--store"),
+            ("backup --data data", "not a URL"),
+            ("restore --data data", "not a URL"),
+            ("verify", "not a URL"),
+        ] {
+            let ran = Running::start(anabranch(words).arg(url).current_dir(&folder)).finish();
+            assert!(!ran.stderr.contains("hunter"), "{}", ran.stderr);
+            ran.fails_with(&[cause]);
+        }
+    }
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
 fn the_demo_resumes_and_matches_its_replay() {
     let shown = Running::start(&mut anabranch("demo")).finish().ok();
     let (before, after) = shown.split_once("Reopened").unwrap();

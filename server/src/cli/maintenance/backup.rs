@@ -36,10 +36,9 @@ pub async fn save(dir: &Path, options: &GlobalOptions, output: &mut Output) -> R
         if path.try_exists()? {
             bail!("{} holds a backup already; give each a folder of its own", dir.display());
         }
-        match (&options.data, &options.url) {
-            (Some(_), Some(_)) => bail!("give either --url or --data, not both"),
-            (Some(data), None) => copy(data, &file)?,
-            (None, _) => download(options, &file).await?,
+        match options.folder()? {
+            Some(data) => copy(data, &file)?,
+            None => download(options, &file).await?,
         }
         file.sync_all().with_context(unwritable)?;
         check(&draft)

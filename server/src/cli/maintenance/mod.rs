@@ -12,17 +12,25 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
 use super::GlobalOptions;
+use super::arguments::folder_parser;
 use super::output::{Output, counted};
 
 #[derive(clap::Subcommand)]
 pub enum MaintenanceCommand {
     /// Copy the whole store into a folder, from a running server or from --data
-    Backup { dir: PathBuf },
+    Backup {
+        #[arg(value_parser = folder_parser())]
+        dir: PathBuf,
+    },
     /// Make a new data folder (--data) from a backup
-    Restore { dir: PathBuf },
+    Restore {
+        #[arg(value_parser = folder_parser())]
+        dir: PathBuf,
+    },
     /// Check all of a data folder (--data), or of a backup
     Verify {
         /// A backup's folder
+        #[arg(value_parser = folder_parser())]
         dir: Option<PathBuf>,
     },
     /// Rebuild a damaged data folder (--data) from what can be read, and say what is lost
@@ -31,10 +39,7 @@ pub enum MaintenanceCommand {
 
 impl MaintenanceCommand {
     pub async fn run(self, options: GlobalOptions, output: &mut Output) -> Result<()> {
-        let data = || match (&options.data, &options.url) {
-            (Some(folder), None) => Ok(folder.as_path()),
-            _ => Err(anyhow::anyhow!("this works on a data folder: give --data DIR, and no --url")),
-        };
+        let data = || options.folder()?.context("this works on a data folder: give --data DIR");
         match self {
             Self::Backup { dir } => backup::save(&dir, &options, output).await,
             Self::Restore { dir } => restore(&dir, data()?, output),
