@@ -30,12 +30,15 @@ mod work;
 use std::process::ExitCode;
 
 use anabranch::Client;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Parser;
 
 use self::arguments::{positive, without_passwords};
 use self::global::GlobalOptions;
 use self::output::Output;
+use self::queue::QueueCommand;
+use self::retention::RetentionCommand;
+use self::streams::StreamCommand;
 
 /// A durable log of linked streams and jobs, with one merged view that resumes anywhere
 #[derive(Parser)]
@@ -77,12 +80,12 @@ enum ClientCommand {
     /// Append lines to a stream, as they arrive
     Append(append::Append),
     #[command(flatten)]
-    Stream(streams::StreamCommand),
+    Stream(StreamCommand),
     /// Delete a stream, a workflow, a prefix of workflow ids or a namespace
     Delete(retention::Delete),
     /// Age limits for a namespace or a stream
     #[command(subcommand)]
-    Retention(retention::RetentionCommand),
+    Retention(RetentionCommand),
     /// Show the merged view of a stream and all that it links
     Follow(follow::Follow),
     /// Named consumers: lag, position and removal
@@ -94,7 +97,7 @@ enum ClientCommand {
     Work(work::Work),
     /// Queues: counts, settings and dead jobs
     #[command(subcommand)]
-    Queue(queue::QueueCommand),
+    Queue(QueueCommand),
     /// Jobs: state, output, results, cancel and retry
     #[command(subcommand)]
     Job(job::JobCommand),
@@ -138,12 +141,8 @@ impl Command {
             Command::Demo => demo::run(output).await,
             Command::Maintenance(command) => command.run(options, output).await,
             Command::Client(command) => {
-                if let Some(folder) = options.data.as_ref().filter(|_| !command.adds_data()) {
-                    anyhow::ensure!(
-                        folder.exists(),
-                        "there is no data folder {}",
-                        folder.display()
-                    );
+                if let Some(folder) = options.folder()?.filter(|_| !command.can_begin_a_store()) {
+                    ensure!(folder.exists(), "there is no data folder {}", folder.display());
                 }
                 let client = options.connect().await?;
                 let result = command.run(&client, output).await;
@@ -155,9 +154,18 @@ impl Command {
 }
 
 impl ClientCommand {
-    fn adds_data(&self) -> bool {
-        use ClientCommand::{Append, Bench, Enqueue};
-        matches!(self, Append(_) | Enqueue(_) | Bench(_))
+    /// The others have nothing to do in a new folder, so there its name was mistyped.
+    fn can_begin_a_store(&self) -> bool {
+        use ClientCommand::{Append, Bench, Enqueue, Queue, Retention, Stream};
+        matches!(
+            self,
+            Append(_)
+                | Enqueue(_)
+                | Bench(_)
+                | Stream(StreamCommand::Link { .. } | StreamCommand::Close { .. })
+                | Queue(QueueCommand::Set { .. })
+                | Retention(RetentionCommand::Set { .. })
+        )
     }
 
     async fn run(self, client: &Client, output: &mut Output) -> Result<()> {

@@ -23,6 +23,19 @@ fn a_shutdown_never_looks_like_the_end_of_a_follow_and_frees_the_folder() {
 }
 
 #[test]
+fn only_a_command_that_can_begin_a_store_makes_its_folder() {
+    for command in ["append run", "link run a --name a", "queue set mail", "retention set 1d"] {
+        let folder = tempfile::tempdir().unwrap();
+        let run = |words| {
+            Running::start(anabranch(words).args(["--data", "new"]).current_dir(&folder)).feed("")
+        };
+        run("list").fails_with(&["no data folder new"]);
+        run(command).ok();
+        run("list").ok();
+    }
+}
+
+#[test]
 fn an_address_that_cannot_be_used_is_named() {
     let server = Served::start("");
     let folder = tempfile::tempdir().unwrap();
