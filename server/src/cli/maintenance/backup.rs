@@ -36,6 +36,8 @@ pub async fn save(dir: &Path, options: &GlobalOptions, output: &mut Output) -> R
         if path.try_exists()? {
             bail!("{} holds a backup already; give each a folder of its own", dir.display());
         }
+        // Only now, since the file may be one that another backup has just finished and renamed.
+        file.set_len(0).with_context(unwritable)?;
         match options.folder()? {
             Some(data) => copy(data, &file)?,
             None => download(options, &file).await?,
@@ -69,7 +71,7 @@ fn begin(draft: &Path) -> io::Result<File> {
     draft.parent().map_or(Ok(()), fs::create_dir_all)?;
     let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(draft)?;
     file.try_lock().map_err(|_| io::Error::other("another is being written there"))?;
-    file.set_len(0).map(|()| file)
+    Ok(file)
 }
 
 fn write(file: &File, bar: &ProgressBar, bytes: &[u8]) -> anabranch::Result<()> {
