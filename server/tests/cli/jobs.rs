@@ -45,7 +45,20 @@ fn a_line_longer_than_a_record_is_stored_whole_in_pieces() {
     worker(&server, "--until-empty", "tee /dev/stderr; echo").finish().ok();
     let records = server.run(&format!("read job:{id} --json")).json();
     let lines = records.iter().filter(|record| record["headers"]["anabranch-event"] == "info");
-    assert!(lines.map(|line| line["text"].as_str().unwrap()).collect::<String>() == payload);
+    let pieces: Vec<_> = lines.map(|line| line["text"].as_str().unwrap()).collect();
+    assert!(pieces.concat() == payload && pieces.iter().all(|piece| piece.len() <= 64 << 10));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_daemon_that_keeps_the_output_open_does_not_hold_up_its_job() {
+    let server = Served::start("");
+    let id = enqueue(&server, "", "1");
+    worker(&server, "--until-empty", "setsid sleep 60 & printf $!").finish().ok();
+    let daemon = rustix::process::Pid::from_raw(first_line(&server, &id).parse().unwrap());
+    let killed = rustix::process::kill_process(daemon.unwrap(), Signal::KILL);
+    assert!(killed.is_ok(), "the worker waited for the daemon");
+    assert_eq!(server.values(&format!("job show {id}"), "state"), ["succeeded"]);
 }
 
 #[test]

@@ -10,9 +10,10 @@ use anyhow::{Result, bail};
 use futures::FutureExt;
 use futures::future::{join3, pending, try_join3};
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 
 /// A longer line is stored in pieces.
 const LINE_BYTES: usize = 64 << 10;
@@ -82,15 +83,17 @@ impl Process {
             let _ = exited.send(());
             Ok(status)
         };
+        let killed = CancellationToken::new();
         let end_stragglers = async {
             let _ = exit.await;
             tokio::time::sleep(STRAGGLER_TIME).await;
             self.group.signal(Signal::KILL);
+            killed.cancel();
         };
         let run = try_join3(
             wait,
-            log(stdout, |line| job.info(line)),
-            log(stderr, |line| job.warning(line)),
+            log(stdout, &killed, |line| job.info(line)),
+            log(stderr, &killed, |line| job.warning(line)),
         );
         let (status, _, complaint) = tokio::select! {
             ran = run => ran?,
@@ -108,10 +111,16 @@ impl Process {
 /// Stores each line, and gives the start of the last one that is not blank.
 async fn log<F: Future<Output = anabranch::Result<()>>>(
     pipe: impl AsyncRead + Unpin,
+    killed: &CancellationToken,
     store: impl Fn(String) -> F,
 ) -> Result<String> {
     let (mut pipe, mut bytes, mut last) = (BufReader::new(pipe), Vec::new(), String::new());
-    while (&mut pipe).take(LINE_BYTES as u64).read_until(b'\n', &mut bytes).await? > 0 {
+    let mut is_open = true;
+    while is_open {
+        is_open = read_piece(&mut pipe, &mut bytes, killed).await?;
+        if bytes.is_empty() {
+            break;
+        }
         let rest = bytes.split_off(whole_characters(&bytes));
         let text = String::from_utf8_lossy(&bytes);
         let line = text.lines().next().unwrap_or_default();
@@ -122,6 +131,21 @@ async fn log<F: Future<Output = anabranch::Result<()>>>(
         bytes = rest;
     }
     Ok(last)
+}
+
+/// Reads to the end of a line or of a piece, and gives whether there may be more. A daemon that has
+/// left the command's group outlives the kill, and may hold the pipe open for ever.
+async fn read_piece(
+    pipe: impl AsyncBufRead + Unpin,
+    bytes: &mut Vec<u8>,
+    killed: &CancellationToken,
+) -> io::Result<bool> {
+    let mut piece = pipe.take((LINE_BYTES - bytes.len()) as u64);
+    tokio::select! {
+        biased;
+        read = piece.read_until(b'\n', bytes) => Ok(read? > 0),
+        () = killed.cancelled().then(|()| tokio::time::sleep(STRAGGLER_TIME)) => Ok(false),
+    }
 }
 
 /// Where to end a piece of a long line, so that no character is cut in two.
