@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::input::{self, Format, Lines};
 use super::limits::SizeFlags;
 use super::output::{Output, counted};
-use crate::json::{Json, parse_entry};
+use crate::json::Json;
 
 /// Reading pauses while this many lines are unanswered.
 const LINES_IN_FLIGHT: usize = 8_192;
@@ -46,14 +46,11 @@ impl Append {
         };
         let (file, limits) = (self.file.as_deref(), self.sizes.over(Limits::default()));
         if self.entries {
-            let limit = (limits.batch_bytes, "max-batch-bytes");
-            let lines =
-                input::read(file, Format { parse: parse_entry, keeps_blank_lines: false, limit })?;
-            let batch = gather(lines, &limits).await;
+            let batch = gather(input::read(file, Format::entries(limits))?, &limits).await;
             let batch = batch.map_err(|error| anyhow!("{error:#}; nothing was stored"))?;
             return show_ack(output, &self.stream, &producer.append(batch).await?);
         }
-        let lines = input::read(file, Format::payloads(self.text, &limits))?;
+        let lines = input::read(file, Format::payloads(self.text, limits))?;
         let mut tally = Tally::default();
         match pipe(lines, &producer, &mut tally, output).await {
             Ok(()) => output.say(&tally.summary(&self.stream)),

@@ -38,7 +38,7 @@ pub struct Enqueue {
 impl Enqueue {
     pub async fn run(self, client: &Client, output: &mut Output) -> Result<()> {
         let limits = self.sizes.over(Default::default());
-        let lines = input::read(self.file.as_deref(), Format::payloads(self.text, &limits))?;
+        let lines = input::read(self.file.as_deref(), Format::payloads(self.text, limits))?;
         let options = JobOptions {
             priority: self.priority,
             delay: self.delay.map(Into::into).unwrap_or_default(),

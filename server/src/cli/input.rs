@@ -5,11 +5,11 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::{mem, thread};
 
-use anabranch_types::{Data, Error, Limits, Result};
+use anabranch_types::{Data, Entry, Error, Limits, Result};
 use anyhow::{Context, anyhow};
 use tokio::sync::mpsc;
 
-use crate::json::parse_value;
+use crate::json::{parse_entry, parse_value};
 
 const BUFFER_BYTES: usize = 64 << 10;
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -18,24 +18,33 @@ const UNCOUNTED_BYTES: usize = 5;
 
 /// What a line holds.
 pub struct Format<T> {
-    pub parse: fn(&str) -> Result<T>,
+    parse: fn(&str, &Limits) -> Result<T>,
+    limits: Limits,
     /// In plain text a blank line is a line like any other. Between JSON values it is nothing.
-    pub keeps_blank_lines: bool,
-    /// The longest line, and the name of the setting that says so.
-    pub limit: (usize, &'static str),
+    keeps_blank_lines: bool,
+    /// In bytes, and the name of the setting that says so.
+    longest_line: (usize, &'static str),
 }
 
 impl Format<Data> {
     /// A JSON value a line, or else plain text.
-    pub fn payloads(text: bool, limits: &Limits) -> Format<Data> {
-        let parse: fn(&str) -> Result<Data> = match text {
-            true => |line| Ok(Data::text(line)),
-            false => |line| {
+    pub fn payloads(text: bool, limits: Limits) -> Format<Data> {
+        let parse: fn(&str, &Limits) -> Result<Data> = match text {
+            true => |line, _| Ok(Data::text(line)),
+            false => |line, _| {
                 let hint = "a line must be one whole value, unless --text is given";
                 parse_value(line).map_err(|error| Error::invalid(format!("{error} ({hint})")))
             },
         };
-        Format { parse, keeps_blank_lines: text, limit: (limits.record_bytes, "max-record-bytes") }
+        let longest_line = (limits.record_bytes, "max-record-bytes");
+        Format { parse, limits, keeps_blank_lines: text, longest_line }
+    }
+}
+
+impl Format<Entry> {
+    pub fn entries(limits: Limits) -> Format<Entry> {
+        let longest_line = (limits.batch_bytes, "max-batch-bytes");
+        Format { parse: parse_entry, limits, keeps_blank_lines: false, longest_line }
     }
 }
 
@@ -95,7 +104,7 @@ impl<T> Format<T> {
         reader: &mut impl BufRead,
         bytes: &mut Vec<u8>,
     ) -> anyhow::Result<Option<T>> {
-        let (limit, setting) = self.limit;
+        let (limit, setting) = self.longest_line;
         bytes.clear();
         let most = limit.saturating_add(UNCOUNTED_BYTES);
         reader.take(most as u64).read_until(b'\n', bytes).context("cannot read the input")?;
@@ -108,7 +117,7 @@ impl<T> Format<T> {
         let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
         match text.lines().next() {
             Some(line) if self.keeps_blank_lines || !line.trim().is_empty() => {
-                Ok(Some((self.parse)(line)?))
+                Ok(Some((self.parse)(line, &self.limits)?))
             }
             _ => Ok(None),
         }

@@ -10,6 +10,7 @@ mod durable;
 mod hyper;
 mod metrics;
 mod origins;
+mod queue_settings;
 mod refusal;
 
 use anabranch_types::Error;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anabranch_types::{
-    Data, Entry, Error, JobOptions, JobState, Join, Name, NewJob, Offset, Outcome, PlainJob,
-    Result, StreamLink, StreamRef,
+    Data, Entry, Error, JobOptions, JobState, Join, Limits, Name, NewJob, Offset, Outcome,
+    PlainJob, Result, StreamLink, StreamRef,
 };
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::present;
+use super::{HeaderBudget, parse_headers, present};
 
 /// One JSON value, kept as it was written.
 pub fn parse_value(text: &str) -> Result<Data> {
@@ -22,14 +22,14 @@ pub fn parse_value(text: &str) -> Result<Data> {
         .map_err(|error| explain("not valid JSON", text, &error))
 }
 
-pub fn parse_entry(text: &str) -> Result<Entry> {
+pub fn parse_entry(text: &str, limits: &Limits) -> Result<Entry> {
     // Serde would take an array as the fields in their order.
     if !text.trim_start().starts_with('{') {
         return Err(Error::invalid(r#"an entry is a JSON object, such as {"data": 1}"#));
     }
     let form: EntryForm =
         serde_json::from_str(text).map_err(|error| explain("not a valid entry", text, &error))?;
-    form.entry()
+    form.entry(&HeaderBudget::new(limits))
 }
 
 pub fn parse_state(word: &str) -> Result<JobState> {
@@ -66,14 +66,16 @@ macro_rules! with_payload {
             text: Option<String>,
             base64: Option<String>,
             content_type: Option<String>,
-            headers: Option<BTreeMap<String, String>>,
+            #[serde(borrow)]
+            #[schemars(with = "Option<BTreeMap<String, String>>")]
+            headers: Option<&$a RawValue>,
             $($fields)*
         }
 
         impl $name<'_> {
-            pub fn take_payload(&mut self) -> Result<Option<Data>> {
+            pub fn take_payload(&mut self, budget: &HeaderBudget) -> Result<Option<Data>> {
                 let data = payload(self.data, self.text.take(), self.base64.take())?;
-                describe(data, self.content_type.take(), self.headers.take())
+                describe(data, self.content_type.take(), self.headers, budget)
             }
         }
     };
@@ -99,12 +101,13 @@ fn payload(
 fn describe(
     data: Option<Data>,
     content_type: Option<String>,
-    headers: Option<BTreeMap<String, String>>,
+    headers: Option<&RawValue>,
+    budget: &HeaderBudget,
 ) -> Result<Option<Data>> {
     match data {
         Some(data) => Ok(Some(Data {
             content_type: content_type.map_or(data.content_type, Into::into),
-            headers: headers.into_iter().flatten().collect(),
+            headers: parse_headers(headers, |count| budget.spend(count))?,
             bytes: data.bytes,
         })),
         None if content_type.is_none() && headers.is_none() => Ok(None),
@@ -124,8 +127,8 @@ with_payload! {
 }
 
 impl EntryForm<'_> {
-    pub fn entry(mut self) -> Result<Entry> {
-        match (self.take_payload()?, self.open, self.join, self.job, self.close) {
+    pub fn entry(mut self, budget: &HeaderBudget) -> Result<Entry> {
+        match (self.take_payload(budget)?, self.open, self.join, self.job, self.close) {
             (Some(data), None, None, None, None) => Ok(Entry::Data(data)),
             (None, Some(OpenForm { name, stream, from, patience_ms }), None, None, None) => {
                 let patience = patience_ms.map(Duration::from_millis);
@@ -134,7 +137,7 @@ impl EntryForm<'_> {
             (None, None, Some(JoinForm { name, until }), None, None) => {
                 Ok(Entry::Join(Join { name, until }))
             }
-            (None, None, None, Some(job), None) => Ok(Entry::Job(Box::new(job.job()?))),
+            (None, None, None, Some(job), None) => Ok(Entry::Job(Box::new(job.job(budget)?))),
             (None, None, None, None, Some(close)) => close.outcome().map(Entry::Close),
             _ => Err(Error::invalid(
                 "an entry has exactly one of data, text, base64, open, join, job and close",
@@ -182,7 +185,7 @@ macro_rules! with_job {
         }
 
         impl $name<'_> {
-            pub fn take_job(&mut self) -> Result<PlainJob> {
+            pub fn take_job(&mut self, budget: &HeaderBudget) -> Result<PlainJob> {
                 let missing = || Error::invalid("a job needs one of data, text and base64");
                 let options = JobOptions {
                     priority: self.priority,
@@ -193,7 +196,8 @@ macro_rules! with_job {
                     backoff: self.backoff_ms.map(Duration::from_millis),
                     max_backoff: self.max_backoff_ms.map(Duration::from_millis),
                 };
-                Ok(PlainJob { payload: self.take_payload()?.ok_or_else(missing)?, options })
+                let payload = self.take_payload(budget)?.ok_or_else(missing)?;
+                Ok(PlainJob { payload, options })
             }
         }
     };
@@ -211,8 +215,8 @@ with_job! {
 }
 
 impl JobForm<'_> {
-    fn job(mut self) -> Result<NewJob> {
-        let PlainJob { payload, options } = self.take_job()?;
+    fn job(mut self, budget: &HeaderBudget) -> Result<NewJob> {
+        let PlainJob { payload, options } = self.take_job(budget)?;
         Ok(NewJob { queue: self.queue, payload, link: self.link, options })
     }
 }
@@ -245,11 +249,15 @@ impl CloseForm<'_> {
 mod tests {
     use super::*;
 
+    fn parse(text: &str) -> Result<Entry> {
+        parse_entry(text, &Limits::default())
+    }
+
     #[test]
     fn null_is_a_payload() {
         let null = || Data::raw_json("null");
-        assert_eq!(parse_entry(r#"{"data": null}"#), Ok(Entry::Data(null())));
-        let close = parse_entry(r#"{"close": {"error": null}}"#);
+        assert_eq!(parse(r#"{"data": null}"#), Ok(Entry::Data(null())));
+        let close = parse(r#"{"close": {"error": null}}"#);
         assert_eq!(close, Ok(Entry::Close(Outcome::Failed(null()))));
     }
 
@@ -267,8 +275,10 @@ mod tests {
             (r#"{"job": {"queue": "q"}}"#, "a job needs"),
             (r#"{"close": {"result": 1, "cancelled": true}}"#, "at most one"),
             (r#"{"close": {}, "headers": {}}"#, "go with data"),
+            (r#"{"data": 1, "headers": ["a"]}"#, "headers: expected an object"),
+            (r#"{"data": 1, "headers": {"a": 1}}"#, "headers: a: invalid type"),
         ] {
-            let error = parse_entry(text).unwrap_err();
+            let error = parse(text).unwrap_err();
             assert!(error.message().contains(cause), "{text}: {error}");
         }
     }

@@ -44,6 +44,7 @@ macro_rules! pick {
 
 mod entries;
 mod errors;
+mod headers;
 mod listings;
 mod object;
 mod payload;
@@ -57,6 +58,7 @@ use serde::{Serialize, Serializer};
 
 pub use entries::{EntryForm, PayloadForm, PlainJobForm, parse_entry, parse_state, parse_value};
 pub use errors::Failed;
+pub use headers::{HeaderBudget, parse_headers};
 pub use object::{List, parse_object, present};
 pub use payload::Payload;
 pub use records::{Followed, Stored};

@@ -32,6 +32,7 @@ pub use self::key::PushKey;
 use self::overlay::Overlaid;
 use self::sealing::Sealing;
 use self::sender::{Sender, SystemResolver};
+pub use self::target::check_header_count;
 
 #[derive(Clone, Debug, Default)]
 pub struct PushOptions {

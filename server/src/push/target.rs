@@ -65,14 +65,22 @@ impl Target {
 fn check_size(given: &PushTarget) -> Result<()> {
     let headers: usize = given.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
     let bytes = given.url.len() + given.secret.as_ref().map_or(0, String::len) + headers;
-    if bytes > MAX_TARGET_BYTES || given.headers.len() > MAX_HEADERS {
-        let message = format!(
-            "a target can have {MAX_HEADERS} headers, and {MAX_TARGET_BYTES} bytes in its URL, \
-             secret and headers together"
-        );
-        return Err(Error::new(ErrorKind::TooLarge, message));
+    if bytes > MAX_TARGET_BYTES {
+        return Err(too_large());
     }
-    Ok(())
+    check_header_count(given.headers.len())
+}
+
+pub fn check_header_count(headers: usize) -> Result<()> {
+    if headers > MAX_HEADERS { Err(too_large()) } else { Ok(()) }
+}
+
+fn too_large() -> Error {
+    let message = format!(
+        "a target can have {MAX_HEADERS} headers, and {MAX_TARGET_BYTES} bytes in its URL, secret \
+         and headers together"
+    );
+    Error::new(ErrorKind::TooLarge, message)
 }
 
 fn url(text: &str) -> Result<Url> {

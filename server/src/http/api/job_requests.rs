@@ -6,9 +6,11 @@ use std::time::Duration;
 use anabranch_types::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::stream_requests::{PageForm, exactly_one, forms, one_or_all, requests};
-use crate::json::{List, PayloadForm, PlainJobForm, parse_state};
+use crate::http::queue_settings::{set_target, with_settings};
+use crate::json::{HeaderBudget, List, PayloadForm, PlainJobForm, parse_state};
 
 forms! {
     /// Enqueues jobs that belong to no workflow, all or none.
@@ -102,35 +104,14 @@ forms! {
         all: bool,
     }
 
-    /// Changes the settings that are given, and creates the queue if it does not exist.
-    struct ConfigureForm {
-        queue: Name,
-        lease_ms: Option<u64>,
-        /// For one attempt. Zero is no limit.
-        timeout_ms: Option<u64>,
-        max_attempts: Option<u32>,
-        backoff_ms: Option<u64>,
-        max_backoff_ms: Option<u64>,
-        /// Zero is no limit.
-        concurrency: Option<u32>,
-        /// How many attempts may start in each period. Zero is no limit.
-        rate: Option<u32>,
-        rate_period_ms: Option<u64>,
-        keep_finished_ms: Option<u64>,
-        paused: Option<bool>,
-        target: Option<TargetForm>,
-        /// Leaves the queue's jobs to workers.
-        #[serde(default)]
-        remove_target: bool,
-    }
-
     /// The server POSTs each job here.
-    struct TargetForm {
+    struct TargetForm<'a> {
         url: String,
         /// Signs each attempt.
         secret: Option<String>,
-        #[serde(default)]
-        headers: BTreeMap<String, String>,
+        #[serde(borrow)]
+        #[schemars(with = "Option<BTreeMap<String, String>>")]
+        headers: Option<&'a RawValue>,
     }
 
     struct QueueForm {
@@ -138,10 +119,22 @@ forms! {
     }
 }
 
+with_settings! {
+    /// Changes the settings that are given, and creates the queue if it does not exist.
+    struct ConfigureForm<'a> {
+        queue: Name,
+        #[serde(borrow)]
+        target: Option<TargetForm<'a>>,
+        /// Leaves the queue's jobs to workers.
+        #[serde(default)]
+        remove_target: bool,
+    }
+}
+
 requests! {
     Enqueue = |form: EnqueueForm<'a>, limits| Enqueue {
         queue: form.queue,
-        jobs: form.jobs.read("jobs", limits, |mut job| job.take_job())?,
+        jobs: form.jobs.read_payloads("jobs", limits, |mut job, budget| job.take_job(budget))?,
         idempotency_key: form.idempotency_key,
     };
     Claim = |form: ClaimForm| Claim {
@@ -158,7 +151,7 @@ requests! {
     };
     Finish = |form: FinishForm<'a>, limits| Finish {
         queue: form.queue,
-        attempts: form.attempts.read("attempts", limits, AttemptForm::finished)?,
+        attempts: form.attempts.read_payloads("attempts", limits, AttemptForm::finished)?,
     };
     JobRef = |form: JobIdForm| JobRef { job: form.id.parse()? };
     ListJobs = |form: ListJobsForm| ListJobs {
@@ -174,21 +167,10 @@ requests! {
         queue: form.queue,
         job: one_or_all(form.id, form.all, "id and all")?.map(|id| id.parse()).transpose()?,
     };
-    ConfigureQueue = |form: ConfigureForm| ConfigureQueue {
-        queue: form.queue,
-        changes: QueueChanges {
-            lease: time(form.lease_ms),
-            timeout: time(form.timeout_ms),
-            max_attempts: form.max_attempts,
-            backoff: time(form.backoff_ms),
-            max_backoff: time(form.max_backoff_ms),
-            concurrency: form.concurrency,
-            rate: form.rate,
-            rate_period: time(form.rate_period_ms),
-            keep_finished: time(form.keep_finished_ms),
-            paused: form.paused,
-            target: target_change(form.target, form.remove_target)?,
-        },
+    ConfigureQueue = |form: ConfigureForm<'a>| {
+        let mut changes = form.changes();
+        changes.target = target_change(form.target, form.remove_target)?;
+        ConfigureQueue { queue: form.queue, changes }
     };
     QueueRef = |form: QueueForm| QueueRef { queue: form.queue };
     ListQueues = |form: PageForm| ListQueues { page: form.page() };
@@ -206,17 +188,14 @@ fn target_change(target: Option<TargetForm>, remove: bool) -> Result<Option<Targ
     match target {
         None => Ok(remove.then_some(TargetChange::Remove)),
         Some(_) if remove => Err(Error::invalid("give at most one of target and remove_target")),
-        Some(TargetForm { url, secret, headers }) => {
-            let headers = headers.into_iter().collect();
-            Ok(Some(TargetChange::Set(PushTarget { url, secret, headers })))
-        }
+        Some(TargetForm { url, secret, headers }) => set_target(url, secret, headers).map(Some),
     }
 }
 
 impl AttemptForm<'_> {
-    fn finished(self) -> Result<FinishedAttempt> {
+    fn finished(self, budget: &HeaderBudget) -> Result<FinishedAttempt> {
         let verdict = match (self.complete, self.retry, self.fail, self.release) {
-            (Some(mut result), None, None, None) => Verdict::Complete(result.take_payload()?),
+            (Some(mut result), None, None, None) => Verdict::Complete(result.take_payload(budget)?),
             (None, Some(RetryForm { error, after_ms }), None, None) => {
                 Verdict::Retry { error, after: time(after_ms) }
             }

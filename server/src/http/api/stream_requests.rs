@@ -213,7 +213,7 @@ requests! {
     Append = |form: AppendForm<'a>, limits| Append {
         stream: form.stream,
         stream_id: form.stream_id.map(StreamId),
-        entries: form.entries.read("entries", limits, EntryForm::entry)?,
+        entries: form.entries.read_payloads("entries", limits, EntryForm::entry)?,
         producer: form.producer.map(|ProducerForm { id, attempt, sequence, digest }| {
             BatchIdentity { id, attempt, sequence, digest: digest.map(Into::into) }
         }),
@@ -232,7 +232,7 @@ requests! {
         },
         stream: form.stream,
         entries: match form.entries {
-            Some(entries) => entries.read("entries", limits, EntryForm::entry)?,
+            Some(entries) => entries.read_payloads("entries", limits, EntryForm::entry)?,
             None => Vec::new(),
         },
     };

@@ -68,14 +68,17 @@ fn message(length: usize, bytes: Vec<u8>) -> Body {
     Body::from_stream(pieces.chain(stream::pending()))
 }
 
-fn post(server: &Served, length: usize) -> TcpStream {
+fn post(server: &Served, call: &str, length: usize) -> TcpStream {
     let headers = format!("Content-Type: application/json\r\nContent-Length: {length}\r\n");
-    server.begin("POST /v1/append", &headers)
+    server.begin(&format!("POST /v1/{call}"), &headers)
 }
 
 fn append_json(server: &Served, entries: &str) -> String {
-    let body = format!(r#"{{"stream": "run", "entries": [{entries}]}}"#);
-    let mut socket = post(server, body.len());
+    post_json(server, "append", &format!(r#"{{"stream": "run", "entries": [{entries}]}}"#))
+}
+
+fn post_json(server: &Served, call: &str, body: &str) -> String {
+    let mut socket = post(server, call, body.len());
     // It may be refused before all of it has been read.
     let _ = socket.write_all(body.as_bytes());
     reply(socket)
@@ -108,7 +111,7 @@ fn each_size_is_taken_up_to_its_limit_and_refused_by_name_just_past_it_and_far_p
             names(remote.follow(SPACE, wide(depth, 1)).await, "max-follow-depth");
             names(remote.follow(SPACE, wide(1, open)).await, "max-follow-open");
         }
-        assert!(reply(post(&server, 1 << 40)).starts_with("HTTP/1.0 413"));
+        assert!(reply(post(&server, "append", 1 << 40)).starts_with("HTTP/1.0 413"));
         let endless = append_bytes(&server, message(u32::MAX as usize, Vec::new())).await;
         assert!(endless.message().contains("too large"), "{endless}");
     });
@@ -132,6 +135,30 @@ fn a_request_of_millions_of_empty_parts_is_refused_before_they_fill_memory() {
         assert!(refusal.message().contains("appends in a message"), "{refusal}");
         let entries = r#"{"data":1},"#.repeat(MIB) + "{}";
         assert!(append_json(&server, &entries).contains("max-batch-records"));
+    });
+}
+
+#[test]
+fn headers_in_json_are_counted_before_they_fill_memory() {
+    let headers = |count| {
+        let fields: Vec<_> = (0..count).map(|number| format!(r#""{number:x}":"""#)).collect();
+        format!(r#""headers": {{{}}}"#, fields.join(","))
+    };
+    let is_refused = |answer: String, cause: &str| {
+        assert!(answer.starts_with("HTTP/1.0 413") && answer.contains(cause), "{answer}");
+    };
+    let server = Served::start("--max-record-bytes 20000 --max-batch-bytes 50000");
+    let entries =
+        |count, each| vec![format!(r#"{{"data": 1, {}}}"#, headers(each)); count].join(",");
+    assert!(append_json(&server, &entries(2, 1_000)).starts_with("HTTP/1.0 200"));
+    is_refused(append_json(&server, &entries(1, 2_000)), "record with so many headers");
+    is_refused(append_json(&server, &entries(4, 1_000)), "batch with so many headers");
+
+    let (server, many) = (Served::start(""), headers(1_000_000));
+    capped(&server, 180, async {
+        is_refused(append_json(&server, &format!(r#"{{"data": 1, {many}}}"#)), "max-record-bytes");
+        let settings = format!(r#"{{"queue": "mail", "target": {{"url": "", {many}}}}}"#);
+        is_refused(post_json(&server, "configure_queue", &settings), "64 headers");
     });
 }
 
@@ -199,7 +226,7 @@ fn follows_waits_and_calls_past_their_limits_are_refused_until_others_end_and_wr
         }
         remote.append(SPACE, batch("run", 1, 1)).await.unwrap();
 
-        let unfinished: Vec<_> = (0..10).map(|_| post(&server, 100)).collect();
+        let unfinished: Vec<_> = (0..10).map(|_| post(&server, "append", 100)).collect();
         until(|| server.metric("calls") == 40.0);
         names(remote.append(SPACE, batch("run", 1, 1)).await, "max-calls");
         assert!(server.fetch("/healthz").starts_with("HTTP/1.0 200"));
@@ -259,7 +286,7 @@ fn large_bodies_at_once_are_refused_past_the_limit_while_small_and_streamed_ones
         let remote = Remote::new(&server.url).unwrap();
         let client = Client::connect(&server.url).await.unwrap();
         let half_sent = |bytes| {
-            let mut socket = post(&server, 12 * MIB);
+            let mut socket = post(&server, "append", 12 * MIB);
             let _ = socket.write_all(&vec![b' '; bytes]);
             socket
         };
