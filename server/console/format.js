@@ -61,5 +61,6 @@ export function outcomeState(outcome) {
 /** @param {Outcome} outcome @returns {Payload | undefined} */
 export function outcomePayload(outcome) {
   const data = "error" in outcome ? outcome.error : outcome.result;
-  return data === undefined ? undefined : { data };
+  if (data === undefined) return undefined;
+  return outcome.encoding === "base64" ? { base64: String(data) } : { data };
 }

@@ -12,6 +12,7 @@ interface Outcome {
   result?: unknown;
   error?: unknown;
   cancelled?: boolean;
+  encoding?: "base64";
 }
 
 /** A record, or a report, which has no offset or time. */
