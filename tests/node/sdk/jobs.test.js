@@ -12,6 +12,7 @@ import {
 import { expect, onTestFinished, test, vi } from "vitest";
 import { collect, deferred, failureOf, listen, makeToken, range, useServer } from "./harness.js";
 
+const HOUR_MS = 3_600_000;
 const server = useServer();
 
 function startPool(queue, handler, options) {
@@ -52,19 +53,48 @@ test("a job that fails is retried, dies with its errors and log, and can be revi
   expect(await (await job.retry()).result()).toBe("revived");
 });
 
-test("a cancel aborts the handler's signal at its next renewal", async () => {
-  const queue = server.client.queue("cancelled");
-  await queue.configure({ leaseMs: 1500 });
+/** Starts a job that runs until its signal is aborted. `stopped` gives the reason. */
+async function startStuckJob(queue, settings) {
   const [started, stopped] = [deferred(), deferred()];
+  await server.client.queue(queue.name).configure(settings);
   startPool(queue, async (_, signal) => {
     started.resolve();
     await once(signal, "abort");
-    stopped.resolve(signal.reason.kind);
+    stopped.resolve(signal.reason);
   });
-  const job = await queue.enqueue("long");
+  const job = await server.client.queue(queue.name).enqueue("long", { maxAttempts: 1 });
   await started;
+  return { job, stopped };
+}
+
+/** A client whose waits for an outcome get this status and nothing else. */
+const refusingWatches = (status) =>
+  new Client(server.url, {
+    fetch: async (url, init) =>
+      url.pathname === "/v1/await_outcome" ? new Response("", { status }) : fetch(url, init),
+  });
+
+test("a cancel reaches the handler long before a renewal would", async () => {
+  const queue = server.client.queue("cancelled");
+  const { job, stopped } = await startStuckJob(queue, { leaseMs: HOUR_MS });
   await job.cancel();
-  expect(await stopped).toMatch(/closed|lease_lost/);
+  expect(await stopped).toMatchObject({
+    kind: "lease_lost",
+    problem: expect.stringMatching(/cancelled/),
+  });
+});
+
+test("a worker that may not watch its job learns of a cancel at its next renewal", async () => {
+  const queue = refusingWatches(403).queue("unwatched");
+  const { job, stopped } = await startStuckJob(queue, { leaseMs: 1500 });
+  await job.cancel();
+  expect((await stopped).kind).toBe("lease_lost");
+});
+
+test("a handler is stopped when its time is up, though the server does not say so", async () => {
+  const queue = refusingWatches(503).queue("overdue");
+  const { stopped } = await startStuckJob(queue, { leaseMs: HOUR_MS, timeoutMs: 300 });
+  expect((await stopped).problem).toMatch(/run out of time/);
 });
 
 test("a shutdown hands an unfinished job back with no failure", async () => {

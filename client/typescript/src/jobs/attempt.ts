@@ -1,12 +1,24 @@
 /** One attempt at one job, from its claim to its verdict. */
 
-import { InvalidError, LeaseLostError, TooLargeError } from "../errors.js";
+import {
+  DeletedError,
+  InvalidError,
+  LeaseLostError,
+  NotFoundError,
+  TooLargeError,
+} from "../errors.js";
 import { isPassing, sleep } from "../transport/retry.js";
 import { describe } from "../values.js";
 import { type Job, JobError, type JobHandler } from "./job.js";
 
+/** So that a lease survives one renewal that is lost or late. */
 const RENEWALS_PER_LEASE = 3;
-const INSIST_MS = 200;
+/** A job that is done sooner costs no call beyond its claim and its verdict. */
+const WATCH_AFTER_MS = 200;
+/** Between two rounds of retries during an outage. */
+const OUTAGE_PAUSE_MS = 200;
+/** A browser has six connections to a server, and watches would leave none for renewals. */
+const IN_BROWSER = "document" in globalThis || "WorkerGlobalScope" in globalThis;
 /** How much is kept of an error that was refused. */
 const SHORT_ERROR_CHARACTERS = 500;
 
@@ -23,6 +35,8 @@ export class Attempt<T> {
     this.#job = job;
     this.#abandoned = abandoned;
     void this.#keepLease();
+    if (job.timeoutMs) void this.#keepTime(job.timeoutMs);
+    if (!IN_BROWSER) void this.#watch();
     // If no verdict can be told, the lease runs out, which fails the attempt.
     this.ended = this.#run(handler)
       .catch(() => {})
@@ -79,7 +93,7 @@ export class Attempt<T> {
       } catch (error) {
         if (!isPassing(error)) throw error;
       }
-      await sleep(INSIST_MS);
+      await sleep(OUTAGE_PAUSE_MS);
     }
   }
 
@@ -90,6 +104,33 @@ export class Attempt<T> {
       if (stop.signal.aborted) return;
       await this.#job.renew().catch((error: unknown) => isPassing(error) || stop.abort(error));
     }
+  }
+
+  async #keepTime(timeoutMs: number): Promise<void> {
+    const { signal } = this.#stop;
+    await sleep(timeoutMs, signal);
+    if (!signal.aborted) this.#lose("has run out of time");
+  }
+
+  /** Waits for the job's stream to close, as it does at a cancel. */
+  async #watch(): Promise<void> {
+    const { signal } = this.#stop;
+    await sleep(WATCH_AFTER_MS, signal);
+    while (!signal.aborted) {
+      try {
+        const { state } = await this.#job.handle.stream.outcome({ signal });
+        return this.#lose(`has ended as ${state}`);
+      } catch (error) {
+        if (error instanceof NotFoundError || error instanceof DeletedError) this.#lose("is gone");
+        // The next renewal will tell.
+        if (!isPassing(error)) return;
+      }
+      await sleep(OUTAGE_PAUSE_MS, signal);
+    }
+  }
+
+  #lose(how: string): void {
+    this.#stop.abort(new LeaseLostError(`job ${this.#job.id} ${how}`));
   }
 }
 

@@ -15,6 +15,7 @@ export interface ClaimedForm extends PayloadForm {
   id: string;
   attempt: number;
   lease_ms: number;
+  timeout_ms?: number;
   origin?: string;
 }
 
@@ -41,6 +42,9 @@ export class Job<T = unknown> {
   readonly origin: string;
   readonly data: T;
   readonly leaseMs: number;
+  /** How long the attempt may take, if its queue has a limit. */
+  readonly timeoutMs: number | undefined;
+  readonly handle: JobHandle;
   /** Writes data, links and child jobs to the job's stream. A later attempt supersedes the data. */
   readonly output: StreamProducer;
   readonly #connection: Connection;
@@ -55,7 +59,9 @@ export class Job<T = unknown> {
     this.origin = form.origin ?? form.id;
     this.data = readPayload(form) as T;
     this.leaseMs = form.lease_ms;
-    this.output = new JobHandle(connection, form.id).stream.producerAt("worker", form.attempt, 0);
+    this.timeoutMs = form.timeout_ms;
+    this.handle = new JobHandle(connection, form.id);
+    this.output = this.handle.stream.producerAt("worker", form.attempt, 0);
   }
 
   /** Adds a line to the job's log. It need not be awaited. */

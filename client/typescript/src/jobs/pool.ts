@@ -11,7 +11,7 @@ const SHUTDOWN_SLACK_MS = 5000;
 
 /**
  * Runs a handler on a queue's jobs, several at a time, and renews their leases. It outlasts any
- * outage. A handler's signal is aborted when its job is cancelled, lost or handed back.
+ * outage. A handler's signal is aborted when its job is cancelled, lost, overdue or handed back.
  */
 export class WorkerPool<T = unknown> {
   /** Settles when the pool stops claiming. It rejects if a claim was refused for good. */
