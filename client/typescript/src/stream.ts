@@ -1,7 +1,7 @@
 /** Everything that is done to one stream. */
 
 import { Consumer } from "./consumer.js";
-import { ClosedError, NotFoundError } from "./errors.js";
+import { ClosedError, DeniedError, IndeterminateError, NotFoundError } from "./errors.js";
 import { Follower, type FollowOptions } from "./follow.js";
 import { type ItemForm, type OutcomeForm, readInfo, readOutcome, readRecord } from "./forms.js";
 import type { Cancellation, StreamInfo } from "./info.js";
@@ -135,8 +135,24 @@ export class StreamHandle {
   }
 
   /** Closes the stream as cancelled and, with `cascade`, every stream and job that it links. */
-  cancel({ cascade = false } = {}): Promise<Cancellation> {
-    return this.#connection.write("cancel", { stream: this.name, cascade });
+  async cancel({ cascade = false } = {}): Promise<Cancellation> {
+    const request = { stream: this.name, cascade };
+    const meant = await this.info().catch((error: unknown) => {
+      // A token may have the right to cancel, and none to look.
+      if (!(error instanceof NotFoundError || error instanceof DeniedError)) throw error;
+    });
+    try {
+      return await this.#connection.writeAtMostOnce("cancel", request);
+    } catch (error) {
+      if (!(error instanceof IndeterminateError)) throw error;
+      // A repeat is harmless as long as the name means the same stream.
+      const now = await this.info().catch(() => {});
+      if (!meant || now?.streamId !== meant.streamId) throw error;
+      // If the repeat fails too, the first try may still have landed.
+      return this.#connection
+        .write<Cancellation>("cancel", request)
+        .catch(() => Promise.reject(error));
+    }
   }
 
   /** Loads a named consumer of this stream's merged view. Its first save creates it. */

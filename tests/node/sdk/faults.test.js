@@ -2,6 +2,7 @@ import { createServer as createWebServer } from "node:http";
 import { createServer } from "node:net";
 import { Client, IndeterminateError, UnavailableError, UnusableError } from "anabranch";
 import { expect, test } from "vitest";
+import { ask } from "../api.js";
 import {
   collect,
   dataOf,
@@ -59,6 +60,28 @@ test("a write that was given up on says that it may have landed, and is safe to 
   expect(error).toMatchObject({ retryable: true, mayHaveWritten: true });
   isLost = false;
   expect(await producer.append("once")).toMatchObject({ next: 1, duplicate: true });
+});
+
+test("a cancel whose reply is lost is repeated, but not on a new stream of that name", async () => {
+  const stream = server.client.stream("recancelled");
+  const cancelAnd = (meanwhile) => {
+    let cancels = 0;
+    const losing = async (url, init) => {
+      const response = await fetch(url, init);
+      if (url.pathname !== "/v1/cancel" || cancels++ > 0) return response;
+      await meanwhile();
+      throw new TypeError("the reply was lost");
+    };
+    return new Client(server.url, { fetch: losing }).stream(stream).cancel();
+  };
+  await stream.producer().append("old");
+  const recreate = async () => {
+    await ask(server.url, "delete", { stream: "recancelled" });
+    await stream.producer().append("new");
+  };
+  await expect(cancelAnd(recreate)).rejects.toThrow(IndeterminateError);
+  expect((await stream.info()).state).toBe("open");
+  expect((await cancelAnd(() => {})).state).toBe("cancelled");
 });
 
 test("a follow that is cut in the middle of an event repeats and loses nothing", async () => {

@@ -43,6 +43,14 @@ test("a fresh token that is refused as well ends the call", async () => {
   expect(token).toHaveBeenCalledTimes(2);
 });
 
+test("a token that may only cancel can do so", async () => {
+  const stream = async (...flags) =>
+    new Client(server.url, { token: await makeToken(SECRET, ...flags) }).stream("stoppable");
+  await (await stream()).producer().append(1);
+  const stopper = await stream("--rights", "cancel", "--workflow", "stoppable");
+  expect((await stopper.cancel()).state).toBe("cancelled");
+});
+
 test("a token that does not cover a call is denied", async () => {
   const client = new Client(server.url, { token: await makeToken(SECRET, "--rights", "read") });
   await expect(client.stream("a").producer().append(1)).rejects.toThrow(DeniedError);
