@@ -37,12 +37,9 @@ $(VENV): requirements-dev.txt client/python/pyproject.toml
 python-generate: $(VENV)
 	.venv/bin/python client/python/scripts/generate.py
 
-REDIS = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/anabranch/bench/redis
-$(REDIS)/bin/redis-server:
-	micromamba create -y -q -p $(REDIS) --override-channels -c conda-forge redis-server=8
-
-python-bench: build $(VENV) $(REDIS)/bin/redis-server
-	.venv/bin/python client/python/scripts/benchmark.py --redis $(REDIS)/bin/redis-server $(ARGS)
+# It starts its servers as tests/bench does.
+python-bench: build $(VENV)
+	PYTHONPATH=tests .venv/bin/python client/python/scripts/benchmark.py $(ARGS)
 
 # cargo test also builds target/debug/anabranch, which the tests in other languages start.
 test: setup chromium postgres $(NODE_MODULES) $(VENV)

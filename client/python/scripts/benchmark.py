@@ -7,18 +7,16 @@ Every measurement reads back what it wrote, and fails unless all of it is there,
 import argparse
 import asyncio
 import itertools
-import os
-import socket
 import statistics
-import subprocess
 import tempfile
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
 import redis.asyncio as redis
+from bench import servers
 from pydantic_core import from_json, to_json
 
 import anabranch
@@ -29,7 +27,6 @@ BATCH = 100
 PRODUCERS = 64
 REDIS_PIPELINE = 1000
 REDIS_PAGE = 1000
-START_SECONDS = 30
 
 _streams = (f"run-{number}" for number in itertools.count())
 
@@ -145,50 +142,18 @@ ROWS: dict[str, Callable[[Log], Awaitable[float]]] = {
 }
 
 
-@contextmanager
-def serving(command: Callable[[str, int], Sequence[object]], folder: Path) -> Iterator[int]:
-    """Runs a server on an empty folder and a free port, which it gives."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-    settings = {k: v for k, v in os.environ.items() if not k.startswith("ANABRANCH_")}
-    with tempfile.TemporaryDirectory(dir=folder) as data:
-        words = [str(word) for word in command(data, port)]
-        with subprocess.Popen(words, stdout=subprocess.DEVNULL, env=settings) as process:
-            try:
-                wait_for_port(port, process)
-                yield port
-            finally:
-                process.kill()
-
-
-def wait_for_port(port: int, process: subprocess.Popen[bytes]) -> None:
-    deadline = time.monotonic() + START_SECONDS
-    while process.poll() is None and time.monotonic() < deadline:
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
-                return
-        time.sleep(0.01)
-    raise SystemExit(f"{process.args!r} did not start")
-
-
 @asynccontextmanager
 async def logs(options: argparse.Namespace) -> AsyncIterator[tuple[Log, Log]]:
-    def ours(data: str, port: int) -> Sequence[object]:
-        return [options.anabranch, "serve", "--data", data, "--listen", f"127.0.0.1:{port}"]
-
-    def theirs(data: str, port: int) -> Sequence[object]:
-        place = ["--bind", "127.0.0.1", "--port", port, "--dir", data]
-        durable = ["--appendonly", "yes", "--appendfsync", "always"]
-        # In its favour, it never forks to take a snapshot or to rewrite its log.
-        return [options.redis, *place, *durable, "--save", "", "--auto-aof-rewrite-percentage", 0]
-
-    with serving(ours, options.folder) as port, serving(theirs, options.folder) as redis_port:
-        async with (
-            anabranch.Client(f"http://127.0.0.1:{port}") as client,
-            redis.Redis(host="127.0.0.1", port=redis_port) as redis_client,
-        ):
-            print(f"Redis {(await redis_client.info())['redis_version']}, events a second\n")
-            yield AnabranchLog(client), RedisLog(redis_client)
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=options.folder) as folder:
+        # Rows here are a number of events, and not of seconds.
+        lab = servers.Lab(options.anabranch, Path(folder), seconds=0)
+        with servers.Anabranch(lab) as ours, servers.Redis(lab) as theirs:
+            async with (
+                anabranch.Client(ours.url) as client,
+                redis.Redis(host="127.0.0.1", port=theirs.port) as redis_client,
+            ):
+                print(f"Redis {(await redis_client.info())['redis_version']}, events a second\n")
+                yield AnabranchLog(client), RedisLog(redis_client)
 
 
 async def compare(options: argparse.Namespace) -> None:
@@ -210,8 +175,9 @@ async def compare(options: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--anabranch", default="target/release/anabranch", help="the server")
-    parser.add_argument("--redis", default="redis-server", help="the other server")
+    parser.add_argument(
+        "--anabranch", type=Path, default="target/release/anabranch", help="the server"
+    )
     parser.add_argument("--folder", type=Path, default="target", help="on the disk to measure")
     parser.add_argument("--rounds", type=int, default=5)
     asyncio.run(compare(parser.parse_args()))
