@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from ..errors import AnabranchError, InvalidError, LeaseLostError, TooLargeError
+from ..log import log
 from ..transport.caller import GONE
-from ..transport.retry import log
 from ..values import Data, describe
 from .job import Job, JobError, JobHandler
 from .queue import Queue

@@ -4,7 +4,7 @@ import asyncio
 from typing import Self
 
 from ..errors import AnabranchError, InvalidError, UnavailableError
-from ..transport.retry import log
+from ..log import log
 from .attempt import Attempt
 from .job import Job, JobHandler
 from .queue import Queue

@@ -9,8 +9,8 @@ from typing import Any
 
 from .. import errors
 from ..errors import AnabranchError
+from ..log import log
 from ..transport.failures import overall
-from ..transport.retry import log
 from ..v1 import appends_pb2 as pb
 
 _MAX_UNANSWERED_BYTES = 256 << 20

@@ -1,14 +1,12 @@
 """When a call is made again."""
 
 import asyncio
-import logging
 import random
 from time import monotonic
 
 from ..errors import AnabranchError, UnauthenticatedError
+from ..log import log
 from .connection import Connection
-
-log = logging.getLogger("anabranch")
 
 _HEALTHY_SECONDS = 1
 _FIRST_PAUSE_SECONDS = 0.005
