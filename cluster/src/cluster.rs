@@ -5,72 +5,21 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use anabranch_engine::{Config, Engine};
+use anabranch_engine::Engine;
 use anabranch_types::{Backend, Error, Limits, Name, Result};
-use futures::future::BoxFuture;
 use tokio::sync::watch;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::DropGuard;
 
-use crate::conflict::Fingerprints;
 use crate::keeper::{Keeper, Standing};
-use crate::layout::{Survey, shard_of};
-use crate::postgres::Database;
+use crate::layout::Survey;
+use crate::options::{ClusterOptions, Host};
+use crate::postgres::blocking;
 use crate::route::Routing;
 use crate::router::Router;
+use crate::seat::Seat;
+use crate::shared::Shared;
 
 const LEASES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(1);
-
-#[derive(Clone)]
-pub struct ClusterOptions {
-    /// All of them, in any order.
-    pub databases: Vec<Database>,
-    /// How many a new cluster gets. One that exists must have this many.
-    pub shards: Option<u16>,
-    /// How long the others wait for this server before they take its shards.
-    pub lease: Duration,
-    /// For each shard.
-    pub engine: Config,
-}
-
-impl Default for ClusterOptions {
-    fn default() -> ClusterOptions {
-        ClusterOptions {
-            databases: Vec::new(),
-            shards: None,
-            lease: Duration::from_secs(5),
-            // Less than a lone engine's: a server has many, and a takeover replays them all.
-            engine: Config { pack_bytes: 8 << 20, ..Config::default() },
-        }
-    }
-}
-
-/// What a server adds to its shards. The defaults are for a program that serves only itself.
-pub trait Host: Send + Sync + 'static {
-    /// Where the others reach it. With none, it has the databases to itself.
-    fn address(&self) -> Option<String> {
-        None
-    }
-
-    /// Of what all the servers of `cluster` must share.
-    fn fingerprints(&self, _cluster: &str) -> Result<Fingerprints> {
-        Ok(Fingerprints::default())
-    }
-
-    /// Reaches the [`Cluster::held_here`] of another server of `cluster`.
-    fn peer(&self, address: &str, _cluster: &str) -> Result<Arc<dyn Backend>> {
-        Err(Error::unavailable(format!("the namespace is held by the server at {address}")))
-    }
-
-    /// What answers the calls to a shard that is held here.
-    fn backend(&self, engine: Engine) -> Arc<dyn Backend> {
-        Arc::new(engine)
-    }
-
-    /// Runs while a shard is held. A hand-over cancels `stop` and waits; a lost lease drops it.
-    fn work(&self, _engine: Engine, _stop: CancellationToken) -> BoxFuture<'static, ()> {
-        Box::pin(async {})
-    }
-}
 
 /// One member of a cluster. Clones share it, and dropping the last one gives up its shards.
 #[derive(Clone)]
@@ -79,22 +28,6 @@ pub struct Cluster {
     /// One for each database.
     standings: Arc<[watch::Receiver<Standing>]>,
     _open: Arc<DropGuard>,
-}
-
-pub struct Shared {
-    pub id: String,
-    pub options: ClusterOptions,
-    pub host: Box<dyn Host>,
-    /// One for each shard.
-    pub routes: Vec<Routing>,
-    pub leaving: CancellationToken,
-    pub closed: CancellationToken,
-}
-
-impl Shared {
-    pub fn routing(&self, namespace: &Name) -> &Routing {
-        &self.routes[shard_of(namespace, self.routes.len())]
-    }
 }
 
 impl Cluster {
@@ -117,7 +50,8 @@ impl Cluster {
         let keep = |(database, part)| {
             let (standing, watched) =
                 watch::channel(Standing { holds_any: true, ..<_>::default() });
-            let mut keeper = Keeper::new(shared.clone(), database, part, standing)?;
+            let seat = Seat::new(&shared, database, part)?;
+            let mut keeper = Keeper::new(shared.clone(), seat, standing);
             let session = keeper.join()?;
             let thread = thread::Builder::new().name("anabranch-lease".into());
             let started = thread.spawn(move || keeper.run(session));
@@ -193,11 +127,4 @@ impl Cluster {
             let _ = standing.clone().wait_for(&is_so).await;
         }
     }
-}
-
-pub async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let ended = tokio::task::spawn_blocking(work).await;
-    ended.map_err(|error| Error::unavailable(format!("the work did not finish: {error}")))?
 }

@@ -2,13 +2,6 @@
 
 use crate::postgres::roster::ServerRow;
 
-/// Tells whether two servers have the same secrets, and not what they are. Empty for none.
-#[derive(Clone, Default)]
-pub struct Fingerprints {
-    pub secret: Vec<u8>,
-    pub push_key: Vec<u8>,
-}
-
 /// Names `other`, and why `me` cannot serve beside it.
 pub fn conflict(me: &ServerRow, other: &ServerRow) -> Option<String> {
     // A program with no address cannot be forwarded to, so it must be alone.

@@ -8,8 +8,7 @@ use anabranch_types::{Error, ErrorKind};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use crate::cluster::blocking;
-use crate::postgres::Pools;
+use crate::postgres::{Pools, blocking};
 
 /// Of one shard, while no other opens either.
 const FAILURES_TO_STEP_OUT: u32 = 3;

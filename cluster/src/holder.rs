@@ -9,11 +9,11 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::cluster::{Shared, blocking};
 use crate::fitness::Fitness;
 use crate::lease::Tenure;
-use crate::postgres::{Pools, PostgresStore, roster};
+use crate::postgres::{Pools, PostgresStore, blocking, roster};
 use crate::route::{GRACE, Held, Owner, Route, Routing};
+use crate::shared::Shared;
 
 /// Before a shard that would not open is tried again.
 const FAILURE_PAUSE: Duration = Duration::from_secs(1);

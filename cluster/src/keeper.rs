@@ -6,23 +6,22 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anabranch_types::{Backend, Error, ErrorKind, Result};
+use anabranch_types::{Backend, Error, Result};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::Shared;
-use crate::conflict::conflict;
 use crate::fitness::Fitness;
 use crate::holder::Holder;
-use crate::layout::random_id;
-use crate::lease::{Beats, Lease, Moment};
+use crate::lease::{Beats, Moment};
 use crate::plan::plan;
 use crate::postgres::roster::{self, Roster, ServerRow, ShardRow};
-use crate::postgres::schema::{self, Part};
-use crate::postgres::{Connection, Database, Pools};
+use crate::postgres::schema::Part;
+use crate::postgres::{Connection, Pools};
 use crate::route::{Owner, Route, Routing};
+use crate::seat::Seat;
+use crate::shared::Shared;
 
 const RENEWALS_PER_LEASE: u32 = 5;
 /// Between two readings of the roster.
@@ -44,10 +43,7 @@ pub struct Standing {
 pub struct Keeper {
     shared: Arc<Shared>,
     runtime: Handle,
-    database: Arc<Database>,
-    /// What the database held when this server started.
-    part: Part,
-    me: ServerRow,
+    seat: Seat,
     standing: watch::Sender<Standing>,
     /// While a shard is here, its holder sets its route.
     holders: HashMap<i32, (JoinHandle<()>, CancellationToken)>,
@@ -69,80 +65,15 @@ impl Drop for Session {
 }
 
 impl Keeper {
-    pub fn new(
-        shared: Arc<Shared>,
-        database: Arc<Database>,
-        part: Part,
-        standing: watch::Sender<Standing>,
-    ) -> Result<Keeper> {
-        let me = ServerRow {
-            id: format!("anabranch {}", random_id()?),
-            address: shared.host.address(),
-            fingerprints: shared.host.fingerprints(&shared.id)?,
-            lease: shared.options.lease,
-            ..ServerRow::default()
-        };
+    pub fn new(shared: Arc<Shared>, seat: Seat, standing: watch::Sender<Standing>) -> Keeper {
         let (runtime, (holders, peers)) = (Handle::current(), Default::default());
-        Ok(Keeper { shared, runtime, database, part, me, standing, holders, peers })
+        Keeper { shared, runtime, seat, standing, holders, peers }
     }
 
     pub fn join(&mut self) -> Result<Session> {
-        let mut connection =
-            Connection::open(&self.database, &self.me.id, CancellationToken::new())?;
-        self.make_way(&mut connection)?;
-        self.me = ServerRow { beat: self.me.beat + 1, leaving: false, ..self.me.clone() };
-        let lease = Lease::new(self.me.lease, Moment::now());
-        roster::join(&mut connection, &self.me)?;
-        // Only now is it certain whose roster that was.
-        self.check_part(&mut connection)?;
-        let pools = Arc::new(Pools::beside(&mut connection, &self.me.id, lease)?);
+        let (mut connection, lease) = self.seat.take()?;
+        let pools = Arc::new(Pools::beside(&mut connection, &self.seat.me.id, lease)?);
         Ok(Session { connection, pools, fitness: Arc::default(), beats: Beats::default() })
-    }
-
-    /// The routes are made for one layout. In any other, writes would go where nobody looks.
-    fn check_part(&self, connection: &mut Connection) -> Result<()> {
-        if schema::read(connection)?.as_ref() == Some(&self.part) {
-            return Ok(());
-        }
-        let message = format!(
-            "the database {} no longer holds the cluster that this server joined: restore that, \
-             or restart the server",
-            self.database
-        );
-        Err(Error::new(ErrorKind::Unusable, message))
-    }
-
-    /// Waits out the lease of anyone who is in the way, and fails if that lease is renewed.
-    fn make_way(&self, connection: &mut Connection) -> Result<()> {
-        let (me, mut beats, mut first_seen) = (&self.me, Beats::default(), HashMap::new());
-        loop {
-            self.check_part(connection)?;
-            let mut servers = Roster::read(connection, me.lease)?.servers;
-            servers.retain(|it| it.id != me.id && conflict(me, it).is_some());
-            if servers.is_empty() {
-                return Ok(());
-            }
-            let is_alive =
-                |it: &&ServerRow| *first_seen.entry(it.id.clone()).or_insert(it.beat) != it.beat;
-            servers.iter().filter(is_alive).try_for_each(|it| self.check_beside(it))?;
-            for server in beats.lapsed(&servers, Instant::now()) {
-                roster::evict(connection, me.lease, server)?;
-            }
-            sleep(CALM_PAUSE);
-        }
-    }
-
-    fn check_beside(&self, other: &ServerRow) -> Result<()> {
-        let Some(user) = conflict(&self.me, other) else { return Ok(()) };
-        let message = format!("the database {} is in use by {user}", self.database);
-        Err(Error::new(ErrorKind::Unusable, message))
-    }
-
-    /// Two that conflict can join at the same moment, and then the junior one goes.
-    fn check_place(&self, roster: &Roster) -> Result<()> {
-        let place = roster.servers.iter().position(|it| it.id == self.me.id);
-        let place = place.ok_or_else(|| Error::unavailable("this server has lost its lease"))?;
-        roster.servers.iter().take(place).try_for_each(|senior| self.check_beside(senior))
     }
 
     /// Goes on, from one lease to the next, until the cluster is closed.
@@ -166,7 +97,7 @@ impl Keeper {
 
     fn stand_down(&mut self, error: Error) {
         self.holders.retain(|_, (task, _)| !task.is_finished());
-        let Part { number, databases, .. } = self.part;
+        let Part { number, databases, .. } = self.seat.part;
         let routes = self.shared.routes.iter().skip(number as usize).step_by(databases as usize);
         routes.for_each(|routing| routing.set(Route::Broken(error.clone())));
         self.standing.send_replace(Standing { trouble: Some(error), ..Standing::default() });
@@ -179,7 +110,7 @@ impl Keeper {
             // Before the reading, so that it shows all that these holders did.
             self.holders.retain(|_, (task, _)| !task.is_finished());
             let roster = Roster::read(connection, pools.lease.check()?)?;
-            if let Err(error) = self.check_place(&roster) {
+            if let Err(error) = self.seat.check_place(&roster) {
                 return self.resign(session).and(Err(error));
             }
             for server in beats.lapsed(&roster.servers, Instant::now()) {
@@ -196,21 +127,21 @@ impl Keeper {
 
     fn resign(&self, mut session: Session) -> Result<()> {
         session.pools.lease.end();
-        roster::evict(&mut session.connection, self.me.lease, &self.me)
+        roster::evict(&mut session.connection, self.seat.me.lease, &self.seat.me)
     }
 
     fn renew(&mut self, session: &mut Session) -> Result<()> {
         let Session { connection, pools, fitness, .. } = session;
+        let (lease, me) = (&pools.lease, &mut self.seat.me);
         let leaving = self.shared.leaving.is_cancelled() || fitness.trouble().is_some();
-        let lease = &pools.lease;
-        if lease.age() < self.me.lease / RENEWALS_PER_LEASE && leaving == self.me.leaving {
+        if lease.age() < me.lease / RENEWALS_PER_LEASE && leaving == me.leaving {
             return Ok(());
         }
         // They can change while the database runs.
         connection.check_settings(lease.check()?)?;
-        (self.me.beat, self.me.leaving) = (self.me.beat + 1, leaving);
+        (me.beat, me.leaving) = (me.beat + 1, leaving);
         let asked = Moment::now();
-        if !roster::renew(connection, lease.check()?, &self.me)? {
+        if !roster::renew(connection, lease.check()?, me)? {
             lease.end();
         }
         lease.extend(asked)
@@ -221,10 +152,11 @@ impl Keeper {
         let (shared, unfit) = (self.shared.clone(), session.fitness.trouble());
         for (row, planned) in roster.shards.iter().zip(plan(roster)) {
             let routing = shared.routes.get(row.shard as usize).ok_or_else(|| {
-                Error::corrupt(format!("the database {} has a shard too many", self.database))
+                Error::corrupt(format!("the database {} has a shard too many", self.seat.database))
             })?;
             let owner = roster.owner(row);
-            let is_me = |server: Option<&ServerRow>| server.is_some_and(|it| it.id == self.me.id);
+            let is_me =
+                |server: Option<&ServerRow>| server.is_some_and(|it| it.id == self.seat.me.id);
             let (is_mine, is_wanted) = (is_me(owner), is_me(planned));
             match (self.holders.get(&row.shard), owner) {
                 (Some(_), _) if is_wanted => {}
@@ -255,7 +187,7 @@ impl Keeper {
             shared: self.shared.clone(),
             pools: session.pools.clone(),
             fitness: session.fitness.clone(),
-            server_id: self.me.id.clone(),
+            server_id: self.seat.me.id.clone(),
             shard: row.shard,
             epoch: row.epoch,
             give_up: give_up.clone(),
@@ -275,7 +207,7 @@ impl Keeper {
         if let Some(backend) = self.peers.get(&peer.id) {
             return Ok(backend.clone());
         }
-        self.check_beside(peer)?;
+        self.seat.check_beside(peer)?;
         let address = peer.address.as_deref().unwrap_or_default();
         let _inside = self.runtime.enter();
         let backend = self.shared.host.peer(address, &self.shared.id)?;

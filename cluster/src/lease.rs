@@ -51,7 +51,7 @@ impl Lease {
             self.end();
         }
         if self.ended.is_cancelled() {
-            return Err(Error::unavailable("this server has lost its lease"));
+            return Err(lost());
         }
         Ok(left)
     }
@@ -74,6 +74,10 @@ impl Lease {
     pub fn token(&self) -> CancellationToken {
         self.ended.child_token()
     }
+}
+
+pub fn lost() -> Error {
+    Error::unavailable("this server has lost its lease")
 }
 
 /// The holding of one shard at one epoch. It ends with the lease, if not before.

@@ -3,10 +3,11 @@
 //!
 //! | File | Job |
 //! |---|---|
+//! | `cluster`, `options`, `shared` | one member: joining, leaving, and what it is given |
 //! | `router`, `route` | a call's way to its shard, here or on another server |
 //! | `keeper`, `plan` | one server's part in one database: its lease, and which shards it wants |
 //! | `holder` | one shard, from taking it to giving it up |
-//! | `conflict`, `fitness` | which servers are kept out, and which are given no shards |
+//! | `seat`, `conflict`, `fitness` | which servers are let in, and which are given no shards |
 //! | `lease` | the rule for when a server may serve |
 //! | `layout` | which shards there are, and in which database |
 //! | `import`, `status` | moving a store in, and showing who holds what |
@@ -20,15 +21,19 @@ mod import;
 mod keeper;
 mod layout;
 mod lease;
+mod options;
 mod plan;
 mod postgres;
 mod route;
 mod router;
+mod seat;
+mod shared;
 mod status;
 
-pub use cluster::{Cluster, ClusterOptions, Host};
-pub use conflict::Fingerprints;
+pub use cluster::Cluster;
 pub use import::import;
 pub use layout::shard_of;
+pub use options::{ClusterOptions, Host};
 pub use postgres::Database;
+pub use postgres::roster::Fingerprints;
 pub use status::{ShardStatus, status};

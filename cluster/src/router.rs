@@ -12,8 +12,8 @@ use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, timeout};
 
-use crate::cluster::Shared;
 use crate::route::{Owner, Route, moved};
+use crate::shared::Shared;
 
 /// An owner can come back without its route changing.
 const RETRY_INTERVAL: Duration = Duration::from_millis(200);

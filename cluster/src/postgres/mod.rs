@@ -9,7 +9,16 @@ pub mod roster;
 pub mod schema;
 mod store;
 
+use anabranch_types::{Error, Result};
 pub use connection::{CALL_TIMEOUT, Connection, column};
 pub use database::Database;
 pub use pool::Pools;
 pub use store::PostgresStore;
+
+/// For an async caller.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let ended = tokio::task::spawn_blocking(work).await;
+    ended.map_err(|error| Error::unavailable(format!("the work did not finish: {error}")))?
+}

@@ -7,7 +7,6 @@ use anabranch_types::Result;
 use tokio_postgres::Row;
 
 use super::{CALL_TIMEOUT, Connection, column};
-use crate::conflict::Fingerprints;
 
 pub struct Roster {
     /// Longest-serving first.
@@ -25,6 +24,13 @@ pub struct ServerRow {
     pub beat: i64,
     pub leaving: bool,
     pub since_renewal: Duration,
+}
+
+/// Tells whether two servers have the same secrets, and not what they are. Empty for none.
+#[derive(Clone, Default)]
+pub struct Fingerprints {
+    pub secret: Vec<u8>,
+    pub push_key: Vec<u8>,
 }
 
 pub struct ShardRow {
