@@ -15,6 +15,8 @@ mod simulation {
     mod writers;
 }
 
+use anabranch_fuzz::shorthand;
+
 libfuzzer_sys::fuzz_target!(|script: &[u8]| {
     simulation::scheduler::simulate(simulation::dice::Dice::new(0, script), None);
 });

@@ -3,12 +3,14 @@
 #![no_main]
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 use anabranch_fuzz::*;
 use anabranch_types::*;
 
 thread_local! {
-    static RIG: RefCell<Stepped> = Stepped::open(store_of(SAMPLE.clone()), usize::MAX).unwrap().into();
+    static RIG: RefCell<Stepped> =
+        Stepped::open(Arc::new(store_of(SAMPLE.clone())), usize::MAX).unwrap().into();
 }
 
 libfuzzer_sys::fuzz_target!(|edit: (u8, u8, u8, &str)| {

@@ -3,6 +3,7 @@
 
 #![no_main]
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_engine::maintenance;
@@ -15,21 +16,19 @@ libfuzzer_sys::fuzz_target!(|change: (bool, u8, u16, u8, &[u8])| {
     let rows = &mut spaces[usize::from(is_packed)];
     let row = usize::from(row) % rows.len();
     let (key, stored) = &mut rows[row];
-    let mut value = stored[..stored.len() - 4].to_vec();
-    let at = usize::from(at) % (value.len() + 1);
-    value.splice(at..value.len().min(at + usize::from(removed)), inserted.iter().copied());
-    value.extend(crc32fast::hash(&[&key[..], &value].concat()).to_le_bytes());
-    *stored = value.into();
+    *stored = forged(key, stored, |value| {
+        let at = usize::from(at) % (value.len() + 1);
+        value.splice(at..value.len().min(at + usize::from(removed)), inserted.iter().copied());
+    });
 
-    let store = store_of(spaces);
+    let store = Arc::new(store_of(spaces));
     let _ = maintenance::verify(store.clone(), &|_| ());
     let Ok(mut rig) = Stepped::open(store, 4_000) else { return };
     for root in ["packed", "journal"] {
         let _ = rig.view(root, Start::Oldest);
         let _ = rig.run(async |engine| {
-            let text = vec![Entry::Data(Data::text("x"))];
             for sequence in [0, 2] {
-                let _ = engine.append(NS, batch(root, 2, sequence, text.clone())).await;
+                let _ = engine.append(NS, batch(root, "p", (2, sequence), vec![text("x")])).await;
             }
             let jobs = ListJobs {
                 of: JobsOf::Queue(name(root)),
@@ -41,7 +40,7 @@ libfuzzer_sys::fuzz_target!(|change: (bool, u8, u16, u8, &[u8])| {
         });
         rig.clock.advance(Duration::from_secs(100));
         let _ = rig.run(async |engine| {
-            let _ = engine.claim(NS, claim(root)).await;
+            let _ = engine.claim(NS, claim_now(root, 1)).await;
             let cancel = Cancel { stream: stream(root), cascade: true, within: None };
             let _ = engine.cancel(NS, cancel).await;
             engine.delete(NS, Delete { stream: stream(root), stream_id: None, force: true }).await

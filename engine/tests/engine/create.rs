@@ -24,14 +24,7 @@ async fn exists_after(rig: &Rig, wait: Duration) -> bool {
 }
 
 async fn read(rig: &Rig) -> Vec<Record> {
-    let request = Read {
-        stream: stream("s"),
-        stream_id: None,
-        from: None,
-        limit: None,
-        wait: Duration::ZERO,
-    };
-    rig.engine.read(NS, request).await.unwrap().records
+    rig.engine.read(NS, page_of(&stream("s"), None)).await.unwrap().records
 }
 
 fn with_options(options: AppendOptions) -> Append {

@@ -31,24 +31,8 @@ impl FaultyStore {
         self.fault.lock().filter(|fault| fault.space == space)
     }
 
-    fn rows(&self, space: Space) -> Vec<(Bytes, Bytes)> {
-        self.inner
-            .scan(space, &(Bytes::new()..Bytes::from_static(&[0xff])), Budget::rows(usize::MAX))
-            .unwrap()
-    }
-
-    fn set(&self, space: Space, key: Bytes, value: Option<Bytes>) {
-        self.inner
-            .write(space, WriteBatch { rows: vec![(key, value)], ..WriteBatch::default() })
-            .unwrap();
-    }
-
     fn copy(&self) -> Arc<FaultyStore> {
-        let copy = FaultyStore::default();
-        for space in [Space::Journal, Space::Packed] {
-            self.rows(space).into_iter().for_each(|(key, value)| copy.set(space, key, Some(value)));
-        }
-        Arc::new(copy)
+        Arc::new(FaultyStore { inner: store_of(all_rows(&self.inner)), ..FaultyStore::default() })
     }
 }
 
@@ -78,8 +62,7 @@ impl Store for FaultyStore {
 }
 
 fn numbered(sequence: u64) -> Append {
-    let producer = BatchIdentity { id: name("p"), attempt: 1, sequence, digest: None };
-    Append { producer: Some(producer), ..Append::new(stream("s"), vec![text(sequence)]) }
+    batch("s", "p", (1, sequence), vec![text(sequence)])
 }
 
 async fn stored(rig: &Rig) -> usize {
@@ -134,7 +117,10 @@ async fn a_failing_pack_stops_writes_and_loses_nothing() {
         }
         rig.reopen().await;
         assert_eq!(stored(&rig).await, 100);
-        assert!(store.rows(Space::Journal).len() < 50, "the journal behind a pack is dropped");
+        assert!(
+            rows(&store.inner, Space::Journal).len() < 50,
+            "the journal behind a pack is dropped"
+        );
     }
 }
 
@@ -148,7 +134,12 @@ async fn a_journal_with_a_gap_or_a_flipped_bit_is_refused() {
         for sequence in 0..3 {
             rig.engine.append(NS, numbered(sequence)).await.unwrap();
         }
-        store.set(Space::Journal, store.rows(Space::Journal).remove(1).0, replacement);
+        set_row(
+            &store.inner,
+            Space::Journal,
+            rows(&store.inner, Space::Journal).remove(1).0,
+            replacement,
+        );
         let error = rig.try_reopen().await.unwrap_err();
         assert!(*error.kind() == ErrorKind::Corrupt && error.message().contains(cause), "{error}");
     }
@@ -171,8 +162,8 @@ async fn a_damaged_chunk_is_a_report_for_a_linked_stream_and_an_error_for_the_ro
     rig.reopen().await;
     let is_fragile =
         |(_, value): &(Bytes, Bytes)| value.windows(7).any(|window| window == b"fragile");
-    let (key, value) = store.rows(Space::Packed).into_iter().find(is_fragile).unwrap();
-    store.set(Space::Packed, key, Some(value.to_ascii_uppercase().into()));
+    let (key, value) = rows(&store.inner, Space::Packed).into_iter().find(is_fragile).unwrap();
+    set_row(&store.inner, Space::Packed, key, Some(value.to_ascii_uppercase().into()));
 
     let seen = rig.view(Follow::new(stream("parent"))).await.unwrap();
     let label = |(place, event): &(Place, Event)| match event {
@@ -235,12 +226,11 @@ async fn a_damaged_job_holds_up_no_other_timer() {
     rig.append("packs the jobs", vec![text("")]).await;
     rig.engine.close().await;
     let row = [&b"j"[..], &ids[1].0.to_be_bytes()].concat();
-    store.set(Space::Packed, row.into(), Some("damaged".into()));
+    set_row(&store.inner, Space::Packed, row.into(), Some("damaged".into()));
     rig.reopen().await;
 
     rig.clock.advance(Duration::from_secs(1));
-    let claim = Claim { queue: name("q"), max_jobs: 3, wait: Duration::ZERO, lease: None };
-    let claimed = rig.engine.claim(NS, claim).await.unwrap().jobs;
+    let claimed = rig.engine.claim(NS, claim_now("q", 3)).await.unwrap().jobs;
     assert_eq!(claimed.iter().map(|job| job.lease.job).collect::<Vec<_>>(), [ids[0], ids[2]]);
 }
 

@@ -16,11 +16,6 @@ use crate::rig::*;
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
 const DAY: Duration = Duration::from_hours(24);
 
-fn batch(to: &str, producer: &str, (attempt, sequence): (u32, u64), entries: Vec<Entry>) -> Append {
-    let producer = BatchIdentity { id: name(producer), attempt, sequence, digest: None };
-    Append { producer: Some(producer), ..Append::new(stream(to), entries) }
-}
-
 fn batches(root: &str) -> Vec<Append> {
     let child = format!("{root}-child");
     let options = JobOptions {
@@ -54,7 +49,7 @@ async fn fill(rig: &Rig, root: &str) -> FollowPosition {
     let jobs = [Duration::ZERO, Duration::ZERO, Duration::ZERO, DAY].map(plain).into();
     let enqueue = Enqueue { queue: queue.clone(), jobs, idempotency_key: Some(name("once")) };
     engine.enqueue(NS, enqueue).await.unwrap();
-    let claim = Claim { queue: queue.clone(), max_jobs: 3, wait: Duration::ZERO, lease: None };
+    let claim = claim_now(root, 3);
     let leases = engine.claim(NS, claim).await.unwrap().jobs.into_iter().map(|job| job.lease);
     let verdicts = [Verdict::Fail { error: "no".into() }, Verdict::Complete(None)];
     let attempts = leases.zip(verdicts).map(|(lease, verdict)| FinishedAttempt { lease, verdict });

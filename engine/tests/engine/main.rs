@@ -11,4 +11,5 @@ mod maintenance;
 mod push;
 mod retention;
 mod rig;
+mod shorthand;
 mod simulation;

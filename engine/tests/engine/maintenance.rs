@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anabranch_engine::maintenance::{self, Findings, Restore};
-use anabranch_engine::store::{Budget, Space, WriteBatch, every_key};
+use anabranch_engine::store::{Budget, Space};
 use anabranch_engine::{MemoryStore, RocksStore, Store};
 use anabranch_types::*;
 use bytes::Bytes;
@@ -43,8 +43,7 @@ async fn repair(damaged: Arc<dyn Store>) -> (Rig, Vec<String>) {
     assert_eq!(verify(repaired.clone()).problems, [""; 0], "after {problems:?}");
 
     let rig = Rig::on(repaired, 20_000);
-    let claim = Claim { queue: name("q"), max_jobs: 9, wait: Default::default(), lease: None };
-    while let Some(job) = rig.engine.claim(NS, claim.clone()).await.unwrap().jobs.pop() {
+    while let Some(job) = rig.engine.claim(NS, claim_now("q", 9)).await.unwrap().jobs.pop() {
         let attempts = vec![FinishedAttempt { lease: job.lease, verdict: Verdict::Complete(None) }];
         rig.engine
             .finish(NS, Finish { queue: name("q"), attempts })
@@ -101,29 +100,15 @@ async fn whichever_row_is_damaged_a_repair_leaves_a_sound_store() {
     let rig = Rig::on(store.clone(), 20_000);
     fill(&rig).await;
     rig.engine.close().await;
-    let rows = |space| store.scan(space, &every_key(), Budget::rows(usize::MAX)).unwrap();
     let mut tried = std::collections::BTreeMap::<u8, u32>::new();
-    for (victim, _) in rows(Space::Packed).into_iter().filter(|(key, _)| key[0] != b'#') {
+    for (victim, _) in rows(&store, Space::Packed).into_iter().filter(|(key, _)| key[0] != b'#') {
         let count = tried.entry(victim[0]).or_default();
         *count += 1;
         if *count > 3 {
             continue;
         }
-        let damaged = Arc::new(MemoryStore::default());
-        for space in [Space::Packed, Space::Journal] {
-            let spoil = |(key, value)| {
-                if key == victim { (key, Some("damaged".into())) } else { (key, Some(value)) }
-            };
-            damaged
-                .write(
-                    space,
-                    WriteBatch {
-                        rows: rows(space).into_iter().map(spoil).collect(),
-                        ..WriteBatch::default()
-                    },
-                )
-                .unwrap();
-        }
+        let damaged = Arc::new(store_of(all_rows(&store)));
+        set_row(&damaged, Space::Packed, victim, Some("damaged".into()));
         assert!(repair(damaged).await.1[0].contains("checksum"));
     }
     assert!(tried.len() >= 10, "{tried:?}");
@@ -188,11 +173,8 @@ async fn a_repair_of_a_damaged_journal_keeps_what_came_before_the_damage() {
 fn forge(store: &MemoryStore, tag: u8, change: impl FnOnce(&mut Vec<u8>)) {
     let range = Bytes::from(vec![tag])..vec![tag + 1].into();
     let (key, stored) = store.scan(Space::Packed, &range, Budget::rows(1)).unwrap().remove(0);
-    let mut value = stored[..stored.len() - 4].to_vec();
-    change(&mut value);
-    value.extend(crc32fast::hash(&[&key[..], &value].concat()).to_le_bytes());
-    let rows = vec![(key, Some(value.into()))];
-    store.write(Space::Packed, WriteBatch { rows, ..WriteBatch::default() }).unwrap();
+    let value = forged(&key, &stored, change);
+    set_row(store, Space::Packed, key, Some(value));
 }
 
 /// The stream `s`, with one job.
@@ -233,10 +215,7 @@ async fn a_queue_whose_count_is_too_low_goes_on() {
 
 #[tokio::test]
 async fn a_head_with_any_byte_zeroed_does_not_stop_the_writer() {
-    let numbered = |sequence| {
-        let producer = BatchIdentity { id: name("p"), attempt: 1, sequence, digest: None };
-        Append { producer: Some(producer), ..Append::new(stream("s"), vec![text("x")]) }
-    };
+    let numbered = |sequence| batch("s", "p", (1, sequence), vec![text("x")]);
     for at in 0..80 {
         let store = Arc::new(MemoryStore::default());
         let mut rig = Rig::on(store.clone(), 1);

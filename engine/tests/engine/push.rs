@@ -6,11 +6,7 @@ use std::time::Duration;
 use anabranch_engine::{PushQueue, SealedTarget, TargetId};
 use anabranch_types::*;
 
-use crate::rig::{NS, Rig};
-
-fn name(text: &str) -> Name {
-    Name::new(text).unwrap()
-}
+use crate::rig::*;
 
 fn change(changes: QueueChanges) -> ConfigureQueue {
     ConfigureQueue { queue: name("q"), changes }

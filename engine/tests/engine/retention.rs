@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch_engine::store::{Budget, Space, every_key};
-use anabranch_engine::{MemoryStore, Store};
+use anabranch_engine::MemoryStore;
+use anabranch_engine::store::Space;
 use anabranch_types::*;
 
 use crate::rig::*;
@@ -46,8 +46,7 @@ impl Rig {
 }
 
 fn once(key: &str) -> Append {
-    let producer = BatchIdentity { id: name(key), attempt: 1, sequence: 0, digest: None };
-    Append { producer: Some(producer), ..Append::new(stream("s"), vec![text(key)]) }
+    batch("s", key, (1, 0), vec![text(key)])
 }
 
 #[tokio::test]
@@ -143,7 +142,7 @@ async fn a_forced_delete_of_a_namespace_leaves_no_row_behind() {
     // A commit that changes nothing, to start the pack; closing waits for it.
     rig.delete_all(Scope::Namespace, false).await;
     rig.reopen().await;
-    let rows = store.scan(Space::Packed, &every_key(), Budget::rows(usize::MAX)).unwrap();
+    let rows = rows(&store, Space::Packed);
     let left: Vec<_> =
         rows.into_iter().map(|(key, _)| key).filter(|key| !b"#R".contains(&key[0])).collect();
     assert!(left.is_empty(), "{left:?}");

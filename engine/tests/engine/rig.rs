@@ -1,10 +1,12 @@
+//! A running engine on a manual clock, and what a follow of it shows.
+
 use std::sync::Arc;
 
-use anabranch_engine::{Config, Engine, ManualClock, MemoryStore, RocksStore, Store};
+use anabranch_engine::{Engine, ManualClock, MemoryStore, RocksStore, Store};
 use anabranch_types::*;
 use futures::TryStreamExt;
 
-pub const NS: &Name = &Name::DEFAULT_NAMESPACE;
+pub use crate::shorthand::*;
 
 /// An engine that can be reopened on the same store and clock.
 pub struct Rig {
@@ -30,12 +32,13 @@ impl Rig {
 
     fn new(store: Box<dyn Fn() -> Arc<dyn Store>>, pack_bytes: usize) -> Rig {
         let clock = Arc::new(ManualClock::default());
-        Rig { engine: open(store(), &clock, pack_bytes).unwrap(), clock, pack_bytes, store }
+        let engine = Engine::open(store(), config(&clock, pack_bytes)).unwrap();
+        Rig { engine, clock, pack_bytes, store }
     }
 
     pub async fn try_reopen(&mut self) -> Result<()> {
         self.engine.close().await;
-        self.engine = open((self.store)(), &self.clock, self.pack_bytes)?;
+        self.engine = Engine::open((self.store)(), config(&self.clock, self.pack_bytes))?;
         Ok(())
     }
 
@@ -54,10 +57,6 @@ impl Rig {
         pages.try_collect::<Vec<_>>().await?.into_iter().for_each(|page| seen.add(page));
         Ok(seen)
     }
-}
-
-fn open(store: Arc<dyn Store>, clock: &Arc<ManualClock>, pack_bytes: usize) -> Result<Engine> {
-    Engine::open(store, Config { clock: clock.clone(), pack_bytes, ..Config::default() })
 }
 
 #[derive(Default)]
@@ -79,22 +78,6 @@ impl Seen {
     }
 }
 
-pub fn stream(name: &str) -> StreamRef {
-    name.parse().unwrap()
-}
-
-pub fn name(name: &str) -> Name {
-    name.parse().unwrap()
-}
-
-pub fn text(text: impl ToString) -> Entry {
-    Entry::Data(Data::text(text.to_string()))
-}
-
-pub fn link(called: &str, to: &str) -> Entry {
-    Entry::Open(StreamLink::new(name(called), stream(to)))
-}
-
 pub fn after(root: &str, position: &FollowPosition) -> Follow {
     Follow { start: Start::After(position.clone()), ..Follow::new(stream(root)) }
 }
@@ -112,9 +95,4 @@ pub fn seeded(cases: u32) -> proptest::test_runner::Config {
         failure_persistence: None,
         ..Default::default()
     }
-}
-
-pub fn job(queue: &str) -> Entry {
-    let (payload, options) = (Data::text("work"), JobOptions::default());
-    Entry::Job(Box::new(NewJob { queue: name(queue), payload, link: None, options }))
 }

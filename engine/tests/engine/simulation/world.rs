@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::task::Poll;
 
-use anabranch_engine::{Config, Engine, ManualClock};
+use anabranch_engine::{Engine, ManualClock};
 use anabranch_types::*;
 
 use super::dice::Dice;
 use super::disk::{Disk, Flaw};
+use crate::shorthand::config;
+pub use crate::shorthand::{NS, name, page_of, stream};
 
-pub const NS: &Name = &Name::DEFAULT_NAMESPACE;
 /// These link each other, and the first is followed.
 pub const TREE: [&str; 4] = ["root", "a", "b", "c"];
 /// Trimmed all the time, while a consumer copies it.
@@ -52,8 +53,7 @@ impl World {
     }
 
     pub fn restart(&self) {
-        let config =
-            Config { clock: self.clock.clone(), pack_bytes: self.pack_bytes, ..Config::default() };
+        let config = config(&self.clock, self.pack_bytes);
         let (engine, stepper) = loop {
             self.disk.crash();
             if let Some(opened) =
@@ -106,18 +106,6 @@ pub async fn pause() {
     .await;
 }
 
-pub fn stream(name: &str) -> StreamRef {
-    name.parse().unwrap()
-}
-
-pub fn name(name: &str) -> Name {
-    name.parse().unwrap()
-}
-
 pub fn identity(id: &Name, attempt: u32, sequence: u64) -> Option<BatchIdentity> {
     Some(BatchIdentity { id: id.clone(), attempt, sequence, digest: None })
-}
-
-pub fn page_of(stream: &StreamRef, from: Option<Offset>) -> Read {
-    Read { stream: stream.clone(), stream_id: None, from, limit: None, wait: Default::default() }
 }

@@ -1,0 +1,83 @@
+//! Short ways to write requests and to reach a store's rows. The fuzz targets use this file too.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch_engine::store::{Budget, Rows, Space, WriteBatch, every_key};
+use anabranch_engine::{Config, ManualClock, MemoryStore, Store};
+use anabranch_types::*;
+use bytes::Bytes;
+
+pub const NS: &Name = &Name::DEFAULT_NAMESPACE;
+const SPACES: [Space; 2] = [Space::Journal, Space::Packed];
+const CHECKSUM_BYTES: usize = 4;
+
+pub fn config(clock: &Arc<ManualClock>, pack_bytes: usize) -> Config {
+    Config { clock: clock.clone(), pack_bytes, ..Config::default() }
+}
+
+pub fn stream(name: &str) -> StreamRef {
+    name.parse().unwrap()
+}
+
+pub fn name(name: &str) -> Name {
+    name.parse().unwrap()
+}
+
+pub fn text(text: impl ToString) -> Entry {
+    Entry::Data(Data::text(text.to_string()))
+}
+
+pub fn link(called: &str, to: &str) -> Entry {
+    Entry::Open(StreamLink::new(name(called), stream(to)))
+}
+
+pub fn job(queue: &str) -> Entry {
+    let (payload, options) = (Data::text("work"), JobOptions::default());
+    Entry::Job(Box::new(NewJob { queue: name(queue), payload, link: None, options }))
+}
+
+/// An append of the producer `id`, at this attempt and sequence.
+pub fn batch(to: &str, id: &str, (attempt, sequence): (u32, u64), entries: Vec<Entry>) -> Append {
+    let producer = BatchIdentity { id: name(id), attempt, sequence, digest: None };
+    Append { producer: Some(producer), ..Append::new(stream(to), entries) }
+}
+
+pub fn claim_now(queue: &str, max_jobs: u32) -> Claim {
+    Claim { queue: name(queue), max_jobs, wait: Duration::ZERO, lease: None }
+}
+
+pub fn page_of(stream: &StreamRef, from: Option<Offset>) -> Read {
+    Read { stream: stream.clone(), stream_id: None, from, limit: None, wait: Duration::ZERO }
+}
+
+pub fn rows(store: &MemoryStore, space: Space) -> Rows {
+    store.scan(space, &every_key(), Budget::rows(usize::MAX)).unwrap()
+}
+
+/// The journal's rows, and then the packed ones.
+pub fn all_rows(store: &MemoryStore) -> [Rows; 2] {
+    SPACES.map(|space| rows(store, space))
+}
+
+/// The reverse of [`all_rows`].
+pub fn store_of(spaces: [Rows; 2]) -> MemoryStore {
+    let store = MemoryStore::default();
+    for (space, rows) in SPACES.into_iter().zip(spaces) {
+        let rows = rows.into_iter().map(|(key, value)| (key, Some(value))).collect();
+        store.write(space, WriteBatch { rows, ..WriteBatch::default() }).unwrap();
+    }
+    store
+}
+
+pub fn set_row(store: &MemoryStore, space: Space, key: Bytes, value: Option<Bytes>) {
+    store.write(space, WriteBatch { rows: vec![(key, value)], ..WriteBatch::default() }).unwrap();
+}
+
+/// A stored value after a change, with a checksum that passes.
+pub fn forged(key: &[u8], stored: &[u8], change: impl FnOnce(&mut Vec<u8>)) -> Bytes {
+    let mut value = stored[..stored.len() - CHECKSUM_BYTES].to_vec();
+    change(&mut value);
+    value.extend(crc32fast::hash(&[key, &value].concat()).to_le_bytes());
+    value.into()
+}
