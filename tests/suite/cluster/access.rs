@@ -1,21 +1,13 @@
 //! Tokens, TLS and push secrets, on a server that does not hold the namespace.
 
-use anabranch::{Client, Credentials, PushTarget, Queue, QueueChanges, TargetChange};
-use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::net::TcpListener;
-use tokio::process::Command;
+use anabranch::{Client, Credentials, Queue};
 
-use super::servers::{ENDLESS_LEASE, Node, Servers, anabranch, serve};
-use super::set_up::make_certificates;
-use crate::faults::run;
+use super::certificates::make_certificates;
+use super::hook::Hook;
+use super::servers::{ENDLESS_LEASE, Node, Servers, serve, with};
 use crate::harness::*;
 
 const SECRET: &str = "a secret that every server of the cluster has";
-
-fn with(mut command: Command, variable: &str, value: &str) -> Command {
-    command.env(variable, value);
-    command
-}
 
 async fn token(secret: &str, flags: &str) -> Test<String> {
     let command = with(anabranch(&format!("token {flags}")), "ANABRANCH_SECRET", secret);
@@ -51,11 +43,30 @@ fn a_forwarded_call_is_held_to_its_callers_token() -> Test {
 }
 
 #[test]
+fn a_forwarded_cascade_cancels_nothing_beyond_its_callers_token() -> Test {
+    run(async {
+        let store = Postgres::shared().new_schema();
+        let command = |_| with(serve(&store, ENDLESS_LEASE), "ANABRANCH_SECRET", SECRET);
+        let mut servers = Servers::start(&[&store], (0..3).map(command)).await?;
+        let (_owner, entry) = (servers.take_owner().await?, &servers.nodes[0]);
+        let holder = async |flags: &str| {
+            let credentials = Credentials::default().token(token(SECRET, flags).await?);
+            Test::Ok(Client::connect_with(&entry.url, credentials).await?.stream("mine")?)
+        };
+        let (admin, narrow) = (holder("").await?, holder("--workflow mine --rights admin").await?);
+        admin.producer().link("kid", "theirs").await?;
+        refused!(narrow.cancel_cascade().await, Denied, "cascade");
+        assert_eq!(admin.cancel_cascade().await?.streams, 2);
+        Ok(())
+    })
+}
+
+#[test]
 fn only_a_server_of_the_same_cluster_passes_for_one() -> Test {
     run(async {
         let (postgres, store) = (Postgres::shared(), Postgres::shared().new_schema());
         let node = Node::start(with(serve(&store, ""), "ANABRANCH_SECRET", SECRET)).await?;
-        let schema = store.split_once('=').unwrap().1;
+        let schema = schema_of(&store);
         let cluster = postgres.sql(&format!("SELECT cluster FROM {schema}.layout"))?;
         let forward = async |cluster: &str, token: String| {
             let credentials = Credentials::default().token(token).forwarding_in(cluster)?;
@@ -111,23 +122,10 @@ fn a_push_target_that_was_set_through_one_server_is_delivered_to_by_the_next_own
         let command = |_| with(serve(&store, ENDLESS_LEASE), "ANABRANCH_PUSH_KEY", SECRET);
         let mut servers = Servers::start(&[&store], (0..3).map(command)).await?;
         let mut owner = servers.take_owner().await?;
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let target = PushTarget {
-            headers: vec![("x-key".into(), "sealed".into())],
-            ..PushTarget::new(format!("http://{}/hook", listener.local_addr()?))
-        };
         let queue = Client::connect(&servers.nodes[0].url).await?.queue("hooks")?;
-        let changes = QueueChanges { target: Some(TargetChange::Set(target)), ..<_>::default() };
-        queue.configure(changes).await?;
+        let hook = Hook::of(&queue).await?;
         owner.stop().await?;
-
         queue.enqueue("payload").await?;
-        let mut head = BufReader::new(listener.accept().await?.0).lines();
-        while let Some(line) = head.next_line().await?.filter(|line| !line.is_empty()) {
-            if line == "x-key: sealed" {
-                return Ok(());
-            }
-        }
-        anyhow::bail!("the delivery lacks the target's header")
+        hook.gets_its_sealed_header().await
     })
 }

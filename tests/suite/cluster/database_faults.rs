@@ -3,11 +3,8 @@
 use anabranch::{Client, FollowOptions};
 
 use super::load::Load;
-use super::server_faults::{mark, marks};
-use super::servers::{ENDLESS_LEASE, Node, SHORT_LEASE, Servers, serve};
+use super::servers::{ENDLESS_LEASE, Node, SHORT_LEASE, Servers, mark, marks, serve};
 use super::until;
-use crate::faults::proxy::Proxy;
-use crate::faults::run;
 use crate::harness::*;
 
 /// The second is for the servers to override.

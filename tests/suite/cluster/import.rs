@@ -9,8 +9,8 @@ use anabranch::{
 };
 use anabranch_engine::{Config, Engine, RocksStore};
 
-use super::servers::{ENDLESS_LEASE, Node, Servers, anabranch, refusal, serve};
-use crate::faults::run;
+use super::hook::Hook;
+use super::servers::{ENDLESS_LEASE, Node, Servers, serve, with};
 use crate::harness::*;
 
 const NAMESPACES: u64 = 8;
@@ -112,7 +112,7 @@ fn an_import_keeps_offsets_positions_dedupe_state_and_jobs_in_every_namespace() 
             format!("cluster import --shards 3 --store {store} --data {}", folder.path().display());
         let said = succeed(&mut anabranch(&import).into_std())?;
         assert!(said.contains("32 jobs"), "{said}");
-        assert!(refusal(&import).await?.contains("holds a cluster already"));
+        assert!(refusal(anabranch(&import)).await?.contains("holds a cluster already"));
 
         let servers = Servers::three(&store, ENDLESS_LEASE).await?;
         let client = servers.clients().await?.remove(0);
@@ -120,6 +120,25 @@ fn an_import_keeps_offsets_positions_dedupe_state_and_jobs_in_every_namespace() 
             check(&client.namespace(name)?, held).await?;
         }
         Ok(())
+    })
+}
+
+#[test]
+fn an_imported_push_queue_delivers_under_the_key_in_its_old_folder() -> Test {
+    run(async {
+        let (folder, store) = (tempfile::tempdir()?, Postgres::shared().new_schema());
+        let data = format!("--data {}", folder.path().display());
+        let mut alone = Node::start(anabranch(&format!("serve {data}"))).await?;
+        let hook = Hook::of(&Client::connect(&alone.url).await?.queue("hooks")?).await?;
+        alone.stop().await?;
+        let import = anabranch(&format!("cluster import --shards 3 --store {store} {data}"));
+        assert!(succeed(&mut import.into_std())?.contains("push.key"));
+
+        let key = std::fs::read_to_string(folder.path().join("push.key"))?;
+        let node =
+            Node::start(with(serve(&store, ENDLESS_LEASE), "ANABRANCH_PUSH_KEY", &key)).await?;
+        Client::connect(&node.url).await?.queue("hooks")?.enqueue("payload").await?;
+        hook.gets_its_sealed_header().await
     })
 }
 
@@ -153,7 +172,7 @@ fn an_import_that_finished_in_only_one_database_is_redone_unless_that_has_served
         client.stream("run")?.producer().append("a").await?;
         client.close().await;
         let stores = [postgres.new_schema(), postgres.new_schema()].join(" ");
-        let schema = stores.rsplit_once('=').unwrap().1;
+        let schema = schema_of(&stores);
         let unfinish = format!("UPDATE {schema}.layout SET stage = 'importing'");
         let import = format!("cluster import --store {stores} --data {}", folder.path().display());
         succeed(&mut anabranch(&import).into_std())?;
@@ -166,7 +185,7 @@ fn an_import_that_finished_in_only_one_database_is_redone_unless_that_has_served
             Servers::start(&Vec::from_iter(stores.split(' ')), std::iter::empty()).await?;
         super::until(async || Ok(servers.status().await?.iter().all(|it| it.epoch > 0))).await?;
         postgres.sql(&unfinish)?;
-        assert!(refusal(&import).await?.contains("DROP SCHEMA"));
+        assert!(refusal(anabranch(&import)).await?.contains("DROP SCHEMA"));
         Ok(())
     })
 }

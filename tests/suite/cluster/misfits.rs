@@ -1,11 +1,7 @@
 //! Servers that must not be given shards.
 
-use tokio::process::Command;
-
-use super::server_faults::{mark, marks};
-use super::servers::{ENDLESS_LEASE, Node, Servers, serve};
+use super::servers::{ENDLESS_LEASE, Node, Servers, mark, marks, serve};
 use super::until;
-use crate::faults::run;
 use crate::harness::*;
 
 /// A refusal needs the other server to keep its lease, on a busy machine too.
@@ -16,18 +12,12 @@ async fn until_health(node: &Node, status: u16) -> Test {
     until(async || Ok(node.http("GET /healthz", "", "").await?.starts_with(&start))).await
 }
 
-async fn said_by(mut refused: Command) -> Test<String> {
-    let output = refused.output().await?;
-    assert!(!output.status.success());
-    Ok(String::from_utf8(output.stderr)?)
-}
-
 #[test]
 fn a_server_does_not_join_a_cluster_that_has_replaced_its_own() -> Test {
     run(async {
         for shards in [2, 3, 5] {
             let (postgres, store) = (Postgres::shared(), Postgres::shared().new_schema());
-            let schema = store.split_once('=').unwrap().1;
+            let schema = schema_of(&store);
             let mut old = Node::start(serve(&store, ENDLESS_LEASE)).await?;
             mark(&old).await?;
             // The server's own statements can deadlock with it.
@@ -51,7 +41,7 @@ fn a_server_does_not_join_a_cluster_that_has_replaced_its_own() -> Test {
 fn a_server_with_too_few_connections_leaves_its_shards_to_the_others_until_it_has_more() -> Test {
     run(async {
         let (postgres, store) = (Postgres::shared(), Postgres::shared().new_schema());
-        let schema = store.split_once('=').unwrap().1;
+        let schema = schema_of(&store);
         let sound = Node::start(serve(&store, ENDLESS_LEASE)).await?;
         postgres.sql(&format!(
             "CREATE ROLE {schema} LOGIN CONNECTION LIMIT 2;
@@ -86,7 +76,7 @@ fn a_server_with_other_secrets_is_refused_until_all_the_rest_have_stopped() -> T
             };
             let mut first = Node::start(command(Some("a"))).await?;
             for (letter, cause) in [(Some("b"), "has another"), (None, "has an")] {
-                let said = said_by(command(letter)).await?;
+                let said = refusal(command(letter)).await?;
                 assert!(said.contains(&format!("{cause} {variable}")), "{said}");
                 assert!(said.contains("stop every server"), "{said}");
             }
@@ -103,7 +93,7 @@ fn a_server_is_refused_the_address_of_a_live_one_and_gets_that_of_a_dead_one() -
         let store = Postgres::shared().new_schema();
         let first = Node::start(serve(&store, STEADY_LEASE)).await?;
         let flags = format!("{STEADY_LEASE} --advertise {}", first.url);
-        let said = said_by(serve(&store, &flags)).await?;
+        let said = refusal(serve(&store, &flags)).await?;
         assert!(said.contains("--advertise URL of its own"), "{said}");
 
         first.signal(rustix::process::Signal::KILL)?;

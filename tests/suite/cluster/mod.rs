@@ -1,7 +1,10 @@
 //! Server processes on a real PostgreSQL. The contract suite runs through a cluster too.
 
 mod access;
+mod certificates;
 mod database_faults;
+mod forwarding;
+mod hook;
 mod import;
 mod load;
 mod misfits;

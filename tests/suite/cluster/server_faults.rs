@@ -3,25 +3,12 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
-use anabranch::{Backend, Client, Name};
-use anabranch_types::GetStream;
+use anabranch::Client;
 use rustix::process::Signal;
 
 use super::load::Load;
-use super::servers::{ENDLESS_LEASE, Node, SHORT_LEASE, Servers, serve};
-use crate::faults::proxy::Proxy;
-use crate::faults::run;
+use super::servers::{ENDLESS_LEASE, Node, SHORT_LEASE, Servers, mark, marks, serve};
 use crate::harness::*;
-
-/// Asks one server, once, how many records the stream `marker` has.
-pub fn marks(node: &Node) -> impl Future<Output = anabranch::Result<u64>> + use<> {
-    let (remote, stream) = (node.remote(), "marker".parse().unwrap());
-    async move { Ok(remote.get_stream(&Name::DEFAULT_NAMESPACE, GetStream { stream }).await?.next) }
-}
-
-pub async fn mark(node: &Node) -> Test<u64> {
-    Ok(Client::connect(&node.url).await?.stream("marker")?.producer().append("mark").await?.next)
-}
 
 #[test]
 fn killing_one_owner_after_another_loses_and_repeats_nothing() -> Test {
@@ -99,7 +86,7 @@ fn a_transaction_that_a_dead_owner_left_open_does_not_block_the_takeover() -> Te
     run(async {
         let (postgres, store) = (Postgres::shared(), Postgres::shared().new_schema());
         let mut servers = Servers::three(&store, SHORT_LEASE).await?;
-        let (owner, schema) = (servers.take_owner().await?, store.split_once('=').unwrap().1);
+        let (owner, schema) = (servers.take_owner().await?, schema_of(&store));
         mark(&owner).await?;
 
         let mut psql = postgres.tool("psql");
@@ -123,8 +110,7 @@ fn a_transaction_that_a_dead_owner_left_open_does_not_block_the_takeover() -> Te
 fn a_write_is_refused_once_the_epoch_has_moved_though_the_lease_seems_good() -> Test {
     run(async {
         let (postgres, store) = (Postgres::shared(), Postgres::shared().new_schema());
-        let (node, schema) =
-            (Node::start(serve(&store, ENDLESS_LEASE)).await?, store.split_once('=').unwrap().1);
+        let (node, schema) = (Node::start(serve(&store, ENDLESS_LEASE)).await?, schema_of(&store));
         mark(&node).await?;
         postgres.sql(&format!("UPDATE {schema}.shards SET epoch = epoch + 1"))?;
         let append = r#"{"stream": "marker", "entries": [{"data": 1}]}"#;

@@ -1,40 +1,29 @@
 //! The real binary, several times over.
 
-use std::net::SocketAddr;
-use std::process::Stdio;
-
-use anabranch::{Client, Name};
+use anabranch::{Backend, Client, Name};
 use anabranch_cluster::{ShardStatus, shard_of, status};
 use anabranch_proto::Remote;
-use anyhow::Context;
+use anabranch_types::GetStream;
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 
 use super::until;
-use crate::harness::Test;
+use crate::harness::*;
 
 /// So that a takeover comes soon.
 pub const SHORT_LEASE: &str = "--lease 1s --shards 3 --pack-bytes 20000";
 /// So that a test hangs if anything waits for a lease.
 pub const ENDLESS_LEASE: &str = "--lease 1h --shards 3 --pack-bytes 20000";
 
-pub fn anabranch(words: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_anabranch-under-test"));
-    command.args(words.split_whitespace()).kill_on_drop(true);
-    command
-}
-
-/// Runs a command that must fail, and gives what it said.
-pub async fn refusal(words: &str) -> Test<String> {
-    let output = anabranch(words).output().await?;
-    assert!(!output.status.success(), "{words} succeeded");
-    Ok(String::from_utf8(output.stderr)?)
-}
-
 pub fn serve(store: &str, flags: &str) -> Command {
-    anabranch(&format!("serve --listen 127.0.0.1:0 --store {store} {flags}"))
+    anabranch(&format!("serve --store {store} {flags}"))
+}
+
+pub fn with(mut command: Command, variable: &str, value: &str) -> Command {
+    command.env(variable, value);
+    command
 }
 
 pub struct Node {
@@ -44,10 +33,8 @@ pub struct Node {
 
 impl Node {
     pub async fn start(mut command: Command) -> Test<Node> {
-        let (mut child, mut line) = (command.stdout(Stdio::piped()).spawn()?, String::new());
-        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).await?;
-        let url = line.trim().strip_prefix("listening on ").context("the server did not start")?;
-        Ok(Node { url: url.into(), child })
+        let (child, url) = listening(&mut command).await?;
+        Ok(Node { url, child })
     }
 
     /// Makes no retries, and tries no other server.
@@ -67,7 +54,7 @@ impl Node {
 
     /// Gives the whole reply. Each of the `headers` ends its own line.
     pub async fn http(&self, request: &str, headers: &str, body: &str) -> Test<String> {
-        let address: SocketAddr = self.url.trim_start_matches("http://").parse()?;
+        let address = address_of(&self.url)?;
         let (mut socket, mut reply) = (TcpStream::connect(address).await?, String::new());
         let request = format!(
             "{request} HTTP/1.1\r\nhost: {address}\r\nconnection: close\r\n{headers}\
@@ -78,6 +65,17 @@ impl Node {
         socket.read_to_string(&mut reply).await?;
         Ok(reply)
     }
+}
+
+/// Asks one server, once, how many records the stream `marker` has.
+pub fn marks(node: &Node) -> impl Future<Output = anabranch::Result<u64>> + use<> {
+    let (remote, stream) = (node.remote(), "marker".parse().unwrap());
+    async move { Ok(remote.get_stream(&Name::DEFAULT_NAMESPACE, GetStream { stream }).await?.next) }
+}
+
+/// Adds one, and gives how many there are then.
+pub async fn mark(node: &Node) -> Test<u64> {
+    Ok(Client::connect(&node.url).await?.stream("marker")?.producer().append("mark").await?.next)
 }
 
 pub struct Servers {

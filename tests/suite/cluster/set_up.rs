@@ -1,27 +1,11 @@
 //! What a database must be like, several databases, and the embedded client.
 
-use std::path::Path;
-use std::process::Command;
-
 use anabranch::{Client, FollowOptions};
 
-use super::server_faults::{mark, marks};
-use super::servers::{ENDLESS_LEASE, Node, SHORT_LEASE, Servers, anabranch, refusal, serve};
+use super::certificates::make_certificates;
+use super::servers::{ENDLESS_LEASE, Node, SHORT_LEASE, Servers, mark, marks, serve};
 use super::until;
-use crate::faults::run;
 use crate::harness::*;
-
-/// Writes `ca.pem`, and the `server.pem` and `server.key` that it signs for 127.0.0.1.
-pub fn make_certificates(folder: &Path) -> Test {
-    let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
-    let server = "-CA ca.pem -CAkey ca.key -subj /CN=server -keyout server.key -out server.pem \
-        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    for flags in ["-subj /CN=authority -keyout ca.key -out ca.pem", server] {
-        let words = new.split(' ').chain(flags.split_whitespace());
-        succeed(Command::new("openssl").args(words).current_dir(folder))?;
-    }
-    Ok(())
-}
 
 #[test]
 fn a_database_that_could_lose_commits_is_refused_at_the_start_and_later() -> Test {
@@ -35,8 +19,7 @@ fn a_database_that_could_lose_commits_is_refused_at_the_start_and_later() -> Tes
             let cause = format!("{setting} is off");
             until(async || Ok(marks(&node).await.is_err_and(|it| it.message().contains(&cause))))
                 .await?;
-            let another = format!("serve --listen 127.0.0.1:0 --store {}", postgres.url());
-            assert!(refusal(&another).await?.contains(&cause));
+            assert!(refusal(serve(&postgres.url(), "")).await?.contains(&cause));
             postgres.sql("ALTER SYSTEM RESET ALL")?;
             postgres.sql("SELECT pg_reload_conf()")?;
         }
@@ -99,7 +82,7 @@ fn shards_are_spread_over_several_databases_and_a_wrong_list_of_them_is_refused(
             (format!("--store {a} --store {b} --data folder"), "not both"),
             ("--shards 8".into(), "--store"),
         ] {
-            let said = refusal(&format!("serve --listen 127.0.0.1:0 {flags}")).await?;
+            let said = refusal(anabranch(&format!("serve {flags}"))).await?;
             assert!(said.contains(cause), "{flags}: {said}");
         }
         Ok(())
@@ -111,12 +94,12 @@ fn a_set_up_that_stopped_midway_can_be_run_again() -> Test {
     run(async {
         let postgres = Postgres::shared();
         let stores = [postgres.new_schema(), postgres.new_schema()];
-        let mut schemas = stores.each_ref().map(|store| store.split_once('=').unwrap().1);
+        let mut schemas = stores.each_ref().map(|store| schema_of(store));
         schemas.sort_unstable();
         let [first, second] = schemas;
         postgres.sql(&format!("CREATE ROLE {first} LOGIN; CREATE SCHEMA AUTHORIZATION {first}"))?;
         let list = stores.join(" ").replace("postgres@", &format!("{first}@"));
-        let said = refusal(&format!("serve --listen 127.0.0.1:0 --store {list}")).await?;
+        let said = refusal(serve(&list, "")).await?;
         assert!(said.contains("permission denied"), "{said}");
         assert_eq!(postgres.sql(&format!("SELECT stage FROM {first}.layout"))?, "setting up");
 
@@ -143,9 +126,9 @@ fn a_database_url_in_the_wrong_place_is_refused_without_its_password() -> Test {
             (format!("append run --url {url}"), "not a server's URL"),
             (format!("append run --url postgres://u:hunter2,@{place}"), "not a server's URL"),
             (format!("append run --url http://u:hunter2@{place}"), "not a server's URL"),
-            (format!("serve --listen 127.0.0.1:0 --data {url}"), "--store"),
+            (format!("serve --data {url}"), "--store"),
         ] {
-            let said = refusal(&words).await?;
+            let said = refusal(anabranch(&words)).await?;
             assert!(said.contains(cause) && !said.contains("hunter2"), "{words}: {said}");
         }
         Ok(())
@@ -158,7 +141,8 @@ fn a_backup_asks_the_first_of_several_servers_and_leaves_no_folder_when_refused(
         let node = Node::start(serve(&Postgres::shared().new_schema(), ENDLESS_LEASE)).await?;
         let (parent, url) = (tempfile::tempdir()?, &node.url);
         let folder = parent.path().join("backup");
-        let said = refusal(&format!("backup {} --url {url},{url}", folder.display())).await?;
+        let said =
+            refusal(anabranch(&format!("backup {} --url {url},{url}", folder.display()))).await?;
         assert!(said.contains("no backup: ") && !folder.exists(), "{said}");
         Ok(())
     })

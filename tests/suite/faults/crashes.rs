@@ -5,7 +5,6 @@ use futures::future::try_join_all;
 use futures::stream;
 use tokio::sync::watch;
 
-use super::run;
 use super::server_process::ServerProcess;
 use crate::harness::*;
 

@@ -9,8 +9,6 @@ use anabranch_proto::Remote;
 use anabranch_server::{Server, ServerOptions};
 use tokio::net::{TcpListener, TcpSocket};
 
-use super::proxy::Proxy;
-use super::run;
 use crate::harness::*;
 
 async fn behind_a_proxy(keepalive: Duration) -> Test<(Server, Proxy, Client)> {

@@ -2,18 +2,12 @@
 
 use std::net::SocketAddr;
 use std::path::Path;
-use std::process::Stdio;
 
 use anabranch::Client;
-use anyhow::Context;
 use tempfile::TempDir;
-use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 
-use super::proxy::Proxy;
-use crate::harness::Test;
-
-pub const BINARY: &str = env!("CARGO_BIN_EXE_anabranch-under-test");
+use crate::harness::*;
 
 pub struct ServerProcess {
     child: Child,
@@ -55,16 +49,6 @@ impl ServerProcess {
 }
 
 async fn serve(folder: &Path) -> Test<(Child, SocketAddr)> {
-    listening(Command::new(BINARY).args(["serve", "--log", "warn", "--data"]).arg(folder)).await
-}
-
-/// Starts a `serve` command on a free port.
-pub async fn listening(serve: &mut Command) -> Test<(Child, SocketAddr)> {
-    serve.args(["--listen", "127.0.0.1:0"]).stdout(Stdio::piped());
-    let mut child = serve.kill_on_drop(true).spawn()?;
-    let mut line = String::new();
-    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).await?;
-    let address =
-        line.trim().strip_prefix("listening on http://").context("the server did not start")?;
-    Ok((child, address.parse()?))
+    let (child, url) = listening(anabranch("serve --log warn --data").arg(folder)).await?;
+    Ok((child, address_of(&url)?))
 }

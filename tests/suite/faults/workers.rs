@@ -10,7 +10,6 @@ use futures::stream;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
-use super::run;
 use super::server_process::ServerProcess;
 use crate::harness::*;
 

@@ -1,17 +1,21 @@
 //! What the tests share: the ways in, and short forms for what they expect.
 
+mod binary;
 mod lines;
 mod postgres;
+mod proxy;
 mod switch;
 mod trio;
 mod world;
 
 use std::time::Duration;
 
+pub use binary::*;
 pub use futures::{StreamExt, TryStreamExt};
 pub use lines::*;
-pub use postgres::{Postgres, succeed};
-pub use world::{Way, World, run};
+pub use postgres::{Postgres, schema_of, succeed};
+pub use proxy::Proxy;
+pub use world::{Way, World, run_case};
 
 pub type Test<T = ()> = anyhow::Result<T>;
 
@@ -19,6 +23,12 @@ pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_mins(1);
 pub const HOUR: Duration = Duration::from_hours(1);
 pub const MIB: usize = 1 << 20;
+
+/// Runs a test on several threads, with a time limit that is there only so that a hang ends.
+pub fn run(test: impl Future<Output = Test>) -> Test {
+    const TIMEOUT: Duration = MINUTE.saturating_mul(10);
+    tokio::runtime::Runtime::new()?.block_on(async { tokio::time::timeout(TIMEOUT, test).await? })
+}
 
 /// Runs each case, an `async fn(World) -> Test`, on every way in.
 macro_rules! contract {
@@ -30,7 +40,7 @@ macro_rules! contract {
     (@on $case:ident: $($name:ident $way:ident),*) => {$(
         #[test]
         fn $name() -> crate::harness::Test {
-            crate::harness::run(crate::harness::Way::$way, |world| Box::pin(super::$case(world)))
+            crate::harness::run_case(crate::harness::Way::$way, |world| Box::pin(super::$case(world)))
         }
     )*};
 }

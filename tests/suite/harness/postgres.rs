@@ -132,6 +132,11 @@ impl Drop for Postgres {
     }
 }
 
+/// Of a URL from [`Postgres::new_schema`], or the last of several.
+pub fn schema_of(store: &str) -> &str {
+    store.rsplit_once('=').unwrap().1
+}
+
 /// Gives what it printed.
 pub fn succeed(command: &mut Command) -> Test<String> {
     let output = command.output()?;

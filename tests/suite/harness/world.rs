@@ -44,7 +44,7 @@ struct Log {
     trio: Trio,
 }
 
-pub fn run(way: Way, case: fn(World) -> LocalBoxFuture<'static, Test>) -> Test {
+pub fn run_case(way: Way, case: fn(World) -> LocalBoxFuture<'static, Test>) -> Test {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     runtime.block_on(async {

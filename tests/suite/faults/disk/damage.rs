@@ -9,7 +9,6 @@ use fastrand::Rng;
 use super::machine::Machine;
 use super::model::{Loss, Model, changes};
 use super::{Contents, append, contents, payload, recovered};
-use crate::faults::run;
 use crate::harness::*;
 
 const RECORDS: usize = 30;
@@ -48,8 +47,7 @@ fn spoil(folder: &Path, record: usize, change: impl FnOnce(&mut [u8])) -> Test<S
 
 /// All that a command says, and whether it succeeded.
 async fn says(machine: &Machine, command: &str) -> Test<(bool, String)> {
-    let mut command = machine.command(command);
-    let ran = command.env("ANABRANCH_LISTEN", "127.0.0.1:0").kill_on_drop(true).output().await?;
+    let ran = machine.command(command).output().await?;
     Ok((ran.status.success(), String::from_utf8([ran.stdout, ran.stderr].concat())?))
 }
 

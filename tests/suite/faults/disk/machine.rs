@@ -13,9 +13,7 @@ use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 
 use super::model::{Loss, Model, changes};
-use crate::faults::proxy::Proxy;
-use crate::faults::server_process::{BINARY, listening};
-use crate::harness::Test;
+use crate::harness::*;
 
 static SHIM: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
@@ -143,9 +141,9 @@ impl Machine {
 }
 
 fn command(home: &Path, name: &str) -> Command {
-    let mut command = Command::new(BINARY);
+    let mut command = anabranch(name);
     command.env("LD_PRELOAD", &*SHIM).env("SHIM_HOME", home);
-    command.args([name, "--data"]).arg(home.join("disk/data"));
+    command.arg("--data").arg(home.join("disk/data"));
     command
 }
 
@@ -153,5 +151,6 @@ async fn serve(home: &Path, pack_bytes: usize) -> Test<(Child, SocketAddr)> {
     let mut command = command(home, "serve");
     // The log's disk may be the full one, so here no line of it can be written.
     command.stderr(File::create("/dev/full")?);
-    listening(command.args(["--pack-bytes", &pack_bytes.to_string()])).await
+    let (child, url) = listening(command.args(["--pack-bytes", &pack_bytes.to_string()])).await?;
+    Ok((child, address_of(&url)?))
 }

@@ -9,7 +9,6 @@ use anabranch_types::{Append, BatchIdentity};
 use super::machine::Machine;
 use super::model::Loss;
 use super::{Contents, append, contents, payload, recovered};
-use crate::faults::run;
 use crate::harness::*;
 
 /// The server has nothing to go by but its own tries, so no write is sent until it is healthy.
@@ -76,9 +75,7 @@ fn a_server_that_cannot_start_on_a_full_disk_says_so_and_loses_nothing() -> Test
         append(&machine.client().await?, &mut stored, "run", payload(0, 100)).await?;
         machine.cut_power(Loss::Everything).await?;
         machine.fault("full", "")?;
-        let mut serve = machine.command("serve");
-        let ran = serve.args(["--listen", "127.0.0.1:0"]).kill_on_drop(true).output().await?;
-        assert!(String::from_utf8(ran.stderr)?.contains("No space left on device"));
+        assert!(refusal(machine.command("serve")).await?.contains("No space left on device"));
         assert!(machine.command("verify").output().await?.status.success());
         machine.mend("full")?;
         machine.start().await?;

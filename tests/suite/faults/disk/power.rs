@@ -10,7 +10,6 @@ use tokio::sync::watch;
 use super::machine::Machine;
 use super::model::{Change, Loss, changes};
 use super::{Contents, append, payload, recovered};
-use crate::faults::run;
 use crate::harness::*;
 
 /// What the store must hold, from when a write was sent and from when it was acknowledged.

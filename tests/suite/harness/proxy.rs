@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::harness::Test;
+use super::Test;
 
 pub struct Proxy {
     address: SocketAddr,
