@@ -7,12 +7,14 @@
 #[path = "../../server/src/json"]
 mod json {
     pub mod entries;
+    mod headers;
     mod object;
 
-    use object::present;
+    use headers::{HeaderBudget, parse_headers};
+    use object::{List, parse_object, present};
 }
 
-use anabranch_types::{Entry, StreamRef};
+use anabranch_types::{Entry, Limits, StreamRef};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(stream) = text.parse::<StreamRef>() {
@@ -22,10 +24,11 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             (stream.workflow_id(), stream.topic(), stream.activity_id());
         assert_eq!(StreamRef::new(&workflow, &topic, activity.as_deref()).as_ref(), Ok(&stream));
     }
-    let _ = json::entries::parse_entry(text);
+    let limits = Limits::default();
+    let _ = json::entries::parse_entry(text, &limits);
     if let Ok(value) = json::entries::parse_value(text) {
         assert_eq!(value.bytes, text.trim().as_bytes());
-        let entry = json::entries::parse_entry(&format!(r#"{{"data":{text}}}"#));
+        let entry = json::entries::parse_entry(&format!(r#"{{"data":{text}}}"#), &limits);
         assert_eq!(entry, Ok(Entry::Data(value)));
     }
 });
