@@ -94,7 +94,7 @@ impl Engine {
             Lineage { earlier: View::durable(&state).all(keys::runs().all())?, current: run };
 
         let packer = Packer::new(state.clone(), config.pack_bytes, checkpoint.group, scheduling);
-        let writer = Writer::new(state.clone(), time.clone(), run, packer);
+        let writer = Writer::new(state.clone(), time.clone(), run, packer, scheduling);
         let health = writer.health();
         let (inbox, messages) = mpsc::unbounded_channel();
 
@@ -113,7 +113,7 @@ impl Engine {
             waiting_calls: Quota::new("waiting calls", "max-waiting-calls", limits.waiting_calls),
             writer: Mutex::default(),
         }));
-        Ok((engine, Stepper { writer, inbox: Inbox(messages) }))
+        Ok((engine, Stepper { writer, inbox: Inbox::new(messages) }))
     }
 
     /// Commits what is queued, ends every wait with an error, and releases the store.

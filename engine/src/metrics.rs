@@ -47,8 +47,12 @@ impl Default for Stopwatch {
 impl Stopwatch {
     pub(crate) fn time<T>(&self, work: impl FnOnce() -> T) -> T {
         let (began, result) = (Instant::now(), work());
-        self.0.observe(began.elapsed().as_secs_f64());
+        self.stop(began);
         result
+    }
+
+    pub(crate) fn stop(&self, began: Instant) {
+        self.0.observe(began.elapsed().as_secs_f64());
     }
 }
 

@@ -1,9 +1,14 @@
-//! The queue in front of the writer.
+//! The queue in front of the writer, and the groups that are taken from it.
 
+use std::time::Instant;
+
+use anabranch_types::Result;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Request;
+use crate::metrics::Meters;
+use crate::state::Transaction;
 
 /// A group takes no more requests past this size, which bounds the copies made of it.
 const GROUP_BYTES: usize = 4 << 20;
@@ -14,38 +19,75 @@ pub enum Message {
     Stop,
 }
 
-pub struct Inbox(pub UnboundedReceiver<Message>);
+pub struct Inbox {
+    messages: UnboundedReceiver<Message>,
+    /// Received, and not yet taken. A stop is never taken.
+    next: Option<Message>,
+}
 
+/// Requests that share one commit.
 #[derive(Default)]
 pub struct Group {
-    pub requests: Vec<Box<dyn Request>>,
-    pub is_last: bool,
+    requests: Vec<Box<dyn Request>>,
+    applied: usize,
+    began: Option<Instant>,
     /// Held until the requests have been answered.
     room: Option<OwnedSemaphorePermit>,
 }
 
 impl Inbox {
-    pub async fn wait(&mut self) -> Message {
-        self.0.recv().await.unwrap_or(Message::Stop)
+    pub fn new(messages: UnboundedReceiver<Message>) -> Inbox {
+        Inbox { messages, next: None }
     }
 
-    /// Takes what is waiting, after a `first` message that has been received already.
-    pub fn take(&mut self, mut first: Option<Message>, most: usize) -> Group {
-        let mut group = Group::default();
-        while group.requests.len() < most
+    /// Waits for a message. Safe to cancel.
+    pub async fn wait(&mut self) {
+        if self.next.is_none() {
+            self.next = Some(self.messages.recv().await.unwrap_or(Message::Stop));
+        }
+    }
+
+    pub fn has_request(&mut self) -> bool {
+        self.next = self.next.take().or_else(|| self.messages.try_recv().ok());
+        matches!(self.next, Some(Message::Request(..)))
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        matches!(self.next, Some(Message::Stop))
+    }
+
+    /// Adds what is waiting, until the group is full or has `most` requests. False if that is none.
+    pub fn fill(&mut self, group: &mut Group, most: usize) -> bool {
+        let before = group.len();
+        while group.len() < most
             && group.room.as_ref().is_none_or(|room| room.num_permits() < GROUP_BYTES)
-            && let Some(message) = first.take().or_else(|| self.0.try_recv().ok())
+            && self.has_request()
+            && let Some(Message::Request(request, permit)) = self.next.take()
         {
-            let Message::Request(request, permit) = message else {
-                group.is_last = true;
-                break;
-            };
+            group.began.get_or_insert_with(Instant::now);
             group.requests.push(request);
             match &mut group.room {
                 Some(room) => room.merge(permit),
                 None => group.room = Some(permit),
             }
         }
-        group
+        group.len() > before
+    }
+}
+
+impl Group {
+    pub fn len(&self) -> usize {
+        self.requests.len()
+    }
+
+    /// Applies the requests that have joined since the last call.
+    pub fn apply(&mut self, transaction: &mut Transaction) {
+        self.requests[self.applied..].iter_mut().for_each(|request| request.apply(transaction));
+        self.applied = self.len();
+    }
+
+    pub fn answer(self, committed: &Result<()>, meters: &Meters) {
+        self.began.into_iter().for_each(|began| meters.commits.stop(began));
+        self.requests.into_iter().for_each(|request| request.answer(committed.clone()));
     }
 }

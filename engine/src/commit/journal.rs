@@ -10,16 +10,15 @@ use crate::store::{Budget, Space, WriteBatch};
 
 const REPLAY_BUDGET_BYTES: usize = 4 << 20;
 
-/// Syncs a group and then publishes it. The groups in `packed` are dropped in the same write.
-pub fn commit(state: &State, group: Layer, packed: Range<u64>) -> Result<()> {
-    let row = keys::journal().number(group.progress.group).row(&group)?;
+/// Syncs a group, and gives its size. The groups in `packed` are dropped in the same write.
+pub fn write(state: &State, group: &Layer, packed: Range<u64>) -> Result<usize> {
+    let row = keys::journal().number(group.progress.group).row(group)?;
     let bytes = row.1.as_ref().map_or(0, |value| value.len());
     let delete_ranges = (!packed.is_empty()).then(|| keys::journal().numbers(packed).range);
     let batch = WriteBatch { delete_ranges: delete_ranges.into_iter().collect(), rows: vec![row] };
     state.meters.syncs.time(|| state.store.write(Space::Journal, batch))?;
     state.meters.journal_bytes.inc_by(bytes as u64);
-    state.publish(group, bytes);
-    Ok(())
+    Ok(bytes)
 }
 
 /// Publishes every group that the journal has and `state` lacks.

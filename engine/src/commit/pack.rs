@@ -11,12 +11,16 @@ use crate::store::{KeyRange, WriteBatch};
 const CHUNK_BYTES: usize = 48 * 1024;
 
 pub fn pack(layer: &Layer) -> Result<WriteBatch> {
-    let mut rows = vec![keys::checkpoint().row(&layer.progress)?];
+    let mut rows =
+        Vec::with_capacity(1 + layer.heads.len() + layer.rows.len() + layer.frames.len());
+    rows.push(keys::checkpoint().row(&layer.progress)?);
+    let (mut key, mut value) = (Vec::new(), Vec::new());
     for (address, head) in &layer.heads {
-        rows.push(match head {
-            Some(head) => keys::head(address).row(head)?,
-            None => (keys::head(address).into_bytes(), None),
-        });
+        keys::write_head(&mut key, address);
+        value.clear();
+        head.iter().try_for_each(|head| codec::encode_into(head, &mut value))?;
+        let sealed = head.is_some().then(|| codec::seal_encoded(&key, &value));
+        rows.push((Bytes::copy_from_slice(&key), sealed));
     }
     for (key, change) in &layer.rows {
         rows.push((
@@ -24,10 +28,13 @@ pub fn pack(layer: &Layer) -> Result<WriteBatch> {
             change.value.as_ref().map(|value| codec::seal_encoded(key, value)),
         ));
     }
-    for (stream, frames) in &layer.frames {
-        add_chunks(*stream, frames, &mut rows)?;
+    let mut streams: Vec<_> = layer.frames.iter().map(|(id, frames)| (*id, frames)).collect();
+    streams.sort_unstable_by_key(|(id, _)| id.0);
+    for (stream, frames) in streams {
+        add_chunks(stream, frames, &mut rows)?;
     }
-    rows.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    // Only the heads are out of order, and this sort makes use of that.
+    rows.sort_by(|a, b| a.0.cmp(&b.0));
 
     let mut delete_ranges: Vec<_> = layer.dropped.iter().map(dropped_range).collect();
     delete_ranges.sort_unstable_by(|a, b| a.start.cmp(&b.start));

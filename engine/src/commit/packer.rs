@@ -19,10 +19,10 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Packer {
     state: Arc<State>,
     threshold_bytes: usize,
-    background: Background,
+    background: Background<()>,
     /// Sealed, and not yet known to be in the store.
     sealed: Option<Arc<Layer>>,
-    running: Option<Task>,
+    running: Option<Task<()>>,
     /// Groups that are packed, and may still be in the journal.
     packed: Range<u64>,
     /// Whether a pack has ended since the journal last dropped any.
@@ -40,7 +40,7 @@ impl Packer {
     ) -> Packer {
         Packer {
             state,
-            background: Background::new(scheduling),
+            background: Background::new("anabranch-pack", scheduling),
             threshold_bytes,
             sealed: None,
             running: None,
@@ -54,7 +54,7 @@ impl Packer {
     pub fn keep_up(&mut self, now: Stamp) -> Result<()> {
         let due = self.state.unpacked_bytes() >= self.threshold_bytes
             || self.drops_due.is_some_and(|due| due <= now);
-        if due || self.running.as_mut().is_some_and(Task::is_finished) {
+        if due || self.running.as_mut().is_some_and(Task::is_done) {
             self.wait()?;
         }
         if due {
@@ -87,8 +87,9 @@ impl Packer {
         self.packed.clone()
     }
 
-    pub fn note_journal_dropped(&mut self) {
-        (self.packed.start, self.has_news) = (self.packed.end, false);
+    pub fn note_journal_dropped(&mut self, groups: Range<u64>) {
+        self.packed.start = groups.end;
+        self.has_news = !self.packed.is_empty();
     }
 
     /// Lets the pack end. Its outcome is taken up by the next commit.

@@ -3,19 +3,19 @@
 use super::{Inbox, Writer};
 
 /// Nothing is committed or packed unless this is called. Dropping it is a crash: what is queued
-/// is never answered, and a pack that has not run is lost.
+/// is never answered, and a sync or a pack that has not run is lost.
 pub struct Stepper {
     pub(crate) writer: Writer,
     pub(crate) inbox: Inbox,
 }
 
 impl Stepper {
-    /// Commits one group of up to `most` requests. False if none was queued and no timer was due.
+    /// Commits one group of up to `most` requests. If more are queued, its sync is left for the
+    /// next call, to end after the next group has been applied. False if there was nothing to do.
     pub fn commit(&mut self, most: usize) -> bool {
-        let group = self.inbox.take(None, most);
-        let has_work = !group.requests.is_empty() || self.writer.is_due();
+        let has_work = self.inbox.has_request() || self.writer.is_due();
         if has_work {
-            self.writer.serve(group.requests);
+            self.writer.serve(&mut self.inbox, most, |inbox, _| inbox.has_request());
         }
         has_work
     }

@@ -1,60 +1,85 @@
 //! The one writer. It takes whatever is waiting, applies it in order, syncs once, publishes, and
 //! answers. There is no linger timer: requests gather while the sync before them runs.
+//!
+//! Under a heavy load it applies the next group while another thread syncs the last:
+//!
+//! ```text
+//! writer   apply 1 | apply 2 | publish and answer 1 | apply 3 | publish and answer 2
+//! sync             | sync 1  |                      | sync 2  |
+//! ```
+//!
+//! A group is written only once the one before it is durable. If that one fails, the group that
+//! was built on it is refused, and never reaches the store.
 
+use std::future::pending;
+use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anabranch_types::{Error, ErrorKind, Result};
-use parking_lot::Mutex;
+use futures::executor::block_on;
 use tokio::runtime::Runtime;
 
-use super::{Inbox, Packer, Request, journal};
+use super::background::{Background, Task};
+use super::inbox::Group;
+use super::outage::{self, Health, Outage, RETRY_INTERVAL};
+use super::{Inbox, Packer, Scheduling, journal};
 use crate::clock::{RunningTime, Stamp};
 use crate::state::{Fronts, Layer, Run, State, Transaction, keys};
-use crate::store::Space;
 use crate::timers;
 
-const RETRY_INTERVAL: Duration = Duration::from_secs(1);
-/// A recovery that failed is followed by a rest this many times as long. It reopens the store,
-/// which holds up reads, and clients that retry would otherwise keep it at that.
-const REST_FACTOR: u32 = 10;
-
-/// Why writes are being refused, if they are.
-pub type Health = Arc<Mutex<Result<()>>>;
+/// Syncing on another thread costs two hand-overs, and a wake-up for each request that comes
+/// meanwhile. That pays only when requests make this many changes each.
+const BULK_CHANGES: u64 = 48;
 
 pub struct Writer {
     state: Arc<State>,
     time: Arc<RunningTime>,
     run: Run,
     packer: Packer,
+    syncer: Background<usize>,
+    unsynced: Option<Unsynced>,
     fronts: Fronts,
-    health: Health,
-    /// When the store failed. Running time stands still from there until it takes writes again.
-    outage: Option<Stamp>,
+    outage: Outage,
     /// When to come back for timers or recovery, if no request comes first.
     alarm: Option<Stamp>,
     timers_paused_until: Stamp,
-    recovery_paused_until: Option<Stamp>,
+}
+
+/// A group on its way to the disk. Only the writer sees its changes.
+struct Unsynced {
+    group: Group,
+    layer: Arc<Layer>,
+    /// Gives the size of what it wrote.
+    sync: Task<usize>,
+    /// The packed groups that the same write drops from the journal.
+    drops: Range<u64>,
+    ends_outage: bool,
 }
 
 impl Writer {
-    pub fn new(state: Arc<State>, time: Arc<RunningTime>, run: Run, packer: Packer) -> Writer {
+    pub fn new(
+        state: Arc<State>,
+        time: Arc<RunningTime>,
+        run: Run,
+        packer: Packer,
+        scheduling: Scheduling,
+    ) -> Writer {
         Writer {
-            packer,
+            outage: Outage::new(state.clone(), time.clone()),
             alarm: Some(time.now()),
             state,
             time,
             run,
+            packer,
+            syncer: Background::new("anabranch-sync", scheduling),
+            unsynced: None,
             fronts: Fronts::default(),
-            health: Arc::new(Mutex::new(Ok(()))),
-            outage: None,
             timers_paused_until: Stamp::default(),
-            recovery_paused_until: None,
         }
     }
 
     pub fn health(&self) -> Health {
-        self.health.clone()
+        self.outage.health.clone()
     }
 
     pub fn packer(&mut self) -> &mut Packer {
@@ -65,103 +90,65 @@ impl Writer {
         self.alarm.is_some_and(|alarm| alarm <= self.time.now())
     }
 
-    /// `runtime` only waits, for a message or the alarm. All work happens outside it.
+    /// `runtime` only waits, for a message, a sync or the alarm. All work happens outside it.
     pub fn run(mut self, mut inbox: Inbox, runtime: Runtime) {
-        loop {
-            let first = runtime.block_on(async {
+        while !inbox.is_stopped() {
+            let synced = async {
+                let Some(unsynced) = &mut self.unsynced else { return pending().await };
+                unsynced.sync.done().await;
+            };
+            runtime.block_on(async {
                 tokio::select! {
                     biased;
-                    message = inbox.wait() => Some(message),
-                    () = self.time.sleep_until(self.alarm) => None,
+                    () = inbox.wait() => {}
+                    () = synced => {}
+                    () = self.time.sleep_until(self.alarm) => {}
                 }
             });
-            let group = inbox.take(first, usize::MAX);
-            self.serve(group.requests);
-            if group.is_last {
-                break;
-            }
+            self.serve(&mut inbox, usize::MAX, |_, changes_each| changes_each >= BULK_CHANGES);
         }
+        let _ = self.land();
         if let Err(error) = self.packer.wait() {
             tracing::warn!(%error, "the last pack failed, and its records stay in the journal");
         }
     }
 
-    pub fn serve(&mut self, mut requests: Vec<Box<dyn Request>>) {
-        let stopwatch = (!requests.is_empty()).then(|| self.state.meters.commits.clone());
-        let mut commit = || self.get_ready().and_then(|()| self.commit(&mut requests));
-        let committed = match stopwatch {
-            Some(stopwatch) => stopwatch.time(commit),
-            None => commit(),
-        };
-        if committed.is_err() {
-            self.fronts = Fronts::default();
-            self.alarm = Some(self.time.now().after(RETRY_INTERVAL));
-        } else {
-            self.alarm =
-                self.alarm.into_iter().chain(self.packer.next_check(self.time.now())).min();
+    /// Commits a group of up to `most` requests. `overlaps` says whether to go on while it is being
+    /// synced, given how many changes they made on average.
+    pub fn serve(
+        &mut self,
+        inbox: &mut Inbox,
+        most: usize,
+        overlaps: impl FnOnce(&mut Inbox, u64) -> bool,
+    ) {
+        if self.unsynced.as_mut().is_some_and(|unsynced| unsynced.sync.is_done()) {
+            let _ = self.land();
         }
-        requests.into_iter().for_each(|request| request.answer(committed.clone()));
+        let mut group = Group::default();
+        inbox.fill(&mut group, most);
+        let ready = self.outage.get_ready(&mut self.packer);
+        let applied = ready.and_then(|()| self.apply(&mut group, inbox));
+        match self.land().and(applied) {
+            Ok(Some((layer, changes))) => {
+                let changes_each = changes / group.len().max(1) as u64;
+                let overlaps = !self.outage.is_on() && overlaps(inbox, changes_each);
+                self.sync(group, layer, overlaps);
+            }
+            unwritten => self.answer(group, &unwritten.map(drop)),
+        }
     }
 
-    fn get_ready(&mut self) -> Result<()> {
-        let began = self.time.now();
-        if self.recovery_paused_until.is_some_and(|until| began < until) {
-            return self.health.lock().clone();
-        }
-        let ready = self.recover().and_then(|()| self.packer.keep_up(self.time.now()));
-        let rest = |now: Stamp| now.after((now.since(began) * REST_FACTOR).min(RETRY_INTERVAL));
-        self.recovery_paused_until = ready.is_err().then(|| rest(self.time.now()));
-        ready.map_err(|error| {
-            let error = Error::unavailable(format!("the store takes no writes: {error}"));
-            self.begin_outage(&error);
-            error
-        })
-    }
-
-    /// A write that failed may have landed. Nothing is decided until the journal has said which.
-    fn recover(&mut self) -> Result<()> {
-        let Some(began) = self.outage else { return Ok(()) };
-        self.state.store.recover(Space::Journal)?;
-        journal::replay(&self.state)?;
-        self.packer.recover()?;
-        self.time.set(began.max(self.state.progress().watermark));
-        Ok(())
-    }
-
-    fn begin_outage(&mut self, error: &Error) {
-        if self.outage.is_none() {
-            tracing::error!(%error, "refusing writes until the store recovers");
-            self.outage = Some(self.time.now());
-            self.state.meters.outages.inc();
-        }
-        *self.health.lock() = Err(error.clone());
-    }
-
-    fn commit(&mut self, requests: &mut [Box<dyn Request>]) -> Result<()> {
-        let now = self.time.now();
-        let Some(group) = self.apply(requests, now)? else { return Ok(()) };
-        let watermark = group.progress.watermark;
-        self.time.skip_ahead(watermark.since(now));
-        if let Err(error) = journal::commit(&self.state, group, self.packer.packed()) {
-            let message = format!("a write may or may not have landed: {error}");
-            self.begin_outage(&Error::unavailable(&message));
-            return Err(Error::new(ErrorKind::Indeterminate, message));
-        }
-        self.packer.note_journal_dropped();
-        if self.outage.take().is_some() {
-            tracing::info!("the store takes writes again");
-            *self.health.lock() = Ok(());
-        }
-        Ok(())
-    }
-
-    /// Runs the timers that are due and then the requests, and sets the next alarm.
-    fn apply(&mut self, requests: &mut [Box<dyn Request>], now: Stamp) -> Result<Option<Layer>> {
-        let wall = self.time.wall();
+    /// Runs the timers that are due and then the requests, and sets the next alarm. Gives the layer
+    /// to commit, with the number of its changes.
+    fn apply(&mut self, group: &mut Group, inbox: &mut Inbox) -> Result<Option<(Layer, u64)>> {
+        let (now, wall) = (self.time.now(), self.time.wall());
+        let (unsynced, mut sync) =
+            self.unsynced.as_mut().map(|last| (&*last.layer, &mut last.sync)).unzip();
         let mut damaged = timers::Damaged::default();
         let mut transaction = loop {
+            let (state, fronts) = (&self.state, &mut self.fronts);
             let mut transaction =
-                Transaction::begin(&self.state, &mut self.fronts, now, wall, self.run.first);
+                Transaction::begin(state, unsynced, fronts, now, wall, self.run.first);
             if now < self.timers_paused_until {
                 break transaction;
             }
@@ -177,24 +164,100 @@ impl Writer {
             }
             self.fronts = Fronts::default();
         };
-        let timers_paused = now < self.timers_paused_until;
-        requests.iter_mut().for_each(|request| request.apply(&mut transaction));
+        group.apply(&mut transaction);
+
+        // This group cannot be written yet, so it stays open. A timer that falls due closes it.
+        while sync.as_mut().is_some_and(|sync| message_comes_first(inbox, sync))
+            && let now = self.time.now()
+            && self.alarm.is_none_or(|alarm| now < alarm)
+            && inbox.fill(group, usize::MAX)
+        {
+            (transaction.now, transaction.wall) = (now, self.time.wall());
+            group.apply(&mut transaction);
+        }
         if transaction.is_spoiled() {
             return Err(Error::unavailable("a read of the store failed, so nothing was written"));
         }
 
+        let (timers_paused, now) = (now < self.timers_paused_until, transaction.now);
         let retry = Some(now.after(RETRY_INTERVAL));
         self.alarm =
             if timers_paused { retry } else { timers::next(&mut transaction).unwrap_or(retry) };
         // Only a write proves that an outage is over, or shortens the journal.
-        if self.outage.is_some() || self.packer.has_news() {
+        if self.outage.is_on() || self.packer.has_news() {
             transaction.tick();
         }
         if transaction.has_changes() && self.state.progress().watermark < self.run.first {
             transaction.put(keys::runs().number(self.run.first.0), &self.run)?;
         }
-        Ok(transaction.finish())
+        let changes = transaction.changes();
+        let Some(layer) = transaction.finish() else { return Ok(None) };
+        self.time.skip_ahead(layer.progress.watermark.since(now));
+        Ok(Some((layer, changes)))
     }
+
+    fn sync(&mut self, group: Group, layer: Layer, overlaps: bool) {
+        let (layer, drops) = (Arc::new(layer), self.packer.packed());
+        let (state, written, dropped) = (self.state.clone(), layer.clone(), drops.clone());
+        let write = move || journal::write(&state, &written, dropped);
+        let sync = if overlaps { self.syncer.start(write) } else { Task::Waiting(Box::new(write)) };
+        let ends_outage = self.outage.is_on();
+        self.unsynced = Some(Unsynced { group, layer, sync, drops, ends_outage });
+        if !overlaps {
+            let _ = self.land();
+        }
+    }
+
+    /// Waits for the unsynced group, and publishes and answers it. The error is for the group that
+    /// was built on it.
+    fn land(&mut self) -> Result<()> {
+        let Some(Unsynced { group, layer, sync, drops, ends_outage }) = self.unsynced.take() else {
+            return Ok(());
+        };
+        let landed = sync.join().and_then(|bytes| {
+            let layer = Arc::into_inner(layer);
+            let layer = layer.ok_or_else(|| Error::unavailable("its sync has not ended"))?;
+            self.state.publish(layer, bytes);
+            Ok(())
+        });
+        if let Err(cause) = landed {
+            let message = format!("a write may or may not have landed: {cause}");
+            self.outage.begin(&Error::unavailable(&message));
+            self.answer(group, &Err(Error::new(ErrorKind::Indeterminate, message)));
+            return Err(outage::refusal(&cause));
+        }
+        self.packer.note_journal_dropped(drops);
+        if ends_outage {
+            self.outage.end();
+        }
+        self.answer(group, &Ok(()));
+        Ok(())
+    }
+
+    fn answer(&mut self, group: Group, committed: &Result<()>) {
+        let now = self.time.now();
+        if committed.is_ok() {
+            self.alarm = self.alarm.into_iter().chain(self.packer.next_check(now)).min();
+        } else {
+            self.fronts = Fronts::default();
+            self.alarm = Some(now.after(RETRY_INTERVAL));
+        }
+        group.answer(committed, &self.state.meters);
+    }
+}
+
+/// Waits for a message or for the end of a sync.
+fn message_comes_first(inbox: &mut Inbox, sync: &mut Task<usize>) -> bool {
+    if !sync.is_running() {
+        return false;
+    }
+    block_on(async {
+        tokio::select! {
+            biased;
+            () = sync.done() => false,
+            () = inbox.wait() => true,
+        }
+    })
 }
 
 impl Drop for Writer {

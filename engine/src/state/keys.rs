@@ -193,7 +193,7 @@ pub fn head_order(address: &Address) -> (u8, &str, &str) {
     (head_tag(address.stream.as_str()), &address.namespace, address.stream.as_str())
 }
 
-/// Makes the key of a head in a buffer, for a search through very many.
+/// Makes the key of a head in a buffer, for a pass over very many.
 pub fn write_head(key: &mut Vec<u8>, address: &Address) {
     let (tag, namespace, stream) = head_order(address);
     key.clear();

@@ -26,8 +26,9 @@ pub struct Progress {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Layer {
     pub progress: Progress,
-    /// Hashed and decoded, unlike other rows, since every append needs one. `None` is deleted.
-    pub heads: HashMap<Address, Option<Head>>,
+    /// Hashed and decoded, unlike other rows, since every append needs one. `None` is deleted. Boxed,
+    /// so that the table is cheap to grow and to absorb.
+    pub heads: HashMap<Address, Option<Box<Head>>>,
     pub frames: HashMap<StreamId, Vec<Frame>>,
     pub rows: BTreeMap<Short, Change>,
     pub dropped: HashMap<StreamId, Dropped>,
@@ -114,7 +115,8 @@ impl Layer {
         // A tree's nodes are a little over half full.
         const ROW_OVERHEAD_BYTES: usize = 2 * size_of::<(Short, Change)>();
         self.absorbed_bytes
-            + self.heads.capacity() * size_of::<(Address, Option<Head>)>()
+            + self.heads.capacity() * size_of::<(Address, Option<Box<Head>>)>()
+            + self.heads.len() * size_of::<Head>()
             + self.rows.len() * ROW_OVERHEAD_BYTES
     }
 }

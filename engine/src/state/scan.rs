@@ -110,7 +110,7 @@ fn first_heads(layer: &Layer, range: &KeyRange, stride: usize) -> Rows<Head> {
     }
     heads
         .into_iter()
-        .map(|(address, head)| (keys::head(address).as_bytes().into(), head.clone()))
+        .map(|(address, head)| (keys::head(address).as_bytes().into(), head.as_deref().cloned()))
         .collect()
 }
 

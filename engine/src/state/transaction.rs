@@ -16,12 +16,13 @@ use super::{
 use crate::clock::Stamp;
 
 pub struct Transaction<'a> {
-    /// The running time and the wall clock, read once for the whole group.
+    /// The running time and the wall clock, read once for all requests that are taken together.
     pub now: Stamp,
     pub wall: Timestamp,
     /// The first stamp of this run of the engine.
     pub run_began: Stamp,
     state: &'a State,
+    unsynced: Option<&'a Layer>,
     fronts: &'a mut Fronts,
     pending: Layer,
     prefetched: HashMap<Address, Option<Head>>,
@@ -33,12 +34,13 @@ pub struct Transaction<'a> {
 impl<'a> Transaction<'a> {
     pub fn begin(
         state: &'a State,
+        unsynced: Option<&'a Layer>,
         fronts: &'a mut Fronts,
         now: Stamp,
         wall: Timestamp,
         run_began: Stamp,
     ) -> Self {
-        let mut progress = state.progress();
+        let mut progress = unsynced.map_or_else(|| state.progress(), |layer| layer.progress);
         progress.group += 1;
         // Ids keep up with the wall clock, so that even a store that was wiped or restored never
         // gives a receiver a job id that it has seen.
@@ -49,6 +51,7 @@ impl<'a> Transaction<'a> {
             wall,
             run_began,
             state,
+            unsynced,
             fronts,
             pending,
             prefetched,
@@ -87,7 +90,7 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn view(&self) -> View<'_> {
-        View::with_pending(self.state, &self.pending)
+        View::of_writer(self.state, &self.pending, self.unsynced)
     }
 
     /// Fetches, in one call to the store, those of the heads that are not in memory. If that
@@ -117,7 +120,8 @@ impl<'a> Transaction<'a> {
 
     /// The first row of an index that is consumed from its front, with its key.
     pub fn front<V: DeserializeOwned>(&mut self, index: &Key<V>) -> Result<Option<(Short, V)>> {
-        let first = self.fronts.first(index, View::with_pending(self.state, &self.pending))?;
+        let view = View::of_writer(self.state, &self.pending, self.unsynced);
+        let first = self.fronts.first(index, view)?;
         first.map(|(key, value)| Ok((key, codec::decode(&value)?))).transpose()
     }
 
@@ -139,7 +143,7 @@ impl<'a> Transaction<'a> {
 
     pub fn put_head(&mut self, address: Address, head: Head) {
         self.changes += 1;
-        self.pending.heads.insert(address, Some(head));
+        self.pending.heads.insert(address, Some(Box::new(head)));
     }
 
     pub fn delete_stream(&mut self, address: Address, id: StreamId) {

@@ -8,6 +8,7 @@ mod follow_properties;
 mod follow_vectors;
 mod job_properties;
 mod maintenance;
+mod overlap;
 mod push;
 mod retention;
 mod rig;
