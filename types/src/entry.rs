@@ -39,6 +39,18 @@ impl Data {
         Data { content_type: SmolStr::new_inline(TEXT), ..Data::binary(text.into()) }
     }
 
+    /// For decoders: the usual content types are not copied byte by byte.
+    #[inline]
+    pub fn typed(bytes: Bytes, content_type: &str) -> Data {
+        let content_type = match content_type {
+            "" => const { SmolStr::new_inline("") },
+            JSON => const { SmolStr::new_inline(JSON) },
+            TEXT => const { SmolStr::new_inline(TEXT) },
+            other => other.into(),
+        };
+        Data { bytes, content_type, headers: Vec::new() }
+    }
+
     /// Takes JSON that is already encoded.
     pub fn raw_json(json: impl Into<Bytes>) -> Data {
         Data { content_type: SmolStr::new_inline(JSON), ..Data::binary(json) }

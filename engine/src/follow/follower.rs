@@ -15,9 +15,9 @@ use crate::paging::PAGE_BYTES;
 use crate::state::{Topic, Transaction, Watch};
 
 /// A page of small records then stays in a core's cache on its way to the socket.
-const PAGE_ITEMS: usize = 256;
+const PAGE_ITEMS: usize = 512;
 /// What a follower reads ahead, shared among its open streams.
-const READ_AHEAD_BYTES: usize = 512 * 1024;
+const READ_AHEAD_BYTES: usize = 1 << 20;
 
 pub struct Follower {
     pub engine: Engine,
@@ -117,10 +117,10 @@ impl Follower {
             segment.ahead.records.shrink_to_fit();
         }
         tokio::select! {
-        biased;
-                   touched = self.watch.touched() => touched,
-                   () = self.engine.time().sleep_until(next) => Ok(()),
-               }
+            biased;
+            touched = self.watch.touched() => touched,
+            () = self.engine.time().sleep_until(next) => Ok(()),
+        }
     }
 
     fn look_again_at(&mut self, touched: &HashSet<Topic>) {

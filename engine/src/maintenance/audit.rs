@@ -16,7 +16,9 @@ use crate::clock::Stamp;
 use crate::jobs::{self, Job, Queue, inspect};
 use crate::paging::PAGE_BYTES;
 use crate::state::keys::{self, Key};
-use crate::state::{Address, Encoded, Frame, Fronts, Head, Layer, State, Transaction, View};
+use crate::state::{
+    Address, Encoded, Frame, Fronts, Head, Layer, PackedFrame, State, Transaction, View,
+};
 use crate::store::{Budget, Space};
 use crate::timers::Timer;
 
@@ -37,7 +39,7 @@ fn audit(
     run: impl FnOnce(&mut Audit) -> Result<()>,
 ) -> Result<Option<Layer>> {
     let (mut fronts, now) = (Fronts::default(), state.progress().watermark);
-    let fixes = Transaction::begin(state, &mut fronts, now, Timestamp::default(), now);
+    let fixes = Transaction::begin(state, None, &mut fronts, now, Timestamp::default(), now);
     let mut audit = Audit { view: View::durable(state), fixes, findings };
     run(&mut audit)?;
     Ok(audit.fixes.finish())
@@ -243,5 +245,6 @@ fn next_packed(state: &State, stream: StreamId, missing: Offset) -> Result<Optio
     else {
         return Ok(None);
     };
-    Ok(Frame::decode_chunk(&key, &stored)?.next().map(|frame| frame.first.max(missing + 1)))
+    let first = PackedFrame::of_chunk(&key, &stored)?.next().transpose()?;
+    Ok(first.map(|frame| frame.first.max(missing + 1)))
 }

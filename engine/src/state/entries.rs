@@ -159,6 +159,7 @@ impl Stored<'_> {
     }
 
     /// `owner` is the buffer that it borrows from. Payloads share it and are not copied.
+    #[inline]
     pub fn into_body(self, owner: &Bytes, target: Option<Target>) -> Result<Body> {
         let target = || target.ok_or_else(|| Error::corrupt("a stored link has no target"));
         Ok(match self {
@@ -187,15 +188,10 @@ impl Stored<'_> {
 }
 
 impl StoredData<'_> {
+    #[inline]
     fn into_data(self, owner: &Bytes) -> Data {
-        Data {
-            bytes: owner.slice_ref(self.bytes),
-            content_type: self.content_type.into(),
-            headers: self
-                .headers
-                .into_iter()
-                .map(|(name, value)| (name.into(), value.into()))
-                .collect(),
-        }
+        let mut data = Data::typed(owner.slice_ref(self.bytes), self.content_type);
+        data.headers.extend(self.headers.iter().map(|&(name, value)| (name.into(), value.into())));
+        data
     }
 }

@@ -1,6 +1,8 @@
 //! A frame is a batch, or part of a large one, with what the writer decided about it.
 
-use anabranch_types::{Author, Name, Offset, Record, Result, StreamId, Timestamp};
+use std::ops::Range;
+
+use anabranch_types::{Author, Error, Name, Offset, Record, Result, StreamId, Timestamp};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -9,21 +11,21 @@ use super::{Digest, codec};
 use crate::clock::Stamp;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Frame<Entries = Bytes> {
+pub struct Frame<Entries = Bytes, Producer = Name> {
     pub first: Offset,
     pub count: u32,
     /// The frames of one batch share it.
     pub stamp: Stamp,
     pub time: Timestamp,
-    pub origin: Option<Origin>,
+    pub origin: Option<Origin<Producer>>,
     /// One for each OPEN and job among the entries.
     pub targets: Vec<Target>,
     pub entries: Entries,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Origin {
-    pub producer: Name,
+pub struct Origin<Producer = Name> {
+    pub producer: Producer,
     pub attempt: u32,
     /// On the first frame of a batch that the producer sent.
     pub sent: Option<Sent>,
@@ -54,59 +56,104 @@ pub struct Logged {
     pub size: usize,
 }
 
-impl Frame {
+/// A frame that is read in place, in the buffer of its chunk.
+pub type PackedFrame<'a> = Frame<&'a [u8], &'a [u8]>;
+
+impl<Entries: AsRef<[u8]>, Producer: ProducerName> Frame<Entries, Producer> {
     pub fn next(&self) -> Offset {
         self.first.saturating_add(self.count.into())
     }
 
     /// Its records' share of memory, and so of a reader's budget.
     pub fn size(&self) -> usize {
-        self.entries.len() + self.count as usize * size_of::<Logged>()
+        self.entries.as_ref().len() + self.count as usize * size_of::<Logged>()
     }
 
-    /// The frames of a chunk, which go on sharing its buffer.
-    pub fn decode_chunk(key: &[u8], stored: &Bytes) -> Result<impl Iterator<Item = Frame>> {
-        let frames: Vec<Frame<&[u8]>> = codec::decode(codec::unseal(key, stored)?)?;
-        Ok(frames.into_iter().map(
-            |Frame { first, count, stamp, time, origin, targets, entries }| Frame {
-                first,
-                count,
-                stamp,
-                time,
-                origin,
-                targets,
-                entries: stored.slice_ref(entries),
-            },
-        ))
-    }
-
-    /// Adds those of its records that lie within `offsets`.
+    /// Adds those of its records that lie within `offsets`. Their payloads share `owner`, which is
+    /// the buffer that holds the entries.
     pub fn decode_into(
         &self,
-        offsets: &std::ops::Range<Offset>,
+        owner: &Bytes,
+        offsets: &Range<Offset>,
         records: &mut Vec<Logged>,
     ) -> Result<()> {
-        let author = self
-            .origin
-            .as_ref()
-            .map(|origin| Author { producer: origin.producer.clone(), attempt: origin.attempt });
-        let overhead =
-            size_of::<Logged>() + author.as_ref().map_or(0, |author| author.producer.len());
-        let (mut rest, mut targets) = (&self.entries[..], self.targets.iter().copied());
+        let producer_bytes = self.origin.as_ref().map_or(0, |it| it.producer.as_bytes().len());
+        let (mut rest, mut targets) = (self.entries.as_ref(), self.targets.iter().copied());
         for offset in self.first..self.next().min(offsets.end) {
             let before = rest.len();
             let entry: Stored = codec::take(&mut rest)?;
             let target = if entry.has_target() { targets.next() } else { None };
             if offset >= offsets.start {
-                let body = entry.into_body(&self.entries, target)?;
+                let author = self.author(records.last())?;
+                let body = entry.into_body(owner, target)?;
                 records.push(Logged {
-                    record: Record { offset, time: self.time, author: author.clone(), body },
+                    record: Record { offset, time: self.time, author, body },
                     stamp: self.stamp,
                     target: target.map(|target| target.id),
-                    size: before - rest.len() + overhead,
+                    size: before - rest.len() + producer_bytes + size_of::<Logged>(),
                 });
             }
         }
         Ok(())
+    }
+
+    /// It is nearly always that of the record before, whose name has been checked already.
+    #[inline]
+    fn author(&self, before: Option<&Logged>) -> Result<Option<Author>> {
+        let Some(Origin { producer, attempt, .. }) = &self.origin else { return Ok(None) };
+        let producer = match before.and_then(|before| before.record.author.as_ref()) {
+            Some(last) if last.producer.as_bytes() == producer.as_bytes() => last.producer.clone(),
+            _ => producer.to_name()?,
+        };
+        Ok(Some(Author { producer, attempt: *attempt }))
+    }
+}
+
+impl<'a> PackedFrame<'a> {
+    /// The frames of a chunk, one at a time.
+    pub fn of_chunk(
+        key: &[u8],
+        stored: &'a [u8],
+    ) -> Result<impl ExactSizeIterator<Item = Result<Self>> + use<'a>> {
+        let mut rest = codec::unseal(key, stored)?;
+        let count: usize = codec::take(&mut rest)?;
+        Ok((0..count.min(rest.len())).map(move |_| codec::take(&mut rest)))
+    }
+
+    /// `owner` is the buffer of its chunk, which it goes on sharing.
+    pub fn into_shared(self, owner: &Bytes) -> Result<Frame> {
+        let Frame { first, count, stamp, time, origin, targets, entries } = self;
+        let named = |Origin { producer, attempt, sent }: Origin<&[u8]>| {
+            producer.to_name().map(|producer| Origin { producer, attempt, sent })
+        };
+        let (origin, entries) = (origin.map(named).transpose()?, owner.slice_ref(entries));
+        Ok(Frame { first, count, stamp, time, origin, targets, entries })
+    }
+}
+
+pub trait ProducerName {
+    fn as_bytes(&self) -> &[u8];
+
+    fn to_name(&self) -> Result<Name>;
+}
+
+impl ProducerName for Name {
+    fn as_bytes(&self) -> &[u8] {
+        str::as_bytes(self)
+    }
+
+    fn to_name(&self) -> Result<Name> {
+        Ok(self.clone())
+    }
+}
+
+impl ProducerName for &[u8] {
+    fn as_bytes(&self) -> &[u8] {
+        self
+    }
+
+    fn to_name(&self) -> Result<Name> {
+        let name = str::from_utf8(self).ok().and_then(|text| Name::new(text).ok());
+        name.ok_or_else(|| Error::corrupt("a stored producer's name is damaged"))
     }
 }

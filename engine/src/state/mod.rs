@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! pending   the writer's open transaction, which only the writer sees
+//! unsynced  the group before it, while that is being synced; only the writer sees it too
 //! active    every durable commit since the last pack began
 //! sealed    the layer being packed, the one before it as a cache, and the heads of a few more
 //! store     everything up to the checkpoint
@@ -17,6 +18,7 @@ mod head;
 pub mod keys;
 mod layer;
 mod lineage;
+mod records;
 mod scan;
 mod short;
 mod transaction;
@@ -27,7 +29,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub use entries::{Digest, Encoded};
-pub use frame::{Frame, Logged, Origin, Sent, Target};
+pub use frame::{Frame, Logged, Origin, PackedFrame, Sent, Target};
 pub use fronts::Fronts;
 pub use head::{Address, Declared, Head, Producer, Receipt, Span};
 pub use layer::{Dropped, Layer, Progress};

@@ -97,7 +97,7 @@ fn search(
 /// The jobs of the batch that begins with `frame` and ends before `next`.
 fn job_ids(view: View, head: &Head, frame: Frame, next: Offset) -> Result<Vec<JobId>> {
     let mut records = Vec::new();
-    frame.decode_into(&(frame.first..next), &mut records)?;
+    frame.decode_into(&frame.entries, &(frame.first..next), &mut records)?;
     while let Some(rest) =
         records.last().map(|last| last.record.offset + 1..next).filter(|rest| !rest.is_empty())
     {

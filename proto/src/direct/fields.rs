@@ -112,7 +112,10 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn text(&mut self, tag: u8) -> Option<&'a str> {
-        str::from_utf8(self.bytes(tag)?).ok()
+        match self.bytes(tag)? {
+            [] => Some(""),
+            bytes => str::from_utf8(bytes).ok(),
+        }
     }
 
     /// A message that is present, and has no more than `fields` takes.
@@ -135,8 +138,7 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn data(&mut self, tag: u8, owner: &Bytes) -> Option<Data> {
         self.message(tag, |fields| {
-            let (bytes, content_type) = (owner.slice_ref(fields.bytes(1)?), fields.text(2)?.into());
-            Some(Data { bytes, content_type, headers: Vec::new() })
+            Some(Data::typed(owner.slice_ref(fields.bytes(1)?), fields.text(2)?))
         })
     }
 

@@ -75,9 +75,10 @@ pub fn decode_page(Encoded(message): Encoded) -> Result<FollowPage> {
     let (elements, others) = split(&message, ITEMS, usize::MAX)?;
     let v1::FollowPage { places, items: _, position, end } = generated(others)?;
     let places: Vec<_> = Vec::<Place>::decode(places)?.into_iter().map(Arc::new).collect();
-    let mut items = Vec::with_capacity(elements.len());
+    let (mut items, mut authors) = (Vec::with_capacity(elements.len()), vec![None; places.len()]);
     for element in elements {
-        if let Some(item) = Reader(element).whole(|item| read_item(item, &places, &message)) {
+        let read = |item: &mut _| read_item(item, &places, &mut authors, &message);
+        if let Some(item) = Reader(element).whole(read) {
             items.push(item);
             continue;
         }
@@ -88,11 +89,20 @@ pub fn decode_page(Encoded(message): Encoded) -> Result<FollowPage> {
     Ok(FollowPage { items, position: Wire::decode(position)?, end: Wire::decode(end)? })
 }
 
-fn read_item(item: &mut Reader, places: &[Arc<Place>], owner: &Bytes) -> Option<Item> {
-    let (place, mark) = (places.get(item.number::<usize>(1)?)?.clone(), item.number(2)?);
+/// The author of a place's last record, with its bytes. The next nearly always has the same.
+type LastAuthor<'a> = Option<(&'a [u8], Author)>;
+
+fn read_item<'a>(
+    item: &mut Reader<'a>,
+    places: &[Arc<Place>],
+    authors: &mut [LastAuthor<'a>],
+    owner: &Bytes,
+) -> Option<Item> {
+    let (index, mark) = (item.number::<usize>(1)?, item.number(2)?);
+    let (place, last) = (places.get(index)?.clone(), authors.get_mut(index)?);
     let record = item.message(3, |fields| {
         let (offset, time) = (fields.number(1)?, fields.message(2, read_time)?);
-        let author = if fields.has(3) { Some(fields.message(3, read_author)?) } else { None };
+        let author = if fields.has(3) { Some(read_author(fields.bytes(3)?, last)?) } else { None };
         Some(Record { offset, time, author, body: Body::Data(fields.data(4, owner)?) })
     })?;
     Some(Item { place, event: Event::Record(record), mark })
@@ -103,6 +113,13 @@ fn read_time(time: &mut Reader) -> Option<Timestamp> {
     Some(Timestamp(0).after(Duration::new(seconds.cast_unsigned(), nanos.cast_unsigned())))
 }
 
-fn read_author(author: &mut Reader) -> Option<Author> {
-    Some(Author { producer: Name::new(author.text(1)?).ok()?, attempt: author.number(2)? })
+#[inline]
+fn read_author<'a>(bytes: &'a [u8], last: &mut LastAuthor<'a>) -> Option<Author> {
+    if last.as_ref().is_none_or(|(known, _)| *known != bytes) {
+        let author = Reader(bytes).whole(|author| {
+            Some(Author { producer: Name::new(author.text(1)?).ok()?, attempt: author.number(2)? })
+        });
+        *last = Some((bytes, author?));
+    }
+    last.as_ref().map(|(_, author)| author.clone())
 }
