@@ -180,7 +180,11 @@ impl StreamHandle {
 
     async fn cancel_as(&self, cascade: bool) -> Result<Cancelled> {
         let request = Cancel { stream: self.stream.clone(), cascade, within: None };
-        let meant = found(self.info().await)?.map(|info| info.id);
+        let meant = match found(self.info().await) {
+            // A token may be good for a cancel and nothing else.
+            Err(error) if *error.kind() == ErrorKind::Denied => None,
+            info => info?.map(|info| info.id),
+        };
         let caller = self.caller();
         match caller
             .write_at_most_once(|backend, space| backend.cancel(space, request.clone()))

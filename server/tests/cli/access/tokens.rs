@@ -163,6 +163,8 @@ fn the_command_line_makes_and_uses_tokens() {
     run("--rights read", "append run").fails_with(&["lacks the write"]);
     run("--rights write --workflow run", "append run").ok();
     assert_eq!(run("--rights read --workflow run", "follow run --no-wait").ok().lines().count(), 1);
+    run("--rights cancel --workflow run", "cancel run").ok();
+    run("", "append run").fails_with(&["cancelled"]);
     run("--rights write --queue mail", "enqueue mail").ok();
     run("--rights write --queue mail", "queue pause mail").fails_with(&["admin right"]);
     run("--rights work --queue mail", "work mail --until-empty -- cat").ok();
