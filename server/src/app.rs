@@ -9,6 +9,7 @@ use anabranch_types::{Backend, Limits};
 use crate::ServerOptions;
 use crate::access::Access;
 use crate::admission::Admission;
+use crate::http::LiveReads;
 use crate::log::Log;
 use crate::stopping::Stopping;
 
@@ -24,6 +25,7 @@ pub struct Shared {
     pub stopping: Stopping,
     pub admission: Admission,
     pub backups: Quota,
+    pub live_reads: LiveReads,
     /// Scrapes take turns, so that many cost no more at once than one.
     pub scrapes: tokio::sync::Mutex<()>,
 }
@@ -46,6 +48,7 @@ impl App {
             options,
             stopping: Stopping::default(),
             backups: Quota::new("backups", "one at a time", 1),
+            live_reads: LiveReads::default(),
             scrapes: Default::default(),
         }))
     }

@@ -10,8 +10,8 @@ use axum::Router;
 use axum::body::Body;
 use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, Request, Version};
-use axum::response::{IntoResponse, Response};
-use futures::future::{self, Either, TryFutureExt};
+use axum::response::Response;
+use futures::future::{self, Either, FutureExt, TryFutureExt};
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -22,7 +22,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use crate::admission::{Call, Seat};
-use crate::http::{App, Lingering, Refusal, check_local};
+use crate::http::{App, Lingering, check_local};
 use crate::{ServerOptions, grpc, http, peers};
 
 /// How far one call's requests may run ahead of the server: room for a full pipeline of appends.
@@ -38,6 +38,7 @@ pub struct Connections {
     protocol: Builder<TokioExecutor>,
     grpc: TowerToHyperService<Router>,
     http: TowerToHyperService<Router>,
+    refusals: TowerToHyperService<Router>,
 }
 
 impl Connections {
@@ -47,6 +48,7 @@ impl Connections {
             protocol: protocol(&app.options),
             grpc: TowerToHyperService::new(grpc::routes(app)?),
             http: TowerToHyperService::new(http::routes(app)),
+            refusals: TowerToHyperService::new(http::refusals(app)),
         })
     }
 
@@ -110,8 +112,13 @@ impl Connections {
                 let routes = if is_grpc { &self.grpc } else { &self.http };
                 Either::Left(routes.call(request).map_ok(|response| call.answer(response)))
             }
-            Err(error) if is_grpc => Either::Right(future::ok(to_status(error).into_http())),
-            Err(error) => Either::Right(future::ok(Refusal::from(error).into_response())),
+            Err(error) if is_grpc => {
+                Either::Right(future::ok(to_status(error).into_http()).boxed())
+            }
+            Err(error) => {
+                request.extensions_mut().insert(error);
+                Either::Right(self.refusals.call(request).boxed())
+            }
         };
         response.map_ok(move |mut response: Response| {
             if !is_grpc {
@@ -123,7 +130,7 @@ impl Connections {
     }
 
     /// An HTTP route admits its own [`Caller`](crate::http::Caller), so that a refusal gets the
-    /// CORS headers and the form of that route's protocol.
+    /// form of that route's protocol.
     fn admit(&self, seat: &Seat, request: &mut Request<Body>, is_grpc: bool) -> Result<Call> {
         if self.app.access.secret.is_none() {
             check_local(request, &self.app.options.allowed_origins)?;

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { get } from "node:http";
 import { SignJWT } from "jose";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { ask, send } from "./api.js";
+import { ask, readUntil, send } from "./api.js";
 import { startServer } from "./server.js";
 
 const SECRET = "a secret for tests, and long enough";
@@ -145,6 +145,22 @@ describe("with a secret", () => {
     const response = await send(url, "follow", { stream: "live", token }, { accept: "text/event-stream" });
     expect(await response.text()).toMatch(/event: failure\ndata: .*has expired.*\n\n$/);
     expect(await status("follow", token)).toBe(401);
+  });
+
+  test("live readers of one stream each stop at their own token's expiry", async () => {
+    const owner = { ...(await bearer()), "content-type": "text/plain" };
+    const write = (method, body) => fetch(`${url}/v1/stream/shared`, { method, headers: owner, body });
+    const read = async (workflow, seconds) => {
+      const headers = await bearer({ rights: ["read"], workflows: [workflow] }, seconds);
+      return fetch(`${url}/v1/stream/shared?offset=now&live=sse`, { headers });
+    };
+    await write("PUT");
+    const [brief, lasting] = [await read("shared", 2), await read("shared", 600)];
+    expect((await read("other", 600)).status).toBe(403);
+    await write("POST", "early");
+    expect(await brief.text()).toContain("data:early");
+    await write("POST", "late");
+    expect(await readUntil(lasting.body.getReader(), "data:late")).toContain("data:early");
   });
 
   test("only an allowed page may read answers, refusals included", async () => {

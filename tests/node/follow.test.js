@@ -123,3 +123,20 @@ test("an idle follow has a heartbeat, and a shutdown breaks off JSON Lines", asy
   await brisk.restart("SIGTERM");
   await broken;
 });
+
+test("a full server tells a page why, and its EventSource comes back once there is room", async () => {
+  const origin = "https://app.example.com";
+  const full = await startServer({ flags: ["--max-calls", "1", "--allow-origin", origin] });
+  onTestFinished(() => full.stop());
+  const holder = await send(full.url, "follow", { stream: "run" }, EVENTS);
+  const refused = await send(full.url, "list_streams", {}, { origin });
+  expect(refused.status).toBe(503);
+  expect(refused.headers.get("access-control-allow-origin")).toBe(origin);
+
+  const source = new EventSource(`${full.url}/v1/follow?stream=run&now=true`);
+  onTestFinished(() => source.close());
+  const [failure] = await once(source, "failure");
+  expect(failure.data).toContain("max-calls");
+  await holder.body.cancel();
+  await once(source, "start");
+});

@@ -39,6 +39,11 @@ impl Caller {
     pub fn require_admin(&self) -> Result<()> {
         self.pass.require_admin()
     }
+
+    /// Waits for the token to expire, and gives the refusal.
+    pub async fn expired(&self) -> Error {
+        self.pass.expired().await
+    }
 }
 
 #[derive(Default, Deserialize)]

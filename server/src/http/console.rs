@@ -1,18 +1,17 @@
 //! Serves the console, whose files are in `server/console` and are built into the binary as they
 //! are. They need no token: the page asks for one, and sends it with its calls.
 
-use anabranch_types::same_media_type;
 use axum::Router;
 use axum::extract::Request;
 use axum::http::HeaderValue;
 use axum::http::header::{
-    ACCEPT, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, VARY,
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, VARY,
 };
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
-use super::App;
+use super::{App, accepts};
 
 /// Nothing inline and nothing from elsewhere, and no way for a script to make markup of a string.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -53,9 +52,7 @@ pub fn routes() -> Router<App> {
 
 /// Gives the console to a browser, and leaves the route to any other client.
 pub async fn page_for_browsers(request: Request, next: Next) -> Response {
-    let accepted = request.headers().get(ACCEPT).and_then(|list| list.to_str().ok());
-    let mut accepted = accepted.unwrap_or_default().split(',');
-    let mut response = if accepted.any(|media_type| same_media_type(media_type, "text/html")) {
+    let mut response = if accepts(request.headers(), "text/html") {
         file("text/html; charset=utf-8", PAGE)
     } else {
         next.run(request).await

@@ -7,6 +7,7 @@ mod body;
 mod caller;
 mod console;
 mod durable;
+mod headers;
 mod hyper;
 mod metrics;
 mod origins;
@@ -14,7 +15,7 @@ mod queue_settings;
 mod refusal;
 
 use anabranch_types::Error;
-use axum::extract::State;
+use axum::extract::{Extension, State};
 use axum::http::{Method, StatusCode, Uri};
 use axum::routing::get;
 use axum::{Json, Router};
@@ -23,6 +24,8 @@ use serde_json::{Value, json};
 pub use self::backup::{BACKUP_PATH, ESTIMATE_HEADER};
 pub use self::body::{Lingering, read_body};
 pub use self::caller::{Caller, Reader};
+pub use self::durable::LiveReads;
+use self::headers::{UNBUFFERED, accepts};
 pub use self::origins::{AllowedOrigin, check_local};
 pub use self::refusal::{Refusal, json_reply};
 pub use crate::app::App;
@@ -38,6 +41,14 @@ pub fn routes(app: &App) -> Router {
         .route(BACKUP_PATH, get(backup::download))
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method);
+    origins::with_cors(routes, &app.options.allowed_origins).with_state(app.clone())
+}
+
+/// For a request that was not admitted, with the [`Error`] as an extension. A page must be able to
+/// read that refusal like any other.
+pub fn refusals(app: &App) -> Router {
+    let refuse = async |Extension(error): Extension<Error>| Refusal::from(error);
+    let routes = api::routes_when_full().fallback(refuse).method_not_allowed_fallback(refuse);
     origins::with_cors(routes, &app.options.allowed_origins).with_state(app.clone())
 }
 

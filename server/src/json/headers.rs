@@ -47,12 +47,11 @@ impl<'a> Visitor<'a> for CountFields {
 pub struct HeaderBudget<'a> {
     limits: &'a Limits,
     in_batch: Cell<usize>,
-    refusal: Cell<Option<Error>>,
 }
 
 impl HeaderBudget<'_> {
     pub fn new(limits: &Limits) -> HeaderBudget<'_> {
-        HeaderBudget { limits, in_batch: Cell::new(0), refusal: Cell::new(None) }
+        HeaderBudget { limits, in_batch: Cell::new(0) }
     }
 
     /// Takes the headers of one record.
@@ -67,7 +66,6 @@ impl HeaderBudget<'_> {
         let batch = "the least size in bytes of a batch with so many headers";
         check(record, headers, "max-record-bytes", record_bytes)
             .and_then(|()| check(batch, self.in_batch.get(), "max-batch-bytes", batch_bytes))
-            .inspect_err(|error| self.refusal.set(Some(error.clone())))
     }
 }
 
@@ -80,8 +78,6 @@ impl<'a, T: Deserialize<'a>> List<'a, T> {
         convert: impl Fn(T, &HeaderBudget) -> Result<U>,
     ) -> Result<Vec<U>> {
         let budget = HeaderBudget::new(limits);
-        // A list calls any refusal of an element invalid, and this one is too large.
-        let read = self.read(field, limits, |form| convert(form, &budget));
-        read.map_err(|error| budget.refusal.take().unwrap_or(error))
+        self.read(field, limits, |form| convert(form, &budget))
     }
 }

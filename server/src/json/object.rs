@@ -78,7 +78,9 @@ impl<'a, T: Deserialize<'a>> List<'a, T> {
             .map_err(|_| Error::invalid(format!("{field}: expected a list")))?;
         limits.check_batch_records(count)?;
         let element = |(index, json): (usize, &'a RawValue)| {
-            let in_place = |error| Error::invalid(format!("{field}[{index}]: {error}"));
+            let in_place = |error: Error| {
+                Error::new(error.kind().clone(), format!("{field}[{index}]: {error}"))
+            };
             parse_object(json.get()).and_then(&convert).map_err(in_place)
         };
         elements.into_iter().enumerate().map(element).collect()

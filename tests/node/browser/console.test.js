@@ -225,3 +225,11 @@ describe("with a secret", () => {
     await page.getByText("This server needs a token").waitFor();
   });
 });
+
+test("a binary result is labelled as base64", async () => {
+  await ask(server.url, "enqueue", { queue: "bytes", jobs: [{ data: 1 }] });
+  const [{ id }] = await server.client.queue("bytes").claim();
+  const attempts = [{ id, attempt: 1, complete: { base64: "/wA=" } }];
+  await ask(server.url, "finish", { queue: "bytes", attempts });
+  await textsOf(await open("job", { id }), ".card > pre").toEqual(["1", "base64: /wA="]);
+});

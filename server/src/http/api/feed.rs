@@ -11,6 +11,7 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::json;
 
+use super::heartbeat::Heartbeat;
 use crate::json::{Failed, Followed, Json};
 
 /// A page is sent in pieces of about this size, because an id for each event can outweigh it.
@@ -70,7 +71,7 @@ impl Format {
 pub struct Feed {
     pages: FollowPages,
     format: Format,
-    heartbeat: Duration,
+    heartbeat: Heartbeat,
     /// A follow from now tells where it starts, or a reconnect before any item would lose some.
     says_start: bool,
     /// After the last page that was sent whole.
@@ -89,6 +90,7 @@ enum State {
 
 impl Feed {
     pub fn new(pages: FollowPages, format: Format, heartbeat: Duration, says_start: bool) -> Feed {
+        let heartbeat = Heartbeat::new(heartbeat);
         Feed { pages, format, heartbeat, says_start, position: None, state: State::Opening }
     }
 
@@ -124,10 +126,8 @@ impl Feed {
     }
 
     async fn wait(&mut self, chunk: &mut Vec<u8>) -> io::Result<State> {
-        // The connection sends what it has, as do those of other followers, before any reads on.
-        tokio::task::yield_now().await;
-        match tokio::time::timeout(self.heartbeat, self.pages.next()).await {
-            Ok(Some(Ok(FollowPage { items, position, end }))) => {
+        match self.heartbeat.or(self.pages.next()).await {
+            Some(Some(Ok(FollowPage { items, position, end }))) => {
                 if std::mem::take(&mut self.says_start) {
                     let start = json!({"start": "now", "position": position.to_string()});
                     let fields = format_args!("event: start\nid: {position}");
@@ -135,9 +135,9 @@ impl Feed {
                 }
                 Ok(State::Sending(items.into_iter(), position, end))
             }
-            Ok(Some(Err(error))) => self.fail(chunk, &error),
-            Ok(None) => Ok(State::Breaking),
-            Err(_) => chunk.write_all(self.format.heartbeat()).map(|()| State::Waiting),
+            Some(Some(Err(error))) => self.fail(chunk, &error),
+            Some(None) => Ok(State::Breaking),
+            None => chunk.write_all(self.format.heartbeat()).map(|()| State::Waiting),
         }
     }
 

@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use anabranch_types::{Error, Follow, Result, Start, StreamRef, same_media_type};
-use axum::extract::{Request, State};
-use axum::http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE};
-use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use anabranch_types::{Error, Follow, FollowPages, Result, Start, StreamRef};
+use axum::extract::{Extension, Request, State};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::feed::{CAUGHT_UP, Feed, Format};
+use super::forms::forms;
 use super::input::{parse_query, query};
-use super::stream_requests::forms;
-use crate::http::{App, Reader, Refusal};
+use crate::http::{App, Reader, Refusal, UNBUFFERED, accepts};
 
 forms! {
     /// The merged view of a stream and all that it links: JSON Lines, or server-sent events if
@@ -49,7 +49,26 @@ pub async fn follow(
     drop(request);
     let says_start = follow.start == Start::Now;
     let opening = caller.backend.follow(&caller.namespace, follow);
-    let pages = match app.stopping.cut(Duration::ZERO, opening).await {
+    let opened = app.stopping.cut(Duration::ZERO, opening).await;
+    respond(&app, format, opened, says_start)
+}
+
+/// For a follow that the server has no room for.
+pub async fn turn_away(
+    State(app): State<App>,
+    Extension(error): Extension<Error>,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    respond(&app, format(&headers), Err(error), false)
+}
+
+fn respond(
+    app: &App,
+    format: Format,
+    opened: Result<FollowPages>,
+    says_start: bool,
+) -> Result<Response, Refusal> {
+    let pages = match opened {
         Ok(pages) => app.stopping.follow(pages),
         // An EventSource gives up for good at any status but 200.
         Err(error) if error.is_retryable() && format == Format::Events => {
@@ -57,25 +76,12 @@ pub async fn follow(
         }
         Err(error) => return Err(error.into()),
     };
-    let headers = [
-        (CONTENT_TYPE, format.media_type()),
-        // A proxy that compresses or buffers would hold items back.
-        (CACHE_CONTROL, "no-cache, no-store, no-transform"),
-        (HeaderName::from_static("x-accel-buffering"), "no"),
-    ];
     let feed = Feed::new(pages, format, app.options.keepalive, says_start);
-    Ok((headers.map(|(name, value)| (name, HeaderValue::from_static(value))), feed.into_body())
-        .into_response())
+    Ok(([(CONTENT_TYPE, format.media_type())], UNBUFFERED, feed.into_body()).into_response())
 }
 
 fn format(headers: &HeaderMap) -> Format {
-    let accepted = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
-    let mut accepted = accepted.flat_map(|list| list.split(','));
-    if accepted.any(|media_type| same_media_type(media_type, Format::Events.media_type())) {
-        Format::Events
-    } else {
-        Format::Lines
-    }
+    if accepts(headers, Format::Events.media_type()) { Format::Events } else { Format::Lines }
 }
 
 impl FollowForm {

@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::stream_requests::{PageForm, exactly_one, forms, one_or_all, requests};
+use super::forms::{forms, requests};
+use super::stream_requests::{PageForm, exactly_one, one_or_all};
 use crate::http::queue_settings::{set_target, with_settings};
 use crate::json::{HeaderBudget, List, PayloadForm, PlainJobForm, parse_state};
 

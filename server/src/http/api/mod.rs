@@ -3,6 +3,8 @@
 
 mod feed;
 mod follow;
+mod forms;
+mod heartbeat;
 mod input;
 mod job_requests;
 mod openapi;
@@ -25,6 +27,7 @@ use self::input::Input;
 use self::replies::{Reply, respond};
 use super::{App, Caller, Refusal};
 
+const FOLLOW_PATH: &str = "/v1/follow";
 const NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
 
 /// What a call takes.
@@ -62,13 +65,17 @@ for_each_call!(calls);
 
 pub fn routes() -> Router<App> {
     let routes = Router::new()
-        .route("/v1/follow", get(follow::follow))
+        .route(FOLLOW_PATH, get(follow::follow))
         .route("/v1/openapi.json", get(openapi::document));
     CALLS.iter().fold(routes, |routes, call| {
         let method = if is_query(call.name) { MethodFilter::GET } else { MethodFilter::POST };
         let handler = move |State(app), caller, request| answer(call, app, caller, request);
         routes.route(&format!("/v1/{}", call.name), on(method, handler))
     })
+}
+
+pub fn routes_when_full() -> Router<App> {
+    Router::new().route(FOLLOW_PATH, get(follow::turn_away))
 }
 
 async fn answer(

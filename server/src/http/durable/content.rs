@@ -13,7 +13,7 @@ use crate::json::Payload;
 
 pub const BINARY: &str = "application/octet-stream";
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Format {
     Json,
     Text,

@@ -4,6 +4,8 @@
 mod append;
 mod content;
 mod create;
+mod crowd;
+mod events;
 mod headers;
 mod position;
 mod read;
@@ -20,6 +22,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use bytes::Bytes;
 
+pub use self::sse::LiveReads;
 use super::{App, Caller, Reader, Refusal, read_body};
 
 const PREFIX: &str = "/v1/stream/";

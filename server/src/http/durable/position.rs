@@ -12,7 +12,7 @@ use super::headers::{CLOSED, NEXT_OFFSET};
 const DIGITS: usize = 16;
 
 /// A place in one stream. It holds the id, so that it means nothing in a later one of that name.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Position {
     pub stream: StreamId,
     pub offset: Offset,

@@ -1,9 +1,10 @@
 //! `GET` catches up, long-polls, or opens an event stream.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anabranch_types::{
-    Data, Error, ErrorKind, Offset, Read, Result, StreamId, StreamInfo, StreamRef,
+    Backend, Data, Error, ErrorKind, Name, Offset, Read, Result, StreamId, StreamInfo, StreamRef,
 };
 use axum::extract::Query;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
@@ -15,7 +16,7 @@ use tokio::time::Instant;
 use super::content::{self, Format};
 use super::position::Position;
 use super::{Call, Reply, headers, sse};
-use crate::http::{Caller, Refusal};
+use crate::http::Refusal;
 
 /// Cursors count intervals from 2024-10-09, as the protocol has it.
 const CURSOR_EPOCH: Duration = Duration::from_secs(1_728_432_000);
@@ -37,8 +38,9 @@ enum Live {
 }
 
 /// Reads one stream, a chunk after another.
-pub struct Reader {
-    caller: Caller,
+pub struct Chunks {
+    backend: Arc<dyn Backend>,
+    namespace: Name,
     stream: StreamRef,
     id: Option<StreamId>,
     from: Option<Offset>,
@@ -52,19 +54,21 @@ pub struct Chunk {
     first: Offset,
 }
 
-pub async fn read(Call { app, caller, stream, request }: Call) -> Reply {
+pub async fn read(call: Call) -> Reply {
+    let Call { app, caller, stream, request } = &call;
     let Query(Parameters { offset, live, cursor }) = Query::try_from_uri(&request.uri)
         .map_err(|rejection| Error::invalid(rejection.body_text()))?;
     if live.is_some() && offset.is_none() {
         return Err(Error::invalid("a live read needs an offset").into());
     }
     let offset = offset.as_deref().unwrap_or("-1");
-    let (mut reader, mut chunk) = Reader::start(caller, stream, offset).await.map_err(refusal)?;
+    let chunks = Chunks::new(caller.backend.clone(), caller.namespace.clone(), stream.clone());
+    let (mut chunks, mut chunk) = chunks.start(offset).await.map_err(refusal)?;
     match live {
         None => {}
-        Some(Live::Sse) => return Ok(sse::events(&app, reader, chunk, next_cursor(cursor))),
+        Some(Live::Sse) => return Ok(sse::respond(call, chunks, chunk, next_cursor(cursor))),
         Some(Live::LongPoll) => {
-            let polled = reader.long_poll(chunk, app.options.long_poll_timeout);
+            let polled = chunks.long_poll(chunk, app.options.long_poll_timeout);
             chunk = app.stopping.cut(Duration::ZERO, polled).await.map_err(refusal)?;
         }
     }
@@ -88,26 +92,34 @@ pub async fn read(Call { app, caller, stream, request }: Call) -> Reply {
     Ok((progress, caching, [(CONTENT_TYPE, content::type_of(&chunk.info))], body).into_response())
 }
 
-impl Reader {
+impl Chunks {
+    pub fn new(backend: Arc<dyn Backend>, namespace: Name, stream: StreamRef) -> Chunks {
+        Chunks { backend, namespace, stream, id: None, from: None }
+    }
+
+    pub fn after(self, position: Position) -> Chunks {
+        Chunks { id: Some(position.stream), from: Some(position.offset), ..self }
+    }
+
     /// Does not wait, as a stream that does not exist is refused at once.
-    async fn start(caller: Caller, stream: StreamRef, offset: &str) -> Result<(Reader, Chunk)> {
-        let (id, from) = match offset {
-            "-1" => (None, None),
-            "now" => (None, Some(Offset::MAX)),
-            _ => Position::parse(offset).map(|at| (Some(at.stream), Some(at.offset)))?,
+    async fn start(self, offset: &str) -> Result<(Chunks, Chunk)> {
+        let mut chunks = match offset {
+            "-1" => self,
+            "now" => Chunks { from: Some(Offset::MAX), ..self },
+            _ => self.after(Position::parse(offset)?),
         };
-        let mut reader = Reader { caller, stream, id, from };
-        let chunk = reader.next(Duration::ZERO).await?;
+        let Chunks { id, from, .. } = chunks;
+        let chunk = chunks.next(Duration::ZERO).await?;
         if id.is_some() && from > Some(chunk.next.offset) {
             return Err(Error::invalid(format!("offset {offset} is past the end of the stream")));
         }
-        Ok((reader, chunk))
+        Ok((chunks, chunk))
     }
 
     pub async fn next(&mut self, wait: Duration) -> Result<Chunk> {
         let (stream, stream_id, from) = (self.stream.clone(), self.id, self.from);
         let request = Read { stream, stream_id, from, limit: None, wait };
-        let page = self.caller.backend.read(&self.caller.namespace, request).await?;
+        let page = self.backend.read(&self.namespace, request).await?;
         let end = Position::end_of(&page.info);
         let is_up_to_date = page.next >= end.offset;
         let next = if is_up_to_date {
