@@ -25,7 +25,7 @@ pub struct Config {
     pub limits: Limits,
     pub clock: Arc<dyn Clock>,
     /// How much gathers in memory before it is packed. The engine holds up to three times this,
-    /// and a restart replays up to twice this.
+    /// and the heads of four more packs. A restart replays up to twice this.
     pub pack_bytes: usize,
 }
 

@@ -50,10 +50,19 @@ impl Packer {
         }
     }
 
+    fn is_due(&self, now: Stamp) -> bool {
+        self.state.unpacked_bytes() >= self.threshold_bytes
+            || self.drops_due.is_some_and(|due| due <= now)
+    }
+
+    /// Whether [`Packer::keep_up`] would have to wait.
+    pub fn is_behind(&mut self, now: Stamp) -> bool {
+        self.running.as_mut().is_some_and(Task::is_running) && self.is_due(now)
+    }
+
     /// Starts a pack if one is due. If the last is still running it waits, and so producers do.
     pub fn keep_up(&mut self, now: Stamp) -> Result<()> {
-        let due = self.state.unpacked_bytes() >= self.threshold_bytes
-            || self.drops_due.is_some_and(|due| due <= now);
+        let due = self.is_due(now);
         if due || self.running.as_mut().is_some_and(Task::is_done) {
             self.wait()?;
         }

@@ -121,7 +121,8 @@ impl Writer {
         most: usize,
         overlaps: impl FnOnce(&mut Inbox, u64) -> bool,
     ) {
-        if self.unsynced.as_mut().is_some_and(|unsynced| unsynced.sync.is_done()) {
+        let is_synced = self.unsynced.as_mut().is_some_and(|unsynced| unsynced.sync.is_done());
+        if is_synced || self.packer.is_behind(self.time.now()) {
             let _ = self.land();
         }
         let mut group = Group::default();
@@ -169,7 +170,8 @@ impl Writer {
         // This group cannot be written yet, so it stays open. A timer that falls due closes it.
         while sync.as_mut().is_some_and(|sync| message_comes_first(inbox, sync))
             && let now = self.time.now()
-            && self.alarm.is_none_or(|alarm| now < alarm)
+            && let Ok(next_timer) = timers::next(&mut transaction)
+            && next_timer.is_none_or(|due| now < due)
             && inbox.fill(group, usize::MAX)
         {
             (transaction.now, transaction.wall) = (now, self.time.wall());
