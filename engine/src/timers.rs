@@ -69,7 +69,7 @@ pub fn fire(transaction: &mut Transaction, damaged: &mut Damaged) -> Result<()> 
     damaged.current = None;
     while transaction.changes() < CHANGES_PER_GROUP
         && let Some((key, id)) = transaction.front(&keys::leases())?
-        && Stamp(keys::time_of(&key)) <= transaction.now
+        && Stamp(keys::first_number(&key)) <= transaction.now
     {
         if damaged.keys.contains(&key) {
             transaction.delete(key);
@@ -79,7 +79,7 @@ pub fn fire(transaction: &mut Transaction, damaged: &mut Damaged) -> Result<()> 
     }
     while transaction.changes() < CHANGES_PER_GROUP
         && let Some((key, timer)) = transaction.front(&keys::timers())?
-        && Timestamp(keys::time_of(&key)) <= transaction.wall
+        && Timestamp(keys::first_number(&key)) <= transaction.wall
     {
         // A job's timer is one of its indexes, and goes when the job changes.
         let (is_index, is_damaged) = (matches!(timer, Timer::Job(_)), damaged.keys.contains(&key));
@@ -111,10 +111,10 @@ fn run(transaction: &mut Transaction, timer: Timer) -> Result<()> {
 
 /// When [`fire`] should next run.
 pub fn next(transaction: &mut Transaction) -> Result<Option<Stamp>> {
-    let lease = transaction.front(&keys::leases())?.map(|(key, _)| Stamp(keys::time_of(&key)));
+    let lease = transaction.front(&keys::leases())?.map(|(key, _)| Stamp(keys::first_number(&key)));
     let wait = transaction
         .front(&keys::timers())?
-        .map(|(key, _)| Timestamp(keys::time_of(&key)).since(transaction.wall));
+        .map(|(key, _)| Timestamp(keys::first_number(&key)).since(transaction.wall));
     let timer = wait.map(|wait| transaction.now.after(wait.min(WALL_CHECK_INTERVAL)));
     Ok(lease.into_iter().chain(timer).min())
 }

@@ -13,7 +13,8 @@ use serde::de::DeserializeOwned;
 use crate::commit::{self, pack};
 use crate::jobs::{Job, Queue};
 use crate::paging::PAGE_BYTES;
-use crate::state::{Head, State, codec, keys};
+use crate::state::keys::{self, Belonging};
+use crate::state::{Head, State, codec};
 use crate::store::{Budget, KeyRange, Space, WriteBatch, every_key};
 use crate::streams::Reference;
 use crate::timers::Timer;
@@ -128,24 +129,19 @@ impl<'a> Owners<'a> {
         Ok(Owners { part_of, by_id })
     }
 
-    /// Has an arm for each tag of [`keys`].
     fn of(&self, key: &[u8], stored: &[u8]) -> Result<Owner> {
-        let number = keys::time_of(key);
-        Ok(match key.first() {
-            Some(b'#' | b'R') => Owner::Every,
-            Some(b'h' | b'H' | b'c' | b'A' | b'q') => self.of_namespace(&keys::namespace_of(key)?),
-            Some(b's' | b'p' | b'j' | b'e') => self.of_id(number),
+        Ok(match keys::belonging(key).ok_or_else(|| unknown(key))? {
+            Belonging::WholeStore => Owner::Every,
+            Belonging::Namespace => self.of_namespace(&keys::namespace_of(key)?),
+            Belonging::Id => self.of_id(keys::first_number(key)),
             // A deleted stream's references stay until they have been swept, with their jobs.
-            Some(b'l') => match self.of_id(number) {
+            Belonging::Reference => match self.of_id(keys::first_number(key)) {
                 Owner::Gone => self.of_id(value::<Reference>(key, stored)?.id.0),
                 owner => owner,
             },
-            Some(b'T') => self.of_namespace(&value::<PushQueue>(key, stored)?.namespace),
-            Some(b't') => self.of_timer(value(key, stored)?),
-            _ if keys::all_job_indexes().iter().any(|index| key.starts_with(index.as_bytes())) => {
-                self.of_id(value::<JobId>(key, stored)?.0)
-            }
-            _ => return Err(unknown(key)),
+            Belonging::Target => self.of_namespace(&value::<PushQueue>(key, stored)?.namespace),
+            Belonging::Timer => self.of_timer(value(key, stored)?),
+            Belonging::JobIndex => self.of_id(value::<JobId>(key, stored)?.0),
         })
     }
 

@@ -4,49 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_types::{
-    Error, ErrorKind, Expiry, JobId, Name, Offset, Result, StreamId, StreamInfo, StreamRef,
-    StreamSettings, StreamState, Timestamp,
+    Expiry, Offset, StreamId, StreamInfo, StreamRef, StreamSettings, StreamState, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
-use super::Digest;
+use super::Producer;
 
 /// An idle stream is kept a tenth longer than was asked, up to this much. Reads within that grace
 /// of the last use need not be written down, and it still never expires early.
 const MAX_IDLE_GRACE: Duration = Duration::from_secs(10);
-
-/// A stream's full name.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Address {
-    pub namespace: Name,
-    pub stream: StreamRef,
-}
-
-impl Address {
-    pub fn new(namespace: &Name, stream: StreamRef) -> Address {
-        Address { namespace: namespace.clone(), stream }
-    }
-
-    /// Refuses a head that is missing, or is not that of the stream which the caller pinned.
-    pub fn expect(&self, head: Option<Head>, pinned: Option<StreamId>) -> Result<Head> {
-        self.check_pin(head.as_ref(), pinned)?;
-        head.ok_or_else(|| self.not_found())
-    }
-
-    pub fn not_found(&self) -> Error {
-        Error::not_found(format!("stream {} does not exist", self.stream))
-    }
-
-    pub fn check_pin(&self, head: Option<&Head>, pinned: Option<StreamId>) -> Result<()> {
-        if pinned.is_some() && pinned != head.map(|head| head.id) {
-            return Err(Error::new(
-                ErrorKind::Deleted,
-                format!("stream {} was deleted", self.stream),
-            ));
-        }
-        Ok(())
-    }
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Head {
@@ -119,36 +85,4 @@ impl Head {
         let (settings, expires) = (self.settings().cloned().unwrap_or_default(), self.expires());
         StreamInfo { stream, id, floor, next, state, updated, settings, expires }
     }
-}
-
-/// What a stream remembers of one producer.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Producer {
-    pub id: Name,
-    pub attempt: u32,
-    /// Of its newest batch.
-    pub sequence: u64,
-    pub newest: Receipt,
-    pub span: Span,
-    /// A `superseded` record already follows this attempt.
-    pub superseded: bool,
-}
-
-/// What it takes to answer a resend.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Receipt {
-    pub digest: Digest,
-    pub first: Offset,
-    pub next: Offset,
-    pub jobs: Vec<JobId>,
-}
-
-/// Where a producer's latest run of batches begins. A run covers a short stretch of the stream,
-/// so an old batch is found by one index row and a short read, and no append needs its own key.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Span {
-    pub sequence: u64,
-    pub offset: Offset,
-    /// The head's `bytes` at that offset.
-    pub bytes: u64,
 }

@@ -53,6 +53,7 @@ use crate::streams::{Consumer, Pin, Reference};
 use crate::timers::Timer;
 
 pub const TARGET_TAG: u8 = b'T';
+const JOB_INDEX_TAGS: [u8; 7] = *b"arxkKuo";
 
 /// A key, or a prefix of keys, whose value is a `V`.
 pub struct Key<V> {
@@ -308,7 +309,7 @@ pub fn timers() -> Key<Timer> {
 }
 
 pub fn all_job_indexes() -> [Key<JobId>; 7] {
-    b"arxkKuo".map(Key::tag)
+    JOB_INDEX_TAGS.map(Key::tag)
 }
 
 pub fn retained(queue: QueueId, state: JobState) -> Key<JobId> {
@@ -347,9 +348,35 @@ pub fn holds(stream: StreamId) -> Key<JobId> {
     Key::tag(b'o').number(stream.0)
 }
 
-/// The time in the key of a timer or a lease.
-pub fn time_of(key: &[u8]) -> u64 {
-    key.get(1..).and_then(<[u8]>::first_chunk).map_or(0, |time| u64::from_be_bytes(*time))
+/// The number that follows the tag: the time of a timer or a lease, or an id.
+pub fn first_number(key: &[u8]) -> u64 {
+    key.get(1..).and_then(<[u8]>::first_chunk).map_or(0, |number| u64::from_be_bytes(*number))
+}
+
+/// How to tell which namespace a packed row belongs to.
+pub enum Belonging {
+    WholeStore,
+    /// By the key's first part.
+    Namespace,
+    /// By the key's first part, which is the id of a stream, a job or a queue.
+    Id,
+    /// This and the rest by their value.
+    Reference,
+    Target,
+    Timer,
+    JobIndex,
+}
+
+pub fn belonging(key: &[u8]) -> Option<Belonging> {
+    Some(match key.first()? {
+        b'#' | b'R' => Belonging::WholeStore,
+        b'h' | b'H' | b'c' | b'A' | b'q' => Belonging::Namespace,
+        b's' | b'p' | b'j' | b'e' => Belonging::Id,
+        b'l' => Belonging::Reference,
+        &TARGET_TAG => Belonging::Target,
+        b't' => Belonging::Timer,
+        tag => JOB_INDEX_TAGS.contains(tag).then_some(Belonging::JobIndex)?,
+    })
 }
 
 /// How long the prefix is under which `key` sits in an index that is consumed from its front.

@@ -10,6 +10,7 @@
 //!
 //! A layer is published only after its sync, so whatever a reader sees is durable.
 
+mod address;
 pub mod codec;
 mod entries;
 mod frame;
@@ -18,6 +19,7 @@ mod head;
 pub mod keys;
 mod layer;
 mod lineage;
+mod producer;
 mod records;
 mod scan;
 mod short;
@@ -28,13 +30,15 @@ mod watchers;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+pub use address::Address;
 pub use entries::{Digest, Encoded};
 pub use frame::{Frame, Logged, Origin, PackedFrame, Sent, Target};
 pub use fronts::Fronts;
-pub use head::{Address, Declared, Head, Producer, Receipt, Span};
+pub use head::{Declared, Head};
 pub use layer::{Dropped, Layer, Progress};
 pub use lineage::{Lineage, Run};
 use parking_lot::RwLock;
+pub use producer::{Producer, Receipt, Span};
 pub use short::Short;
 pub use transaction::Transaction;
 pub use view::View;
