@@ -1,8 +1,10 @@
 //! One connection: which protocol it speaks, and where each of its requests goes.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
 
 use anabranch_proto::{CONNECTION_WINDOW_BYTES, MAX_FRAME_BYTES, to_status};
 use anabranch_types::Result;
@@ -82,12 +84,13 @@ impl Connections {
             self.answer(seat, request)
         });
         // Each protocol has its own time-outs, but none covers the wait to learn which it is.
-        let never_asks = async {
-            tokio::time::sleep(self.app.options.stall_timeout).await;
+        let mut patience = pin!(Some(tokio::time::sleep(self.app.options.stall_timeout)));
+        let never_asks = future::poll_fn(|context| {
             if has_asked.load(Ordering::Relaxed) {
-                future::pending::<()>().await;
+                patience.set(None);
             }
-        };
+            patience.as_mut().as_pin_mut().map_or(Poll::Pending, |timer| timer.poll(context))
+        });
         tokio::select! {
             biased;
             _ = shutdown.watch(self.protocol.serve_connection(TokioIo::new(socket), service)) => {}

@@ -78,6 +78,10 @@ impl Pass {
         Ok(())
     }
 
+    pub fn check_time(&self) -> Result<()> {
+        self.guard.as_ref().map_or(Ok(()), |guard| guard.token().check_time())
+    }
+
     /// Waits for the token to expire, and gives the refusal.
     pub async fn expired(&self) -> Error {
         match &self.guard {

@@ -40,9 +40,8 @@ impl Caller {
         self.pass.require_admin()
     }
 
-    /// Waits for the token to expire, and gives the refusal.
-    pub async fn expired(&self) -> Error {
-        self.pass.expired().await
+    pub fn into_pass(self) -> Pass {
+        self.pass
     }
 }
 

@@ -16,6 +16,7 @@ use super::events::Events;
 use super::position::Position;
 use super::read::{Chunk, Chunks};
 use super::{Call, headers};
+use crate::access::Pass;
 use crate::http::{App, UNBUFFERED};
 
 /// Proxies drop a silent connection, and only a write finds a client that has gone.
@@ -35,6 +36,7 @@ struct Place {
 
 struct Feed {
     app: App,
+    pass: Pass,
     place: Place,
     cursor: String,
     /// What the reader's own token has read. The reads after it are shared, and check none.
@@ -47,9 +49,11 @@ pub fn respond(call: Call, chunks: Chunks, first: Chunk, cursor: u64) -> Respons
     let place = Place { namespace: caller.namespace.clone(), stream, position, format };
     // With a token each, busy readers do not share one lock.
     let stopping = app.stopping.0.child_token();
-    let cut = async move { stopping.run_until_cancelled(caller.expired()).await };
+    let pass = caller.into_pass();
+    let lasts = pass.clone();
+    let cut = async move { stopping.run_until_cancelled(lasts.expired()).await };
     let (cursor, first) = (cursor.to_string(), Some(Box::new((first, chunks))));
-    let feed = Box::new(Feed { app, place, cursor, first });
+    let feed = Box::new(Feed { app, pass, place, cursor, first });
     let events = stream::unfold(feed, |mut feed| async { Some((feed.next().await?, feed)) });
     let body = Body::from_stream(events.take_until(cut).map(Ok::<_, Infallible>));
     let encoding = (format == Format::Binary).then_some([(headers::SSE_ENCODING, "base64")]);
@@ -72,6 +76,8 @@ impl Feed {
             }
             events
         };
+        // The wait for the expiry does not notice a clock that jumps.
+        self.pass.check_time().ok()?;
         self.place.position = events.next;
         Some(events.with_cursor(&self.cursor))
     }
