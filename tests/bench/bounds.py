@@ -1,11 +1,13 @@
 """What must stay flat or small, however long the server runs and however much it holds."""
 
 import json
+import random
 import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from statistics import mean, median
 
 from . import cluster, web
 from .logs import TREE, appends
@@ -13,9 +15,11 @@ from .servers import Anabranch, Lab, output, require
 
 MIB = 1 << 20
 MEMORY_MIB = 512
+# Three times the payloads that the long run retains.
+LONG_RUN_DISK_MIB = 3_000
 IDLE_FOLLOWERS = 10_000
-# Long enough to take in a round of keep-alive comments.
-IDLE_SECONDS = 30
+# Two whole rounds of heartbeats.
+IDLE_SECONDS = 40
 # Two medians on a shared machine count as the same within this factor.
 FLAT = 1.5
 
@@ -59,21 +63,25 @@ def long_run(lab: Lab, minutes: int = 10) -> Iterator[Figure]:
         yield Figure(
             "Long run: worst minute to first", min(rates) / rates[0], "times", at_least=0.8
         )
-        yield Figure("Long run: peak disk use", disk, "MiB")
+        yield Figure("Long run: peak disk use", disk, "MiB", at_most=LONG_RUN_DISK_MIB)
         yield _peak_memory(server, "in the long run")
 
 
 def _restart(server: Anabranch, when: str) -> Figure:
     """Killed under load, so that there is a journal to replay, and timed until a write lands."""
-    with subprocess.Popen(server.client("bench append --seconds 60")) as load:
+    seed = random.getrandbits(32)
+    with subprocess.Popen(server.client(f"bench append --seed {seed} --seconds 60")) as load:
         time.sleep(2)
+        seen = server.records(f"bench-{seed}-")
         server.kill()
         load.kill()
     server.drop_page_cache()
     start = time.monotonic()
     server.start()
     output(server.client("append restarted"), stdin="1\n")
-    return Figure(f"Restart after kill -9, {when}", time.monotonic() - start, "s", at_most=2)
+    elapsed = time.monotonic() - start
+    require(0 < seen <= server.records(f"bench-{seed}-"), "a restart lost records")
+    return Figure(f"Restart after kill -9, {when}", elapsed, "s", at_most=2)
 
 
 def big_store(lab: Lab) -> Iterator[Figure]:
@@ -84,22 +92,27 @@ def big_store(lab: Lab) -> Iterator[Figure]:
         yield _restart(server, f"{_disk_mib(server) / 1024:.1f} GiB store")
 
 
+def _cpu_in_a_second(server: Anabranch) -> float:
+    before = server.cpu_seconds()
+    time.sleep(1)
+    return server.cpu_seconds() - before
+
+
 def idle_followers(lab: Lab) -> Iterator[Figure]:
     targets = [f"/v1/follow?stream=bench-1-{index}" for index in range(IDLE_FOLLOWERS)]
     with Anabranch(lab) as server:
         server.bench(f"append --seed 1 --streams {IDLE_FOLLOWERS} --count {IDLE_FOLLOWERS}")
         # Otherwise the followers would be given memory that the appends had freed.
-        server.kill()
-        server.start()
+        server.crash()
         before = server.memory("VmRSS")
         with web.following(server, targets):
             time.sleep(1)
-            cpu = server.cpu_seconds()
-            time.sleep(IDLE_SECONDS)
-            cpu = (server.cpu_seconds() - cpu) / IDLE_SECONDS
+            cpu = [_cpu_in_a_second(server) for _ in range(IDLE_SECONDS)]
             each = (server.memory("VmRSS") - before) / IDLE_FOLLOWERS
+            require(server.metric("followers") == IDLE_FOLLOWERS, "some followers were dropped")
     yield Figure("10,000 idle SSE followers: memory each", each / 1024, "KiB", at_most=32)
-    yield Figure("10,000 idle SSE followers: CPU", 100 * cpu, "% of a core", at_most=1)
+    yield Figure("Their CPU in the median second", 100 * median(cpu), "% of a core", at_most=0.1)
+    yield Figure("Their CPU with heartbeats", 100 * mean(cpu), "% of a core", at_most=1)
 
 
 def _median_ms(server: Anabranch, words: str) -> float:
@@ -117,7 +130,7 @@ def resume(lab: Lab) -> Iterator[Figure]:
 
 
 def scale(lab: Lab) -> Iterator[Figure]:
-    for streams in (100, 10_000, 100_000):
+    for streams in (100, 10_000):
         yield Figure(
             f"Appends over {streams:,} streams", appends(lab, f"--streams {streams}"), "/s"
         )

@@ -5,6 +5,7 @@ import os
 import random
 import tempfile
 import time
+from collections.abc import Iterator
 
 from .servers import Anabranch, Lab, Redis, require
 
@@ -19,18 +20,19 @@ PAYLOAD = 2 * MARK + random.Random(1).randbytes(RECORD_BYTES // 2 - len(MARK)).h
 XADD = ["XADD", f"stream:{MARK}", "*", "data", PAYLOAD]
 
 
-def appends(lab: Lab, flags: str = "") -> float:
+def appends(lab: Lab, flags: str = "", times: int = 1) -> float:
     with Anabranch(lab) as server:
-        return float(server.bench(f"append --seconds {lab.seconds} {flags}")["per_second"])
+        return float(server.appends(f"--seconds {times * lab.seconds} {flags}")["per_second"])
 
 
-def appends_over_many_streams(lab: Lab) -> float:
-    return appends(lab, "--streams 100000")
+def sustained_appends(lab: Lab, streams: int) -> float:
+    """For long enough that compactions of the streams' rows are part of it."""
+    return appends(lab, f"--streams {streams}", times=4)
 
 
 def append_latency(lab: Lab) -> float:
     with Anabranch(lab) as server:
-        measured = server.bench(f"append --seconds {lab.seconds} --in-flight 1")
+        measured = server.appends(f"--seconds {lab.seconds} --in-flight 1")
         return float(measured["latency_ms"]["p50"])
 
 
@@ -54,10 +56,7 @@ def replay(lab: Lab, *, cached: bool) -> float:
     """After a restart, so from the store's files, which the kernel may or may not have cached."""
     with Anabranch(lab) as server:
         server.bench(f"{TREE} --stage write")
-        server.kill()
-        if not cached:
-            server.drop_page_cache()
-        server.start()
+        server.crash(cold=not cached)
         return float(server.bench(f"{TREE} --stage replay")["per_second"])
 
 
@@ -66,7 +65,8 @@ def xranges(lab: Lab) -> float:
     with Redis(lab) as redis:
         _xadd(redis, 1_000_000, "-r 17 -c 16 -P 256")
         xrange = ["XRANGE", f"stream:{MARK}", "-", "+", "COUNT", str(XRANGE_PAGE)]
-        return float(redis.benchmark("-n 1000 -r 17 -c 1 -P 4", xrange)["rps"]) * XRANGE_PAGE
+        tries = (redis.benchmark(f"-n 1000 -r 17 -c {clients} -P 4", xrange) for clients in (1, 4))
+        return max(float(measured["rps"]) for measured in tries) * XRANGE_PAGE
 
 
 def large_records(lab: Lab) -> float:
@@ -74,18 +74,19 @@ def large_records(lab: Lab) -> float:
 
 
 def disk(lab: Lab) -> float:
-    """The better of buffered and direct writes to a new file, synced every 4 MiB."""
-    return max(_write_rate(lab, flags) for flags in (0, os.O_DIRECT))
+    """The best of buffered and direct writes, new and over old ones, synced every 4 MiB."""
+    return max(rate for flags in (0, os.O_DIRECT) for rate in _write_rates(lab, flags))
 
 
-def _write_rate(lab: Lab, flags: int) -> float:
+def _write_rates(lab: Lab, flags: int) -> Iterator[float]:
     # A mapping is aligned, as direct writes need.
     with tempfile.NamedTemporaryFile(dir=lab.folder) as file, mmap.mmap(-1, 4 << 20) as block:
         block.write(random.Random(1).randbytes(len(block)))
-        descriptor = os.open(file.name, os.O_WRONLY | flags)
-        start, written = time.monotonic(), 0
-        while (elapsed := time.monotonic() - start) < lab.seconds / 2:
-            written += os.write(descriptor, block)
-            os.fdatasync(descriptor)
-        os.close(descriptor)
-    return written / elapsed / 1e6
+        for _ in ("new", "again"):
+            descriptor = os.open(file.name, os.O_WRONLY | flags)
+            start, written = time.monotonic(), 0
+            while (elapsed := time.monotonic() - start) < lab.seconds / 4:
+                written += os.write(descriptor, block)
+                os.fdatasync(descriptor)
+            os.close(descriptor)
+            yield written / elapsed / 1e6

@@ -1,12 +1,18 @@
 """Jobs that are both enqueued and completed."""
 
+import json
+
 from . import peers
-from .servers import Anabranch, Lab, Redis, output
+from .servers import Anabranch, Lab, Redis, output, require
 
 
 def jobs(lab: Lab) -> float:
     with Anabranch(lab) as server:
-        return float(server.bench(f"jobs --seconds {lab.seconds}")["per_second"])
+        measured = server.bench(f"jobs --seed 1 --seconds {lab.seconds}")
+        server.crash()
+        counts = json.loads(output(server.client("queue show bench-1")))["counts"]
+        require(counts["succeeded"] == measured["count"], "a crash changed the number of jobs")
+        return float(measured["per_second"])
 
 
 def bullmq(lab: Lab) -> float:

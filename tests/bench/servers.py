@@ -10,7 +10,9 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any, Self
 
@@ -91,6 +93,13 @@ class Server:
         self.process.kill()
         self.process.wait()
 
+    def crash(self, *, cold: bool = False) -> None:
+        """Kills it and starts it again, so that it has only what is in its files."""
+        self.kill()
+        if cold:
+            self.drop_page_cache()
+        self.start()
+
     def files(self) -> list[Path]:
         return [path for path in self.data.rglob("*") if path.is_file()]
 
@@ -106,8 +115,9 @@ class Server:
         return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) * 1024
 
     def cpu_seconds(self) -> float:
-        threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
-        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+        """Of all its threads, those that have ended too."""
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 class Anabranch(Server):
@@ -121,6 +131,23 @@ class Anabranch(Server):
     def bench(self, words: str) -> Any:
         """Runs a load generator, which fails unless all that was acknowledged reads back."""
         return json.loads(output(self.client(f"bench {words} --keep")).splitlines()[-1])
+
+    def records(self, prefix: str = "bench-") -> int:
+        streams = output(self.client(f"list {prefix}")).splitlines()
+        return sum(json.loads(stream)["next"] for stream in streams)
+
+    def appends(self, words: str) -> Any:
+        """Also counts them again after a crash."""
+        measured = self.bench(f"append {words}")
+        self.crash()
+        require(self.records() == measured["count"], "a crash changed the number of records")
+        return measured
+
+    def metric(self, name: str) -> float:
+        with closing(HTTPConnection("127.0.0.1", self.port)) as connection:
+            connection.request("GET", "/metrics")
+            text = connection.getresponse().read().decode()
+        return sum(map(float, re.findall(rf"^anabranch_{name}\b\S* (\S+)", text, re.MULTILINE)))
 
 
 class Redis(Server):

@@ -14,6 +14,7 @@ from .logs import RECORD_BYTES
 from .servers import Lab, Server, output, require
 
 STREAMS = 1_000
+CONNECTIONS = 256
 FOLLOWERS = 1_000
 PREFIX = "/v1/stream/bench-"
 PAUSE_SECONDS = 0.01
@@ -52,13 +53,22 @@ def appends(system: type[Server], lab: Lab) -> float:
         with _connect(server) as connection:
             for path in paths:
                 _create(connection, path, "application/octet-stream")
-        load = ["-t1", "-c256", f"-d{round(lab.seconds)}s", "-s", peers.HERE / "append.lua"]
+        load = [
+            "-t1",
+            f"-c{CONNECTIONS}",
+            f"-d{round(lab.seconds)}s",
+            "-s",
+            peers.HERE / "append.lua",
+        ]
         summary = output([peers.wrk(), *load, server.url + PREFIX]).splitlines()[-1]
         acknowledged, microseconds, failed = map(int, summary.split())
         require(failed == 0, f"{failed} appends failed")
+        server.crash()
         with _connect(server) as connection:
             stored = sum(_stored_bytes(connection, path) for path in paths) // RECORD_BYTES
-        require(stored >= acknowledged, f"{acknowledged} were acknowledged and {stored} stored")
+        # Each connection may have had one more under way when wrk stopped.
+        is_exact = acknowledged <= stored <= acknowledged + CONNECTIONS
+        require(is_exact, f"{acknowledged} were acknowledged and {stored} stored")
     return acknowledged / microseconds * 1e6
 
 
@@ -90,7 +100,8 @@ def delivery(
                 follower.setblocking(False)
                 ready.register(follower, select.EPOLLIN)
             latencies: list[float] = []
-            end = time.monotonic() + lab.seconds
+            # The slowest few appends decide a p99, so there must be a few hundred.
+            end = time.monotonic() + 2 * lab.seconds
             while time.monotonic() < end:
                 time.sleep(PAUSE_SECONDS)
                 payload = numbers.randbytes(RECORD_BYTES // 2).hex().encode()
