@@ -1,11 +1,6 @@
 //! For a layer that refuses some appends itself, so that the session below never sees them.
 
-use std::collections::HashSet;
-
-use crate::{Append, AppendSession, Error, ErrorKind, PendingAcks, Result};
-
-/// Past this many, a session ends, and the client's next one starts with none.
-pub const MAX_STOPPED_LANES: usize = 100_000;
+use crate::{Append, AppendSession, Error, PendingAcks, Result, StoppedLanes};
 
 /// Stands in the place of an append that failed a check.
 pub struct Refused {
@@ -16,21 +11,19 @@ pub struct Refused {
 /// Keeps the promise of [`Append::lane`] for refusals that are made above a session.
 pub struct CheckedSession {
     session: Box<dyn AppendSession>,
-    stopped_lanes: HashSet<u64>,
+    stopped_lanes: StoppedLanes,
     ended: Option<Error>,
 }
 
 impl CheckedSession {
     pub fn new(session: Box<dyn AppendSession>) -> CheckedSession {
-        CheckedSession { session, stopped_lanes: HashSet::new(), ended: None }
+        CheckedSession { session, stopped_lanes: StoppedLanes::default(), ended: None }
     }
 
     /// Submits the appends that passed and whose lanes go on, and answers the rest in place. A
     /// passing failure is no refusal: it ends the session, with none of these submitted.
     pub async fn submit(&mut self, checked: Vec<Result<Append, Refused>>) -> Result<PendingAcks> {
-        if self.stopped_lanes.len() > MAX_STOPPED_LANES {
-            self.ended = Some(Error::unavailable("this append session has too many stopped lanes"));
-        }
+        self.stopped_lanes.check_room()?;
         self.ended.clone().map_or(Ok(()), Err)?;
         let (mut passed, mut refusals) = (Vec::with_capacity(checked.len()), Vec::new());
         for (index, append) in checked.into_iter().enumerate() {
@@ -58,12 +51,9 @@ impl CheckedSession {
 
     fn judge(&mut self, checked: Result<Append, Refused>) -> Result<Append> {
         let lane = checked.as_ref().map_or_else(|refused| refused.lane, |append| append.lane);
-        if self.stopped_lanes.contains(&lane) {
-            let message = "an earlier batch of this producer was refused";
-            return Err(Error::new(ErrorKind::Stopped, message));
-        }
+        self.stopped_lanes.check(lane)?;
         checked.map_err(|refused| {
-            self.stopped_lanes.extend((lane != 0).then_some(lane));
+            self.stopped_lanes.stop(lane);
             refused.error
         })
     }

@@ -4,10 +4,9 @@
 use std::sync::Arc;
 
 use anabranch_types::{
-    Ack, Append, AppendSession, Error, ErrorKind, MAX_STOPPED_LANES, Name, PendingAcks, Result,
+    Ack, Append, AppendSession, Error, ErrorKind, Name, PendingAcks, Result, StoppedLanes,
 };
 use async_trait::async_trait;
-use foldhash::HashSet;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -29,7 +28,7 @@ pub struct Session {
 /// What must not land any more. Only the writer touches it, so it is in commit order.
 #[derive(Default)]
 struct Stops {
-    lanes: HashSet<u64>,
+    lanes: StoppedLanes,
     session: bool,
 }
 
@@ -90,29 +89,26 @@ fn apply_in_order(
     batches: Vec<(u64, Result<Prepared>)>,
     stops: &mut Stops,
 ) -> Result<Vec<Result<Ack>>> {
-    if stops.session || stops.lanes.len() > MAX_STOPPED_LANES {
+    stops.lanes.check_room()?;
+    if stops.session {
         return Err(Error::unavailable("this append session has ended: open another and resend"));
     }
     let (mut acks, mut batches) = (Vec::with_capacity(batches.len()), batches.into_iter());
     let (mut has_prefetched, mut recall) = (false, Recall::default());
     transaction.reserve(batches.len());
     while let Some((lane, batch)) = batches.next() {
-        let ack = if stops.lanes.contains(&lane) {
-            Err(Error::new(ErrorKind::Stopped, "an earlier batch of this producer was refused"))
-        } else {
-            batch.and_then(|batch| {
-                let head =
-                    head_of(transaction, &batch.address, batches.as_slice(), &mut has_prefetched)?;
-                transaction.atomically(|transaction| append(transaction, head, batch, &mut recall))
-            })
-        };
+        let ack = stops.lanes.check(lane).and(batch).and_then(|batch| {
+            let head =
+                head_of(transaction, &batch.address, batches.as_slice(), &mut has_prefetched)?;
+            transaction.atomically(|transaction| append(transaction, head, batch, &mut recall))
+        });
         match &ack {
             // A passing failure is no refusal. The batches before this one may still land.
             Err(error) if error.is_retryable() => {
                 return Err(Error::new(ErrorKind::Indeterminate, error.message()));
             }
-            Err(_) if lane != 0 => drop(stops.lanes.insert(lane)),
-            _ => {}
+            Err(_) => stops.lanes.stop(lane),
+            Ok(_) => {}
         }
         acks.push(ack);
     }
