@@ -20,8 +20,6 @@ pub struct Packer {
     state: Arc<State>,
     threshold_bytes: usize,
     background: Background<()>,
-    /// Freeing a layer of many streams takes a tenth as long as packing one, and need not delay that.
-    freeing: Background<()>,
     /// Sealed, and not yet known to be in the store.
     sealed: Option<Arc<Layer>>,
     running: Option<Task<()>>,
@@ -43,7 +41,6 @@ impl Packer {
         Packer {
             state,
             background: Background::new("anabranch-pack", scheduling),
-            freeing: Background::new("anabranch-free", scheduling),
             threshold_bytes,
             sealed: None,
             running: None,
@@ -73,12 +70,10 @@ impl Packer {
             let (layer, evicted) = self.state.seal();
             (self.sealed, self.drops_due) = (Some(layer.clone()), None);
             let state = self.state.clone();
-            let work =
-                move || state.meters.packs.time(|| state.store.write(Space::Packed, pack(&layer)?));
-            self.freeing.start(move || {
+            let work = move || {
                 drop(evicted);
-                Ok(())
-            });
+                state.meters.packs.time(|| state.store.write(Space::Packed, pack(&layer)?))
+            };
             self.running = Some(self.background.start(work));
         }
         Ok(())
