@@ -26,8 +26,8 @@ use crate::{CONNECTION_WINDOW_BYTES, MAX_FRAME_BYTES, Reply, Request};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const KEEPALIVE: Duration = Duration::from_secs(10);
 /// What one unread follow can hold of the connection's window, and of the client's memory. It
-/// takes 8,192 of them to fill the connection.
-const CALL_WINDOW_BYTES: u32 = 256 << 10;
+/// takes 4,096 of them to fill the connection. With less, a replay stalls between pages.
+const CALL_WINDOW_BYTES: u32 = 512 << 10;
 
 /// A server, over one connection that is made on first use and again after it breaks. No call is
 /// ever retried.
