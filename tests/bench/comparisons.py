@@ -101,11 +101,15 @@ COMPARISONS = {
     ),
     "jobs": Comparison("Jobs", "/s", queues.jobs, "BullMQ", queues.bullmq, 5),
     "streams": Comparison(
-        "100,000 streams",
+        "100,000 streams", "/s", logs.appends_over_many_streams, "1,000 streams", logs.appends, 0.5
+    ),
+    # Long enough that compactions of the streams' rows are part of it.
+    "streams-sustained": Comparison(
+        "100,000 streams, sustained",
         "/s",
-        partial(logs.sustained_appends, streams=100_000),
+        partial(logs.appends_over_many_streams, times=4),
         "1,000 streams",
-        partial(logs.sustained_appends, streams=1_000),
+        partial(logs.appends, times=4),
         0.5,
     ),
     "large": Comparison("16 KiB records", "MB/s", logs.large_records, "the disk", logs.disk, 0.25),

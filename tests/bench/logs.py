@@ -25,9 +25,8 @@ def appends(lab: Lab, flags: str = "", times: int = 1) -> float:
         return float(server.appends(f"--seconds {times * lab.seconds} {flags}")["per_second"])
 
 
-def sustained_appends(lab: Lab, streams: int) -> float:
-    """For long enough that compactions of the streams' rows are part of it."""
-    return appends(lab, f"--streams {streams}", times=4)
+def appends_over_many_streams(lab: Lab, times: int = 1) -> float:
+    return appends(lab, "--streams 100000", times)
 
 
 def append_latency(lab: Lab) -> float:
