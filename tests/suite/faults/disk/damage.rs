@@ -108,7 +108,8 @@ fn a_journal_whose_files_were_deleted_is_refused() -> Test {
 #[test]
 fn a_flipped_bit_in_a_packed_record_is_an_error_for_its_stream_and_others_are_served() -> Test {
     run(async {
-        for (victim, extension) in [(2, ".sst"), (3, ".blob")] {
+        // The first block of a table file also has the rows that a start reads, so it is spared.
+        for (victim, extension) in [(6, ".sst"), (3, ".blob")] {
             let (mut machine, stored) = filled().await?;
             let file = spoil(&machine.data().join("packed"), victim, |rest| rest[9] ^= 4)?;
             assert!(file.ends_with(extension), "{file}");
