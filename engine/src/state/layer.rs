@@ -114,9 +114,10 @@ impl Layer {
     pub fn footprint(&self) -> usize {
         // A tree's nodes are a little over half full.
         const ROW_OVERHEAD_BYTES: usize = 2 * size_of::<(Short, Change)>();
-        self.absorbed_bytes
-            + self.heads.capacity() * size_of::<(Address, Option<Box<Head>>)>()
-            + self.heads.len() * size_of::<Head>()
-            + self.rows.len() * ROW_OVERHEAD_BYTES
+        // A table is about two thirds full. Its real capacity depends on the order of its hashes,
+        // so by that a simulation would not pack at the same moment twice.
+        const HEAD_BYTES: usize =
+            size_of::<Head>() + 3 * size_of::<(Address, Option<Box<Head>>)>() / 2;
+        self.absorbed_bytes + self.heads.len() * HEAD_BYTES + self.rows.len() * ROW_OVERHEAD_BYTES
     }
 }

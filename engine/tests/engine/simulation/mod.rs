@@ -39,7 +39,7 @@ fn nothing_is_lost_or_doubled_and_all_followers_agree() {
 fn a_seed_repeats_exactly() {
     let trace = |seed| simulate(Dice::new(seed, &[]), None);
     for seed in 0..20 {
-        assert_eq!(trace(seed), trace(seed), "seed {seed}");
+        assert!(trace(seed) == trace(seed), "seed {seed} ran in two ways");
     }
     assert_ne!(trace(0), trace(1));
 }
