@@ -13,6 +13,7 @@ use crate::Engine;
 use crate::clock::Stamp;
 use crate::paging::PAGE_BYTES;
 use crate::state::{Topic, Transaction, Watch};
+use crate::streams::expiry;
 
 /// A page of small records then stays in a core's cache on its way to the socket.
 const PAGE_ITEMS: usize = 512;
@@ -159,17 +160,23 @@ impl Follower {
             Reads::new(&self.namespace, unread, bytes)
         };
 
+        let mut expiring = Vec::new();
         if let Some(early) = &mut self.early {
             // If it failed, so will the read below.
-            early.await.into_iter().flatten().for_each(|found| found.apply_late(segments));
+            if let Ok(Ok(found)) = early.await {
+                expiring = found.apply_late(segments);
+            }
             self.early = None;
         }
         if segments[needed].ahead.records.is_empty() {
             let reads = reads(segments);
-            self.engine.query(move |view| reads.run(view)).await?.apply(segments);
+            expiring.extend(self.engine.query(move |view| reads.run(view)).await?.apply(segments));
         }
         if let Some(reads) = Some(reads(segments)).filter(|reads| !reads.is_empty()) {
             self.early = self.engine.start_query(move |view| reads.run(view));
+        }
+        for stream in &expiring {
+            expiry::note_read(&self.engine, &self.namespace, stream).await;
         }
         Ok(())
     }

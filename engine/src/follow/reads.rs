@@ -1,10 +1,10 @@
 //! One query that reads ahead for several segments.
 
-use anabranch_types::{Body, ErrorKind, Name, Offset, Record, Result, StreamId};
+use anabranch_types::{Body, ErrorKind, Name, Offset, Record, Result, StreamId, StreamInfo};
 
 use super::ahead::{Ahead, Then};
 use super::segment::{Segment, UNBORN};
-use crate::state::{Address, Logged, View};
+use crate::state::{Address, Head, Logged, View};
 use crate::streams::read::{close_record, fetch};
 
 /// Which stream a read was for, and where in it.
@@ -15,7 +15,12 @@ pub struct Reads {
     bytes: usize,
 }
 
-pub struct Found(Vec<(Place, (StreamId, Ahead))>);
+#[derive(Default)]
+pub struct Found {
+    reads: Vec<(Place, (StreamId, Ahead))>,
+    /// Those of the streams that have an expiry, which being read may put off.
+    expiring: Vec<StreamInfo>,
+}
 
 fn unread(segment: &Segment) -> Place {
     (segment.id, segment.next + segment.ahead.records.len() as u64)
@@ -40,45 +45,50 @@ impl Reads {
     }
 
     pub fn run(&self, view: View) -> Result<Found> {
-        let read = |(address, place @ (id, from)): &(Address, Place)| {
-            Ok((*place, read(view, address, *id, *from, self.bytes)?))
-        };
-        self.wanted.iter().map(read).collect::<Result<_>>().map(Found)
+        let mut found = Found::default();
+        for (address, place) in &self.wanted {
+            let (head, ahead) = read(view, address, *place, self.bytes)?;
+            found.reads.push((*place, (head.as_ref().map_or(place.0, |head| head.id), ahead)));
+            let expiring = head.filter(|head| head.expires().is_some());
+            found.expiring.extend(expiring.map(|head| head.info(address.stream.clone())));
+        }
+        Ok(found)
     }
 }
 
 impl Found {
-    pub fn apply(self, segments: &mut [Segment]) {
-        for (place, (id, ahead)) in self.0 {
+    /// Gives the streams that expire.
+    pub fn apply(self, segments: &mut [Segment]) -> Vec<StreamInfo> {
+        for (place, (id, ahead)) in self.reads {
             if let Some(segment) = segments.iter_mut().find(|segment| unread(segment) == place) {
                 segment.id = id;
                 segment.ahead.extend(ahead);
             }
         }
+        self.expiring
     }
 
     /// For a read that the follower did not wait for. Its records stand, but a stream may have
     /// grown since, and the follower has already taken the news of that.
-    pub fn apply_late(mut self, segments: &mut [Segment]) {
-        self.0.iter_mut().for_each(|(_, (_, ahead))| ahead.then = Then::Unknown);
-        self.apply(segments);
+    pub fn apply_late(mut self, segments: &mut [Segment]) -> Vec<StreamInfo> {
+        self.reads.iter_mut().for_each(|(_, (_, ahead))| ahead.then = Then::Unknown);
+        self.apply(segments)
     }
 }
 
-/// Gives the stream's id too, which a root has only once it exists. Only a passing failure is an error.
+/// Gives the stream's head too, if it could be read. Only a passing failure is an error.
 fn read(
     view: View,
     address: &Address,
-    id: StreamId,
-    from: Offset,
+    (id, from): Place,
     bytes: usize,
-) -> Result<(StreamId, Ahead)> {
+) -> Result<(Option<Head>, Ahead)> {
     let then = match try_read(view, address, (id != UNBORN).then_some(id), from, bytes) {
         Err(error) if *error.kind() == ErrorKind::NotFound => Then::Nothing,
         Err(error) if !error.is_retryable() => Then::Gone(error),
-        found => return found,
+        found => return found.map(|(head, ahead)| (Some(head), ahead)),
     };
-    Ok((id, Ahead { then, ..Ahead::default() }))
+    Ok((None, Ahead { then, ..Ahead::default() }))
 }
 
 fn try_read(
@@ -87,7 +97,7 @@ fn try_read(
     pinned: Option<StreamId>,
     from: Offset,
     bytes: usize,
-) -> Result<(StreamId, Ahead)> {
+) -> Result<(Head, Ahead)> {
     let (head, records) = fetch(view, address, pinned, Some(from), (usize::MAX, bytes))?;
     let close = if records.is_empty() { close_record(view, &head)? } else { None };
     let then = match close {
@@ -97,5 +107,5 @@ fn try_read(
         _ if from + records.len() as u64 >= head.next => Then::Nothing,
         _ => Then::Unknown,
     };
-    Ok((head.id, Ahead { records: records.into(), then }))
+    Ok((head, Ahead { records: records.into(), then }))
 }

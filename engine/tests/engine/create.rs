@@ -64,6 +64,21 @@ async fn appends_reads_and_followers_put_off_an_idle_expiry_even_across_a_restar
 }
 
 #[tokio::test]
+async fn a_follow_that_does_not_wait_puts_off_the_expiry_of_what_it_reads() {
+    for root in ["s", "parent"] {
+        let rig = Rig::in_memory(1 << 20);
+        create(&rig, Some(Expiry::Idle(IDLE)), vec![text("")]).await;
+        rig.append("parent", vec![link("child", "s")]).await;
+        let position = rig.view(Follow::new(stream(root))).await.unwrap().last.unwrap();
+        for _ in 0..3 {
+            assert!(exists_after(&rig, IDLE).await, "{root}");
+            rig.view(after(root, &position)).await.unwrap();
+        }
+        assert!(!exists_after(&rig, 2 * IDLE).await);
+    }
+}
+
+#[tokio::test]
 async fn a_read_too_soon_to_be_written_down_still_gets_its_whole_idle_time() {
     let rig = Rig::in_memory(1 << 20);
     create(&rig, Some(Expiry::Idle(IDLE)), vec![]).await;
