@@ -26,7 +26,7 @@ pub const MAX_DELIVERIES: u32 = 1_000;
 
 /// The default is before every target's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct TargetId(u64);
+pub struct TargetId(pub(crate) u64);
 
 /// All that the engine sees of a target.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -20,6 +20,7 @@ use crate::state::{
     Address, Encoded, Frame, Fronts, Head, Layer, PackedFrame, State, Transaction, View,
 };
 use crate::store::{Budget, Space};
+use crate::streams;
 use crate::timers::Timer;
 
 /// Marks the empty records that stand in for lost ones, so that offsets keep their meaning.
@@ -75,6 +76,7 @@ pub fn streams(
 }
 
 pub fn jobs(state: &State, findings: &mut Findings) -> Result<Option<Layer>> {
+    (findings.jobs, findings.push_queues) = (0, 0);
     audit(state, findings, |audit| {
         let (view, mut counts) = (audit.view, BTreeMap::new());
         for index in keys::all_job_indexes() {
@@ -136,6 +138,22 @@ impl Audit<'_, '_> {
                 Err(error) => return Err(error),
             }
         }
+        self.close_if_jobless(address, head, on_loss)
+    }
+
+    /// Only its job closes a job's stream, so without one every wait on it would last for ever.
+    fn close_if_jobless(&mut self, address: &Address, head: &Head, on_loss: Lost) -> Result<()> {
+        let Some(id) = address.stream.job().filter(|_| !head.is_closed()) else { return Ok(()) };
+        if self.view.get(&keys::job(id))?.is_some() {
+            return Ok(());
+        }
+        self.findings.problems.push(format!("job {id} is missing, and its stream is open"));
+        if on_loss == Lost::StandIn {
+            let mut head = head.clone();
+            self.fixes.wall = head.updated;
+            streams::record(&mut self.fixes, &mut head, Entry::Close(Outcome::Failed(blank())))?;
+            self.fixes.put_head(address.clone(), head);
+        }
         Ok(())
     }
 
@@ -145,7 +163,6 @@ impl Audit<'_, '_> {
         lost: Range<Offset>,
         (stamp, time): (Stamp, Timestamp),
     ) -> Result<()> {
-        let blank = || Data::default().with_header(LOST_HEADER, "true");
         let entry = |offset| match head.state {
             state if state == StreamState::Open || offset + 1 < head.next => Entry::Data(blank()),
             StreamState::Cancelled => Entry::Close(Outcome::Cancelled),
@@ -225,6 +242,14 @@ impl Audit<'_, '_> {
         mut queue: Queue,
         counts: &BTreeMap<u64, JobCounts>,
     ) -> Result<()> {
+        let key = Key::from_scan(&key);
+        if let Some(target) = queue.target
+            && self.view.get(&keys::targets().number(target.0))?.is_none()
+        {
+            self.findings.problems.push(format!("queue {} has lost its push target", queue.name));
+            queue.target = None;
+            self.fixes.put(key.clone(), &queue)?;
+        }
         self.findings.push_queues += u64::from(queue.target.is_some());
         let counts = counts.get(&queue.id.0).copied().unwrap_or_default();
         if queue.counts == counts {
@@ -234,8 +259,12 @@ impl Audit<'_, '_> {
             .problems
             .push(format!("queue {} counts {:?}, and has {counts:?}", queue.name, queue.counts));
         queue.counts = counts;
-        self.fixes.put(Key::from_scan(&key), &queue)
+        self.fixes.put(key, &queue)
     }
+}
+
+fn blank() -> Data {
+    Data::default().with_header(LOST_HEADER, "true")
 }
 
 /// The first offset after `missing` that a chunk holds.

@@ -47,17 +47,25 @@ pub fn repair(
     loader.flush()?;
     repaired.write(Space::Packed, pack(&state.seal().0)?)?;
 
-    let (_, checkpoint) = commit::open_store(&*repaired)?;
-    let state = State::new(repaired.clone(), checkpoint);
-    let mend = |fixes: Option<Layer>| {
-        let Some(mut fixes) = fixes else { return Ok(()) };
-        fixes.progress = checkpoint;
-        repaired.write(Space::Packed, pack(&fixes)?)
-    };
     // The records come first: which jobs can stay depends on them.
-    mend(audit::streams(&state, &mut findings, Lost::StandIn, progress)?)?;
-    mend(audit::jobs(&state, &mut findings)?)?;
+    mend(&repaired, |state| audit::streams(state, &mut findings, Lost::StandIn, progress))?;
+    // A job that is dropped takes with it the records of the jobs that it enqueued.
+    let mut kept = u64::MAX;
+    while mend(&repaired, |state| audit::jobs(state, &mut findings))? && findings.jobs < kept {
+        kept = findings.jobs;
+    }
     Ok(findings)
+}
+
+/// Writes the changes that `audit` calls for. False if there are none.
+fn mend(
+    store: &Arc<dyn Store>,
+    audit: impl FnOnce(&State) -> Result<Option<Layer>>,
+) -> Result<bool> {
+    let (_, checkpoint) = commit::open_store(&**store)?;
+    let Some(mut fixes) = audit(&State::new(store.clone(), checkpoint))? else { return Ok(false) };
+    fixes.progress.group = checkpoint.group;
+    store.write(Space::Packed, pack(&fixes)?).map(|()| true)
 }
 
 /// Reads all that can be read: the journal into the state, and the packed rows into `take`.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anabranch_engine::maintenance::{self, Findings, Restore};
 use anabranch_engine::store::{Budget, Space};
-use anabranch_engine::{MemoryStore, RocksStore, Store};
+use anabranch_engine::{MemoryStore, RocksStore, SealedTarget, Store};
 use anabranch_types::*;
 use bytes::Bytes;
 
@@ -185,6 +185,51 @@ async fn one_packed_job() -> (Arc<MemoryStore>, JobId) {
     rig.append("the pack comes before this", vec![text("")]).await;
     rig.engine.close().await;
     (store, id)
+}
+
+/// Damages the first packed row whose key begins so.
+fn damage_row(store: &MemoryStore, prefix: &[u8]) {
+    let mut keys = rows(store, Space::Packed).into_iter().map(|(key, _)| key);
+    let key = keys.find(|key| key.starts_with(prefix)).unwrap();
+    set_row(store, Space::Packed, key, Some("damaged".into()));
+}
+
+#[tokio::test]
+async fn a_repair_closes_the_stream_of_a_job_whose_row_is_lost() {
+    let (store, id) = one_packed_job().await;
+    damage_row(&store, b"j");
+    let (rig, _) = repair(store).await;
+    let seen = rig.view(Follow::new(StreamRef::of_job(id))).await.unwrap();
+    assert_eq!((seen.items.len(), seen.end), (1, Some(FollowEnd::Finished)));
+}
+
+#[tokio::test]
+async fn a_repair_that_drops_a_job_drops_those_that_it_enqueued() {
+    let store = Arc::new(MemoryStore::default());
+    let rig = Rig::on(store.clone(), 1);
+    let ack = rig.append("s", vec![job("q")]).await;
+    rig.engine.claim(NS, claim_now("q", 1)).await.unwrap();
+    let parent = StreamRef::of_job(ack.jobs[0]);
+    rig.engine.append(NS, batch(parent.as_str(), "worker", (1, 0), vec![job("q")])).await.unwrap();
+    rig.append("the pack comes before this", vec![text("")]).await;
+    rig.engine.close().await;
+    damage_row(&store, &[&b"s"[..], &ack.stream_id.0.to_be_bytes()].concat());
+    let (_, problems) = repair(store).await;
+    assert_eq!(problems.iter().filter(|problem| problem.contains("cannot be kept")).count(), 2);
+}
+
+#[tokio::test]
+async fn a_repair_takes_a_lost_push_target_off_its_queue() {
+    let store = Arc::new(MemoryStore::default());
+    let rig = Rig::on(store.clone(), 1);
+    let configure = ConfigureQueue { queue: name("q"), changes: QueueChanges::default() };
+    let target = SealedTarget { shown: "a".into(), ciphertext: Default::default() };
+    rig.engine.configure_push_queue(NS, configure, target).await.unwrap();
+    rig.append("the pack comes before this", vec![text("")]).await;
+    rig.engine.close().await;
+    damage_row(&store, b"T");
+    let (_, problems) = repair(store).await;
+    assert!(problems[1].contains("queue q has lost its push target"), "{problems:?}");
 }
 
 #[tokio::test]
