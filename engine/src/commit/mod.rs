@@ -19,6 +19,6 @@ pub use journal::{next_group, replay};
 pub use outage::Health;
 pub use pack::pack;
 pub use packer::Packer;
-pub use request::{Request, Rule};
+pub use request::{Request, Rule, reply, stopped_after};
 pub use stepper::Stepper;
 pub use writer::Writer;

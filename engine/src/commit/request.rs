@@ -1,6 +1,6 @@
 //! What the writer runs.
 
-use anabranch_types::{ErrorKind, Result};
+use anabranch_types::{Error, ErrorKind, Result};
 use tokio::sync::oneshot;
 
 use crate::state::Transaction;
@@ -40,13 +40,24 @@ where
     }
 
     fn answer(self: Box<Self>, committed: Result<()>) {
-        let result = match (committed, self.result) {
-            (Ok(()), Some(result)) => result,
-            // Damage is its own error, whatever then became of the group.
-            (Err(_), Some(Err(error))) if *error.kind() == ErrorKind::Corrupt => Err(error),
-            (Err(error), _) => Err(error),
-            (Ok(()), None) => return,
-        };
-        let _ = self.caller.send(result);
+        if let Some(result) = self.result.or_else(|| committed.clone().err().map(Err)) {
+            let _ = self.caller.send(reply(committed, result));
+        }
     }
+}
+
+/// What a caller is told. Damage that it met is its own error, whatever then became of the group.
+pub fn reply<T>(committed: Result<()>, own: Result<T>) -> Result<T> {
+    match own {
+        Err(error) if *error.kind() == ErrorKind::Corrupt => Err(error),
+        own => committed.and(own),
+    }
+}
+
+/// For a call that takes many commits. Once some have landed, it cannot say that nothing was written.
+pub fn stopped_after(count: u64, things: &str, error: Error) -> Error {
+    if count == 0 || !error.is_retryable() {
+        return error;
+    }
+    Error::new(ErrorKind::Indeterminate, format!("stopped after {count} {things}: {error}"))
 }

@@ -13,6 +13,8 @@ use crate::state::{Address, Transaction, View, keys};
 
 /// A longer error is cut, not refused: a failure must always be recorded.
 const MAX_ERROR_BYTES: usize = 16 * 1024;
+/// Lets the jobs behind one that cannot be read go first.
+const POSTPONEMENT: Duration = Duration::from_secs(5);
 
 /// Only the attempt that holds a job's lease writes to its stream.
 pub fn check_lease_holder(view: View, stream: &Address, attempt: u32) -> Result<()> {
@@ -71,6 +73,18 @@ pub fn finish(
             index::update(transaction, Some(&before), Some(&Job { phase: Phase::Ready, ..job }))
         }
     }
+}
+
+/// Takes back a lease that no worker was given. That counts as no failure.
+pub fn postpone(transaction: &mut Transaction, lease: Lease) -> Result<()> {
+    let before = transaction.get(&keys::job(lease.job))?;
+    let Some(before) = before.filter(|job| job.held_by(lease.attempt).is_ok()) else {
+        return Ok(());
+    };
+    let mut job = before.clone();
+    job.schedule(transaction.wall.after(POSTPONEMENT), transaction.wall);
+    history::released(transaction, &job)?;
+    index::update(transaction, Some(&before), Some(&job))
 }
 
 /// Deals with a running job whose lease or time is up.

@@ -6,7 +6,7 @@ use anabranch_types::{Claim, Claimed, ClaimedJob, Error, Lease, Name, Result};
 
 use super::inspect::Payloads;
 use super::push::{self, TargetId};
-use super::{Job, Queue, history, index, queue};
+use super::{Job, Queue, attempts, history, index, queue};
 use crate::Engine;
 use crate::clock::Stamp;
 use crate::paging::PAGE_BYTES;
@@ -50,7 +50,7 @@ pub async fn claim_until(
             .commit(0, move |transaction| start(transaction, &namespace, &claim, target))
             .await?;
         if !started.jobs.is_empty() || request.wait.is_zero() {
-            return engine.query(move |view| Ok(with_payloads(view, &started))).await;
+            return hand_over(engine, started).await;
         }
         if target.is_none() {
             engine.begin_to_wait(&mut share)?;
@@ -103,18 +103,36 @@ fn start(
     Ok(Started { jobs, lease, timeout, retry_at: None })
 }
 
-/// Payloads are read after the commit, off the writer. A job whose payload cannot be read is left
-/// to lose its lease, so it ends up dead and does not block its queue.
-fn with_payloads(view: View, started: &Started) -> Claimed {
+/// Payloads are read after the commit, off the writer. A job whose payload is damaged is left to lose
+/// its lease, so it ends up dead and does not block its queue.
+async fn hand_over(engine: &Engine, started: Started) -> Result<Claimed> {
+    let (mut jobs, mut postponed) = (Vec::new(), Vec::new());
+    for (lease, job) in engine.query(move |view| Ok(with_payloads(view, &started))).await? {
+        match job {
+            Ok(job) => jobs.push(job),
+            Err(error) => {
+                tracing::error!(%error, job = %lease.job, "a job's payload cannot be read");
+                postponed.extend(error.is_retryable().then_some(lease));
+            }
+        }
+    }
+    if !postponed.is_empty() {
+        let rule = move |transaction: &mut Transaction| {
+            postponed.into_iter().try_for_each(|lease| attempts::postpone(transaction, lease))
+        };
+        // If this fails too, their leases run out.
+        let _ = engine.commit(0, rule).await;
+    }
+    Ok(Claimed { jobs })
+}
+
+fn with_payloads(view: View, started: &Started) -> Vec<(Lease, Result<ClaimedJob>)> {
     let mut payloads = Payloads::new(view);
+    let Started { lease: lease_time, timeout, .. } = *started;
     let claimed = |job: &Job| {
-        Some(ClaimedJob {
-            lease: Lease { job: job.id, attempt: job.attempt },
-            payload: payloads.of(job).ok()?,
-            lease_time: started.lease,
-            timeout: started.timeout,
-            origin: job.origin,
-        })
+        let (lease, origin) = (Lease { job: job.id, attempt: job.attempt }, job.origin);
+        let claimed = |payload| ClaimedJob { lease, payload, lease_time, timeout, origin };
+        (lease, payloads.of(job).map(claimed))
     };
-    Claimed { jobs: started.jobs.iter().filter_map(claimed).collect() }
+    started.jobs.iter().map(claimed).collect()
 }

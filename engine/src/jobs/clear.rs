@@ -12,6 +12,7 @@ use super::enqueue::{Order, enqueue_plain};
 use super::inspect::Payloads;
 use super::{Job, Queue, expiry, push};
 use crate::Engine;
+use crate::commit::stopped_after;
 use crate::paging::PAGE_BYTES;
 use crate::state::{Encoded, Transaction, keys};
 
@@ -58,7 +59,8 @@ pub async fn for_each(
             for_some(transaction, &namespace, &queue, (&after, newest), action)
         };
         let done;
-        (done, resume) = engine.commit(0, step).await?;
+        (done, resume) =
+            engine.commit(0, step).await.map_err(|error| stopped_after(count, "jobs", error))?;
         count += done;
     }
     Ok(Retried { count, job: None })

@@ -1,7 +1,7 @@
 //! Every change to a job goes through [`update`], which derives the indexes and the queue's counts
 //! from the row. So they cannot disagree with it.
 
-use anabranch_types::{JobId, JobState, Result, Timestamp};
+use anabranch_types::{Error, JobId, JobState, Name, Result, Timestamp};
 use bytes::Bytes;
 use serde::Serialize;
 
@@ -10,6 +10,23 @@ use super::{Job, Queue};
 use crate::state::keys::{self, Key};
 use crate::state::{Transaction, View};
 use crate::timers::Timer;
+
+impl Job {
+    /// A job that its queue retains.
+    pub fn find(view: View, namespace: &Name, id: JobId) -> Result<Job> {
+        let job =
+            view.get(&keys::job(id))?.filter(|job| job.namespace == *namespace && !job.dismissed);
+        job.ok_or_else(|| Error::not_found(format!("job {id} does not exist")))
+    }
+
+    /// A job that an index names.
+    pub fn indexed(view: View, id: JobId) -> Result<Job> {
+        let job = view.get(&keys::job(id))?;
+        job.ok_or_else(|| {
+            Error::corrupt(format!("the store is damaged: job {id} is indexed, and missing"))
+        })
+    }
+}
 
 /// Replaces a job's row. `None` is a job that does not exist.
 pub fn update(

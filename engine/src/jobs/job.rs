@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use super::QueueId;
 use crate::clock::Stamp;
-use crate::state::{Address, View, keys};
+use crate::state::Address;
 
 /// The row keeps the offsets of this many failures. The job's stream has them all.
 const KEPT_FAILURES: usize = 16;
@@ -124,21 +124,6 @@ impl Hold {
 }
 
 impl Job {
-    /// A job that its queue retains.
-    pub fn find(view: View, namespace: &Name, id: JobId) -> Result<Job> {
-        let job =
-            view.get(&keys::job(id))?.filter(|job| job.namespace == *namespace && !job.dismissed);
-        job.ok_or_else(|| Error::not_found(format!("job {id} does not exist")))
-    }
-
-    /// A job that an index names.
-    pub fn indexed(view: View, id: JobId) -> Result<Job> {
-        let job = view.get(&keys::job(id))?;
-        job.ok_or_else(|| {
-            Error::corrupt(format!("the store is damaged: job {id} is indexed, and missing"))
-        })
-    }
-
     pub fn in_queue(self, queue: &Name) -> Result<Job> {
         if self.queue != *queue {
             return Err(Error::not_found(format!("queue {queue} has no job {}", self.id)));

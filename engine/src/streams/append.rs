@@ -39,7 +39,7 @@ pub fn append(
     if let (Some(head), Some(options)) = (&head, &batch.options) {
         options::check(view, &batch.address.stream, head, options)?;
     }
-    check_targets(view, &batch)?;
+    check_targets(transaction, &batch)?;
     if let Some(save) = &batch.save {
         save.as_ref().map_err(Error::clone)?.apply(transaction)?;
     }
@@ -74,14 +74,19 @@ fn check_offset(head: Option<&Head>, batch: &Prepared) -> Result<()> {
     }
 }
 
-/// A link creates its target, but only an enqueue creates the stream of a job.
-fn check_targets(view: View, batch: &Prepared) -> Result<()> {
-    for (_, unresolved) in &batch.unresolved {
-        if let Unresolved::Link { stream, .. } = unresolved
-            && stream.is_reserved()
-        {
-            let target = Address::new(&batch.address.namespace, stream.clone());
-            target.expect(view.head(&target)?, None)?;
+/// Reads the head of each link's target, so that damage to one refuses this batch alone. A link
+/// creates its target, but only an enqueue creates the stream of a job.
+fn check_targets(transaction: &mut Transaction, batch: &Prepared) -> Result<()> {
+    let targets = batch.unresolved.iter().filter_map(|(_, unresolved)| match unresolved {
+        Unresolved::Link { stream, .. } => Some(stream.clone()),
+        Unresolved::Job { .. } => None,
+    });
+    let targets: Vec<_> =
+        targets.map(|stream| Address::new(&batch.address.namespace, stream)).collect();
+    transaction.prefetch(targets.iter());
+    for target in &targets {
+        if transaction.head(target)?.is_none() && target.stream.is_reserved() {
+            return Err(target.not_found());
         }
     }
     Ok(())

@@ -15,7 +15,7 @@ use super::consumers::Save;
 use super::prepare::Prepared;
 use super::recall::Recall;
 use crate::Engine;
-use crate::commit::Request;
+use crate::commit::{Request, reply};
 use crate::engine::answered;
 use crate::state::{Address, Head, Transaction};
 
@@ -80,7 +80,7 @@ impl Request for Submission {
 
     fn answer(self: Box<Self>, committed: Result<()>) {
         self.stops.lock().session |= committed.is_err();
-        let _ = self.caller.send(committed.and(self.acks));
+        let _ = self.caller.send(reply(committed, self.acks));
     }
 }
 
@@ -106,6 +106,9 @@ fn apply_in_order(
             // A passing failure is no refusal. The batches before this one may still land.
             Err(error) if error.is_retryable() => {
                 return Err(Error::new(ErrorKind::Indeterminate, error.message()));
+            }
+            Err(error) if *error.kind() == ErrorKind::Corrupt && transaction.is_spoiled() => {
+                return Err(error.clone());
             }
             Err(_) => stops.lanes.stop(lane),
             Ok(_) => {}

@@ -24,11 +24,18 @@ struct FaultyStore {
     inner: MemoryStore,
     fault: Mutex<Option<Fault>>,
     scans: AtomicUsize,
+    /// Reads of the keys that begin with this fail.
+    unreadable: Mutex<Option<Vec<u8>>>,
 }
 
 impl FaultyStore {
     fn fault(&self, space: Space) -> Option<Fault> {
         self.fault.lock().filter(|fault| fault.space == space)
+    }
+
+    fn check_readable(&self, key: &[u8]) -> Result<()> {
+        let unreadable = self.unreadable.lock().clone().filter(|prefix| key.starts_with(prefix));
+        unreadable.map_or(Ok(()), |_| Err(Error::unavailable("a read timed out")))
     }
 
     fn copy(&self) -> Arc<FaultyStore> {
@@ -38,11 +45,13 @@ impl FaultyStore {
 
 impl Store for FaultyStore {
     fn get(&self, space: Space, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
+        keys.iter().try_for_each(|key| self.check_readable(key))?;
         self.inner.get(space, keys)
     }
 
     fn scan(&self, space: Space, range: &KeyRange, budget: Budget) -> Result<Vec<(Bytes, Bytes)>> {
         self.scans.fetch_add(1, Ordering::Relaxed);
+        self.check_readable(&range.start)?;
         self.inner.scan(space, range, budget)
     }
 
@@ -232,6 +241,76 @@ async fn a_damaged_job_holds_up_no_other_timer() {
     rig.clock.advance(Duration::from_secs(1));
     let claimed = rig.engine.claim(NS, claim_now("q", 3)).await.unwrap().jobs;
     assert_eq!(claimed.iter().map(|job| job.lease.job).collect::<Vec<_>>(), [ids[0], ids[2]]);
+}
+
+/// Packs all that has been written, and empties the engine's memory.
+async fn pack(rig: &mut Rig) {
+    rig.append("the pack comes before this", vec![text("")]).await;
+    rig.reopen().await;
+}
+
+#[tokio::test]
+async fn an_append_that_meets_damage_is_told_so_and_stores_nothing() {
+    for tag in [b'h', b'q'] {
+        let store = Arc::new(FaultyStore::default());
+        let mut rig = Rig::on(store.clone(), 1);
+        rig.append("fragile", vec![job("fragile")]).await;
+        pack(&mut rig).await;
+        let is_fragile =
+            |key: &Bytes| key[0] == tag && key.windows(7).any(|window| window == b"fragile");
+        let mut keys = rows(&store.inner, Space::Packed).into_iter().map(|(key, _)| key);
+        set_row(&store.inner, Space::Packed, keys.find(is_fragile).unwrap(), Some("bad".into()));
+
+        let sound = Append::new(stream("sound"), vec![text("")]);
+        let entries = vec![job("q"), link("child", "fragile"), job("fragile")];
+        let mut session = rig.engine.append_session(NS).await.unwrap();
+        let acks = session.submit(vec![Append::new(stream("s"), entries), sound]).await.unwrap();
+        let refusal = match acks.await {
+            // A link's target is checked beforehand, so the other batch is not dragged down.
+            Ok(acks) if tag == b'h' => acks[1].as_ref().and(acks[0].as_ref()).unwrap_err().clone(),
+            acks => acks.unwrap_err(),
+        };
+        assert_eq!(*refusal.kind(), ErrorKind::Corrupt);
+        let exists = async |name| rig.view(Follow::new(stream(name))).await.is_ok();
+        assert_eq!((exists("s").await, exists("sound").await), (false, tag == b'h'));
+    }
+}
+
+async fn enqueue_fragile(rig: &Rig, count: usize) -> Vec<JobId> {
+    let options = JobOptions { max_attempts: Some(1), ..JobOptions::default() };
+    let jobs = vec![PlainJob { payload: Data::text("x"), options }; count];
+    let enqueue = Enqueue { queue: name("q"), jobs, idempotency_key: None };
+    rig.engine.enqueue(NS, enqueue).await.unwrap().jobs
+}
+
+#[tokio::test]
+async fn a_payload_that_cannot_be_read_for_the_moment_costs_its_job_no_attempt() {
+    let store = Arc::new(FaultyStore::default());
+    let mut rig = Rig::on(store.clone(), 1);
+    let id = enqueue_fragile(&rig, 1).await[0];
+    pack(&mut rig).await;
+    *store.unreadable.lock() = Some([&b"s"[..], &id.0.to_be_bytes()].concat());
+    assert_eq!(rig.engine.claim(NS, claim_now("q", 1)).await.unwrap().jobs, []);
+
+    *store.unreadable.lock() = None;
+    rig.clock.advance(Duration::from_hours(1));
+    let claimed = rig.engine.claim(NS, claim_now("q", 1)).await.unwrap().jobs;
+    assert_eq!(claimed[0].lease.job, id);
+}
+
+#[tokio::test]
+async fn a_discard_of_dead_jobs_that_fails_midway_says_that_it_has_written() {
+    let store = Arc::new(FaultyStore::default());
+    let mut rig = Rig::on(store.clone(), 1);
+    let ids = enqueue_fragile(&rig, 600).await;
+    rig.engine.claim(NS, claim_now("q", 600)).await.unwrap();
+    rig.clock.advance(Duration::from_hours(1));
+    rig.append("the leases end before this", vec![text("")]).await;
+    pack(&mut rig).await;
+    *store.unreadable.lock() = Some([&b"j"[..], &ids[599].0.to_be_bytes()].concat());
+    let all = DeadJobs { queue: name("q"), job: None };
+    let failure = rig.engine.discard_dead(NS, all).await.unwrap_err();
+    assert_eq!(*failure.kind(), ErrorKind::Indeterminate, "{failure}");
 }
 
 #[tokio::test]
