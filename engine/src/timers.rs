@@ -15,8 +15,8 @@ use crate::streams::age::{self, AgeTimer};
 use crate::streams::expiry;
 use crate::streams::prune::{self, Prune};
 
-/// Keeps one group short when very many timers are due at once. The next group goes on.
-const CHANGES_PER_GROUP: u64 = 10_000;
+/// Keeps one group short when very many timers are due, or streams are deleted. The next goes on.
+pub const CHANGES_PER_STEP: u64 = 10_000;
 /// Between the steps of a long pass, so that it leaves the writer to requests most of the time.
 pub const STEP_PAUSE: Duration = Duration::from_millis(50);
 const DAMAGED_RETRY_INTERVAL: Duration = Duration::from_mins(10);
@@ -67,7 +67,7 @@ impl Damaged {
 /// A job whose timer is set aside stays as it is until a repair, which indexes it again or drops it.
 pub fn fire(transaction: &mut Transaction, damaged: &mut Damaged) -> Result<()> {
     damaged.current = None;
-    while transaction.changes() < CHANGES_PER_GROUP
+    while transaction.changes() < CHANGES_PER_STEP
         && let Some((key, id)) = transaction.front(&keys::leases())?
         && Stamp(keys::first_number(&key)) <= transaction.now
     {
@@ -77,7 +77,7 @@ pub fn fire(transaction: &mut Transaction, damaged: &mut Damaged) -> Result<()> 
         }
         damaged.run(key, || attempts::lapse(transaction, Job::indexed(transaction.view(), id)?))?;
     }
-    while transaction.changes() < CHANGES_PER_GROUP
+    while transaction.changes() < CHANGES_PER_STEP
         && let Some((key, timer)) = transaction.front(&keys::timers())?
         && Timestamp(keys::first_number(&key)) <= transaction.wall
     {

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ahead::Then;
 use super::output::{Output, Tally};
-use super::segment::Segment;
+use super::segment::{Segment, UNBORN};
 use crate::clock::Stamp;
 
 /// How many streams that left the view are remembered, so that a new link to one repeats nothing.
@@ -32,6 +32,7 @@ pub struct Merge {
     /// In the order they opened. No two are of the same stream.
     pub segments: Vec<Segment>,
     delivered: Vec<Delivered>,
+    ended_root: Option<StreamId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,7 +70,22 @@ impl Merge {
         let place = Place { stream: root.clone(), path: Vec::new() };
         let segments = vec![Segment::new(id, place, Vec::new(), from, None)];
         let (now, tally) = Default::default();
-        Merge { root, max_depth, max_open, now, tally, segments, delivered: Vec::new() }
+        Merge {
+            root,
+            max_depth,
+            max_open,
+            now,
+            tally,
+            segments,
+            delivered: Vec::new(),
+            ended_root: None,
+        }
+    }
+
+    /// `None` if the root did not exist yet.
+    pub fn root_id(&self) -> Option<StreamId> {
+        let open_root = self.segments.first().map(|root| root.id);
+        self.ended_root.or(open_root).filter(|id| *id != UNBORN)
     }
 
     /// Takes one event at or before `watermark`. It fails only if the root is gone.
@@ -137,6 +153,7 @@ impl Merge {
     /// Remembers what the segment delivered. The oldest closed stream is forgotten first.
     fn remove(&mut self, index: usize, closed: bool) -> Segment {
         let segment = self.segments.remove(index);
+        self.ended_root = self.ended_root.or(segment.is_root().then_some(segment.id));
         self.set_awaited(segment.awaits, false);
         self.delivered.push(Delivered {
             id: segment.id,

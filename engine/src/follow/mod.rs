@@ -12,4 +12,4 @@ mod start;
 
 pub use position::Sealer;
 pub use segment::Cursor;
-pub use start::{follow, locate};
+pub use start::{Location, follow, locate};

@@ -2,7 +2,7 @@
 
 use anabranch_types::{
     DEFAULT_MAX_DEPTH, DEFAULT_MAX_OPEN, Error, Follow, FollowPage, FollowPages, FollowPosition,
-    Limits, Name, Offset, Result, Start, check_limit,
+    Limits, Name, Offset, Result, Start, StreamId, check_limit,
 };
 use futures::{StreamExt, stream};
 
@@ -50,16 +50,24 @@ pub async fn follow(engine: &Engine, namespace: &Name, request: Follow) -> Resul
     Ok(stream::iter([Ok(first)]).chain(rest).boxed())
 }
 
-/// A position for the same place that replays as little as can be, and the streams it has open.
+/// A place in a view.
+pub struct Location {
+    /// Replays as little as can be.
+    pub position: FollowPosition,
+    pub root: Option<StreamId>,
+    /// The streams that it has open.
+    pub cursors: Vec<Cursor>,
+}
+
 pub async fn locate(
     engine: &Engine,
     root: &Address,
     position: &FollowPosition,
-) -> Result<(FollowPosition, Vec<Cursor>)> {
+) -> Result<Location> {
     let (_, position) = resume(engine, root, position).await?;
-    let cursors =
-        engine.sealer().open(root, &position)?.segments.iter().map(Segment::cursor).collect();
-    Ok((position, cursors))
+    let merge = engine.sealer().open(root, &position)?;
+    let cursors = merge.segments.iter().map(Segment::cursor).collect();
+    Ok(Location { position, root: merge.root_id(), cursors })
 }
 
 fn check_limits(limits: &Limits, request: &Follow) -> Result<()> {

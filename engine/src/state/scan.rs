@@ -76,9 +76,7 @@ impl View<'_> {
         let (mut found, mut stride) = (Vec::new(), limit.min(MAX_STRIDE));
         while found.len() < limit && range.start < range.end {
             let mut round = Round { rows: BTreeMap::new(), known: range.clone(), stride };
-            self.with_layers(|layers| {
-                layers.for_each(|layer| round.lay_under(recent(layer, &round.known, stride)))
-            });
+            self.for_unpacked_layers(|layer| round.lay_under(recent(layer, &round.known, stride)));
             let packed = store.scan(Space::Packed, &round.known, Budget::rows(stride))?;
             let open = |(key, stored): (Bytes, Bytes)| {
                 Ok((key[..].into(), Some(decode(codec::unseal(&key, &stored)?)?)))
@@ -96,7 +94,8 @@ impl View<'_> {
     }
 }
 
-/// Heads are hashed, so a layer is searched whole. Listings are rare, and appends are not.
+/// Heads are hashed, so a layer is searched whole. That is bounded by the size of a pack, and
+/// appends far outnumber scans.
 fn first_heads(layer: &Layer, range: &KeyRange, stride: usize) -> Rows<Head> {
     let mut key = Vec::new();
     let is_in_range = |(address, _): &(&Address, _)| {

@@ -59,6 +59,13 @@ impl<'a> View<'a> {
         read(&mut self.undurable.into_iter().flatten().chain([&memory.active]).chain(sealed))
     }
 
+    /// The same, without the layers that the store is known to have.
+    pub(super) fn for_unpacked_layers(&self, read: impl FnMut(&Layer)) {
+        let memory = self.state.memory.read();
+        let packing = memory.sealed.front().map(|layer| &**layer);
+        self.undurable.into_iter().flatten().chain([&memory.active]).chain(packing).for_each(read);
+    }
+
     fn newest<T>(&self, mut find: impl FnMut(&Layer) -> Option<T>) -> Option<T> {
         self.with_layers(|layers| layers.filter_map(&mut find).next())
     }

@@ -1,4 +1,4 @@
-//! Age limits. A timer goes over a limit's streams again and again, so appends pay nothing for it.
+//! Age limits. A timer goes over a limit's streams again and again, so an append need not know of it.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::retention;
 use crate::paging::Paging;
 use crate::state::{Address, Head, Transaction, View, keys};
-use crate::timers::{STEP_PAUSE, Timer};
+use crate::timers::{CHANGES_PER_STEP, STEP_PAUSE, Timer};
 
 const MIN_AGE: Duration = Duration::from_secs(1);
 const MAX_INTERVAL: Duration = Duration::from_mins(10);
@@ -97,15 +97,21 @@ pub fn on_timer(transaction: &mut Transaction, timer: AgeTimer) -> Result<()> {
     else {
         return Ok(());
     };
-    let (streams, resume) = next_streams(transaction.view(), &timer.namespace, &limit)?;
+    let (streams, mut resume) = next_streams(transaction.view(), &timer.namespace, &limit)?;
     let mut wait = (limit.max_age / 10).clamp(MIN_AGE, MAX_INTERVAL);
+    let most_changes = transaction.changes() + CHANGES_PER_STEP;
     for (address, head) in streams {
+        let after = keys::head(&address).into_bytes();
         if limit.stream.is_some() {
             wait = wait.max(head.oldest.after(limit.max_age).since(transaction.wall));
         }
         if let Some(reason) = enforce(transaction, address, head, limit.max_age)? {
             limit.pass.1.streams += 1;
             limit.pass.1.reason.get_or_insert(reason);
+        }
+        if limit.stream.is_none() && transaction.changes() >= most_changes {
+            resume = Some(after);
+            break;
         }
     }
     match resume {

@@ -1,13 +1,13 @@
 //! Named consumers: a saved position, and a pin on each stream that it has open.
 
 use anabranch_types::{
-    ConsumerInfo, ConsumerRef, Error, ErrorKind, FollowPosition, Name, Offset, Page, Result,
-    SaveConsumer, StreamId, StreamRef, Timestamp,
+    ConsumerInfo, ConsumerRef, Error, ErrorKind, Name, Offset, Page, Result, SaveConsumer,
+    StreamId, StreamRef, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::Engine;
-use crate::follow::{self, Cursor};
+use crate::follow::{self, Cursor, Location};
 use crate::paging::Paging;
 use crate::state::keys::{self, Key};
 use crate::state::{Address, Digest, Transaction, View};
@@ -36,9 +36,8 @@ pub struct Pin {
 pub struct Save {
     root: Address,
     name: Name,
-    position: FollowPosition,
+    location: Location,
     digest: Digest,
-    cursors: Vec<Cursor>,
     replaces: u64,
 }
 
@@ -47,8 +46,8 @@ impl Save {
         engine.limits().check_name(&request.name)?;
         let root = Address::new(namespace, request.stream);
         let digest = Digest::of(request.position.to_string().as_bytes());
-        let (position, cursors) = follow::locate(engine, &root, &request.position).await?;
-        Ok(Save { root, name: request.name, position, digest, cursors, replaces: request.version })
+        let location = follow::locate(engine, &root, &request.position).await?;
+        Ok(Save { root, name: request.name, location, digest, replaces: request.version })
     }
 
     fn key(&self) -> Key<Consumer> {
@@ -66,7 +65,8 @@ impl Save {
     }
 
     pub fn apply(&self, transaction: &mut Transaction) -> Result<()> {
-        let root = self.root.expect(transaction.head(&self.root)?, None)?;
+        let Location { position, root, cursors } = &self.location;
+        let root = self.root.expect(transaction.head(&self.root)?, *root)?;
         let before = transaction.get(&self.key())?;
         let version = before.as_ref().map_or(0, |consumer| consumer.version);
         if version != self.replaces {
@@ -76,7 +76,7 @@ impl Save {
             );
             return Err(Error::new(ErrorKind::Conflict, message));
         }
-        let mut cursors: Vec<_> = self.cursors.iter().map(|it| it.clone().or_in(root.id)).collect();
+        let mut cursors: Vec<_> = cursors.iter().map(|it| it.clone().or_in(root.id)).collect();
         // A consumer goes with its root, so that stays until the streams below it have been read.
         if !cursors.is_empty() && cursors.iter().all(|cursor| cursor.id != root.id) {
             cursors.push(Cursor { stream: self.root.stream.clone(), id: root.id, next: root.next });
@@ -84,7 +84,7 @@ impl Save {
         let consumer = Consumer {
             root: self.root.stream.clone(),
             name: self.name.clone(),
-            position: self.position.to_string(),
+            position: position.to_string(),
             digest: self.digest,
             cursors,
             version: version + 1,

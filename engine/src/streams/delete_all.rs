@@ -1,14 +1,16 @@
 //! Deletes a workflow, a prefix of workflow ids or a namespace, a bounded commit at a time.
 
 use anabranch_types::{
-    DeleteAll, DeletedAll, Error, ErrorKind, JOB_PREFIX, Name, Result, Scope, escape_part,
+    DeleteAll, DeletedAll, ErrorKind, JOB_PREFIX, Name, Result, Scope, escape_part,
 };
 use bytes::Bytes;
 
 use super::retention;
 use crate::Engine;
+use crate::commit::stopped_after;
 use crate::jobs::clear;
-use crate::state::{Address, Transaction, keys};
+use crate::state::{Address, Head, Transaction, keys};
+use crate::timers::CHANGES_PER_STEP;
 
 const STREAMS_PER_COMMIT: usize = 1_000;
 const REASONS_GIVEN: usize = 10;
@@ -19,13 +21,8 @@ pub async fn delete_all(
     request: DeleteAll,
 ) -> Result<DeletedAll> {
     let mut tally = DeletedAll::default();
-    match delete_counting(engine, namespace, request, &mut tally).await {
-        Err(error) if error.is_retryable() && tally.streams > 0 => {
-            let message = format!("stopped after deleting {} streams: {error}", tally.streams);
-            Err(Error::new(ErrorKind::Indeterminate, message))
-        }
-        outcome => outcome.map(|()| tally),
-    }
+    let outcome = delete_counting(engine, namespace, request, &mut tally).await;
+    outcome.map_err(|error| stopped_after(tally.streams, "streams", error)).map(|()| tally)
 }
 
 async fn delete_counting(
@@ -47,11 +44,9 @@ async fn delete_counting(
             let found = engine
                 .query(move |view| view.scan_heads(heads.all().after(&after), STREAMS_PER_COMMIT))
                 .await?;
-            resume = found.get(STREAMS_PER_COMMIT - 1).map(|(key, _)| key.clone());
-            let streams = found.into_iter().map(|(_, (address, _))| address);
             let so_far = tally.clone();
-            *tally = engine
-                .commit(0, move |transaction| delete_some(transaction, streams, force, so_far))
+            (*tally, resume) = engine
+                .commit(0, move |transaction| delete_some(transaction, found, force, so_far))
                 .await?;
         }
     }
@@ -61,13 +56,16 @@ async fn delete_counting(
     Ok(())
 }
 
+/// Gives the key to go on after, too.
 fn delete_some(
     transaction: &mut Transaction,
-    streams: impl Iterator<Item = Address>,
+    streams: Vec<(Bytes, (Address, Head))>,
     force: bool,
     mut tally: DeletedAll,
-) -> Result<DeletedAll> {
-    for address in streams {
+) -> Result<(DeletedAll, Option<Bytes>)> {
+    let resume = streams.get(STREAMS_PER_COMMIT - 1).map(|(key, _)| key.clone());
+    let most_changes = transaction.changes() + CHANGES_PER_STEP;
+    for (key, (address, _)) in streams {
         let job =
             address.stream.job().map(|job| transaction.get(&keys::job(job))).transpose()?.flatten();
         // It goes when its record does, and stays if that does.
@@ -84,8 +82,11 @@ fn delete_some(
             }
             Err(error) => return Err(error),
         }
+        if transaction.changes() >= most_changes {
+            return Ok((tally, Some(key)));
+        }
     }
-    Ok(tally)
+    Ok((tally, resume))
 }
 
 async fn delete_queues(engine: &Engine, namespace: &Name, force: bool) -> Result<()> {

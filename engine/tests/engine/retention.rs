@@ -6,6 +6,7 @@ use std::time::Duration;
 use anabranch_engine::MemoryStore;
 use anabranch_engine::store::Space;
 use anabranch_types::*;
+use bytes::Bytes;
 
 use crate::rig::*;
 
@@ -107,6 +108,58 @@ async fn a_bulk_delete_takes_its_scope_and_keeps_what_is_needed() {
     assert_eq!((deleted.streams, deleted.kept), (2, 1));
     assert!(deleted.stopped_by[0].contains("of queue q is ready"), "{deleted:?}");
     assert_eq!(rig.retained().await, ["ab/jobs 0..1", "b/events 0..1"]);
+}
+
+/// Twelve streams, each with 500 finished jobs to let go of.
+async fn many_finished_jobs(store: Arc<MemoryStore>) -> Rig {
+    let rig = Rig::on(store, usize::MAX);
+    for number in 0..12 {
+        rig.append(&format!("s-{number}"), vec![job("q"); 500]).await;
+    }
+    rig.engine.delete_queue(NS, QueueRef { queue: name("q") }).await.unwrap();
+    rig
+}
+
+#[tokio::test]
+async fn a_bulk_delete_of_streams_with_many_jobs_takes_several_commits() {
+    let store = Arc::new(MemoryStore::default());
+    let rig = many_finished_jobs(store.clone()).await;
+    let before = rows(&store, Space::Journal).len();
+    assert_eq!(rig.delete_all(Scope::Prefix(name("s-")), false).await.streams, 12);
+    let deletes_a_stream = |(_, group): &&(_, Bytes)| {
+        group.windows(7).any(|bytes| bytes.starts_with(b"s-") && bytes.ends_with(b"/eve"))
+    };
+    assert!(rows(&store, Space::Journal)[before..].iter().filter(deletes_a_stream).count() > 1);
+}
+
+#[tokio::test]
+async fn an_age_limit_on_streams_with_many_jobs_takes_several_steps() {
+    let rig = many_finished_jobs(Arc::default()).await;
+    let trimmed =
+        async || rig.retained().await.iter().filter(|it| it.ends_with(" 500..500")).count();
+    rig.limit_age(None, Some(HOUR)).await;
+    rig.pass(Duration::ZERO).await;
+    rig.pass(HOUR).await;
+    assert!((1..12).contains(&trimmed().await));
+    for _ in 0..5 {
+        rig.pass(Duration::from_secs(1)).await;
+    }
+    assert_eq!(trimmed().await, 12);
+}
+
+#[tokio::test]
+async fn a_position_in_a_deleted_stream_cannot_be_saved_for_a_new_one_of_its_name() {
+    let close = || Entry::Close(Outcome::Cancelled);
+    for entries in [vec![text("")], vec![close()], vec![link("child", "c"), close()]] {
+        let rig = Rig::in_memory(2_000);
+        rig.append("s", entries).await;
+        let position = rig.view(Follow::new(stream("s"))).await.unwrap().last.unwrap();
+        rig.delete_all(Scope::Workflow(name("s")), false).await;
+        rig.append("s", vec![text("new")]).await;
+        let save = SaveConsumer { stream: stream("s"), name: name("c"), position, version: 0 };
+        let refusal = rig.engine.save_consumer(NS, save).await.unwrap_err();
+        assert_eq!(*refusal.kind(), ErrorKind::Deleted);
+    }
 }
 
 #[tokio::test]
