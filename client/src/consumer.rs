@@ -9,7 +9,7 @@ use crate::{Batch, FollowOptions, Follower, StreamProducer};
 
 /// A named place in a merged view, as it was when loaded or last saved from here.
 ///
-/// A save is refused as a [conflict](crate::ErrorKind::Conflict) if anyone else has saved since.
+/// A save is refused as a [conflict](crate::ErrorKind::Conflict) if another position was saved since.
 /// Load the consumer again, and follow from there.
 pub struct Consumer {
     caller: Caller,

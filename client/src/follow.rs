@@ -116,7 +116,7 @@ impl Follower {
         Follower { pages, page_position: None, items: VecDeque::new(), position: None, end: None }
     }
 
-    /// Waits until the follow has begun, which is when its stream exists, and gives its position.
+    /// Waits until the follow has begun, and gives its position.
     pub async fn started(&mut self) -> Result<FollowPosition> {
         loop {
             if let Some(position) = self.position() {

@@ -300,7 +300,7 @@ pub enum JobsOf {
 #[derive(Clone, Debug, PartialEq)]
 pub struct DeadJobs {
     pub queue: Name,
-    /// By default, every job of the queue that is dead when the call begins.
+    /// By default, every dead job of the queue that was enqueued before the call.
     pub job: Option<JobId>,
 }
 

@@ -7,8 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use anabranch_types::{
-    Enqueue, Error, ErrorKind, Finish, FinishedAttempt, JobId, Lease, Name, PlainJob, Renew,
-    Result, Verdict,
+    Enqueue, Error, ErrorKind, Finish, FinishedAttempt, JobId, Lease, Name, PlainJob, Renew, Result,
 };
 use futures::future::join_all;
 use tokio::sync::{mpsc, oneshot};
@@ -110,7 +109,7 @@ async fn call_in_parts<T: Element>(
 }
 
 fn blames_an_element(error: &Error) -> bool {
-    !error.is_retryable() && *error.kind() != ErrorKind::Unusable
+    matches!(error.kind(), ErrorKind::Invalid | ErrorKind::TooLarge | ErrorKind::Corrupt)
 }
 
 impl Element for PlainJob {
@@ -157,11 +156,7 @@ impl Element for FinishedAttempt {
     type Reply = ();
 
     fn size(&self) -> usize {
-        match &self.verdict {
-            Verdict::Complete(Some(result)) => result.size(),
-            Verdict::Retry { error, .. } | Verdict::Fail { error } => error.len(),
-            Verdict::Complete(None) | Verdict::Release => 0,
-        }
+        self.verdict.size()
     }
 
     async fn call(caller: &Caller, queue: &Name, attempts: &[Self]) -> Result<Vec<Result<()>>> {

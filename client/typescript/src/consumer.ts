@@ -7,7 +7,7 @@ import type { StreamProducer } from "./producer.js";
 import type { StreamRef } from "./stream-ref.js";
 import type { Connection } from "./transport/connection.js";
 
-/** A follow position that the engine keeps. A save fails if anyone else has saved since. */
+/** A follow position that the engine keeps. A save fails if another position was saved since. */
 export class Consumer {
   readonly stream: StreamRef;
   readonly name: string;

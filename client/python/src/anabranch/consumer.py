@@ -18,7 +18,7 @@ from .v1 import consumers_pb2 as pb
 class Consumer:
     """A named place in a merged view, as it was when loaded or last saved from here.
 
-    A save raises `ConflictError` if anyone else has saved since. Load the consumer again, and
+    A save raises `ConflictError` if another position was saved since. Load the consumer again, and
     follow from there.
     """
 

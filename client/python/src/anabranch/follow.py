@@ -150,7 +150,7 @@ class Follower:
         return wire.word(pb.FollowEnd, self._end) if self._end and not self._left else None
 
     async def started(self) -> FollowPosition:
-        """Waits until the follow has begun, which is when its stream exists. Gives its position."""
+        """Waits until the follow has begun, and gives its position."""
         while self._after is None or (position := self.position) is None:
             self._accept(await self._pages.next())
         return position

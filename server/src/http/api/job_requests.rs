@@ -100,7 +100,7 @@ forms! {
     struct DeadJobsForm {
         queue: Name,
         id: Option<String>,
-        /// Every job of the queue that is dead when the call begins.
+        /// Every dead job of the queue that was enqueued before the call.
         #[serde(default)]
         all: bool,
     }
