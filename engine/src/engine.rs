@@ -89,7 +89,8 @@ impl Engine {
 
         let watermark = state.progress().watermark;
         let time = Arc::new(RunningTime::starting_at(watermark, config.clock));
-        let run = Run { first: watermark.next(), nonce: getrandom::u32().map_err(cannot_start)? };
+        let nonce = getrandom::u32().map_err(cannot_start)?.to_le_bytes();
+        let run = Run { first: watermark.next(), nonce };
         let lineage =
             Lineage { earlier: View::durable(&state).all(keys::runs().all())?, current: run };
 

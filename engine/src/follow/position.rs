@@ -7,7 +7,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::merge::Merge;
-use crate::state::{Address, Lineage, codec};
+use crate::state::{Address, Lineage, Nonce, codec};
 
 const VERSION: u8 = 1;
 const TAG_BYTES: usize = 16;
@@ -41,7 +41,7 @@ impl Sealer {
         let Some((&VERSION, body)) = body.split_first() else {
             return Err(bad_position("it is from a newer release"));
         };
-        let (nonce, merge): (u32, Merge) = codec::decode(body)?;
+        let (nonce, merge): (Nonce, Merge) = codec::decode(body)?;
         if merge.root != root.stream {
             return Err(bad_position(&format!(
                 "it is from a follow of {}, not of {}",

@@ -114,8 +114,8 @@ impl Layer {
     pub fn footprint(&self) -> usize {
         // A tree's nodes are a little over half full.
         const ROW_OVERHEAD_BYTES: usize = 2 * size_of::<(Short, Change)>();
-        // A table is about two thirds full. Its real capacity depends on the order of its hashes,
-        // so by that a simulation would not pack at the same moment twice.
+        // A table is about two thirds full. Its real capacity can depend on the order of its
+        // hashes, which a simulation's seed does not decide.
         const HEAD_BYTES: usize =
             size_of::<Head>() + 3 * size_of::<(Address, Option<Box<Head>>)>() / 2;
         self.absorbed_bytes + self.heads.len() * HEAD_BYTES + self.rows.len() * ROW_OVERHEAD_BYTES

@@ -6,10 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::Stamp;
 
+/// Random. As a number its encoded size would vary, and with that the moment of a pack.
+pub type Nonce = [u8; 4];
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Run {
     pub first: Stamp,
-    pub nonce: u32,
+    pub nonce: Nonce,
 }
 
 pub struct Lineage {
@@ -19,11 +22,11 @@ pub struct Lineage {
 }
 
 impl Lineage {
-    pub fn nonce_at(&self, stamp: Stamp) -> u32 {
+    pub fn nonce_at(&self, stamp: Stamp) -> Nonce {
         if stamp >= self.current.first {
             return self.current.nonce;
         }
         let begun = self.earlier.partition_point(|run| run.first <= stamp);
-        self.earlier[..begun].last().map_or(0, |run| run.nonce)
+        self.earlier[..begun].last().map(|run| run.nonce).unwrap_or_default()
     }
 }

@@ -36,7 +36,7 @@ pub use frame::{Frame, Logged, Origin, PackedFrame, Sent, Target};
 pub use fronts::Fronts;
 pub use head::{Declared, Head};
 pub use layer::{Dropped, Layer, Progress};
-pub use lineage::{Lineage, Run};
+pub use lineage::{Lineage, Nonce, Run};
 use parking_lot::RwLock;
 pub use producer::{Producer, Receipt, Span};
 pub use short::Short;

@@ -22,6 +22,8 @@ pub struct Disk {
     /// One call in this many fails. None does at 0.
     pub odds: AtomicUsize,
     pub stepper: Mutex<Option<Stepper>>,
+    /// Sizes decide when a pack begins, so they too must follow from the seed.
+    pub bytes_written: AtomicUsize,
     dice: Arc<Dice>,
     flaw: Option<Flaw>,
     rows: MemoryStore,
@@ -32,8 +34,8 @@ pub struct Disk {
 
 impl Disk {
     pub fn new(dice: Arc<Dice>, flaw: Option<Flaw>) -> Disk {
-        let (odds, stepper, rows, in_doubt, last_group) = Default::default();
-        Disk { odds, stepper, dice, flaw, rows, in_doubt, last_group }
+        let (odds, stepper, bytes_written, rows, in_doubt, last_group) = Default::default();
+        Disk { odds, stepper, bytes_written, dice, flaw, rows, in_doubt, last_group }
     }
 
     pub fn crash(&self) {
@@ -91,6 +93,8 @@ impl Store for Disk {
     fn write(&self, space: Space, batch: WriteBatch) -> Result<()> {
         let mut in_doubt = self.in_doubt[space as usize].lock();
         assert!(in_doubt.is_none(), "a write came after a failure and before recovery");
+        let values = batch.rows.iter().filter_map(|(_, value)| value.as_ref());
+        self.bytes_written.fetch_add(values.map(Bytes::len).sum(), Ordering::Relaxed);
         let result = self.may_fail();
         if result.is_err() {
             // Either it is in place already, or that is decided later.

@@ -16,7 +16,7 @@ use super::{checker, readers, workers, writers};
 
 const CALM_STEPS: usize = 200_000;
 
-/// Panics if a promise is broken. Otherwise gives all that the actors were told.
+/// Panics if a promise is broken. Otherwise gives all that the actors were told, and how much was written.
 pub fn simulate(dice: Dice, flaw: Option<Flaw>) -> String {
     // Waits on the real clock need a runtime. It is never driven, so they never end.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
@@ -37,7 +37,7 @@ pub fn simulate(dice: Dice, flaw: Option<Flaw>) -> String {
     finish(world, &mut actors);
     world.restart();
     finish(world, &mut vec![Actor::finite(checker::check(world))]);
-    format!("{:?}", world.told.borrow())
+    format!("{:?} {:?}", world.told.borrow(), world.disk.bytes_written)
 }
 
 fn cast(world: &World) -> Vec<Actor<'_>> {
