@@ -2,6 +2,7 @@
 
 use anabranch_types::{FollowEnd, FollowPage, FollowPosition, Name, Result};
 use foldhash::HashSet;
+use futures::future::join_all;
 use tokio::task::JoinHandle;
 
 use super::ahead::Then;
@@ -175,9 +176,8 @@ impl Follower {
         if let Some(reads) = Some(reads(segments)).filter(|reads| !reads.is_empty()) {
             self.early = self.engine.start_query(move |view| reads.run(view));
         }
-        for stream in &expiring {
-            expiry::note_read(&self.engine, &self.namespace, stream).await;
-        }
+        let note = |stream| expiry::note_read(&self.engine, &self.namespace, stream);
+        join_all(expiring.iter().map(note)).await;
         Ok(())
     }
 }

@@ -15,12 +15,7 @@ pub struct Reads {
     bytes: usize,
 }
 
-#[derive(Default)]
-pub struct Found {
-    reads: Vec<(Place, (StreamId, Ahead))>,
-    /// Those of the streams that have an expiry, which being read may put off.
-    expiring: Vec<StreamInfo>,
-}
+pub struct Found(Vec<(Place, Option<Head>, Ahead)>);
 
 fn unread(segment: &Segment) -> Place {
     (segment.id, segment.next + segment.ahead.records.len() as u64)
@@ -45,33 +40,36 @@ impl Reads {
     }
 
     pub fn run(&self, view: View) -> Result<Found> {
-        let mut found = Found::default();
-        for (address, place) in &self.wanted {
-            let (head, ahead) = read(view, address, *place, self.bytes)?;
-            found.reads.push((*place, (head.as_ref().map_or(place.0, |head| head.id), ahead)));
-            let expiring = head.filter(|head| head.expires().is_some());
-            found.expiring.extend(expiring.map(|head| head.info(address.stream.clone())));
-        }
-        Ok(found)
+        let read = |(address, place): &(Address, Place)| {
+            read(view, address, *place, self.bytes).map(|(head, ahead)| (*place, head, ahead))
+        };
+        self.wanted.iter().map(read).collect::<Result<_>>().map(Found)
     }
 }
 
 impl Found {
-    /// Gives the streams that expire.
+    /// Gives the streams whose expiry is still to be put off.
     pub fn apply(self, segments: &mut [Segment]) -> Vec<StreamInfo> {
-        for (place, (id, ahead)) in self.reads {
-            if let Some(segment) = segments.iter_mut().find(|segment| unread(segment) == place) {
-                segment.id = id;
-                segment.ahead.extend(ahead);
+        let mut expiring = Vec::new();
+        for (place, head, ahead) in self.0 {
+            let Some(segment) = segments.iter_mut().find(|segment| unread(segment) == place) else {
+                continue;
+            };
+            segment.ahead.extend(ahead);
+            let Some(head) = head else { continue };
+            // A root has its id only once it exists.
+            segment.id = head.id;
+            if head.expires().is_some() && !std::mem::replace(&mut segment.renewed, true) {
+                expiring.push(head.info(segment.place.stream.clone()));
             }
         }
-        self.expiring
+        expiring
     }
 
     /// For a read that the follower did not wait for. Its records stand, but a stream may have
     /// grown since, and the follower has already taken the news of that.
     pub fn apply_late(mut self, segments: &mut [Segment]) -> Vec<StreamInfo> {
-        self.reads.iter_mut().for_each(|(_, (_, ahead))| ahead.then = Then::Unknown);
+        self.0.iter_mut().for_each(|(_, _, ahead)| ahead.then = Then::Unknown);
         self.apply(segments)
     }
 }

@@ -42,6 +42,9 @@ pub struct Segment {
     pub heir: Option<Box<Segment>>,
     #[serde(skip)]
     pub ahead: Ahead,
+    /// Its stream's expiry has been put off once. From then on it is enough that it is watched.
+    #[serde(skip)]
+    pub renewed: bool,
 }
 
 /// How far a follower has read one stream.
@@ -81,6 +84,7 @@ impl Segment {
             quiet: false,
             heir: None,
             ahead: Ahead::default(),
+            renewed: false,
         }
     }
 

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Duration;
 
 use anabranch_types::{
     Data, Entry, ErrorKind, JobCounts, JobId, Offset, Outcome, Result, StreamId, StreamState,
@@ -198,7 +199,10 @@ impl Audit<'_, '_> {
         let mut mended = job.clone();
         if let Some(cause) = self.why_unusable(&job)? {
             self.findings.problems.push(format!("{} and cannot be kept: {cause}", job.describe()));
-            self.fixes.delete_stream(job.address(), StreamId(job.id.0));
+            let stream = StreamId(job.id.0);
+            self.fixes.delete_stream(job.address(), stream);
+            // For the finished jobs that it enqueued. The next audit drops the others.
+            Timer::Sweep(stream, 0..Offset::MAX, true).set(&mut self.fixes, Duration::ZERO)?;
             return jobs::rewrite(&mut self.fixes, &job, None);
         }
         let mut has_every_row = true;

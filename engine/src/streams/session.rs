@@ -97,6 +97,7 @@ fn apply_in_order(
     let (mut has_prefetched, mut recall) = (false, Recall::default());
     transaction.reserve(batches.len());
     while let Some((lane, batch)) = batches.next() {
+        let changes = transaction.changes();
         let ack = stops.lanes.check(lane).and(batch).and_then(|batch| {
             let head =
                 head_of(transaction, &batch.address, batches.as_slice(), &mut has_prefetched)?;
@@ -107,9 +108,8 @@ fn apply_in_order(
             Err(error) if error.is_retryable() => {
                 return Err(Error::new(ErrorKind::Indeterminate, error.message()));
             }
-            Err(error) if *error.kind() == ErrorKind::Corrupt && transaction.is_spoiled() => {
-                return Err(error.clone());
-            }
+            // It met damage midway, so nothing of this group will be written.
+            Err(error) if transaction.changes() != changes => return Err(error.clone()),
             Err(_) => stops.lanes.stop(lane),
             Ok(_) => {}
         }

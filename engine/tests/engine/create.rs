@@ -79,6 +79,20 @@ async fn a_follow_that_does_not_wait_puts_off_the_expiry_of_what_it_reads() {
 }
 
 #[tokio::test]
+async fn a_live_follower_puts_off_an_expiry_once_and_does_not_wake_itself() {
+    let rig = Rig::in_memory(1 << 20);
+    create(&rig, Some(Expiry::Idle(IDLE)), vec![text("")]).await;
+    let mut follow = rig.engine.follow(NS, Follow::new(stream("s"))).await.unwrap();
+    while follow.next().await.unwrap().unwrap().items.is_empty() {}
+    rig.append("s", vec![text("")]).await;
+    let info = || rig.engine.get_stream(NS, GetStream { stream: stream("s") });
+    let before = info().await.unwrap();
+    rig.clock.advance(IDLE / 2);
+    follow.next().await.unwrap().unwrap();
+    assert_eq!(info().await.unwrap(), before);
+}
+
+#[tokio::test]
 async fn a_read_too_soon_to_be_written_down_still_gets_its_whole_idle_time() {
     let rig = Rig::in_memory(1 << 20);
     create(&rig, Some(Expiry::Idle(IDLE)), vec![]).await;

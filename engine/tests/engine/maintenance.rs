@@ -210,12 +210,16 @@ async fn a_repair_that_drops_a_job_drops_those_that_it_enqueued() {
     let ack = rig.append("s", vec![job("q")]).await;
     rig.engine.claim(NS, claim_now("q", 1)).await.unwrap();
     let parent = StreamRef::of_job(ack.jobs[0]);
-    rig.engine.append(NS, batch(parent.as_str(), "worker", (1, 0), vec![job("q")])).await.unwrap();
+    let children = batch(parent.as_str(), "worker", (1, 0), vec![job("q"), job("q")]);
+    let finished = rig.engine.append(NS, children).await.unwrap().jobs[0];
+    rig.engine.cancel_job(NS, JobRef { job: finished }).await.unwrap();
     rig.append("the pack comes before this", vec![text("")]).await;
     rig.engine.close().await;
     damage_row(&store, &[&b"s"[..], &ack.stream_id.0.to_be_bytes()].concat());
-    let (_, problems) = repair(store).await;
+    let (rig, problems) = repair(store).await;
     assert_eq!(problems.iter().filter(|problem| problem.contains("cannot be kept")).count(), 2);
+    let queue = rig.engine.get_queue(NS, QueueRef { queue: name("q") }).await.unwrap();
+    assert_eq!(queue.counts, JobCounts::default());
 }
 
 #[tokio::test]
