@@ -18,8 +18,11 @@ use crate::streams::expiry;
 
 /// A page of small records then stays in a core's cache on its way to the socket.
 const PAGE_ITEMS: usize = 512;
-/// What a follower reads ahead, shared among its open streams.
-const READ_AHEAD_BYTES: usize = 1 << 20;
+/// What one read fetches, shared among the open streams.
+const READ_BYTES: usize = 512 << 10;
+/// A replay reads on in a stream until it has this many reads of it at hand. With fewer, there is
+/// often one that runs out before its next read has begun.
+const READS_AHEAD: usize = 3;
 
 pub struct Follower {
     pub engine: Engine,
@@ -150,35 +153,33 @@ impl Follower {
         if self.watch.len() > 2 * self.merge.max_open as usize {
             self.forget_ended_streams();
         }
-        let segments = &mut self.merge.segments;
-        let bytes = READ_AHEAD_BYTES / segments.len();
-        let is_low = |index: &usize| *index == needed || segments[*index].ahead.runs_low(bytes);
-        let low: Vec<_> = (0..segments.len()).filter(is_low).collect();
-        low.iter().for_each(|index| self.watch.add(topic(&self.namespace, &segments[*index])));
-        let reads = |segments: &[Segment]| {
-            let low = low.iter().map(|index| &segments[*index]);
-            let unread = low.filter(|segment| matches!(segment.ahead.then, Then::Unknown));
-            Reads::new(&self.namespace, unread, bytes)
-        };
-
         let mut expiring = Vec::new();
         if let Some(early) = &mut self.early {
             // If it failed, so will the read below.
             if let Ok(Ok(found)) = early.await {
-                expiring = found.apply_late(segments);
+                expiring = found.apply_late(&mut self.merge.segments);
             }
             self.early = None;
         }
-        if segments[needed].ahead.records.is_empty() {
-            let reads = reads(segments);
-            expiring.extend(self.engine.query(move |view| reads.run(view)).await?.apply(segments));
+        if self.merge.segments[needed].ahead.records.is_empty() {
+            let reads = self.plan_reads(1);
+            let found = self.engine.query(move |view| reads.run(view)).await?;
+            expiring.extend(found.apply(&mut self.merge.segments));
         }
-        if let Some(reads) = Some(reads(segments)).filter(|reads| !reads.is_empty()) {
+        if let Some(reads) = Some(self.plan_reads(READS_AHEAD)).filter(|reads| !reads.is_empty()) {
             self.early = self.engine.start_query(move |view| reads.run(view));
         }
         let note = |stream| expiry::note_read(&self.engine, &self.namespace, stream);
         join_all(expiring.iter().map(note)).await;
         Ok(())
+    }
+
+    /// For the segments with less than `reads_at_hand` to deliver. It begins to watch them.
+    fn plan_reads(&mut self, reads_at_hand: usize) -> Reads {
+        let bytes = READ_BYTES.div_ceil(self.merge.segments.len());
+        let low = self.merge.segments.iter().filter(|it| it.ahead.runs_low(reads_at_hand * bytes));
+        let watched = low.inspect(|segment| self.watch.add(topic(&self.namespace, segment)));
+        Reads::new(&self.namespace, watched, bytes)
     }
 }
 
