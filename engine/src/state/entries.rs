@@ -9,27 +9,27 @@ use anabranch_types::{
 };
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_128;
 
 use super::{Target, codec};
 
 /// A large batch is cut into frames of about this size, so reading one record never reads it all.
 const FRAME_BYTES: usize = 32 * 1024;
 
-/// The first 128 bits of a BLAKE3 hash. It is compared only with that of one other batch.
+/// A 128-bit XXH3 hash. It is compared only with that of one other batch under the same identity, so
+/// forging a collision would fool no one but the forger.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Digest(#[serde(with = "serde_bytes")] [u8; 16]);
 
 impl Digest {
     pub fn of(bytes: &[u8]) -> Digest {
-        Digest::shorten(blake3::hash(bytes))
+        Digest(XxHash3_128::oneshot(bytes).to_le_bytes())
     }
 
     pub fn of_all<'a>(parts: impl Iterator<Item = &'a [u8]>) -> Digest {
-        Digest::shorten(parts.fold(&mut blake3::Hasher::new(), blake3::Hasher::update).finalize())
-    }
-
-    fn shorten(hash: blake3::Hash) -> Digest {
-        Digest(std::array::from_fn(|index| hash.as_bytes()[index]))
+        let mut hasher = XxHash3_128::new();
+        parts.for_each(|part| hasher.write(part));
+        Digest(hasher.finish_128().to_le_bytes())
     }
 }
 
