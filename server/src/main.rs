@@ -1,5 +1,6 @@
+/// RocksDB uses it too. With mimalloc, freed pages took a long run past 512 MiB.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 fn main() -> std::process::ExitCode {
     anabranch_server::main()

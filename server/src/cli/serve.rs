@@ -67,7 +67,7 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self, global: GlobalOptions) -> Result<()> {
-        // Half-used huge pages add about 150 MiB under load. This holds for all of the process.
+        // Half-used huge pages inflate memory under load. This holds for all of the process.
         #[cfg(target_os = "linux")]
         let _ = rustix::thread::disable_transparent_huge_pages(true);
         let signals = Signals::listen()?;
