@@ -25,6 +25,18 @@ pub struct Prune {
     after: Bytes,
 }
 
+/// Drops the spans below `floor` of the attempt that wrote last, or a busy stream would keep a week
+/// of them. No answer changes: a later span always remains, and a resend that is not in it is too old.
+pub fn drop_trimmed_spans(transaction: &mut Transaction, head: &Head, floor: Offset) {
+    let Some(producer) = head.producer.as_ref().filter(|it| it.span.sequence > 0) else { return };
+    let spans = keys::spans(head.id, &producer.id, producer.attempt).all();
+    let most = ROWS_PER_STEP.min((floor - head.floor) as usize);
+    // What this misses, or cannot read, is left to the prune.
+    let spans = transaction.view().scan(spans, most).unwrap_or_default();
+    let trimmed = spans.into_iter().take_while(|(_, span)| span.end <= floor);
+    trimmed.for_each(|(key, _)| transaction.delete(key));
+}
+
 /// A stream has one prune pending at a time, however often it is trimmed. The caller puts the head.
 pub fn schedule(
     transaction: &mut Transaction,

@@ -44,6 +44,7 @@ pub fn trim(
     let floor = stop.as_ref().map_or(before, |obstacle| obstacle.offset).max(head.floor);
     if floor > head.floor {
         release(transaction, &head, head.floor..floor, force)?;
+        prune::drop_trimmed_spans(transaction, &head, floor);
         prune::schedule(transaction, &address, &mut head, floor)?;
         transaction.raise_floor(address, head, floor);
     }

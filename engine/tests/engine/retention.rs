@@ -218,3 +218,29 @@ async fn a_trimmed_producer_is_known_for_seven_days_and_then_forgotten() {
     assert_eq!(rig.engine.get_producer(NS, producer).await.unwrap().attempt, None);
     assert!(rig.engine.append(NS, once("kept")).await.unwrap().duplicate);
 }
+
+#[tokio::test]
+async fn a_stream_that_is_written_and_trimmed_keeps_a_bounded_number_of_rows() {
+    let store = Arc::new(MemoryStore::default());
+    let rig = Rig::on(store.clone(), 2_000);
+    let send = |attempt, sequence| {
+        let large = vec![text("x".repeat(100_000))];
+        rig.engine.append(NS, batch("s", "agent", (attempt, sequence), large))
+    };
+    for sequence in 0..60 {
+        send(1, sequence).await.unwrap();
+        let before = sequence.saturating_sub(2);
+        let trim = Trim { stream: stream("s"), stream_id: None, before, force: false };
+        rig.engine.trim(NS, trim).await.unwrap();
+    }
+    let kept = rows(&store, Space::Packed).len();
+    assert!(kept < 20, "{kept} rows");
+
+    for attempt in [1, 2] {
+        send(attempt, if attempt == 1 { 60 } else { 0 }).await.unwrap();
+        for trimmed in [0, 56] {
+            assert_eq!(*send(1, trimmed).await.unwrap_err().kind(), ErrorKind::TooOld);
+        }
+        assert!(send(1, 57).await.unwrap().duplicate);
+    }
+}
