@@ -88,6 +88,9 @@ fn search(
                 let jobs = job_ids(view, head, frame, next)?;
                 return Ok(Landed::Batch(Receipt { digest: sent.digest, first, next, jobs }));
             }
+            if sent.is_some_and(|sent| sent.sequence > batch.sequence) {
+                return Ok(Landed::Trimmed);
+            }
             span.start = frame.next();
         }
     }
