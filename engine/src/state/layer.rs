@@ -13,6 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::{Address, Frame, Head, Short, Topic, keys};
 use crate::clock::Stamp;
 
+/// Keeps the order of arrival, which is about that of its values in memory. A pass over it, to
+/// journal or to absorb it, then reads memory in sequence.
+type ArrivalMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+
 /// How far the log has come.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Progress {
@@ -28,8 +32,8 @@ pub struct Layer {
     pub progress: Progress,
     /// Hashed and decoded, unlike other rows, since every append needs one. `None` is deleted. Boxed,
     /// so that the table is cheap to grow and to absorb.
-    pub heads: HashMap<Address, Option<Box<Head>>>,
-    pub frames: HashMap<StreamId, Vec<Frame>>,
+    pub heads: ArrivalMap<Address, Option<Box<Head>>>,
+    pub frames: ArrivalMap<StreamId, Vec<Frame>>,
     pub rows: BTreeMap<Short, Change>,
     pub dropped: HashMap<StreamId, Dropped>,
     /// The queues that may have a job to give out.
