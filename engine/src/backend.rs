@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use crate::engine::REQUEST_OVERHEAD_BYTES;
 use crate::jobs::{self, PlainBatch, Queue, attempts, clear, inspect};
 use crate::paging::{Paging, row_limit};
-use crate::state::{Address, Topic, Transaction, View};
+use crate::state::{Address, Topic, View};
 use crate::streams::{self, Session, consumers, create, expiry, read, retention};
 use crate::{Engine, SealedTarget};
 
@@ -53,24 +53,10 @@ impl Engine {
         self.get_queue(namespace, QueueRef { queue: request.queue }).await
     }
 
-    /// Commits one rule for each item, and answers for each. A failure of the store fails them all.
-    async fn commit_each<T: Send + 'static>(
-        &self,
-        payload_bytes: usize,
-        items: Vec<T>,
-        rule: impl Fn(&mut Transaction, T) -> Result<()> + Send + 'static,
-    ) -> Result<Answers> {
-        self.limits().check_batch_records(items.len())?;
-        let bytes = payload_bytes + items.len() * REQUEST_OVERHEAD_BYTES;
-        let each = move |transaction: &mut Transaction| {
-            let answer = |item| match transaction.atomically(|transaction| rule(transaction, item))
-            {
-                Err(error) if error.is_retryable() => Err(error),
-                answer => Ok(answer),
-            };
-            Ok(Answers { answers: items.into_iter().map(answer).collect::<Result<_>>()? })
-        };
-        self.commit(bytes, each).await
+    /// What a call on many attempts counts for against the bytes that may be waiting.
+    fn weigh<T>(&self, attempts: &[T], size: impl Fn(&T) -> usize) -> Result<usize> {
+        self.limits().check_batch_records(attempts.len())?;
+        Ok(attempts.iter().map(|attempt| size(attempt) + REQUEST_OVERHEAD_BYTES).sum())
     }
 }
 
@@ -221,23 +207,30 @@ impl Backend for Engine {
 
     async fn renew(&self, namespace: &Name, Renew { queue, leases }: Renew) -> Result<Answers> {
         let namespace = namespace.clone();
-        self.commit_each(0, leases, move |transaction, lease| {
-            attempts::renew(transaction, &namespace, &queue, lease)
+        self.commit(self.weigh(&leases, |_| 0)?, move |transaction| {
+            Ok(Answers { answers: attempts::renew_each(transaction, &namespace, &queue, leases)? })
         })
         .await
     }
 
-    async fn finish(
+    async fn finish(&self, namespace: &Name, request: Finish) -> Result<Answers> {
+        let (namespace, limits) = (namespace.clone(), *self.limits());
+        let bytes = self.weigh(&request.attempts, |attempt| attempt.verdict.size())?;
+        self.commit(bytes, move |transaction| {
+            Ok(Answers {
+                answers: attempts::finish_each(transaction, &limits, &namespace, request)?,
+            })
+        })
+        .await
+    }
+
+    async fn finish_and_claim(
         &self,
         namespace: &Name,
-        Finish { queue, attempts }: Finish,
-    ) -> Result<Answers> {
-        let (namespace, limits) = (namespace.clone(), *self.limits());
-        let bytes = attempts.iter().map(|attempt| attempt.verdict.size()).sum();
-        let finish = move |transaction: &mut Transaction, attempt| {
-            attempts::finish(transaction, &limits, &namespace, &queue, attempt)
-        };
-        self.commit_each(bytes, attempts, finish).await
+        request: FinishAndClaim,
+    ) -> Result<FinishedAndClaimed> {
+        let bytes = self.weigh(&request.attempts, |attempt| attempt.verdict.size())?;
+        jobs::claim::finish_and_claim(self, namespace, request, bytes).await
     }
 
     async fn get_job(&self, namespace: &Name, request: JobRef) -> Result<JobInfo> {

@@ -45,6 +45,7 @@ function requests(id) {
     claim: { queue },
     renew: { queue, leases: [] },
     finish: { queue, attempts: [] },
+    finish_and_claim: { queue, attempts: [] },
     get_job: { id },
     list_jobs: { queue },
     cancel_job: { id },

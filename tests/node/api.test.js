@@ -115,6 +115,11 @@ async function useJobs(call) {
   expect((await call("get_job", { id: jobs[0] })).outcome).toEqual({ result: { sent: true } });
   const listed = await call("list_jobs", { queue, state: "ready,dead" });
   expect(listed.items.map((job) => job.failures[0]?.error)).toEqual([undefined, "later", "never"]);
+  const turnover = { queue, attempts: attempts.slice(0, 1), lease_ms: 40_000 };
+  expect(await call("finish_and_claim", turnover)).toMatchObject({
+    answers: [{}],
+    jobs: [{ id: jobs[3], attempt: 2, data: 3, lease_ms: 40_000 }],
+  });
   await call("cancel_job", { id: jobs[3] });
   const retried = await call("retry_dead", { queue, id: jobs[1] });
   expect((await call("get_job", { id: retried.id })).origin).toBe(jobs[1]);

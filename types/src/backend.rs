@@ -36,6 +36,7 @@ macro_rules! for_each_call {
             claim($crate::Claim) -> $crate::Claimed;
             renew($crate::Renew) -> $crate::Answers;
             finish($crate::Finish) -> $crate::Answers;
+            finish_and_claim($crate::FinishAndClaim) -> $crate::FinishedAndClaimed;
             get_job($crate::JobRef) -> $crate::JobInfo;
             list_jobs($crate::ListJobs) -> $crate::Page<$crate::JobInfo>;
             cancel_job($crate::JobRef) -> ();

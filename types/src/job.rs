@@ -155,6 +155,23 @@ pub struct Finish {
     pub attempts: Vec<FinishedAttempt>,
 }
 
+/// A [`Finish`] that, in the same commit, claims a ready job for each verdict that it accepts. It
+/// does not wait for jobs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FinishAndClaim {
+    pub queue: Name,
+    pub attempts: Vec<FinishedAttempt>,
+    /// Replaces the queue's lease time.
+    pub lease: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FinishedAndClaimed {
+    /// One for each attempt, in order.
+    pub answers: Vec<Result<()>>,
+    pub jobs: Vec<ClaimedJob>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct FinishedAttempt {
     pub lease: Lease,

@@ -1,4 +1,4 @@
-//! One attempt at one job, from its claim to its verdict.
+//! A worker's attempts, each from its claim to its verdict.
 
 use std::future::pending;
 use std::sync::Arc;
@@ -25,20 +25,29 @@ const SHORT_ERROR_BYTES: usize = 500;
 pub(super) struct Workers<Q, H> {
     pub queue: Q,
     pub handler: H,
+    pub stop_claiming: CancellationToken,
     pub hand_back: CancellationToken,
 }
 
 impl<Q: Queue, H: JobHandler> Workers<Q, H> {
-    pub async fn attempt(self: Arc<Self>, job: Job) {
-        let work = async {
-            if let Some(verdict) = self.run_handler(&job).await {
-                self.report(&job, verdict).await;
+    /// Does `first`, and goes on for as long as each verdict brings another job.
+    pub async fn work(self: Arc<Self>, first: Job) {
+        let mut next = Some(first);
+        while let Some(job) = next {
+            if self.stop_claiming.is_cancelled() {
+                let _ = self.queue.finish(&job, Verdict::Release).await;
+                return;
             }
-        };
+            next = self.attempt(job).await;
+        }
+    }
+
+    async fn attempt(self: &Arc<Self>, job: Job) -> Option<Job> {
+        let work = async { self.report(&job, self.run_handler(&job).await?).await };
         tokio::select! {
             biased;
-            () = work => {}
-            () = self.guard(&job) => {}
+            next = work => next,
+            () = self.guard(&job) => None,
         }
     }
 
@@ -105,30 +114,40 @@ impl<Q: Queue, H: JobHandler> Workers<Q, H> {
         }
     }
 
-    async fn report(&self, job: &Job, verdict: Verdict) {
-        let Err(mut error) = self.insist(job, &verdict).await else { return };
+    /// Gives the next job, if one came with the answer.
+    async fn report(&self, job: &Job, verdict: Verdict) -> Option<Job> {
+        let mut error = match self.insist(job, &verdict).await {
+            Ok(next) => return next,
+            Err(error) => error,
+        };
         if let Some(verdict) = in_place_of(verdict, &error) {
-            let Err(again) = self.queue.finish(job, verdict).await else { return };
-            error = again;
+            error = self.queue.finish(job, verdict).await.err()?;
         }
         tracing::warn!(?job, %error, "the attempt's outcome was not recorded");
+        None
     }
 
     /// Waits out an outage with the same verdict, since a server that comes back renews the lease.
     /// Output that was given up on is lost, though, and a result cannot stand without it.
-    async fn insist(&self, job: &Job, verdict: &Verdict) -> Result<()> {
+    async fn insist(&self, job: &Job, verdict: &Verdict) -> Result<Option<Job>> {
         if matches!(verdict, Verdict::Complete(_)) {
             job.flush().await?;
+        }
+        // An error may be the claim's, so the verdict is then sent by itself.
+        if !self.stop_claiming.is_cancelled()
+            && let Ok(next) = self.queue.finish_and_claim(job, verdict.clone()).await
+        {
+            return Ok(next);
         }
         loop {
             match self.queue.finish(job, verdict.clone()).await {
                 Err(error) if error.is_retryable() => {
                     tracing::warn!(?job, %error, "cannot record the attempt's outcome yet");
                     if self.hand_back.run_until_cancelled(sleep(WATCH_AFTER)).await.is_none() {
-                        return Ok(());
+                        return Ok(None);
                     }
                 }
-                answer => return answer,
+                answer => return answer.map(|()| None),
             }
         }
     }

@@ -5,9 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use anabranch_types::{
-    Enqueue, Error, ErrorKind, Finish, FinishedAttempt, JobId, Lease, Name, PlainJob, Renew, Result,
+    ClaimedJob, Enqueue, Error, ErrorKind, Finish, FinishAndClaim, FinishedAndClaimed,
+    FinishedAttempt, JobId, Lease, Name, PlainJob, Renew, Result,
 };
 use futures::future::join_all;
 use tokio::sync::{mpsc, oneshot};
@@ -20,6 +22,8 @@ const CALL_BYTES: usize = 1 << 20;
 
 /// An element of a call that takes many, for one queue.
 pub(crate) trait Element: Clone + Send + Sync + 'static {
+    /// What the elements of one call have in common: at least their queue.
+    type Queue: Clone + Ord + Send + Sync;
     type Reply: Send;
 
     fn size(&self) -> usize;
@@ -27,13 +31,13 @@ pub(crate) trait Element: Clone + Send + Sync + 'static {
     /// One answer for each element, in order.
     fn call(
         caller: &Caller,
-        queue: &Name,
+        queue: &Self::Queue,
         elements: &[Self],
     ) -> impl Future<Output = Result<Vec<Result<Self::Reply>>>> + Send;
 }
 
 type Reply<T> = oneshot::Sender<Result<<T as Element>::Reply>>;
-type Request<T> = (Name, T, Reply<T>);
+type Request<T> = (<T as Element>::Queue, T, Reply<T>);
 
 pub(crate) struct Coalescer<T: Element> {
     caller: Caller,
@@ -45,7 +49,7 @@ impl<T: Element> Coalescer<T> {
         Coalescer { caller, inbox: OnceLock::new() }
     }
 
-    pub async fn call(&self, queue: &Name, element: T) -> Result<T::Reply> {
+    pub async fn call(&self, queue: &T::Queue, element: T) -> Result<T::Reply> {
         let inbox = self.inbox.get_or_init(|| {
             let (sender, inbox) = mpsc::unbounded_channel();
             tokio::spawn(serve(self.caller.clone(), inbox));
@@ -61,7 +65,7 @@ impl<T: Element> Coalescer<T> {
 async fn serve<T: Element>(caller: Caller, mut inbox: mpsc::UnboundedReceiver<Request<T>>) {
     let mut round = Vec::new();
     while inbox.recv_many(&mut round, ROUND_ITEMS).await > 0 {
-        let mut queues = BTreeMap::<Name, (Vec<T>, Vec<Reply<T>>)>::new();
+        let mut queues = BTreeMap::<T::Queue, (Vec<T>, Vec<Reply<T>>)>::new();
         for (queue, element, reply) in round.drain(..) {
             let (elements, replies) = queues.entry(queue).or_default();
             elements.push(element);
@@ -77,7 +81,7 @@ async fn serve<T: Element>(caller: Caller, mut inbox: mpsc::UnboundedReceiver<Re
 /// A call that is refused whole is halved until the refusal falls on the element that earned it.
 async fn call_in_parts<T: Element>(
     caller: &Caller,
-    queue: Name,
+    queue: T::Queue,
     elements: Vec<T>,
     replies: Vec<Reply<T>>,
 ) {
@@ -113,6 +117,7 @@ fn blames_an_element(error: &Error) -> bool {
 }
 
 impl Element for PlainJob {
+    type Queue = Name;
     type Reply = JobId;
 
     fn size(&self) -> usize {
@@ -140,6 +145,7 @@ pub(super) async fn enqueue(
 }
 
 impl Element for Lease {
+    type Queue = Name;
     type Reply = ();
 
     fn size(&self) -> usize {
@@ -153,6 +159,7 @@ impl Element for Lease {
 }
 
 impl Element for FinishedAttempt {
+    type Queue = Name;
     type Reply = ();
 
     fn size(&self) -> usize {
@@ -162,5 +169,35 @@ impl Element for FinishedAttempt {
     async fn call(caller: &Caller, queue: &Name, attempts: &[Self]) -> Result<Vec<Result<()>>> {
         let request = || Finish { queue: queue.clone(), attempts: attempts.to_vec() };
         Ok(caller.write(|backend, space| backend.finish(space, request())).await?.answers)
+    }
+}
+
+/// An attempt whose worker wants another job.
+#[derive(Clone)]
+pub(crate) struct Turnover(pub FinishedAttempt);
+
+impl Element for Turnover {
+    /// With the lease time for the next jobs.
+    type Queue = (Name, Option<Duration>);
+    type Reply = Option<ClaimedJob>;
+
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    async fn call(
+        caller: &Caller,
+        (queue, lease): &Self::Queue,
+        turnovers: &[Self],
+    ) -> Result<Vec<Result<Option<ClaimedJob>>>> {
+        let request = || FinishAndClaim {
+            queue: queue.clone(),
+            attempts: turnovers.iter().map(|Turnover(attempt)| attempt.clone()).collect(),
+            lease: *lease,
+        };
+        let FinishedAndClaimed { answers, jobs } =
+            caller.write(|backend, space| backend.finish_and_claim(space, request())).await?;
+        let mut jobs = jobs.into_iter();
+        Ok(answers.into_iter().map(|answer| answer.map(|()| jobs.next())).collect())
     }
 }

@@ -9,7 +9,7 @@ mod pool;
 mod queue;
 mod queue_handle;
 
-pub(crate) use coalesce::Coalescer;
+pub(crate) use coalesce::{Coalescer, Turnover};
 pub use handle::JobHandle;
 pub use handler::{IntoJobResult, JobError, JobHandler, RawResult};
 pub use job::Job;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch_types::{Error, Result, Verdict};
+use anabranch_types::{Error, Result};
 use futures::FutureExt;
-use futures::future::{BoxFuture, Shared, join_all};
+use futures::future::{BoxFuture, Shared};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -39,9 +39,13 @@ impl WorkerPool {
         }
         let (stop_claiming, hand_back): (CancellationToken, CancellationToken) = Default::default();
         let dispatcher = Dispatcher {
-            workers: Arc::new(Workers { queue, handler, hand_back: hand_back.clone() }),
+            workers: Arc::new(Workers {
+                queue,
+                handler,
+                stop_claiming: stop_claiming.clone(),
+                hand_back: hand_back.clone(),
+            }),
             free: Arc::new(Semaphore::new(workers as usize)),
-            stop_claiming: stop_claiming.clone(),
         };
         let task = tokio::spawn(dispatcher.run(workers));
         let lost = |error| Err(Error::unavailable(format!("the worker pool was lost: {error}")));
@@ -81,32 +85,27 @@ struct Dispatcher<Q, H> {
     workers: Arc<Workers<Q, H>>,
     /// A permit for each worker that holds no job.
     free: Arc<Semaphore>,
-    stop_claiming: CancellationToken,
 }
 
 impl<Q: Queue, H: JobHandler> Dispatcher<Q, H> {
     async fn run(self, workers: u32) -> Result<()> {
         let ended = self.dispatch().await;
+        self.workers.stop_claiming.cancel();
         let _all_free = self.free.acquire_many(workers).await;
         ended
     }
 
     async fn dispatch(&self) -> Result<()> {
         while let Some(Ok(first)) =
-            self.stop_claiming.run_until_cancelled(self.free.acquire()).await
+            self.workers.stop_claiming.run_until_cancelled(self.free.acquire()).await
         {
             drop(first);
             let jobs = self.claim(MAX_CLAIM_JOBS.min(self.free.available_permits() as u32)).await?;
-            if self.stop_claiming.is_cancelled() {
-                let queue = &self.workers.queue;
-                join_all(jobs.iter().map(|job| queue.finish(job, Verdict::Release))).await;
-                break;
-            }
             for job in jobs {
                 let (workers, worker) =
                     (self.workers.clone(), self.free.clone().acquire_owned().await);
                 tokio::spawn(async move {
-                    workers.attempt(job).await;
+                    workers.work(job).await;
                     drop(worker);
                 });
             }
@@ -116,7 +115,7 @@ impl<Q: Queue, H: JobHandler> Dispatcher<Q, H> {
 
     async fn claim(&self, max_jobs: u32) -> Result<Vec<Job>> {
         let overdue = async {
-            self.stop_claiming.cancelled().await;
+            self.workers.stop_claiming.cancelled().await;
             sleep(2 * CLAIM_WAIT).await;
         };
         tokio::select! {
@@ -124,7 +123,7 @@ impl<Q: Queue, H: JobHandler> Dispatcher<Q, H> {
             claimed = self.workers.queue.claim(max_jobs, CLAIM_WAIT) => match claimed {
                 Err(error) if error.is_retryable() => {
                     tracing::warn!(%error, "cannot claim jobs; trying again");
-                    self.stop_claiming.run_until_cancelled(sleep(CLAIM_WAIT)).await;
+                    self.workers.stop_claiming.run_until_cancelled(sleep(CLAIM_WAIT)).await;
                     Ok(Vec::new())
                 }
                 claimed => claimed,

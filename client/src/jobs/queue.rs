@@ -32,6 +32,17 @@ pub trait Queue: Send + Sync + 'static {
     /// was refused unseen: that refusal is the answer.
     fn finish(&self, job: &Job, verdict: Verdict) -> impl Future<Output = Result<()>> + Send;
 
+    /// Ends the attempt like [`finish`](Self::finish), and takes a ready job in its place if that
+    /// can be done in the same commit. As with a claim, a job whose reply is lost comes back when
+    /// its lease runs out.
+    fn finish_and_claim(
+        &self,
+        job: &Job,
+        verdict: Verdict,
+    ) -> impl Future<Output = Result<Option<Job>>> + Send {
+        async { self.finish(job, verdict).await.map(|()| None) }
+    }
+
     fn complete(
         &self,
         job: &Job,

@@ -10,7 +10,7 @@ use anabranch_types::{
     Verdict,
 };
 
-use super::coalesce::enqueue;
+use super::coalesce::{Turnover, enqueue};
 use crate::namespace::Namespace;
 use crate::pages::{Listing, list};
 use crate::retry::{Caller, found, random_name};
@@ -140,12 +140,14 @@ impl Queue for QueueHandle {
     }
 
     async fn finish(&self, job: &Job, verdict: Verdict) -> Result<()> {
-        let flushed = job.flush().await;
-        if matches!(verdict, Verdict::Complete(_)) {
-            flushed?;
-        }
-        let attempt = FinishedAttempt { lease: job.lease(), verdict };
-        self.namespace.finishes.call(&self.name, attempt).await
+        self.namespace.finishes.call(&self.name, after_output(job, verdict).await?).await
+    }
+
+    async fn finish_and_claim(&self, job: &Job, verdict: Verdict) -> Result<Option<Job>> {
+        let turnover = Turnover(after_output(job, verdict).await?);
+        let next =
+            self.namespace.turnovers.call(&(self.name.clone(), self.lease), turnover).await?;
+        Ok(next.map(|next| Job::new(self.namespace.clone(), next)))
     }
 
     async fn len(&self) -> Result<u64> {
@@ -157,6 +159,15 @@ impl fmt::Debug for QueueHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("QueueHandle").field(&self.name).finish()
     }
+}
+
+/// Waits for the job's output, without which it cannot be completed.
+async fn after_output(job: &Job, verdict: Verdict) -> Result<FinishedAttempt> {
+    let flushed = job.flush().await;
+    if matches!(verdict, Verdict::Complete(_)) {
+        flushed?;
+    }
+    Ok(FinishedAttempt { lease: job.lease(), verdict })
 }
 
 pub(crate) fn list_jobs(caller: &Caller, of: JobsOf, states: &[JobState]) -> Listing<JobInfo> {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anabranch_types::{
-    Data, Error, ErrorKind, FailureCause, FinishedAttempt, JobId, Lease, Limits, Name, Outcome,
-    Result, Verdict,
+    Data, Error, ErrorKind, FailureCause, Finish, FinishedAttempt, JobId, Lease, Limits, Name,
+    Outcome, Result, Verdict,
 };
 
 use super::job::{Ending, Phase};
@@ -25,7 +25,46 @@ pub fn check_lease_holder(view: View, stream: &Address, attempt: u32) -> Result<
     Job::find(view, &stream.namespace, id)?.held_by(attempt).map(drop)
 }
 
-pub fn renew(
+pub fn renew_each(
+    transaction: &mut Transaction,
+    namespace: &Name,
+    queue: &Name,
+    leases: Vec<Lease>,
+) -> Result<Vec<Result<()>>> {
+    answer_each(transaction, leases, |transaction, lease| {
+        renew(transaction, namespace, queue, lease)
+    })
+}
+
+pub fn finish_each(
+    transaction: &mut Transaction,
+    limits: &Limits,
+    namespace: &Name,
+    Finish { queue: name, attempts }: Finish,
+) -> Result<Vec<Result<()>>> {
+    transaction.reserve(attempts.len());
+    Queue::change(transaction, namespace, &name, |transaction, mut queue| {
+        answer_each(transaction, attempts, |transaction, FinishedAttempt { lease, verdict }| {
+            let job = Job::find(transaction.view(), namespace, lease.job)?.in_queue(&name)?;
+            finish(transaction, limits, queue.as_deref_mut(), job, lease.attempt, verdict)
+        })
+    })
+}
+
+/// A refusal is the answer to its item alone. A failure of the store fails them all.
+fn answer_each<T>(
+    transaction: &mut Transaction,
+    items: Vec<T>,
+    mut rule: impl FnMut(&mut Transaction, T) -> Result<()>,
+) -> Result<Vec<Result<()>>> {
+    let answer = |item| match transaction.atomically(|transaction| rule(transaction, item)) {
+        Err(error) if error.is_retryable() => Err(error),
+        answer => Ok(answer),
+    };
+    items.into_iter().map(answer).collect()
+}
+
+fn renew(
     transaction: &mut Transaction,
     namespace: &Name,
     queue: &Name,
@@ -36,41 +75,52 @@ pub fn renew(
     index::update(transaction, Some(&before), Some(&Job { phase, ..before.clone() }))
 }
 
-pub fn finish(
+fn finish(
     transaction: &mut Transaction,
     limits: &Limits,
-    namespace: &Name,
-    queue: &Name,
-    attempt: FinishedAttempt,
+    queue: Option<&mut Queue>,
+    before: Job,
+    attempt: u32,
+    verdict: Verdict,
 ) -> Result<()> {
-    let FinishedAttempt { lease, verdict } = attempt;
-    let before = Job::find(transaction.view(), namespace, lease.job)?.in_queue(queue)?;
     let ending = match &verdict {
         Verdict::Complete(_) => Ending::Completed,
         Verdict::Retry { .. } | Verdict::Fail { .. } => Ending::Failed,
         Verdict::Release => Ending::Released,
     };
-    let reported = Some((lease.attempt, ending));
+    let reported = Some((attempt, ending));
     if before.reported == reported {
         return Ok(());
     }
-    before.held_by(lease.attempt)?;
+    before.held_by(attempt)?;
     let job = Job { reported, ..before.clone() };
     match verdict {
         Verdict::Complete(result) => {
             limits.check_record(result.as_ref().map_or(0, Data::size))?;
-            conclude(transaction, &before, job, Outcome::Completed(result))
+            conclude(transaction, queue, &before, job, Outcome::Completed(result))
         }
         Verdict::Retry { error, after } => {
             queue::check_duration("the wait before a retry", after.unwrap_or_default())?;
-            fail(transaction, &before, job, (FailureCause::Error, &error), Next::Retry(after))
+            fail(
+                transaction,
+                queue,
+                &before,
+                job,
+                (FailureCause::Error, &error),
+                Next::Retry(after),
+            )
         }
         Verdict::Fail { error } => {
-            fail(transaction, &before, job, (FailureCause::Error, &error), Next::Never)
+            fail(transaction, queue, &before, job, (FailureCause::Error, &error), Next::Never)
         }
         Verdict::Release => {
             history::released(transaction, &job)?;
-            index::update(transaction, Some(&before), Some(&Job { phase: Phase::Ready, ..job }))
+            index::update_in(
+                transaction,
+                queue,
+                Some(&before),
+                Some(&Job { phase: Phase::Ready, ..job }),
+            )
         }
     }
 }
@@ -107,7 +157,7 @@ pub fn lapse(transaction: &mut Transaction, before: Job) -> Result<()> {
         }
         _ => "the lease expired: the worker stopped renewing it",
     };
-    fail(transaction, &before, before.clone(), (cause, error), Next::Retry(None))
+    fail_unreported(transaction, &before, (cause, error))
 }
 
 /// Fails a running job at once if nobody has renewed it since the engine restarted.
@@ -115,8 +165,21 @@ pub fn interrupt(transaction: &mut Transaction, job: Job) -> Result<()> {
     if job.held_by(job.attempt)?.renewed >= transaction.run_began {
         return Ok(());
     }
-    let failure = (FailureCause::Restart, "the server stopped during the attempt");
-    fail(transaction, &job, job.clone(), failure, Next::Retry(None))
+    fail_unreported(
+        transaction,
+        &job,
+        (FailureCause::Restart, "the server stopped during the attempt"),
+    )
+}
+
+fn fail_unreported(
+    transaction: &mut Transaction,
+    job: &Job,
+    failure: (FailureCause, &str),
+) -> Result<()> {
+    Queue::change(transaction, &job.namespace, &job.queue, |transaction, queue| {
+        fail(transaction, queue, job, job.clone(), failure, Next::Retry(None))
+    })
 }
 
 pub fn cancel(transaction: &mut Transaction, namespace: &Name, id: JobId) -> Result<()> {
@@ -127,7 +190,9 @@ pub fn cancel(transaction: &mut Transaction, namespace: &Name, id: JobId) -> Res
             format!("a finished job cannot be cancelled: {}", job.describe()),
         ));
     }
-    conclude(transaction, &job, job.clone(), Outcome::Cancelled)
+    Queue::change(transaction, namespace, &job.queue, |transaction, queue| {
+        conclude(transaction, queue, &job, job.clone(), Outcome::Cancelled)
+    })
 }
 
 enum Next {
@@ -138,26 +203,28 @@ enum Next {
 
 fn fail(
     transaction: &mut Transaction,
+    queue: Option<&mut Queue>,
     before: &Job,
     mut job: Job,
     (cause, error): (FailureCause, &str),
     next: Next,
 ) -> Result<()> {
     let error = &error[..error.floor_char_boundary(MAX_ERROR_BYTES)];
-    let settings = Queue::find(transaction.view(), &job.namespace, &job.queue)?.settings;
+    let queue = queue.ok_or_else(|| queue::not_found(&job.queue))?;
     let offset = history::failed(transaction, &job, cause, error)?;
-    match (job.fail(&settings, offset), next) {
+    match (job.fail(&queue.settings, offset), next) {
         (Some(backoff), Next::Retry(after)) => {
             job.schedule(transaction.wall.after(after.unwrap_or(backoff)), transaction.wall);
-            index::update(transaction, Some(before), Some(&job))
+            index::update_in(transaction, Some(queue), Some(before), Some(&job))
         }
-        _ => conclude(transaction, before, job, Outcome::Failed(Data::text(error))),
+        _ => conclude(transaction, Some(queue), before, job, Outcome::Failed(Data::text(error))),
     }
 }
 
 /// Gives a job its final state, closes its stream, and lets the next with its key go.
 fn conclude(
     transaction: &mut Transaction,
+    mut queue: Option<&mut Queue>,
     before: &Job,
     mut job: Job,
     outcome: Outcome,
@@ -168,11 +235,11 @@ fn conclude(
         Outcome::Cancelled => Phase::Cancelled,
     };
     if job.source.is_none() && job.phase != Phase::Dead {
-        let settings = Queue::find(transaction.view(), &job.namespace, &job.queue)?.settings;
-        job.expires = Some(transaction.wall.after(settings.keep_finished));
+        let queue = queue.as_ref().ok_or_else(|| queue::not_found(&job.queue))?;
+        job.expires = Some(transaction.wall.after(queue.settings.keep_finished));
     }
     history::closed(transaction, &job, outcome)?;
-    index::update(transaction, Some(before), Some(&job))?;
+    index::update_in(transaction, queue.as_deref_mut(), Some(before), Some(&job))?;
 
     let Some(key) = job.terms.key.as_ref().filter(|_| before.phase != Phase::InLine) else {
         return Ok(());
@@ -182,5 +249,5 @@ fn conclude(
     let waiting = Job::indexed(transaction.view(), next)?;
     let mut next = waiting.clone();
     next.schedule(next.due.max(transaction.wall), transaction.wall);
-    index::update(transaction, Some(&waiting), Some(&next))
+    index::update_in(transaction, queue, Some(&waiting), Some(&next))
 }

@@ -2,13 +2,17 @@
 
 use std::time::Duration;
 
-use anabranch_types::{Claim, Claimed, ClaimedJob, Error, Lease, Name, Result};
+use anabranch_types::{
+    Claim, Claimed, ClaimedJob, Error, Finish, FinishAndClaim, FinishedAndClaimed, Lease, Name,
+    Result,
+};
 
 use super::inspect::Payloads;
 use super::push::{self, TargetId};
 use super::{Job, Queue, attempts, history, index, queue};
 use crate::Engine;
 use crate::clock::Stamp;
+use crate::commit::stopped_after;
 use crate::paging::PAGE_BYTES;
 use crate::state::{Topic, Transaction, View, keys};
 
@@ -64,6 +68,30 @@ pub async fn claim_until(
     }
 }
 
+/// A busy worker then waits for one sync between two jobs, and the queue never counts both as running.
+pub async fn finish_and_claim(
+    engine: &Engine,
+    namespace: &Name,
+    FinishAndClaim { queue, attempts, lease }: FinishAndClaim,
+    bytes: usize,
+) -> Result<FinishedAndClaimed> {
+    engine.limits().check_name(&queue)?;
+    lease.into_iter().try_for_each(queue::check_lease)?;
+    let (namespace, limits) = (namespace.clone(), *engine.limits());
+    let rule = move |transaction: &mut Transaction| {
+        let finish = Finish { queue: queue.clone(), attempts };
+        let answers = attempts::finish_each(transaction, &limits, &namespace, finish)?;
+        let max_jobs = answers.iter().flatten().count() as u32;
+        let claim = Claim { queue, max_jobs, wait: Duration::ZERO, lease };
+        Ok((answers, max_jobs, start(transaction, &namespace, &claim, None)?))
+    };
+    let (answers, accepted, started) = engine.commit(bytes, rule).await?;
+    let claimed = hand_over(engine, started).await;
+    let Claimed { jobs } =
+        claimed.map_err(|error| stopped_after(accepted.into(), "verdicts", error))?;
+    Ok(FinishedAndClaimed { answers, jobs })
+}
+
 fn start(
     transaction: &mut Transaction,
     namespace: &Name,
@@ -72,7 +100,8 @@ fn start(
 ) -> Result<Started> {
     let queue = Queue::get(transaction.view(), namespace, &request.queue)?;
     target.into_iter().try_for_each(|target| push::check_current(queue.as_ref(), target))?;
-    let Some(queue) = queue.filter(|queue| queue.available() > 0) else {
+    let Some(mut queue) = queue.filter(|queue| queue.available() > 0 && request.max_jobs > 0)
+    else {
         return Ok(Started::default());
     };
     let most = match queue.allowance(transaction.now) {
@@ -82,6 +111,7 @@ fn start(
     let lease = request.lease.unwrap_or(queue.settings.lease);
     let timeout = Some(queue.settings.timeout).filter(|timeout| !timeout.is_zero());
 
+    transaction.reserve(most as usize);
     let (ready, mut jobs, mut bytes) = (keys::ready(queue.id), Vec::new(), 0);
     while (jobs.len() as u64) < most
         && bytes < PAGE_BYTES
@@ -91,15 +121,14 @@ fn start(
         let mut job = before.clone();
         job.start(lease, timeout, transaction.now);
         history::started(transaction, &job)?;
-        index::update(transaction, Some(&before), Some(&job))?;
+        index::update_in(transaction, Some(&mut queue), Some(&before), Some(&job))?;
         bytes += job.terms.payload_bytes;
         jobs.push(job);
     }
     if queue.settings.rate > 0 {
-        let mut queue = Queue::find(transaction.view(), namespace, &request.queue)?;
         queue.note_started(jobs.len() as u32, transaction.now);
-        queue.save(transaction, namespace)?;
     }
+    queue.save(transaction, namespace)?;
     Ok(Started { jobs, lease, timeout, retry_at: None })
 }
 

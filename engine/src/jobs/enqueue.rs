@@ -45,7 +45,7 @@ pub fn enqueue_from_stream(
     order: Order,
     source: Source,
 ) -> Result<(JobId, bool)> {
-    create(transaction, namespace, order, Some(source), None)
+    create_one(transaction, namespace, order, Some(source), None)
 }
 
 pub fn enqueue_plain(
@@ -54,17 +54,33 @@ pub fn enqueue_plain(
     order: Order,
     record: Encoded,
 ) -> Result<JobId> {
-    Ok(create(transaction, namespace, order, None, Some(record))?.0)
+    Ok(create_one(transaction, namespace, order, None, Some(record))?.0)
 }
 
-fn create(
+fn create_one(
     transaction: &mut Transaction,
     namespace: &Name,
     order: Order,
     source: Option<Source>,
     own_record: Option<Encoded>,
 ) -> Result<(JobId, bool)> {
-    let queue = existing_queue(transaction, namespace, &order.queue)?;
+    let mut queue = Queue::get_or_new(transaction, namespace, &order.queue)?;
+    let (id, is_new) = create(transaction, namespace, &mut queue, order, source, own_record)?;
+    if is_new {
+        queue.save(transaction, namespace)?;
+    }
+    Ok((id, is_new))
+}
+
+/// The caller saves the queue.
+fn create(
+    transaction: &mut Transaction,
+    namespace: &Name,
+    queue: &mut Queue,
+    order: Order,
+    source: Option<Source>,
+    own_record: Option<Encoded>,
+) -> Result<(JobId, bool)> {
     if let Some(key) = &order.terms.unique
         && let Some(twin) = transaction.get(&keys::unique(queue.id, key))?
     {
@@ -101,16 +117,8 @@ fn create(
         transaction.append(&mut head, None, record, &[(0, Target { id: StreamId(id), from: 0 })]);
     }
     transaction.put_head(job.address(), head);
-    index::update(transaction, None, Some(&job))?;
+    index::update_in(transaction, Some(queue), None, Some(&job))?;
     Ok((job.id, true))
-}
-
-fn existing_queue(transaction: &mut Transaction, namespace: &Name, name: &Name) -> Result<Queue> {
-    let (queue, is_new) = Queue::get_or_new(transaction, namespace, name)?;
-    if is_new {
-        queue.save(transaction, namespace)?;
-    }
-    Ok(queue)
 }
 
 /// What it takes to answer a repeat of an [`Enqueue`].
@@ -163,7 +171,7 @@ impl PlainBatch {
     }
 
     pub fn apply(self, transaction: &mut Transaction, namespace: &Name) -> Result<Enqueued> {
-        let queue = existing_queue(transaction, namespace, &self.queue)?;
+        let mut queue = Queue::get_or_new(transaction, namespace, &self.queue)?;
         if let Some((key, digest)) = &self.idempotency
             && let Some(receipt) = transaction.get(&keys::enqueue_receipt(queue.id, key))?
         {
@@ -175,8 +183,12 @@ impl PlainBatch {
             }
             return Ok(Enqueued { jobs: receipt.jobs, duplicate: true });
         }
-        let enqueue = |(order, record)| enqueue_plain(transaction, namespace, order, record);
-        let jobs: Vec<_> = self.jobs.into_iter().map(enqueue).collect::<Result<_>>()?;
+        transaction.reserve(self.jobs.len());
+        let mut jobs = Vec::with_capacity(self.jobs.len());
+        for (order, record) in self.jobs {
+            jobs.push(create(transaction, namespace, &mut queue, order, None, Some(record))?.0);
+        }
+        queue.save(transaction, namespace)?;
         if let Some((key, digest)) = self.idempotency {
             transaction.insert(
                 keys::enqueue_receipt(queue.id, &key),

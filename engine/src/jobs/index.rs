@@ -1,5 +1,5 @@
-//! Every change to a job goes through [`update`], which derives the indexes and the queue's counts
-//! from the row. So they cannot disagree with it.
+//! Every change to a job goes through [`update_in`], which derives the indexes and the queue's
+//! counts from the row. So they cannot disagree with it.
 
 use anabranch_types::{Error, JobId, JobState, Name, Result, Timestamp};
 use bytes::Bytes;
@@ -34,6 +34,22 @@ pub fn update(
     before: Option<&Job>,
     after: Option<&Job>,
 ) -> Result<()> {
+    let is_recounted = before.and_then(counted_as) != after.and_then(counted_as);
+    let Some(job) = after.or(before).filter(|_| is_recounted) else {
+        return update_in(transaction, None, before, after);
+    };
+    Queue::change(transaction, &job.namespace, &job.queue, |transaction, queue| {
+        update_in(transaction, queue, before, after)
+    })
+}
+
+/// The same for a caller that has the job's queue at hand, and saves it afterwards.
+pub fn update_in(
+    transaction: &mut Transaction,
+    queue: Option<&mut Queue>,
+    before: Option<&Job>,
+    after: Option<&Job>,
+) -> Result<()> {
     let Some(job) = after.or(before) else { return Ok(()) };
     let (old, new) =
         (before.map(index_keys).unwrap_or_default(), after.map(index_keys).unwrap_or_default());
@@ -51,7 +67,11 @@ pub fn update(
         (_, Some(_)) => transaction.put(keys::job(job.id), job)?,
         (_, None) => transaction.delete(keys::job(job.id)),
     }
-    count(transaction, job, before.and_then(counted_as), after.and_then(counted_as))
+    // Finished jobs outlive a queue that is deleted.
+    if let Some(queue) = queue.filter(|queue| queue.id == job.queue_id) {
+        count(queue, job, before.and_then(counted_as), after.and_then(counted_as));
+    }
+    Ok(())
 }
 
 /// The keys of the rows that follow from a job's own.
@@ -128,18 +148,10 @@ fn replace<V: Serialize>(
     new.map_or(Ok(()), |key| transaction.insert(key, value))
 }
 
-fn count(
-    transaction: &mut Transaction,
-    job: &Job,
-    before: Option<JobState>,
-    after: Option<JobState>,
-) -> Result<()> {
+fn count(queue: &mut Queue, job: &Job, before: Option<JobState>, after: Option<JobState>) {
     if before == after {
-        return Ok(());
+        return;
     }
-    // Finished jobs outlive a queue that is deleted.
-    let queue = Queue::get(transaction.view(), &job.namespace, &job.queue)?;
-    let Some(mut queue) = queue.filter(|queue| queue.id == job.queue_id) else { return Ok(()) };
     match after {
         Some(JobState::Ready) => queue.frontier.note_ready(job, queue.counts.ready == 0),
         Some(JobState::Running) => queue.frontier.note_claimed(job),
@@ -151,5 +163,4 @@ fn count(
             *count = count.saturating_add_signed(change);
         }
     }
-    queue.save(transaction, &job.namespace)
 }

@@ -37,8 +37,7 @@ impl Queue {
     }
 
     pub fn find(view: View, namespace: &Name, name: &Name) -> Result<Queue> {
-        Queue::get(view, namespace, name)?
-            .ok_or_else(|| Error::not_found(format!("queue {name} does not exist")))
+        Queue::get(view, namespace, name)?.ok_or_else(|| not_found(name))
     }
 
     /// A new queue exists only once it is saved.
@@ -46,17 +45,31 @@ impl Queue {
         transaction: &mut Transaction,
         namespace: &Name,
         name: &Name,
-    ) -> Result<(Queue, bool)> {
+    ) -> Result<Queue> {
         if let Some(queue) = Queue::get(transaction.view(), namespace, name)? {
-            return Ok((queue, false));
+            return Ok(queue);
         }
         let (id, name) = (QueueId(transaction.allocate_id()), name.clone());
         let (settings, counts, frontier, target, period_began, started_in_period) =
             Default::default();
-        Ok((
-            Queue { id, name, settings, counts, frontier, target, period_began, started_in_period },
-            true,
-        ))
+        Ok(Queue { id, name, settings, counts, frontier, target, period_began, started_in_period })
+    }
+
+    /// Runs a rule that changes jobs with [`update_in`](super::index::update_in), and then saves
+    /// their queue once. The rule gets `None` for a queue that does not exist.
+    pub fn change<T>(
+        transaction: &mut Transaction,
+        namespace: &Name,
+        name: &Name,
+        rule: impl FnOnce(&mut Transaction, Option<&mut Queue>) -> Result<T>,
+    ) -> Result<T> {
+        let (mut queue, changes) =
+            (Queue::get(transaction.view(), namespace, name)?, transaction.changes());
+        let answer = rule(transaction, queue.as_mut())?;
+        if let Some(queue) = queue.filter(|_| transaction.changes() != changes) {
+            queue.save(transaction, namespace)?;
+        }
+        Ok(answer)
     }
 
     pub fn save(&self, transaction: &mut Transaction, namespace: &Name) -> Result<()> {
@@ -97,6 +110,10 @@ impl Queue {
     }
 }
 
+pub fn not_found(name: &Name) -> Error {
+    Error::not_found(format!("queue {name} does not exist"))
+}
+
 pub fn configure(
     transaction: &mut Transaction,
     namespace: &Name,
@@ -104,7 +121,7 @@ pub fn configure(
     changes: &QueueChanges,
     target: Option<SealedTarget>,
 ) -> Result<()> {
-    let (mut queue, _) = Queue::get_or_new(transaction, namespace, name)?;
+    let mut queue = Queue::get_or_new(transaction, namespace, name)?;
     if target.is_some() && queue.target.is_none() {
         queue.settings = push::with_defaults(queue.settings);
     }

@@ -65,7 +65,7 @@ impl Front {
                 Some((last, _)) => keys::successor(last),
                 None => self.unread.end.clone(),
             };
-            self.rows.extend(rows);
+            self.rows = rows.into_iter().collect();
         }
         Ok(self.rows.first_key_value().map(|(key, value)| (key.clone(), value.clone())))
     }

@@ -1,8 +1,8 @@
 use anabranch_types::{
     Answers, Claim, Claimed, ClaimedJob, ConfigureQueue, DeadJobs, Discarded, Enqueue, Enqueued,
-    Failure, FailureCause, Finish, FinishedAttempt, JobCounts, JobInfo, JobRef, JobState, JobsOf,
-    Lease, ListJobs, ListQueues, Page, PlainJob, PushTarget, QueueChanges, QueueInfo, QueueRef,
-    QueueSettings, Renew, Retried, TargetChange, Verdict,
+    Failure, FailureCause, Finish, FinishAndClaim, FinishedAndClaimed, FinishedAttempt, JobCounts,
+    JobInfo, JobRef, JobState, JobsOf, Lease, ListJobs, ListQueues, Page, PlainJob, PushTarget,
+    QueueChanges, QueueInfo, QueueRef, QueueSettings, Renew, Retried, TargetChange, Verdict,
 };
 
 use super::*;
@@ -21,6 +21,7 @@ structs! {
     Lease => Lease { job, attempt }
     FinishedAttempt => FinishedAttempt { lease, verdict }
     Answers => Answers { answers }
+    FinishedAndClaimed => FinishedAndClaimed { answers, jobs }
     JobInfo => JobInfo {
         id, queue, state, source, payload, priority, key, attempts, enqueued, due, failures,
         outcome, origin
@@ -49,6 +50,7 @@ requests! {
     Claim => ClaimRequest { queue, max_jobs, wait, lease }
     Renew => RenewRequest { queue, leases }
     Finish => FinishRequest { queue, attempts }
+    FinishAndClaim => FinishAndClaimRequest { queue, attempts, lease }
     JobRef => JobRequest { job }
     ListJobs => ListJobsRequest { of, states, page }
     DeadJobs => DeadJobsRequest { queue, job }
@@ -61,6 +63,7 @@ replies! {
     Enqueued => v1::Enqueued,
     Claimed => v1::Claimed,
     Answers => v1::Answers,
+    FinishedAndClaimed => v1::FinishedAndClaimed,
     JobInfo => v1::JobInfo,
     Page<JobInfo> => v1::JobPage,
     Retried => v1::Retried,

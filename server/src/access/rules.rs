@@ -54,6 +54,7 @@ rules! {
     enqueue(Enqueue): Write on queue(queue);
     renew(Renew): Work on queue(queue);
     finish(Finish): Work on queue(queue);
+    finish_and_claim(FinishAndClaim): Work on queue(queue);
     get_job(JobRef): Read on job(job);
     cancel_job(JobRef): Cancel on job(job);
     retry_dead(DeadJobs): Admin on queue(queue);

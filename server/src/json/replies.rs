@@ -2,7 +2,7 @@
 
 use anabranch_types::{
     AgeLimitInfo, Answers, Awaited, Claimed, ClaimedJob, ConsumerInfo, Created, DeletedAll,
-    Enqueued, JobInfo, Page, ProducerInfo, QueueInfo, ReadPage, StreamInfo,
+    Enqueued, FinishedAndClaimed, JobInfo, Page, ProducerInfo, QueueInfo, ReadPage, StreamInfo,
 };
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
@@ -60,6 +60,7 @@ object!(ClaimedJob, |job, map| {
 });
 
 object!(Answers, |answers| "answers" => list(&answers.answers),);
+object!(FinishedAndClaimed, |reply| "answers" => list(&reply.answers), "jobs" => list(&reply.jobs),);
 object!(anabranch_types::Result<()>, |answer| "error"? => answer.as_ref().err().map(Json),);
 
 object!(DeletedAll, |deleted|

@@ -16,6 +16,7 @@ mod queues;
 mod retention;
 mod retries;
 mod streams;
+mod turnovers;
 mod workers;
 mod workflow_jobs;
 

@@ -176,6 +176,7 @@ async fn a_result_outlasts_failures_that_go_on_past_the_retry_time(world: World)
     let mut gated = Gated::start(world.queue(), 1)?;
     gated.next().await;
     world.client.set_retry_time(Duration::ZERO);
+    world.refuse_once("finish_and_claim");
     world.refuse_once("finish");
     gated.gate.add_permits(2);
     assert_eq!(job.result::<String>().await?, "a");
@@ -196,6 +197,21 @@ async fn a_shutdown_lets_running_jobs_finish_and_starts_no_more(world: World) ->
     shutdown?;
     assert_eq!(running.info().await?.state, JobState::Succeeded);
     assert_eq!(late?.info().await?.state, JobState::Ready);
+    Ok(())
+}
+
+async fn a_job_that_comes_with_a_verdict_during_a_shutdown_is_handed_back(world: World) -> Test {
+    let (running, next) = (enqueue(&world, "a").await?, enqueue(&world, "b").await?);
+    let mut gated = Gated::start(world.queue(), 1)?;
+    gated.next().await;
+    let (landed, deliver) = world.hold_reply("finish_and_claim");
+    gated.gate.add_permits(2);
+    landed.await?;
+    let (shutdown, ()) = tokio::join!(biased; gated.pool.shutdown(HOUR), async { drop(deliver) });
+    shutdown?;
+    assert_eq!(running.info().await?.state, JobState::Succeeded);
+    let next = next.info().await?;
+    assert_eq!((next.state, next.attempts, next.failures.len()), (JobState::Ready, 1, 0));
     Ok(())
 }
 
@@ -228,6 +244,7 @@ contract!(
     a_handler_that_ignores_its_timeout_is_dropped_and_frees_its_worker,
     a_running_handler_finishes_across_a_restart,
     a_shutdown_lets_running_jobs_finish_and_starts_no_more,
+    a_job_that_comes_with_a_verdict_during_a_shutdown_is_handed_back,
     a_shutdown_hands_back_what_outlasts_its_grace,
     a_pool_whose_claims_are_refused_ends_with_the_refusal,
 );

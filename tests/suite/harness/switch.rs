@@ -1,23 +1,25 @@
 //! A backend that passes calls to whichever one is running now, so that a client outlives a
-//! restart on every way in. It can also refuse a call, or lose its reply.
+//! restart on every way in. It can also refuse a call, or delay or lose its reply.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anabranch_types::{
-    Append, AppendSession, Backend, Error, ErrorKind, Follow, FollowPages, Name, PendingAcks,
-    Result, for_each_call,
+    Append, AppendSession, Backend, Error, Follow, FollowPages, Name, PendingAcks, Result,
+    for_each_call,
 };
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-type Meanwhile = BoxFuture<'static, ()>;
+/// Runs once a call has taken effect. Its error replaces the reply.
+type Meanwhile = BoxFuture<'static, Result<()>>;
 
 #[derive(Clone, Default)]
 pub struct Switch {
     target: Arc<Mutex<Option<Arc<dyn Backend>>>>,
-    to_refuse: Arc<Mutex<Option<&'static str>>>,
-    to_lose: Arc<Mutex<Option<(&'static str, Meanwhile)>>>,
+    to_refuse: Arc<Mutex<HashSet<&'static str>>>,
+    to_delay: Arc<Mutex<Option<(&'static str, Meanwhile)>>>,
 }
 
 impl Switch {
@@ -25,16 +27,16 @@ impl Switch {
         *self.target.lock() = target;
     }
 
-    pub fn lose_reply(&self, call: &'static str, meanwhile: Meanwhile) {
-        *self.to_lose.lock() = Some((call, meanwhile));
+    pub fn delay_reply(&self, call: &'static str, meanwhile: Meanwhile) {
+        *self.to_delay.lock() = Some((call, meanwhile));
     }
 
     pub fn refuse_once(&self, call: &'static str) {
-        *self.to_refuse.lock() = Some(call);
+        self.to_refuse.lock().insert(call);
     }
 
     pub fn has_fault_to_come(&self) -> bool {
-        self.to_lose.lock().is_some() || self.to_refuse.lock().is_some()
+        self.to_delay.lock().is_some() || !self.to_refuse.lock().is_empty()
     }
 
     fn target(&self) -> Result<Arc<dyn Backend>> {
@@ -42,10 +44,9 @@ impl Switch {
     }
 
     async fn deliver<T>(&self, call: &str, reply: Result<T>) -> Result<T> {
-        let lost = self.to_lose.lock().take_if(|(name, _)| *name == call);
-        let Some((_, meanwhile)) = lost else { return reply };
-        meanwhile.await;
-        Err(Error::new(ErrorKind::Indeterminate, "the reply was lost"))
+        let delayed = self.to_delay.lock().take_if(|(name, _)| *name == call);
+        let Some((_, meanwhile)) = delayed else { return reply };
+        meanwhile.await.and(reply)
     }
 }
 
@@ -54,7 +55,7 @@ macro_rules! switch_backend {
         #[async_trait]
         impl Backend for Switch {
             $(async fn $call(&self, namespace: &Name, request: $request) -> Result<$reply> {
-                if self.to_refuse.lock().take_if(|call| *call == stringify!($call)).is_some() {
+                if self.to_refuse.lock().remove(stringify!($call)) {
                     return Err(Error::unavailable("the call was refused"));
                 }
                 let reply = self.target()?.$call(namespace, request).await;

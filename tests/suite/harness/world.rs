@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch::{Backend, Client, StreamHandle, StreamProducer};
+use anabranch::{Backend, Client, Error, ErrorKind, StreamHandle, StreamProducer};
 use anabranch_engine::{Config, Engine, ManualClock, MemoryStore, RocksStore, Store};
 use anabranch_proto::Remote;
 use anabranch_server::{Server, ServerOptions};
 use futures::future::LocalBoxFuture;
 use parking_lot::Mutex;
 use tempfile::TempDir;
+use tokio::sync::oneshot;
 
 use super::switch::Switch;
 use super::trio::Trio;
@@ -135,12 +136,28 @@ impl World {
         F: Future<Output = Test> + Send + 'static,
     {
         let meanwhile = meanwhile(self.with_new_client());
-        self.switch.lose_reply(call, Box::pin(async { meanwhile.await.unwrap() }));
+        let lose = async {
+            meanwhile.await.unwrap();
+            Err(Error::new(ErrorKind::Indeterminate, "the reply was lost"))
+        };
+        self.switch.delay_reply(call, Box::pin(lose));
+    }
+
+    /// Tells when the next `call` has taken effect, and holds its reply until the sender is dropped.
+    pub fn hold_reply(&self, call: &'static str) -> (oneshot::Receiver<()>, oneshot::Sender<()>) {
+        let ((tell, told), (deliver, delivered)) = (oneshot::channel(), oneshot::channel());
+        let hold = async {
+            let _ = tell.send(());
+            let _ = delivered.await;
+            Ok(())
+        };
+        self.switch.delay_reply(call, Box::pin(hold));
+        (told, deliver)
     }
 
     /// Waits until the next `call` has taken effect. Its reply is lost, so it is then made again.
     pub async fn next_reply(&self, call: &'static str) -> Test {
-        let (tell, told) = tokio::sync::oneshot::channel();
+        let (tell, told) = oneshot::channel();
         self.lose_reply_and(call, async |_| {
             let _ = tell.send(());
             Ok(())

@@ -54,6 +54,16 @@ forms! {
         attempts: List<'a, AttemptForm<'a>>,
     }
 
+    /// A `finish` that, in the same commit, claims a ready job for each verdict that it accepts.
+    /// It does not wait for jobs. A repeat claims again.
+    struct FinishAndClaimForm<'a> {
+        queue: Name,
+        #[serde(borrow)]
+        attempts: List<'a, AttemptForm<'a>>,
+        /// Replaces the queue's lease time.
+        lease_ms: Option<u64>,
+    }
+
     /// Has exactly one of `complete`, `retry`, `fail` and `release`.
     struct AttemptForm<'a> {
         id: String,
@@ -153,6 +163,11 @@ requests! {
     Finish = |form: FinishForm<'a>, limits| Finish {
         queue: form.queue,
         attempts: form.attempts.read_payloads("attempts", limits, AttemptForm::finished)?,
+    };
+    FinishAndClaim = |form: FinishAndClaimForm<'a>, limits| FinishAndClaim {
+        queue: form.queue,
+        attempts: form.attempts.read_payloads("attempts", limits, AttemptForm::finished)?,
+        lease: time(form.lease_ms),
     };
     JobRef = |form: JobIdForm| JobRef { job: form.id.parse()? };
     ListJobs = |form: ListJobsForm| ListJobs {

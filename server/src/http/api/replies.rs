@@ -57,6 +57,7 @@ replies! {
     Enqueued => shapes::Enqueued,
     Claimed => shapes::Claimed,
     Answers => shapes::Answers,
+    FinishedAndClaimed => shapes::FinishedAndClaimed,
     JobInfo => shapes::Job,
     Retried => shapes::Retried,
     Discarded => shapes::Discarded,

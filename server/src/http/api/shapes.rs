@@ -176,6 +176,7 @@ shapes! {
         origin: Option<JobId>,
     }
     Answers { answers: Vec<Answer> }
+    FinishedAndClaimed { answers: Vec<Answer>, jobs: Vec<ClaimedJob> }
     /// Empty for a success.
     Answer { error: Option<Error> }
     Job {

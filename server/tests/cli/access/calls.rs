@@ -73,6 +73,7 @@ fn table(id: JobId) -> Vec<Call> {
         work: claim(Claim { queue: queue(), max_jobs: 1, wait, lease: None });
         work: renew(Renew { queue: queue(), leases: Vec::new() });
         work: finish(Finish { queue: queue(), attempts: Vec::new() });
+        work: finish_and_claim(FinishAndClaim { queue: queue(), attempts: Vec::new(), lease: None });
         read: get_job(JobRef { job: id });
         read: list_jobs(ListJobs { of: JobsOf::Queue(queue()), states: Vec::new(), page: page() });
         cancel: cancel_job(JobRef { job: id });

@@ -135,6 +135,26 @@ class FinishRequest(_message.Message):
     attempts: _containers.RepeatedCompositeFieldContainer[FinishedAttempt]
     def __init__(self, namespace: _Optional[str] = ..., queue: _Optional[str] = ..., attempts: _Optional[_Iterable[_Union[FinishedAttempt, _Mapping]]] = ...) -> None: ...
 
+class FinishAndClaimRequest(_message.Message):
+    __slots__ = ("namespace", "queue", "attempts", "lease")
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    LEASE_FIELD_NUMBER: _ClassVar[int]
+    namespace: str
+    queue: str
+    attempts: _containers.RepeatedCompositeFieldContainer[FinishedAttempt]
+    lease: _duration_pb2.Duration
+    def __init__(self, namespace: _Optional[str] = ..., queue: _Optional[str] = ..., attempts: _Optional[_Iterable[_Union[FinishedAttempt, _Mapping]]] = ..., lease: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+
+class FinishedAndClaimed(_message.Message):
+    __slots__ = ("answers", "jobs")
+    ANSWERS_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    answers: _containers.RepeatedCompositeFieldContainer[Answer]
+    jobs: _containers.RepeatedCompositeFieldContainer[ClaimedJob]
+    def __init__(self, answers: _Optional[_Iterable[_Union[Answer, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[ClaimedJob, _Mapping]]] = ...) -> None: ...
+
 class FinishedAttempt(_message.Message):
     __slots__ = ("lease", "complete", "retry", "fail", "release")
     LEASE_FIELD_NUMBER: _ClassVar[int]
