@@ -1,22 +1,26 @@
 //! Turns many small calls on queues into few large ones.
 //!
-//! One round of calls is out at a time, and the next takes all that came meanwhile. So a lone call
-//! leaves at once, and those for one queue keep their order.
+//! A lane has one round of calls out at a time, and its next takes what came meanwhile. So a lone
+//! call leaves at once.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use anabranch_types::{
     ClaimedJob, Enqueue, Error, ErrorKind, Finish, FinishAndClaim, FinishedAndClaimed,
     FinishedAttempt, JobId, Lease, Name, PlainJob, Renew, Result,
 };
 use futures::future::join_all;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use crate::retry::{Caller, random_name};
 
 const ROUND_ITEMS: usize = 4_096;
+/// Fewer items than this are not worth a second call and its sync.
+const MIN_SHARE: usize = 32;
+/// On a busy runtime, new requests may never stop coming.
+const MAX_GATHER_TIME: Duration = Duration::from_millis(2);
 /// An item that is larger travels alone.
 const CALL_BYTES: usize = 1 << 20;
 
@@ -25,6 +29,8 @@ pub(crate) trait Element: Clone + Send + Sync + 'static {
     /// What the elements of one call have in common: at least their queue.
     type Queue: Clone + Ord + Send + Sync;
     type Reply: Send;
+    /// With one, the elements for a queue keep their order.
+    const LANES: usize = 1;
 
     fn size(&self) -> usize;
 
@@ -38,6 +44,7 @@ pub(crate) trait Element: Clone + Send + Sync + 'static {
 
 type Reply<T> = oneshot::Sender<Result<<T as Element>::Reply>>;
 type Request<T> = (<T as Element>::Queue, T, Reply<T>);
+type Inbox<T> = mpsc::UnboundedReceiver<Request<T>>;
 
 pub(crate) struct Coalescer<T: Element> {
     caller: Caller,
@@ -62,20 +69,50 @@ impl<T: Element> Coalescer<T> {
     }
 }
 
-async fn serve<T: Element>(caller: Caller, mut inbox: mpsc::UnboundedReceiver<Request<T>>) {
-    let mut round = Vec::new();
-    while inbox.recv_many(&mut round, ROUND_ITEMS).await > 0 {
-        let mut queues = BTreeMap::<T::Queue, (Vec<T>, Vec<Reply<T>>)>::new();
-        for (queue, element, reply) in round.drain(..) {
-            let (elements, replies) = queues.entry(queue).or_default();
-            elements.push(element);
-            replies.push(reply);
-        }
-        let calls = queues
-            .into_iter()
-            .map(|(queue, (elements, replies))| call_in_parts(&caller, queue, elements, replies));
-        join_all(calls).await;
+async fn serve<T: Element>(caller: Caller, mut inbox: Inbox<T>) {
+    let (lanes, mut waiting, mut last_round) = (Arc::new(Semaphore::new(T::LANES)), Vec::new(), 0);
+    while let Ok(lane) = lanes.clone().acquire_owned().await
+        && gather::<T>(&mut inbox, &mut waiting).await
+    {
+        // Lanes share the elements evenly, so that the server has one round while the client has the other.
+        let out = last_round * (T::LANES - 1 - lanes.available_permits());
+        last_round = (waiting.len() + out).div_ceil(T::LANES).max(MIN_SHARE).min(waiting.len());
+        let (caller, round) = (caller.clone(), waiting.drain(..last_round).collect());
+        tokio::spawn(async move {
+            call_each_queue::<T>(&caller, round).await;
+            drop(lane);
+        });
     }
+}
+
+/// Waits for a request, and then lets the tasks that are ready to run add theirs: one reply wakes
+/// many. False if there will be no more.
+async fn gather<T: Element>(inbox: &mut Inbox<T>, waiting: &mut Vec<Request<T>>) -> bool {
+    if waiting.is_empty() {
+        waiting.extend(inbox.recv().await);
+    }
+    let began = Instant::now();
+    loop {
+        tokio::task::yield_now().await;
+        let before = waiting.len();
+        waiting.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(ROUND_ITEMS - before));
+        if waiting.len() == before || began.elapsed() >= MAX_GATHER_TIME {
+            return !waiting.is_empty();
+        }
+    }
+}
+
+async fn call_each_queue<T: Element>(caller: &Caller, round: Vec<Request<T>>) {
+    let mut queues = BTreeMap::<T::Queue, (Vec<T>, Vec<Reply<T>>)>::new();
+    for (queue, element, reply) in round {
+        let (elements, replies) = queues.entry(queue).or_default();
+        elements.push(element);
+        replies.push(reply);
+    }
+    let calls = queues
+        .into_iter()
+        .map(|(queue, (elements, replies))| call_in_parts(caller, queue, elements, replies));
+    join_all(calls).await;
 }
 
 /// A call that is refused whole is halved until the refusal falls on the element that earned it.
@@ -180,6 +217,7 @@ impl Element for Turnover {
     /// With the lease time for the next jobs.
     type Queue = (Name, Option<Duration>);
     type Reply = Option<ClaimedJob>;
+    const LANES: usize = 2;
 
     fn size(&self) -> usize {
         self.0.size()
