@@ -217,8 +217,10 @@ impl Backend for Engine {
         let (namespace, limits) = (namespace.clone(), *self.limits());
         let bytes = self.weigh(&request.attempts, |attempt| attempt.verdict.size())?;
         self.commit(bytes, move |transaction| {
-            Ok(Answers {
-                answers: attempts::finish_each(transaction, &limits, &namespace, request)?,
+            Queue::change(transaction, &namespace, &request.queue.clone(), |transaction, queue| {
+                let answers =
+                    attempts::finish_each(transaction, &limits, &namespace, queue, request)?;
+                Ok(Answers { answers })
             })
         })
         .await

@@ -155,13 +155,13 @@ pub struct Finish {
     pub attempts: Vec<FinishedAttempt>,
 }
 
-/// A [`Finish`] that, in the same commit, claims a ready job for each verdict that it accepts. It
-/// does not wait for jobs.
+/// A [`Finish`] that, in the same commit, claims up to one ready job for each verdict that it
+/// accepts. It does not wait for jobs, and takes none from a queue with a concurrency limit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FinishAndClaim {
     pub queue: Name,
     pub attempts: Vec<FinishedAttempt>,
-    /// Replaces the queue's lease time.
+    /// For the jobs that it claims, in place of the queue's lease time.
     pub lease: Option<Duration>,
 }
 

@@ -27,7 +27,7 @@ const CALL_BYTES: usize = 1 << 20;
 /// An element of a call that takes many, for one queue.
 pub(crate) trait Element: Clone + Send + Sync + 'static {
     /// What the elements of one call have in common: at least their queue.
-    type Queue: Clone + Ord + Send + Sync;
+    type Key: Clone + Ord + Send + Sync;
     type Reply: Send;
     /// With one, the elements for a queue keep their order.
     const LANES: usize = 1;
@@ -37,13 +37,13 @@ pub(crate) trait Element: Clone + Send + Sync + 'static {
     /// One answer for each element, in order.
     fn call(
         caller: &Caller,
-        queue: &Self::Queue,
+        queue: &Self::Key,
         elements: &[Self],
     ) -> impl Future<Output = Result<Vec<Result<Self::Reply>>>> + Send;
 }
 
 type Reply<T> = oneshot::Sender<Result<<T as Element>::Reply>>;
-type Request<T> = (<T as Element>::Queue, T, Reply<T>);
+type Request<T> = (<T as Element>::Key, T, Reply<T>);
 type Inbox<T> = mpsc::UnboundedReceiver<Request<T>>;
 
 pub(crate) struct Coalescer<T: Element> {
@@ -56,7 +56,7 @@ impl<T: Element> Coalescer<T> {
         Coalescer { caller, inbox: OnceLock::new() }
     }
 
-    pub async fn call(&self, queue: &T::Queue, element: T) -> Result<T::Reply> {
+    pub async fn call(&self, queue: &T::Key, element: T) -> Result<T::Reply> {
         let inbox = self.inbox.get_or_init(|| {
             let (sender, inbox) = mpsc::unbounded_channel();
             tokio::spawn(serve(self.caller.clone(), inbox));
@@ -74,15 +74,20 @@ async fn serve<T: Element>(caller: Caller, mut inbox: Inbox<T>) {
     while let Ok(lane) = lanes.clone().acquire_owned().await
         && gather::<T>(&mut inbox, &mut waiting).await
     {
-        // Lanes share the elements evenly, so that the server has one round while the client has the other.
-        let out = last_round * (T::LANES - 1 - lanes.available_permits());
-        last_round = (waiting.len() + out).div_ceil(T::LANES).max(MIN_SHARE).min(waiting.len());
+        let busy_lanes = T::LANES - 1 - lanes.available_permits();
+        last_round = share(waiting.len(), busy_lanes * last_round, T::LANES);
         let (caller, round) = (caller.clone(), waiting.drain(..last_round).collect());
         tokio::spawn(async move {
             call_each_queue::<T>(&caller, round).await;
             drop(lane);
         });
     }
+}
+
+/// How many of the `waiting` requests a lane takes while about `out` are in the others. With even
+/// shares, the server works on one round while the client works on another.
+fn share(waiting: usize, out: usize, lanes: usize) -> usize {
+    (waiting + out).div_ceil(lanes).max(MIN_SHARE).min(waiting)
 }
 
 /// Waits for a request, and then lets the tasks that are ready to run add theirs: one reply wakes
@@ -103,7 +108,7 @@ async fn gather<T: Element>(inbox: &mut Inbox<T>, waiting: &mut Vec<Request<T>>)
 }
 
 async fn call_each_queue<T: Element>(caller: &Caller, round: Vec<Request<T>>) {
-    let mut queues = BTreeMap::<T::Queue, (Vec<T>, Vec<Reply<T>>)>::new();
+    let mut queues = BTreeMap::<T::Key, (Vec<T>, Vec<Reply<T>>)>::new();
     for (queue, element, reply) in round {
         let (elements, replies) = queues.entry(queue).or_default();
         elements.push(element);
@@ -118,7 +123,7 @@ async fn call_each_queue<T: Element>(caller: &Caller, round: Vec<Request<T>>) {
 /// A call that is refused whole is halved until the refusal falls on the element that earned it.
 async fn call_in_parts<T: Element>(
     caller: &Caller,
-    queue: T::Queue,
+    queue: T::Key,
     elements: Vec<T>,
     replies: Vec<Reply<T>>,
 ) {
@@ -154,7 +159,7 @@ fn blames_an_element(error: &Error) -> bool {
 }
 
 impl Element for PlainJob {
-    type Queue = Name;
+    type Key = Name;
     type Reply = JobId;
 
     fn size(&self) -> usize {
@@ -182,7 +187,7 @@ pub(super) async fn enqueue(
 }
 
 impl Element for Lease {
-    type Queue = Name;
+    type Key = Name;
     type Reply = ();
 
     fn size(&self) -> usize {
@@ -196,7 +201,7 @@ impl Element for Lease {
 }
 
 impl Element for FinishedAttempt {
-    type Queue = Name;
+    type Key = Name;
     type Reply = ();
 
     fn size(&self) -> usize {
@@ -215,7 +220,7 @@ pub(crate) struct Turnover(pub FinishedAttempt);
 
 impl Element for Turnover {
     /// With the lease time for the next jobs.
-    type Queue = (Name, Option<Duration>);
+    type Key = (Name, Option<Duration>);
     type Reply = Option<ClaimedJob>;
     const LANES: usize = 2;
 
@@ -225,7 +230,7 @@ impl Element for Turnover {
 
     async fn call(
         caller: &Caller,
-        (queue, lease): &Self::Queue,
+        (queue, lease): &Self::Key,
         turnovers: &[Self],
     ) -> Result<Vec<Result<Option<ClaimedJob>>>> {
         let request = || FinishAndClaim {

@@ -36,18 +36,18 @@ pub fn renew_each(
     })
 }
 
+/// For use inside [`Queue::change`].
 pub fn finish_each(
     transaction: &mut Transaction,
     limits: &Limits,
     namespace: &Name,
-    Finish { queue: name, attempts }: Finish,
+    mut queue: Option<&mut Queue>,
+    request: Finish,
 ) -> Result<Vec<Result<()>>> {
-    transaction.reserve(attempts.len());
-    Queue::change(transaction, namespace, &name, |transaction, mut queue| {
-        answer_each(transaction, attempts, |transaction, FinishedAttempt { lease, verdict }| {
-            let job = Job::find(transaction.view(), namespace, lease.job)?.in_queue(&name)?;
-            finish(transaction, limits, queue.as_deref_mut(), job, lease.attempt, verdict)
-        })
+    transaction.reserve(request.attempts.len());
+    answer_each(transaction, request.attempts, |transaction, FinishedAttempt { lease, verdict }| {
+        let job = Job::find(transaction.view(), namespace, lease.job)?.in_queue(&request.queue)?;
+        finish(transaction, limits, queue.as_deref_mut(), job, lease.attempt, verdict)
     })
 }
 

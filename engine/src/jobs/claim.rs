@@ -50,9 +50,13 @@ pub async fn claim_until(
     loop {
         watch.take_touched();
         let (namespace, claim) = (namespace.clone(), request.clone());
-        let started = engine
-            .commit(0, move |transaction| start(transaction, &namespace, &claim, target))
-            .await?;
+        let rule = move |transaction: &mut Transaction| {
+            Queue::change(transaction, &namespace, &claim.queue, |transaction, queue| {
+                target.into_iter().try_for_each(|it| push::check_current(queue.as_deref(), it))?;
+                start(transaction, queue, claim.max_jobs, claim.lease)
+            })
+        };
+        let started = engine.commit(0, rule).await?;
         if !started.jobs.is_empty() || request.wait.is_zero() {
             return hand_over(engine, started).await;
         }
@@ -68,47 +72,66 @@ pub async fn claim_until(
     }
 }
 
-/// A busy worker then waits for one sync between two jobs, and the queue never counts both as running.
+/// Ends attempts and starts the next in one commit, so a busy worker waits for one sync between jobs.
 pub async fn finish_and_claim(
     engine: &Engine,
     namespace: &Name,
-    FinishAndClaim { queue, attempts, lease }: FinishAndClaim,
+    FinishAndClaim { queue: name, attempts, lease }: FinishAndClaim,
     bytes: usize,
 ) -> Result<FinishedAndClaimed> {
-    engine.limits().check_name(&queue)?;
     lease.into_iter().try_for_each(queue::check_lease)?;
     let (namespace, limits) = (namespace.clone(), *engine.limits());
     let rule = move |transaction: &mut Transaction| {
-        let finish = Finish { queue: queue.clone(), attempts };
-        let answers = attempts::finish_each(transaction, &limits, &namespace, finish)?;
-        let max_jobs = answers.iter().flatten().count() as u32;
-        let claim = Claim { queue, max_jobs, wait: Duration::ZERO, lease };
-        Ok((answers, max_jobs, start(transaction, &namespace, &claim, None)?))
+        Queue::change(transaction, &namespace, &name, |transaction, mut queue| {
+            let finish = Finish { queue: name.clone(), attempts };
+            let answers = attempts::finish_each(
+                transaction,
+                &limits,
+                &namespace,
+                queue.as_deref_mut(),
+                finish,
+            )?;
+            let started = start_next(transaction, queue, accepted(&answers), lease)?;
+            Ok((answers, started))
+        })
     };
-    let (answers, accepted, started) = engine.commit(bytes, rule).await?;
-    let claimed = hand_over(engine, started).await;
-    let Claimed { jobs } =
-        claimed.map_err(|error| stopped_after(accepted.into(), "verdicts", error))?;
+    let (answers, started) = engine.commit(bytes, rule).await?;
+    let half_done = |error| stopped_after(accepted(&answers).into(), "verdicts", error);
+    let Claimed { jobs } = hand_over(engine, started).await.map_err(half_done)?;
     Ok(FinishedAndClaimed { answers, jobs })
+}
+
+fn accepted(answers: &[Result<()>]) -> u32 {
+    answers.iter().flatten().count() as u32
+}
+
+fn start_next(
+    transaction: &mut Transaction,
+    queue: Option<&mut Queue>,
+    max_jobs: u32,
+    lease: Option<Duration>,
+) -> Result<Started> {
+    // Under a limit, one worker would keep its place for ever while others wait, even one that fails.
+    let queue = queue.filter(|queue| queue.settings.concurrency == 0);
+    let started = transaction.atomically(|transaction| start(transaction, queue, max_jobs, lease));
+    // The verdicts stand if they can. A plain claim then tells what is wrong.
+    if transaction.is_spoiled() { started } else { Ok(started.unwrap_or_default()) }
 }
 
 fn start(
     transaction: &mut Transaction,
-    namespace: &Name,
-    request: &Claim,
-    target: Option<TargetId>,
+    queue: Option<&mut Queue>,
+    max_jobs: u32,
+    lease: Option<Duration>,
 ) -> Result<Started> {
-    let queue = Queue::get(transaction.view(), namespace, &request.queue)?;
-    target.into_iter().try_for_each(|target| push::check_current(queue.as_ref(), target))?;
-    let Some(mut queue) = queue.filter(|queue| queue.available() > 0 && request.max_jobs > 0)
-    else {
+    let Some(queue) = queue.filter(|queue| queue.available() > 0) else {
         return Ok(Started::default());
     };
     let most = match queue.allowance(transaction.now) {
-        Ok(allowed) => allowed.min(queue.available()).min(request.max_jobs.min(MAX_JOBS).into()),
+        Ok(allowed) => allowed.min(queue.available()).min(max_jobs.min(MAX_JOBS).into()),
         Err(lifts) => return Ok(Started { retry_at: Some(lifts), ..Started::default() }),
     };
-    let lease = request.lease.unwrap_or(queue.settings.lease);
+    let lease = lease.unwrap_or(queue.settings.lease);
     let timeout = Some(queue.settings.timeout).filter(|timeout| !timeout.is_zero());
 
     transaction.reserve(most as usize);
@@ -121,14 +144,13 @@ fn start(
         let mut job = before.clone();
         job.start(lease, timeout, transaction.now);
         history::started(transaction, &job)?;
-        index::update_in(transaction, Some(&mut queue), Some(&before), Some(&job))?;
+        index::update_in(transaction, Some(queue), Some(&before), Some(&job))?;
         bytes += job.terms.payload_bytes;
         jobs.push(job);
     }
-    if queue.settings.rate > 0 {
+    if queue.settings.rate > 0 && !jobs.is_empty() {
         queue.note_started(jobs.len() as u32, transaction.now);
     }
-    queue.save(transaction, namespace)?;
     Ok(Started { jobs, lease, timeout, retry_at: None })
 }
 

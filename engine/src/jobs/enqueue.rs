@@ -184,11 +184,13 @@ impl PlainBatch {
             return Ok(Enqueued { jobs: receipt.jobs, duplicate: true });
         }
         transaction.reserve(self.jobs.len());
-        let mut jobs = Vec::with_capacity(self.jobs.len());
+        let (mut jobs, changes) = (Vec::with_capacity(self.jobs.len()), transaction.changes());
         for (order, record) in self.jobs {
             jobs.push(create(transaction, namespace, &mut queue, order, None, Some(record))?.0);
         }
-        queue.save(transaction, namespace)?;
+        if transaction.changes() != changes {
+            queue.save(transaction, namespace)?;
+        }
         if let Some((key, digest)) = self.idempotency {
             transaction.insert(
                 keys::enqueue_receipt(queue.id, &key),

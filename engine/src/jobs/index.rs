@@ -1,5 +1,5 @@
 //! Every change to a job goes through [`update_in`], which derives the indexes and the queue's
-//! counts from the row. So they cannot disagree with it.
+//! counts from the row.
 
 use anabranch_types::{Error, JobId, JobState, Name, Result, Timestamp};
 use bytes::Bytes;

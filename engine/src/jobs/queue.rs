@@ -56,7 +56,8 @@ impl Queue {
     }
 
     /// Runs a rule that changes jobs with [`update_in`](super::index::update_in), and then saves
-    /// their queue once. The rule gets `None` for a queue that does not exist.
+    /// their queue once, over anything else that the rule wrote to its row. The rule gets `None` for a
+    /// queue that does not exist.
     pub fn change<T>(
         transaction: &mut Transaction,
         namespace: &Name,

@@ -118,8 +118,8 @@ impl Layer {
     pub fn footprint(&self) -> usize {
         // A tree's nodes are a little over half full.
         const ROW_OVERHEAD_BYTES: usize = 2 * size_of::<(Short, Change)>();
-        // A table is about two thirds full. Its real capacity can depend on the order of its
-        // hashes, which a simulation's seed does not decide.
+        // A map's entries and index come to about half as much again. Its real capacity can depend
+        // on the order of its hashes, which a simulation's seed does not decide.
         const HEAD_BYTES: usize =
             size_of::<Head>() + 3 * size_of::<(Address, Option<Box<Head>>)>() / 2;
         self.absorbed_bytes + self.heads.len() * HEAD_BYTES + self.rows.len() * ROW_OVERHEAD_BYTES

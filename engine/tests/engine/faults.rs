@@ -243,6 +243,24 @@ async fn a_damaged_job_holds_up_no_other_timer() {
     assert_eq!(claimed.iter().map(|job| job.lease.job).collect::<Vec<_>>(), [ids[0], ids[2]]);
 }
 
+#[tokio::test]
+async fn a_verdict_stands_when_the_job_that_it_would_bring_is_damaged() {
+    let store = Arc::new(FaultyStore::default());
+    let mut rig = Rig::on(store.clone(), 1);
+    let ids = rig.append("s", vec![job("q"), job("q")]).await.jobs;
+    let lease = rig.engine.claim(NS, claim_now("q", 1)).await.unwrap().jobs[0].lease;
+    pack(&mut rig).await;
+    let row = [&b"j"[..], &ids[1].0.to_be_bytes()].concat();
+    set_row(&store.inner, Space::Packed, row.into(), Some("damaged".into()));
+
+    let attempts = vec![FinishedAttempt { lease, verdict: Verdict::Complete(None) }];
+    let request = FinishAndClaim { queue: name("q"), attempts, lease: None };
+    let reply = rig.engine.finish_and_claim(NS, request).await.unwrap();
+    assert_eq!(reply, FinishedAndClaimed { answers: vec![Ok(())], jobs: Vec::new() });
+    let refusal = rig.engine.claim(NS, claim_now("q", 1)).await.unwrap_err();
+    assert_eq!(*refusal.kind(), ErrorKind::Corrupt);
+}
+
 /// Packs all that has been written, and empties the engine's memory.
 async fn pack(rig: &mut Rig) {
     rig.append("the pack comes before this", vec![text("")]).await;

@@ -320,3 +320,22 @@ async fn a_large_backlog_is_claimed_in_order_and_leaves_with_its_records() {
     let of_jobs = ListStreams { prefix: JOB_PREFIX.into(), ..ListStreams::default() };
     assert_eq!(engine.list_streams(NS, of_jobs).await.unwrap().items, []);
 }
+
+#[tokio::test]
+async fn calls_that_change_no_job_write_nothing() {
+    let rig = Rig::in_memory(usize::MAX);
+    let options = JobOptions { unique: Some(name("once")), ..JobOptions::default() };
+    let jobs = vec![PlainJob { payload: Data::text("x"), options }];
+    let enqueue = Enqueue { queue: name("q"), jobs, idempotency_key: None };
+    rig.engine.enqueue(NS, enqueue.clone()).await.unwrap();
+    let lease = rig.engine.claim(NS, claim_now("q", 1)).await.unwrap().jobs[0].lease;
+    let attempts = vec![FinishedAttempt { lease, verdict: Verdict::Complete(None) }];
+    let finish = FinishAndClaim { queue: name("q"), attempts, lease: None };
+    rig.engine.finish_and_claim(NS, finish.clone()).await.unwrap();
+
+    let written = rig.engine.meters().journal_bytes.get();
+    rig.engine.enqueue(NS, enqueue).await.unwrap();
+    rig.engine.finish_and_claim(NS, finish).await.unwrap();
+    rig.engine.claim(NS, claim_now("q", 1)).await.unwrap();
+    assert_eq!(rig.engine.meters().journal_bytes.get(), written);
+}

@@ -8,8 +8,7 @@ use crate::harness::*;
 
 const DONE: Verdict = Verdict::Complete(None);
 
-async fn a_verdict_makes_room_for_the_job_that_it_brings(world: World) -> Test {
-    world.configure(|queue| queue.concurrency = Some(1)).await?;
+async fn a_verdict_brings_the_job_that_waited_behind_it(world: World) -> Test {
     for payload in ["a", "b"] {
         world.queue().enqueue_with(payload, keyed("same")).await?;
     }
@@ -52,6 +51,15 @@ async fn a_pause_or_a_rate_limit_holds_back_the_job_and_not_the_verdict(world: W
     Ok(())
 }
 
+async fn under_a_concurrency_limit_the_place_is_left_to_a_claim(world: World) -> Test {
+    world.configure(|queue| queue.concurrency = Some(1)).await?;
+    let first = world.running("a").await?;
+    world.queue().enqueue("b").await?;
+    assert!(world.queue().finish_and_claim(&first, DONE).await?.is_none());
+    assert_eq!(world.claim_ready().await?, ["b"]);
+    Ok(())
+}
+
 async fn a_job_whose_reply_is_lost_comes_back_when_its_lease_runs_out(world: World) -> Test {
     let (queue, first) = (world.queue(), world.running("a").await?);
     let stranded = queue.enqueue("b").await?;
@@ -70,8 +78,9 @@ async fn a_job_whose_reply_is_lost_comes_back_when_its_lease_runs_out(world: Wor
 }
 
 contract!(
-    a_verdict_makes_room_for_the_job_that_it_brings,
+    a_verdict_brings_the_job_that_waited_behind_it,
     only_a_verdict_that_is_accepted_brings_a_job,
     a_pause_or_a_rate_limit_holds_back_the_job_and_not_the_verdict,
+    under_a_concurrency_limit_the_place_is_left_to_a_claim,
     a_job_whose_reply_is_lost_comes_back_when_its_lease_runs_out,
 );

@@ -54,13 +54,14 @@ forms! {
         attempts: List<'a, AttemptForm<'a>>,
     }
 
-    /// A `finish` that, in the same commit, claims a ready job for each verdict that it accepts.
-    /// It does not wait for jobs. A repeat claims again.
+    /// A `finish` that, in the same commit, claims up to one ready job for each verdict that it
+    /// accepts. It does not wait for jobs, and takes none from a queue with a concurrency limit. A
+    /// repeat claims again.
     struct FinishAndClaimForm<'a> {
         queue: Name,
         #[serde(borrow)]
         attempts: List<'a, AttemptForm<'a>>,
-        /// Replaces the queue's lease time.
+        /// For the jobs that it claims, in place of the queue's lease time.
         lease_ms: Option<u64>,
     }
 
