@@ -167,6 +167,8 @@ fn options() -> Options {
     options.set_max_open_files(256);
     // A replay reads each stream's chunks in file order, which the kernel then reads ahead.
     options.set_advise_random_on_open(false);
+    // The disk then writes a pack while the rest is being made, and its sync finds little left.
+    options.set_bytes_per_sync(MIB as u64);
     // A pack has keys from all over, so each compaction of level 0 rewrites the level below it whole.
     options.set_level_zero_file_num_compaction_trigger(8);
     // Chunks go to blob files, so that compactions move keys and not records. Only `reclaim`
