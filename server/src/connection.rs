@@ -12,7 +12,7 @@ use axum::Router;
 use axum::body::Body;
 use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, Request, Version};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use futures::future::{self, Either, FutureExt, TryFutureExt};
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
@@ -111,6 +111,10 @@ impl Connections {
         let mut request = request
             .map(|body| if is_http2 { Body::new(body) } else { Body::new(Lingering(Some(body))) });
         let response = match self.admit(seat, &mut request, is_grpc) {
+            Ok(call) if !is_grpc && http::is_plain_append(&request) => {
+                let reply = http::plain_append(self.app.clone(), request);
+                Either::Right(reply.map(|reply| Ok(call.answer(reply.into_response()))).boxed())
+            }
             Ok(call) => {
                 let routes = if is_grpc { &self.grpc } else { &self.http };
                 Either::Left(routes.call(request).map_ok(|response| call.answer(response)))

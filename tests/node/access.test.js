@@ -191,3 +191,19 @@ test("without a secret, a foreign Host or Origin is refused", async ({ onTestFin
     expect(await statusOf(`${url}/v1/list_streams`, headers), JSON.stringify(headers)).toBe(status);
   }
 });
+
+test("a Durable Streams append is open to an allowed page and to no other", async ({ onTestFinished }) => {
+  const { url, stop } = await startServer({ flags: ["--allow-origin", PAGE] });
+  onTestFinished(stop);
+  const [stream, text] = [`${url}/v1/stream/page`, { "content-type": "text/plain" }];
+  await fetch(stream, { method: "PUT", headers: text });
+  for (const [body, headers, answer] of [
+    ["a", {}, [204, null]],
+    ["b", { origin: PAGE }, [204, PAGE]],
+    ["c", { origin: "https://example.org" }, [403, null]],
+  ]) {
+    const response = await fetch(stream, { method: "POST", headers: { ...text, ...headers }, body });
+    expect([response.status, response.headers.get("access-control-allow-origin")]).toEqual(answer);
+  }
+  expect(await (await fetch(stream)).text()).toBe("ab");
+});

@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 pub use self::backup::{BACKUP_PATH, ESTIMATE_HEADER};
 pub use self::body::{Lingering, read_body};
 pub use self::caller::{Caller, Reader};
-pub use self::durable::LiveReads;
+pub use self::durable::{LiveReads, is_plain_append, plain_append};
 use self::headers::{UNBUFFERED, accepts};
 pub use self::origins::{AllowedOrigin, check_local};
 pub use self::refusal::{Refusal, json_reply};

@@ -14,8 +14,8 @@ mod sse;
 use anabranch_types::{Delete, Error, GetStream, Result, StreamInfo, StreamRef};
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{Request, State};
-use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY};
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, ORIGIN};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -43,6 +43,20 @@ pub fn routes() -> Router<App> {
     Router::new().route(&format!("{PREFIX}{{*stream}}"), any(serve))
 }
 
+/// Whether it can go round the router, which would take a tenth of an append's time. A web page
+/// sends its origin with every `POST`, and needs the router's CORS headers.
+pub fn is_plain_append(request: &Request) -> bool {
+    request.method() == Method::POST
+        && request.uri().path().strip_prefix(PREFIX).is_some_and(|name| !name.is_empty())
+        && !request.headers().contains_key(ORIGIN)
+}
+
+pub async fn plain_append(app: App, request: Request) -> Reply {
+    let (mut request, body) = request.into_parts();
+    let caller = Reader::from_request_parts(&mut request, &app).await?;
+    append::append(&Call::new(app, caller, request)?, body).await
+}
+
 async fn serve(
     State(app): State<App>,
     caller: Result<Reader, Refusal>,
@@ -63,7 +77,7 @@ async fn serve(
 
 async fn dispatch(app: App, caller: Result<Reader, Refusal>, request: Request) -> Reply {
     let (request, body) = request.into_parts();
-    let call = Call { app, caller: caller?.0, stream: named(request.uri.path())?, request };
+    let call = Call::new(app, caller?, request)?;
     match call.request.method {
         Method::PUT => create::create(&call, body).await,
         Method::POST => append::append(&call, body).await,
@@ -93,6 +107,10 @@ async fn delete(Call { caller, stream, .. }: Call) -> Reply {
 }
 
 impl Call {
+    fn new(app: App, Reader(caller): Reader, request: Parts) -> Result<Call> {
+        Ok(Call { app, caller, stream: named(request.uri.path())?, request })
+    }
+
     async fn info(&self) -> Result<StreamInfo> {
         let request = GetStream { stream: self.stream.clone() };
         self.caller.backend.get_stream(&self.caller.namespace, request).await

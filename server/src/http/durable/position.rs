@@ -1,7 +1,7 @@
 //! The protocol's offsets.
 
 use std::convert::Infallible;
-use std::fmt;
+use std::fmt::{self, Write};
 
 use anabranch_types::{Error, Offset, Result, StreamId, StreamInfo, StreamState};
 use axum::http::HeaderValue;
@@ -54,7 +54,9 @@ impl IntoResponseParts for Position {
     type Error = Infallible;
 
     fn into_response_parts(self, mut parts: ResponseParts) -> Result<ResponseParts, Infallible> {
-        let offset = HeaderValue::try_from(self.to_string()).map(|offset| (NEXT_OFFSET, offset));
+        let mut text = String::with_capacity(2 * DIGITS + 1);
+        let _ = write!(text, "{self}");
+        let offset = HeaderValue::try_from(text).map(|offset| (NEXT_OFFSET, offset));
         let closed = self.is_final.then(|| (CLOSED, HeaderValue::from_static("true")));
         parts.headers_mut().extend(offset.into_iter().chain(closed));
         Ok(parts)
