@@ -140,7 +140,11 @@ fn start(
         && bytes < PAGE_BYTES
         && let Some((_, id)) = transaction.front(&ready)?
     {
-        let before = Job::indexed(transaction.view(), id)?;
+        let before = match Job::indexed(transaction.view(), id) {
+            // An error after changes would fail the whole group. The next claim meets it first.
+            Err(_) if !jobs.is_empty() => break,
+            read => read?,
+        };
         let mut job = before.clone();
         job.start(lease, timeout, transaction.now);
         history::started(transaction, &job)?;

@@ -244,19 +244,28 @@ async fn a_damaged_job_holds_up_no_other_timer() {
 }
 
 #[tokio::test]
-async fn a_verdict_stands_when_the_job_that_it_would_bring_is_damaged() {
+async fn verdicts_stand_when_a_job_that_they_would_bring_is_damaged() {
     let store = Arc::new(FaultyStore::default());
     let mut rig = Rig::on(store.clone(), 1);
-    let ids = rig.append("s", vec![job("q"), job("q")]).await.jobs;
-    let lease = rig.engine.claim(NS, claim_now("q", 1)).await.unwrap().jobs[0].lease;
+    let ids = rig.append("s", vec![job("q"); 4]).await.jobs;
+    let mut running = rig.engine.claim(NS, claim_now("q", 2)).await.unwrap().jobs;
     pack(&mut rig).await;
-    let row = [&b"j"[..], &ids[1].0.to_be_bytes()].concat();
+    let row = [&b"j"[..], &ids[3].0.to_be_bytes()].concat();
     set_row(&store.inner, Space::Packed, row.into(), Some("damaged".into()));
 
-    let attempts = vec![FinishedAttempt { lease, verdict: Verdict::Complete(None) }];
-    let request = FinishAndClaim { queue: name("q"), attempts, lease: None };
-    let reply = rig.engine.finish_and_claim(NS, request).await.unwrap();
-    assert_eq!(reply, FinishedAndClaimed { answers: vec![Ok(())], jobs: Vec::new() });
+    // The damaged job comes second, and then first.
+    for brought in [&ids[2..3], &[]] {
+        let done = |job: &ClaimedJob| FinishedAttempt {
+            lease: job.lease,
+            verdict: Verdict::Complete(None),
+        };
+        let attempts = running.iter().map(done).collect();
+        let request = FinishAndClaim { queue: name("q"), attempts, lease: None };
+        let reply = rig.engine.finish_and_claim(NS, request).await.unwrap();
+        assert_eq!(reply.answers, vec![Ok(()); running.len()]);
+        running = reply.jobs;
+        assert_eq!(running.iter().map(|job| job.lease.job).collect::<Vec<_>>(), brought);
+    }
     let refusal = rig.engine.claim(NS, claim_now("q", 1)).await.unwrap_err();
     assert_eq!(*refusal.kind(), ErrorKind::Corrupt);
 }

@@ -30,6 +30,7 @@ pub use self::origins::{AllowedOrigin, check_local};
 pub use self::refusal::{Refusal, json_reply};
 pub use crate::app::App;
 
+/// A [`plain_append`] does not come through here, so a layer that is added here misses it.
 pub fn routes(app: &App) -> Router {
     let routes = Router::new()
         .route("/healthz", get(health))
