@@ -5,6 +5,7 @@ mod memory;
 mod rocks;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use anabranch_types::{Error, Result};
 use bytes::Bytes;
@@ -85,6 +86,23 @@ pub trait Store: Send + Sync + 'static {
 
     /// About how much the packed space holds, if that is known.
     fn packed_bytes(&self) -> Option<u64> {
+        None
+    }
+
+    /// How much more the store could take, if that is known.
+    fn free_bytes(&self) -> Option<u64> {
+        None
+    }
+
+    /// Fails, with the cause, while the store lives on its reserve of space. The engine then commits
+    /// only what frees space. It asks before every commit, so this must be cheap.
+    fn check_room(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The same store through connections of its own, if it has any. The writer looks rows up
+    /// through it, so that a commit never queues behind a replay.
+    fn for_commits(&self) -> Option<Arc<dyn Store>> {
         None
     }
 }
