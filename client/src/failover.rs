@@ -93,7 +93,7 @@ impl Failover {
 }
 
 macro_rules! failover_backend {
-    ($($call:ident($request:ty) -> $reply:ty;)*) => {
+    ($($(#[$doc:meta])* $call:ident($request:ty) -> $reply:ty, $kind:ident, $rights:tt;)*) => {
         #[async_trait]
         impl Backend for Failover {
             $(async fn $call(&self, namespace: &Name, request: $request) -> Result<$reply> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_types::{
-    Append, AppendSession, Backend, Error, ErrorKind, Follow, FollowPages, Name, PendingAcks,
-    Result, for_each_call, is_query,
+    Append, AppendSession, Backend, CallKind, Error, ErrorKind, Follow, FollowPages, Name,
+    PendingAcks, Result, for_each_call,
 };
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
@@ -81,11 +81,11 @@ async fn try_owner<T, Answer: Future<Output = Result<T>>>(
 }
 
 macro_rules! router_backend {
-    ($($call:ident($request:ty) -> $reply:ty;)*) => {
+    ($($(#[$doc:meta])* $call:ident($request:ty) -> $reply:ty, $kind:ident, $rights:tt;)*) => {
         #[async_trait]
         impl Backend for Router {
             $(async fn $call(&self, namespace: &Name, request: $request) -> Result<$reply> {
-                let (request, writes) = (&request, !is_query(stringify!($call)));
+                let (request, writes) = (&request, !CallKind::$kind.is_query());
                 let call = move |owner: Arc<Owner>| async move {
                     owner.answer(writes, owner.backend.$call(namespace, request.clone())).await
                 };

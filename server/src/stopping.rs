@@ -3,13 +3,13 @@
 use std::task::{Poll, ready};
 use std::time::Duration;
 
-use anabranch_types::{Error, FollowPages, Result};
+use anabranch_types::{CallKind, Error, FollowPages, Result};
 use futures::{FutureExt, StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
-/// A claim that is being committed as the server stops would cost its jobs an attempt if it went
-/// unanswered. This is long enough for a sync.
-const CLAIM_GRACE: Duration = Duration::from_millis(250);
+/// A write that waits may be in its commit as the server stops, and a claim that then went
+/// unanswered would cost its jobs an attempt. This is long enough for a sync.
+const COMMIT_GRACE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Default)]
 pub struct Stopping(pub CancellationToken);
@@ -39,11 +39,15 @@ impl Stopping {
     }
 
     /// Cuts off the calls that wait, once the server is stopping. The rest are left to finish.
-    pub async fn bound<T>(&self, call: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
-        match call {
-            "read" | "await_outcome" => self.cut(Duration::ZERO, work).await,
-            "claim" => self.cut(CLAIM_GRACE, work).await,
-            _ => work.await,
+    pub async fn bound<T>(
+        &self,
+        kind: CallKind,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        match kind {
+            CallKind::WaitingQuery => self.cut(Duration::ZERO, work).await,
+            CallKind::WaitingWrite => self.cut(COMMIT_GRACE, work).await,
+            CallKind::Query | CallKind::Write => work.await,
         }
     }
 

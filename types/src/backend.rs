@@ -8,65 +8,105 @@ use crate::{Ack, Append, Follow, FollowPage, Name, Result};
 
 /// The table of calls that take one request and give one reply. It is handed to `$consumer`, a
 /// macro, so that a layer that treats all calls alike is written once and cannot miss one.
+///
+/// A row gives a call's request and reply, its [`CallKind`], and what it needs of a token. That is
+/// any one of some rights on the request's `stream`, `job` or `queue`, or else the call's own rule
+/// in the server's `access/rules.rs`.
+///
+/// A new call also needs its messages in a `.proto` file, and then `make generate`.
 #[macro_export]
 macro_rules! for_each_call {
     ($consumer:ident) => {
         $consumer! {
-            append($crate::Append) -> $crate::Ack;
-            get_producer($crate::GetProducer) -> $crate::ProducerInfo;
+            /// Appends one batch. A refusal can be too large for a gRPC status, so there it comes in
+            /// the answer.
+            append($crate::Append) -> $crate::Ack, Write, [own rule];
+            get_producer($crate::GetProducer) -> $crate::ProducerInfo, Query, [own rule];
 
-            create_stream($crate::CreateStream) -> $crate::Created;
-            read($crate::Read) -> $crate::ReadPage;
-            await_outcome($crate::AwaitOutcome) -> $crate::Awaited;
-            get_stream($crate::GetStream) -> $crate::StreamInfo;
-            list_streams($crate::ListStreams) -> $crate::Page<$crate::StreamInfo>;
-            cancel($crate::Cancel) -> $crate::Cancelled;
-            trim($crate::Trim) -> $crate::Trimmed;
-            delete($crate::Delete) -> ();
-            delete_all($crate::DeleteAll) -> $crate::DeletedAll;
-            set_age_limit($crate::SetAgeLimit) -> ();
-            list_age_limits($crate::ListAgeLimits) -> $crate::Page<$crate::AgeLimitInfo>;
+            /// A stream that exists is left as it is, unless it is only the empty target of a link.
+            create_stream($crate::CreateStream) -> $crate::Created, Write, [own rule];
+            /// Reads one page of one stream, without following its links.
+            read($crate::Read) -> $crate::ReadPage, WaitingQuery, [Read on stream];
+            /// Waits for a stream to close, and so for a workflow's or a job's result.
+            await_outcome($crate::AwaitOutcome) -> $crate::Awaited, WaitingQuery, [Read on stream];
+            get_stream($crate::GetStream) -> $crate::StreamInfo, Query, [Read | Write on stream];
+            /// Lists streams in the order of their names.
+            list_streams($crate::ListStreams) -> $crate::Page<$crate::StreamInfo>, Query, [own rule];
+            /// Closes a stream as cancelled. One that is closed already keeps its outcome.
+            cancel($crate::Cancel) -> $crate::Cancelled, Write, [own rule];
+            /// Drops the records below an offset. A close record always stays.
+            trim($crate::Trim) -> $crate::Trimmed, Write, [Admin on stream];
+            /// Deletes a stream, with its consumers and its jobs' streams.
+            delete($crate::Delete) -> (), Write, [Admin on stream];
+            /// Deletes many streams. One that a consumer or a job still needs is kept, and the rest
+            /// go. It takes many commits, so after a failure repeat it.
+            delete_all($crate::DeleteAll) -> $crate::DeletedAll, Write, [own rule];
+            /// Has records trimmed once they are older than the limit, and a closed stream deleted
+            /// once its close is.
+            set_age_limit($crate::SetAgeLimit) -> (), Write, [own rule];
+            list_age_limits($crate::ListAgeLimits) -> $crate::Page<$crate::AgeLimitInfo>, Query, [own rule];
 
-            save_consumer($crate::SaveConsumer) -> ();
-            get_consumer($crate::ConsumerRef) -> $crate::ConsumerInfo;
-            list_consumers($crate::ListConsumers) -> $crate::Page<$crate::ConsumerInfo>;
-            delete_consumer($crate::ConsumerRef) -> ();
+            save_consumer($crate::SaveConsumer) -> (), Write, [Consume on stream];
+            get_consumer($crate::ConsumerRef) -> $crate::ConsumerInfo, Query, [Read | Consume on stream];
+            list_consumers($crate::ListConsumers) -> $crate::Page<$crate::ConsumerInfo>, Query, [own rule];
+            delete_consumer($crate::ConsumerRef) -> (), Write, [Consume on stream];
 
-            enqueue($crate::Enqueue) -> $crate::Enqueued;
-            claim($crate::Claim) -> $crate::Claimed;
-            renew($crate::Renew) -> $crate::Answers;
-            finish($crate::Finish) -> $crate::Answers;
-            finish_and_claim($crate::FinishAndClaim) -> $crate::FinishedAndClaimed;
-            get_job($crate::JobRef) -> $crate::JobInfo;
-            list_jobs($crate::ListJobs) -> $crate::Page<$crate::JobInfo>;
-            cancel_job($crate::JobRef) -> ();
-            retry_dead($crate::DeadJobs) -> $crate::Retried;
-            discard_dead($crate::DeadJobs) -> $crate::Discarded;
+            /// Enqueues jobs that belong to no workflow, all or none.
+            enqueue($crate::Enqueue) -> $crate::Enqueued, Write, [Write on queue];
+            /// Takes ready jobs. Each attempt is on disk before its worker has it.
+            claim($crate::Claim) -> $crate::Claimed, WaitingWrite, [own rule];
+            renew($crate::Renew) -> $crate::Answers, Write, [Work on queue];
+            /// Ends attempts. Repeating a completion that landed succeeds, as does repeating a
+            /// failure or a release before the job's next attempt has ended.
+            finish($crate::Finish) -> $crate::Answers, Write, [Work on queue];
+            /// A finish that, in the same commit, claims up to one ready job for each verdict that it
+            /// accepts. It does not wait for jobs, and takes none from a queue with a concurrency
+            /// limit. A repeat claims again.
+            finish_and_claim($crate::FinishAndClaim) -> $crate::FinishedAndClaimed, Write, [Work on queue];
+            get_job($crate::JobRef) -> $crate::JobInfo, Query, [Read on job];
+            /// Lists a queue's jobs state by state, each by due time, or a workflow's in the order of
+            /// their records. A page may be empty and still have a next.
+            list_jobs($crate::ListJobs) -> $crate::Page<$crate::JobInfo>, Query, [own rule];
+            cancel_job($crate::JobRef) -> (), Write, [Cancel on job];
+            /// Replaces each dead job with a new plain job that has a fresh budget.
+            retry_dead($crate::DeadJobs) -> $crate::Retried, Write, [Admin on queue];
+            discard_dead($crate::DeadJobs) -> $crate::Discarded, Write, [Admin on queue];
 
-            configure_queue($crate::ConfigureQueue) -> $crate::QueueInfo;
-            get_queue($crate::QueueRef) -> $crate::QueueInfo;
-            list_queues($crate::ListQueues) -> $crate::Page<$crate::QueueInfo>;
-            delete_queue($crate::QueueRef) -> ();
+            /// Changes a queue's settings, and creates it if it does not exist.
+            configure_queue($crate::ConfigureQueue) -> $crate::QueueInfo, Write, [Admin on queue];
+            get_queue($crate::QueueRef) -> $crate::QueueInfo, Query, [Read | Write | Work on queue];
+            list_queues($crate::ListQueues) -> $crate::Page<$crate::QueueInfo>, Query, [own rule];
+            /// Deletes a queue, and cancels its unfinished jobs.
+            delete_queue($crate::QueueRef) -> (), Write, [Admin on queue];
         }
     };
 }
 
-/// Whether a call of the table changes nothing. One is taken to write unless it is known not to.
-pub fn is_query(call: &str) -> bool {
-    matches!(call, "read" | "await_outcome")
-        || call.starts_with("get_")
-        || call.starts_with("list_")
+/// Whether a call may change something, and whether it may wait for as long as its caller likes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallKind {
+    Query,
+    WaitingQuery,
+    Write,
+    WaitingWrite,
+}
+
+impl CallKind {
+    /// Whether the call changes nothing, so that it is safe to drop or repeat at any moment.
+    pub fn is_query(self) -> bool {
+        matches!(self, CallKind::Query | CallKind::WaitingQuery)
+    }
 }
 
 macro_rules! define_backend {
-    ($($call:ident($request:ty) -> $reply:ty;)*) => {
-        /// Everything that Anabranch does, with no retries. Each request's type says what its call
-        /// does. Every name in a request belongs to the call's namespace, so nothing crosses one.
+    ($($(#[$doc:meta])* $call:ident($request:ty) -> $reply:ty, $kind:ident, $rights:tt;)*) => {
+        /// Everything that Anabranch does, with no retries. Every name in a request belongs to the
+        /// call's namespace, so nothing crosses one.
         ///
         /// A write that succeeds is on disk. Dropping its future does not take it back.
         #[async_trait]
         pub trait Backend: Send + Sync + 'static {
-            $(async fn $call(&self, namespace: &Name, request: $request) -> Result<$reply>;)*
+            $($(#[$doc])* async fn $call(&self, namespace: &Name, request: $request) -> Result<$reply>;)*
 
             /// Opens an ordered pipeline of appends.
             async fn append_session(&self, namespace: &Name) -> Result<Box<dyn AppendSession>>;

@@ -4,62 +4,145 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JobState, Name, PageRequest, TargetChange};
+use crate::{Error, JobState, Name, PageRequest, Result, TargetChange};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct QueueSettings {
-    /// How long a claim or a renewal holds a job.
-    pub lease: Duration,
-    /// How long one attempt may take. Zero is no limit.
-    pub timeout: Duration,
-    /// How many attempts may fail before a job is dead.
-    pub max_attempts: u32,
-    /// The wait after a first failure. It doubles with each further one, and is jittered.
-    pub backoff: Duration,
-    pub max_backoff: Duration,
-    /// How many jobs may run at once, over all workers. Zero is no limit.
-    pub concurrency: u32,
-    /// How many attempts may start in each `rate_period`. Zero is no limit.
-    pub rate: u32,
-    pub rate_period: Duration,
-    /// How long a plain job is kept once it has succeeded or been cancelled.
-    pub keep_finished: Duration,
-    /// A paused queue takes jobs, and gives none out.
-    pub paused: bool,
-}
+/// A worker could not renew a shorter lease in time.
+const MIN_LEASE: Duration = Duration::from_millis(10);
+const MAX_DURATION: Duration = Duration::from_hours(100 * 365 * 24);
 
-impl Default for QueueSettings {
-    fn default() -> QueueSettings {
-        QueueSettings {
-            lease: Duration::from_secs(30),
-            timeout: Duration::ZERO,
-            max_attempts: 12,
-            backoff: Duration::from_secs(1),
-            max_backoff: Duration::from_hours(1),
-            concurrency: 0,
-            rate: 0,
-            rate_period: Duration::from_secs(1),
-            keep_finished: Duration::from_hours(7 * 24),
-            paused: false,
+/// The table of a queue's settings. It is handed to `$consumer`, a macro, after any tokens that
+/// follow that macro's name. [`QueueSettings`], [`QueueChanges`], their checks, their JSON and gRPC
+/// forms, the command line's flags and the types of the other SDKs all follow from it.
+///
+/// A row gives a setting's name, its name in JSON if that differs, its type, its default and the
+/// function that checks it. A setting whose default is zero is a limit, which zero turns off.
+///
+/// Settings are stored by position, so a new one goes last. It also needs a field in `queues.proto`,
+/// and then `make generate`.
+#[macro_export]
+macro_rules! for_each_queue_setting {
+    ($consumer:ident $($first:tt)*) => {
+        $consumer! {
+            $($first)*
+            /// How long a claim or a renewal holds a job.
+            lease as "lease_ms": Duration = Duration::from_secs(30), long_enough_to_renew;
+            /// How long one attempt may take. Zero is no limit.
+            timeout as "timeout_ms": Duration = Duration::ZERO, check_duration;
+            /// How many attempts may fail before a job is dead.
+            max_attempts: u32 = 12, at_least_one;
+            /// The wait after a first failure. It doubles with each further one, and is jittered.
+            backoff as "backoff_ms": Duration = Duration::from_secs(1), check_duration;
+            /// The longest wait between attempts.
+            max_backoff as "max_backoff_ms": Duration = Duration::from_hours(1), check_duration;
+            /// How many jobs may run at once, over all workers. Zero is no limit.
+            concurrency: u32 = 0, any_value;
+            /// How many attempts may start in each rate period. Zero is no limit.
+            rate: u32 = 0, any_value;
+            /// The period in which the rate counts attempts.
+            rate_period as "rate_period_ms": Duration = Duration::from_secs(1), longer_than_zero;
+            /// How long a plain job is kept once it has succeeded or been cancelled.
+            keep_finished as "keep_finished_ms": Duration = Duration::from_hours(7 * 24), check_duration;
+            /// A paused queue takes jobs, and gives none out.
+            paused: bool = false, any_value;
         }
-    }
+    };
 }
 
-/// The [`QueueSettings`] to change. The others stay as they are.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct QueueChanges {
-    pub lease: Option<Duration>,
-    pub timeout: Option<Duration>,
-    pub max_attempts: Option<u32>,
-    pub backoff: Option<Duration>,
-    pub max_backoff: Option<Duration>,
-    pub concurrency: Option<u32>,
-    pub rate: Option<u32>,
-    pub rate_period: Option<Duration>,
-    pub keep_finished: Option<Duration>,
-    pub paused: Option<bool>,
-    /// Only a server takes a target, since it is what delivers.
-    pub target: Option<TargetChange>,
+macro_rules! define_settings {
+    ($($(#[$doc:meta])* $name:ident $(as $json:literal)?: $type:ty = $default:expr, $check:ident;)*) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        pub struct QueueSettings {
+            $($(#[$doc])* pub $name: $type,)*
+        }
+
+        /// The [`QueueSettings`] to change. The others stay as they are.
+        #[derive(Clone, Debug, Default, PartialEq)]
+        pub struct QueueChanges {
+            $(pub $name: Option<$type>,)*
+            /// Only a server takes a target, since it is what delivers.
+            pub target: Option<TargetChange>,
+        }
+
+        impl Default for QueueSettings {
+            fn default() -> QueueSettings {
+                QueueSettings { $($name: $default),* }
+            }
+        }
+
+        impl QueueSettings {
+            /// These settings with `changes` made. The result has yet to pass [`Self::check`].
+            pub fn changed_by(&self, changes: &QueueChanges) -> QueueSettings {
+                QueueSettings { $($name: changes.$name.unwrap_or(self.$name)),* }
+            }
+
+            /// Refuses settings that no queue may have, and names the one at fault.
+            pub fn check(&self) -> Result<()> {
+                $($check(stringify!($name), self.$name)?;)*
+                check_backoff_order(self.backoff, self.max_backoff)
+            }
+        }
+    };
+}
+
+for_each_queue_setting!(define_settings);
+
+/// Checks the lease time that a claim asks for in place of its queue's.
+pub fn check_lease(lease: Duration) -> Result<()> {
+    long_enough_to_renew("lease", lease)
+}
+
+/// Checks the options with which a job replaces its queue's settings for retries.
+pub fn check_retries(
+    max_attempts: Option<u32>,
+    backoff: Option<Duration>,
+    max_backoff: Option<Duration>,
+) -> Result<()> {
+    at_least_one("max_attempts", max_attempts.unwrap_or(1))?;
+    check_backoff_order(backoff.unwrap_or_default(), max_backoff.unwrap_or(Duration::MAX))?;
+    check_duration("backoff", backoff.unwrap_or_default())?;
+    check_duration("max_backoff", max_backoff.unwrap_or_default())
+}
+
+/// Refuses a time so long that adding it to the present could overflow.
+pub fn check_duration(setting: &str, duration: Duration) -> Result<()> {
+    if duration > MAX_DURATION {
+        return Err(Error::invalid(format!("{setting} cannot be longer than 100 years")));
+    }
+    Ok(())
+}
+
+fn check_backoff_order(first: Duration, longest: Duration) -> Result<()> {
+    if first > longest {
+        return Err(Error::invalid(format!(
+            "backoff ({first:?}) cannot be longer than max_backoff ({longest:?})"
+        )));
+    }
+    Ok(())
+}
+
+fn long_enough_to_renew(setting: &str, lease: Duration) -> Result<()> {
+    if lease < MIN_LEASE {
+        return Err(Error::invalid(format!("a {setting} must be at least {MIN_LEASE:?}")));
+    }
+    check_duration(setting, lease)
+}
+
+fn longer_than_zero(setting: &str, duration: Duration) -> Result<()> {
+    if duration.is_zero() {
+        return Err(Error::invalid(format!("{setting} must be longer than zero")));
+    }
+    check_duration(setting, duration)
+}
+
+fn at_least_one(setting: &str, count: u32) -> Result<()> {
+    if count == 0 {
+        return Err(Error::invalid(format!("{setting} must be at least 1")));
+    }
+    Ok(())
+}
+
+fn any_value<T>(_setting: &str, _value: T) -> Result<()> {
+    Ok(())
 }
 
 /// Changes a queue's settings, and creates it if it does not exist.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::{Entry, Name, Offset, Outcome, Record, StreamRef, Timestamp};
+use crate::{Entry, JobId, Name, Offset, Outcome, Record, Result, StreamRef, Timestamp};
 
 /// Tells a stream from any earlier or later one of the same name. Never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -191,6 +191,29 @@ impl Reach {
 
     pub fn has_queue(&self, queue: &Name) -> bool {
         self.all_queues || self.queues.contains(queue)
+    }
+
+    /// Whether `stream` is within this reach. For a job's stream, this walks up the job's
+    /// ancestors: `job` gives a job's queue and the stream that enqueued it, or `None` if there is
+    /// no such job.
+    pub async fn covers<F>(&self, stream: &StreamRef, job: impl Fn(JobId) -> F) -> Result<bool>
+    where
+        F: Future<Output = Result<Option<(Name, Option<StreamRef>)>>>,
+    {
+        let mut stream = stream.clone();
+        for _ in 0..=Reach::MAX_ANCESTORS {
+            if self.names(&stream) {
+                return Ok(true);
+            }
+            let Some(id) = stream.job() else { break };
+            let Some((queue, source)) = job(id).await? else { break };
+            if self.has_queue(&queue) {
+                return Ok(true);
+            }
+            let Some(source) = source else { break };
+            stream = source;
+        }
+        Ok(false)
     }
 }
 

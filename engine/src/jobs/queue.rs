@@ -1,18 +1,13 @@
 //! A queue's row: its settings, its counts, and how many jobs it may give out.
 
-use std::time::Duration;
-
 use anabranch_types::{Error, JobCounts, Name, QueueChanges, QueueSettings, Result, TargetChange};
+pub use anabranch_types::{check_duration, check_lease, check_retries};
 use serde::{Deserialize, Serialize};
 
 use super::frontier::Frontier;
 use super::push::{self, SealedTarget, TargetId};
 use crate::clock::Stamp;
 use crate::state::{Transaction, View, keys};
-
-/// A worker could not renew a shorter one in time.
-const MIN_LEASE: Duration = Duration::from_millis(10);
-const MAX_DURATION: Duration = Duration::from_hours(100 * 365 * 24);
 
 /// Tells a queue from any earlier or later one of the same name.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -126,65 +121,10 @@ pub fn configure(
     if target.is_some() && queue.target.is_none() {
         queue.settings = push::with_defaults(queue.settings);
     }
-    let old = &queue.settings;
-    queue.settings = QueueSettings {
-        lease: changes.lease.unwrap_or(old.lease),
-        timeout: changes.timeout.unwrap_or(old.timeout),
-        max_attempts: changes.max_attempts.unwrap_or(old.max_attempts),
-        backoff: changes.backoff.unwrap_or(old.backoff),
-        max_backoff: changes.max_backoff.unwrap_or(old.max_backoff),
-        concurrency: changes.concurrency.unwrap_or(old.concurrency),
-        rate: changes.rate.unwrap_or(old.rate),
-        rate_period: changes.rate_period.unwrap_or(old.rate_period),
-        keep_finished: changes.keep_finished.unwrap_or(old.keep_finished),
-        paused: changes.paused.unwrap_or(old.paused),
-    };
-    check_settings(&queue.settings)?;
+    queue.settings = queue.settings.changed_by(changes);
+    queue.settings.check()?;
     if target.is_some() || changes.target == Some(TargetChange::Remove) {
         push::replace(transaction, namespace, &mut queue, target)?;
     }
     queue.save(transaction, namespace)
-}
-
-fn check_settings(settings: &QueueSettings) -> Result<()> {
-    check_lease(settings.lease)?;
-    check_retries(Some(settings.max_attempts), Some(settings.backoff), Some(settings.max_backoff))?;
-    check_duration("timeout", settings.timeout)?;
-    check_duration("keep_finished", settings.keep_finished)?;
-    check_duration("rate_period", settings.rate_period)?;
-    if settings.rate_period.is_zero() {
-        return Err(Error::invalid("rate_period must be longer than zero"));
-    }
-    Ok(())
-}
-
-pub fn check_lease(lease: Duration) -> Result<()> {
-    if lease < MIN_LEASE {
-        return Err(Error::invalid(format!("a lease must be at least {MIN_LEASE:?}")));
-    }
-    check_duration("lease", lease)
-}
-
-pub fn check_retries(
-    max_attempts: Option<u32>,
-    backoff: Option<Duration>,
-    max_backoff: Option<Duration>,
-) -> Result<()> {
-    if max_attempts == Some(0) {
-        return Err(Error::invalid("max_attempts must be at least 1"));
-    }
-    if let Some((first, most)) = backoff.zip(max_backoff).filter(|(first, most)| first > most) {
-        return Err(Error::invalid(format!(
-            "backoff ({first:?}) cannot be longer than max_backoff ({most:?})"
-        )));
-    }
-    check_duration("backoff", backoff.unwrap_or_default())?;
-    check_duration("max_backoff", max_backoff.unwrap_or_default())
-}
-
-pub fn check_duration(setting: &str, duration: Duration) -> Result<()> {
-    if duration > MAX_DURATION {
-        return Err(Error::invalid(format!("{setting} cannot be longer than 100 years")));
-    }
-    Ok(())
 }

@@ -1,9 +1,12 @@
 //! Cancels a stream and, by cascade, all that it links, in one commit.
 
+use std::future::ready;
+
 use anabranch_types::{
     Cancelled, Entry, Error, ErrorKind, Outcome, Reach, Result, StreamRef, StreamState,
 };
 use foldhash::HashSet;
+use futures::FutureExt;
 
 use crate::jobs;
 use crate::state::{Address, Head, Transaction, View, keys};
@@ -39,18 +42,12 @@ pub fn cancel(
 
 /// The refusal names no stream, since its caller may have no right to read the links.
 fn check_reach(view: View, reach: &Reach, stream: &StreamRef) -> Result<()> {
-    let mut stream = stream.clone();
-    for _ in 0..=Reach::MAX_ANCESTORS {
-        if reach.names(&stream) {
-            return Ok(());
-        }
-        let job = stream.job().map(|job| view.get(&keys::job(job))).transpose()?.flatten();
-        let Some(job) = job else { break };
-        if reach.has_queue(&job.queue) {
-            return Ok(());
-        }
-        let Some(source) = job.source else { break };
-        stream = source.stream;
+    let queue_and_source = |job| {
+        let row = view.get(&keys::job(job));
+        ready(row.map(|job| job.map(|job| (job.queue, job.source.map(|source| source.stream)))))
+    };
+    if reach.covers(stream, queue_and_source).now_or_never().transpose()? == Some(true) {
+        return Ok(());
     }
     let message = "nothing was cancelled: the token lacks the cancel right on a stream or job that \
                    the cascade reaches";

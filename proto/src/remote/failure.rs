@@ -4,7 +4,7 @@ use std::error::Error as StdError;
 use std::iter::successors;
 use std::sync::Arc;
 
-use anabranch_types::{Error, ErrorKind, is_query};
+use anabranch_types::{CallKind, Error, ErrorKind};
 use tonic::{Code, ConnectError, Status};
 
 use super::credentials::Bearer;
@@ -18,8 +18,8 @@ pub enum Effect {
 }
 
 impl Effect {
-    pub fn of(call: &str) -> Effect {
-        if is_query(call) { Effect::None } else { Effect::Write }
+    pub fn of(kind: CallKind) -> Effect {
+        if kind.is_query() { Effect::None } else { Effect::Write }
     }
 }
 

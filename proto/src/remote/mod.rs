@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_types::{
-    AppendSession, Backend, Error, Follow, FollowPage, FollowPages, Name, Result, for_each_call,
+    AppendSession, Backend, CallKind, Error, Follow, FollowPage, FollowPages, Name, Result,
+    for_each_call,
 };
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
@@ -140,7 +141,7 @@ async fn next_page(
 }
 
 macro_rules! remote_backend {
-    ($($call:ident($request:ty) -> $reply:ty;)*) => {
+    ($($(#[$doc:meta])* $call:ident($request:ty) -> $reply:ty, $kind:ident, $rights:tt;)*) => {
         #[async_trait]
         impl Backend for Remote {
             $(async fn $call(&self, namespace: &Name, request: $request) -> Result<$reply> {
@@ -148,7 +149,7 @@ macro_rules! remote_backend {
                 let request = peer.bearer.request(request.into_message(namespace));
                 match self.client.clone().$call(request).await {
                     Ok(reply) => Reply::from_message(reply.into_inner()),
-                    Err(status) => Err(peer.explain(Effect::of(stringify!($call)), status).await),
+                    Err(status) => Err(peer.explain(Effect::of(CallKind::$kind), status).await),
                 }
             })*
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use anabranch_types::{
-    Append, AppendSession, Backend, CheckedSession, Error, Follow, FollowPages, Name, PendingAcks,
-    Refused, Result, for_each_call, is_query,
+    Append, AppendSession, Backend, CallKind, CheckedSession, Error, Follow, FollowPages, Name,
+    PendingAcks, Refused, Result, for_each_call,
 };
 use async_trait::async_trait;
 
@@ -55,8 +55,8 @@ impl Guard {
 
     /// A query that waits must not bring back what was written after the expiry. A write is left
     /// to finish, or its caller would not know what became of it.
-    async fn run<T>(&self, call: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
-        if !is_query(call) {
+    async fn run<T>(&self, kind: CallKind, work: impl Future<Output = Result<T>>) -> Result<T> {
+        if !kind.is_query() {
             return work.await.map_err(|error| self.withhold(error));
         }
         tokio::select! {
@@ -68,13 +68,13 @@ impl Guard {
 }
 
 macro_rules! guarded_backend {
-    ($($call:ident($request:ty) -> $reply:ty;)*) => {
+    ($($(#[$doc:meta])* $call:ident($request:ty) -> $reply:ty, $kind:ident, $rights:tt;)*) => {
         #[async_trait]
         impl Backend for Guard {
             $(async fn $call(&self, namespace: &Name, mut request: $request) -> Result<$reply> {
                 let to_check = &mut request;
                 self.rules(namespace)?.$call(to_check).await?;
-                self.run(stringify!($call), self.0.backend.$call(namespace, request)).await
+                self.run(CallKind::$kind, self.0.backend.$call(namespace, request)).await
             })*
 
             async fn append_session(&self, namespace: &Name) -> Result<Box<dyn AppendSession>> {

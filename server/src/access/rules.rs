@@ -1,5 +1,5 @@
-//! What each call needs of a token. The guard calls the rule by its call's name, so a call without
-//! one does not compile.
+//! What each call needs of a token. Most rules come from the table of calls. The guard calls a rule
+//! by its call's name, so a call whose row says `own rule` does not compile until it has one here.
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -27,45 +27,30 @@ pub struct Rules<'a> {
     pub worked: &'a WorkedJobs,
 }
 
-/// The rule of each call that concerns just one stream, job or queue.
-macro_rules! rules {
-    ($($call:ident($request:ty): $($right:ident)|+ on $check:ident($field:ident);)*) => {
-        impl Rules<'_> {$(
-            pub async fn $call(&self, request: &$request) -> Result<()> {
-                self.$check(&[$(Right::$right),+], &request.$field).await
-            }
-        )*}
+/// The rule of a call whose row names rights on the request's `stream`, `job` or `queue`.
+macro_rules! rule {
+    ($call:ident($request:ty) [own rule]) => {};
+    ($call:ident($request:ty) [$($right:ident)|+ on $subject:ident]) => {
+        pub async fn $call(&self, request: &$request) -> Result<()> {
+            self.$subject(&[$(Right::$right),+], &request.$subject).await
+        }
     };
 }
 
-rules! {
-    // A follow shows all that its root links, and a position is sealed to its root.
-    follow(Follow): Read on stream(stream);
-    read(Read): Read on stream(stream);
-    await_outcome(AwaitOutcome): Read on stream(stream);
-    get_stream(GetStream): Read | Write on stream(stream);
-    trim(Trim): Admin on stream(stream);
-    delete(Delete): Admin on stream(stream);
-
-    save_consumer(SaveConsumer): Consume on stream(stream);
-    get_consumer(ConsumerRef): Read | Consume on stream(stream);
-    delete_consumer(ConsumerRef): Consume on stream(stream);
-
-    enqueue(Enqueue): Write on queue(queue);
-    renew(Renew): Work on queue(queue);
-    finish(Finish): Work on queue(queue);
-    finish_and_claim(FinishAndClaim): Work on queue(queue);
-    get_job(JobRef): Read on job(job);
-    cancel_job(JobRef): Cancel on job(job);
-    retry_dead(DeadJobs): Admin on queue(queue);
-    discard_dead(DeadJobs): Admin on queue(queue);
-
-    configure_queue(ConfigureQueue): Admin on queue(queue);
-    get_queue(QueueRef): Read | Write | Work on queue(queue);
-    delete_queue(QueueRef): Admin on queue(queue);
+macro_rules! rules {
+    ($($(#[$doc:meta])* $call:ident($request:ty) -> $reply:ty, $kind:ident, $rights:tt;)*) => {
+        $(rule!($call($request) $rights);)*
+    };
 }
 
 impl Rules<'_> {
+    for_each_call!(rules);
+
+    /// A follow shows all that its root links, and a position is sealed to its root.
+    pub async fn follow(&self, request: &Follow) -> Result<()> {
+        self.stream(READ, &request.stream).await
+    }
+
     pub async fn append(&self, request: &Append) -> Result<()> {
         self.batch(&request.stream, &request.entries).await?;
         match &request.save {
@@ -209,20 +194,11 @@ impl Rules<'_> {
         if grant.covers_all_names() {
             return Ok(true);
         }
-        let mut stream = stream.clone();
-        for _ in 0..=Reach::MAX_ANCESTORS {
-            if grant.reach.names(&stream) {
-                return Ok(true);
-            }
-            let Some(job) = stream.job() else { break };
+        let queue_and_source = |job| async move {
             let job = self.backend.get_job(self.namespace, JobRef { job }).await?;
-            if grant.reach.has_queue(&job.queue) {
-                return Ok(true);
-            }
-            let Some(source) = job.source else { break };
-            stream = source;
-        }
-        Ok(false)
+            Ok(Some((job.queue, job.source)))
+        };
+        grant.reach.covers(stream, queue_and_source).await
     }
 
     fn demand(&self, rights: &[Right], covered: bool, subject: impl Display) -> Result<()> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anabranch_proto::direct::{Encoded, encode_page};
 use anabranch_proto::v1::anabranch_server::Anabranch;
 use anabranch_proto::{Reply, Request, to_status, v1};
-use anabranch_types::{Follow, for_each_call};
+use anabranch_types::{CallKind, Follow, for_each_call};
 use futures::stream::{BoxStream, StreamExt};
 use tonic::{Response, Status, Streaming};
 
@@ -28,7 +28,7 @@ fn admitted<T>(mut request: tonic::Request<T>) -> Result<(Pass, T), Status> {
 }
 
 macro_rules! service {
-    ($($call:ident($request:ty) -> $reply:ty;)*) => {
+    ($($(#[$doc:meta])* $call:ident($request:ty) -> $reply:ty, $kind:ident, $rights:tt;)*) => {
         #[async_trait::async_trait]
         impl Anabranch for Service {
             $(async fn $call(
@@ -39,7 +39,7 @@ macro_rules! service {
                 let answer = async {
                     let (namespace, request) = <$request>::from_message(message)?;
                     let call = pass.backend.$call(&namespace, request);
-                    self.stopping.bound(stringify!($call), call).await
+                    self.stopping.bound(CallKind::$kind, call).await
                 };
                 Reply::into_message(answer.await).map(Response::new)
             })*

@@ -6,7 +6,7 @@ use anabranch_types::{AppendSession, Backend, Follow, FollowPages, Name, Result,
 pub struct Overlaid<T>(pub T);
 
 macro_rules! overlay {
-    ($($call:ident($request:ty) -> $reply:ty;)*) => {
+    ($($(#[$doc:meta])* $call:ident($request:ty) -> $reply:ty, $kind:ident, $rights:tt;)*) => {
         /// Each call that is not replaced goes to the engine.
         pub trait Overlay: Send + Sync + 'static {
             fn engine(&self) -> &Engine;

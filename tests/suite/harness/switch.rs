@@ -51,7 +51,7 @@ impl Switch {
 }
 
 macro_rules! switch_backend {
-    ($($call:ident($request:ty) -> $reply:ty;)*) => {
+    ($($(#[$doc:meta])* $call:ident($request:ty) -> $reply:ty, $kind:ident, $rights:tt;)*) => {
         #[async_trait]
         impl Backend for Switch {
             $(async fn $call(&self, namespace: &Name, request: $request) -> Result<$reply> {

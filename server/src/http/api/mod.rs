@@ -12,7 +12,7 @@ mod replies;
 mod shapes;
 mod stream_requests;
 
-use anabranch_types::{Limits, Result, for_each_call, is_query};
+use anabranch_types::{CallKind, Limits, Result, for_each_call};
 use axum::Router;
 use axum::extract::State;
 use axum::http::HeaderValue;
@@ -42,15 +42,17 @@ type Running<'a> = BoxFuture<'a, Result<Response>>;
 
 struct Call {
     name: &'static str,
+    kind: CallKind,
     start: for<'a> fn(&'a Caller, Input, &Limits) -> Result<Running<'a>>,
     request_schema: fn(&mut SchemaGenerator) -> Schema,
     reply_schema: fn(&mut SchemaGenerator) -> Schema,
 }
 
 macro_rules! calls {
-    ($($call:ident($request:ty) -> $reply:ty;)*) => {
+    ($($(#[$doc:meta])* $call:ident($request:ty) -> $reply:ty, $kind:ident, $rights:tt;)*) => {
         static CALLS: &[Call] = &[$(Call {
             name: stringify!($call),
+            kind: CallKind::$kind,
             start: |caller, input, limits| {
                 let call = caller.backend.$call(&caller.namespace, input.parse(limits)?);
                 Ok(Box::pin(async { call.await.map(|reply| respond::<$reply>(&reply)) }))
@@ -68,7 +70,7 @@ pub fn routes() -> Router<App> {
         .route(FOLLOW_PATH, get(follow::follow))
         .route("/v1/openapi.json", get(openapi::document));
     CALLS.iter().fold(routes, |routes, call| {
-        let method = if is_query(call.name) { MethodFilter::GET } else { MethodFilter::POST };
+        let method = if call.kind.is_query() { MethodFilter::GET } else { MethodFilter::POST };
         let handler = move |State(app), caller, request| answer(call, app, caller, request);
         routes.route(&format!("/v1/{}", call.name), on(method, handler))
     })
@@ -85,8 +87,8 @@ async fn answer(
     request: axum::extract::Request,
 ) -> Result<Response, Refusal> {
     let running = (call.start)(&caller, Input::of(&app, request).await?, app.limits())?;
-    let mut response = app.stopping.bound(call.name, running).await?;
-    if is_query(call.name) {
+    let mut response = app.stopping.bound(call.kind, running).await?;
+    if call.kind.is_query() {
         response.headers_mut().insert(CACHE_CONTROL, NO_STORE);
     }
     Ok(response)

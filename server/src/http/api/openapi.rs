@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use anabranch_types::{JSON, is_query};
+use anabranch_types::JSON;
 use axum::http::StatusCode;
 use axum::response::Response;
 use schemars::generate::SchemaSettings;
@@ -30,8 +30,8 @@ fn generate() -> Value {
         let reply =
             json!({"description": "Success", "content": content((call.reply_schema)(schemas))});
         let operation =
-            operation(call.name, is_query(call.name), (call.request_schema)(schemas), reply);
-        let method = if is_query(call.name) { "get" } else { "post" };
+            operation(call.name, call.kind.is_query(), (call.request_schema)(schemas), reply);
+        let method = if call.kind.is_query() { "get" } else { "post" };
         paths.insert(format!("/v1/{}", call.name), json!({method: operation}));
     }
     paths["/v1/append"]["post"]["responses"]["200"]["headers"] = json!({STREAM_ID_HEADER: {

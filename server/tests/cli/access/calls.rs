@@ -32,7 +32,7 @@ macro_rules! calls {
 }
 
 macro_rules! names {
-    ($($call:ident($request:ty) -> $reply:ty;)*) => {
+    ($($(#[$doc:meta])* $call:ident($request:ty) -> $reply:ty, $kind:ident, $rights:tt;)*) => {
         const NAMES: &[&str] = &[$(stringify!($call),)* "follow", "append_session"];
     };
 }
