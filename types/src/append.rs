@@ -1,7 +1,7 @@
 use bytes::Bytes;
 use smol_str::SmolStr;
 
-use crate::{Entry, JobId, Name, Offset, SaveConsumer, StreamId, StreamRef};
+use crate::{Entries, JobId, Name, Offset, SaveConsumer, StreamId, StreamRef};
 
 /// One batch for one stream. It lands whole or not at all.
 #[derive(Clone, Debug, PartialEq)]
@@ -9,7 +9,7 @@ pub struct Append {
     pub stream: StreamRef,
     /// Refuses the batch if the name no longer means this stream.
     pub stream_id: Option<StreamId>,
-    pub entries: Vec<Entry>,
+    pub entries: Entries,
     /// With an identity, a resend is never stored twice.
     pub producer: Option<BatchIdentity>,
     /// Refuses the batch unless this is the stream's next offset.
@@ -23,11 +23,11 @@ pub struct Append {
 }
 
 impl Append {
-    pub fn new(stream: StreamRef, entries: Vec<Entry>) -> Append {
+    pub fn new(stream: StreamRef, entries: impl Into<Entries>) -> Append {
         Append {
             stream,
             stream_id: None,
-            entries,
+            entries: entries.into(),
             producer: None,
             expected_offset: None,
             save: None,

@@ -26,7 +26,7 @@ macro_rules! for_each_call {
             /// A stream that exists is left as it is, unless it is only the empty target of a link.
             create_stream($crate::CreateStream) -> $crate::Created, Write, [own rule];
             /// Reads one page of one stream, without following its links.
-            read($crate::Read) -> $crate::ReadPage, WaitingQuery, [Read on stream];
+            read($crate::Read) -> $crate::RecordPage, WaitingQuery, [Read on stream];
             /// Waits for a stream to close, and so for a workflow's or a job's result.
             await_outcome($crate::AwaitOutcome) -> $crate::Awaited, WaitingQuery, [Read on stream];
             get_stream($crate::GetStream) -> $crate::StreamInfo, Query, [Read | Write on stream];

@@ -37,16 +37,6 @@ pub enum Start {
     After(FollowPosition),
 }
 
-/// A run of items. The first page of a follow has none, and gives the position that it starts at.
-#[derive(Clone, Debug, PartialEq)]
-pub struct FollowPage {
-    pub items: Vec<Item>,
-    /// Resumes after the last of them.
-    pub position: FollowPosition,
-    /// Set on the last page. A follow that stops without it was cut off.
-    pub end: Option<FollowEnd>,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FollowEnd {
     /// The root has closed, and every linked stream has closed or been given up on.

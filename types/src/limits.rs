@@ -1,6 +1,8 @@
 //! Every limit on what a client may send, and the refusals that name them.
 
-use crate::{Data, Entry, Error, ErrorKind, JobOptions, Name, Result, StreamRef, Verdict};
+use crate::{
+    Data, DataRef, Entries, Entry, EntryRef, Error, ErrorKind, Result, StreamRef, Verdict,
+};
 
 const MIB: usize = 1 << 20;
 
@@ -75,53 +77,86 @@ impl Limits {
         )
     }
 
-    pub fn check_entries(&self, entries: &[Entry]) -> Result<()> {
+    pub fn check_entries(&self, entries: &Entries) -> Result<()> {
         self.check_batch_records(entries.len())?;
-        entries.iter().try_for_each(|entry| self.check_entry(entry))?;
-        let bytes = entries.iter().map(Entry::size).sum();
+        let mut bytes = 0;
+        for entry in entries.iter() {
+            self.check_entry(&entry)?;
+            bytes += entry.size();
+        }
         check_limit("a batch's size in bytes", bytes, "max-batch-bytes", self.batch_bytes)
     }
 
-    fn check_entry(&self, entry: &Entry) -> Result<()> {
-        match entry {
-            Entry::Data(data) => self.check_record(data.size()),
-            Entry::Open(link) => self.check_name(&link.name).and(self.check_stream(&link.stream)),
-            Entry::Join(join) => self.check_name(&join.name),
-            Entry::Job(job) => {
-                let mut names =
-                    [&job.queue].into_iter().chain(&job.link).chain(job.options.names());
-                names.try_for_each(|name| self.check_name(name))?;
-                self.check_record(job.payload.size())
-            }
-            Entry::Close(outcome) => self.check_record(outcome.data().map_or(0, Data::size)),
+    fn check_entry(&self, entry: &EntryRef) -> Result<()> {
+        entry.names().try_for_each(|name| self.check_name(name))?;
+        if let EntryRef::Open { stream, .. } = entry {
+            self.check_stream(&stream.parse()?)?;
         }
+        self.check_record(entry.payload().map_or(0, DataRef::size))
     }
 }
 
+/// A header costs its framing too, or a record could hold any number of empty ones.
+fn data_size(
+    bytes: &[u8],
+    content_type: &str,
+    headers: &[(impl AsRef<str>, impl AsRef<str>)],
+) -> usize {
+    const HEADER_FRAMING_BYTES: usize = 16;
+    let headers = headers.iter().map(|(name, value)| name.as_ref().len() + value.as_ref().len());
+    bytes.len()
+        + content_type.len()
+        + headers.map(|size| size + HEADER_FRAMING_BYTES).sum::<usize>()
+}
+
 impl Data {
-    /// What it counts for against the limits. A header costs its framing too, or a record could
-    /// hold any number of empty ones.
+    /// What it counts for against the limits.
     pub fn size(&self) -> usize {
-        const HEADER_FRAMING_BYTES: usize = 16;
-        let header =
-            |(name, value): &(String, String)| name.len() + value.len() + HEADER_FRAMING_BYTES;
-        self.bytes.len() + self.content_type.len() + self.headers.iter().map(header).sum::<usize>()
+        data_size(&self.bytes, &self.content_type, &self.headers)
+    }
+}
+
+impl DataRef<'_> {
+    /// What it counts for against the limits.
+    pub fn size(&self) -> usize {
+        data_size(self.bytes, self.content_type, &self.headers)
     }
 }
 
 impl Entry {
     /// What it counts for against the limits.
     pub fn size(&self) -> usize {
+        EntryRef::from(self).size()
+    }
+}
+
+impl<'a> EntryRef<'a> {
+    /// What it counts for against the limits.
+    pub fn size(&self) -> usize {
+        let stream = if let EntryRef::Open { stream, .. } = self { stream.len() } else { 0 };
+        self.payload().map_or(0, DataRef::size) + self.names().map(str::len).sum::<usize>() + stream
+    }
+
+    fn payload(&self) -> Option<&DataRef<'a>> {
         match self {
-            Entry::Data(data) => data.size(),
-            Entry::Open(link) => link.name.len() + link.stream.as_str().len(),
-            Entry::Join(join) => join.name.len(),
-            Entry::Job(job) => {
-                let names = [&job.queue].into_iter().chain(&job.link).chain(job.options.names());
-                job.payload.size() + names.map(|name| name.len()).sum::<usize>()
-            }
-            Entry::Close(outcome) => outcome.data().map_or(0, Data::size),
+            EntryRef::Data(data) | EntryRef::Failed(data) => Some(data),
+            EntryRef::Job { payload, .. } => Some(payload),
+            EntryRef::Completed(result) => result.as_ref(),
+            _ => None,
         }
+    }
+
+    fn names(&self) -> impl Iterator<Item = &'a str> {
+        let names = match *self {
+            EntryRef::Open { name, .. } | EntryRef::Join { name, .. } => {
+                [Some(name), None, None, None]
+            }
+            EntryRef::Job { queue, link, ref options, .. } => {
+                [Some(queue), link, options.key, options.unique]
+            }
+            _ => [None; 4],
+        };
+        names.into_iter().flatten()
     }
 }
 
@@ -133,11 +168,5 @@ impl Verdict {
             Verdict::Retry { error, .. } | Verdict::Fail { error } => error.len(),
             Verdict::Release => 0,
         }
-    }
-}
-
-impl JobOptions {
-    fn names(&self) -> impl Iterator<Item = &Name> {
-        self.key.iter().chain(&self.unique)
     }
 }
