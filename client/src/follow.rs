@@ -154,10 +154,11 @@ impl Follower {
     }
 
     fn poll_page(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<()>>> {
-        self.pages.poll_next_unpin(context).map_ok(|page| self.accept(page))
+        self.pages.poll_next_unpin(context).map(|page| page.map(|page| self.accept(page?)))
     }
 
-    fn accept(&mut self, FollowPage { items, position, end }: FollowPage) {
+    fn accept(&mut self, FollowPage { items, position, end }: FollowPage) -> Result<()> {
+        let items = items.decode()?;
         let before = self.page_position.replace(position.clone()).unwrap_or(position.clone());
         self.items.extend(items.into_iter().map(|Item { place, event, mark }| FollowItem {
             place,
@@ -169,6 +170,7 @@ impl Follower {
         }
         self.position = Some(before);
         self.end = end;
+        Ok(())
     }
 }
 

@@ -123,7 +123,7 @@ impl StreamHandle {
     }
 
     async fn fetch(&self, request: &Read) -> Result<ReadPage> {
-        self.caller().query(|backend, space| backend.read(space, request.clone())).await
+        self.caller().query(|backend, space| backend.read(space, request.clone())).await?.decode()
     }
 
     /// The merged view of this stream and all that it links, from the oldest record to the end.

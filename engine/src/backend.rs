@@ -88,7 +88,7 @@ impl Backend for Engine {
         self.commit(create.bytes(), move |transaction| create.apply(transaction)).await
     }
 
-    async fn read(&self, namespace: &Name, request: Read) -> Result<ReadPage> {
+    async fn read(&self, namespace: &Name, request: Read) -> Result<RecordPage> {
         let limit = row_limit(request.limit, DEFAULT_READ_RECORDS, MAX_READ_RECORDS)?;
         let (address, pinned) =
             self.to_wait_on(namespace, request.stream, request.stream_id).await?;
@@ -98,7 +98,7 @@ impl Backend for Engine {
             |page: &ReadPage| !page.records.is_empty() || page.info.state != StreamState::Open;
         let page = self.long_poll(topic, request.wait, query, settled).await?;
         expiry::note_read(self, namespace, &page.info).await;
-        Ok(page)
+        Ok(crate::reframe::page(page))
     }
 
     async fn await_outcome(&self, namespace: &Name, request: AwaitOutcome) -> Result<Awaited> {

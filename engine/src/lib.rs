@@ -18,6 +18,7 @@ pub mod maintenance;
 pub mod metrics;
 mod paging;
 mod quota;
+mod reframe;
 mod state;
 pub mod store;
 mod streams;

@@ -60,7 +60,8 @@ impl Stepped {
         let pages: Vec<_> =
             self.run(async |it| it.follow(NS, follow).await?.try_collect().await)?;
         let items = pages.windows(2).flat_map(|pair| {
-            pair[1].items.iter().map(|item| (item.clone(), pair[0].position.at(item.mark)))
+            let items = pair[1].items.decode().unwrap_or_default().into_iter();
+            items.map(|item| (item.clone(), pair[0].position.at(item.mark)))
         });
         Ok(items.collect())
     }

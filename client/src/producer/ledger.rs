@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll, ready};
 
 use anabranch_types::{
-    Ack, Append, BatchIdentity, Entry, Error, ErrorKind, Name, ProducerInfo, Result, StreamId,
-    StreamRef, check_limit,
+    Ack, Append, BatchIdentity, Error, ErrorKind, Name, ProducerInfo, Result, StreamId, StreamRef,
+    check_limit,
 };
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -131,7 +131,6 @@ impl Ledger {
 }
 
 fn size(append: &Append) -> usize {
-    let entry = |entry: &Entry| entry.size() + ENTRY_OVERHEAD_BYTES;
     let identity = |identity: &BatchIdentity| {
         identity.id.len() + identity.digest.as_ref().map_or(0, |digest| digest.len())
     };
@@ -139,7 +138,8 @@ fn size(append: &Append) -> usize {
         + append.stream.as_str().len()
         + append.producer.as_ref().map_or(0, identity)
         + append.save.as_ref().map_or(0, |save| save.position.sealed().len())
-        + append.entries.iter().map(entry).sum::<usize>()
+        + append.entries.bytes().len()
+        + append.entries.len() * ENTRY_OVERHEAD_BYTES
 }
 
 /// The answer to a batch that stands behind a refused one.

@@ -76,7 +76,7 @@ impl Follower {
         if items.len() >= PAGE_ITEMS {
             self.output.items.reserve(items.len());
         }
-        Ok(FollowPage { items, position: self.position()?, end })
+        Ok(FollowPage { items: crate::reframe::items(&items), position: self.position()?, end })
     }
 
     /// Steps until the merge is idle or has ended, or `is_enough`, which is asked before each step.

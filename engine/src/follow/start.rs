@@ -40,7 +40,7 @@ pub async fn follow(engine: &Engine, namespace: &Name, request: Follow) -> Resul
         follower.horizon = None;
     }
 
-    let first = FollowPage { items: Vec::new(), position, end: None };
+    let first = FollowPage { items: Default::default(), position, end: None };
     let rest = stream::unfold(Some((Box::new(follower), share)), |rest| async {
         let (mut follower, share) = rest?;
         let page = follower.next_page().await;

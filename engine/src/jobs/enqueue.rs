@@ -152,7 +152,7 @@ impl PlainBatch {
         };
         let entries: Vec<_> =
             jobs.into_iter().map(|job| Entry::Job(Box::new(new_job(job)))).collect();
-        limits.check_entries(&entries)?;
+        limits.check_entries(&anabranch_types::Entries::new(&entries))?;
 
         let mut jobs = Vec::with_capacity(entries.len());
         for entry in entries {

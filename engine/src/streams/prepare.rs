@@ -33,8 +33,11 @@ pub enum Unresolved {
 
 impl Prepared {
     pub fn new(limits: &Limits, namespace: &Name, append: Append) -> Result<Prepared> {
-        check(limits, &append)?;
-        let entries = Encoded::new(&append.entries)?;
+        limits.check_stream(&append.stream)?;
+        limits.check_entries(&append.entries)?;
+        let decoded: Vec<_> = append.entries.decode().collect();
+        check(limits, &append, &decoded)?;
+        let entries = Encoded::new(&decoded)?;
         let identity = append.producer.map(|producer| Identity {
             digest: Digest::of(producer.digest.as_ref().unwrap_or(&entries.bytes)),
             producer: producer.id,
@@ -42,7 +45,7 @@ impl Prepared {
             sequence: producer.sequence,
         });
         let (mut unresolved, mut closes) = (Vec::new(), None);
-        for (index, entry) in (0..).zip(append.entries) {
+        for (index, entry) in (0..).zip(decoded) {
             match entry {
                 Entry::Open(StreamLink { stream, from, .. }) => {
                     unresolved.push((index, Unresolved::Link { stream, from }))
@@ -77,9 +80,7 @@ impl Prepared {
     }
 }
 
-fn check(limits: &Limits, append: &Append) -> Result<()> {
-    limits.check_stream(&append.stream)?;
-    limits.check_entries(&append.entries)?;
+fn check(limits: &Limits, append: &Append, entries: &[Entry]) -> Result<()> {
     append.producer.iter().try_for_each(|producer| limits.check_name(&producer.id))?;
     if let Some(key) = append.options.as_ref().and_then(|options| options.order_key.as_ref()) {
         check_limit(
@@ -89,7 +90,7 @@ fn check(limits: &Limits, append: &Append) -> Result<()> {
             limits.name_bytes,
         )?;
     }
-    let Some((last, others)) = append.entries.split_last() else {
+    let Some((last, others)) = entries.split_last() else {
         return Err(Error::invalid("a batch needs at least one entry"));
     };
     if others.iter().any(|entry| matches!(entry, Entry::Close(_))) {
@@ -107,7 +108,7 @@ fn check(limits: &Limits, append: &Append) -> Result<()> {
             )));
         }
     }
-    append.entries.iter().try_for_each(|entry| match entry {
+    entries.iter().try_for_each(|entry| match entry {
         Entry::Open(link) if link.stream.activity_id().is_some() => Err(Error::invalid(format!(
             "link {} names {}, an activity's stream; only a workflow's stream can be linked",
             link.name, link.stream

@@ -24,7 +24,7 @@ async fn exists_after(rig: &Rig, wait: Duration) -> bool {
 }
 
 async fn read(rig: &Rig) -> Vec<Record> {
-    rig.engine.read(NS, page_of(&stream("s"), None)).await.unwrap().records
+    rig.engine.read(NS, page_of(&stream("s"), None)).await.unwrap().records.decode().unwrap()
 }
 
 fn with_options(options: AppendOptions) -> Append {

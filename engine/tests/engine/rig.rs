@@ -70,7 +70,7 @@ pub struct Seen {
 
 impl Seen {
     pub fn add(&mut self, page: FollowPage) {
-        for item in page.items {
+        for item in page.items.decode().unwrap() {
             self.positions.push(self.last.as_ref().unwrap().at(item.mark));
             self.items.push(((*item.place).clone(), item.event));
         }

@@ -1,5 +1,6 @@
 use anabranch_types::{
-    Author, Body, Data, Entry, JobOptions, JobRecord, Join, NewJob, Outcome, Record, StreamLink,
+    Author, Body, Data, Entries, Entry, JobOptions, JobRecord, Join, NewJob, Outcome, Record,
+    StreamLink,
 };
 
 use super::*;
@@ -67,6 +68,16 @@ impl Wire<v1::Entry> for Entry {
             entry::Kind::Job(job) => field("job", job).map(Entry::Job),
             entry::Kind::Close(outcome) => field("close", outcome).map(Entry::Close),
         }
+    }
+}
+
+impl Wire<Vec<v1::Entry>> for Entries {
+    fn encode(self) -> Vec<v1::Entry> {
+        Entries::decode(&self).map(Wire::encode).collect()
+    }
+
+    fn decode(wire: Vec<v1::Entry>) -> Result<Self> {
+        Vec::<Entry>::decode(wire).map(Entries::from)
     }
 }
 

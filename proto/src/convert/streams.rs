@@ -1,7 +1,7 @@
 use anabranch_types::{
     AwaitOutcome, Awaited, Cancel, Cancelled, ConsumerInfo, ConsumerRef, CreateStream, Created,
     Delete, Expiry, GetStream, ListConsumers, ListStreams, Page, PageRequest, Reach, Read,
-    ReadPage, StreamInfo, StreamSettings, StreamState, Trim, Trimmed,
+    ReadPage, RecordPage, StreamInfo, StreamSettings, StreamState, Trim, Trimmed,
 };
 
 use super::*;
@@ -40,6 +40,18 @@ impl Wire<stream_settings::Expiry> for Expiry {
     }
 }
 
+impl Reply for RecordPage {
+    type Message = v1::ReadPage;
+
+    fn into_message(result: Result<Self>) -> Result<v1::ReadPage, Status> {
+        result.and_then(RecordPage::decode).map(Wire::encode).map_err(to_status)
+    }
+
+    fn from_message(message: v1::ReadPage) -> Result<Self> {
+        <ReadPage as Wire<_>>::decode(message).map(crate::direct::reframe::page)
+    }
+}
+
 requests! {
     CreateStream => CreateStreamRequest { stream, settings, entries }
     GetStream => GetStreamRequest { stream }
@@ -57,7 +69,6 @@ replies! {
     Created => v1::Created,
     StreamInfo => v1::StreamInfo,
     Page<StreamInfo> => v1::StreamPage,
-    ReadPage => v1::ReadPage,
     Awaited => v1::Awaited,
     Cancelled => v1::Cancelled,
     Trimmed => v1::Trimmed,

@@ -16,13 +16,13 @@ const MAX_APPENDS: usize = 50_000;
 const FRAMING_BYTES: usize = 128;
 
 pub fn encode_appends(namespace: &Name, appends: Vec<Append>) -> Encoded {
-    let entries = appends.iter().flat_map(|append| &append.entries);
+    let entries = appends.iter().flat_map(|append| append.entries.iter());
     let mut message =
         Writer::with_capacity(entries.map(|entry| entry.size() + FRAMING_BYTES).sum());
     message.bytes(1, namespace.as_bytes());
     for append in appends {
         match as_plain(&append) {
-            Some((data, producer)) => write_plain(&mut message, &append, data, producer),
+            Some((data, producer)) => write_plain(&mut message, &append, &data, producer),
             None => message.generated(APPENDS, &Wire::<v1::Append>::encode(append)),
         }
     }
@@ -30,7 +30,7 @@ pub fn encode_appends(namespace: &Name, appends: Vec<Append>) -> Encoded {
 }
 
 /// One small value from a producer, and nothing else.
-fn as_plain(append: &Append) -> Option<(&Data, &BatchIdentity)> {
+fn as_plain(append: &Append) -> Option<(Data, &BatchIdentity)> {
     let Append {
         stream,
         stream_id: _,
@@ -44,7 +44,9 @@ fn as_plain(append: &Append) -> Option<(&Data, &BatchIdentity)> {
     else {
         return None;
     };
-    let [Entry::Data(data)] = &entries[..] else { return None };
+    let (1, Some(Entry::Data(data))) = (entries.len(), entries.decode().next()) else {
+        return None;
+    };
     let is_small = data.size() + stream.as_str().len() + id.len() <= SMALL_BYTES;
     (is_small && data.headers.is_empty()).then_some((data, producer))
 }

@@ -17,7 +17,8 @@ use crate::{Wire, v1};
 const ITEMS: u8 = 2;
 const FRAMING_BYTES: usize = 96;
 
-pub fn encode_page(FollowPage { items, position, end }: FollowPage) -> Encoded {
+pub fn encode_page(FollowPage { items, position, end }: FollowPage) -> Result<Encoded> {
+    let items = items.decode()?;
     let size = |item: &Item| as_plain(&item.event).map_or(0, |(_, data)| data.size());
     let mut message = Writer::with_capacity(items.iter().map(|it| size(it) + FRAMING_BYTES).sum());
     let (mut places, mut indexes) = (Vec::new(), HashMap::default());
@@ -41,7 +42,7 @@ pub fn encode_page(FollowPage { items, position, end }: FollowPage) -> Encoded {
     }
     let (position, end) = (position.encode(), end.encode());
     message.generated_fields(&v1::FollowPage { places, items: Vec::new(), position, end });
-    message.finish()
+    Ok(message.finish())
 }
 
 /// One small value.
@@ -86,6 +87,7 @@ pub fn decode_page(Encoded(message): Encoded) -> Result<FollowPage> {
         let place = chosen(places.get(place as usize), "an item's place")?.clone();
         items.push(Item { place, mark, event: Event::decode(chosen(event, "an item")?)? });
     }
+    let items = super::reframe::items(&items);
     Ok(FollowPage { items, position: Wire::decode(position)?, end: Wire::decode(end)? })
 }
 

@@ -110,12 +110,16 @@ fn a_page_reads_the_same_either_way_and_has_each_place_once() {
         mark: NUMBERS[index % 4],
     };
     let items: Vec<_> = events.enumerate().map(item).collect();
-    let page = FollowPage { items, position: "p".into(), end: Some(FollowEnd::Finished) };
+    let page = FollowPage {
+        items: reframe::items(&items),
+        position: "p".into(),
+        end: Some(FollowEnd::Finished),
+    };
 
-    let encoded = encode_page(page.clone());
+    let encoded = encode_page(page.clone()).unwrap();
     let (message, again) = rewritten::<v1::FollowPage>(&encoded);
     assert_eq!(message.places.len(), 2);
     let events = message.items.into_iter().map(|item| Event::decode(item.event.unwrap()).unwrap());
-    assert!(events.eq(page.items.iter().map(|item| item.event.clone())));
+    assert!(events.eq(items.iter().map(|item| item.event.clone())));
     assert_eq!([encoded, again].map(decode_page), [Ok(page.clone()), Ok(page)]);
 }

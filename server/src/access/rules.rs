@@ -52,7 +52,7 @@ impl Rules<'_> {
     }
 
     pub async fn append(&self, request: &Append) -> Result<()> {
-        self.batch(&request.stream, &request.entries).await?;
+        self.batch(&request.stream, request.entries.decode()).await?;
         match &request.save {
             Some(save) => self.save_consumer(save).await,
             None => Ok(()),
@@ -65,7 +65,7 @@ impl Rules<'_> {
     }
 
     pub async fn create_stream(&self, request: &CreateStream) -> Result<()> {
-        self.batch(&request.stream, &request.entries).await
+        self.batch(&request.stream, request.entries.iter().cloned()).await
     }
 
     pub async fn get_producer(&self, request: &GetProducer) -> Result<()> {
@@ -132,7 +132,7 @@ impl Rules<'_> {
         self.demand(READ, self.grant().reach.all_queues, "every queue")
     }
 
-    async fn batch(&self, stream: &StreamRef, entries: &[Entry]) -> Result<()> {
+    async fn batch(&self, stream: &StreamRef, entries: impl Iterator<Item = Entry>) -> Result<()> {
         self.writer(stream).await?;
         for entry in entries {
             match entry {

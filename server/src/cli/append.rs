@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use anabranch::{Ack, Client, Data, FIRST_ATTEMPT, Name, PendingAck, StreamProducer, StreamRef};
-use anabranch_types::{Entry, Limits, check_limit};
+use anabranch_types::{Entries, Entry, Limits, check_limit};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::input::{self, Format, Lines};
@@ -72,7 +72,7 @@ async fn gather(mut lines: Lines<Entry>, limits: &Limits) -> Result<Vec<Entry>> 
         for line in run? {
             bytes += line.value.size();
             limits
-                .check_entries(std::slice::from_ref(&line.value))
+                .check_entries(&Entries::new(std::slice::from_ref(&line.value)))
                 .and(limits.check_batch_records(entries.len() + 1))
                 .and(check_limit(
                     "the batch's size in bytes",

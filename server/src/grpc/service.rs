@@ -67,7 +67,7 @@ macro_rules! service {
                 };
                 let pages = self.stopping.cut(Duration::ZERO, opening).await.map_err(to_status)?;
                 let pages = self.stopping.follow(pages);
-                Ok(Response::new(pages.map(|page| page.map(encode_page).map_err(to_status)).boxed()))
+                Ok(Response::new(pages.map(|page| page.and_then(encode_page).map_err(to_status)).boxed()))
             }
         }
     };

@@ -2,7 +2,7 @@
 
 use anabranch_types::{
     AgeLimitInfo, Answers, Awaited, Claimed, ClaimedJob, ConsumerInfo, Created, DeletedAll,
-    Enqueued, FinishedAndClaimed, JobInfo, Page, ProducerInfo, QueueInfo, ReadPage, StreamInfo,
+    Enqueued, FinishedAndClaimed, JobInfo, Page, ProducerInfo, QueueInfo, RecordPage, StreamInfo,
 };
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
@@ -32,8 +32,9 @@ object!(ProducerInfo, |info|
 
 object!(Created, |created| "info" => Json(&created.info), "existed" => created.existed,);
 
-object!(ReadPage, |page, map| {
-    let records: Vec<_> = page.records.iter().map(|it| Stored(&page.info.stream, it)).collect();
+object!(RecordPage, |page, map| {
+    let records = page.records.decode().map_err(serde::ser::Error::custom)?;
+    let records: Vec<_> = records.iter().map(|it| Stored(&page.info.stream, it)).collect();
     fields!(map, "records" => list(&records), "next" => page.next, "info" => Json(&page.info),);
 });
 

@@ -12,7 +12,7 @@ use super::world::*;
 fn jobs(told: &Told) -> Vec<(JobId, Data, bool)> {
     let mut jobs = Vec::new();
     for (append, ack) in told.acknowledged.values().flatten() {
-        let payloads = append.entries.iter().filter_map(|entry| match entry {
+        let payloads = append.entries.decode().filter_map(|entry| match entry {
             Entry::Job(job) => Some(job.payload.clone()),
             _ => None,
         });
@@ -45,7 +45,7 @@ pub async fn check(world: &World) {
 async fn read(engine: &Engine, stream: &StreamRef) -> Vec<Record> {
     let (mut records, mut from) = (Vec::new(), None);
     loop {
-        let page = engine.read(NS, page_of(stream, from)).await.unwrap();
+        let page = engine.read(NS, page_of(stream, from)).await.unwrap().decode().unwrap();
         if page.records.is_empty() {
             return records;
         }
@@ -69,7 +69,7 @@ fn expected_bodies(acknowledged: &[(Append, Ack)]) -> Vec<Body> {
         }
         assert_eq!(ack.first, bodies.len() as u64, "acknowledged ranges overlap, or leave a hole");
         let mut jobs = ack.jobs.iter();
-        bodies.extend(append.entries.iter().cloned().map(|entry| match entry {
+        bodies.extend(append.entries.decode().map(|entry| match entry {
             Entry::Data(data) => Body::Data(data),
             Entry::Open(link) => Body::Open(link.starting_at(0)),
             Entry::Join(join) => Body::Join(join),
@@ -97,7 +97,12 @@ async fn check_stream(engine: &Engine, name: &StreamRef, batches: &[(Append, Ack
 
 async fn check_views(engine: &Engine, views: &[View]) {
     let pages = engine.follow(NS, Follow::new(stream(TREE[0]))).await.unwrap();
-    let items = pages.try_collect::<Vec<_>>().await.unwrap().into_iter().flat_map(|it| it.items);
+    let items = pages
+        .try_collect::<Vec<_>>()
+        .await
+        .unwrap()
+        .into_iter()
+        .flat_map(|it| it.items.decode().unwrap());
     let replay: View = items.map(|item| (item.place, item.event)).collect();
     assert!(!views.is_empty());
     views.iter().for_each(|view| assert_eq!(*view, replay, "a live view and the replay"));

@@ -24,7 +24,7 @@ async fn follow_a_while(world: &World, view: &mut View, start: &mut Start) -> Re
     let mut pages = world.engine().follow(NS, request).await?;
     let mut before = pages.try_next().await?.unwrap().position;
     while let Some(page) = pages.try_next().await? {
-        for item in page.items {
+        for item in page.items.decode().unwrap() {
             view.push((item.place, item.event));
             if world.dice.one_in(12) {
                 *start = Start::After(before.at(item.mark));
@@ -68,7 +68,7 @@ async fn copy_a_page(world: &World, engine: &Engine) -> Result<bool> {
     world.told.borrow_mut().has_consumer |= version > 0;
     let mut pages = engine.follow(NS, Follow { start, ..Follow::new(stream(INBOX)) }).await?;
     let before = pages.try_next().await?.unwrap().position;
-    let items = pages.try_next().await?.unwrap().items;
+    let items = pages.try_next().await?.unwrap().items.decode()?;
     let items = &items[..items.len().min(1 + world.dice.below(4))];
     let Some(last) = items.last() else { return Ok(true) };
 
@@ -78,7 +78,7 @@ async fn copy_a_page(world: &World, engine: &Engine) -> Result<bool> {
     };
     let ConsumerRef { stream: inbox, name } = consumer;
     let save = SaveConsumer { stream: inbox, name, position: before.at(last.mark), version };
-    let append = Append::new(stream(COPIES), items.iter().map(copy).collect());
+    let append = Append::new(stream(COPIES), items.iter().map(copy).collect::<Vec<_>>());
     engine.append(NS, Append { save: Some(Box::new(save)), ..append }).await?;
     Ok(false)
 }

@@ -23,7 +23,8 @@ async fn produce(world: &World, to: &StreamRef, id: &str) {
         for _ in 0..1 + world.dice.below(3) {
             let label = |index| format!("{to} {id} {attempt} {sequence} {index}");
             let entries = (0..1 + world.dice.below(3)).map(|index| entry(world, to, label(index)));
-            let (producer, entries) = (identity(&id, attempt, sequence), entries.collect());
+            let (producer, entries) =
+                (identity(&id, attempt, sequence), entries.collect::<Vec<_>>());
             window.push(Append { producer, lane: 1, ..Append::new(to.clone(), entries) });
             sequence += 1;
         }
@@ -133,7 +134,15 @@ pub async fn write_and_delete(world: &World) {
         let append = Append { producer: identity(&name("p"), 1, 0), ..append };
         let ack = world.call(async |engine| engine.append(NS, append.clone()).await).await.unwrap();
         let read = async |engine: &Engine| engine.read(NS, page_of(&scratch, None)).await;
-        let bodies = world.call(read).await.unwrap().records.into_iter().map(|record| record.body);
+        let bodies = world
+            .call(read)
+            .await
+            .unwrap()
+            .records
+            .decode()
+            .unwrap()
+            .into_iter()
+            .map(|record| record.body);
         assert_eq!(bodies.collect::<Vec<_>>(), [Body::Data(data)]);
 
         let delete =

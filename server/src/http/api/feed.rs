@@ -128,6 +128,10 @@ impl Feed {
     async fn wait(&mut self, chunk: &mut Vec<u8>) -> io::Result<State> {
         match self.heartbeat.or(self.pages.next()).await {
             Some(Some(Ok(FollowPage { items, position, end }))) => {
+                let items = match items.decode() {
+                    Ok(items) => items,
+                    Err(error) => return self.fail(chunk, &error),
+                };
                 if std::mem::take(&mut self.says_start) {
                     let start = json!({"start": "now", "position": position.to_string()});
                     let fields = format_args!("event: start\nid: {position}");

@@ -46,7 +46,7 @@ replies! {
     () => shapes::Empty,
     ProducerInfo => shapes::Producer,
     Created => shapes::Created,
-    ReadPage => shapes::ReadPage,
+    RecordPage => shapes::ReadPage,
     Awaited => shapes::Awaited,
     StreamInfo => shapes::Stream,
     Cancelled => shapes::Cancelled,

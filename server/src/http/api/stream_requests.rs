@@ -188,7 +188,7 @@ requests! {
     Append = |form: AppendForm<'a>, limits| Append {
         stream: form.stream,
         stream_id: form.stream_id.map(StreamId),
-        entries: form.entries.read_payloads("entries", limits, EntryForm::entry)?,
+        entries: form.entries.read_payloads("entries", limits, EntryForm::entry)?.into(),
         producer: form.producer.map(|ProducerForm { id, attempt, sequence, digest }| {
             BatchIdentity { id, attempt, sequence, digest: digest.map(Into::into) }
         }),

@@ -119,7 +119,7 @@ impl Chunks {
     pub async fn next(&mut self, wait: Duration) -> Result<Chunk> {
         let (stream, stream_id, from) = (self.stream.clone(), self.id, self.from);
         let request = Read { stream, stream_id, from, limit: None, wait };
-        let page = self.backend.read(&self.namespace, request).await?;
+        let page = self.backend.read(&self.namespace, request).await?.decode()?;
         let end = Position::end_of(&page.info);
         let is_up_to_date = page.next >= end.offset;
         let next = if is_up_to_date {

@@ -65,7 +65,7 @@ async fn a_follow_shows_what_its_root_links_and_a_position_opens_nothing_else() 
     };
 
     let pages: Vec<_> = follow("mine", Start::Oldest).await.unwrap().try_collect().await.unwrap();
-    let mut items = pages.iter().flat_map(|page| &page.items);
+    let mut items = pages.iter().flat_map(|page| page.items.decode().unwrap());
     assert!(
         items.any(|it| it.place.stream == stream("kid") && matches!(it.event, Event::Record(_)))
     );

@@ -102,8 +102,9 @@ fn each_size_is_taken_up_to_its_limit_and_refused_by_name_just_past_it_and_far_p
             names(append(batch("run", 1, record + past)).await, "max-record-bytes");
             names(append(batch(&name(limits.name_bytes + past), 1, 1)).await, "max-name-bytes");
             let (records, more) = if far { (100, 100_000) } else { (4, 1) };
-            let mut large = batch("run", records, record);
-            large.entries.push(Entry::Data(Data::binary(vec![1])));
+            let mut entries = vec![Entry::Data(Data::binary(vec![1; record])); records];
+            entries.push(Entry::Data(Data::binary(vec![1])));
+            let large = Append::new("run".parse().unwrap(), entries);
             names(append(large).await, "max-batch-bytes");
             names(append(batch("run", limits.batch_records + more, 1)).await, "max-batch-records");
             let (depth, open) =
