@@ -6,24 +6,24 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
 
-use anabranch_proto::{CONNECTION_WINDOW_BYTES, MAX_FRAME_BYTES, to_status};
+use anabranch_proto::{CONNECTION_WINDOW_BYTES, MAX_FRAME_BYTES};
 use anabranch_types::Result;
 use axum::Router;
 use axum::body::Body;
 use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, Request, Version};
-use axum::response::{IntoResponse, Response};
-use futures::future::{self, Either, FutureExt, TryFutureExt};
+use axum::response::Response;
+use futures::future::{self, TryFutureExt};
 use hyper::body::Incoming;
-use hyper::service::{Service, service_fn};
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::server::graceful::Watcher;
-use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tower_service::Service;
 
-use crate::admission::{Call, Seat};
+use crate::admission::{Call, Reply, Seat};
 use crate::http::{App, Lingering, check_local};
 use crate::{ServerOptions, grpc, http, peers};
 
@@ -38,9 +38,15 @@ const HEADER_BYTES: u32 = 256 << 10;
 pub struct Connections {
     app: App,
     protocol: Builder<TokioExecutor>,
-    grpc: TowerToHyperService<Router>,
-    http: TowerToHyperService<Router>,
-    refusals: TowerToHyperService<Router>,
+    grpc: Routers,
+    http: Routers,
+}
+
+/// Where the requests of one protocol go.
+struct Routers {
+    admitted: Router,
+    /// Takes a request that was not admitted, with the error as an extension.
+    refused: Router,
 }
 
 impl Connections {
@@ -48,9 +54,8 @@ impl Connections {
         Ok(Connections {
             app: app.clone(),
             protocol: protocol(&app.options),
-            grpc: TowerToHyperService::new(grpc::routes(app)?),
-            http: TowerToHyperService::new(http::routes(app)),
-            refusals: TowerToHyperService::new(http::refusals(app)),
+            grpc: Routers { admitted: grpc::routes(app)?, refused: grpc::refusals() },
+            http: Routers { admitted: http::routes(app), refused: http::refusals(app) },
         })
     }
 
@@ -99,40 +104,33 @@ impl Connections {
         }
     }
 
+    /// The one way in: every request is admitted or refused here, and then goes to a router.
     fn answer(
         &self,
         seat: &Seat,
         request: Request<Incoming>,
-    ) -> impl Future<Output = Result<Response, Infallible>> + use<> {
+    ) -> impl Future<Output = Result<Response<Reply>, Infallible>> + use<> {
         let is_http2 = request.version() == Version::HTTP_2;
         let content_type = request.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes);
         let is_grpc =
             is_http2 && content_type.is_some_and(|it| it.starts_with(b"application/grpc"));
         let mut request = request
             .map(|body| if is_http2 { Body::new(body) } else { Body::new(Lingering(Some(body))) });
-        let response = match self.admit(seat, &mut request, is_grpc) {
-            Ok(call) if !is_grpc && http::is_plain_append(&request) => {
-                let reply = http::plain_append(self.app.clone(), request);
-                Either::Right(reply.map(|reply| Ok(call.answer(reply.into_response()))).boxed())
-            }
-            Ok(call) => {
-                let routes = if is_grpc { &self.grpc } else { &self.http };
-                Either::Left(routes.call(request).map_ok(|response| call.answer(response)))
-            }
-            Err(error) if is_grpc => {
-                Either::Right(future::ok(to_status(error).into_http()).boxed())
-            }
+        let routers = if is_grpc { &self.grpc } else { &self.http };
+        let (router, call) = match self.admit(seat, &mut request, is_grpc) {
+            Ok(call) => (&routers.admitted, Some(call)),
             Err(error) => {
                 request.extensions_mut().insert(error);
-                Either::Right(self.refusals.call(request).boxed())
+                (&routers.refused, None)
             }
         };
-        response.map_ok(move |mut response: Response| {
+        // An axum router is always ready, so it is called without `poll_ready`.
+        router.clone().call(request).map_ok(move |mut response| {
             if !is_grpc {
                 let never = HeaderValue::from_static("nosniff");
                 response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, never);
             }
-            response
+            response.map(|body| Reply::new(body, call))
         })
     }
 

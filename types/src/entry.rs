@@ -73,8 +73,10 @@ impl Data {
 
 /// Compares content types, whatever their case and parameters.
 pub fn same_media_type(one: &str, other: &str) -> bool {
-    let [one, other] = [one, other].map(|text| text.split(';').next().unwrap_or_default().trim());
-    one.eq_ignore_ascii_case(other)
+    fn without_parameters(text: &str) -> &str {
+        text[..text.bytes().position(|byte| byte == b';').unwrap_or(text.len())].trim()
+    }
+    one == other || without_parameters(one).eq_ignore_ascii_case(without_parameters(other))
 }
 
 /// An OPEN: brings another stream into the view of whoever follows this one.

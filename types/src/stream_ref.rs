@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
-use smol_str::{SmolStr, format_smolstr};
+use smol_str::{SmolStr, SmolStrBuilder, format_smolstr};
 
 use crate::name::check_text;
 use crate::{Error, JobId, Result};
@@ -106,9 +106,9 @@ fn unescape_part(part: &str) -> Result<Cow<'_, str>> {
         .map_err(|_| Error::invalid("a stream's name must be UTF-8 once it is percent-decoded"))
 }
 
-/// Whether `text` is `WORKFLOW/TOPIC` with nothing to decode or refuse, as nearly every name that
-/// an SDK sends is.
-fn is_plain(text: &str) -> bool {
+/// Reads `WORKFLOW` or `WORKFLOW/TOPIC` if it has nothing to decode or refuse, which is true of
+/// nearly every name that a client sends.
+fn parse_plain(text: &str) -> Option<StreamRef> {
     // With no early exit, this is vectorised.
     let (is_printable, slashes) = text.bytes().fold((true, 0u32), |(printable, slashes), byte| {
         (
@@ -116,15 +116,26 @@ fn is_plain(text: &str) -> bool {
             slashes + u32::from(byte == b'/'),
         )
     });
-    is_printable && slashes == 1 && !text.starts_with('/') && !text.ends_with('/')
+    match slashes {
+        _ if !is_printable || text.is_empty() => None,
+        0 => {
+            let mut name = SmolStrBuilder::new();
+            for part in [text, "/", DEFAULT_TOPIC] {
+                name.push_str(part);
+            }
+            Some(StreamRef(name.finish()))
+        }
+        1 if !text.starts_with('/') && !text.ends_with('/') => Some(StreamRef(text.into())),
+        _ => None,
+    }
 }
 
 impl FromStr for StreamRef {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<StreamRef> {
-        if is_plain(text) {
-            return Ok(StreamRef(text.into()));
+        if let Some(stream) = parse_plain(text) {
+            return Ok(stream);
         }
         let parts = text.splitn(4, '/').map(unescape_part).collect::<Result<Vec<_>>>()?;
         match parts.as_slice() {

@@ -47,6 +47,12 @@ struct Messages {
 }
 
 impl Intake {
+    /// An HTTP body that is known to be small has nothing to count, and its route times the read.
+    pub fn is_needed(body: &Body, is_grpc: bool) -> bool {
+        let is_small = body.size_hint().upper().is_some_and(|most| most <= UNCOUNTED_BYTES as u64);
+        !body.is_end_stream() && (is_grpc || !is_small)
+    }
+
     /// HTTP routes time their own reads, so only gRPC has a stall time-out here.
     pub fn new(body: Body, held: &Held, grpc_stall: Option<Duration>) -> Intake {
         let grpc = grpc_stall.map(|stall_timeout| Messages {

@@ -11,7 +11,6 @@ use anabranch_engine::{Quota, Share};
 use anabranch_types::{Error, Result};
 use axum::body::{Body, HttpBody};
 use axum::http::Request;
-use axum::response::Response;
 use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
 
@@ -91,7 +90,7 @@ impl Admission {
             Some(refusal) => return Err(refusal.clone()),
             None => self.calls.take_one()?,
         };
-        let held = (!request.body().is_end_stream()).then(|| {
+        let held = Intake::is_needed(request.body(), is_grpc).then(|| {
             let (held, body) = (Held::new(&self.incoming_bytes), request.body_mut());
             let grpc_stall = is_grpc.then_some(self.stall_timeout);
             *body = Body::new(Intake::new(std::mem::take(body), &held, grpc_stall));
@@ -111,16 +110,17 @@ impl Seat {
     }
 }
 
-impl Call {
-    /// Lets go of the request's bytes, and counts the call until its reply has been sent.
-    pub fn answer(self, response: Response) -> Response {
-        response.map(|body| Body::new(Reply { body, _share: self.share }))
-    }
+/// The body of a reply. It keeps its call counted until the last byte has been sent.
+pub struct Reply {
+    body: Body,
+    _share: Option<Share>,
 }
 
-struct Reply {
-    body: Body,
-    _share: Share,
+impl Reply {
+    /// Lets go of the request's bytes. A request that was refused has no `call`.
+    pub fn new(body: Body, call: Option<Call>) -> Reply {
+        Reply { body, _share: call.map(|call| call.share) }
+    }
 }
 
 impl HttpBody for Reply {

@@ -4,9 +4,11 @@ mod health;
 mod service;
 mod session;
 
+use anabranch_proto::to_status;
 use anabranch_proto::v1::anabranch_server::AnabranchServer;
 use anabranch_types::{Error, Limits, Result};
-use axum::Router;
+use axum::body::Body;
+use axum::{Extension, Router};
 use tonic::service::Routes;
 use tonic_health::pb::health_server::HealthServer;
 use tonic_reflection::server::Builder;
@@ -37,6 +39,12 @@ pub fn routes(app: &App) -> Result<Router> {
             .add_service(reflection().build_v1().map_err(broken)?)
             .add_service(reflection().build_v1alpha().map_err(broken)?);
     Ok(routes.prepare().into_axum_router())
+}
+
+/// Answers a call that was not admitted, which has the [`Error`] as an extension.
+pub fn refusals() -> Router {
+    Router::new()
+        .fallback(async |Extension(error): Extension<Error>| to_status(error).into_http::<Body>())
 }
 
 /// Lets through every batch that the engine would take, so that the engine is the judge of those

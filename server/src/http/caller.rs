@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anabranch_types::{Backend, Error, Name, Result};
 use axum::extract::{FromRequestParts, Query};
+use axum::http::HeaderName;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use percent_encoding::percent_decode_str;
@@ -12,7 +13,7 @@ use serde::Deserialize;
 use super::{App, Refusal};
 use crate::access::Pass;
 
-const NAMESPACE_HEADER: &str = "anabranch-namespace";
+const NAMESPACE_HEADER: HeaderName = HeaderName::from_static("anabranch-namespace");
 
 /// A client whose token has been verified.
 #[derive(Clone)]
@@ -60,16 +61,22 @@ impl FromRequestParts<App> for Caller {
     }
 }
 
-impl FromRequestParts<App> for Reader {
-    type Rejection = Refusal;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Reader, Refusal> {
+impl Reader {
+    pub fn admit(parts: &Parts, app: &App) -> Result<Reader> {
         let Parameters { namespace, token } = parameters(parts)?;
         let pass = match token.filter(|_| !parts.headers.contains_key(AUTHORIZATION)) {
             Some(token) => app.access.admit_reader(&token)?,
             None => app.access.admit(&parts.headers)?,
         };
         Ok(Reader(Caller::new(pass, named(parts, namespace)?)))
+    }
+}
+
+impl FromRequestParts<App> for Reader {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Reader, Refusal> {
+        Ok(Reader::admit(parts, app)?)
     }
 }
 

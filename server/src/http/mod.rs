@@ -16,7 +16,6 @@ mod refusal;
 
 use anabranch_types::Error;
 use axum::extract::{Extension, State};
-use axum::http::{Method, StatusCode, Uri};
 use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
@@ -24,13 +23,13 @@ use serde_json::{Value, json};
 pub use self::backup::{BACKUP_PATH, ESTIMATE_HEADER};
 pub use self::body::{Lingering, read_body};
 pub use self::caller::{Caller, Reader};
-pub use self::durable::{LiveReads, is_plain_append, plain_append};
+pub use self::durable::LiveReads;
 use self::headers::{UNBUFFERED, accepts};
 pub use self::origins::{AllowedOrigin, check_local};
 pub use self::refusal::{Refusal, json_reply};
+use self::refusal::{no_route, wrong_method};
 pub use crate::app::App;
 
-/// A [`plain_append`] does not come through here, so a layer that is added here misses it.
 pub fn routes(app: &App) -> Router {
     let routes = Router::new()
         .route("/healthz", get(health))
@@ -42,7 +41,7 @@ pub fn routes(app: &App) -> Router {
         .route(BACKUP_PATH, get(backup::download))
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method);
-    origins::with_cors(routes, &app.options.allowed_origins).with_state(app.clone())
+    origins::with_cors(routes.with_state(app.clone()), &app.options.allowed_origins)
 }
 
 /// For a request that was not admitted, with the [`Error`] as an extension. A page must be able to
@@ -50,7 +49,7 @@ pub fn routes(app: &App) -> Router {
 pub fn refusals(app: &App) -> Router {
     let refuse = async |Extension(error): Extension<Error>| Refusal::from(error);
     let routes = api::routes_when_full().fallback(refuse).method_not_allowed_fallback(refuse);
-    origins::with_cors(routes, &app.options.allowed_origins).with_state(app.clone())
+    origins::with_cors(routes.with_state(app.clone()), &app.options.allowed_origins)
 }
 
 async fn health(State(app): State<App>) -> Result<Json<Value>, Refusal> {
@@ -58,15 +57,4 @@ async fn health(State(app): State<App>) -> Result<Json<Value>, Refusal> {
     app.log.health().map_err(|_| Error::unavailable("the server cannot take writes"))?;
     app.stopping.check()?;
     Ok(Json(json!({"status": "serving"})))
-}
-
-async fn no_route(uri: Uri) -> Refusal {
-    Error::not_found(format!("there is no route {}", uri.path())).into()
-}
-
-async fn wrong_method(method: Method, uri: Uri) -> Refusal {
-    Refusal::invalid(
-        StatusCode::METHOD_NOT_ALLOWED,
-        format!("{} does not take {method}", uri.path()),
-    )
 }

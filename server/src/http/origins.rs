@@ -7,13 +7,13 @@ use std::time::Duration;
 use anabranch_types::{Error, ErrorKind, Result};
 use axum::Router;
 use axum::http::header::{HOST, ORIGIN};
-use axum::http::{HeaderMap, HeaderValue, Request};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Request};
 use reqwest::Url;
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, Any, CorsLayer};
 
-use super::App;
-
 const PREFLIGHT_LIFETIME: Duration = Duration::from_hours(1);
+const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+const FETCH_DESTINATION: HeaderName = HeaderName::from_static("sec-fetch-dest");
 
 /// `*`, or an origin as browsers write it.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,7 +44,7 @@ impl FromStr for AllowedOrigin {
 }
 
 /// An allowed page may send and read any header: no cookie or other ambient right is at stake.
-pub fn with_cors(routes: Router<App>, allowed: &[AllowedOrigin]) -> Router<App> {
+pub fn with_cors(routes: Router, allowed: &[AllowedOrigin]) -> Router {
     let origins = match allowed {
         [] => return routes,
         _ if allowed.iter().any(AllowedOrigin::is_any) => AllowOrigin::any(),
@@ -83,6 +83,10 @@ pub fn check_local<B>(request: &Request<B>, allowed: &[AllowedOrigin]) -> Result
 fn is_loopback(host: &str) -> bool {
     let is_port = |(_, port): &(&str, &str)| port.bytes().all(|b| b.is_ascii_digit());
     let name = host.rsplit_once(':').filter(is_port).map_or(host, |(name, _)| name);
+    // Every request comes here, and most name the address that the server listens on by default.
+    if name == "127.0.0.1" {
+        return true;
+    }
     match name.trim_matches(['[', ']']).parse::<IpAddr>() {
         Ok(address) => address.to_canonical().is_loopback(),
         Err(_) => name.eq_ignore_ascii_case("localhost"),
@@ -96,6 +100,6 @@ fn is_own(origin: &HeaderValue, host: &str) -> bool {
 
 /// A script, image or frame is fetched with no `Origin`.
 fn is_embedded_elsewhere(headers: &HeaderMap) -> bool {
-    headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site" || site == "same-site")
-        && headers.get("sec-fetch-dest").is_none_or(|destination| destination != "document")
+    headers.get(FETCH_SITE).is_some_and(|site| site == "cross-site" || site == "same-site")
+        && headers.get(FETCH_DESTINATION).is_none_or(|destination| destination != "document")
 }

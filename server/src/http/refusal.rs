@@ -3,7 +3,7 @@
 use anabranch_types::{Error, ErrorKind};
 use axum::body::Body;
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::{HeaderValue, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
@@ -70,4 +70,15 @@ pub fn json_reply(status: StatusCode, value: &impl Serialize) -> Response {
     json.push(b'\n');
     let content_type = HeaderValue::from_static(anabranch_types::JSON);
     (status, [(CONTENT_TYPE, content_type)], Body::from(json)).into_response()
+}
+
+pub async fn no_route(uri: Uri) -> Refusal {
+    Error::not_found(format!("there is no route {}", uri.path())).into()
+}
+
+pub async fn wrong_method(method: Method, uri: Uri) -> Refusal {
+    Refusal::invalid(
+        StatusCode::METHOD_NOT_ALLOWED,
+        format!("{} does not take {method}", uri.path()),
+    )
 }

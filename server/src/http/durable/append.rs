@@ -10,8 +10,9 @@ use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 
+use super::call::{Call, Reply};
 use super::position::Position;
-use super::{Call, Reply, content, headers};
+use super::{content, headers};
 use crate::http::Refusal;
 
 pub async fn append(call: &Call, body: Body) -> Reply {

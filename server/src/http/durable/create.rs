@@ -10,8 +10,9 @@ use axum::http::header::{CONTENT_TYPE, HOST, LOCATION};
 use axum::response::{IntoResponse, Response};
 use humantime::format_rfc3339_micros;
 
+use super::call::{Call, Reply};
 use super::position::Position;
-use super::{Call, Reply, content, headers};
+use super::{content, headers};
 use crate::json::printable;
 
 pub async fn create(call: &Call, body: Body) -> Reply {

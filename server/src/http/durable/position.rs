@@ -1,7 +1,7 @@
 //! The protocol's offsets.
 
 use std::convert::Infallible;
-use std::fmt::{self, Write};
+use std::fmt;
 
 use anabranch_types::{Error, Offset, Result, StreamId, StreamInfo, StreamState};
 use axum::http::HeaderValue;
@@ -41,12 +41,23 @@ impl Position {
         })?;
         Ok(Position { stream: StreamId(id), offset, is_final: false })
     }
+
+    /// The id and the offset in hexadecimal, each of one width, so that offsets sort as text.
+    /// Every append writes one, and `format!` would take a thirtieth of that append's time.
+    fn text(self) -> [u8; 2 * DIGITS + 1] {
+        let mut text = [b'_'; 2 * DIGITS + 1];
+        for (start, number) in [(0, self.stream.0), (DIGITS + 1, self.offset)] {
+            for (place, digit) in text[start..start + DIGITS].iter_mut().rev().enumerate() {
+                *digit = b"0123456789abcdef"[(number >> (4 * place)) as usize & 0xf];
+            }
+        }
+        text
+    }
 }
 
-/// Of one width, so that offsets sort as text.
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:0DIGITS$x}_{:0DIGITS$x}", self.stream.0, self.offset)
+        f.write_str(str::from_utf8(&self.text()).map_err(|_| fmt::Error)?)
     }
 }
 
@@ -54,11 +65,26 @@ impl IntoResponseParts for Position {
     type Error = Infallible;
 
     fn into_response_parts(self, mut parts: ResponseParts) -> Result<ResponseParts, Infallible> {
-        let mut text = String::with_capacity(2 * DIGITS + 1);
-        let _ = write!(text, "{self}");
-        let offset = HeaderValue::try_from(text).map(|offset| (NEXT_OFFSET, offset));
-        let closed = self.is_final.then(|| (CLOSED, HeaderValue::from_static("true")));
-        parts.headers_mut().extend(offset.into_iter().chain(closed));
+        if let Ok(offset) = HeaderValue::from_bytes(&self.text()) {
+            parts.headers_mut().insert(NEXT_OFFSET, offset);
+        }
+        if self.is_final {
+            parts.headers_mut().insert(CLOSED, HeaderValue::from_static("true"));
+        }
         Ok(parts)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_position_is_two_hexadecimal_numbers_of_one_width() {
+        for (id, offset) in [(0, u64::MAX), (0x0123_4567_89ab_cdef, 10)] {
+            let position = Position { stream: StreamId(id), offset, is_final: false };
+            assert_eq!(position.to_string(), format!("{id:016x}_{offset:016x}"));
+            assert!(Position::parse(&position.to_string()).unwrap() == position);
+        }
     }
 }

@@ -13,9 +13,10 @@ use axum::response::IntoResponse;
 use serde::Deserialize;
 use tokio::time::Instant;
 
+use super::call::{Call, Reply};
 use super::content::{self, Format};
 use super::position::Position;
-use super::{Call, Reply, headers, sse};
+use super::{headers, sse};
 use crate::http::Refusal;
 
 /// Cursors count intervals from 2024-10-09, as the protocol has it.
@@ -54,8 +55,8 @@ pub struct Chunk {
     first: Offset,
 }
 
-pub async fn read(call: Call) -> Reply {
-    let Call { app, caller, stream, request } = &call;
+pub async fn read(call: &Call) -> Reply {
+    let Call { app, caller, stream, request } = call;
     let Query(Parameters { offset, live, cursor }) = Query::try_from_uri(&request.uri)
         .map_err(|rejection| Error::invalid(rejection.body_text()))?;
     if live.is_some() && offset.is_none() {
