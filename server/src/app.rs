@@ -43,12 +43,12 @@ impl App {
     pub fn new(log: Log, backend: Arc<dyn Backend>, options: ServerOptions) -> App {
         App(Arc::new(Shared {
             log,
+            live_reads: LiveReads::new(backend.clone(), options.keepalive),
             access: Access { backend, secret: options.secret.clone() },
             admission: Admission::new(options.capacity, options.stall_timeout),
             options,
             stopping: Stopping::default(),
             backups: Quota::new("backups", "one at a time", 1),
-            live_reads: LiveReads::default(),
             scrapes: Default::default(),
         }))
     }

@@ -52,8 +52,13 @@ impl Stopping {
     }
 
     pub fn follow(&self, pages: FollowPages) -> FollowPages {
+        cut_short(pages, self.stopped())
+    }
+
+    /// Waits for the server to begin stopping, and gives the error for a call that is cut off.
+    pub fn stopped(&self) -> impl Future<Output = Error> + use<> {
         // Followers are many and busy. With a token each, they do not share one lock.
-        cut_short(pages, self.0.child_token().cancelled_owned().map(|()| shutting_down()))
+        self.0.child_token().cancelled_owned().map(|()| shutting_down())
     }
 }
 

@@ -78,6 +78,11 @@ impl Pass {
         Ok(())
     }
 
+    /// Only the pass of a server that has no secret lasts for ever.
+    pub fn can_expire(&self) -> bool {
+        self.guard.is_some()
+    }
+
     pub fn check_time(&self) -> Result<()> {
         self.guard.as_ref().map_or(Ok(()), |guard| guard.token().check_time())
     }

@@ -41,8 +41,8 @@ impl Caller {
         self.pass.require_admin()
     }
 
-    pub fn into_pass(self) -> Pass {
-        self.pass
+    pub fn pass(&self) -> &Pass {
+        &self.pass
     }
 }
 

@@ -4,17 +4,20 @@ use std::time::Duration;
 
 use anabranch_types::{Error, Follow, FollowPages, Result, Start, StreamRef};
 use axum::extract::{Extension, Request, State};
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::http::header::CACHE_CONTROL;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::feed::{CAUGHT_UP, Feed, Format};
+use super::follow_body::{CAUGHT_UP, FollowBody, split_id};
 use super::forms::forms;
 use super::input::{parse_query, query};
-use crate::http::{App, Reader, Refusal, UNBUFFERED, accepts};
+use crate::access::Pass;
+use crate::http::headers::NO_STORE;
+use crate::http::live::{self, Framing};
+use crate::http::{App, Reader, Refusal, accepts};
 
 forms! {
     /// The merged view of a stream and all that it links: JSON Lines, or server-sent events if
@@ -40,17 +43,17 @@ pub async fn follow(
     Reader(caller): Reader,
     request: Request,
 ) -> Result<Response, Refusal> {
-    let format = format(request.headers());
+    let framing = framing(request.headers());
     let form: FollowForm = parse_query(&query(request.uri(), &["namespace", "token"]))?;
     let Some(follow) = form.follow(request.headers())? else {
         // This is how an EventSource is told to stop reconnecting.
-        return Ok(([(CACHE_CONTROL, super::NO_STORE)], StatusCode::NO_CONTENT).into_response());
+        return Ok(([(CACHE_CONTROL, NO_STORE)], StatusCode::NO_CONTENT).into_response());
     };
     drop(request);
     let says_start = follow.start == Start::Now;
     let opening = caller.backend.follow(&caller.namespace, follow);
     let opened = app.stopping.cut(Duration::ZERO, opening).await;
-    respond(&app, format, opened, says_start)
+    respond(&app, Some(caller.pass().clone()), framing, opened, says_start)
 }
 
 /// For a follow that the server has no room for.
@@ -59,29 +62,29 @@ pub async fn turn_away(
     Extension(error): Extension<Error>,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    respond(&app, format(&headers), Err(error), false)
+    respond(&app, None, framing(&headers), Err(error), false)
 }
 
 fn respond(
     app: &App,
-    format: Format,
+    pass: Option<Pass>,
+    framing: Framing,
     opened: Result<FollowPages>,
     says_start: bool,
 ) -> Result<Response, Refusal> {
     let pages = match opened {
-        Ok(pages) => app.stopping.follow(pages),
+        Ok(pages) => pages,
         // An EventSource gives up for good at any status but 200.
-        Err(error) if error.is_retryable() && format == Format::Events => {
+        Err(error) if error.is_retryable() && framing == Framing::Events => {
             stream::iter([Err(error)]).boxed()
         }
         Err(error) => return Err(error.into()),
     };
-    let feed = Feed::new(pages, format, app.options.keepalive, says_start);
-    Ok(([(CONTENT_TYPE, format.media_type())], UNBUFFERED, feed.into_body()).into_response())
+    Ok(live::respond(app, pass, pages, FollowBody::new(framing, says_start)))
 }
 
-fn format(headers: &HeaderMap) -> Format {
-    if accepts(headers, Format::Events.media_type()) { Format::Events } else { Format::Lines }
+fn framing(headers: &HeaderMap) -> Framing {
+    if accepts(headers, Framing::Events.media_type()) { Framing::Events } else { Framing::Lines }
 }
 
 impl FollowForm {
@@ -94,12 +97,12 @@ impl FollowForm {
         }
         let last_event = headers.get("last-event-id").filter(|id| !id.is_empty());
         let last_event = last_event.map(|id| String::from_utf8_lossy(id.as_bytes()));
-        let ending = last_event.as_deref().and_then(|id| Format::split_id(id).1);
+        let ending = last_event.as_deref().and_then(|id| split_id(id).1);
         if ending.is_some_and(|ending| ending != CAUGHT_UP || !wait) {
             return Ok(None);
         }
         let start = match last_event.as_deref().or(after.as_deref()) {
-            Some(id) => Start::After(Format::split_id(id.trim()).0.into()),
+            Some(id) => Start::After(split_id(id.trim()).0.into()),
             None if now => Start::Now,
             None => Start::Oldest,
         };

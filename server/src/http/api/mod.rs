@@ -1,10 +1,9 @@
 //! The JSON API: each call of [`Backend`](anabranch_types::Backend) is `/v1/CALL`. One that changes
 //! nothing is a GET with its request in the query, and the rest are POSTs with it in the body.
 
-mod feed;
 mod follow;
+mod follow_body;
 mod forms;
-mod heartbeat;
 mod input;
 mod job_requests;
 mod openapi;
@@ -15,7 +14,6 @@ mod stream_requests;
 use anabranch_types::{CallKind, Limits, Result, for_each_call};
 use axum::Router;
 use axum::extract::State;
-use axum::http::HeaderValue;
 use axum::http::header::CACHE_CONTROL;
 use axum::response::Response;
 use axum::routing::{MethodFilter, get, on};
@@ -25,10 +23,10 @@ use serde::Deserialize;
 
 use self::input::Input;
 use self::replies::{Reply, respond};
+use super::headers::NO_STORE;
 use super::{App, Caller, Refusal};
 
 const FOLLOW_PATH: &str = "/v1/follow";
-const NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
 
 /// What a call takes.
 trait Request: Sized {

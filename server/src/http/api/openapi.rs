@@ -9,10 +9,10 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-use super::feed::Format;
 use super::follow::FollowForm;
 use super::replies::STREAM_ID_HEADER;
 use super::{CALLS, shapes};
+use crate::http::live::Framing;
 use crate::http::{Caller, json_reply};
 
 pub async fn document(_: Caller) -> Response {
@@ -63,8 +63,8 @@ fn follow(schemas: &mut SchemaGenerator) -> Value {
     let reply = json!({
         "description": "The merged view. The schema is that of one line, or of one event's data.",
         "content": {
-            Format::Lines.media_type(): {"schema": schemas.subschema_for::<shapes::FollowLine>()},
-            Format::Events.media_type(): {"schema": {"type": "string"}},
+            Framing::Lines.media_type(): {"schema": schemas.subschema_for::<shapes::FollowLine>()},
+            Framing::Events.media_type(): {"schema": {"type": "string"}},
         },
     });
     let mut operation = operation("follow", true, FollowForm::json_schema(schemas), reply);

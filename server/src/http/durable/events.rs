@@ -2,56 +2,67 @@
 
 use std::time::Duration;
 
+use anabranch_types::Result;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
+use super::chunks::{Chunk, Chunks};
 use super::content::{self, Format};
 use super::position::Position;
-use super::read::{Chunk, Chunks};
+use crate::http::live::Event;
 
 /// How much text may wait for the end of a character.
 const MAX_HELD_BYTES: usize = 16 << 20;
+/// A buffer of the exact size is allocated once, and becomes `Bytes` with no second allocation.
+const CONTROL_FRAMING_BYTES: usize = "event: control\ndata:\n\n".len();
 
 /// All that the readers of one chunk have in common.
 pub struct Events {
     pub next: Position,
-    /// Up to where the reader's own cursor goes.
-    text: Vec<u8>,
+    /// The data event, or nothing if the chunk has no data.
+    data: Vec<u8>,
+    /// The control event's JSON, up to where the reader's own cursor goes.
+    control: String,
 }
 
 impl Events {
     /// Reads on from `chunk` if it ends inside a character, waiting up to `wait` for the rest.
-    pub async fn of(mut chunk: Chunk, chunks: &mut Chunks, wait: Duration) -> Option<Events> {
+    pub async fn of(mut chunk: Chunk, chunks: &mut Chunks, wait: Duration) -> Result<Events> {
         let (format, has_data) = (chunk.format(), !chunk.payloads.is_empty());
-        let mut body = content::render(format, &chunk.payloads).ok()?;
+        let mut body = content::render(format, &chunk.payloads)?;
         // Events hold whole characters, and a writer that pipes bytes can cut one in two.
         while format == Format::Text && ends_inside_character(&body) && body.len() < MAX_HELD_BYTES
         {
             let reached = chunk.next;
-            chunk = chunks.next(wait).await.ok()?;
+            chunk = chunks.next(wait).await?;
             if chunk.next == reached {
                 break;
             }
-            body.extend(content::render(format, &chunk.payloads).ok()?);
+            body.extend(content::render(format, &chunk.payloads)?);
         }
 
-        let (next, mut text) = (chunk.next, Vec::new());
+        let (next, mut data) = (chunk.next, Vec::new());
         if has_data {
-            write_data(&mut text, format, &body);
+            write_data(&mut data, format, &body);
         }
         let caught_up = if chunk.is_up_to_date { r#","upToDate":true"# } else { "" };
-        let control = format!(r#"{{"streamNextOffset":"{next}"{caught_up}"#);
-        text.extend_from_slice(b"event: control\ndata:");
-        text.extend_from_slice(control.as_bytes());
-        Some(Events { next, text })
+        Ok(Events { next, data, control: format!(r#"{{"streamNextOffset":"{next}"{caught_up}"#) })
     }
 
+    /// The data event and its control event go out together, in one write.
     pub fn with_cursor(&self, cursor: &str) -> Vec<u8> {
-        let parts: &[&[u8]] = if self.next.is_final {
-            &[&self.text, b",\"streamClosed\":true}\n\n"]
+        let (control, cursor) = (self.control.as_bytes(), cursor.as_bytes());
+        let json: &[&[u8]] = if self.next.is_final {
+            &[control, br#","streamClosed":true}"#]
         } else {
-            &[&self.text, b",\"streamCursor\":\"", cursor.as_bytes(), b"\"}\n\n"]
+            &[control, br#","streamCursor":""#, cursor, br#""}"#]
         };
-        parts.concat()
+        let json_bytes: usize = json.iter().map(|part| part.len()).sum();
+        let mut events = Vec::with_capacity(self.data.len() + json_bytes + CONTROL_FRAMING_BYTES);
+        events.extend_from_slice(&self.data);
+        let mut event = Event::begin(&mut events, Some("control"));
+        event.line(json);
+        event.end();
+        events
     }
 }
 
@@ -60,22 +71,13 @@ fn ends_inside_character(text: &[u8]) -> bool {
     (text.len().saturating_sub(3)..text.len()).any(is_cut)
 }
 
-/// Every line goes behind `data:`, whichever way it ends, so no payload can end its event.
-fn write_data(events: &mut Vec<u8>, format: Format, body: &[u8]) {
-    events.extend_from_slice(b"event: data");
-    let mut write_line = |line: &[u8]| {
-        // A reader drops one space after the colon.
-        events.extend_from_slice(if line.starts_with(b" ") { b"\ndata: " } else { b"\ndata:" });
-        events.extend_from_slice(line);
-    };
+fn write_data(buffer: &mut Vec<u8>, format: Format, body: &[u8]) {
+    let mut event = Event::begin(buffer, Some("data"));
     match format {
-        // It is rendered on one line.
-        Format::Json => write_line(body),
-        Format::Binary => write_line(BASE64_STANDARD.encode(body).as_bytes()),
-        Format::Text => String::from_utf8_lossy(body)
-            .split("\r\n")
-            .flat_map(|text| text.split(['\r', '\n']))
-            .for_each(|line| write_line(line.as_bytes())),
+        // JSON is rendered on one line.
+        Format::Json => event.line(&[body]),
+        Format::Binary => event.line(&[BASE64_STANDARD.encode(body).as_bytes()]),
+        Format::Text => event.text(&String::from_utf8_lossy(body)),
     }
-    events.extend_from_slice(b"\n\n");
+    event.end();
 }

@@ -3,11 +3,12 @@
 
 mod append;
 mod call;
+mod chunks;
 mod content;
 mod create;
-mod crowd;
 mod events;
 mod headers;
+mod live_reads;
 mod position;
 mod read;
 mod sse;
@@ -22,7 +23,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 
 use self::call::{Call, PREFIX, Reply};
-pub use self::sse::LiveReads;
+pub use self::live_reads::LiveReads;
+use super::headers::NO_STORE;
 use super::{App, Refusal};
 
 pub fn routes() -> Router<App> {
@@ -42,7 +44,7 @@ async fn serve(State(app): State<App>, request: Request) -> Response {
         let inert = HeaderValue::from_static("default-src 'none'; sandbox");
         headers.insert(CONTENT_SECURITY_POLICY, inert);
         headers.insert(headers::RESOURCE_POLICY, HeaderValue::from_static("same-origin"));
-        headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+        headers.entry(CACHE_CONTROL).or_insert(NO_STORE);
     }
     response
 }

@@ -1,4 +1,4 @@
-//! Tells when a follow has been silent for long enough to say that it is alive.
+//! Tells when a live response has been silent for long enough to say that it is alive.
 
 use std::future::pending;
 use std::pin::Pin;
@@ -14,7 +14,7 @@ static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 pub struct Heartbeat {
     period: Duration,
-    /// It is moved only when it goes off, so a busy follow does not set a timer for each page.
+    /// It is moved only when it goes off, so a busy response does not set a timer for each update.
     timer: Pin<Box<Sleep>>,
 }
 

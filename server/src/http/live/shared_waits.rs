@@ -1,4 +1,5 @@
-//! Lets all who wait for the same thing share one wait.
+//! Lets all who wait for the same thing share one wait. Live responses at the same place are owed
+//! the same bytes, so one of them reads and renders for all.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -10,15 +11,15 @@ use parking_lot::Mutex;
 
 type Waits<K, T> = Mutex<HashMap<K, WeakShared<BoxFuture<'static, T>>>>;
 
-pub struct Crowds<K, T>(Arc<Waits<K, T>>);
+pub struct SharedWaits<K, T>(Arc<Waits<K, T>>);
 
-impl<K, T> Default for Crowds<K, T> {
+impl<K, T> Default for SharedWaits<K, T> {
     fn default() -> Self {
-        Crowds(Arc::default())
+        SharedWaits(Arc::default())
     }
 }
 
-impl<K: Clone + Eq + Hash + Send + 'static, T: Clone + Send + Sync + 'static> Crowds<K, T> {
+impl<K: Clone + Eq + Hash + Send + 'static, T: Clone + Send + Sync + 'static> SharedWaits<K, T> {
     /// Joins the wait for `key`, or starts it. A wait goes on for as long as anyone is left in it,
     /// and nothing of it is kept afterwards.
     pub fn join<F>(&self, key: &K, start: impl FnOnce() -> F) -> Shared<BoxFuture<'static, T>>
@@ -57,13 +58,13 @@ mod tests {
 
     #[test]
     fn a_wait_is_shared_by_key_outlives_its_starter_and_is_forgotten_once_over() {
-        let crowds = Crowds::default();
-        let join = |key, answer| crowds.join(&key, || ready(answer));
+        let waits = SharedWaits::default();
+        let join = |key, answer| waits.join(&key, || ready(answer));
         let (starter, second, other) = (join("a", 1), join("a", 2), join("b", 3));
         drop(starter);
         assert_eq!(second.now_or_never(), Some(1));
         assert_eq!(join("a", 4).now_or_never(), Some(4));
         drop(other);
-        assert!(crowds.0.lock().is_empty());
+        assert!(waits.0.lock().is_empty());
     }
 }
