@@ -52,12 +52,12 @@ impl Fitness {
         steps_out
     }
 
-    /// Steps back in once there is a connection of each kind, which is the least a shard needs.
+    /// Steps back in once the database gives this server the connections that a shard needs.
     pub async fn recover(self: Arc<Self>, pools: Arc<Pools>) {
         let lease = pools.lease.token();
         while lease.run_until_cancelled(sleep(REST)).await.is_some() {
             let pools = pools.clone();
-            if blocking(move || pools.write(|_| pools.read(|_| Ok(())))).await.is_ok() {
+            if blocking(move || pools.check_each()).await.is_ok() {
                 *self.0.lock() = State::default();
                 return;
             }

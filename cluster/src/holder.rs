@@ -1,5 +1,6 @@
 //! One shard on this server: take it, open its engine, serve it, and close it.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::fitness::Fitness;
 use crate::lease::Tenure;
-use crate::postgres::{Pools, PostgresStore, blocking, roster};
+use crate::postgres::{Pools, PostgresStore, Purpose, blocking, roster};
 use crate::route::{GRACE, Held, Owner, Route, Routing};
 use crate::shared::Shared;
 
@@ -33,22 +34,20 @@ pub struct Holder {
 impl Holder {
     /// When this ends, nothing here serves the shard any more.
     pub async fn run(self) {
-        let holder = Arc::new(self);
-        let opening = holder.clone();
-        match blocking(move || opening.open()).await {
+        match self.open().await {
             Ok(Some((engine, tenure))) => {
-                holder.fitness.opened();
-                holder.serve(engine, tenure).await;
+                self.fitness.opened();
+                self.serve(engine, tenure).await;
             }
             Ok(None) => {}
             Err(error) => {
-                tracing::error!(shard = holder.shard, %error, "cannot open a shard");
-                if holder.fitness.failed(holder.shard, &error) {
+                tracing::error!(shard = self.shard, %error, "cannot open a shard");
+                if self.fitness.failed(self.shard, &error) {
                     tracing::error!("leaving a database's shards to the other servers for now");
-                    tokio::spawn(holder.fitness.clone().recover(holder.pools.clone()));
+                    tokio::spawn(self.fitness.clone().recover(self.pools.clone()));
                 }
-                holder.routing().set(Route::Broken(error));
-                holder.give_up.run_until_cancelled(sleep(FAILURE_PAUSE)).await;
+                self.routing().set(Route::Broken(error));
+                self.give_up.run_until_cancelled(sleep(FAILURE_PAUSE)).await;
             }
         }
     }
@@ -57,15 +56,35 @@ impl Holder {
         &self.shared.routes[self.shard as usize]
     }
 
-    /// `None` if another server was first.
-    fn open(&self) -> Result<Option<(Engine, Arc<Tenure>)>> {
-        let Holder { pools, shard, epoch, server_id, .. } = self;
-        let taken =
-            pools.write(|connection| roster::take(connection, *shard, *epoch, server_id))?;
-        let Some(epoch) = taken else { return Ok(None) };
-        let tenure = Tenure::new(&pools.lease, *shard, epoch);
-        let store = PostgresStore::new(pools.clone(), tenure.clone());
-        Ok(Some((Engine::open(Arc::new(store), self.shared.options.engine.clone())?, tenure)))
+    /// Gives `None` if another server was first.
+    async fn take(&self) -> Result<Option<Arc<Tenure>>> {
+        let Holder { shard, epoch, .. } = *self;
+        let (pools, id) = (self.pools.clone(), self.server_id.clone());
+        let take = move || pools.lend(Purpose::Packs, |it| roster::take(it, shard, epoch, &id));
+        Ok(blocking(take).await?.map(|epoch| Tenure::new(&self.pools.lease, shard, epoch)))
+    }
+
+    /// Gives `None` if another server was first, or the shard is given up before it is open.
+    async fn open(&self) -> Result<Option<(Engine, Arc<Tenure>)>> {
+        let Some(tenure) = self.take().await? else { return Ok(None) };
+        let store = PostgresStore::new(self.pools.clone(), tenure.clone());
+        let (reclaim, config) = (store.reclaim(), self.shared.options.engine.clone());
+        let span = tracing::info_span!("opening", shard = self.shard);
+        let open = move || span.in_scope(|| Engine::open(Arc::new(store), config));
+        let mut opening = pin!(blocking(open));
+        let Some(opened) = self.give_up.run_until_cancelled(&mut opening).await else {
+            // A migration can take minutes. This ends it at its next step, and the next owner goes
+            // on from there.
+            tenure.end();
+            if let Ok(engine) = opening.await {
+                engine.close().await;
+            }
+            return Ok(None);
+        };
+        let engine = opened?;
+        // This starts only now, because a migration would write back rows that it had just deleted.
+        tokio::spawn(reclaim);
+        Ok(Some((engine, tenure)))
     }
 
     async fn serve(&self, engine: Engine, tenure: Arc<Tenure>) {

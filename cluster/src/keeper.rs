@@ -181,7 +181,7 @@ impl Keeper {
     }
 
     fn hold(&mut self, session: &Session, row: &ShardRow, routing: &Routing) {
-        routing.set(Route::Moving);
+        routing.set(Route::Opening);
         let give_up = session.pools.lease.token();
         let holder = Holder {
             shared: self.shared.clone(),

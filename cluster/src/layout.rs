@@ -5,8 +5,9 @@ use std::sync::Arc;
 use anabranch_types::{Error, ErrorKind, Name, Result};
 use tokio_util::sync::CancellationToken;
 
-use crate::postgres::schema::{self, Part, Stage};
+use crate::postgres::schema::{self, Part, Stage, VERSION};
 use crate::postgres::{Connection, Database};
+use crate::upgrade::upgrade;
 
 /// Spreads evenly over 2, 3, 4 or 6 servers.
 const DEFAULT_SHARDS: u16 = 12;
@@ -38,8 +39,9 @@ impl Layout {
     pub fn into_parts(self) -> Vec<(Arc<Database>, Part)> {
         let (shards, databases) = (self.shards as i32, self.connections.len() as i32);
         let part = |(number, connection): (i32, &Connection)| {
-            let (cluster, stage) = (self.cluster.clone(), Stage::Ready);
-            (connection.database().clone(), Part { cluster, shards, databases, number, stage })
+            let (version, cluster, stage) = (VERSION, self.cluster.clone(), Stage::Ready);
+            let part = Part { version, cluster, shards, databases, number, stage };
+            (connection.database().clone(), part)
         };
         (0..).zip(&self.connections).map(part).collect()
     }
@@ -88,8 +90,8 @@ impl Survey {
         self.0.iter().filter_map(|(_, part)| part.as_ref())
     }
 
-    /// The cluster that is there, or a new one. A set-up that stopped midway is finished if any part
-    /// is ready, and else begun again.
+    /// The cluster that is there, upgraded if need be, or a new one. A set-up that stopped midway is
+    /// finished if any part is ready, and else begun again.
     pub fn open_or_create(self, shards: Option<u16>) -> Result<Layout> {
         let is_unfinished = |part: &Part| part.stage == Stage::SettingUp;
         let (is_new, is_half_made) =
@@ -98,13 +100,14 @@ impl Survey {
         if is_new || is_half_made {
             layout.connections.iter_mut().try_for_each(schema::finish)?;
         }
-        match shards {
-            Some(asked) if usize::from(asked) != layout.shards => Err(unusable(format!(
+        if let Some(asked) = shards.filter(|asked| usize::from(*asked) != layout.shards) {
+            return Err(unusable(format!(
                 "the cluster has {} shards, and that cannot be changed to {asked}",
                 layout.shards
-            ))),
-            _ => Ok(layout),
+            )));
         }
+        upgrade(&mut layout.connections)?;
+        Ok(layout)
     }
 
     /// A new cluster that no server may join yet, in place of any that was left unfinished.
@@ -142,7 +145,8 @@ impl Survey {
         let (cluster, mut connections) = (random_id()?, Vec::new());
         for (number, (mut connection, _)) in (0..).zip(self.0) {
             let (cluster, shards, databases) = (cluster.clone(), shards.into(), databases as i32);
-            schema::create(&mut connection, &Part { cluster, shards, databases, number, stage })?;
+            let part = Part { version: VERSION, cluster, shards, databases, number, stage };
+            schema::create(&mut connection, &part)?;
             connections.push(connection);
         }
         Ok(Layout { cluster, shards: shards.into(), connections })

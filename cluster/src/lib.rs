@@ -7,9 +7,10 @@
 //! | `router`, `route` | a call's way to its shard, here or on another server |
 //! | `keeper`, `plan` | one server's part in one database: its lease, and which shards it wants |
 //! | `holder` | one shard, from taking it to giving it up |
-//! | `seat`, `conflict`, `fitness` | which servers are let in, and which are given no shards |
+//! | `seat`, `conflict`, `wait_out`, `fitness` | which servers are let in, and which are given no shards |
 //! | `lease` | the rule for when a server may serve |
 //! | `layout` | which shards there are, and in which database |
+//! | `upgrade` | taking over the databases of an earlier release |
 //! | `import`, `status` | moving a store in, and showing who holds what |
 //! | `postgres` | connections, tables, and the engine's store on them |
 
@@ -29,6 +30,8 @@ mod router;
 mod seat;
 mod shared;
 mod status;
+mod upgrade;
+mod wait_out;
 
 pub use cluster::Cluster;
 pub use import::import;

@@ -19,6 +19,8 @@ pub enum Route {
     /// It is changing hands, which is worth waiting for.
     #[default]
     Moving,
+    /// This server is opening it. After an upgrade that can take minutes.
+    Opening,
     Broken(Error),
     To(Arc<Owner>),
 }

@@ -48,6 +48,10 @@ impl Router {
                      moving, or its owner advertises an address that leads elsewhere",
                 ),
                 Route::Moving => moved(),
+                Route::Opening => Error::unavailable(
+                    "the namespace's shard is being opened, and after an upgrade its data is \
+                     migrated first: try again",
+                ),
             };
             let (now, patience) = (Instant::now(), self.shared.options.lease * 3 / 2);
             if !self.forwards || *give_up.get_or_insert(now + patience) < now {

@@ -1,23 +1,18 @@
 //! This server's row in one database's roster, and whether it may have one there.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
 
 use anabranch_types::{Error, ErrorKind, Result};
 use tokio_util::sync::CancellationToken;
 
 use crate::conflict::conflict;
 use crate::layout::random_id;
-use crate::lease::{Beats, Lease, Moment, lost};
+use crate::lease::{Lease, Moment, lost};
 use crate::postgres::roster::{self, Roster, ServerRow};
 use crate::postgres::schema::{self, Part};
 use crate::postgres::{Connection, Database};
 use crate::shared::Shared;
-
-/// Between two looks at a server that is in the way.
-const WAITING_PAUSE: Duration = Duration::from_millis(100);
+use crate::wait_out::wait_out;
 
 pub struct Seat {
     pub database: Arc<Database>,
@@ -66,22 +61,14 @@ impl Seat {
 
     /// Waits out the lease of anyone who is in the way, and fails if that lease is renewed.
     fn make_way(&self, connection: &mut Connection) -> Result<()> {
-        let (me, mut beats, mut first_seen) = (&self.me, Beats::default(), HashMap::new());
-        loop {
+        let me = &self.me;
+        let in_the_way = |connection: &mut Connection| {
             self.check_part(connection)?;
             let mut servers = Roster::read(connection, me.lease)?.servers;
             servers.retain(|it| it.id != me.id && conflict(me, it).is_some());
-            if servers.is_empty() {
-                return Ok(());
-            }
-            let is_alive =
-                |it: &&ServerRow| *first_seen.entry(it.id.clone()).or_insert(it.beat) != it.beat;
-            servers.iter().filter(is_alive).try_for_each(|it| self.check_beside(it))?;
-            for server in beats.lapsed(&servers, Instant::now()) {
-                roster::evict(connection, me.lease, server)?;
-            }
-            sleep(WAITING_PAUSE);
-        }
+            Ok(servers)
+        };
+        wait_out(connection, me.lease, in_the_way, |alive| self.check_beside(alive))
     }
 
     pub fn check_beside(&self, other: &ServerRow) -> Result<()> {

@@ -5,6 +5,7 @@ mod cache;
 mod connection;
 mod database;
 mod pool;
+mod reclaim;
 pub mod roster;
 pub mod schema;
 mod store;
@@ -12,7 +13,7 @@ mod store;
 use anabranch_types::{Error, Result};
 pub use connection::{CALL_TIMEOUT, Connection, column};
 pub use database::Database;
-pub use pool::Pools;
+pub use pool::{Pools, Purpose};
 pub use store::PostgresStore;
 
 /// For an async caller.

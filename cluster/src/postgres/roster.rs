@@ -6,6 +6,7 @@ use std::time::Duration;
 use anabranch_types::Result;
 use tokio_postgres::Row;
 
+use super::schema::VERSION;
 use super::{CALL_TIMEOUT, Connection, column};
 
 pub struct Roster {
@@ -81,13 +82,13 @@ pub fn join(connection: &mut Connection, me: &ServerRow) -> Result<()> {
     // What it had running may hold locks, or wait for ever for a standby.
     disconnect(connection, me.lease, &me.id)?;
     let sql = "INSERT INTO servers
-        (id, address, lease_ms, beat, secret_fingerprint, push_key_fingerprint)
-        VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (id)
+        (id, address, lease_ms, beat, secret_fingerprint, push_key_fingerprint, version)
+        VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (id)
         DO UPDATE SET beat = greatest(servers.beat, $4), leaving = false, renewed = now()";
-    let (lease_ms, Fingerprints { secret, push_key }) =
-        (me.lease.as_millis() as i64, &me.fingerprints);
+    let ServerRow { id, address, beat, fingerprints: Fingerprints { secret, push_key }, .. } = me;
+    let lease_ms = me.lease.as_millis() as i64;
     connection
-        .query(me.lease, sql, &[&me.id, &me.address, &lease_ms, &me.beat, secret, push_key])
+        .query(me.lease, sql, &[id, address, &lease_ms, beat, secret, push_key, &VERSION])
         .map(drop)
 }
 

@@ -1,17 +1,15 @@
-//! Makes a database's tables, and reads which part of which cluster they are.
+//! Makes or upgrades a database's tables, and reads which part of which cluster they are.
 
 use anabranch_types::{Error, ErrorKind, Result};
 
 use super::{CALL_TIMEOUT, Connection, column};
 
-const VERSION: i32 = 1;
-/// Every row of the journal is soon deleted. Vacuum must keep up, and never lock it to shrink it.
-const JOURNAL_VACUUM: &str = "ALTER TABLE journal SET (
-    autovacuum_vacuum_cost_delay = 0, toast.autovacuum_vacuum_cost_delay = 0,
-    vacuum_truncate = false, toast.vacuum_truncate = false);";
+pub const VERSION: i32 = 2;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Part {
+    /// Of the schema. It is [`VERSION`], or an earlier one that a server upgrades when it starts.
+    pub version: i32,
     /// Random, in hex.
     pub cluster: String,
     pub shards: i32,
@@ -65,10 +63,10 @@ pub fn read(connection: &mut Connection) -> Result<Option<Part>> {
         return Ok(None);
     }
     let version: i32 = connection.value(CALL_TIMEOUT, "SELECT version FROM layout", &[])?;
-    if version != VERSION {
+    if !(1..=VERSION).contains(&version) {
         let message = format!(
-            "the database {} has schema version {version}, and this release reads version \
-             {VERSION}: open it with a newer release",
+            "the database {} has schema version {version}, and this release reads versions \
+             up to {VERSION}: open it with a newer release",
             connection.database()
         );
         return Err(Error::new(ErrorKind::Unusable, message));
@@ -76,6 +74,7 @@ pub fn read(connection: &mut Connection) -> Result<Option<Part>> {
     let sql = "SELECT cluster, shards, databases, number, stage FROM layout";
     let Some(row) = connection.query(CALL_TIMEOUT, sql, &[])?.pop() else { return Ok(None) };
     Ok(Some(Part {
+        version,
         cluster: column(&row, 0)?,
         shards: column(&row, 1)?,
         databases: column(&row, 2)?,
@@ -85,22 +84,34 @@ pub fn read(connection: &mut Connection) -> Result<Option<Part>> {
 }
 
 pub fn create(connection: &mut Connection, part: &Part) -> Result<()> {
-    let Part { cluster, shards, databases, number, stage } = part;
+    let Part { version, cluster, shards, databases, number, stage } = part;
     let (schema, stage) = (connection.database().schema.clone(), stage.name());
     // A role may own a schema that was made for it, and have no right to make one.
     let sql = "SELECT FROM pg_namespace WHERE nspname::text = $1";
     if connection.query(CALL_TIMEOUT, sql, &[&schema])?.is_empty() {
         connection.script(&format!("CREATE SCHEMA \"{schema}\""))?;
     }
+    connection.script(&format!(
+        "{} {}
+        INSERT INTO layout
+        VALUES ({version}, '{cluster}', {shards}, {databases}, {number}, '{stage}');
+        INSERT INTO shards SELECT generate_series({number}, {shards} - 1, {databases})",
+        include_str!("schema.sql"),
+        store_calls()
+    ))
+}
+
+/// Takes a schema of version 1 to [`VERSION`], in one transaction. It fails if any server has a
+/// lease there.
+pub fn upgrade(connection: &mut Connection) -> Result<()> {
+    connection.script(&format!("{} {}", include_str!("upgrade.sql"), store_calls()))
+}
+
+/// The SQL that a new schema and an upgraded one both get: all that the store calls.
+fn store_calls() -> String {
     let [journal, packed] =
         ["journal", "packed"].map(|name| include_str!("space.sql").replace("SPACE", name));
-    connection.script(&format!(
-        "{} {journal} {packed} {JOURNAL_VACUUM}
-        INSERT INTO layout
-        VALUES ({VERSION}, '{cluster}', {shards}, {databases}, {number}, '{stage}');
-        INSERT INTO shards SELECT generate_series({number}, {shards} - 1, {databases})",
-        include_str!("schema.sql")
-    ))
+    [include_str!("fence.sql"), include_str!("dropped.sql"), &journal, &packed].concat()
 }
 
 /// Whether a server has ever taken one of its shards.
@@ -115,7 +126,8 @@ pub fn drop_command(connection: &Connection) -> String {
 
 /// Drops what a set-up or an import left unfinished.
 pub fn discard(connection: &mut Connection) -> Result<()> {
-    connection.script("DROP TABLE layout, servers, shards, journal, packed")
+    // Version 1 has no table `dropped`.
+    connection.script("DROP TABLE IF EXISTS layout, servers, shards, journal, packed, dropped")
 }
 
 pub fn finish(connection: &mut Connection) -> Result<()> {

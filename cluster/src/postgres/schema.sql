@@ -23,7 +23,9 @@ CREATE TABLE servers (
     -- It is stopping, or cannot open shards.
     leaving bool NOT NULL DEFAULT false,
     -- Only shown. No rule depends on a wall clock.
-    renewed timestamptz NOT NULL DEFAULT now()
+    renewed timestamptz NOT NULL DEFAULT now(),
+    -- The schema version that the server speaks. Having no default, it keeps out those of version 1.
+    version int NOT NULL
 );
 
 -- A shard is free unless its owner is among the servers.
@@ -40,3 +42,20 @@ LANGUAGE sql IMMUTABLE AS 'SELECT substr(key, 1, 2048)';
 
 CREATE OR REPLACE FUNCTION key_digest(key bytea) RETURNS bytea
 LANGUAGE sql IMMUTABLE AS $$SELECT CASE WHEN length(key) > 2048 THEN sha256(key) ELSE '' END$$;
+
+-- The engine's two key spaces.
+CREATE TABLE journal (
+    shard int NOT NULL,
+    key bytea NOT NULL,
+    value bytea NOT NULL
+);
+CREATE UNIQUE INDEX ON journal (shard, key_head(key), key_digest(key));
+-- Compressing would cost the commit path more than it saves.
+ALTER TABLE journal ALTER value SET STORAGE EXTERNAL;
+CREATE TABLE packed (LIKE journal INCLUDING INDEXES INCLUDING STORAGE);
+
+-- Every row of the journal is soon deleted. Vacuum must keep up, and never lock it to shrink it.
+ALTER TABLE journal SET (
+    autovacuum_vacuum_cost_delay = 0, toast.autovacuum_vacuum_cost_delay = 0,
+    vacuum_truncate = false, toast.vacuum_truncate = false
+);

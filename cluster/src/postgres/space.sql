@@ -1,12 +1,4 @@
--- One of the engine's key spaces. SPACE stands for its name.
-CREATE TABLE SPACE (
-    shard int NOT NULL,
-    key bytea NOT NULL,
-    value bytea NOT NULL
-);
-CREATE UNIQUE INDEX ON SPACE (shard, key_head(key), key_digest(key));
--- Compressing would cost the commit path more than it saves.
-ALTER TABLE SPACE ALTER value SET STORAGE EXTERNAL;
+-- The calls on one of the engine's key spaces. SPACE stands for the name of its table.
 
 CREATE OR REPLACE FUNCTION SPACE_get(_shard int, _keys bytea[]) RETURNS SETOF bytea
 LANGUAGE sql STABLE AS $$
@@ -34,31 +26,28 @@ BEGIN
     END LOOP;
 END $$;
 
--- Writes nothing, and says so, unless the shard is still at this epoch. The lock makes a new
--- owner wait for a write that has passed the check.
+-- Writes nothing, and says so, unless the shard is still at this epoch.
 CREATE OR REPLACE FUNCTION SPACE_write(
     _shard int, _epoch bigint, _starts bytea[], _ends bytea[], _deleted bytea[],
     _keys bytea[], _values bytea[]
 ) RETURNS bool LANGUAGE plpgsql AS $$
-DECLARE
-    _start bytea;
-    _end bytea;
-    _key bytea;
 BEGIN
-    PERFORM FROM shards WHERE shard = _shard AND epoch = _epoch FOR SHARE;
-    IF NOT FOUND THEN
+    IF NOT lock_shard(_shard, _epoch) THEN
         RETURN false;
     END IF;
-    FOR _start, _end IN SELECT * FROM unnest(_starts, _ends) LOOP
-        DELETE FROM SPACE
-        WHERE shard = _shard AND key_head(key) BETWEEN key_head(_start) AND key_head(_end)
-            AND key >= _start AND key < _end;
-    END LOOP;
-    FOREACH _key IN ARRAY _deleted LOOP
-        DELETE FROM SPACE
-        WHERE shard = _shard AND key_head(key) = key_head(_key)
-            AND key_digest(key) = key_digest(_key);
-    END LOOP;
+    IF cardinality(_starts) > 0 THEN
+        PERFORM SPACE_drop(_shard, _starts, _ends);
+    END IF;
+    IF cardinality(_deleted) > 0 THEN
+        -- Each key is looked up in the index. A join could be planned as a scan of the whole shard.
+        DELETE FROM SPACE WHERE ctid = ANY (ARRAY(
+            SELECT (
+                SELECT ctid FROM SPACE
+                WHERE shard = _shard AND key_head(key) = key_head(wanted)
+                    AND key_digest(key) = key_digest(wanted)
+            ) FROM unnest(_deleted) wanted
+        ));
+    END IF;
     INSERT INTO SPACE SELECT _shard, unnest(_keys), unnest(_values)
     ON CONFLICT (shard, key_head(key), key_digest(key)) DO UPDATE SET value = excluded.value;
     RETURN true;

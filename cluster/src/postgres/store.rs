@@ -14,7 +14,8 @@ use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
 use super::cache::Cache;
-use super::{CALL_TIMEOUT, Pools, column};
+use super::reclaim::Reclaimer;
+use super::{CALL_TIMEOUT, Pools, Purpose, column};
 use crate::lease::Tenure;
 
 /// Calls one of the functions that `space.sql` makes for each space.
@@ -27,19 +28,30 @@ macro_rules! call {
     };
 }
 
+#[derive(Clone)]
 pub struct PostgresStore {
     pools: Arc<Pools>,
     tenure: Arc<Tenure>,
-    cache: Cache,
+    cache: Arc<Cache>,
+    reclaimer: Arc<Reclaimer>,
+    /// Which pool its reads use.
+    reads_for: Purpose,
 }
 
 impl PostgresStore {
     pub fn new(pools: Arc<Pools>, tenure: Arc<Tenure>) -> PostgresStore {
-        PostgresStore { pools, tenure, cache: Cache::default() }
+        let reclaimer = Arc::new(Reclaimer::new(pools.clone(), tenure.clone()));
+        PostgresStore { pools, tenure, cache: Arc::default(), reclaimer, reads_for: Purpose::Reads }
+    }
+
+    /// Deletes the rows of the ranges that packs drop, until the tenure ends. Until this has come
+    /// to them, those rows can still be read.
+    pub fn reclaim(&self) -> impl Future<Output = ()> + use<> {
+        self.reclaimer.clone().run()
     }
 
     fn read(&self, sql: &'static str, parameters: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>> {
-        let rows = self.pools.read(|connection| connection.query(CALL_TIMEOUT, sql, parameters));
+        let rows = self.pools.lend(self.reads_for, |it| it.query(CALL_TIMEOUT, sql, parameters));
         // Afterwards: rows that a later owner has changed would look like damage to this engine.
         self.tenure.check().and(rows)
     }
@@ -59,7 +71,11 @@ impl PostgresStore {
         }
         let Tenure { shard, epoch, .. } = &*self.tenure;
         let sql = call!(space, "write($1, $2, $3, $4, $5, $6, $7)");
-        let is_holder = self.pools.write(|connection| {
+        let purpose = match space {
+            Space::Journal => Purpose::Commits,
+            Space::Packed => Purpose::Packs,
+        };
+        let is_holder = self.pools.lend(purpose, |connection| {
             let parameters: [&(dyn ToSql + Sync); _] =
                 [shard, epoch, &starts, &ends, &deleted, &keys, &values];
             connection.value(CALL_TIMEOUT, sql, &parameters)
@@ -93,6 +109,9 @@ impl Store for PostgresStore {
         let written = self.commit(space, &batch).inspect_err(|_| self.tenure.end());
         if space == Space::Packed {
             self.cache.clear();
+            if !batch.delete_ranges.is_empty() {
+                self.reclaimer.wake();
+            }
         }
         written
     }
@@ -103,5 +122,9 @@ impl Store for PostgresStore {
 
     fn close(&self) {
         self.tenure.end();
+    }
+
+    fn for_commits(&self) -> Option<Arc<dyn Store>> {
+        Some(Arc::new(PostgresStore { reads_for: Purpose::Commits, ..self.clone() }))
     }
 }

@@ -57,6 +57,8 @@ impl Budget {
 /// No key is in more than one part of it.
 #[derive(Clone, Debug, Default)]
 pub struct WriteBatch {
+    /// In the packed space, a store may delete these later, and show their rows until then. So they
+    /// must be keys that the engine never reads or writes again.
     pub delete_ranges: Vec<KeyRange>,
     /// `None` deletes the key.
     pub rows: Vec<(Bytes, Option<Bytes>)>,
