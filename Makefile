@@ -1,4 +1,4 @@
-.PHONY: setup chromium postgres build demo test lint python-generate python-bench bench bench-cluster soak fuzz package
+.PHONY: setup chromium postgres build demo test lint generate python-bench bench bench-cluster soak fuzz package
 
 setup:
 	@scripts/setup
@@ -33,8 +33,9 @@ $(VENV): requirements-dev.txt client/python/pyproject.toml
 	.venv/bin/pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e client/python
 	touch $@
 
-# Run it after changing a .proto file.
-python-generate: $(VENV)
+# Run it after changing a .proto file, the table of calls or the table of queue settings.
+generate: $(VENV)
+	cargo run --locked --quiet --package anabranch-types --example generate
 	.venv/bin/python client/python/scripts/generate.py
 
 # It starts its servers as tests/bench does.
@@ -59,6 +60,7 @@ lint: setup $(NODE_MODULES) $(VENV)
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
+	cargo run --locked --quiet --package anabranch-types --example generate -- --check
 	.venv/bin/python client/python/scripts/generate.py --check
 
 # ARGS picks rows and rounds: make bench ARGS=--help

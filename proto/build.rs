@@ -1,3 +1,6 @@
+#[path = "build/conversions.rs"]
+mod conversions;
+
 use std::path::PathBuf;
 use std::{env, fs};
 
@@ -26,6 +29,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut descriptors = protox::compile(["anabranch/v1/service.proto"], ["."])?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
+    fs::write(out.join("mirrors.rs"), conversions::generate(&descriptors))?;
     carry_as_bytes(&mut descriptors);
     let builder = tonic_prost_build::configure()
         .extern_path(ENCODED, "crate::direct::Encoded")

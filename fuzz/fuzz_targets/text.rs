@@ -9,9 +9,6 @@ mod json {
     pub mod entries;
     mod headers;
     mod object;
-
-    use headers::{HeaderBudget, parse_headers};
-    use object::{List, parse_object, present};
 }
 
 use anabranch_types::{Entry, Limits, StreamRef};

@@ -1,4 +1,5 @@
 use bytes::Bytes;
+use serde::Deserialize;
 use smol_str::SmolStr;
 
 use crate::{Entries, JobId, Name, Offset, SaveConsumer, StreamId, StreamRef};
@@ -75,7 +76,10 @@ pub struct Ack {
     pub jobs: Vec<JobId>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// To carry on, a producer keeps its attempt and sends `next_sequence`.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
 pub struct GetProducer {
     pub stream: StreamRef,
     pub producer: Name,

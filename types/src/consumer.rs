@@ -1,6 +1,8 @@
 //! Named consumers: follow positions that the engine keeps. A consumer's name belongs to the
 //! stream that it follows.
 
+use serde::Deserialize;
+
 use crate::{FollowPosition, Name, PageRequest, StreamRef, Timestamp};
 
 /// A compare-and-set of a consumer's position.
@@ -13,7 +15,9 @@ pub struct SaveConsumer {
     pub version: u64,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
 pub struct ConsumerRef {
     pub stream: StreamRef,
     pub name: Name,

@@ -152,7 +152,9 @@ pub struct ConfigureQueue {
     pub changes: QueueChanges,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
 pub struct QueueRef {
     pub queue: Name,
 }
@@ -175,6 +177,7 @@ pub struct QueueInfo {
 
 /// How many jobs a queue retains in each state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct JobCounts {
     pub delayed: u64,
     pub ready: u64,

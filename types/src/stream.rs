@@ -9,6 +9,7 @@ use crate::{Entry, JobId, Name, Offset, Outcome, Record, Result, StreamRef, Time
 
 /// Tells a stream from any earlier or later one of the same name. Never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(inline, description = ""))]
 pub struct StreamId(pub u64);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,6 +69,9 @@ pub enum StreamState {
 }
 
 impl StreamState {
+    pub const ALL: [StreamState; 4] =
+        [StreamState::Open, StreamState::Completed, StreamState::Failed, StreamState::Cancelled];
+
     pub fn word(self) -> &'static str {
         match self {
             StreamState::Open => "open",
@@ -88,7 +92,9 @@ impl From<&Outcome> for StreamState {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
 pub struct GetStream {
     pub stream: StreamRef,
 }
@@ -156,13 +162,17 @@ pub struct Awaited {
 }
 
 /// Closes a stream as cancelled. One that is closed already keeps its outcome.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
 pub struct Cancel {
     pub stream: StreamRef,
     /// Also cancels the streams and jobs that its retained records link, at any depth.
+    #[serde(default)]
     pub cascade: bool,
     /// Refuses the whole cancel if it would close anything else. A server puts here what a
     /// narrowed token covers, since only the commit knows what is linked.
+    #[serde(skip)]
     pub within: Option<Reach>,
 }
 
@@ -226,13 +236,16 @@ pub struct Cancelled {
 }
 
 /// Drops the records below an offset. A close record always stays.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
 pub struct Trim {
     pub stream: StreamRef,
     /// Fails if the name no longer means this stream.
     pub stream_id: Option<StreamId>,
     pub before: Offset,
     /// Goes past consumers, and cancels the jobs in the way.
+    #[serde(default)]
     pub force: bool,
 }
 
@@ -244,11 +257,14 @@ pub struct Trimmed {
 }
 
 /// Deletes a stream, with its consumers and its jobs' streams.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
 pub struct Delete {
     pub stream: StreamRef,
     /// Fails if the name no longer means this stream, which makes a resend safe.
     pub stream_id: Option<StreamId>,
     /// Goes past consumers, and cancels the jobs in the way.
+    #[serde(default)]
     pub force: bool,
 }

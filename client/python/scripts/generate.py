@@ -30,4 +30,4 @@ with tempfile.TemporaryDirectory() as scratch:
         shutil.rmtree(GENERATED, ignore_errors=True)
         shutil.copytree(fresh, GENERATED)
     elif contents(fresh) != contents(GENERATED):
-        sys.exit("the Python protobuf code is out of date: run `make python-generate`")
+        sys.exit("the Python protobuf code is out of date: run `make generate`")

@@ -55,18 +55,29 @@ export interface JobInfo extends Payload {
   outcome?: Outcome;
 }
 
-/** Zero is no limit for `timeoutMs`, `concurrency` and `rate`. */
 export interface QueueSettings {
+  // Begin generated code. `make generate` writes it from types/src/queue.rs.
+  /** How long a claim or a renewal holds a job. */
   leaseMs: number;
+  /** How long one attempt may take. Zero is no limit. */
   timeoutMs: number;
+  /** How many attempts may fail before a job is dead. */
   maxAttempts: number;
+  /** The wait after a first failure. It doubles with each further one, and is jittered. */
   backoffMs: number;
+  /** The longest wait between attempts. */
   maxBackoffMs: number;
+  /** How many jobs may run at once, over all workers. Zero is no limit. */
   concurrency: number;
+  /** How many attempts may start in each rate period. Zero is no limit. */
   rate: number;
+  /** The period in which the rate counts attempts. */
   ratePeriodMs: number;
+  /** How long a plain job is kept once it has succeeded or been cancelled. */
   keepFinishedMs: number;
+  /** A paused queue takes jobs, and gives none out. */
   paused: boolean;
+  // End generated code.
 }
 
 export interface QueueInfo {

@@ -1,5 +1,6 @@
 //! Between the shared types and the generated messages. The macros name every field of both, so
-//! one that is added on either side does not compile until it is carried.
+//! one that is added on either side does not compile until it is carried. Most messages are
+//! listed by the build script, in `mirrors`, and the other files hold those that need more.
 
 use anabranch_types::{Error, Name, Result};
 use tonic::Status;
@@ -161,6 +162,8 @@ mod appends;
 mod errors;
 mod follow;
 mod jobs;
+mod mirrors;
+mod queues;
 mod records;
 mod retention;
 mod streams;

@@ -1,6 +1,4 @@
-use anabranch_types::{
-    AgeLimitInfo, DeleteAll, DeletedAll, ListAgeLimits, Page, Scope, SetAgeLimit,
-};
+use anabranch_types::Scope;
 
 use super::*;
 use crate::v1::{self, scope::Kind};
@@ -25,20 +23,3 @@ impl Wire<v1::Scope> for Scope {
 }
 
 required!(Scope => v1::Scope);
-
-structs! {
-    DeletedAll => DeletedAll { streams, kept, stopped_by }
-    AgeLimitInfo => AgeLimitInfo { stream, max_age, blocked, stopped_by }
-    Page<AgeLimitInfo> => AgeLimitPage { items, next }
-}
-
-requests! {
-    DeleteAll => DeleteAllRequest { scope, force }
-    SetAgeLimit => SetAgeLimitRequest { stream, max_age }
-    ListAgeLimits => ListAgeLimitsRequest { page }
-}
-
-replies! {
-    DeletedAll => v1::DeletedAll,
-    Page<AgeLimitInfo> => v1::AgeLimitPage,
-}

@@ -7,7 +7,6 @@ use humantime::Duration;
 use super::input::{self, Format, Line, Lines};
 use super::limits::SizeFlags;
 use super::output::{Output, counted};
-use super::queue::Retries;
 
 #[derive(clap::Args)]
 pub struct Enqueue {
@@ -29,8 +28,15 @@ pub struct Enqueue {
     /// For a single job: enqueue nothing if the queue retains one with this key
     #[arg(long, value_name = "KEY")]
     unique: Option<Name>,
-    #[command(flatten)]
-    retries: Retries,
+    /// How many attempts may fail before a job is dead
+    #[arg(long, value_name = "N")]
+    max_attempts: Option<u32>,
+    /// The wait after a first failure. It doubles with each further one
+    #[arg(long, value_name = "TIME")]
+    backoff: Option<Duration>,
+    /// The longest wait between attempts
+    #[arg(long, value_name = "TIME")]
+    max_backoff: Option<Duration>,
     #[command(flatten)]
     sizes: SizeFlags,
 }
@@ -42,9 +48,9 @@ impl Enqueue {
         let options = JobOptions {
             priority: self.priority,
             delay: self.delay.map(Into::into).unwrap_or_default(),
-            max_attempts: self.retries.max_attempts,
-            backoff: self.retries.backoff.map(Into::into),
-            max_backoff: self.retries.max_backoff.map(Into::into),
+            max_attempts: self.max_attempts,
+            backoff: self.backoff.map(Into::into),
+            max_backoff: self.max_backoff.map(Into::into),
             key: self.key,
             unique: self.unique,
         };

@@ -11,7 +11,7 @@ use clap::builder::styling::Style;
 use futures::TryStreamExt;
 use serde::Serialize;
 
-use crate::json::{Json, printable};
+use crate::json::{Json, ToJson, printable};
 
 pub struct Output {
     pub json: bool,
@@ -33,10 +33,7 @@ impl Output {
     }
 
     /// Prints a value in its JSON form, or else the line for people.
-    pub fn show<T>(&mut self, value: &T, line: impl FnOnce() -> String) -> Result<()>
-    where
-        for<'a> Json<'a, T>: Serialize,
-    {
+    pub fn show<T: ToJson>(&mut self, value: &T, line: impl FnOnce() -> String) -> Result<()> {
         if self.json { self.json_line(&Json(value)) } else { self.say(&line()) }
     }
 
@@ -85,15 +82,12 @@ impl Output {
     }
 
     /// Prints a row for each item, as it is fetched. People get a heading, or else `none`.
-    pub async fn table<T>(
+    pub async fn table<T: ToJson>(
         &mut self,
         mut items: Listing<T>,
         (heading, none): (&str, &str),
         row: impl Fn(&T) -> String,
-    ) -> Result<()>
-    where
-        for<'a> Json<'a, T>: Serialize,
-    {
+    ) -> Result<()> {
         let mut next = items.try_next().await?;
         self.say(if next.is_some() { heading } else { none })?;
         while let Some(item) = next.filter(|_| !self.is_closed()) {
@@ -104,10 +98,7 @@ impl Output {
     }
 
     /// Prints a value in its JSON form, or else a line for each of its fields.
-    pub fn details<T>(&mut self, value: &T, fields: &[(&str, String)]) -> Result<()>
-    where
-        for<'a> Json<'a, T>: Serialize,
-    {
+    pub fn details<T: ToJson>(&mut self, value: &T, fields: &[(&str, String)]) -> Result<()> {
         self.json_line(&Json(value))?;
         fields.iter().try_for_each(|(name, value)| self.say(&format!("{name:<14} {value}")))
     }

@@ -1,7 +1,10 @@
-use anabranch::{Client, JobCounts, Name, PushTarget, QueueChanges, QueueInfo, TargetChange};
-use anabranch_types::{Discarded, Retried};
+use std::time::Duration;
+
+use anabranch::{
+    Client, JobCounts, Name, PushTarget, QueueChanges, QueueInfo, QueueSettings, TargetChange,
+};
+use anabranch_types::{Discarded, Retried, for_each_queue_setting};
 use anyhow::{Context, Result};
-use humantime::{Duration, format_duration};
 use serde_json::json;
 
 use super::output::{Output, counted};
@@ -30,30 +33,71 @@ pub enum QueueCommand {
     Delete { queue: Name },
 }
 
-#[derive(clap::Args)]
-pub struct Settings {
-    /// How long a claim or a renewal holds a job
-    #[arg(long, value_name = "TIME")]
-    lease: Option<Duration>,
-    /// How long one attempt may take; 0s is no limit
-    #[arg(long, value_name = "TIME")]
-    timeout: Option<Duration>,
-    #[command(flatten)]
-    retries: Retries,
-    /// How many jobs may run at once, over all workers; 0 is no limit
-    #[arg(long, value_name = "N")]
-    concurrency: Option<u32>,
-    /// How many attempts may start in each period; 0 is no limit
-    #[arg(long, value_name = "N")]
-    rate: Option<u32>,
-    /// The period of --rate
-    #[arg(long, value_name = "TIME")]
-    rate_period: Option<Duration>,
-    /// How long a plain job is kept once it has succeeded or been cancelled
-    #[arg(long, value_name = "TIME")]
-    keep_finished: Option<Duration>,
-    #[command(flatten)]
-    push: Push,
+/// A type that a queue's setting can have, as people write and read it.
+trait Flag: Copy + PartialEq {
+    const VALUE_NAME: &str;
+    const ZERO: Option<Self>;
+
+    fn parse(text: &str) -> Result<Self>;
+    fn text(self) -> String;
+}
+
+macro_rules! flags {
+    ($($type:ty => $written:ty, $value_name:literal, $zero:expr;)*) => {$(
+        impl Flag for $type {
+            const VALUE_NAME: &str = $value_name;
+            const ZERO: Option<$type> = $zero;
+
+            fn parse(text: &str) -> Result<$type> {
+                Ok(text.parse::<$written>()?.into())
+            }
+
+            fn text(self) -> String {
+                <$written>::from(self).to_string()
+            }
+        }
+    )*};
+}
+
+flags! {
+    Duration => humantime::Duration, "TIME", Some(Duration::ZERO);
+    u32 => u32, "N", Some(0);
+    bool => bool, "true|false", None;
+}
+
+macro_rules! settings {
+    ($($(#[$doc:meta])* $name:ident $(as $json:literal)?: $type:ty = $default:expr, $check:ident;)*) => {
+        #[derive(clap::Args)]
+        pub struct Settings {
+            $(
+                $(#[$doc])*
+                #[arg(long, value_name = <$type>::VALUE_NAME, value_parser = <$type>::parse)]
+                $name: Option<$type>,
+            )*
+            #[command(flatten)]
+            push: Push,
+        }
+
+        impl Settings {
+            fn changes(self) -> Result<QueueChanges> {
+                Ok(QueueChanges { $($name: self.$name,)* target: self.push.change()? })
+            }
+        }
+
+        /// Each setting's name and value, for people.
+        fn described(settings: &QueueSettings) -> Vec<(String, String)> {
+            let label = |name: &str| name.replace('_', " ");
+            vec![$((label(stringify!($name)), setting_text(settings.$name, $default))),*]
+        }
+    };
+}
+
+for_each_queue_setting!(settings);
+
+/// A number or a time whose default is zero is a limit, which zero turns off.
+fn setting_text<T: Flag>(value: T, default: T) -> String {
+    let is_off = value == default && Some(value) == T::ZERO;
+    if is_off { "no limit".into() } else { value.text() }
 }
 
 #[derive(clap::Args)]
@@ -90,40 +134,6 @@ impl Push {
     }
 }
 
-// A job may have its own, which replace those of its queue.
-#[derive(clap::Args)]
-pub struct Retries {
-    /// How many attempts may fail before a job is dead
-    #[arg(long, value_name = "N")]
-    pub max_attempts: Option<u32>,
-    /// The wait after a first failure. It doubles with each further one
-    #[arg(long, value_name = "TIME")]
-    pub backoff: Option<Duration>,
-    /// The longest wait between attempts
-    #[arg(long, value_name = "TIME")]
-    pub max_backoff: Option<Duration>,
-}
-
-impl TryFrom<Settings> for QueueChanges {
-    type Error = anyhow::Error;
-
-    fn try_from(settings: Settings) -> Result<QueueChanges> {
-        Ok(QueueChanges {
-            lease: settings.lease.map(Into::into),
-            timeout: settings.timeout.map(Into::into),
-            max_attempts: settings.retries.max_attempts,
-            backoff: settings.retries.backoff.map(Into::into),
-            max_backoff: settings.retries.max_backoff.map(Into::into),
-            concurrency: settings.concurrency,
-            rate: settings.rate,
-            rate_period: settings.rate_period.map(Into::into),
-            keep_finished: settings.keep_finished.map(Into::into),
-            paused: None,
-            target: settings.push.change()?,
-        })
-    }
-}
-
 impl QueueCommand {
     pub async fn run(self, client: &Client, output: &mut Output) -> Result<()> {
         match self {
@@ -134,7 +144,7 @@ impl QueueCommand {
             }
             Self::Show { queue } => show(&client.queue(queue)?.info().await?, output),
             Self::Set { queue, settings } => {
-                show(&client.queue(queue)?.configure((*settings).try_into()?).await?, output)
+                show(&client.queue(queue)?.configure(settings.changes()?).await?, output)
             }
             Self::Pause { queue } => show(&existing(client, queue).await?.pause().await?, output),
             Self::Resume { queue } => show(&existing(client, queue).await?.resume().await?, output),
@@ -177,29 +187,15 @@ fn row(info: &QueueInfo) -> String {
 
 fn show(info: &QueueInfo, output: &mut Output) -> Result<()> {
     let JobCounts { delayed, ready, running, succeeded, dead, cancelled } = info.counts;
-    let settings = &info.settings;
-    let time = |duration| format_duration(duration).to_string();
-    let limit = |is_set: bool, text: String| if is_set { text } else { "no limit".into() };
-    let age = info.oldest_ready.map(|age| time(std::time::Duration::from_secs(age.as_secs())));
-    let fields = [
+    let age = info.oldest_ready.map(|age| Duration::from_secs(age.as_secs()).text());
+    let mut fields = vec![
         ("queue", title(info)),
         ("target", info.target.clone().unwrap_or("none".into())),
         ("unfinished", format!("{delayed} delayed, {ready} ready, {running} running")),
         ("finished", format!("{succeeded} succeeded, {dead} dead, {cancelled} cancelled")),
         ("oldest ready", age.unwrap_or("none".into())),
-        ("lease", time(settings.lease)),
-        ("timeout", limit(!settings.timeout.is_zero(), time(settings.timeout))),
-        ("max attempts", settings.max_attempts.to_string()),
-        ("backoff", format!("{} to {}", time(settings.backoff), time(settings.max_backoff))),
-        ("concurrency", limit(settings.concurrency > 0, settings.concurrency.to_string())),
-        (
-            "rate",
-            limit(
-                settings.rate > 0,
-                format!("{} in {}", settings.rate, time(settings.rate_period)),
-            ),
-        ),
-        ("keep finished", time(settings.keep_finished)),
     ];
+    let settings = described(&info.settings);
+    fields.extend(settings.iter().map(|(name, value)| (name.as_str(), value.clone())));
     output.details(info, &fields)
 }

@@ -12,7 +12,6 @@ mod hyper;
 mod live;
 mod metrics;
 mod origins;
-mod queue_settings;
 mod refusal;
 
 use anabranch_types::Error;

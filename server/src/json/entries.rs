@@ -13,7 +13,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{HeaderBudget, parse_headers, present};
+use super::headers::{HeaderBudget, parse_headers};
+use super::object::present;
 
 /// One JSON value, kept as it was written.
 pub fn parse_value(text: &str) -> Result<Data> {

@@ -1,27 +1,38 @@
 //! Errors, for programs to act on.
 
-use anabranch_types::{Error, ErrorKind};
-use serde::ser::SerializeMap;
-use serde::{Serialize, Serializer};
+use anabranch_types::{Error, ErrorKind, Offset, Outcome};
 
-use super::Json;
+use super::reply::{Json, objects, pick};
 
 /// An error in the place of an answer.
 pub struct Failed<'a>(pub &'a Error);
 
-object!(Failed<'_>, |Failed(error)| "error" => Json(*error),);
+objects! {
+    Failed<'_> as "Refusal", |Failed(error)| {
+        error: Json<'a, Error> = Json(error),
+    }
 
-object!(Error, |error|
-    "kind" => word(error.kind()),
-    "message" => error.message(),
-    "retryable" => error.is_retryable(),
-    "may_have_written" => error.may_have_written(),
-    "floor"? => pick!(error.kind(), ErrorKind::Trimmed { floor } => floor),
-    "outcome"? => pick!(error.kind(), ErrorKind::Closed { outcome } => Json(outcome)),
-    "next"? => pick!(error.kind(), ErrorKind::Moved { next } => next),
-    "attempt"? => pick!(error.kind(), ErrorKind::Fenced { attempt } => attempt),
-    "expected"? => pick!(error.kind(), ErrorKind::Gap { expected } => expected),
-);
+    Error as "Error", |error| {
+        /// For programs, such as `invalid`, `denied`, `closed`, `fenced` or `unavailable`.
+        kind: &'static str = word(error.kind()),
+        message: &'a str = error.message(),
+        /// Whether the same request may succeed later.
+        retryable: bool = error.is_retryable(),
+        /// Whether the request may have taken effect in spite of this error.
+        may_have_written: bool = error.may_have_written(),
+        /// With `trimmed`.
+        floor?: Offset = pick!(error.kind(), ErrorKind::Trimmed { floor } => *floor),
+        /// With `closed`.
+        outcome?: Json<'a, Outcome> =
+            pick!(error.kind(), ErrorKind::Closed { outcome } => Json(outcome)),
+        /// With `moved`.
+        next?: Offset = pick!(error.kind(), ErrorKind::Moved { next } => *next),
+        /// With `fenced`.
+        attempt?: u32 = pick!(error.kind(), ErrorKind::Fenced { attempt } => *attempt),
+        /// With `gap`.
+        expected?: u64 = pick!(error.kind(), ErrorKind::Gap { expected } => *expected),
+    }
+}
 
 fn word(kind: &ErrorKind) -> &'static str {
     match kind {

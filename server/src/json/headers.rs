@@ -10,7 +10,7 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{List, parse_object};
+use super::object::{List, parse_object};
 
 /// `allow` is given their number first.
 pub fn parse_headers(

@@ -1,13 +1,16 @@
 //! How stored bytes appear in JSON.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use anabranch_types::{Data, JSON, TEXT};
+use anabranch_types::{Data, JSON, Outcome, TEXT};
 use base64::display::Base64Display;
 use base64::prelude::BASE64_STANDARD;
-use serde::ser::SerializeMap;
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
+
+use super::reply::ToJson;
 
 /// What a payload really holds. Its content type is only its writer's claim.
 pub enum Payload<'a> {
@@ -58,28 +61,79 @@ impl Serialize for Headers<'_> {
     }
 }
 
-/// Writes `data`, `text` or `base64`, and whatever else that field does not imply.
-pub fn write_data<M: SerializeMap>(map: &mut M, data: &Data) -> Result<(), M::Error> {
-    let payload = Payload::of(data);
-    let (key, implied_type) = match payload {
-        Payload::Json(_) => ("data", JSON),
-        Payload::Text(_) => ("text", TEXT),
-        Payload::Binary(_) => ("base64", ""),
-    };
-    map.serialize_entry(key, &payload)?;
-    fields!(map,
-        "content_type"? => Some(&data.content_type).filter(|given| *given != implied_type),
-        "headers"? => (!data.headers.is_empty()).then_some(Headers(&data.headers)),
-    );
-    Ok(())
+/// One of `data`, `text` and `base64`, and whatever else that field does not imply.
+#[derive(Default, Serialize, JsonSchema)]
+#[schemars(description = "")]
+pub struct DataForm<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data: Option<Cow<'a, RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    base64: Option<Payload<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<BTreeMap<String, String>>")]
+    headers: Option<Headers<'a>>,
 }
 
-/// Writes a result or an error under `key`. Text is a JSON string there.
-pub fn write_ending<M: SerializeMap>(map: &mut M, key: &str, data: &Data) -> Result<(), M::Error> {
-    let payload = Payload::of(data);
-    map.serialize_entry(key, &payload)?;
-    fields!(map, "encoding"? => matches!(payload, Payload::Binary(_)).then_some("base64"),);
-    Ok(())
+impl ToJson for Data {
+    type Form<'a> = DataForm<'a>;
+
+    fn form(&self) -> DataForm<'_> {
+        let mut form = DataForm::default();
+        let implied_type = match Payload::of(self) {
+            Payload::Json(json) => {
+                form.data = Some(json);
+                JSON
+            }
+            Payload::Text(text) => {
+                form.text = Some(text);
+                TEXT
+            }
+            binary @ Payload::Binary(_) => {
+                form.base64 = Some(binary);
+                ""
+            }
+        };
+        form.content_type = Some(&*self.content_type).filter(|given| *given != implied_type);
+        form.headers = (!self.headers.is_empty()).then_some(Headers(&self.headers));
+        form
+    }
+}
+
+/// Empty for a stream that completed with no result.
+#[derive(Default, Serialize, JsonSchema)]
+#[schemars(rename = "Outcome")]
+pub struct OutcomeForm<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<&RawValue>")]
+    result: Option<Payload<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<&RawValue>")]
+    error: Option<Payload<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cancelled: Option<bool>,
+    /// `base64` if the result or error is not UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    encoding: Option<&'static str>,
+}
+
+impl ToJson for Outcome {
+    type Form<'a> = OutcomeForm<'a>;
+
+    fn form(&self) -> OutcomeForm<'_> {
+        let payload = self.data().map(Payload::of);
+        let encoding = matches!(payload, Some(Payload::Binary(_))).then_some("base64");
+        let form = OutcomeForm { encoding, ..OutcomeForm::default() };
+        match self {
+            Outcome::Completed(_) => OutcomeForm { result: payload, ..form },
+            Outcome::Failed(_) => OutcomeForm { error: payload, ..form },
+            Outcome::Cancelled => OutcomeForm { cancelled: Some(true), ..form },
+        }
+    }
 }
 
 #[cfg(test)]

@@ -1,15 +1,15 @@
-//! Acks, records and the items of a follow.
+//! The forms of records, and of the lines of a follow.
 
-use anabranch::{
-    Ack, Author, Body, Event, FollowItem, JobRecord, Join, Name, Outcome, Record, Report,
-    StreamLink, StreamRef,
+use anabranch::FollowItem;
+use anabranch_types::{
+    Author, Body, Data, Event, FollowPosition, Item, JobRecord, Join, Name, Offset, Outcome, Place,
+    Record, Report, StreamLink, StreamRef,
 };
-use anabranch_types::{FollowPosition, Item, Place};
-use serde::ser::SerializeMap;
-use serde::{Serialize, Serializer};
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use super::payload::{write_data, write_ending};
-use super::{Json, Text};
+use super::reply::{Json, ToJson, objects, pick};
+use super::values::{Id, Position, Time, milliseconds, time};
 
 /// A record that was read from one stream.
 pub struct Stored<'a>(pub &'a StreamRef, pub &'a Record);
@@ -17,97 +17,143 @@ pub struct Stored<'a>(pub &'a StreamRef, pub &'a Record);
 /// An item of a follow, which may come with its position.
 pub struct Followed<'a>(pub &'a Item, pub Option<&'a FollowPosition>);
 
-object!(Ack, |ack|
-    "first" => ack.first,
-    "next" => ack.next,
-    "duplicate" => ack.duplicate,
-    "jobs" => ack.jobs.iter().map(Text).collect::<Vec<_>>(),
-);
+/// The first line of a follow from now.
+pub struct Started<'a>(pub &'a FollowPosition);
 
-object!(Stored<'_>, |Stored(stream, record), map| {
-    write_place(map, stream, &[])?;
-    write_record(map, record)?;
-});
+/// The last line of a follow, with the word for how it ended.
+pub struct Ended<'a>(pub &'a str, pub &'a FollowPosition);
 
-object!(FollowItem, |item, map| {
-    write_item(map, &item.place, &item.event, Some(&item.position))?;
-});
-
-object!(Followed<'_>, |Followed(item, position), map| {
-    write_item(map, &item.place, &item.event, *position)?;
-});
-
-object!(StreamLink, |link|
-    "name" => link.name,
-    "stream" => link.stream,
-    "from"? => link.from,
-    "patience_ms"? => link.patience.map(super::milliseconds),
-);
-
-object!(Join, |join| "name" => join.name, "until"? => join.until,);
-
-object!(JobRecord, |job, map| {
-    fields!(map, "id" => Text(job.id), "queue" => job.queue, "link"? => &job.link,);
-    write_data(map, &job.payload)?;
-});
-
-object!(Option<Author>, |author|
-    "producer"? => author.as_ref().map(|author| &author.producer),
-    "attempt"? => author.as_ref().map(|author| author.attempt),
-);
-
-object!(Outcome, |outcome, map| {
-    match outcome {
-        Outcome::Completed(None) => {}
-        Outcome::Completed(Some(result)) => write_ending(map, "result", result)?,
-        Outcome::Failed(error) => write_ending(map, "error", error)?,
-        Outcome::Cancelled => map.serialize_entry("cancelled", &true)?,
-    }
-});
-
-fn write_item<M: SerializeMap>(
-    map: &mut M,
-    place: &Place,
-    event: &Event,
-    position: Option<&FollowPosition>,
-) -> Result<(), M::Error> {
-    write_place(map, &place.stream, &place.path)?;
-    match event {
-        Event::Record(record) => write_record(map, record)?,
-        Event::Report(report) => write_report(map, report)?,
-    }
-    fields!(map, "position"? => position.map(Text),);
-    Ok(())
+/// A record, which has an `offset`, or in a follow also a `report` of what became of a link.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Item")]
+pub struct ItemForm<'a> {
+    stream: &'a StreamRef,
+    #[schemars(with = "u32")]
+    depth: usize,
+    /// The names of the links that lead here from the root.
+    path: &'a [Name],
+    #[serde(flatten)]
+    record: Option<Json<'a, Record>>,
+    #[serde(flatten)]
+    report: Option<Json<'a, Report>>,
+    /// Resumes a follow after this item.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    position: Option<Position<'a>>,
 }
 
-fn write_place<M: SerializeMap>(
-    map: &mut M,
-    stream: &StreamRef,
-    path: &[Name],
-) -> Result<(), M::Error> {
-    fields!(map, "stream" => stream, "depth" => path.len(), "path" => path,);
-    Ok(())
-}
-
-fn write_record<M: SerializeMap>(map: &mut M, record: &Record) -> Result<(), M::Error> {
-    fields!(map, "offset" => record.offset, "time" => Json(&record.time),);
-    if let Some(Author { producer, attempt }) = &record.author {
-        fields!(map, "producer" => producer, "attempt" => attempt,);
+impl<'a> ItemForm<'a> {
+    pub fn stored(stream: &'a StreamRef, record: &'a Record) -> ItemForm<'a> {
+        let record = Some(Json(record));
+        ItemForm { stream, depth: 0, path: &[], record, report: None, position: None }
     }
-    match &record.body {
-        Body::Data(data) => write_data(map, data),
-        Body::Open(link) => map.serialize_entry("open", &Json(link)),
-        Body::Join(join) => map.serialize_entry("join", &Json(join)),
-        Body::Job(job) => map.serialize_entry("job", &Json(job.as_ref())),
-        Body::Superseded => map.serialize_entry("superseded", &Json(&record.author)),
-        Body::Close(outcome) => map.serialize_entry("close", &Json(outcome)),
+
+    fn followed(
+        place: &'a Place,
+        event: &'a Event,
+        position: Option<&'a FollowPosition>,
+    ) -> ItemForm<'a> {
+        ItemForm {
+            stream: &place.stream,
+            depth: place.depth(),
+            path: &place.path,
+            record: pick!(event, Event::Record(record) => Json(record)),
+            report: pick!(event, Event::Report(report) => Json(report)),
+            position: position.map(Position),
+        }
     }
 }
 
-fn write_report<M: SerializeMap>(map: &mut M, report: &Report) -> Result<(), M::Error> {
-    fields!(map, "report" => report.word(), "reason"? => report.reason(),);
-    if let Report::Done { until, outcome } = report {
-        fields!(map, "until" => until, "outcome"? => outcome.as_ref().map(Json),);
+impl ToJson for Stored<'_> {
+    type Form<'a>
+        = ItemForm<'a>
+    where
+        Self: 'a;
+
+    fn form(&self) -> ItemForm<'_> {
+        ItemForm::stored(self.0, self.1)
     }
-    Ok(())
+}
+
+impl ToJson for Followed<'_> {
+    type Form<'a>
+        = ItemForm<'a>
+    where
+        Self: 'a;
+
+    fn form(&self) -> ItemForm<'_> {
+        ItemForm::followed(&self.0.place, &self.0.event, self.1)
+    }
+}
+
+impl ToJson for FollowItem {
+    type Form<'a> = ItemForm<'a>;
+
+    fn form(&self) -> ItemForm<'_> {
+        ItemForm::followed(&self.place, &self.event, Some(&self.position))
+    }
+}
+
+objects! {
+    Record as "Record", |Record { offset, time: committed, author, body }| {
+        offset: Offset = *offset,
+        time: Time = time(*committed),
+        producer?: &'a Name = author.as_ref().map(|author| &author.producer),
+        attempt?: u32 = author.as_ref().map(|author| author.attempt),
+        #[serde(flatten)]
+        payload?: Json<'a, Data> = pick!(body, Body::Data(data) => Json(data)),
+        open?: Json<'a, StreamLink> = pick!(body, Body::Open(link) => Json(link)),
+        join?: Json<'a, Join> = pick!(body, Body::Join(join) => Json(join)),
+        job?: Json<'a, JobRecord> = pick!(body, Body::Job(job) => Json(&**job)),
+        superseded?: Json<'a, Option<Author>> = pick!(body, Body::Superseded => Json(author)),
+        close?: Json<'a, Outcome> = pick!(body, Body::Close(outcome) => Json(outcome)),
+    }
+
+    Report as "Report", |report| {
+        /// OPENED, DONE, UNAVAILABLE or SKIPPED.
+        report: &'static str = report.word(),
+        reason?: &'static str = report.reason(),
+        until?: Offset = pick!(report, Report::Done { until, .. } => *until),
+        outcome?: Json<'a, Outcome> =
+            pick!(report, Report::Done { outcome: Some(outcome), .. } => Json(outcome)),
+    }
+
+    StreamLink as "Link", |link| {
+        name: &'a Name = &link.name,
+        stream: &'a StreamRef = &link.stream,
+        #[schemars(with = "Offset", !skip_serializing_if)]
+        from?: Offset = link.from,
+        patience_ms?: u64 = link.patience.map(milliseconds),
+    }
+
+    Join as "Join", |join| {
+        name: &'a Name = &join.name,
+        until?: Offset = join.until,
+    }
+
+    JobRecord as "JobRecord", |job| {
+        id: Id = Id(job.id),
+        queue: &'a Name = &job.queue,
+        link?: &'a Name = job.link.as_ref(),
+        #[serde(flatten)]
+        payload: Json<'a, Data> = Json(&job.payload),
+    }
+
+    Option<Author> as "Author", |author| {
+        #[schemars(with = "Name", !skip_serializing_if)]
+        producer?: &'a Name = author.as_ref().map(|author| &author.producer),
+        #[schemars(with = "u32", !skip_serializing_if)]
+        attempt?: u32 = author.as_ref().map(|author| author.attempt),
+    }
+
+    /// Where a follow from now begins.
+    Started<'_> as "Start", |Started(position)| {
+        position: Position<'a> = Position(position),
+        start: &'static str = "now",
+    }
+
+    /// `end` is `finished`, or `caught_up` if the follow was told not to wait.
+    Ended<'_> as "End", |Ended(ending, position)| {
+        end: &'a str = ending,
+        position: Position<'a> = Position(position),
+    }
 }

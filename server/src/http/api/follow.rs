@@ -12,12 +12,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::follow_body::{CAUGHT_UP, FollowBody, split_id};
-use super::forms::forms;
 use super::input::{parse_query, query};
 use crate::access::Pass;
 use crate::http::headers::NO_STORE;
 use crate::http::live::{self, Framing};
 use crate::http::{App, Reader, Refusal, accepts};
+use crate::json::forms;
 
 forms! {
     /// The merged view of a stream and all that it links: JSON Lines, or server-sent events if

@@ -6,10 +6,9 @@ use std::{mem, vec};
 
 use anabranch_types::{Error, ErrorKind, FollowEnd, FollowPage, FollowPosition, Item, Result};
 use serde::Serialize;
-use serde_json::json;
 
 use crate::http::live::{Event, Framing, RETRY_IN_A_SECOND, Render, Step};
-use crate::json::{Failed, Followed, Json};
+use crate::json::{Ended, Failed, Followed, Json, Started};
 
 /// A page is sent in pieces of about this size, because an id for each event can outweigh it.
 const PIECE_BYTES: usize = 64 << 10;
@@ -96,8 +95,8 @@ impl FollowBody {
         end: Option<FollowEnd>,
     ) -> io::Result<State> {
         if mem::take(&mut self.says_start) {
-            let start = json!({"start": "now", "position": after.to_string()});
-            self.write(piece, Some("start"), Some(&after), &start)?;
+            let start = Started(&after);
+            self.write(piece, Some("start"), Some(&after), &Json(&start))?;
         }
         let before = self.position.as_ref().unwrap_or(&after);
         while let Some(item) = items.next() {
@@ -116,8 +115,8 @@ impl FollowBody {
                 return Ok(State::Waiting);
             }
         };
-        let end = json!({"end": ending, "position": after.to_string()});
-        self.write(piece, Some("end"), Some(format_args!("{after}~{ending}")), &end)?;
+        let end = Ended(ending, &after);
+        self.write(piece, Some("end"), Some(format_args!("{after}~{ending}")), &Json(&end))?;
         Ok(State::Over)
     }
 

@@ -6,9 +6,8 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use bytes::Bytes;
 use serde::Deserialize;
 
-use super::Request;
 use crate::http::{App, Refusal, read_body};
-use crate::json::parse_object;
+use crate::json::{FromJson, parse_object};
 
 /// With twice the batch limit, for base64 and escapes, this is room for every field's name.
 const SPARE_BYTES: usize = 2 << 20;
@@ -34,7 +33,7 @@ impl Input {
         Ok(Input::Body(read_body(app, &request.headers, body, BODY_LIMIT, limit).await?))
     }
 
-    pub(super) fn parse<T: Request>(self, limits: &Limits) -> Result<T> {
+    pub(super) fn parse<T: FromJson<Way>, Way>(self, limits: &Limits) -> Result<T> {
         match self {
             Input::Query(uri) => T::from_form(parse_query(&query(&uri, &["namespace"]))?, limits),
             Input::Body(bytes) => {

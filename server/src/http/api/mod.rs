@@ -3,13 +3,9 @@
 
 mod follow;
 mod follow_body;
-mod forms;
 mod input;
-mod job_requests;
 mod openapi;
 mod replies;
-mod shapes;
-mod stream_requests;
 
 use anabranch_types::{CallKind, Limits, Result, for_each_call};
 use axum::Router;
@@ -19,22 +15,14 @@ use axum::response::Response;
 use axum::routing::{MethodFilter, get, on};
 use futures::future::BoxFuture;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::Deserialize;
 
 use self::input::Input;
-use self::replies::{Reply, respond};
+use self::replies::Reply;
 use super::headers::NO_STORE;
 use super::{App, Caller, Refusal};
+use crate::json::FromJson;
 
 const FOLLOW_PATH: &str = "/v1/follow";
-
-/// What a call takes.
-trait Request: Sized {
-    /// As users write it.
-    type Form<'a>: Deserialize<'a> + JsonSchema;
-
-    fn from_form(form: Self::Form<'_>, limits: &Limits) -> Result<Self>;
-}
 
 type Running<'a> = BoxFuture<'a, Result<Response>>;
 
@@ -52,11 +40,11 @@ macro_rules! calls {
             name: stringify!($call),
             kind: CallKind::$kind,
             start: |caller, input, limits| {
-                let call = caller.backend.$call(&caller.namespace, input.parse(limits)?);
-                Ok(Box::pin(async { call.await.map(|reply| respond::<$reply>(&reply)) }))
+                let call = caller.backend.$call(&caller.namespace, input.parse::<$request, _>(limits)?);
+                Ok(Box::pin(async { call.await?.respond() }))
             },
-            request_schema: <<$request as Request>::Form<'static>>::json_schema,
-            reply_schema: SchemaGenerator::subschema_for::<<$reply as Reply>::Shape>,
+            request_schema: <<$request as FromJson<_>>::Form<'static>>::json_schema,
+            reply_schema: <$reply>::schema,
         }),*];
     };
 }

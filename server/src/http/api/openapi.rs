@@ -9,11 +9,12 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
+use super::CALLS;
 use super::follow::FollowForm;
 use super::replies::STREAM_ID_HEADER;
-use super::{CALLS, shapes};
 use crate::http::live::Framing;
 use crate::http::{Caller, json_reply};
+use crate::json::{Ended, Failed, Followed, Json, Started};
 
 pub async fn document(_: Caller) -> Response {
     static DOCUMENT: LazyLock<Value> = LazyLock::new(generate);
@@ -39,7 +40,7 @@ fn generate() -> Value {
         "schema": {"type": "integer"},
     }});
     paths.insert("/v1/follow".into(), json!({"get": follow(schemas)}));
-    let refusal = content(schemas.subschema_for::<shapes::Refusal>());
+    let refusal = content(schemas.subschema_for::<Json<Failed>>());
     json!({
         "openapi": "3.1.0",
         "info": {"title": "Anabranch", "version": env!("CARGO_PKG_VERSION")},
@@ -63,7 +64,7 @@ fn follow(schemas: &mut SchemaGenerator) -> Value {
     let reply = json!({
         "description": "The merged view. The schema is that of one line, or of one event's data.",
         "content": {
-            Framing::Lines.media_type(): {"schema": schemas.subschema_for::<shapes::FollowLine>()},
+            Framing::Lines.media_type(): {"schema": follow_line(schemas)},
             Framing::Events.media_type(): {"schema": {"type": "string"}},
         },
     });
@@ -80,6 +81,17 @@ fn follow(schemas: &mut SchemaGenerator) -> Value {
         }));
     }
     operation
+}
+
+fn follow_line(schemas: &mut SchemaGenerator) -> Value {
+    let line = json!({"anyOf": [
+        schemas.subschema_for::<Json<Followed>>(),
+        schemas.subschema_for::<Json<Started>>(),
+        schemas.subschema_for::<Json<Ended>>(),
+        schemas.subschema_for::<Json<Failed>>(),
+    ]});
+    schemas.definitions_mut().insert("FollowLine".into(), line);
+    json!({"$ref": "#/components/schemas/FollowLine"})
 }
 
 fn operation(name: &str, in_query: bool, mut request: Schema, reply: Value) -> Value {

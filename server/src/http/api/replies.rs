@@ -1,77 +1,45 @@
-//! How each reply is sent, and which shape it has.
+//! How a call's reply is sent.
 
-use anabranch_types::*;
+use std::any::Any;
+
+use anabranch_types::{Ack, ReadPage, RecordPage, Result};
 use axum::http::StatusCode;
 use axum::response::Response;
-use schemars::JsonSchema;
-use serde::Serialize;
+use schemars::{Schema, SchemaGenerator};
 
-use super::shapes;
 use crate::http::json_reply;
-use crate::json::Json;
+use crate::json::{Json, ToJson};
 
+/// Lets a producer pin its later batches to a stream, since an ack's JSON has no field for that.
 pub const STREAM_ID_HEADER: &str = "anabranch-stream-id";
 
 /// What a call gives.
 pub trait Reply {
-    /// Describes what [`Json`] makes of it.
-    type Shape: JsonSchema;
-
-    /// For a producer to pin its later batches to, where the JSON form has no place for it.
-    fn stream_id(&self) -> Option<StreamId> {
-        None
-    }
+    fn respond(self) -> Result<Response>;
+    fn schema(generator: &mut SchemaGenerator) -> Schema;
 }
 
-pub fn respond<T: Reply>(reply: &T) -> Response
-where
-    for<'a> Json<'a, T>: Serialize,
-{
-    let mut response = json_reply(StatusCode::OK, &Json(reply));
-    if let Some(StreamId(id)) = reply.stream_id() {
-        response.headers_mut().insert(STREAM_ID_HEADER, id.into());
-    }
-    response
-}
-
-macro_rules! replies {
-    ($($reply:ty => $shape:ty,)*) => {$(
-        impl Reply for $reply {
-            type Shape = $shape;
+impl<T: ToJson + 'static> Reply for T {
+    fn respond(self) -> Result<Response> {
+        let mut response = json_reply(StatusCode::OK, &Json(&self));
+        if let Some(ack) = (&self as &dyn Any).downcast_ref::<Ack>() {
+            response.headers_mut().insert(STREAM_ID_HEADER, ack.stream_id.0.into());
         }
-    )*};
+        Ok(response)
+    }
+
+    fn schema(generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<Json<T>>()
+    }
 }
 
-replies! {
-    () => shapes::Empty,
-    ProducerInfo => shapes::Producer,
-    Created => shapes::Created,
-    RecordPage => shapes::ReadPage,
-    Awaited => shapes::Awaited,
-    StreamInfo => shapes::Stream,
-    Cancelled => shapes::Cancelled,
-    Trimmed => shapes::Trimmed,
-    DeletedAll => shapes::DeletedAll,
-    AgeLimitInfo => shapes::AgeLimit,
-    ConsumerInfo => shapes::Consumer,
-    Enqueued => shapes::Enqueued,
-    Claimed => shapes::Claimed,
-    Answers => shapes::Answers,
-    FinishedAndClaimed => shapes::FinishedAndClaimed,
-    JobInfo => shapes::Job,
-    Retried => shapes::Retried,
-    Discarded => shapes::Discarded,
-    QueueInfo => shapes::Queue,
-}
+/// The records are decoded before any is written, so that damage to one is answered as an error.
+impl Reply for RecordPage {
+    fn respond(self) -> Result<Response> {
+        self.decode()?.respond()
+    }
 
-impl<T: Reply> Reply for Page<T> {
-    type Shape = shapes::Page<T::Shape>;
-}
-
-impl Reply for Ack {
-    type Shape = shapes::Ack;
-
-    fn stream_id(&self) -> Option<StreamId> {
-        Some(self.stream_id)
+    fn schema(generator: &mut SchemaGenerator) -> Schema {
+        ReadPage::schema(generator)
     }
 }

@@ -1,6 +1,10 @@
 //! Listing, creating and deleting queues.
 
-use anabranch_types::{ConfigureQueue, Error, ListQueues, PageRequest, QueueRef};
+use std::time::Duration;
+
+use anabranch_types::{
+    ConfigureQueue, Error, ListQueues, PageRequest, QueueChanges, QueueRef, for_each_queue_setting,
+};
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
@@ -10,9 +14,8 @@ use serde_json::value::RawValue;
 use super::VERSION;
 use super::failure::Answer;
 use super::request::{Client, Place, read_json};
-use crate::http::queue_settings::{set_target, with_settings};
 use crate::http::{App, json_reply};
-use crate::json::parse_object;
+use crate::json::{Setting, parse_object, set_target, with_settings};
 
 pub async fn list(Client(caller): Client) -> Answer {
     let (mut names, mut after) = (Vec::new(), None);
@@ -50,11 +53,11 @@ pub async fn delete(Client(caller): Client, Place { queue, .. }: Place) -> Answe
     Ok(json_reply(StatusCode::OK, &json!({"ok": true})))
 }
 
-with_settings! {
+for_each_queue_setting!(with_settings {
     struct Settings<'a> {
         target: String,
         secret: Option<String>,
         #[serde(borrow)]
         headers: Option<&'a RawValue>,
     }
-}
+});

@@ -47,18 +47,28 @@ class JobInfo:
 class QueueSettings(TypedDict, total=False):
     """All are present in a `QueueInfo`. In `configure`, one that is left out stays as it is."""
 
+    # Begin generated code. `make generate` writes it from types/src/queue.rs.
     lease: float
+    """How long a claim or a renewal holds a job."""
     timeout: float
-    """How long one attempt may take. Here and in the two limits below, 0 is none."""
+    """How long one attempt may take. Zero is no limit."""
     max_attempts: int
+    """How many attempts may fail before a job is dead."""
     backoff: float
+    """The wait after a first failure. It doubles with each further one, and is jittered."""
     max_backoff: float
+    """The longest wait between attempts."""
     concurrency: int
+    """How many jobs may run at once, over all workers. Zero is no limit."""
     rate: int
-    """How many attempts may start in each `rate_period`."""
+    """How many attempts may start in each rate period. Zero is no limit."""
     rate_period: float
+    """The period in which the rate counts attempts."""
     keep_finished: float
+    """How long a plain job is kept once it has succeeded or been cancelled."""
     paused: bool
+    """A paused queue takes jobs, and gives none out."""
+    # End generated code.
 
 
 @dataclass(slots=True)

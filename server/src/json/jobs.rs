@@ -1,17 +1,17 @@
-//! The requests that concern jobs and queues, as users write them.
+//! The forms of the requests and replies that concern jobs.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anabranch_types::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
-use super::forms::{forms, requests};
-use super::stream_requests::{PageForm, exactly_one, one_or_all};
-use crate::http::queue_settings::{set_target, with_settings};
-use crate::json::{HeaderBudget, List, PayloadForm, PlainJobForm, parse_state};
+use super::entries::{PayloadForm, PlainJobForm, parse_state};
+use super::headers::HeaderBudget;
+use super::object::List;
+use super::reply::{Json, objects};
+use super::request::{exactly_one, forms, one_or_all, requests};
+use super::values::{Id, JobStateWord, Time, ids, milliseconds, time};
 
 forms! {
     /// Enqueues jobs that belong to no workflow, all or none.
@@ -115,32 +115,6 @@ forms! {
         #[serde(default)]
         all: bool,
     }
-
-    /// The server POSTs each job here.
-    struct TargetForm<'a> {
-        url: String,
-        /// Signs each attempt.
-        secret: Option<String>,
-        #[serde(borrow)]
-        #[schemars(with = "Option<BTreeMap<String, String>>")]
-        headers: Option<&'a RawValue>,
-    }
-
-    struct QueueForm {
-        queue: Name,
-    }
-}
-
-with_settings! {
-    /// Changes the settings that are given, and creates the queue if it does not exist.
-    struct ConfigureForm<'a> {
-        queue: Name,
-        #[serde(borrow)]
-        target: Option<TargetForm<'a>>,
-        /// Leaves the queue's jobs to workers.
-        #[serde(default)]
-        remove_target: bool,
-    }
 }
 
 requests! {
@@ -153,7 +127,7 @@ requests! {
         queue: form.queue,
         max_jobs: form.max_jobs.unwrap_or(1),
         wait: Duration::from_millis(form.wait_ms),
-        lease: time(form.lease_ms),
+        lease: duration(form.lease_ms),
     };
     Renew = |form: RenewForm<'a>, limits| Renew {
         queue: form.queue,
@@ -168,7 +142,7 @@ requests! {
     FinishAndClaim = |form: FinishAndClaimForm<'a>, limits| FinishAndClaim {
         queue: form.queue,
         attempts: form.attempts.read_payloads("attempts", limits, AttemptForm::finished)?,
-        lease: time(form.lease_ms),
+        lease: duration(form.lease_ms),
     };
     JobRef = |form: JobIdForm| JobRef { job: form.id.parse()? };
     ListJobs = |form: ListJobsForm| ListJobs {
@@ -184,16 +158,9 @@ requests! {
         queue: form.queue,
         job: one_or_all(form.id, form.all, "id and all")?.map(|id| id.parse()).transpose()?,
     };
-    ConfigureQueue = |form: ConfigureForm<'a>| {
-        let mut changes = form.changes();
-        changes.target = target_change(form.target, form.remove_target)?;
-        ConfigureQueue { queue: form.queue, changes }
-    };
-    QueueRef = |form: QueueForm| QueueRef { queue: form.queue };
-    ListQueues = |form: PageForm| ListQueues { page: form.page() };
 }
 
-fn time(milliseconds: Option<u64>) -> Option<Duration> {
+fn duration(milliseconds: Option<u64>) -> Option<Duration> {
     milliseconds.map(Duration::from_millis)
 }
 
@@ -201,20 +168,12 @@ fn states(list: Option<String>) -> Result<Vec<JobState>> {
     list.iter().flat_map(|list| list.split(',')).map(parse_state).collect()
 }
 
-fn target_change(target: Option<TargetForm>, remove: bool) -> Result<Option<TargetChange>> {
-    match target {
-        None => Ok(remove.then_some(TargetChange::Remove)),
-        Some(_) if remove => Err(Error::invalid("give at most one of target and remove_target")),
-        Some(TargetForm { url, secret, headers }) => set_target(url, secret, headers).map(Some),
-    }
-}
-
 impl AttemptForm<'_> {
     fn finished(self, budget: &HeaderBudget) -> Result<FinishedAttempt> {
         let verdict = match (self.complete, self.retry, self.fail, self.release) {
             (Some(mut result), None, None, None) => Verdict::Complete(result.take_payload(budget)?),
             (None, Some(RetryForm { error, after_ms }), None, None) => {
-                Verdict::Retry { error, after: time(after_ms) }
+                Verdict::Retry { error, after: duration(after_ms) }
             }
             (None, None, Some(FailForm { error }), None) => Verdict::Fail { error },
             (None, None, None, Some(_)) => Verdict::Release,
@@ -224,5 +183,80 @@ impl AttemptForm<'_> {
             lease: Lease { job: self.id.parse()?, attempt: self.attempt },
             verdict,
         })
+    }
+}
+
+objects! {
+    Enqueued as "Enqueued", |enqueued| {
+        jobs: Vec<Id> = ids(&enqueued.jobs),
+        duplicate: bool = enqueued.duplicate,
+    }
+
+    JobId as "EnqueuedJob", |id| {
+        id: Id = Id(*id),
+    }
+
+    Claimed as "Claimed", |claimed| {
+        jobs: Json<'a, Vec<ClaimedJob>> = Json(&claimed.jobs),
+    }
+
+    ClaimedJob as "ClaimedJob", |job| {
+        id: Id = Id(job.lease.job),
+        attempt: u32 = job.lease.attempt,
+        #[serde(flatten)]
+        payload: Json<'a, Data> = Json(&job.payload),
+        /// How long the lease lasts from the claim, and from each renewal.
+        lease_ms: u64 = milliseconds(job.lease_time),
+        timeout_ms?: u64 = job.timeout.map(milliseconds),
+        /// For a retried dead job, the id of the first.
+        origin?: Id = job.origin.map(Id),
+    }
+
+    Answers as "Answers", |reply| {
+        answers: Json<'a, Vec<Result<()>>> = Json(&reply.answers),
+    }
+
+    FinishedAndClaimed as "FinishedAndClaimed", |reply| {
+        answers: Json<'a, Vec<Result<()>>> = Json(&reply.answers),
+        jobs: Json<'a, Vec<ClaimedJob>> = Json(&reply.jobs),
+    }
+
+    /// Empty for a success.
+    Result<()> as "Answer", |answer| {
+        error?: Json<'a, Error> = answer.as_ref().err().map(Json),
+    }
+
+    JobInfo as "Job", |job| {
+        id: Id = Id(job.id),
+        queue: &'a Name = &job.queue,
+        state: JobStateWord = JobStateWord(job.state.word()),
+        #[serde(flatten)]
+        payload: Json<'a, Data> = Json(&job.payload),
+        source?: &'a StreamRef = job.source.as_ref(),
+        origin?: Id = job.origin.map(Id),
+        priority: i32 = job.priority,
+        key?: &'a Name = job.key.as_ref(),
+        attempts: u32 = job.attempts,
+        enqueued: Time = time(job.enqueued),
+        due: Time = time(job.due),
+        failures: Json<'a, Vec<Failure>> = Json(&job.failures),
+        outcome?: Json<'a, Outcome> = job.outcome.as_ref().map(Json),
+    }
+
+    Failure as "Failure", |failure| {
+        attempt: u32 = failure.attempt,
+        cause: &'static str = failure.cause.word(),
+        error: &'a str = &failure.error,
+        time: Time = time(failure.time),
+    }
+
+    /// `id` is the new job, when one job was named.
+    Retried as "Retried", |retried| {
+        count: u64 = retried.count,
+        id?: Id = retried.job.map(Id),
+    }
+
+    Discarded as "Discarded", |discarded| {
+        count: u64 = discarded.count,
     }
 }

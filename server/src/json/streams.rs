@@ -1,4 +1,4 @@
-//! The requests that concern streams and consumers, as users write them.
+//! The forms of the requests and replies that concern streams and consumers.
 
 use std::time::Duration;
 
@@ -6,8 +6,12 @@ use anabranch_types::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::forms::{forms, requests};
-use crate::json::{EntryForm, List};
+use super::entries::EntryForm;
+use super::object::List;
+use super::records::ItemForm;
+use super::reply::{Json, objects, pick};
+use super::request::{exactly_one, forms, one_or_all, requests};
+use super::values::{Id, Position, StreamStateWord, Time, ids, milliseconds, time};
 
 forms! {
     /// The batch lands whole or not at all, and is on disk when it is answered.
@@ -49,12 +53,6 @@ forms! {
         keep_earlier_attempts: bool,
     }
 
-    /// To carry on, a producer keeps its attempt and sends `next_sequence`.
-    struct GetProducerForm {
-        stream: StreamRef,
-        producer: Name,
-    }
-
     /// A stream that exists is left as it is, unless it is only the empty target of a link.
     struct CreateStreamForm<'a> {
         stream: StreamRef,
@@ -89,10 +87,6 @@ forms! {
         wait_ms: u64,
     }
 
-    struct StreamForm {
-        stream: StreamRef,
-    }
-
     /// In the order of their names.
     struct ListStreamsForm {
         /// Of the written name. The streams of jobs are left out, unless it starts with `job:`.
@@ -101,34 +95,6 @@ forms! {
         /// The `next` of the page before.
         after: Option<String>,
         limit: Option<u32>,
-    }
-
-    /// A stream that is closed already keeps its outcome.
-    struct CancelForm {
-        stream: StreamRef,
-        /// Also cancels the streams and jobs that it links, at any depth.
-        #[serde(default)]
-        cascade: bool,
-    }
-
-    /// Drops the records below an offset. A close record always stays.
-    struct TrimForm {
-        stream: StreamRef,
-        stream_id: Option<u64>,
-        before: Offset,
-        /// Goes past consumers, and cancels the jobs in the way.
-        #[serde(default)]
-        force: bool,
-    }
-
-    /// Deletes a stream, with its consumers and its jobs' streams.
-    struct DeleteForm {
-        stream: StreamRef,
-        /// Fails if the name no longer means this stream, which makes a resend safe.
-        stream_id: Option<u64>,
-        /// Goes past consumers, and cancels the jobs in the way.
-        #[serde(default)]
-        force: bool,
     }
 
     /// Takes exactly one of `workflow`, `prefix` and `everything`. After a failure, repeat it.
@@ -170,11 +136,6 @@ forms! {
         version: u64,
     }
 
-    struct ConsumerForm {
-        stream: StreamRef,
-        name: Name,
-    }
-
     struct ListConsumersForm {
         /// By default, those of every stream.
         stream: Option<StreamRef>,
@@ -196,9 +157,6 @@ requests! {
         save: form.save.map(|save| Box::new(save.save())),
         lane: 0,
         options: form.options.map(|options| Box::new(options.options())),
-    };
-    GetProducer = |form: GetProducerForm| {
-        GetProducer { stream: form.stream, producer: form.producer }
     };
     CreateStream = |form: CreateStreamForm<'a>, limits| CreateStream {
         settings: StreamSettings {
@@ -223,22 +181,9 @@ requests! {
         stream_id: form.stream_id.map(StreamId),
         wait: Duration::from_millis(form.wait_ms),
     };
-    GetStream = |form: StreamForm| GetStream { stream: form.stream };
     ListStreams = |form: ListStreamsForm| ListStreams {
         prefix: form.prefix,
         page: PageRequest { after: form.after, limit: form.limit },
-    };
-    Cancel = |form: CancelForm| Cancel { stream: form.stream, cascade: form.cascade, within: None };
-    Trim = |form: TrimForm| Trim {
-        stream: form.stream,
-        stream_id: form.stream_id.map(StreamId),
-        before: form.before,
-        force: form.force,
-    };
-    Delete = |form: DeleteForm| Delete {
-        stream: form.stream,
-        stream_id: form.stream_id.map(StreamId),
-        force: form.force,
     };
     DeleteAll = |form: DeleteAllForm| DeleteAll {
         scope: match (form.workflow, form.prefix, form.everything) {
@@ -255,20 +200,10 @@ requests! {
     };
     ListAgeLimits = |form: PageForm| ListAgeLimits { page: form.page() };
     SaveConsumer = |form: SaveForm| form.save();
-    ConsumerRef = |form: ConsumerForm| ConsumerRef { stream: form.stream, name: form.name };
     ListConsumers = |form: ListConsumersForm| ListConsumers {
         stream: form.stream,
         page: PageRequest { after: form.after, limit: form.limit },
     };
-}
-
-pub fn exactly_one(fields: &str) -> Error {
-    Error::invalid(format!("give exactly one of {fields}"))
-}
-
-/// A field that a program left undefined must not come to mean everything.
-pub fn one_or_all<T>(one: Option<T>, all: bool, fields: &str) -> Result<Option<T>> {
-    if one.is_some() == all { Err(exactly_one(fields)) } else { Ok(one) }
 }
 
 impl PageForm {
@@ -305,5 +240,85 @@ impl CreateStreamForm<'_> {
             },
             _ => Err(Error::invalid("give at most one of expires and idle_expiry_ms")),
         }
+    }
+}
+
+objects! {
+    /// The batch is on disk, from offset `first` up to `next`.
+    Ack as "Ack", |ack| {
+        first: Offset = ack.first,
+        next: Offset = ack.next,
+        duplicate: bool = ack.duplicate,
+        jobs: Vec<Id> = ids(&ack.jobs),
+    }
+
+    ProducerInfo as "Producer", |info| {
+        stream_id?: StreamId = info.stream_id,
+        attempt?: u32 = info.attempt,
+        next_sequence: u64 = info.next_sequence,
+    }
+
+    StreamInfo as "Stream", |info| {
+        stream: &'a StreamRef = &info.stream,
+        /// Tells it from any earlier or later stream of the same name.
+        stream_id: StreamId = info.id,
+        state: StreamStateWord = StreamStateWord(info.state.word()),
+        /// The oldest retained offset.
+        floor: Offset = info.floor,
+        next: Offset = info.next,
+        updated: Time = time(info.updated),
+        content_type?: &'a str = info.settings.content_type.as_deref(),
+        idle_expiry_ms?: u64 =
+            pick!(info.settings.expiry, Some(Expiry::Idle(idle)) => milliseconds(idle)),
+        expires?: Time = info.expires.map(time),
+    }
+
+    Created as "Created", |created| {
+        info: Json<'a, StreamInfo> = Json(&created.info),
+        existed: bool = created.existed,
+    }
+
+    ReadPage as "ReadPage", |ReadPage { records, next, info }| {
+        records: Vec<ItemForm<'a>> =
+            records.iter().map(|record| ItemForm::stored(&info.stream, record)).collect(),
+        next: Offset = *next,
+        info: Json<'a, StreamInfo> = Json(info),
+    }
+
+    Awaited as "Awaited", |awaited| {
+        stream_id: StreamId = awaited.stream_id,
+        outcome?: Json<'a, Outcome> = awaited.outcome.as_ref().map(Json),
+    }
+
+    Cancelled as "Cancelled", |cancelled| {
+        streams: u64 = cancelled.streams,
+        state: StreamStateWord = StreamStateWord(cancelled.state.word()),
+    }
+
+    Trimmed as "Trimmed", |trimmed| {
+        floor: Offset = trimmed.floor,
+        stopped_by?: &'a str = trimmed.stopped_by.as_deref(),
+    }
+
+    DeletedAll as "DeletedAll", |deleted| {
+        streams: u64 = deleted.streams,
+        kept: u64 = deleted.kept,
+        stopped_by: &'a [String] = &deleted.stopped_by,
+    }
+
+    AgeLimitInfo as "AgeLimit", |info| {
+        stream?: &'a StreamRef = info.stream.as_ref(),
+        max_age_ms: u64 = milliseconds(info.max_age),
+        blocked: u64 = info.blocked,
+        stopped_by?: &'a str = info.stopped_by.as_deref(),
+    }
+
+    ConsumerInfo as "Consumer", |info| {
+        stream: &'a StreamRef = &info.stream,
+        name: &'a Name = &info.name,
+        lag: u64 = info.lag,
+        version: u64 = info.version,
+        saved: Time = time(info.saved),
+        position: Position<'a> = Position(&info.position),
     }
 }
