@@ -205,6 +205,12 @@ impl Backend for Engine {
         jobs::claim::claim(self, namespace, request).await
     }
 
+    async fn end_claim(&self, namespace: &Name, EndClaim { queue, id }: EndClaim) -> Result<()> {
+        // Sending fails only if no claim waits.
+        let _ = self.ended_claims().send((namespace.clone(), queue, id));
+        Ok(())
+    }
+
     async fn renew(&self, namespace: &Name, Renew { queue, leases }: Renew) -> Result<Answers> {
         let namespace = namespace.clone();
         self.commit(self.weigh(&leases, |_| 0)?, move |transaction| {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use anabranch_types::{Error, ErrorKind, Limits, Result};
+use anabranch_types::{Error, ErrorKind, Limits, Name, Result};
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{Semaphore, broadcast, mpsc, oneshot};
 
 use crate::clock::RunningTime;
 use crate::commit::{
@@ -55,6 +55,8 @@ struct Shared {
     room: Arc<Semaphore>,
     follows: Quota,
     waiting_calls: Quota,
+    /// The namespace, queue and id of each claim that is to wait no longer.
+    ended_claims: broadcast::Sender<(Name, Name, u64)>,
     writer: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -112,6 +114,7 @@ impl Engine {
             room: Arc::new(Semaphore::new(limits.pending_bytes)),
             follows: Quota::new("follows", "max-follows", limits.follows),
             waiting_calls: Quota::new("waiting calls", "max-waiting-calls", limits.waiting_calls),
+            ended_claims: broadcast::Sender::new(64),
             writer: Mutex::default(),
         }));
         Ok((engine, Stepper { writer, inbox: Inbox::new(messages) }))
@@ -211,6 +214,10 @@ impl Engine {
         let bytes = (bytes + REQUEST_OVERHEAD_BYTES).min(self.0.limits.pending_bytes) as u32;
         let permit = self.0.room.clone().acquire_many_owned(bytes).await.map_err(|_| closed())?;
         self.0.inbox.send(Message::Request(request, permit)).map_err(|_| closed())
+    }
+
+    pub(crate) fn ended_claims(&self) -> &broadcast::Sender<(Name, Name, u64)> {
+        &self.0.ended_claims
     }
 
     pub(crate) fn watch(&self, topic: Topic) -> Watch {

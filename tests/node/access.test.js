@@ -43,6 +43,7 @@ function requests(id) {
     delete_consumer: consumer,
     enqueue: { queue, jobs: [{ data: 1 }] },
     claim: { queue },
+    end_claim: { queue, id: 1 },
     renew: { queue, leases: [] },
     finish: { queue, attempts: [] },
     finish_and_claim: { queue, attempts: [] },

@@ -95,6 +95,10 @@ async function useJobs(call) {
   const queue = "mail";
   const configured = await call("configure_queue", { queue, max_attempts: 1, timeout_ms: 60_000 });
   expect(configured.settings).toMatchObject({ max_attempts: 1, timeout_ms: 60_000 });
+  let idle;
+  void call("claim", { queue, wait_ms: 3_600_000, id: 7 }).then((reply) => (idle = reply));
+  while (!idle) expect(await call("end_claim", { queue, id: 7 })).toEqual({});
+  expect(idle).toEqual({ jobs: [] });
   const request = { queue, idempotency_key: "k", jobs: [0, 1, 2, 3].map((data) => ({ data })) };
   const { jobs } = await call("enqueue", request);
   expect(await call("enqueue", request)).toEqual({ jobs, duplicate: true });

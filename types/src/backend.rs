@@ -55,6 +55,10 @@ macro_rules! for_each_call {
             enqueue($crate::Enqueue) -> $crate::Enqueued, Write, [Write on queue];
             /// Takes ready jobs. Each attempt is on disk before its worker has it.
             claim($crate::Claim) -> $crate::Claimed, WaitingWrite, [own rule];
+            /// Makes the waiting claim with this id answer now, as if its wait were over. It stores
+            /// nothing, and does nothing if no such claim waits, so repeat it until the claim has
+            /// answered.
+            end_claim($crate::EndClaim) -> (), Write, [Work on queue];
             renew($crate::Renew) -> $crate::Answers, Write, [Work on queue];
             /// Ends attempts. Repeating a completion that landed succeeds, as does repeating a
             /// failure or a release before the job's next attempt has ended.

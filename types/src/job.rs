@@ -115,6 +115,18 @@ pub struct Claim {
     pub wait: Duration,
     /// Replaces the queue's lease time.
     pub lease: Option<Duration>,
+    /// A random number by which an [`EndClaim`] can name this claim.
+    pub id: Option<u64>,
+}
+
+/// Makes the waiting claim with this id answer now, as if its wait were over. It does nothing if no
+/// such claim waits, so repeat it until the claim has answered.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct EndClaim {
+    pub queue: Name,
+    pub id: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]

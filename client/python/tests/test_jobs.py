@@ -158,6 +158,45 @@ async def test_a_shutdown_hands_back_running_jobs_with_their_budget_unspent(clie
     assert (info.state, info.failures, handler.stopped.is_set()) == ("ready", [], True)
 
 
+class LateClaims:
+    """Holds back a queue's claims until an `end_claim` has overtaken them, and notes each."""
+
+    def __init__(self, queue):
+        self.waits, self.answers = [], []
+        self.asked, self._overtaken = asyncio.Event(), asyncio.Event()
+        self._claim, self._end_claim = queue.claim, queue.end_claim
+        queue.claim, queue.end_claim = self.claim, self.end_claim
+
+    async def claim(self, max_jobs, *, wait, id):
+        self.waits.append(wait)
+        self.asked.set()
+        await self._overtaken.wait()
+        jobs = await self._claim(max_jobs, wait=wait, id=id)
+        self.answers.append(len(jobs))
+        return jobs
+
+    async def end_claim(self, id):
+        await self._end_claim(id)
+        self._overtaken.set()
+
+
+async def test_an_idle_pool_waits_in_one_long_claim_which_a_shutdown_ends(client):
+    queue = client.queue("work")
+    claims = LateClaims(queue)
+    async with WorkerPool(queue, Stuck(), grace=0):
+        await claims.asked.wait()
+    assert (claims.waits, claims.answers) == ([20], [0])
+
+
+async def test_a_job_that_is_claimed_during_a_shutdown_is_handed_back(client):
+    queue = client.queue("work")
+    claims, job = LateClaims(queue), await queue.enqueue(1, max_attempts=1)
+    async with WorkerPool(queue, Stuck(), grace=0):
+        await claims.asked.wait()
+    info = await job.info()
+    assert (info.state, info.attempts, info.failures) == ("ready", 1, [])
+
+
 async def test_cancelling_a_pools_task_shuts_it_down(client):
     queue, handler = client.queue("work"), Stuck()
     job = await queue.enqueue(1)

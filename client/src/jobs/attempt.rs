@@ -133,11 +133,13 @@ impl<Q: Queue, H: JobHandler> Workers<Q, H> {
         if matches!(verdict, Verdict::Complete(_)) {
             job.flush().await?;
         }
-        // An error may be the claim's, so the verdict is then sent by itself.
-        if !self.stop_claiming.is_cancelled()
-            && let Ok(next) = self.queue.finish_and_claim(job, verdict.clone()).await
-        {
-            return Ok(next);
+        if !self.stop_claiming.is_cancelled() {
+            match self.queue.finish_and_claim(job, verdict.clone()).await {
+                // Each claim whose reply is lost strands a job, so during an outage only the
+                // verdict is repeated.
+                Err(error) if error.is_retryable() => {}
+                answer => return answer,
+            }
         }
         loop {
             match self.queue.finish(job, verdict.clone()).await {

@@ -13,9 +13,13 @@ use tokio_util::sync::CancellationToken;
 use super::attempt::Workers;
 use crate::{Job, JobHandler, Queue};
 
-/// How long one claim waits; a new job wakes it at once. A claim that is dropped may strand the
-/// jobs that it has just taken, so a shutdown sees it out, and this bounds that wait.
-const CLAIM_WAIT: Duration = Duration::from_secs(1);
+/// How long one claim waits, unless a job or a shutdown ends it. Proxies commonly cut off a call
+/// that has been silent for 30 s or more.
+const CLAIM_WAIT: Duration = Duration::from_secs(20);
+/// A claim that is dropped may strand the jobs that it has just taken, so a shutdown waits for its
+/// answer. This bounds that wait when the server does not answer.
+const LAST_CLAIM_PATIENCE: Duration = Duration::from_secs(3);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// A large pool claims in parts, so that the server works on one while the handlers do on another.
 const MAX_CLAIM_JOBS: u32 = 96;
 /// How long a shutdown waits for a server that does not answer. Leases then do the rest.
@@ -114,16 +118,17 @@ impl<Q: Queue, H: JobHandler> Dispatcher<Q, H> {
     }
 
     async fn claim(&self, max_jobs: u32) -> Result<Vec<Job>> {
+        let Workers { queue, stop_claiming, .. } = &*self.workers;
         let overdue = async {
-            self.workers.stop_claiming.cancelled().await;
-            sleep(2 * CLAIM_WAIT).await;
+            stop_claiming.cancelled().await;
+            sleep(LAST_CLAIM_PATIENCE).await;
         };
         tokio::select! {
             biased;
-            claimed = self.workers.queue.claim(max_jobs, CLAIM_WAIT) => match claimed {
+            claimed = queue.claim_until(max_jobs, CLAIM_WAIT, stop_claiming.cancelled()) => match claimed {
                 Err(error) if error.is_retryable() => {
                     tracing::warn!(%error, "cannot claim jobs; trying again");
-                    self.workers.stop_claiming.run_until_cancelled(sleep(CLAIM_WAIT)).await;
+                    stop_claiming.run_until_cancelled(sleep(PAUSE_AFTER_FAILURE)).await;
                     Ok(Vec::new())
                 }
                 claimed => claimed,

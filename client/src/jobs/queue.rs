@@ -25,6 +25,19 @@ pub trait Queue: Send + Sync + 'static {
     fn claim(&self, max_jobs: u32, wait: Duration)
     -> impl Future<Output = Result<Vec<Job>>> + Send;
 
+    /// A [`claim`](Self::claim) that stops waiting once `stop` is ready. Unlike one that is
+    /// dropped, it still gives the jobs that it had just taken. A queue that cannot end a wait
+    /// early keeps this default, which waits a second at most.
+    fn claim_until(
+        &self,
+        max_jobs: u32,
+        wait: Duration,
+        stop: impl Future<Output = ()> + Send,
+    ) -> impl Future<Output = Result<Vec<Job>>> + Send {
+        drop(stop);
+        self.claim(max_jobs, wait.min(Duration::from_secs(1)))
+    }
+
     /// Starts the job's lease time afresh.
     fn renew(&self, job: &Job) -> impl Future<Output = Result<()>> + Send;
 

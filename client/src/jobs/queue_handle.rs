@@ -1,20 +1,25 @@
 //! Everything that is done to one queue.
 
+use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_types::{
-    Claim, ConfigureQueue, DeadJobs, FinishedAttempt, JobId, JobInfo, JobOptions, JobState, JobsOf,
-    ListJobs, Name, PlainJob, PushTarget, QueueChanges, QueueInfo, QueueRef, Result, TargetChange,
-    Verdict,
+    Claim, ConfigureQueue, DeadJobs, EndClaim, FinishedAttempt, JobId, JobInfo, JobOptions,
+    JobState, JobsOf, ListJobs, Name, PlainJob, PushTarget, QueueChanges, QueueInfo, QueueRef,
+    Result, TargetChange, Verdict,
 };
+use futures::FutureExt;
+use tokio::time::sleep;
 
 use super::coalesce::{Turnover, enqueue};
 use crate::namespace::Namespace;
 use crate::pages::{Listing, list};
 use crate::retry::{Caller, found, random_name};
 use crate::{IntoData, Job, Queue};
+
+const END_CLAIM_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Names a queue, which comes into being on first use. Its main calls are those of [`Queue`].
 #[derive(Clone)]
@@ -105,6 +110,23 @@ impl QueueHandle {
         Ok(call.await?.count)
     }
 
+    async fn claim_as(&self, id: Option<u64>, max_jobs: u32, wait: Duration) -> Result<Vec<Job>> {
+        let request = Claim { queue: self.name.clone(), max_jobs, wait, lease: self.lease, id };
+        let claimed =
+            self.caller().write(|backend, space| backend.claim(space, request.clone())).await?;
+        Ok(claimed.jobs.into_iter().map(|job| Job::new(self.namespace.clone(), job)).collect())
+    }
+
+    /// One call is not enough, since it may reach the server before the claim does.
+    async fn keep_ending_claim(&self, id: u64) -> Infallible {
+        let request = || EndClaim { queue: self.name.clone(), id };
+        loop {
+            // Whatever makes this fail will reach the caller through the claim itself.
+            let _ = self.caller().once(|backend, space| backend.end_claim(space, request())).await;
+            sleep(END_CLAIM_INTERVAL).await;
+        }
+    }
+
     fn all_dead(&self) -> DeadJobs {
         DeadJobs { queue: self.name.clone(), job: None }
     }
@@ -129,10 +151,21 @@ impl Queue for QueueHandle {
     }
 
     async fn claim(&self, max_jobs: u32, wait: Duration) -> Result<Vec<Job>> {
-        let request = Claim { queue: self.name.clone(), max_jobs, wait, lease: self.lease };
-        let claimed =
-            self.caller().write(|backend, space| backend.claim(space, request.clone())).await?;
-        Ok(claimed.jobs.into_iter().map(|job| Job::new(self.namespace.clone(), job)).collect())
+        self.claim_as(None, max_jobs, wait).await
+    }
+
+    async fn claim_until(
+        &self,
+        max_jobs: u32,
+        wait: Duration,
+        stop: impl Future<Output = ()> + Send,
+    ) -> Result<Vec<Job>> {
+        let id = fastrand::u64(..);
+        tokio::select! {
+            biased;
+            claimed = self.claim_as(Some(id), max_jobs, wait) => claimed,
+            never = stop.then(|()| self.keep_ending_claim(id)) => match never {},
+        }
     }
 
     async fn renew(&self, job: &Job) -> Result<()> {

@@ -29,7 +29,21 @@ struct Started {
 
 pub async fn claim(engine: &Engine, namespace: &Name, request: Claim) -> Result<Claimed> {
     let time_up = tokio::time::sleep(request.wait);
-    claim_until(engine, namespace, request, None, time_up).await
+    let Some(id) = request.id else {
+        return claim_until(engine, namespace, request, None, time_up).await;
+    };
+    let (this, mut ended) =
+        ((namespace.clone(), request.queue.clone(), id), engine.ended_claims().subscribe());
+    let over = async {
+        // A claim that misses its notice is told again, since its caller repeats the call.
+        let told = async { while ended.recv().await.as_ref() != Ok(&this) {} };
+        tokio::select! {
+            biased;
+            () = time_up => {}
+            () = told => {}
+        }
+    };
+    claim_until(engine, namespace, request, None, over).await
 }
 
 /// A claim for a `target` holds only while the queue has that one.

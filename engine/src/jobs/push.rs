@@ -75,8 +75,13 @@ impl Engine {
         max_jobs: u32,
         give_up: impl Future<Output = ()>,
     ) -> Result<Claimed> {
-        let request =
-            Claim { queue: push.queue.clone(), max_jobs, wait: Duration::MAX, lease: None };
+        let request = Claim {
+            queue: push.queue.clone(),
+            max_jobs,
+            wait: Duration::MAX,
+            lease: None,
+            id: None,
+        };
         claim::claim_until(self, &push.namespace, request, Some(push.id), give_up).await
     }
 

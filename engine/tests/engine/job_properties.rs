@@ -118,8 +118,13 @@ impl World {
     }
 
     async fn claim(&mut self, max_jobs: u32) -> Vec<Lease> {
-        let claim =
-            Claim { queue: self.queue.clone(), max_jobs, wait: Duration::ZERO, lease: Some(LEASE) };
+        let claim = Claim {
+            queue: self.queue.clone(),
+            max_jobs,
+            wait: Duration::ZERO,
+            lease: Some(LEASE),
+            id: None,
+        };
         let claimed = self.rig.engine.claim(NS, claim).await.unwrap().jobs;
         for job in &claimed {
             assert_eq!(job.payload, self.jobs[&job.lease.job].0);

@@ -44,7 +44,7 @@ pub fn batch(to: &str, id: &str, (attempt, sequence): (u32, u64), entries: Vec<E
 }
 
 pub fn claim_now(queue: &str, max_jobs: u32) -> Claim {
-    Claim { queue: name(queue), max_jobs, wait: Duration::ZERO, lease: None }
+    Claim { queue: name(queue), max_jobs, wait: Duration::ZERO, lease: None, id: None }
 }
 
 pub fn page_of(stream: &StreamRef, from: Option<Offset>) -> Read {

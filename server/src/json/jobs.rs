@@ -33,6 +33,8 @@ forms! {
         wait_ms: u64,
         /// Replaces the queue's lease time.
         lease_ms: Option<u64>,
+        /// A random number by which `end_claim` can name this claim.
+        id: Option<u64>,
     }
 
     /// Gives one answer for each lease, in order.
@@ -128,6 +130,7 @@ requests! {
         max_jobs: form.max_jobs.unwrap_or(1),
         wait: Duration::from_millis(form.wait_ms),
         lease: duration(form.lease_ms),
+        id: form.id,
     };
     Renew = |form: RenewForm<'a>, limits| Renew {
         queue: form.queue,

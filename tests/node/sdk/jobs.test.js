@@ -121,6 +121,38 @@ test.each([
   expect(await job.info()).toMatchObject({ state, attempts: 1 });
 });
 
+/** A queue whose claims are held back until an `end_claim` has overtaken them, and noted. */
+function withLateClaims(name) {
+  const [asked, overtaken] = [deferred(), deferred()];
+  const claims = [];
+  const late = async (url, init) => {
+    const isClaim = url.pathname === "/v1/claim";
+    if (isClaim) await (asked.resolve(), overtaken);
+    const response = await fetch(url, init);
+    if (isClaim) claims.push({ ...JSON.parse(init.body), ...(await response.clone().json()) });
+    if (url.pathname === "/v1/end_claim") overtaken.resolve();
+    return response;
+  };
+  return { queue: new Client(server.url, { fetch: late }).queue(name), asked, claims };
+}
+
+test("an idle pool waits in one long claim, which a shutdown ends", async () => {
+  const { queue, asked, claims } = withLateClaims("idle");
+  const pool = startPool(queue, () => {});
+  await asked;
+  await pool.shutdown(0);
+  expect(claims).toMatchObject([{ wait_ms: 20_000, jobs: [] }]);
+});
+
+test("a job that is claimed during a shutdown is handed back", async () => {
+  const { queue, asked } = withLateClaims("claimed-late");
+  const job = await queue.enqueue(1, { maxAttempts: 1 });
+  const pool = startPool(queue, () => {});
+  await asked;
+  await pool.shutdown(0);
+  expect(await job.info()).toMatchObject({ state: "ready", attempts: 1, failures: [] });
+});
+
 test("a shutdown does not hand back a job whose result is on its way", async () => {
   const [telling, delay] = [deferred(), deferred()];
   const finishes = [];

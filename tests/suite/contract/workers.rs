@@ -1,5 +1,6 @@
 //! What a pool does for its handlers.
 
+use std::future::{pending, ready};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -215,6 +216,47 @@ async fn a_job_that_comes_with_a_verdict_during_a_shutdown_is_handed_back(world:
     Ok(())
 }
 
+async fn a_claim_that_is_told_to_stop_answers_and_leaves_other_claims_waiting(
+    world: World,
+) -> Test {
+    let queue = world.queue();
+    let (patient, job) = tokio::join!(biased; queue.claim_until(1, HOUR, pending()), async {
+        // The first end_claim then comes before the claim that it names.
+        world.refuse_once("claim");
+        assert!(queue.claim_until(1, HOUR, ready(())).await?.is_empty());
+        enqueue(&world, "a").await
+    });
+    assert_eq!(patient?.iter().map(Job::id).collect::<Vec<_>>(), [job?.id()]);
+    Ok(())
+}
+
+async fn an_idle_pool_shuts_down_once_its_claim_has_answered(world: World) -> Test {
+    let is_claiming = world.next_refusal("claim");
+    let gated = Gated::start(world.queue(), 1)?;
+    is_claiming.await;
+    let (mut answered, _) = world.hold_reply("claim");
+    gated.pool.shutdown(HOUR).await?;
+    assert_eq!(answered.try_recv(), Ok(()));
+    Ok(())
+}
+
+async fn a_job_whose_claim_was_committed_before_a_shutdown_is_handed_back(world: World) -> Test {
+    let job = enqueue(&world, "a").await?;
+    let (landed, deliver) = world.hold_reply("claim");
+    let gated = Gated::start(world.queue(), 1)?;
+    landed.await?;
+    let (shutdown, ending) = tokio::join!(biased; gated.pool.shutdown(Duration::ZERO), async {
+        let ending = world.next_reply("end_claim").await;
+        drop(deliver);
+        ending
+    });
+    shutdown?;
+    ending?;
+    let info = job.info().await?;
+    assert_eq!((info.state, info.attempts, info.failures.len()), (JobState::Ready, 1, 0));
+    Ok(())
+}
+
 async fn a_shutdown_hands_back_what_outlasts_its_grace(world: World) -> Test {
     let job = enqueue(&world, "a").await?;
     let mut gated = Gated::start(world.queue(), 1)?;
@@ -245,6 +287,9 @@ contract!(
     a_running_handler_finishes_across_a_restart,
     a_shutdown_lets_running_jobs_finish_and_starts_no_more,
     a_job_that_comes_with_a_verdict_during_a_shutdown_is_handed_back,
+    a_claim_that_is_told_to_stop_answers_and_leaves_other_claims_waiting,
+    an_idle_pool_shuts_down_once_its_claim_has_answered,
+    a_job_whose_claim_was_committed_before_a_shutdown_is_handed_back,
     a_shutdown_hands_back_what_outlasts_its_grace,
     a_pool_whose_claims_are_refused_ends_with_the_refusal,
 );

@@ -125,6 +125,16 @@ impl World {
         self.switch.refuse_once(call);
     }
 
+    /// The same, and waits until that call has come.
+    pub fn next_refusal(&self, call: &'static str) -> impl Future<Output = ()> {
+        self.refuse_once(call);
+        async {
+            while self.switch.has_fault_to_come() {
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
     /// The next `call` takes effect, and its caller learns only that the connection broke.
     pub fn lose_reply(&self, call: &'static str) {
         self.lose_reply_and(call, async |_| Ok(()));

@@ -1,11 +1,12 @@
 import { InvalidError } from "../errors.js";
+import { LONG_POLL_MS } from "../transport/connection.js";
 import { isPassing, sleep } from "../transport/retry.js";
 import { Attempt } from "./attempt.js";
 import type { Job, JobHandler } from "./job.js";
 import type { Queue } from "./queue.js";
 
-/** An aborted claim may strand the jobs that it has just taken, so a shutdown sees it out. */
-const CLAIM_WAIT_MS = 1000;
+const END_CLAIM_INTERVAL_MS = 50;
+const PAUSE_AFTER_FAILURE_MS = 1000;
 /** How long a shutdown waits for a server that does not answer. Leases then do the rest. */
 const SHUTDOWN_SLACK_MS = 5000;
 
@@ -16,7 +17,10 @@ const SHUTDOWN_SLACK_MS = 5000;
 export class WorkerPool<T = unknown> {
   /** Settles when the pool stops claiming. It rejects if a claim was refused for good. */
   readonly done: Promise<void>;
+  readonly #queue: Queue;
   readonly #handler: JobHandler<T>;
+  readonly #claimId = Math.floor(Math.random() * Number.MAX_SAFE_INTEGER);
+  readonly #claimsOver = new AbortController();
   readonly #abandon = new AbortController();
   readonly #running = new Set<Attempt<T>>();
   #isStopping = false;
@@ -26,14 +30,16 @@ export class WorkerPool<T = unknown> {
     if (!Number.isInteger(workers) || workers < 1) {
       throw new InvalidError("a pool needs a whole number of workers, at least 1");
     }
+    this.#queue = queue;
     this.#handler = handler;
-    this.done = this.#claim(queue, workers);
+    this.done = this.#claim(workers).finally(() => this.#claimsOver.abort());
   }
 
   /** Claims no more, gives running jobs `graceMs` to finish, and then hands them back. */
   async shutdown(graceMs = 10_000): Promise<void> {
     this.#isStopping = true;
     this.#onRoom();
+    void this.#endLastClaim();
     const jobs = Array.from(this.#running, ({ ended }) => ended);
     await atMost(graceMs, jobs);
     const handBack = Array.from(this.#running, (attempt) => attempt.handBack());
@@ -41,7 +47,7 @@ export class WorkerPool<T = unknown> {
     this.#abandon.abort();
   }
 
-  async #claim(queue: Queue, workers: number): Promise<void> {
+  async #claim(workers: number): Promise<void> {
     const { signal } = this.#abandon;
     while (!this.#isStopping) {
       const maxJobs = workers - this.#running.size;
@@ -50,13 +56,27 @@ export class WorkerPool<T = unknown> {
         continue;
       }
       try {
-        const jobs = await queue.claim({ maxJobs, waitMs: CLAIM_WAIT_MS, signal });
+        const claim = { maxJobs, waitMs: LONG_POLL_MS, id: this.#claimId, signal };
+        const jobs = await this.#queue.claim(claim);
         if (this.#isStopping) await Promise.allSettled(jobs.map((job) => job.release()));
         else for (const job of jobs) this.#start(job as Job<T>);
       } catch (error) {
         if (!signal.aborted && !isPassing(error)) throw error;
-        await sleep(CLAIM_WAIT_MS, signal);
+        await sleep(PAUSE_AFTER_FAILURE_MS, signal);
       }
+    }
+  }
+
+  /**
+   * Aborting the claim could strand jobs that it has just taken, so it is made to answer. One call
+   * is not enough, since it may reach the server before the claim does.
+   */
+  async #endLastClaim(): Promise<void> {
+    const { signal } = this.#claimsOver;
+    while (!signal.aborted) {
+      // Whatever makes this fail will reach the pool through the claim itself.
+      await this.#queue.endClaim(this.#claimId, { signal }).catch(() => {});
+      await sleep(END_CLAIM_INTERVAL_MS, signal);
     }
   }
 

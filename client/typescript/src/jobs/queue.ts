@@ -39,13 +39,26 @@ export class Queue {
     return enqueued.jobs.map((id) => new JobHandle(this.#connection, id));
   }
 
-  /** Takes up to `maxJobs` ready jobs. If it is aborted, any just taken wait out their leases. */
-  async claim(options: { maxJobs?: number; waitMs?: number } & Abortable = {}): Promise<Job[]> {
+  /**
+   * Takes up to `maxJobs` ready jobs. If it is aborted, any just taken wait out their leases. To
+   * stop it safely, give it a random whole number as `id` and use `endClaim`.
+   */
+  async claim(
+    options: { maxJobs?: number; waitMs?: number; id?: number } & Abortable = {},
+  ): Promise<Job[]> {
     const { signal, ...fields } = options;
     const request = { ...snakeCased(fields), queue: this.name };
     const more = { waitMs: fields.waitMs, signal };
     const { jobs } = await this.#connection.write<{ jobs: ClaimedForm[] }>("claim", request, more);
     return jobs.map((job) => new Job(this.#connection, this.name, job));
+  }
+
+  /**
+   * Makes the waiting claim with this id answer now. It does nothing if no such claim waits, so
+   * repeat it until the claim has answered.
+   */
+  async endClaim(id: number, { signal }: Abortable = {}): Promise<void> {
+    await this.#connection.write("end_claim", { queue: this.name, id }, { signal });
   }
 
   async info(): Promise<QueueInfo> {

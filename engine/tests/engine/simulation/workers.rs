@@ -8,8 +8,13 @@ use anabranch_types::*;
 use super::world::*;
 
 pub async fn work(world: &World) {
-    let claim =
-        Claim { queue: name("work"), max_jobs: 2, wait: Duration::from_hours(1), lease: None };
+    let claim = Claim {
+        queue: name("work"),
+        max_jobs: 2,
+        wait: Duration::from_hours(1),
+        lease: None,
+        id: None,
+    };
     loop {
         let claimed = world.call(async |engine| engine.claim(NS, claim.clone()).await).await;
         let mut held = VecDeque::from(claimed.unwrap().jobs);

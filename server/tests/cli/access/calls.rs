@@ -70,7 +70,8 @@ fn table(id: JobId) -> Vec<Call> {
         read | consume: list_consumers(ListConsumers { stream: Some(run()), page: page() });
         consume: delete_consumer(consumer());
         write: enqueue(Enqueue { queue: queue(), jobs: vec![plain], idempotency_key: None });
-        work: claim(Claim { queue: queue(), max_jobs: 1, wait, lease: None });
+        work: claim(Claim { queue: queue(), max_jobs: 1, wait, lease: None, id: None });
+        work: end_claim(EndClaim { queue: queue(), id: 1 });
         work: renew(Renew { queue: queue(), leases: Vec::new() });
         work: finish(Finish { queue: queue(), attempts: Vec::new() });
         work: finish_and_claim(FinishAndClaim { queue: queue(), attempts: Vec::new(), lease: None });

@@ -102,7 +102,8 @@ async fn a_job_is_read_through_its_queue_or_workflow_and_written_only_by_its_wor
         assert_eq!(refusal(holder.list_streams(SPACE, list).await), DENIED, "{claim}");
     }
 
-    let claim = Claim { queue: name("mail"), max_jobs: 1, wait: Duration::ZERO, lease: None };
+    let claim =
+        Claim { queue: name("mail"), max_jobs: 1, wait: Duration::ZERO, lease: None, id: None };
     server.engine.claim(SPACE, claim).await.unwrap();
     let producer = Some(BatchIdentity { id: Name::WORKER, attempt: 1, sequence: 0, digest: None });
     let output = Append { producer, ..Append::new(StreamRef::of_job(id), vec![data()]) };

@@ -100,7 +100,8 @@ async fn whatever_is_waiting_ends_when_its_token_expires() {
     let (pages, outcome, claimed) = tokio::join!(
         pages.try_collect::<Vec<_>>(),
         remote.await_outcome(SPACE, AwaitOutcome { stream: stream("run"), stream_id: None, wait }),
-        remote.claim(SPACE, Claim { queue: name("mail"), max_jobs: 1, wait, lease: None }),
+        remote
+            .claim(SPACE, Claim { queue: name("mail"), max_jobs: 1, wait, lease: None, id: None }),
     );
     assert_eq!(refusal(pages), Some(ErrorKind::Unauthenticated));
     assert_eq!(refusal(outcome), Some(ErrorKind::Unauthenticated));

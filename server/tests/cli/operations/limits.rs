@@ -208,7 +208,8 @@ fn follows_waits_and_calls_past_their_limits_are_refused_until_others_end_and_wr
         let wait = |number: usize| {
             let (remote, stream, wait) =
                 (remote.clone(), "never".parse().unwrap(), Duration::MAX / 1_000_000_000);
-            let claim = Claim { queue: "idle".parse().unwrap(), max_jobs: 1, wait, lease: None };
+            let claim =
+                Claim { queue: "idle".parse().unwrap(), max_jobs: 1, wait, lease: None, id: None };
             tokio::spawn(async move {
                 if number.is_multiple_of(2) {
                     return remote.claim(SPACE, claim).await.map(drop);

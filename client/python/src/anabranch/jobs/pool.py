@@ -1,6 +1,8 @@
 """Claiming jobs for a fixed number of handlers."""
 
 import asyncio
+import secrets
+from contextlib import suppress
 from typing import Self
 
 from ..errors import AnabranchError, InvalidError, UnavailableError
@@ -9,9 +11,11 @@ from .attempt import Attempt
 from .job import Job, JobHandler
 from .queue import Queue
 
-_CLAIM_WAIT_SECONDS = 1
-"""A new job wakes a claim at once. One that is cancelled may strand the jobs that it has just
-taken, so a shutdown sees it out, and this bounds that wait."""
+_CLAIM_WAIT_SECONDS = 20
+"""How long one claim waits, unless a job or a shutdown ends it. Proxies commonly cut off a call
+that has been silent for 30 s or more."""
+_END_CLAIM_INTERVAL_SECONDS = 0.05
+_PAUSE_AFTER_FAILURE_SECONDS = 1
 _SHUTDOWN_SLACK_SECONDS = 5
 """How long a shutdown waits for a server that does not answer. Leases then do the rest."""
 
@@ -33,7 +37,8 @@ class WorkerPool:
             raise InvalidError("a worker pool needs at least one worker")
         self._queue, self._handler, self._workers, self._grace = queue, handler, workers, grace
         self._attempts: set[Attempt] = set()
-        self._stopping = False
+        self._claim_id = secrets.randbits(64)
+        self._stopping = asyncio.Event()
         self._changed = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
@@ -56,7 +61,7 @@ class WorkerPool:
     async def shutdown(self, grace: float | None = None) -> None:
         if (task := self._task) is None:
             return
-        self._stopping = True
+        self._stopping.set()
         self._changed.set()
         try:
             await asyncio.wait([task], timeout=self._grace if grace is None else grace)
@@ -96,12 +101,31 @@ class WorkerPool:
             await self._change()
 
     async def _dispatch(self) -> None:
-        while not self._stopping:
+        ending = asyncio.create_task(self._end_last_claim())
+        try:
+            await self._claim_until_stopping()
+        finally:
+            ending.cancel()
+
+    async def _end_last_claim(self) -> None:
+        """Cancelling the claim could strand jobs that it has just taken, so it is made to answer.
+
+        One call is not enough, since it may reach the server before the claim does.
+        """
+        await self._stopping.wait()
+        while True:
+            # Whatever makes this fail will reach the pool through the claim itself.
+            with suppress(AnabranchError):
+                await self._queue.end_claim(self._claim_id)
+            await asyncio.sleep(_END_CLAIM_INTERVAL_SECONDS)
+
+    async def _claim_until_stopping(self) -> None:
+        while not self._stopping.is_set():
             if len(self._attempts) == self._workers:
                 await self._change()
                 continue
             jobs = await self._claim(self._workers - len(self._attempts))
-            if self._stopping:
+            if self._stopping.is_set():
                 await asyncio.gather(*map(self._queue.release, jobs), return_exceptions=True)
                 return
             for job in jobs:
@@ -109,12 +133,12 @@ class WorkerPool:
 
     async def _claim(self, max_jobs: int) -> list[Job]:
         try:
-            return await self._queue.claim(max_jobs, wait=_CLAIM_WAIT_SECONDS)
+            return await self._queue.claim(max_jobs, wait=_CLAIM_WAIT_SECONDS, id=self._claim_id)
         except AnabranchError as error:
             if not error.retryable:
                 raise
             log.warning("cannot claim jobs of %s; trying again: %s", self._queue.name, error)
-        await asyncio.sleep(_CLAIM_WAIT_SECONDS)
+        await asyncio.sleep(_PAUSE_AFTER_FAILURE_SECONDS)
         return []
 
     def _begin(self, job: Job) -> None:

@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import suppress
 from typing import Unpack
 
+from google.protobuf.empty_pb2 import Empty
+
 from .. import wire
 from ..entries import Completed, JobOptions
 from ..errors import AnabranchError, NotFoundError
@@ -43,16 +45,26 @@ class Queue:
         ids = await self._caller.enqueues.send(self.name, jobs, idempotency_key)
         return [JobHandle(self._caller, id) for id in ids]
 
-    async def claim(self, max_jobs: int = 1, *, wait: float = 0) -> list[Job]:
+    async def claim(
+        self, max_jobs: int = 1, *, wait: float = 0, id: int | None = None
+    ) -> list[Job]:
         """Takes up to `max_jobs` ready jobs, waiting up to `wait` seconds for the first.
 
-        If it is cancelled, jobs that it had just taken come back when their leases run out.
+        If it is cancelled, jobs that it had just taken come back when their leases run out. To
+        stop it safely, give it a random `id` and use `end_claim`.
         """
         request = pb.ClaimRequest(
-            queue=self.name, max_jobs=max_jobs, wait=wire.duration(wait), lease=self._lease
+            queue=self.name, max_jobs=max_jobs, wait=wire.duration(wait), lease=self._lease, id=id
         )
         claimed = await self._caller.write("Claim", request, pb.Claimed)
         return [Job(self._caller, job) for job in claimed.jobs]
+
+    async def end_claim(self, id: int) -> None:
+        """Makes the waiting claim with this id answer now.
+
+        It does nothing if no such claim waits, so repeat it until the claim has answered.
+        """
+        await self._caller.write("EndClaim", pb.EndClaimRequest(queue=self.name, id=id), Empty)
 
     async def renew(self, job: Job) -> None:
         """Starts the job's lease time afresh."""

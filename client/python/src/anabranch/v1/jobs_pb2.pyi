@@ -74,18 +74,30 @@ class Enqueued(_message.Message):
     def __init__(self, jobs: _Optional[_Iterable[str]] = ..., duplicate: bool = ...) -> None: ...
 
 class ClaimRequest(_message.Message):
-    __slots__ = ("namespace", "queue", "max_jobs", "wait", "lease")
+    __slots__ = ("namespace", "queue", "max_jobs", "wait", "lease", "id")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     QUEUE_FIELD_NUMBER: _ClassVar[int]
     MAX_JOBS_FIELD_NUMBER: _ClassVar[int]
     WAIT_FIELD_NUMBER: _ClassVar[int]
     LEASE_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
     namespace: str
     queue: str
     max_jobs: int
     wait: _duration_pb2.Duration
     lease: _duration_pb2.Duration
-    def __init__(self, namespace: _Optional[str] = ..., queue: _Optional[str] = ..., max_jobs: _Optional[int] = ..., wait: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., lease: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    id: int
+    def __init__(self, namespace: _Optional[str] = ..., queue: _Optional[str] = ..., max_jobs: _Optional[int] = ..., wait: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., lease: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., id: _Optional[int] = ...) -> None: ...
+
+class EndClaimRequest(_message.Message):
+    __slots__ = ("namespace", "queue", "id")
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    namespace: str
+    queue: str
+    id: int
+    def __init__(self, namespace: _Optional[str] = ..., queue: _Optional[str] = ..., id: _Optional[int] = ...) -> None: ...
 
 class Claimed(_message.Message):
     __slots__ = ("jobs",)
