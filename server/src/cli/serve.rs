@@ -103,9 +103,10 @@ impl Serve {
         let in_variable = || std::env::var_os(DATA_VARIABLE).map(|path| folder(path.into()));
         let data = global.data.map(Ok).or_else(in_variable).transpose().context(DATA_VARIABLE)?;
         let data = data.unwrap_or(DEFAULT_DATA.into());
-        let store = RocksStore::open(&data)?;
+        let engine =
+            Engine::open(Arc::new(RocksStore::open(&data)?), configure(Config::default()))?;
+        // The push key is made only now, so that a folder which is refused gains no file.
         let options = options(self.push.options(Some(&data))?);
-        let engine = Engine::open(Arc::new(store), configure(Config::default()))?;
         let result =
             until_signalled(options, |it| Server::start(engine.clone(), it), signals).await;
         engine.close().await;

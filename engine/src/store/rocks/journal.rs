@@ -8,10 +8,12 @@ use std::collections::VecDeque;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use anabranch_types::{Error, Result};
 use bytes::Bytes;
 
+use super::end_record::EndRecord;
 use super::segment::Segment;
 use crate::store::{Budget, KeyRange, WriteBatch};
 
@@ -23,8 +25,14 @@ pub struct Journal {
     segments: VecDeque<Segment>,
     /// Files whose keys have all been deleted. Overwriting one costs far less than filling a new one.
     spares: Vec<PathBuf>,
-    /// A file whose header is damaged, so that nothing is known of what it held.
-    unreadable: Option<PathBuf>,
+    /// Damage that lies beyond every frame that can be read: a bad header, or a lost end.
+    loss: Option<String>,
+    /// What the record of the journal's end holds, once this opening has written it.
+    recorded: Option<EndRecord>,
+    /// Whether the newest file is known to be durable up to its end.
+    is_settled: bool,
+    /// The keys before this one have been deleted, although their file may still be in use.
+    first_key: Bytes,
 }
 
 impl Journal {
@@ -38,33 +46,51 @@ impl Journal {
         Ok(())
     }
 
+    /// Only reads the folder.
     pub fn open(folder: &Path) -> Result<Journal> {
         Journal::load(folder).map_err(|error| failed(folder, error))
     }
 
     fn load(folder: &Path) -> io::Result<Journal> {
-        let (mut segments, mut unreadable) = (Vec::new(), None);
-        for entry in fs::read_dir(folder)? {
+        let (mut segments, mut loss) = (Vec::new(), None);
+        let entries = if folder.try_exists()? { Some(fs::read_dir(folder)?) } else { None };
+        for entry in entries.into_iter().flatten() {
             let path = entry?.path();
             if path.extension().is_some_and(|extension| extension == "log") {
                 match Segment::load(&path)? {
                     Some(segment) => segments.push(segment),
-                    None => unreadable = Some(path),
+                    None => loss = Some(bad_checksum(&path, 0)),
                 }
             }
         }
-        // The newest file's name may be only in the cache, if the process or a sync failed on it.
-        fs::File::open(folder)?.sync_all()?;
         segments.sort_by_key(|segment| segment.ordinal);
-        if let Some(last) = segments.last_mut().filter(|last| !last.damaged) {
-            last.settle()?;
-        }
+        let record = EndRecord::read(folder)?;
+        let loss = loss.or_else(|| match (segments.last(), record) {
+            (Some(newest), _) if newest.damaged => Some(bad_checksum(&newest.path, newest.end)),
+            (Some(newest), record) => record?.loss(folder, newest),
+            (None, None) => Some(format!("the files of {} are missing", folder.display())),
+            (None, Some(record)) => Some(record.missing(folder)),
+        });
         Ok(Journal {
             folder: folder.into(),
             segments: segments.into(),
             spares: Vec::new(),
-            unreadable,
+            loss,
+            recorded: None,
+            is_settled: false,
+            first_key: Bytes::new(),
         })
+    }
+
+    /// Makes all that can be read durable. A damaged journal is left as it was found.
+    pub fn settle(&mut self) -> Result<()> {
+        if let Some(newest) = self.segments.back_mut().filter(|_| self.loss.is_none()) {
+            // The newest file's name may be only in the cache, if the process or a sync failed.
+            let named = fs::File::open(&self.folder).and_then(|folder| folder.sync_all());
+            named.and_then(|()| newest.settle()).map_err(|error| failed(&self.folder, error))?;
+            self.is_settled = true;
+        }
+        Ok(())
     }
 
     /// Gives the rows before any damage. It fails only once there are none.
@@ -72,8 +98,7 @@ impl Journal {
         let begins_in_time =
             |segment: &Segment| segment.frames.first().is_some_and(|(key, _)| *key <= range.start);
         let first = self.segments.iter().rposition(begins_in_time).unwrap_or(0);
-        let (mut found, mut damage) =
-            (Vec::new(), self.unreadable.as_deref().map(|path| (path, 0)));
+        let (mut found, mut damage) = (Vec::new(), self.loss.clone());
         for segment in self.segments.range(first..) {
             let skipped = segment.frames.partition_point(|(key, _)| *key < range.start);
             for (key, place) in
@@ -88,19 +113,12 @@ impl Journal {
                 }
             }
             if segment.damaged {
-                damage = Some((&segment.path, segment.end));
+                damage = Some(bad_checksum(&segment.path, segment.end));
                 break;
             }
         }
         match damage.filter(|_| found.is_empty()) {
-            Some((path, offset)) => Err(Error::corrupt(format!(
-                "the store is damaged: {} fails its checksum at byte {offset}",
-                path.display()
-            ))),
-            None if self.segments.is_empty() => Err(Error::corrupt(format!(
-                "the store is damaged: the files of {} are missing",
-                self.folder.display()
-            ))),
+            Some(damage) => Err(damaged(&damage)),
             None => Ok(found),
         }
     }
@@ -108,7 +126,14 @@ impl Journal {
     /// Each row is atomic by itself, which is all that the engine asks of a journal. A range is
     /// deleted a whole file at a time, and may come back after a restart.
     pub fn write(&mut self, batch: WriteBatch) -> Result<()> {
+        if let Some(loss) = &self.loss {
+            return Err(damaged(loss));
+        }
+        if !self.is_settled {
+            self.settle()?;
+        }
         for range in &batch.delete_ranges {
+            self.first_key = range.end.clone();
             let is_deleted =
                 |segment: &Segment| segment.frames.last().is_none_or(|(key, _)| *key < range.end);
             while self.segments.len() > 1
@@ -125,14 +150,43 @@ impl Journal {
     }
 
     fn append(&mut self, key: Bytes, value: &[u8]) -> io::Result<()> {
-        if let Some(last) = self.segments.back_mut().filter(|last| last.end < SEGMENT_BYTES) {
-            return last.append(key, value);
+        let Some(newest) = self.segments.back_mut().filter(|last| last.end < SEGMENT_BYTES) else {
+            let ordinal = self.ordinal() + 1;
+            let path =
+                self.spares.pop().unwrap_or_else(|| self.folder.join(format!("{ordinal:06}.log")));
+            self.segments.push_back(Segment::begin(path, ordinal)?);
+            return self.append(key, value);
+        };
+        if self.recorded.as_ref().is_some_and(|record| record.ordinal == newest.ordinal) {
+            return newest.append(key, value);
         }
-        let ordinal = self.segments.back().map_or(1, |last| last.ordinal + 1);
-        let path =
-            self.spares.pop().unwrap_or_else(|| self.folder.join(format!("{ordinal:06}.log")));
-        self.segments.push_back(Segment::begin(path, ordinal)?);
-        self.append(key, value)
+        // A file is recorded before any commit in it is acknowledged. The record is synced beside
+        // the first of them, so that no commit waits for one sync after another.
+        let (record, is_first) = (EndRecord::of(newest), self.recorded.is_none());
+        thread::scope(|scope| {
+            let write = || record.write(&self.folder, is_first);
+            let recording = thread::Builder::new().spawn_scoped(scope, write)?;
+            let appended = newest.append(key, value);
+            appended.and(recording.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into())))
+        })?;
+        self.recorded = Some(record);
+        Ok(())
+    }
+
+    /// Records the last commit, so that the loss of any before it is noticed.
+    pub fn record_end(&self) -> Result<()> {
+        let Some(newest) = self.segments.back().filter(|_| self.is_settled) else { return Ok(()) };
+        let written = EndRecord::of(newest).write(&self.folder, self.recorded.is_none());
+        written.map_err(|error| failed(&self.folder, error))
+    }
+
+    /// The size of the rows that have not been deleted, which is about what their pack will take.
+    pub fn live_bytes(&self) -> u64 {
+        let live = |segment: &Segment| {
+            let deleted = segment.frames.partition_point(|(key, _)| *key < self.first_key);
+            segment.frames.get(deleted).map_or(0, |(_, place)| segment.end - place.start)
+        };
+        self.segments.iter().map(live).sum()
     }
 
     /// The ordinal of the file being written, which tells whether the journal has been busy.
@@ -143,6 +197,14 @@ impl Journal {
     pub fn take_spares(&mut self) -> Vec<PathBuf> {
         std::mem::take(&mut self.spares)
     }
+}
+
+fn bad_checksum(path: &Path, offset: u64) -> String {
+    format!("{} fails its checksum at byte {offset}", path.display())
+}
+
+fn damaged(how: &str) -> Error {
+    Error::corrupt(format!("the store is damaged: {how}"))
 }
 
 fn failed(path: &Path, error: io::Error) -> Error {
@@ -157,6 +219,10 @@ mod tests {
 
     fn key(number: u8) -> Bytes {
         vec![number].into()
+    }
+
+    fn create(folder: &Path) -> Journal {
+        Journal::create(folder).and_then(|()| Journal::open(folder)).unwrap()
     }
 
     fn put(journal: &mut Journal, number: u8, size: usize, delete_before: u8) {
@@ -181,7 +247,7 @@ mod tests {
     /// A journal of three small frames: its folder, its file's path and bytes, and where each ends.
     fn three_frames() -> (tempfile::TempDir, PathBuf, Vec<u8>, Vec<usize>) {
         let folder = tempfile::tempdir().unwrap();
-        let mut journal = Journal::open(folder.path()).unwrap();
+        let mut journal = create(folder.path());
         (1..=3).for_each(|number| put(&mut journal, number, 10, 0));
         let segment = &journal.segments[0];
         let ends = segment.frames.iter().map(|(_, place)| place.end as usize).collect();
@@ -221,11 +287,54 @@ mod tests {
     #[test]
     fn a_reused_file_shows_nothing_of_its_last_use() {
         let folder = tempfile::tempdir().unwrap();
-        let mut journal = Journal::open(folder.path()).unwrap();
+        let mut journal = create(folder.path());
         for number in 1..=9u8 {
             put(&mut journal, number, SEGMENT_BYTES as usize / 2, number.saturating_sub(1));
         }
-        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+        assert!(!folder.path().join("000003.log").exists());
         assert_eq!(recovered(folder.path(), 0).unwrap(), [7, 8, 9]);
+    }
+
+    #[test]
+    fn after_a_clean_stop_a_file_that_is_cut_short_anywhere_is_refused_by_name() {
+        let (folder, path, bytes, ends) = three_frames();
+        let mut journal = Journal::open(folder.path()).unwrap();
+        journal.settle().and_then(|()| journal.record_end()).unwrap();
+        for length in 0..ends[2] {
+            fs::write(&path, &bytes[..length]).unwrap();
+            let error = recovered(folder.path(), 1).unwrap_err();
+            assert!(error.message().contains("000001.log"), "{length} bytes: {error}");
+        }
+        fs::write(&path, &bytes[..ends[2]]).unwrap();
+        assert_eq!(recovered(folder.path(), 1).unwrap(), [1, 2, 3]);
+    }
+
+    #[test]
+    fn the_loss_of_a_newest_file_that_was_reused_is_refused_by_its_name_even_after_a_crash() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut journal = create(folder.path());
+        (1..=3).for_each(|number| put(&mut journal, number, SEGMENT_BYTES as usize, number - 1));
+        fs::remove_file(folder.path().join("000001.log")).unwrap();
+        let error = recovered(folder.path(), 2).unwrap_err();
+        assert!(error.message().contains("000001.log, is missing"), "{error}");
+    }
+
+    #[test]
+    fn a_record_that_is_stale_torn_or_absent_raises_no_alarm() {
+        let (folder, ..) = three_frames();
+        let record = folder.path().join("END");
+        let mut journal = Journal::open(folder.path()).unwrap();
+        journal.settle().and_then(|()| journal.record_end()).unwrap();
+        let stale = fs::read(&record).unwrap();
+        // A release that does not know the record leaves it behind like this.
+        for number in 4..=5 {
+            put(&mut journal, number, SEGMENT_BYTES as usize, 0);
+            fs::write(&record, &stale).unwrap();
+            assert_eq!(recovered(folder.path(), number).unwrap(), [number]);
+        }
+        fs::write(&record, &stale[..stale.len() / 2]).unwrap();
+        assert_eq!(recovered(folder.path(), 5).unwrap(), [5]);
+        fs::remove_file(record).unwrap();
+        assert_eq!(recovered(folder.path(), 5).unwrap(), [5]);
     }
 }

@@ -1,24 +1,34 @@
 //! A data folder: RocksDB in `packed`, and the journal's own files in `journal`. Apart, a pack
 //! never queues in front of a commit, and a failed journal can be reopened while reads go on.
+//!
+//! Opening a store, reading its packed space and closing it change nothing in the folder, so one
+//! of a newer format is left as it was. Any other call first takes the folder into use.
 
 mod database;
+mod deletions;
+mod end_record;
 mod journal;
+mod packed;
 mod rebuild;
 mod reclaimer;
+mod reserve;
 mod segment;
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anabranch_types::{Error, ErrorKind, Result};
 use bytes::Bytes;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
 use self::database::{Database, Mode};
+use self::deletions::Deletions;
 use self::journal::Journal;
-use self::reclaimer::Reclaimer;
+use self::packed::Packed;
+use self::reclaimer::Shared;
+use self::reserve::Reserve;
 use super::{Budget, KeyRange, Rows, Space, Store, WriteBatch, every_key};
 
 /// Once this file exists, a missing journal or database is damage and must not be made anew.
@@ -28,33 +38,38 @@ const PROBE_BYTES: usize = 1 << 20;
 
 pub struct RocksStore {
     folder: PathBuf,
-    journal: Arc<Mutex<Option<Journal>>>,
-    packed: RwLock<Option<Packed>>,
+    shared: Arc<Shared>,
+    packed: Packed,
+    stage: Mutex<Stage>,
     lock: Mutex<Option<File>>,
 }
 
-struct Packed {
-    /// A database that is open only to read has none.
-    reclaimer: Option<Reclaimer>,
-    database: Arc<Database>,
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    /// The store is only ever read.
+    Inspected,
+    /// Nothing in the folder has been changed yet.
+    Untouched,
+    InUse,
+    Closed,
 }
 
 impl RocksStore {
     /// Creates the folder if need be, and locks it.
     pub fn open(folder: &Path) -> Result<RocksStore> {
         fs::create_dir_all(folder).map_err(unusable(folder))?;
-        let store = RocksStore::locked(folder)?;
-        let create = !folder.join(CREATED).try_exists().map_err(unusable(folder))?;
-        if create {
-            rebuild::check_none_was_begun(folder).map_err(unusable(folder))?;
-            Journal::create(&folder.join("journal"))?;
+        let (lock, journal) = (lock(folder)?, folder.join("journal"));
+        if folder.join(CREATED).try_exists().map_err(unusable(folder))? {
+            if !journal.try_exists().map_err(unusable(folder))? {
+                let missing = format!("the store is damaged: {} is missing", journal.display());
+                return Err(Error::corrupt(missing));
+            }
+            return RocksStore::new(folder, lock, Mode::Read, Stage::Untouched);
         }
-        store.reopen_journal()?;
-        *store.packed.write() =
-            Some(store.open_packed(if create { Mode::Create } else { Mode::Write })?);
-        if create {
-            mark_created(folder).map_err(unusable(folder))?;
-        }
+        rebuild::check_none_was_begun(folder).map_err(unusable(folder))?;
+        Journal::create(&journal)?;
+        let store = RocksStore::new(folder, lock, Mode::Create, Stage::Untouched)?;
+        mark_created(folder).map_err(unusable(folder))?;
         Ok(store)
     }
 
@@ -62,41 +77,55 @@ impl RocksStore {
     pub fn inspect(folder: &Path) -> Result<RocksStore> {
         fs::metadata(folder.join(CREATED))
             .map_err(|_| unusable(folder)(io::Error::other("it holds no store")))?;
-        let store = RocksStore::locked(folder)?;
-        // A missing journal is then damage like any other, and is reported with what it costs.
-        fs::create_dir_all(folder.join("journal")).map_err(unusable(folder))?;
-        store.reopen_journal()?;
-        *store.packed.write() = Some(store.open_packed(Mode::Read)?);
+        let store = RocksStore::new(folder, lock(folder)?, Mode::Read, Stage::Inspected)?;
+        *store.shared.journal.lock() = Some(Journal::open(&folder.join("journal"))?);
         Ok(store)
     }
 
-    fn locked(folder: &Path) -> Result<RocksStore> {
-        let lock = File::create(folder.join("LOCK")).map_err(unusable(folder))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => {
-                unusable(folder)(io::Error::other("it is in use by another server or program"))
-            }
-            TryLockError::Error(error) => unusable(folder)(error),
-        })?;
-        rebuild::take_over(folder).map_err(unusable(folder))?;
-        Ok(RocksStore {
-            folder: folder.into(),
-            journal: Arc::default(),
-            packed: RwLock::default(),
-            lock: Mutex::new(Some(lock)),
-        })
+    fn new(folder: &Path, lock: File, mode: Mode, stage: Stage) -> Result<RocksStore> {
+        let reserve = Reserve::of(folder).map_err(unusable(folder))?;
+        let shared = Arc::new(Shared::new(reserve, Deletions::load(folder)));
+        let packed = Packed::open(folder.join("packed"), shared.clone(), mode)?;
+        let (stage, lock) = (Mutex::new(stage), Mutex::new(Some(lock)));
+        Ok(RocksStore { folder: folder.into(), shared, packed, stage, lock })
+    }
+
+    /// Readies the folder for writes, unless that has been done or the store is only inspected.
+    fn take_into_use(&self) -> Result<Stage> {
+        let mut stage = self.stage.lock();
+        match *stage {
+            Stage::Closed => return Err(Error::unavailable("the store is not open")),
+            Stage::Inspected | Stage::InUse => return Ok(*stage),
+            Stage::Untouched => {}
+        }
+        self.reopen_journal()?;
+        // A disk with no room even to open RocksDB still serves reads, and `check_room` tries again.
+        if !self.packed.is_settled()
+            && let Err(error) = self.packed.reopen()
+            && !error.is_retryable()
+        {
+            return Err(error);
+        }
+        *stage = Stage::InUse;
+        Ok(*stage)
     }
 
     fn reopen_journal(&self) -> Result<()> {
-        let mut journal = self.journal.lock();
+        let mut journal = self.shared.journal.lock();
         *journal = None;
-        *journal = Some(Journal::open(&self.folder.join("journal"))?);
+        let mut reopened = Journal::open(&self.folder.join("journal"))?;
+        // A file system that copies on write needs space even to overwrite.
+        let _loan = self.shared.reserve.lend(PROBE_BYTES as u64);
+        reopened.settle()?;
+        self.shared.reserve.cover_unpacked(reopened.live_bytes());
+        *journal = Some(reopened);
         Ok(())
     }
 
     /// Fails while the disk is full or cannot sync, for far less than a reopening costs.
     fn probe(&self) -> Result<()> {
-        let path = self.folder.join("PROBE");
+        let (path, _loan) =
+            (self.folder.join("PROBE"), self.shared.reserve.lend(PROBE_BYTES as u64));
         let written = File::create(&path)
             .and_then(|mut file| file.write_all(&vec![1; PROBE_BYTES]).and(file.sync_data()));
         written.and(fs::remove_file(&path)).map_err(|error| {
@@ -104,30 +133,41 @@ impl RocksStore {
         })
     }
 
-    fn open_packed(&self, mode: Mode) -> Result<Packed> {
-        let database = Arc::new(Database::open(&self.folder.join("packed"), mode)?);
-        let start = || {
-            Reclaimer::start(database.clone(), self.journal.clone(), self.folder.join("RECLAIM"))
-        };
-        Ok(Packed { reclaimer: (mode != Mode::Read).then(start).transpose()?, database })
-    }
-
-    fn with_packed<T>(&self, work: impl FnOnce(&Packed) -> Result<T>) -> Result<T> {
-        work(
-            self.packed
-                .read()
-                .as_ref()
-                .ok_or_else(|| Error::unavailable("the store is not open"))?,
-        )
-    }
-
     fn with_journal<T>(&self, work: impl FnOnce(&mut Journal) -> Result<T>) -> Result<T> {
+        let mut journal = self.shared.journal.lock();
         work(
-            self.journal
-                .lock()
+            journal
                 .as_mut()
                 .ok_or_else(|| Error::unavailable("the store's journal is not open"))?,
         )
+    }
+
+    fn write_journal(&self, mut batch: WriteBatch) -> Result<()> {
+        if !self.packed.is_settled() {
+            batch.delete_ranges.clear();
+        }
+        // Until the reserve is in use the writes are ordinary ones, which must not eat it.
+        let reserve = &self.shared.reserve;
+        let loan = reserve.is_in_use().then(|| reserve.lend(Database::stored_bytes(&batch)));
+        self.with_journal(|journal| {
+            journal.write(batch).map(|()| reserve.cover_unpacked(journal.live_bytes()))
+        })?;
+        if loan.is_some() {
+            self.shared.release_spare_space();
+        }
+        Ok(())
+    }
+
+    /// Closes all but the lock.
+    fn close_files(&self) {
+        let stage = std::mem::replace(&mut *self.stage.lock(), Stage::Closed);
+        self.packed.close();
+        if stage == Stage::InUse {
+            self.shared.release_spare_space();
+        }
+        if let Some(Err(error)) = self.shared.journal.lock().take().map(|it| it.record_end()) {
+            tracing::warn!(%error, "the end of the journal could not be recorded");
+        }
     }
 }
 
@@ -135,57 +175,76 @@ impl Store for RocksStore {
     fn get(&self, space: Space, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
         match space {
             Space::Journal => Err(Error::invalid("the journal is only ever scanned")),
-            Space::Packed => self.with_packed(|packed| packed.database.get(keys)),
+            Space::Packed => self.packed.with(|database| database.get(keys)),
         }
     }
 
     fn scan(&self, space: Space, range: &KeyRange, budget: Budget) -> Result<Rows> {
         match space {
-            Space::Journal => self.with_journal(|journal| journal.scan(range, budget)),
-            Space::Packed => self.with_packed(|packed| packed.database.scan(range, budget)),
+            Space::Journal => {
+                self.take_into_use()?;
+                self.with_journal(|journal| journal.scan(range, budget))
+            }
+            Space::Packed => self.packed.with(|database| database.scan(range, budget)),
         }
     }
 
     fn write(&self, space: Space, batch: WriteBatch) -> Result<()> {
+        self.take_into_use()?;
         match space {
-            Space::Journal => self.with_journal(|journal| journal.write(batch)),
-            Space::Packed => self.with_packed(|packed| {
-                let deletes = !batch.delete_ranges.is_empty();
-                packed.database.write(batch)?;
-                packed.reclaimer.iter().filter(|_| deletes).for_each(Reclaimer::note_deletions);
-                Ok(())
-            }),
+            Space::Journal => self.write_journal(batch),
+            Space::Packed => self.packed.write(batch),
         }
     }
 
     fn recover(&self, space: Space) -> Result<()> {
-        if space == Space::Journal {
-            return self.probe().and_then(|()| self.reopen_journal());
+        self.take_into_use()?;
+        match space {
+            Space::Journal => self.probe().and_then(|()| self.reopen_journal()),
+            Space::Packed => self.packed.reopen(),
         }
-        let mut packed = self.packed.write();
-        *packed = None;
-        let reopened = self.open_packed(Mode::Write);
-        let outcome = reopened.as_ref().map(drop).map_err(Error::clone);
-        // Opening to write needs free space. Reads must go on without it.
-        *packed = reopened.or_else(|_| self.open_packed(Mode::Read)).ok();
-        outcome
     }
 
     fn close(&self) {
-        *self.packed.write() = None;
-        *self.journal.lock() = None;
+        self.close_files();
         *self.lock.lock() = None;
     }
 
     fn export(&self, take: &mut dyn FnMut(Bytes, Bytes) -> Result<()>) -> Result<()> {
         // Not under the lock: a slow backup must not keep the store from closing.
-        let database = self.with_packed(|packed| Ok(packed.database.clone()))?;
+        let database = self.packed.with(|database| Ok(database.clone()))?;
         database.visit(&every_key(), |key, value| take(key, value).map(|()| true))
     }
 
     fn packed_bytes(&self) -> Option<u64> {
-        self.with_packed(|packed| packed.database.live_bytes()).ok()
+        self.packed.with(|database| Ok(database.live_bytes())).ok()
     }
+
+    fn free_bytes(&self) -> Option<u64> {
+        self.shared.reserve.free_bytes()
+    }
+
+    fn check_room(&self) -> Result<()> {
+        if self.take_into_use()? == Stage::Inspected {
+            return Ok(());
+        }
+        self.shared.reserve.check().and(self.packed.check_writable())
+    }
+}
+
+/// Locks the folder, and finishes a restore or a repair that was cut off while it took over.
+fn lock(folder: &Path) -> Result<File> {
+    let lock =
+        OpenOptions::new().write(true).create(true).truncate(false).open(folder.join("LOCK"));
+    let lock = lock.map_err(unusable(folder))?;
+    lock.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => {
+            unusable(folder)(io::Error::other("it is in use by another server or program"))
+        }
+        TryLockError::Error(error) => unusable(folder)(error),
+    })?;
+    rebuild::take_over(folder).map_err(unusable(folder))?;
+    Ok(lock)
 }
 
 fn unusable(folder: &Path) -> impl Fn(io::Error) -> Error {
@@ -203,4 +262,54 @@ fn mark_created(folder: &Path) -> io::Result<()> {
     File::create(folder.join(CREATED))?.sync_all()?;
     File::open(folder)?.sync_all()?;
     File::open(folder.join(".."))?.sync_all()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+    use std::time::SystemTime;
+
+    use super::*;
+
+    fn files(folder: &Path) -> BTreeMap<PathBuf, (SystemTime, Vec<u8>)> {
+        let mut found = BTreeMap::new();
+        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() {
+                found.extend(files(&path));
+            }
+            let modified = path.metadata().unwrap().modified().unwrap();
+            found.insert(path.clone(), (modified, fs::read(path).unwrap_or_default()));
+        }
+        found
+    }
+
+    #[test]
+    fn opening_a_store_reading_its_packed_rows_and_closing_it_change_nothing() {
+        let (key, value) = (Bytes::from("key"), Some(Bytes::from(vec![1; 5000])));
+        for stops_cleanly in [true, false] {
+            let folder = tempfile::tempdir().unwrap();
+            let store = RocksStore::open(folder.path()).unwrap();
+            for space in [Space::Packed, Space::Journal] {
+                let rows = vec![(key.clone(), value.clone())];
+                store.write(space, WriteBatch { rows, ..WriteBatch::default() }).unwrap();
+            }
+            if stops_cleanly {
+                store.close();
+            }
+            drop(store);
+
+            let before = files(folder.path());
+            for open in [RocksStore::open, RocksStore::inspect] {
+                let store = open(folder.path()).unwrap();
+                let found = store.get(Space::Packed, std::slice::from_ref(&key)).unwrap();
+                assert_eq!(found, std::slice::from_ref(&value));
+                assert_eq!(
+                    store.scan(Space::Packed, &every_key(), Budget::rows(9)).unwrap().len(),
+                    1
+                );
+                store.close();
+                assert!(files(folder.path()) == before);
+            }
+        }
+    }
 }

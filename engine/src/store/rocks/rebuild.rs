@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use anabranch_types::Result;
 
-use super::{CREATED, RocksStore, mark_created, unusable};
-use crate::Store;
+use super::{CREATED, RocksStore, lock, mark_created, unusable};
+use crate::store::Store;
 
 const BUILDING: &str = "building";
 /// The rename to this is the moment at which the new store counts.
@@ -26,28 +26,38 @@ impl RocksStore {
         fill: impl FnOnce(Arc<RocksStore>) -> Result<T>,
     ) -> Result<T> {
         fs::create_dir_all(folder).map_err(unusable(folder))?;
-        let empty = RocksStore::locked(folder)?;
+        let _lock = lock(folder)?;
         if PARTS.iter().chain(&[CREATED]).any(|name| folder.join(name).exists()) {
             return Err(unusable(folder)(io::Error::other("it holds a store already")));
         }
-        empty.replace_with(fill)
+        let filled = build(folder, fill)?;
+        switch(folder).map(|()| filled)
     }
 
     /// Replaces this store, which can be read meanwhile and is closed afterwards.
     pub fn replace_with<T>(&self, fill: impl FnOnce(Arc<RocksStore>) -> Result<T>) -> Result<T> {
-        let (folder, building) = (&self.folder, self.folder.join(BUILDING));
-        make_way(folder).map_err(unusable(folder))?;
-        let filled = RocksStore::open(&building).map(Arc::new).and_then(|new| {
-            let filled = fill(new.clone());
-            new.close();
-            filled
-        });
-        let filled = filled.inspect_err(|_| drop(fs::remove_dir_all(&building)))?;
-        (*self.packed.write(), *self.journal.lock()) = (None, None);
-        let switched = fs::rename(&building, folder.join(BUILT)).and_then(|()| take_over(folder));
+        let filled = build(&self.folder, fill)?;
+        self.close_files();
+        let switched = switch(&self.folder);
         self.close();
-        switched.map(|()| filled).map_err(unusable(folder))
+        switched.map(|()| filled)
     }
+}
+
+fn build<T>(folder: &Path, fill: impl FnOnce(Arc<RocksStore>) -> Result<T>) -> Result<T> {
+    let building = folder.join(BUILDING);
+    make_way(folder).map_err(unusable(folder))?;
+    let filled = RocksStore::open(&building).map(Arc::new).and_then(|new| {
+        let filled = fill(new.clone());
+        new.close();
+        filled
+    });
+    filled.inspect_err(|_| drop(fs::remove_dir_all(&building)))
+}
+
+fn switch(folder: &Path) -> Result<()> {
+    let renamed = fs::rename(folder.join(BUILDING), folder.join(BUILT));
+    renamed.and_then(|()| take_over(folder)).map_err(unusable(folder))
 }
 
 fn make_way(folder: &Path) -> io::Result<()> {

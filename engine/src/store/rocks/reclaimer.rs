@@ -1,7 +1,6 @@
 //! Gives disk space back, on a thread of its own.
 
-use std::fs::{self, File};
-use std::path::PathBuf;
+use std::fs;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
@@ -11,45 +10,76 @@ use anabranch_types::{Error, Result};
 use parking_lot::Mutex;
 
 use super::database::Database;
+use super::deletions::{self, Deletions};
 use super::journal::Journal;
+use super::reserve::Reserve;
+use crate::store::KeyRange;
 
-const INTERVAL: Duration = Duration::from_secs(5);
+const TICK: Duration = Duration::from_secs(1);
+/// The journal counts as idle once it has stayed in one file for this long.
+const IDLE_TIME: Duration = Duration::from_secs(5);
 /// A compaction is followed by a rest this many times as long, which bounds its share of the disk.
 const REST_FACTOR: u32 = 10;
+const SHORTEST_REST: Duration = Duration::from_secs(5);
+/// Blob files are rewritten once one part in this many is garbage.
+const GARBAGE_SHARE: u64 = 5;
+
+/// What the store shares with the reclaimer. It outlives each opening of the database.
+pub struct Shared {
+    pub journal: Mutex<Option<Journal>>,
+    pub reserve: Reserve,
+    pub deletions: Mutex<Deletions>,
+    rest: Mutex<Rest>,
+}
+
+struct Rest {
+    until: Instant,
+    /// On a full disk, only the rest after a failure is kept.
+    follows_failure: bool,
+}
 
 /// Dropping it interrupts the database.
 pub struct Reclaimer {
-    work: Work,
+    database: Arc<Database>,
     thread: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
 }
 
-#[derive(Clone)]
 struct Work {
     database: Arc<Database>,
-    journal: Arc<Mutex<Option<Journal>>>,
-    /// Exists while there are deletions to compact, so that a restart does not forget them.
-    reminder: PathBuf,
+    shared: Arc<Shared>,
+    stopped: Receiver<()>,
+}
+
+impl Shared {
+    pub fn new(reserve: Reserve, deletions: Deletions) -> Shared {
+        let rest = Rest { until: Instant::now() + SHORTEST_REST, follows_failure: false };
+        Shared {
+            journal: Mutex::new(None),
+            reserve,
+            deletions: deletions.into(),
+            rest: rest.into(),
+        }
+    }
+
+    /// Gives up the space that only a busy store has a use for.
+    pub fn release_spare_space(&self) {
+        let spares = self.journal.lock().as_mut().map(Journal::take_spares);
+        for spare in spares.unwrap_or_default() {
+            let _ = fs::remove_file(spare);
+        }
+        self.reserve.shrink();
+    }
 }
 
 impl Reclaimer {
-    pub fn start(
-        database: Arc<Database>,
-        journal: Arc<Mutex<Option<Journal>>>,
-        reminder: PathBuf,
-    ) -> Result<Reclaimer> {
-        let (work, (stop, stopped)) = (Work { database, journal, reminder }, mpsc::channel());
-        let own = work.clone();
+    pub fn start(database: Arc<Database>, shared: Arc<Shared>) -> Result<Reclaimer> {
+        let (stop, stopped) = mpsc::channel();
+        let work = Work { database: database.clone(), shared, stopped };
         let thread = thread::Builder::new()
             .name("anabranch-reclaim".into())
-            .spawn(move || own.run(&stopped));
-        let thread = thread
+            .spawn(move || work.run())
             .map_err(|error| Error::unavailable(format!("cannot start a thread: {error}")))?;
-        Ok(Reclaimer { work, thread: Some((stop, thread)) })
-    }
-
-    pub fn note_deletions(&self) {
-        // Without it the space still comes back, with RocksDB's own compactions.
-        let _ = File::create(&self.work.reminder);
+        Ok(Reclaimer { database, thread: Some((stop, thread)) })
     }
 }
 
@@ -57,36 +87,95 @@ impl Drop for Reclaimer {
     fn drop(&mut self) {
         if let Some((stop, thread)) = self.thread.take() {
             drop(stop);
-            self.work.database.interrupt();
+            self.database.interrupt();
             let _ = thread.join();
         }
     }
 }
 
 impl Work {
-    fn run(&self, stopped: &Receiver<()>) {
-        let (mut rested, mut ordinal) = (Instant::now(), 0);
-        while stopped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            self.remove_idle_spares(&mut ordinal);
-            let began = Instant::now();
-            if began >= rested && fs::remove_file(&self.reminder).is_ok() {
-                let reclaimed = self.database.reclaim();
-                if reclaimed.is_err() || stopped.try_recv() != Err(mpsc::TryRecvError::Empty) {
-                    let _ = File::create(&self.reminder);
-                }
-                rested = Instant::now() + began.elapsed() * REST_FACTOR;
+    fn run(&self) {
+        let Shared { journal, reserve, rest, .. } = &*self.shared;
+        let (mut ordinal, mut in_file_since) = (None, Instant::now());
+        while self.stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+            reserve.cover_compaction(self.database.compaction_bytes());
+            let is_full = reserve.check().is_err();
+            let newest = journal.lock().as_ref().map(Journal::ordinal);
+            if newest != ordinal {
+                (ordinal, in_file_since) = (newest, Instant::now());
+            }
+            if is_full || in_file_since.elapsed() >= IDLE_TIME {
+                self.shared.release_spare_space();
+            }
+
+            // RocksDB's own compactions cannot borrow from the reserve, so without room they are
+            // turned off, and level 0 is merged from here.
+            self.database.compact_by_itself(reserve.has_room_to_compact());
+            let overdue = self.database.overdue_range();
+            let Rest { until, follows_failure } = *rest.lock();
+            let is_urgent = (is_full || overdue.is_some()) && !follows_failure;
+            if is_urgent || Instant::now() >= until {
+                self.reclaim(overdue);
             }
         }
     }
 
-    /// Spare journal files are kept only while the journal is going through files.
-    fn remove_idle_spares(&self, last_ordinal: &mut u64) {
-        let is_idle = |journal: &&mut Journal| {
-            std::mem::replace(last_ordinal, journal.ordinal()) == journal.ordinal()
-        };
-        let spares = self.journal.lock().as_mut().filter(is_idle).map(Journal::take_spares);
-        for spare in spares.unwrap_or_default() {
-            let _ = fs::remove_file(spare);
+    fn reclaim(&self, overdue: Option<KeyRange>) {
+        let Shared { reserve, deletions, rest, .. } = &*self.shared;
+        deletions.lock().note(overdue.into_iter().collect());
+        let ranges = deletions.lock().begin();
+        if ranges.is_empty() && !(reserve.is_in_use() && self.is_worth_collecting()) {
+            return;
         }
+        let began = Instant::now();
+        let outcome = self.compact(ranges).and_then(|()| self.collect_garbage());
+        if self.is_stopped() {
+            return;
+        }
+        if let Err(error) = &outcome {
+            tracing::warn!(%error, "the space of deleted records has not come back");
+        }
+        // A failure on a disk with room may be damage, which each new try would only meet again.
+        if outcome.is_ok() || reserve.has_room_to_compact() {
+            deletions.lock().finish();
+        }
+        let until = Instant::now() + SHORTEST_REST.max(began.elapsed() * REST_FACTOR);
+        *rest.lock() = Rest { until, follows_failure: outcome.is_err() };
+    }
+
+    /// Drops the deleted keys, and with them the blob files that are all garbage.
+    fn compact(&self, mut ranges: Vec<KeyRange>) -> Result<()> {
+        deletions::join(&mut ranges, |from, to| self.database.may_share_a_file(from, to));
+        ranges.iter().try_for_each(|range| {
+            let _loan = self.shared.reserve.lend(self.database.rewritten_table_bytes());
+            self.database.compact(range)
+        })
+    }
+
+    /// Rewrites the blob files without their garbage, oldest first. Each step takes as many as
+    /// there is room for, and what it frees makes room for the next.
+    fn collect_garbage(&self) -> Result<()> {
+        let (database, reserve) = (&self.database, &self.shared.reserve);
+        let mut files_left = database.blob_file_count();
+        while files_left > 0 && self.is_worth_collecting() && !self.is_stopped() {
+            let table_bytes = database.rewritten_table_bytes();
+            let (files, bytes) =
+                database.oldest_blobs(reserve.lendable().saturating_sub(table_bytes));
+            let _loan = reserve.lend(table_bytes + bytes);
+            database.rewrite_oldest_blobs(files)?;
+            files_left = files_left.saturating_sub(files);
+        }
+        Ok(())
+    }
+
+    /// On a full disk a smaller share is worth it too, if that lets writes resume.
+    fn is_worth_collecting(&self) -> bool {
+        let (garbage, reserve) = (self.database.blob_garbage_bytes(), &self.shared.reserve);
+        let would_mend = reserve.check().is_err() && garbage >= reserve.shortfall();
+        would_mend || garbage * GARBAGE_SHARE > self.database.blob_bytes()
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.stopped.try_recv() != Err(mpsc::TryRecvError::Empty)
     }
 }

@@ -47,14 +47,11 @@ impl Segment {
     pub fn begin(path: PathBuf, ordinal: u64) -> io::Result<Segment> {
         let salt =
             getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?.to_le_bytes();
-        let mut header = [ordinal.to_le_bytes(), salt].concat();
-        header.extend(crc32fast::hash(&header).to_le_bytes());
-
         let is_new = !path.try_exists()?;
         let draft = if is_new { path.with_file_name("draft") } else { path.clone() };
         let file =
             OpenOptions::new().read(true).write(true).create(true).truncate(is_new).open(&draft)?;
-        file.write_all_at(&header, 0)?;
+        file.write_all_at(&header(ordinal, salt), 0)?;
         file.sync_data()?;
         if is_new {
             fs::rename(&draft, &path)?;
@@ -119,10 +116,14 @@ impl Segment {
         Ok(())
     }
 
-    /// Writes the last frame again. It may have been read from the page cache and never synced,
-    /// and after a failed sync the kernel no longer knows that it is dirty.
+    /// Writes the last frame again, or the header if there is none. It may have been read from the
+    /// page cache and never synced, and after a failed sync the kernel no longer knows that it is
+    /// dirty.
     pub fn settle(&mut self) -> io::Result<()> {
-        let Some((key, place)) = self.frames.pop() else { return Ok(()) };
+        let Some((key, place)) = self.frames.pop() else {
+            self.file.write_all_at(&header(self.ordinal, self.salt), 0)?;
+            return self.file.sync_data();
+        };
         let value = self.read(&place)?;
         self.end = place.start - (FRAME_HEADER_BYTES + key.len()) as u64;
         self.append(key, &value)
@@ -147,6 +148,12 @@ fn checksum(key: &[u8], value: &[u8]) -> [u8; 4] {
     hasher.update(key);
     hasher.update(value);
     hasher.finalize().to_le_bytes()
+}
+
+fn header(ordinal: u64, salt: [u8; 8]) -> Vec<u8> {
+    let mut header = [ordinal.to_le_bytes(), salt].concat();
+    header.extend(crc32fast::hash(&header).to_le_bytes());
+    header
 }
 
 fn parse_header(bytes: &[u8]) -> Option<(u64, [u8; 8])> {

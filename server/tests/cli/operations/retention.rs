@@ -61,8 +61,8 @@ fn the_space_of_deleted_and_trimmed_records_comes_back_though_they_share_files_w
     assert!(before > 52 * MIB);
     server.run("delete --prefix del").ok();
     server.run("trim trimmed --before 23").ok();
-    // What is kept, the journal's newest file with its last group, and RocksDB's own files.
-    let took = until(|| bytes_in(server.folder.path()) < (5 + 12 + 1) * MIB);
+    // What is kept, the journal's newest file with its last group, RocksDB's files and the reserve.
+    let took = until(|| bytes_in(server.folder.path()) < (5 + 12 + 1 + 24) * MIB);
     println!("{before} bytes became {} in {took:?}", bytes_in(server.folder.path()));
     assert_eq!(server.values("read kept", "text"), [line.trim_end(); 4]);
     assert_eq!(server.values("read trimmed", "offset"), [23]);

@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::machine::Machine;
 use super::model::{Loss, Model, changes};
-use super::{Contents, append, contents, payload, recovered};
+use super::{Contents, append, contents, noise, payload, recovered};
 use crate::harness::*;
 
 const RECORDS: usize = 30;
@@ -102,6 +102,57 @@ fn a_journal_whose_files_were_deleted_is_refused() -> Test {
         let (machine, _) = filled().await?;
         files(&machine.data().join("journal"))?.iter().try_for_each(fs::remove_file)?;
         fails_naming(&machine, "serve", "missing").await
+    })
+}
+
+/// Three records in the journal's first file, and two in its second.
+async fn with_two_journal_files() -> Test<(Machine, Contents, PathBuf)> {
+    let (machine, mut stored) = (Machine::boot(100 * MIB).await?, Contents::new());
+    let (client, mut random) = (machine.client().await?, Rng::with_seed(1));
+    for (number, bytes) in [3 * MIB, 3 * MIB, 3 * MIB, 1_000, 1_000].into_iter().enumerate() {
+        append(&client, &mut stored, &number.to_string(), noise(&mut random, bytes)).await?;
+    }
+    let newest = machine.data().join("journal/000002.log");
+    Ok((machine, stored, newest))
+}
+
+async fn is_refused_until_repaired(mut machine: Machine, file: &str, kept: Contents) -> Test {
+    // A start that is refused must not make the next one pass.
+    for command in ["serve", "verify", "serve"] {
+        fails_naming(&machine, command, file).await?;
+    }
+    let (said, found) = repair(&mut machine).await?;
+    assert!(said.contains(file) && said.contains("is lost"), "{said}");
+    assert!(found == kept);
+    Ok(())
+}
+
+#[test]
+fn a_newest_journal_file_that_was_removed_is_refused_by_name_however_the_server_ended() -> Test {
+    run(async {
+        for stops_cleanly in [true, false] {
+            let (mut machine, mut stored, newest) = with_two_journal_files().await?;
+            if stops_cleanly {
+                machine.stop_cleanly().await?;
+            }
+            machine.cut_power(Loss::Everything).await?;
+            fs::remove_file(newest)?;
+            stored.split_off("3");
+            is_refused_until_repaired(machine, "000002.log", stored).await?;
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_newest_journal_file_that_was_shortened_after_a_clean_stop_is_refused_by_name() -> Test {
+    run(async {
+        let (mut machine, mut stored, newest) = with_two_journal_files().await?;
+        machine.stop_cleanly().await?;
+        machine.cut_power(Loss::Everything).await?;
+        fs::File::options().write(true).open(newest)?.set_len(1_800)?;
+        stored.split_off("4");
+        is_refused_until_repaired(machine, "000002.log", stored).await
     })
 }
 

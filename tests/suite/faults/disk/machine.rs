@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use anabranch::Client;
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -92,6 +93,14 @@ impl Machine {
         if let Some(mut server) = self.server.take() {
             server.kill().await?;
         }
+        Ok(())
+    }
+
+    pub async fn stop_cleanly(&mut self) -> Test {
+        self.proxy.point_at(None);
+        let mut server = self.server.take().unwrap();
+        kill_process(Pid::from_raw(server.id().unwrap() as i32).unwrap(), Signal::TERM)?;
+        assert!(server.wait().await?.success());
         Ok(())
     }
 

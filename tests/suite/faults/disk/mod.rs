@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anabranch::{Body, Client, Data, Offset};
+use fastrand::Rng;
 
 use crate::harness::*;
 
@@ -40,6 +41,13 @@ async fn recovered(data: &Path) -> anabranch::Result<Contents> {
 /// About `bytes`, that can be told from any other payload and found in a file.
 fn payload(number: usize, bytes: usize) -> Data {
     Data::text(format!("<{number:06}>").repeat(bytes.div_ceil(8)))
+}
+
+/// Bytes that cannot be compressed, and so take their own size on the disk.
+fn noise(random: &mut Rng, bytes: usize) -> Data {
+    let mut noise = vec![0; bytes];
+    random.fill(&mut noise);
+    Data::binary(noise)
 }
 
 /// Appends, and notes what has been acknowledged.

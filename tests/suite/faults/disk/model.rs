@@ -12,6 +12,8 @@ use fastrand::Rng;
 use crate::harness::Test;
 
 const SECTOR_BYTES: usize = 512;
+/// This file is large, is never synced and holds no data, so the model keeps it empty.
+const RESERVE: &str = "RESERVE";
 
 /// One record of the trace.
 #[derive(Debug)]
@@ -76,7 +78,7 @@ impl Model {
     fn load(&mut self, path: &Path) -> Test<usize> {
         let id = self.nodes.len();
         if path.is_file() {
-            let synced = fs::read(path)?;
+            let synced = if path.ends_with(RESERVE) { Vec::new() } else { fs::read(path)? };
             self.nodes.push(Node::File { cached: synced.clone(), synced, dirty: BTreeSet::new() });
             return Ok(id);
         }
@@ -98,6 +100,7 @@ impl Model {
                 self.create(path, Node::File { cached, synced, dirty });
             }
             "mkdir" => self.create(path, Node::Folder(vec![Names::new()])),
+            "resize" if path.ends_with(RESERVE) => {}
             "unlink" => self.rename(&[(path, None)]),
             "rename" => {
                 self.rename(&[(path, None), (str::from_utf8(data).unwrap(), self.find(path))])

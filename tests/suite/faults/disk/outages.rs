@@ -68,18 +68,25 @@ fn a_disk_that_cannot_sync_does_the_same() -> Test {
 }
 
 #[test]
-fn a_server_that_cannot_start_on_a_full_disk_says_so_and_loses_nothing() -> Test {
+fn a_server_serves_reads_from_a_disk_on_which_no_file_can_grow_and_heals_once_one_can() -> Test {
     run(async {
         let mut machine = Machine::boot(MIB).await?;
         let mut stored = Contents::new();
         append(&machine.client().await?, &mut stored, "run", payload(0, 100)).await?;
         machine.cut_power(Loss::Everything).await?;
         machine.fault("full", "")?;
-        assert!(refusal(machine.command("serve")).await?.contains("No space left on device"));
         assert!(machine.command("verify").output().await?.status.success());
-        machine.mend("full")?;
         machine.start().await?;
-        assert!(contents(&machine.client().await?).await? == stored);
+        let client = machine.client().await?;
+        assert!(contents(&client).await? == stored);
+
+        machine.mend("full")?;
+        machine.becomes_healthy().await?;
+        for number in 1..4 {
+            append(&client, &mut stored, "run", payload(number, MIB)).await?;
+        }
+        machine.cut_power(Loss::Everything).await?;
+        assert!(recovered(&machine.data()).await? == stored);
         Ok(())
     })
 }

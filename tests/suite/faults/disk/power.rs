@@ -94,12 +94,30 @@ fn a_power_cut_at_any_step_of_commits_and_packs_loses_nothing_and_undoes_no_dele
     })
 }
 
+#[test]
+fn a_power_cut_at_any_step_of_a_clean_stop_and_the_next_start_raises_no_false_alarm() -> Test {
+    run(async {
+        let mut machine = Machine::boot(MIB).await?;
+        let mut states = work(&machine, 3, 100).await?;
+        let (stopping, mut stored) = (machine.now(), states.last().unwrap().contents.clone());
+        machine.stop_cleanly().await?;
+        machine.start().await?;
+        let sent = machine.now();
+        append(&machine.client().await?, &mut stored, "kept", payload(9, 100)).await?;
+        states.push(State { sent, acknowledged: machine.now(), contents: stored });
+        machine.stop_cleanly().await?;
+        assert!(cut_at_each_step(machine, &states, |change, _| change.end > stopping).await? > 20);
+        Ok(())
+    })
+}
+
 /// Writes enough to have journal files reused, after which only the packs hold the first records.
 async fn cut_as_journal_files_are_reused(ignored_syncs: Option<&str>) -> Test {
     let machine = Machine::boot(2 * MIB).await?;
     ignored_syncs.map_or(Ok(()), |paths| machine.fault("ignore-syncs", paths))?;
     let states = work(&machine, 26, 2 * MIB).await?;
-    let files = std::fs::read_dir(machine.data().join("journal"))?.count();
+    let files = std::fs::read_dir(machine.data().join("journal"))?.flatten();
+    let files = files.filter(|file| file.path().extension() == Some("log".as_ref())).count();
     let begins_a_file = |change: &Change| {
         change.end > states[1].acknowledged
             && change.path.contains("/journal")
@@ -107,7 +125,9 @@ async fn cut_as_journal_files_are_reused(ignored_syncs: Option<&str>) -> Test {
     };
     let headers = std::cell::Cell::new(1);
     let is_of_interest = |change: &Change, next: Option<&Change>| {
-        let is_header = begins_a_file(change) && change.kind == "write" && change.at == 0;
+        let is_header = begins_a_file(change)
+            && (change.kind, change.at) == ("write", 0)
+            && !change.path.ends_with("/END");
         headers.set(headers.get() + usize::from(is_header));
         next.is_none() || begins_a_file(change)
     };

@@ -4,10 +4,14 @@
 // A fault is on while the file of its name exists in $SHIM_HOME, and hits the paths that contain
 // that file's text, where $ is a path's end: full, fail-syncs, fail-one-sync (which removes
 // itself) and ignore-syncs.
+//
+// While $SHIM_HOME/capacity exists, the disk has the size in bytes that this file gives.
 
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -16,11 +20,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { BLOCK_BYTES = 4096, SYNC_MICROSECONDS = 1000 };
+enum { BLOCK_BYTES = 4096, SYNC_MICROSECONDS = 1000, TEXT_BYTES = 256 };
 
 // Held over a change and its record, so that the trace has the order of the changes.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -50,14 +55,51 @@ static const char *file_on_disk(int fd, char path[PATH_MAX]) {
     return on_disk(path);
 }
 
-static bool is_hit(const char *fault, const char *name) {
-    char text[256] = {0}, ended[PATH_MAX + 1];
-    int fd = syscall(SYS_openat, home, fault, O_RDONLY);
+static bool read_setting(const char *setting, char text[TEXT_BYTES]) {
+    int fd = syscall(SYS_openat, home, setting, O_RDONLY);
     if (fd < 0) return false;
-    bool was_read = read(fd, text, sizeof text - 1) >= 0;
+    bool was_read = read(fd, text, TEXT_BYTES - 1) >= 0;
     close(fd);
+    return was_read;
+}
+
+static bool is_hit(const char *fault, const char *name) {
+    char text[TEXT_BYTES] = {0}, ended[PATH_MAX + 1];
     snprintf(ended, sizeof ended, "%s$", name);
-    return was_read && strstr(ended, text);
+    return read_setting(fault, text) && strstr(ended, text);
+}
+
+// 0 if the disk has no size of its own.
+static off_t capacity(void) {
+    char text[TEXT_BYTES] = {0};
+    return read_setting("capacity", text) ? atoll(text) : 0;
+}
+
+static off_t in_whole_blocks(off_t bytes) {
+    return (bytes + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
+}
+
+static off_t used;
+
+static int add_to_used(const char *path, const struct stat *status, int kind) {
+    if (kind == FTW_F) used += in_whole_blocks(status->st_size);
+    return 0;
+}
+
+// The caller holds the lock.
+static off_t free_bytes(off_t size) {
+    used = 0;
+    ftw(disk, add_to_used, 8);
+    return used < size ? size - used : 0;
+}
+
+// How long a file could grow. On a full disk, that is to the end of its last block.
+static off_t longest(int fd, const char *name) {
+    struct stat status;
+    off_t size = capacity();
+    bool is_full = is_hit("full", name);
+    if ((!is_full && size == 0) || fstat(fd, &status) != 0) return LONG_MAX;
+    return in_whole_blocks(status.st_size) + (is_full ? 0 : free_bytes(size));
 }
 
 static void record(const char *change, const char *name, off_t at, const void *data, size_t size) {
@@ -96,14 +138,10 @@ int open(const char *path, int flags, ...) {
     return end(fd);
 }
 
-// A full disk takes what fits in the file's last block.
 static ssize_t store(int fd, const char *name, const void *data, size_t size, off_t at) {
-    struct stat status;
-    if (is_hit("full", name) && fstat(fd, &status) == 0) {
-        off_t room = (status.st_size + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES - at;
-        if (room <= 0) return fail(ENOSPC);
-        if ((size_t)room < size) size = room;
-    }
+    off_t room = longest(fd, name) - at;
+    if (room <= 0) return fail(ENOSPC);
+    if ((size_t)room < size) size = room;
     ssize_t written = syscall(SYS_pwrite64, fd, data, size, at);
     if (written > 0) record("write", name, at, data, written);
     return written;
@@ -132,6 +170,28 @@ int ftruncate(int fd, off_t size) {
     int result = syscall(SYS_ftruncate, fd, size);
     if (result == 0 && file_on_disk(fd, path)) record("resize", on_disk(path), size, "", 0);
     return end(result);
+}
+
+// Allocated space holds no data, so the trace does not need it.
+int fallocate(int fd, int mode, off_t at, off_t size) {
+    char path[PATH_MAX];
+    const char *name = file_on_disk(fd, path);
+    begin();
+    if (name && at + size > longest(fd, name)) return end(fail(ENOSPC));
+    return end(syscall(SYS_fallocate, fd, mode, at, size));
+}
+
+int fstatvfs64(int fd, struct statvfs64 *status) {
+    char path[PATH_MAX];
+    int (*real)(int, struct statvfs64 *) = dlsym(RTLD_NEXT, "fstatvfs64");
+    int result = real(fd, status);
+    off_t size = capacity();
+    if (result != 0 || size == 0 || !file_on_disk(fd, path)) return result;
+    begin();
+    status->f_frsize = BLOCK_BYTES;
+    status->f_blocks = size / BLOCK_BYTES;
+    status->f_bfree = status->f_bavail = free_bytes(size) / BLOCK_BYTES;
+    return end(0);
 }
 
 // The model decides what is durable, so nothing is really synced. It takes a moment all the same,
@@ -179,4 +239,5 @@ int unlink(const char *path) { return unlinkat(AT_FDCWD, path, 0); }
 int fdatasync(int fd) __attribute__((alias("fsync")));
 int open64(const char *, int, ...) __attribute__((alias("open")));
 ssize_t pwrite64(int, const void *, size_t, off64_t) __attribute__((alias("pwrite")));
+int fallocate64(int, int, off64_t, off64_t) __attribute__((alias("fallocate")));
 int ftruncate64(int, off64_t) __attribute__((alias("ftruncate")));
