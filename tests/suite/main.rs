@@ -8,4 +8,5 @@ mod contract;
 mod embedded;
 mod examples;
 mod faults;
+mod imports;
 mod manual;
