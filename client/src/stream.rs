@@ -252,6 +252,19 @@ impl StreamHandle {
     }
 }
 
+// This method is here because it takes a handle, and handles are built on producers.
+impl StreamProducer {
+    /// Joins at what `child` has acknowledged by now, and leaves it open for another turn. Gives
+    /// that offset, which is where the next turn's link starts.
+    pub async fn join_at_end(&self, name: impl AsRef<str>, child: &StreamHandle) -> Result<Offset> {
+        // The child may exist only through a link that is still on its way.
+        self.flush().await?;
+        let until = child.info().await?.next;
+        self.append(Batch::new().join_until(name, until)).await?;
+        Ok(until)
+    }
+}
+
 /// So that a handle can stand wherever a stream's name does.
 impl AsRef<str> for StreamHandle {
     fn as_ref(&self) -> &str {

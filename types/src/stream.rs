@@ -5,7 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::{Entry, JobId, Name, Offset, Outcome, Record, Result, StreamRef, Timestamp};
+use crate::{
+    Entry, JobId, Name, Offset, Outcome, PageRequest, Record, Result, StreamRef, Timestamp,
+};
 
 /// Tells a stream from any earlier or later one of the same name. Never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -106,21 +108,6 @@ pub struct ListStreams {
     /// Of the written name, `WORKFLOW/TOPIC`.
     pub prefix: String,
     pub page: PageRequest,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct PageRequest {
-    /// The `next` of the page before.
-    pub after: Option<String>,
-    /// The engine may give fewer.
-    pub limit: Option<u32>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Page<T> {
-    pub items: Vec<T>,
-    /// Set when there may be more.
-    pub next: Option<String>,
 }
 
 /// Reads one page of one stream, without following its links.

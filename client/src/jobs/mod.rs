@@ -2,6 +2,7 @@
 
 mod attempt;
 mod coalesce;
+mod error;
 mod handle;
 mod handler;
 mod job;
@@ -10,8 +11,9 @@ mod queue;
 mod queue_handle;
 
 pub(crate) use coalesce::{Coalescer, Turnover};
+pub use error::JobError;
 pub use handle::JobHandle;
-pub use handler::{IntoJobResult, JobError, JobHandler, RawResult};
+pub use handler::{IntoJobResult, JobHandler, RawResult};
 pub use job::Job;
 pub use pool::WorkerPool;
 pub use queue::Queue;

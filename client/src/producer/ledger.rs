@@ -12,10 +12,12 @@ use anabranch_types::{
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::{FIRST_ATTEMPT, Pipeline};
 use crate::Batch;
 use crate::connection::closed;
 use crate::retry::overall;
+
+/// The attempt of a producer that has not written before.
+pub const FIRST_ATTEMPT: u32 = 1;
 
 const MAX_UNANSWERED_BYTES: usize = 256 << 20;
 /// What a batch and an entry cost beyond their content, in memory or on the wire.
@@ -63,7 +65,12 @@ impl Ledger {
         self.state.lock().unseen.as_ref().map_or(Ok(()), |(_, cause)| Err(stopped_by(cause, false)))
     }
 
-    pub fn queue(self: &Arc<Self>, batch: Batch, pipeline: &Pipeline) -> PendingAck {
+    /// `push` hands the batch to the pipeline, or gives it back if the client has been closed.
+    pub fn queue(
+        self: &Arc<Self>,
+        batch: Batch,
+        push: impl FnOnce(Queued) -> Option<Queued>,
+    ) -> PendingAck {
         let (reply, answer) = oneshot::channel();
         // Held until the batch is in the pipeline, so that sequences enter it in order.
         let mut state = self.state.lock();
@@ -78,7 +85,7 @@ impl Ledger {
                 state.queued += 1;
                 state.unanswered_bytes += bytes;
                 let queued = Queued { append, bytes, in_doubt: false, ledger: self.clone(), reply };
-                let rejected = pipeline.push(queued);
+                let rejected = push(queued);
                 drop(state);
                 if let Some(queued) = rejected {
                     queued.answer(Err(closed()));

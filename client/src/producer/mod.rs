@@ -6,16 +6,13 @@ mod pipeline;
 use std::fmt;
 use std::sync::Arc;
 
-use anabranch_types::{Name, Offset, Outcome, ProducerInfo, Result, StreamRef};
+use anabranch_types::{Name, Outcome, ProducerInfo, Result, StreamRef};
 
 use self::ledger::Ledger;
-pub use self::ledger::PendingAck;
+pub use self::ledger::{FIRST_ATTEMPT, PendingAck};
 pub(crate) use self::pipeline::Pipeline;
 use crate::namespace::Namespace;
-use crate::{Batch, IntoData, JobSpec, StreamHandle};
-
-/// The attempt of a producer that has not written before.
-pub const FIRST_ATTEMPT: u32 = 1;
+use crate::{Batch, IntoData, JobSpec};
 
 /// Writes batches to one stream, each exactly once and in the order of the calls.
 ///
@@ -55,7 +52,7 @@ impl StreamProducer {
     /// It never waits, so a loop that does not await the answers must use [`send`](Self::send):
     /// a producer with 256 MiB unanswered refuses more.
     pub fn append(&self, batch: impl Into<Batch>) -> PendingAck {
-        self.ledger.queue(batch.into(), &self.namespace.appends)
+        self.ledger.queue(batch.into(), |queued| self.namespace.appends.push(queued))
     }
 
     /// Waits until the client has room, then queues. It fails if the producer has been stopped.
@@ -80,16 +77,6 @@ impl StreamProducer {
     /// Holds back the rest of this stream, in the view, until the link's stream closes.
     pub fn join(&self, name: impl AsRef<str>) -> PendingAck {
         self.append(Batch::new().join(name))
-    }
-
-    /// Joins at what `child` has acknowledged by now, and leaves it open for another turn. Gives
-    /// that offset, which is where the next turn's link starts.
-    pub async fn join_at_end(&self, name: impl AsRef<str>, child: &StreamHandle) -> Result<Offset> {
-        // The child may exist only through a link that is still on its way.
-        self.flush().await?;
-        let until = child.info().await?.next;
-        self.append(Batch::new().join_until(name, until)).await?;
-        Ok(until)
     }
 
     /// Enqueues a job, whose id is in the [`Ack`](crate::Ack). For a link or options, append a [`JobSpec`].

@@ -3,7 +3,6 @@
 
 use std::collections::HashMap;
 use std::future::poll_fn;
-use std::iter::successors;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +14,7 @@ use tokio_postgres::{AsyncMessage, Client, Row, Statement};
 use tokio_util::sync::CancellationToken;
 
 use super::Database;
+use super::causes::causes;
 
 /// For a database that has stopped answering one connection, and still renews the lease.
 pub const CALL_TIMEOUT: Duration = Duration::from_mins(1);
@@ -177,15 +177,6 @@ fn kind(error: &tokio_postgres::Error) -> ErrorKind {
         Some(code) if damage.contains(code) => ErrorKind::Corrupt,
         _ => ErrorKind::Unavailable,
     }
-}
-
-pub(super) fn causes(error: &tokio_postgres::Error) -> String {
-    // The detail of a database's error can quote users' data.
-    if let Some(refusal) = error.as_db_error() {
-        return refusal.message().into();
-    }
-    let chain = successors(Some(error as &dyn std::error::Error), |&error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 fn failed(database: &Database, kind: ErrorKind, cause: &dyn std::fmt::Display) -> Error {

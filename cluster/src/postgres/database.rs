@@ -42,7 +42,7 @@ impl FromStr for Database {
             ["schema=", "sslmode=", "sslrootcert="].map(|name| take(&mut parameters, name));
         let mut config: Config = format!("{base}?{}", parameters.join("&"))
             .parse()
-            .map_err(|error| bad_url(super::connection::causes(&error)))?;
+            .map_err(|error| bad_url(super::causes::causes(&error)))?;
         if config.get_hosts().is_empty() {
             return Err(bad_url("it names no host"));
         }

@@ -2,6 +2,7 @@
 //! process that stalls has no transaction open.
 
 mod cache;
+mod causes;
 mod connection;
 mod database;
 mod pool;

@@ -8,9 +8,10 @@ use anabranch_types::{
 };
 use async_trait::async_trait;
 
+use super::Right;
+use super::refusals::denied;
 use super::rules::{Rules, WorkedJobs};
 use super::token::Token;
-use super::{Right, denied};
 use crate::stopping::cut_short;
 
 #[derive(Clone)]

@@ -4,18 +4,20 @@
 mod grant;
 mod guard;
 mod narrowing;
+mod refusals;
 mod rules;
 mod token;
 
 use std::sync::Arc;
 
-use anabranch_types::{Backend, Error, ErrorKind, Name, Result};
+use anabranch_types::{Backend, Error, Name, Result};
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 
 use self::grant::Grant;
 use self::guard::Guard;
 pub use self::narrowing::{Narrowing, Right};
+use self::refusals::{denied, unauthenticated};
 pub use self::token::Secret;
 
 #[derive(Clone)]
@@ -106,12 +108,4 @@ fn bearer(headers: &HeaderMap) -> Result<&str> {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token),
         _ => Err(unauthenticated("this server needs a token, as `Authorization: Bearer TOKEN`")),
     }
-}
-
-fn unauthenticated(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Unauthenticated, message)
-}
-
-fn denied(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Denied, message)
 }

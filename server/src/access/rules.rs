@@ -7,9 +7,10 @@ use std::fmt::Display;
 use anabranch_types::*;
 use parking_lot::Mutex;
 
+use super::Grant;
 use super::Right::{self, Admin, Consume, Work, Write};
+use super::refusals::denied;
 use super::token::Token;
-use super::{Grant, denied};
 
 const READ: &[Right] = &[Right::Read];
 const EVERYTHING: &str = "every workflow and queue";

@@ -12,7 +12,8 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::{Grant, Narrowing, unauthenticated};
+use super::refusals::unauthenticated;
+use super::{Grant, Narrowing};
 use crate::json::{parse_object, present};
 
 /// RFC 7518 asks for a key as long as the hash. Whoever holds a token can guess at it offline.

@@ -11,8 +11,9 @@ use serde_json::json;
 use tokio::task::block_in_place;
 
 use super::GlobalOptions;
-use super::maintenance::{progress, report};
+use super::maintenance::report;
 use super::output::Output;
+use super::progress::progress;
 use crate::Membership;
 
 /// An import verifies the store, copies it, and verifies the copy.

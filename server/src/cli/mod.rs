@@ -17,6 +17,7 @@ mod limits;
 mod logging;
 mod maintenance;
 mod output;
+mod progress;
 mod push;
 mod queue;
 mod retention;

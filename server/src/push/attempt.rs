@@ -10,8 +10,6 @@ use super::sender::Sender;
 use super::target::Target;
 use super::{reply, signature};
 
-pub const OWN_HEADER_PREFIX: &str = "anabranch-";
-
 pub struct Courier {
     pub sender: Arc<Sender>,
     pub queue: Arc<PushQueue>,

@@ -11,9 +11,9 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use super::Push;
 use super::attempt::Courier;
 use super::overlay::{Overlaid, Overlay};
+use super::sealing::Targets;
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
@@ -25,9 +25,9 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    pub(super) fn start(push: Push, engine: Engine, grace: Duration) -> Delivery {
+    pub(super) fn start(targets: Targets, engine: Engine, grace: Duration) -> Delivery {
         let stop = CancellationToken::new();
-        let running = tokio::spawn(Pools { push, engine, stop: stop.clone(), grace }.run());
+        let running = tokio::spawn(Pools { targets, engine, stop: stop.clone(), grace }.run());
         Delivery { stop: stop.drop_guard(), running }
     }
 
@@ -41,7 +41,7 @@ impl Delivery {
 
 #[derive(Clone)]
 struct Pools {
-    push: Push,
+    targets: Targets,
     engine: Engine,
     stop: CancellationToken,
     grace: Duration,
@@ -85,9 +85,9 @@ impl Pools {
 
     async fn run_pool(&self, queue: &Arc<PushQueue>) -> Result<()> {
         let courier = Courier {
-            sender: self.push.sender.clone(),
+            sender: self.targets.sender.clone(),
             queue: queue.clone(),
-            target: self.push.open(queue)?,
+            target: self.targets.open(queue)?,
             record_bytes: self.engine.limits().record_bytes,
         };
         // If this fails, those jobs come back when their leases run out.

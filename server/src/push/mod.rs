@@ -30,7 +30,7 @@ use self::address::AddressGuard;
 pub use self::delivery::Delivery;
 pub use self::key::PushKey;
 use self::overlay::Overlaid;
-use self::sealing::Sealing;
+use self::sealing::{Sealing, Targets};
 use self::sender::{Sender, SystemResolver};
 pub use self::target::check_header_count;
 
@@ -45,23 +45,23 @@ pub struct PushOptions {
 /// What one server needs to push, for any number of engines. Clones share it.
 #[derive(Clone)]
 pub struct Push {
-    key: Option<PushKey>,
-    sender: Arc<Sender>,
+    targets: Targets,
 }
 
 impl Push {
     pub fn new(options: PushOptions, listening_on: IpAddr) -> Push {
         let guard = AddressGuard::new(options.allow, listening_on);
-        Push { key: options.key, sender: Arc::new(Sender::new(guard, Arc::new(SystemResolver))) }
+        let sender = Arc::new(Sender::new(guard, Arc::new(SystemResolver)));
+        Push { targets: Targets { key: options.key, sender } }
     }
 
     /// The engine, able to take targets.
     pub fn backend(&self, engine: Engine) -> Arc<dyn Backend> {
-        Arc::new(Overlaid(Sealing { engine, push: self.clone() }))
+        Arc::new(Overlaid(Sealing { engine, targets: self.targets.clone() }))
     }
 
     /// Starts delivering the engine's push queues, present and future.
     pub fn deliver(&self, engine: Engine, grace: Duration) -> Delivery {
-        Delivery::start(self.clone(), engine, grace)
+        Delivery::start(self.targets.clone(), engine, grace)
     }
 }

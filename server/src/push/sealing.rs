@@ -1,17 +1,27 @@
 //! Targets are encrypted on their way into the engine, and decrypted only to deliver.
 
+use std::sync::Arc;
+
 use anabranch_engine::{Engine, PushQueue, SealedTarget};
 use anabranch_types::{
     Backend, ConfigureQueue, Error, ErrorKind, Name, PushTarget, QueueInfo, Result, TargetChange,
 };
 
+use super::PushKey;
 use super::overlay::Overlay;
+use super::sender::Sender;
 use super::target::Target;
-use super::{Push, PushKey};
+
+/// What it takes to seal a target, to open it, and to reach it. Clones share it.
+#[derive(Clone)]
+pub struct Targets {
+    pub key: Option<PushKey>,
+    pub sender: Arc<Sender>,
+}
 
 pub struct Sealing {
     pub engine: Engine,
-    pub push: Push,
+    pub targets: Targets,
 }
 
 impl Overlay for Sealing {
@@ -28,12 +38,12 @@ impl Overlay for Sealing {
         let Some(TargetChange::Set(target)) = request.changes.target.take_if(is_set) else {
             return self.engine.configure_queue(namespace, request).await;
         };
-        let sealed = self.push.seal(namespace, &request.queue, &target)?;
+        let sealed = self.targets.seal(namespace, &request.queue, &target)?;
         self.engine.configure_push_queue(namespace, request, sealed).await
     }
 }
 
-impl Push {
+impl Targets {
     fn seal(&self, namespace: &Name, queue: &Name, given: &PushTarget) -> Result<SealedTarget> {
         let target = Target::new(given)?;
         self.sender.check(&target.url).map_err(|refused| Error::invalid(refused.to_string()))?;
@@ -42,7 +52,7 @@ impl Push {
         Ok(SealedTarget { shown: target.shown(), ciphertext })
     }
 
-    pub(super) fn open(&self, queue: &PushQueue) -> Result<Target> {
+    pub fn open(&self, queue: &PushQueue) -> Result<Target> {
         let plain = self.key()?.open(&queue.namespace, &queue.queue, &queue.target.ciphertext);
         let given = plain.and_then(|plain| serde_json::from_slice(&plain).ok()).ok_or_else(|| {
             let message = "its target was encrypted under another push key: start the server with \

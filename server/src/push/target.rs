@@ -5,9 +5,10 @@ use anabranch_types::{Error, ErrorKind, PushTarget, Result};
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
-use super::attempt::OWN_HEADER_PREFIX;
 use super::signature::SIGNATURE_HEADER;
 
+/// A delivery sets the headers whose names start with this, so a target may not.
+const OWN_HEADER_PREFIX: &str = "anabranch-";
 /// The URL, secret and headers together. Few web servers take a larger request head.
 const MAX_TARGET_BYTES: usize = 32 * 1024;
 const MAX_HEADERS: usize = 64;

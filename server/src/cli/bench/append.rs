@@ -5,8 +5,9 @@ use anabranch::{Body, Client, Offset, StreamHandle};
 use anyhow::{Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::load::{Appender, STREAMS_AT_ONCE, delete};
-use super::{Common, Load, Measured, positive};
+use super::load::{Appender, Common, Load, STREAMS_AT_ONCE, delete};
+use super::measured::Measured;
+use crate::cli::arguments::positive;
 
 /// With `--retain`, the most appends between two checks.
 const MAX_LAP: u64 = 1_000_000;

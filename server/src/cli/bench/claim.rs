@@ -5,7 +5,8 @@ use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Common, Latencies, Load, Measured};
+use super::load::{Common, Load};
+use super::measured::{Latencies, Measured};
 
 /// How many jobs one call enqueues or claims while the queue is filled, and how many such calls
 /// are under way.

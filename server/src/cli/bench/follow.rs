@@ -4,8 +4,9 @@ use anabranch::{Batch, Client, Data, FollowItem, FollowOptions, Follower, Start,
 use anyhow::{Result, ensure};
 use futures::TryStreamExt;
 
-use super::load::{Appender, delete};
-use super::{Common, Latencies, Load, Measured, positive};
+use super::load::{Appender, Common, Load, delete};
+use super::measured::{Latencies, Measured};
+use crate::cli::arguments::positive;
 
 const APPENDS_IN_FLIGHT: usize = 1_024;
 const LIVE_TIME: Duration = Duration::from_secs(1);

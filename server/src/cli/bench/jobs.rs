@@ -7,7 +7,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::{Common, Latencies, Load, Measured, positive};
+use super::load::{Common, Load};
+use super::measured::{Latencies, Measured};
+use crate::cli::arguments::positive;
 
 const COUNT_INTERVAL: Duration = Duration::from_millis(2);
 

@@ -7,15 +7,37 @@ use anabranch::{Client, Data, PendingAck, StreamHandle, StreamProducer};
 use anyhow::Result;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use hdrhistogram::Histogram;
 
-use super::{Common, Measured};
+use super::measured::{Latencies, Measured};
+use crate::cli::arguments::positive;
 
 /// Payloads are windows on random bytes, so that none costs an allocation. This many differ; it is
 /// prime, so any stride reaches them all.
 const DISTINCT_PAYLOADS: u64 = 4_194_301;
 /// How many streams are checked, or deleted, at once.
 pub const STREAMS_AT_ONCE: usize = 16;
+
+#[derive(clap::Args)]
+pub struct Common {
+    /// How long to measure
+    #[arg(long, value_name = "N", default_value = "10", value_parser = parse_seconds)]
+    pub seconds: Duration,
+    /// Bytes in each payload
+    #[arg(long, value_name = "N", default_value_t = 256)]
+    #[arg(value_parser = clap::value_parser!(u32).range(8..=1 << 30))]
+    pub size: u32,
+    /// Leave what was written in the store
+    #[arg(long)]
+    pub keep: bool,
+    /// Fixes the payloads, and the names, which begin with bench-N [default: random]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u32>,
+}
+
+fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = positive(text).ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or("expected a number of seconds above 0")
+}
 
 /// One run's name and payloads.
 pub struct Load {
@@ -113,22 +135,4 @@ impl Tally {
 pub async fn delete(streams: Vec<StreamHandle>) -> Result<()> {
     let deletes = stream::iter(streams).map(|stream| async move { stream.delete().await });
     Ok(deletes.buffer_unordered(STREAMS_AT_ONCE).try_collect().await?)
-}
-
-#[derive(Clone)]
-pub struct Latencies(Histogram<u64>);
-
-impl Latencies {
-    pub fn new() -> Result<Latencies> {
-        const HOUR_IN_MICROSECONDS: u64 = 3_600_000_000;
-        Ok(Latencies(Histogram::new_with_max(HOUR_IN_MICROSECONDS, 3)?))
-    }
-
-    pub fn record(&mut self, latency: Duration) {
-        self.0.saturating_record(latency.as_micros() as u64);
-    }
-
-    pub fn milliseconds_at(&self, quantile: f64) -> f64 {
-        self.0.value_at_quantile(quantile) as f64 / 1_000.0
-    }
 }

@@ -15,9 +15,9 @@ use indicatif::{HumanBytes, ProgressBar};
 use reqwest::{Certificate, RequestBuilder};
 use serde_json::{Value, json};
 
-use super::progress;
 use crate::cli::GlobalOptions;
 use crate::cli::output::Output;
+use crate::cli::progress::progress;
 use crate::http::{BACKUP_PATH, ESTIMATE_HEADER};
 use crate::{archive, tls};
 

@@ -8,12 +8,13 @@ use std::sync::Arc;
 use anabranch_engine::maintenance::{self, Findings, Restore};
 use anabranch_engine::{RocksStore, Store};
 use anyhow::{Context, Result, bail};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::GlobalOptions;
 use super::arguments::folder_parser;
 use super::output::{Output, counted};
+use super::progress::progress;
 
 #[derive(clap::Subcommand)]
 pub enum MaintenanceCommand {
@@ -55,13 +56,6 @@ impl MaintenanceCommand {
             Self::Repair => repair(data()?, output),
         }
     }
-}
-
-/// Shown only on a terminal.
-pub fn progress(doing: &'static str, bytes: u64) -> Result<ProgressBar> {
-    let style = ProgressStyle::with_template("{msg:11} {wide_bar} {percent:>3}%  {eta} left")?;
-    let bar = ProgressBar::new(bytes).with_style(style).with_message(doing);
-    Ok(bar.with_finish(ProgressFinish::AndClear))
 }
 
 /// A verify or a repair reads each row, and then each record.

@@ -15,9 +15,8 @@ use axum::routing::{any, get, post};
 use serde_json::json;
 
 use self::failure::Failure;
+use self::queues::VERSION;
 use super::{App, console, json_reply, no_route, wrong_method};
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn routes() -> Router<App> {
     let queue = get(jobs::list).post(jobs::enqueue).put(queues::create).delete(queues::delete);

@@ -11,11 +11,12 @@ use axum::http::{HeaderMap, StatusCode};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::VERSION;
 use super::failure::Answer;
 use super::request::{Client, Place, read_json};
 use crate::http::{App, json_reply};
 use crate::json::{Setting, parse_object, set_target, with_settings};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub async fn list(Client(caller): Client) -> Answer {
     let (mut names, mut after) = (Vec::new(), None);
