@@ -1,34 +1,39 @@
 //! The log engine. [`Engine`] implements [`anabranch_types::Backend`] on any [`Store`].
 //!
-//! | Folder | Job |
+//! The modules are levels, and each imports only those above it in this table.
+//!
+//! | Level | Holds |
 //! |---|---|
-//! | `streams`, `follow`, `jobs`, `timers` | the rules, which read a view or change a transaction |
-//! | `commit` | the one writer: group commit, the journal, packing and recovery |
-//! | `state` | what is stored, and how memory and the store are read as one |
-//! | `maintenance` | backup, restore, verify and repair |
-//! | `store` | ordered key-value storage |
+//! | `store`, `clock`, `meters` | Bytes on a disk, time, and counters |
+//! | `schema` | Every key, row and frame, and their encoding |
+//! | `state` | Recent layers over the store, and the views and transactions that read them as one |
+//! | `format1` | The migration from the first format, and all code that reads that format |
+//! | `commit` | The one writer, the journal and packs |
+//! | `log` | The rules of one stream |
+//! | `jobs`, `views` | The rules of jobs and of the merged view. Neither imports the other |
+//! | `ops` | The rules that span those, and all that happens as time passes |
+//! | `maintenance` | Backup, restore, verify and repair |
+//! | `api` | [`Engine`], and every call that waits |
 
-mod backend;
+mod api;
 mod clock;
 mod commit;
-mod engine;
-mod follow;
+mod format1;
 mod jobs;
+mod log;
 pub mod maintenance;
-pub mod metrics;
-mod paging;
-mod quota;
-mod reframe;
+mod meters;
+mod ops;
+mod schema;
 mod state;
 pub mod store;
-mod streams;
-mod timers;
+mod views;
 
-pub use clock::{Clock, ManualClock, SystemClock};
-pub use commit::Stepper;
-pub use engine::{Config, Engine};
-pub use jobs::push::{MAX_DELIVERIES, PushQueue, SealedTarget, TargetId};
-pub use quota::{Quota, Share};
+pub use api::{Config, Engine, Quota, SURVEYED_ROWS, Share, Stepper, Survey};
+pub use clock::{Clock, ManualClock, Reading, SystemClock};
+pub use jobs::push::MAX_DELIVERIES;
+pub use meters::{Meters, Stopwatch};
+pub use schema::{PushQueue, SealedTarget, TargetId};
 #[cfg(feature = "rocksdb")]
 pub use store::RocksStore;
 pub use store::{MemoryStore, Store};

@@ -165,7 +165,7 @@ pub struct Cancel {
 
 /// Some of a namespace's workflows and queues. A job is within it by its own name, through its
 /// queue, or through the stream that enqueued it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reach {
     pub workflows: Vec<Name>,
     pub workflow_prefixes: Vec<Name>,
@@ -220,6 +220,9 @@ pub struct Cancelled {
     pub streams: u64,
     /// The state of the stream that was named, after the call.
     pub state: StreamState,
+    /// How many open streams a cascade left as they were. They were linked after it had checked its
+    /// rights, and lie beyond those.
+    pub left: u64,
 }
 
 /// Drops the records below an offset. A close record always stays.

@@ -23,6 +23,8 @@ export interface Cancellation {
   streams: number;
   /** One that had closed already keeps its state. */
   state: StreamState;
+  /** How many open streams a cascade left, if any were linked late and lie beyond its rights. */
+  left?: number;
 }
 
 export interface ConsumerInfo {

@@ -11,7 +11,7 @@ use tokio::sync::oneshot::{self, error::TryRecvError};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scheduling {
     Threads,
-    /// A [`Stepper`](super::Stepper), on its caller's thread.
+    /// A simulation, which runs each piece of work on its own thread when it chooses to.
     Steps,
 }
 
@@ -79,7 +79,7 @@ impl<T> Task<T> {
         !self.is_running() && matches!(self, Task::Done(_))
     }
 
-    /// Safe to cancel.
+    /// It is safe to cancel.
     pub async fn done(&mut self) {
         match self {
             Task::Running(outcome) => *self = Task::Done(outcome.await.unwrap_or_else(|_| lost())),

@@ -1,36 +1,48 @@
 //! The rows that say what a store is.
 
 use anabranch_types::{Error, ErrorKind, Result};
-use serde::de::DeserializeOwned;
 
-use crate::Store;
-use crate::state::keys::{self, Key};
-use crate::state::{Progress, codec};
-use crate::store::{Space, WriteBatch};
+use crate::schema::{FORMAT_VERSION, Progress, keys};
+use crate::store::{Space, Store, WriteBatch};
 
-const FORMAT_VERSION: u32 = 1;
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    /// The store is empty.
+    None,
+    /// The store has format 1, or a migration from that has not finished.
+    Older,
+    Current,
+}
 
-/// Checks a store's format, or sets up an empty one. Returns its secret and its checkpoint.
-pub fn open_store(store: &dyn Store) -> Result<([u8; 32], Progress)> {
-    match read(store, keys::format())? {
-        None => create(store)?,
-        Some(FORMAT_VERSION) => {}
-        Some(version) => {
-            let message = format!(
+/// Only reads, and refuses a store from a newer release.
+pub fn format_of(store: &dyn Store) -> Result<Format> {
+    match keys::format().read(store)? {
+        None => Ok(Format::None),
+        Some(FORMAT_VERSION) if keys::migration().read(store)?.is_none() => Ok(Format::Current),
+        Some(1..=FORMAT_VERSION) => Ok(Format::Older),
+        Some(version) => Err(Error::new(
+            ErrorKind::Unusable,
+            format!(
                 "the store has format version {version}, and this release reads version \
-                 {FORMAT_VERSION}: open it with a newer release"
-            );
+                 {FORMAT_VERSION} and earlier: open it with a newer release"
+            ),
+        )),
+    }
+}
+
+/// Checks that a store has the current format, or sets up an empty one. Gives its secret and its
+/// checkpoint.
+pub fn open_store(store: &dyn Store) -> Result<([u8; 32], Progress)> {
+    match format_of(store)? {
+        Format::None => create(store)?,
+        Format::Current => {}
+        Format::Older => {
+            let message = "the store has format version 1, and has to be migrated first";
             return Err(Error::new(ErrorKind::Unusable, message));
         }
     }
-    let rows = read(store, keys::secret())?.zip(read(store, keys::checkpoint())?);
+    let rows = keys::secret().read(store)?.zip(keys::checkpoint().read(store)?);
     rows.ok_or_else(|| Error::corrupt("the store is damaged: its checkpoint or secret is missing"))
-}
-
-fn read<V: DeserializeOwned>(store: &dyn Store, key: Key<V>) -> Result<Option<V>> {
-    let key = key.into_bytes();
-    let stored = store.get(Space::Packed, std::slice::from_ref(&key))?.pop().flatten();
-    stored.map(|stored| codec::decode(codec::unseal(&key, &stored)?)).transpose()
 }
 
 fn create(store: &dyn Store) -> Result<()> {
@@ -48,7 +60,7 @@ fn create(store: &dyn Store) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::MemoryStore;
+    use crate::store::MemoryStore;
 
     #[test]
     fn a_store_of_a_newer_format_is_refused() {

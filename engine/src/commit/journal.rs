@@ -3,19 +3,21 @@
 
 use std::ops::Range;
 
-use anabranch_types::{Error, Result};
+use anabranch_types::Result;
 
-use crate::state::{Layer, Progress, State, codec, keys};
+use crate::schema::{Progress, check_follows, codec, keys};
+use crate::state::{Layer, State};
 use crate::store::{Budget, Space, WriteBatch};
 
 const REPLAY_BUDGET_BYTES: usize = 4 << 20;
 
 /// Syncs a group, and gives its size. The groups in `packed` are dropped in the same write.
 pub fn write(state: &State, group: &Layer, packed: Range<u64>) -> Result<usize> {
-    let row = keys::journal().number(group.progress.group).row(group)?;
-    let bytes = row.1.as_ref().map_or(0, |value| value.len());
+    let key = keys::journal().number(group.progress.group).into_bytes();
+    let value = group.seal(&key)?;
+    let (bytes, rows) = (value.len(), vec![(key, Some(value))]);
     let delete_ranges = (!packed.is_empty()).then(|| keys::journal().numbers(packed).range);
-    let batch = WriteBatch { delete_ranges: delete_ranges.into_iter().collect(), rows: vec![row] };
+    let batch = WriteBatch { delete_ranges: delete_ranges.into_iter().collect(), rows };
     state.meters.syncs.time(|| state.store.write(Space::Journal, batch))?;
     state.meters.journal_bytes.inc_by(bytes as u64);
     Ok(bytes)
@@ -24,7 +26,7 @@ pub fn write(state: &State, group: &Layer, packed: Range<u64>) -> Result<usize> 
 /// Publishes every group that the journal has and `state` lacks.
 pub fn replay(state: &State) -> Result<()> {
     loop {
-        let rest = keys::journal().numbers(state.progress().group + 1..u64::MAX);
+        let rest = keys::journal().numbers(state.progress().group.saturating_add(1)..u64::MAX);
         let groups =
             state.store.scan(Space::Journal, &rest.range, Budget::bytes(REPLAY_BUDGET_BYTES))?;
         if groups.is_empty() {
@@ -38,12 +40,6 @@ pub fn replay(state: &State) -> Result<()> {
 
 /// Decodes a row of the journal, which must be the group that comes `after` some progress.
 pub fn next_group(after: Progress, key: &[u8], stored: &[u8]) -> Result<Layer> {
-    let group: Layer = codec::decode(codec::unseal(key, stored)?)?;
-    let (expected, found) = (after.group + 1, group.progress.group);
-    if found != expected {
-        return Err(Error::corrupt(format!(
-            "the store is damaged: its journal lacks commit group {expected}, and goes on at {found}"
-        )));
-    }
-    Ok(group)
+    let group: Layer = codec::open(key, stored)?;
+    check_follows(after.group, group.progress.group).map(|()| group)
 }

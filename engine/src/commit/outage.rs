@@ -1,4 +1,6 @@
-//! The time from a failed write until the store takes one again.
+//! The times in which the store takes no ordinary writes: after a failed one, and while it is full.
+//!
+//! Workers cannot renew their leases meanwhile, so running time stands still.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,8 +8,9 @@ use std::time::Duration;
 use anabranch_types::{Error, Result};
 use parking_lot::Mutex;
 
-use super::{Packer, journal};
-use crate::clock::{RunningTime, Stamp};
+use super::journal;
+use super::packer::Packer;
+use crate::clock::{Stamp, Timekeeper};
 use crate::state::State;
 use crate::store::Space;
 
@@ -21,62 +24,105 @@ pub type Health = Arc<Mutex<Result<()>>>;
 
 pub struct Outage {
     state: Arc<State>,
-    time: Arc<RunningTime>,
+    time: Arc<Timekeeper>,
     pub health: Health,
-    /// When the store failed. Running time stands still from there until it takes writes again.
+    /// The stamp at which running time stands still.
     began: Option<Stamp>,
+    /// A write has failed, and none has succeeded since.
+    has_failed: bool,
+    /// Why the store takes only what frees space, if that is so.
+    shortage: Option<Error>,
     resting_until: Option<Stamp>,
 }
 
 impl Outage {
-    pub fn new(state: Arc<State>, time: Arc<RunningTime>) -> Outage {
+    pub fn new(state: Arc<State>, time: Arc<Timekeeper>) -> Outage {
         let health = Arc::new(Mutex::new(Ok(())));
-        Outage { state, time, health, began: None, resting_until: None }
+        Outage {
+            state,
+            time,
+            health,
+            began: None,
+            has_failed: false,
+            shortage: None,
+            resting_until: None,
+        }
     }
 
-    pub fn is_on(&self) -> bool {
-        self.began.is_some()
+    pub fn has_failed(&self) -> bool {
+        self.has_failed
     }
 
-    pub fn begin(&mut self, error: &Error) {
+    pub fn shortage(&self) -> Option<&Error> {
+        self.shortage.as_ref()
+    }
+
+    pub fn note_failure(&mut self, error: &Error) {
+        self.has_failed = true;
+        self.begin(error);
+    }
+
+    /// Notes that a write has succeeded, which is the only proof that a failure is over.
+    pub fn note_write(&mut self) {
+        self.has_failed = false;
+        self.end_if_over();
+    }
+
+    /// Recovers if need be, and lets the packer keep up. Nothing is decided unless this succeeds.
+    pub fn get_ready(&mut self, packer: &mut Packer) -> Result<()> {
+        let tried = self.time.now().stamp;
+        if self.resting_until.is_some_and(|until| tried < until) {
+            return self.health.lock().clone();
+        }
+        let ready = self.recover(packer).and_then(|()| {
+            self.check_room();
+            packer.keep_up(tried, self.shortage.is_some())
+        });
+        let rest = |now: Stamp| now.after((now.since(tried) * REST_FACTOR).min(RETRY_INTERVAL));
+        self.resting_until = ready.is_err().then(|| rest(self.time.now().stamp));
+        ready.map_err(|cause| refusal(&cause)).inspect_err(|error| self.note_failure(error))
+    }
+
+    /// A write that failed may have landed, and only the journal can say.
+    fn recover(&mut self, packer: &mut Packer) -> Result<()> {
+        if self.has_failed {
+            self.state.store.recover(Space::Journal)?;
+            journal::replay(&self.state)?;
+            packer.recover()?;
+        }
+        if let Some(began) = self.began {
+            self.time.rewind_to(began.max(self.state.progress().watermark));
+            self.time.note_resumed();
+        }
+        Ok(())
+    }
+
+    fn check_room(&mut self) {
+        self.shortage = self.state.store.check_room().err().map(|cause| refusal(&cause));
+        match self.shortage.clone() {
+            Some(shortage) => self.begin(&shortage),
+            None => self.end_if_over(),
+        }
+    }
+
+    fn begin(&mut self, error: &Error) {
         if self.began.is_none() {
             tracing::error!(%error, "refusing writes until the store recovers");
-            self.began = Some(self.time.now());
+            self.began = Some(self.time.now().stamp);
             self.state.meters.outages.inc();
         }
         *self.health.lock() = Err(error.clone());
     }
 
-    pub fn end(&mut self) {
-        tracing::info!("the store takes writes again");
-        self.began = None;
-        *self.health.lock() = Ok(());
-    }
-
-    /// Recovers if need be, and lets the packer keep up. Nothing is decided unless this succeeds.
-    pub fn get_ready(&mut self, packer: &mut Packer) -> Result<()> {
-        let tried = self.time.now();
-        if self.resting_until.is_some_and(|until| tried < until) {
-            return self.health.lock().clone();
+    fn end_if_over(&mut self) {
+        if !self.has_failed && self.shortage.is_none() && self.began.take().is_some() {
+            tracing::info!("the store takes writes again");
+            *self.health.lock() = Ok(());
         }
-        let ready = self.recover(packer).and_then(|()| packer.keep_up(self.time.now()));
-        let rest = |now: Stamp| now.after((now.since(tried) * REST_FACTOR).min(RETRY_INTERVAL));
-        self.resting_until = ready.is_err().then(|| rest(self.time.now()));
-        ready.map_err(|cause| refusal(&cause)).inspect_err(|error| self.begin(error))
-    }
-
-    /// A write that failed may have landed, and only the journal can say.
-    fn recover(&mut self, packer: &mut Packer) -> Result<()> {
-        let Some(began) = self.began else { return Ok(()) };
-        self.state.store.recover(Space::Journal)?;
-        journal::replay(&self.state)?;
-        packer.recover()?;
-        self.time.set(began.max(self.state.progress().watermark));
-        Ok(())
     }
 }
 
-/// For requests of which nothing was written.
+/// The error for requests of which nothing was written.
 pub fn refusal(cause: &Error) -> Error {
     Error::unavailable(format!("the store takes no writes: {cause}"))
 }

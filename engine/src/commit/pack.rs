@@ -1,14 +1,11 @@
 //! Turns a layer into one atomic write: chunks of frames, heads, rows and the checkpoint.
 
-use anabranch_types::{Result, StreamId};
+use anabranch_types::Result;
 use bytes::Bytes;
 
-use crate::state::{Dropped, Frame, Layer, codec, keys};
-use crate::store::{KeyRange, WriteBatch};
-
-/// Large enough that a replay is bound by bytes and not by seeks, and small enough to read for
-/// the sake of one record.
-const CHUNK_BYTES: usize = 48 * 1024;
+use crate::schema::{Frame, chunk, codec, keys};
+use crate::state::{Layer, batch_without};
+use crate::store::WriteBatch;
 
 pub fn pack(layer: &Layer) -> Result<WriteBatch> {
     let mut rows =
@@ -30,50 +27,24 @@ pub fn pack(layer: &Layer) -> Result<WriteBatch> {
     }
     let mut streams: Vec<_> = layer.frames.iter().map(|(id, frames)| (*id, frames)).collect();
     streams.sort_unstable_by_key(|(id, _)| id.0);
+    let mut encoder = chunk::Encoder::default();
     for (stream, frames) in streams {
-        add_chunks(stream, frames, &mut rows)?;
+        for run in chunk::runs(frames, Frame::size) {
+            let key = keys::chunks(stream).number(chunk::last_offset(run)).into_bytes();
+            let value = codec::with_checksum(&key, encoder.encode(run)?);
+            rows.push((key, Some(value)));
+        }
     }
     // Only the heads are out of order, and this sort makes use of that.
     rows.sort_by(|a, b| a.0.cmp(&b.0));
-
-    let mut delete_ranges: Vec<_> = layer.dropped.iter().map(dropped_range).collect();
-    delete_ranges.sort_unstable_by(|a, b| a.start.cmp(&b.start));
-    rows.retain(|(key, _)| {
-        let ended = delete_ranges.partition_point(|range| range.end <= *key);
-        !delete_ranges.get(ended).is_some_and(|range| range.contains(key))
-    });
-    Ok(WriteBatch { delete_ranges, rows })
-}
-
-fn add_chunks(
-    stream: StreamId,
-    frames: &[Frame],
-    rows: &mut Vec<(Bytes, Option<Bytes>)>,
-) -> Result<()> {
-    let mut bytes = 0;
-    let fills_chunk = |frame: &Frame| {
-        bytes += frame.size();
-        bytes >= CHUNK_BYTES && std::mem::take(&mut bytes) > 0
-    };
-    for chunk in frames.split_inclusive(fills_chunk) {
-        let last = chunk.last().map_or(0, |frame| frame.next().saturating_sub(1));
-        let key = keys::chunks(stream).number(last).into_bytes();
-        let value = codec::seal(&key, &chunk)?;
-        rows.push((key, Some(value)));
-    }
-    Ok(())
-}
-
-/// A chunk goes once its last record is below the floor.
-fn dropped_range((stream, dropped): (&StreamId, &Dropped)) -> KeyRange {
-    match dropped {
-        Dropped::Records(offsets) => keys::chunks(*stream).numbers(offsets.clone()).range,
-        Dropped::Everything => keys::contents::<()>(*stream).all().range,
-    }
+    let dropped = layer.dropped.iter().map(|(stream, dropped)| dropped.keys(*stream));
+    Ok(batch_without(dropped.collect(), rows))
 }
 
 #[cfg(test)]
 mod tests {
+    use anabranch_types::StreamId;
+
     use super::*;
 
     #[test]

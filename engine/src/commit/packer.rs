@@ -18,12 +18,11 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Packer {
     state: Arc<State>,
-    threshold_bytes: usize,
     background: Background<()>,
-    /// Sealed, and not yet known to be in the store.
+    /// The layer that is sealed, and not yet known to be in the store.
     sealed: Option<Arc<Layer>>,
     running: Option<Task<()>>,
-    /// Groups that are packed, and may still be in the journal.
+    /// The groups that are packed, and may still be in the journal.
     packed: Range<u64>,
     /// Whether a pack has ended since the journal last dropped any.
     has_news: bool,
@@ -32,26 +31,20 @@ pub struct Packer {
 }
 
 impl Packer {
-    pub fn new(
-        state: Arc<State>,
-        threshold_bytes: usize,
-        checkpoint_group: u64,
-        scheduling: Scheduling,
-    ) -> Packer {
+    pub fn new(state: Arc<State>, checkpoint_group: u64, scheduling: Scheduling) -> Packer {
         Packer {
             state,
             background: Background::new("anabranch-pack", scheduling),
-            threshold_bytes,
             sealed: None,
             running: None,
-            packed: 0..checkpoint_group + 1,
+            packed: 0..checkpoint_group.saturating_add(1),
             has_news: false,
             drops_due: None,
         }
     }
 
     fn is_due(&self, now: Stamp) -> bool {
-        self.state.unpacked_bytes() >= self.threshold_bytes
+        self.state.unpacked_bytes() >= self.state.pack_bytes
             || self.drops_due.is_some_and(|due| due <= now)
     }
 
@@ -61,8 +54,9 @@ impl Packer {
     }
 
     /// Starts a pack if one is due. If the last is still running it waits, and so producers do.
-    pub fn keep_up(&mut self, now: Stamp) -> Result<()> {
-        let due = self.is_due(now);
+    /// A store that `is_full` needs the space of what was dropped at once.
+    pub fn keep_up(&mut self, now: Stamp, is_full: bool) -> Result<()> {
+        let due = self.is_due(now) || is_full && self.state.has_unpacked_drops();
         if due || self.running.as_mut().is_some_and(Task::is_done) {
             self.wait()?;
         }
@@ -72,7 +66,7 @@ impl Packer {
             let state = self.state.clone();
             let work = move || {
                 drop(evicted);
-                state.meters.packs.time(|| state.store.write(Space::Packed, pack(&layer)?))
+                state.while_packing(|| state.store.write(Space::Packed, pack(&layer)?))
             };
             self.running = Some(self.background.start(work));
         }

@@ -14,67 +14,78 @@
 use std::future::pending;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anabranch_types::{Error, ErrorKind, Result};
 use futures::executor::block_on;
 use tokio::runtime::Runtime;
 
-use super::background::{Background, Task};
-use super::inbox::Group;
-use super::outage::{self, Health, Outage, RETRY_INTERVAL};
-use super::{Inbox, Packer, Scheduling, journal};
-use crate::clock::{RunningTime, Stamp};
-use crate::state::{Fronts, Layer, Run, State, Transaction, keys};
-use crate::timers;
+use super::alarm::{Alarm, Timers};
+use super::background::{Background, Scheduling, Task};
+use super::group::Group;
+use super::inbox::Inbox;
+use super::journal;
+use super::lines::Lines;
+use super::outage::{self, Health, Outage};
+use super::packer::Packer;
+use crate::clock::{Stamp, Timekeeper};
+use crate::schema::{Run, keys};
+use crate::state::{FirstRows, Layer, State, Transaction};
 
 /// Syncing on another thread costs two hand-overs, and a wake-up for each request that comes
 /// meanwhile. That pays only when requests make this many changes each.
 const BULK_CHANGES: u64 = 48;
+/// A commit that takes this long has kept the renewals of leases waiting, so it counts as a pause.
+const STALL: Duration = Duration::from_secs(1);
 
 pub struct Writer {
     state: Arc<State>,
-    time: Arc<RunningTime>,
+    time: Arc<Timekeeper>,
     run: Run,
     packer: Packer,
     syncer: Background<usize>,
     unsynced: Option<Unsynced>,
-    fronts: Fronts,
+    first_rows: FirstRows,
+    lines: Lines,
     outage: Outage,
-    /// When to come back for timers or recovery, if no request comes first.
-    alarm: Option<Stamp>,
-    timers_paused_until: Stamp,
+    alarm: Alarm,
+    /// When the writer last began to serve.
+    turn_began: Stamp,
 }
 
 /// A group on its way to the disk. Only the writer sees its changes.
 struct Unsynced {
     group: Group,
     layer: Arc<Layer>,
-    /// Gives the size of what it wrote.
+    /// The task gives the size of what it wrote.
     sync: Task<usize>,
     /// The packed groups that the same write drops from the journal.
     drops: Range<u64>,
-    ends_outage: bool,
+    /// Whether the write is the first since the store has recovered from a failure.
+    follows_failure: bool,
 }
 
 impl Writer {
     pub fn new(
         state: Arc<State>,
-        time: Arc<RunningTime>,
+        time: Arc<Timekeeper>,
         run: Run,
         packer: Packer,
+        timers: Box<dyn Timers>,
         scheduling: Scheduling,
     ) -> Writer {
         Writer {
             outage: Outage::new(state.clone(), time.clone()),
-            alarm: Some(time.now()),
+            alarm: Alarm::new(timers),
             state,
             time,
             run,
             packer,
             syncer: Background::new("anabranch-sync", scheduling),
             unsynced: None,
-            fronts: Fronts::default(),
-            timers_paused_until: Stamp::default(),
+            first_rows: FirstRows::default(),
+            lines: Lines::default(),
+            turn_began: Stamp::default(),
         }
     }
 
@@ -87,7 +98,7 @@ impl Writer {
     }
 
     pub fn is_due(&self) -> bool {
-        self.alarm.is_some_and(|alarm| alarm <= self.time.now())
+        self.alarm.at().is_some_and(|alarm| alarm <= self.time.now().stamp)
     }
 
     /// `runtime` only waits, for a message, a sync or the alarm. All work happens outside it.
@@ -102,14 +113,31 @@ impl Writer {
                     biased;
                     () = inbox.wait() => {}
                     () = synced => {}
-                    () = self.time.sleep_until(self.alarm) => {}
+                    () = self.time.sleep_until(self.alarm.at()) => {}
                 }
             });
+            let began = Instant::now();
             self.serve(&mut inbox, usize::MAX, |_, changes_each| changes_each >= BULK_CHANGES);
+            if let took = began.elapsed()
+                && took >= STALL
+            {
+                self.leave_out_stall(took);
+            }
         }
         let _ = self.land();
         if let Err(error) = self.packer.wait() {
             tracing::warn!(%error, "the last pack failed, and its records stay in the journal");
+        }
+    }
+
+    /// Takes most of a stall out of the running time. The rest stays, so that the leases of dead
+    /// workers still run out on a disk that is always this slow.
+    fn leave_out_stall(&self, took: Duration) {
+        let ran = self.time.now().stamp.since(self.turn_began);
+        // A freeze has been left out already, and a test's clock does not move with a real stall.
+        if (STALL..=took + STALL / 10).contains(&ran) {
+            let stamp = self.turn_began.after(STALL / 10);
+            self.time.rewind_to(stamp.max(self.state.progress().watermark));
         }
     }
 
@@ -121,8 +149,9 @@ impl Writer {
         most: usize,
         overlaps: impl FnOnce(&mut Inbox, u64) -> bool,
     ) {
+        self.turn_began = self.time.now().stamp;
         let is_synced = self.unsynced.as_mut().is_some_and(|unsynced| unsynced.sync.is_done());
-        if is_synced || self.packer.is_behind(self.time.now()) {
+        if is_synced || self.packer.is_behind(self.turn_began) {
             let _ = self.land();
         }
         let mut group = Group::default();
@@ -132,8 +161,8 @@ impl Writer {
         match self.land().and(applied) {
             Ok(Some((layer, changes))) => {
                 let changes_each = changes / group.len().max(1) as u64;
-                let overlaps = !self.outage.is_on() && overlaps(inbox, changes_each);
-                self.sync(group, layer, overlaps);
+                let is_healthy = !self.outage.has_failed() && self.outage.shortage().is_none();
+                self.sync(group, layer, is_healthy && overlaps(inbox, changes_each));
             }
             unwritten => self.answer(group, &unwritten.map(drop)),
         }
@@ -142,59 +171,51 @@ impl Writer {
     /// Runs the timers that are due and then the requests, and sets the next alarm. Gives the layer
     /// to commit, with the number of its changes.
     fn apply(&mut self, group: &mut Group, inbox: &mut Inbox) -> Result<Option<(Layer, u64)>> {
-        let (now, wall) = (self.time.now(), self.time.wall());
+        let Writer { state, time, first_rows, lines, alarm, .. } = self;
         let (unsynced, mut sync) =
             self.unsynced.as_mut().map(|last| (&*last.layer, &mut last.sync)).unzip();
-        let mut damaged = timers::Damaged::default();
-        let mut transaction = loop {
-            let (state, fronts) = (&self.state, &mut self.fronts);
-            let mut transaction =
-                Transaction::begin(state, unsynced, fronts, now, wall, self.run.first);
-            if now < self.timers_paused_until {
-                break transaction;
+        let mut transaction = Transaction::begin(state, unsynced, first_rows, time.now());
+        let shortage = self.outage.shortage();
+        match shortage {
+            None => alarm.fire_timers(&mut transaction),
+            Some(refusal) => {
+                group.refuse_all_but_freeing(refusal);
+                lines.fail_all(refusal);
             }
-            let Err(error) = timers::fire(&mut transaction, &mut damaged) else {
-                break transaction;
-            };
-            // One damaged job must stop neither writes nor the other timers.
-            if *error.kind() == ErrorKind::Corrupt && damaged.blame() {
-                tracing::error!(%error, "a timer is set aside until the store is repaired");
-            } else {
-                tracing::error!(%error, "timers failed, and will be tried again");
-                self.timers_paused_until = now.after(RETRY_INTERVAL);
-            }
-            self.fronts = Fronts::default();
-        };
-        group.apply(&mut transaction);
+        }
+        group.apply(&mut transaction, lines);
+        alarm.set_for_timers(&mut transaction);
 
         // This group cannot be written yet, so it stays open. A timer that falls due closes it.
-        while sync.as_mut().is_some_and(|sync| message_comes_first(inbox, sync))
-            && let now = self.time.now()
-            && let Ok(next_timer) = timers::next(&mut transaction)
-            && next_timer.is_none_or(|due| now < due)
+        while shortage.is_none()
+            && sync.as_mut().is_some_and(|sync| message_comes_first(inbox, sync))
+            && let now = time.now()
+            && alarm.at().is_none_or(|due| now.stamp < due)
             && inbox.fill(group, usize::MAX)
         {
-            (transaction.now, transaction.wall) = (now, self.time.wall());
-            group.apply(&mut transaction);
+            transaction.now = now;
+            group.apply(&mut transaction, lines);
+            alarm.set_for_timers(&mut transaction);
         }
         if transaction.is_spoiled() {
             return Err(Error::unavailable("a read of the store failed, so nothing was written"));
         }
 
-        let (timers_paused, now) = (now < self.timers_paused_until, transaction.now);
-        let retry = Some(now.after(RETRY_INTERVAL));
-        self.alarm =
-            if timers_paused { retry } else { timers::next(&mut transaction).unwrap_or(retry) };
-        // Only a write proves that an outage is over, or shortens the journal.
-        if self.outage.is_on() || self.packer.has_news() {
+        let now = transaction.now;
+        alarm.bring_forward(lines.next_retry(&now));
+        if shortage.is_some() {
+            alarm.set_for_retry(now.stamp);
+        }
+        // Only a write proves that a failure is over, or shortens the journal.
+        if self.outage.has_failed() || self.packer.has_news() {
             transaction.tick();
         }
-        if transaction.has_changes() && self.state.progress().watermark < self.run.first {
+        if transaction.has_changes() && state.progress().watermark < self.run.first {
             transaction.put(keys::runs().number(self.run.first.0), &self.run)?;
         }
         let changes = transaction.changes();
         let Some(layer) = transaction.finish() else { return Ok(None) };
-        self.time.skip_ahead(layer.progress.watermark.since(now));
+        time.skip_ahead(layer.progress.watermark.since(now.stamp));
         Ok(Some((layer, changes)))
     }
 
@@ -203,8 +224,8 @@ impl Writer {
         let (state, written, dropped) = (self.state.clone(), layer.clone(), drops.clone());
         let write = move || journal::write(&state, &written, dropped);
         let sync = if overlaps { self.syncer.start(write) } else { Task::Waiting(Box::new(write)) };
-        let ends_outage = self.outage.is_on();
-        self.unsynced = Some(Unsynced { group, layer, sync, drops, ends_outage });
+        let follows_failure = self.outage.has_failed();
+        self.unsynced = Some(Unsynced { group, layer, sync, drops, follows_failure });
         if !overlaps {
             let _ = self.land();
         }
@@ -213,7 +234,8 @@ impl Writer {
     /// Waits for the unsynced group, and publishes and answers it. The error is for the group that
     /// was built on it.
     fn land(&mut self) -> Result<()> {
-        let Some(Unsynced { group, layer, sync, drops, ends_outage }) = self.unsynced.take() else {
+        let Some(Unsynced { group, layer, sync, drops, follows_failure }) = self.unsynced.take()
+        else {
             return Ok(());
         };
         let landed = sync.join().and_then(|bytes| {
@@ -224,25 +246,27 @@ impl Writer {
         });
         if let Err(cause) = landed {
             let message = format!("a write may or may not have landed: {cause}");
-            self.outage.begin(&Error::unavailable(&message));
+            self.outage.note_failure(&Error::unavailable(&message));
             self.answer(group, &Err(Error::new(ErrorKind::Indeterminate, message)));
             return Err(outage::refusal(&cause));
         }
         self.packer.note_journal_dropped(drops);
-        if ends_outage {
-            self.outage.end();
+        if follows_failure {
+            self.outage.note_write();
         }
         self.answer(group, &Ok(()));
         Ok(())
     }
 
     fn answer(&mut self, group: Group, committed: &Result<()>) {
-        let now = self.time.now();
-        if committed.is_ok() {
-            self.alarm = self.alarm.into_iter().chain(self.packer.next_check(now)).min();
-        } else {
-            self.fronts = Fronts::default();
-            self.alarm = Some(now.after(RETRY_INTERVAL));
+        let now = self.time.now().stamp;
+        match committed {
+            Ok(()) => self.alarm.bring_forward(self.packer.next_check(now)),
+            Err(cause) => {
+                self.first_rows.clear();
+                self.lines.fail_all(cause);
+                self.alarm.set_for_retry(now);
+            }
         }
         group.answer(committed, &self.state.meters);
     }
@@ -264,6 +288,7 @@ fn message_comes_first(inbox: &mut Inbox, sync: &mut Task<usize>) -> bool {
 
 impl Drop for Writer {
     fn drop(&mut self) {
+        self.lines.fail_all(&Error::unavailable("the engine has been closed"));
         self.state.watchers.close();
         self.state.store.close();
     }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anabranch_types::{
     Data, Error, ErrorKind, FailureCause, Finish, FinishedAttempt, JobId, Lease, Limits, Name,
-    Outcome, Result, Verdict,
+    Outcome, Result, Verdict, check_duration,
 };
 
-use super::job::{Ending, Phase};
-use super::{Job, Queue, history, index, queue};
-use crate::state::{Address, Transaction, View, keys};
+use super::{history, index, queue};
+use crate::schema::{Address, Ending, Job, Phase, Queue, keys};
+use crate::state::{Transaction, View};
 
 /// A longer error is cut, not refused: a failure must always be recorded.
 const MAX_ERROR_BYTES: usize = 16 * 1024;
@@ -36,7 +36,7 @@ pub fn renew_each(
     })
 }
 
-/// For use inside [`Queue::change`].
+/// This is for use inside [`Queue::change`].
 pub fn finish_each(
     transaction: &mut Transaction,
     limits: &Limits,
@@ -71,7 +71,7 @@ fn renew(
     lease: Lease,
 ) -> Result<()> {
     let before = Job::find(transaction.view(), namespace, lease.job)?.in_queue(queue)?;
-    let phase = Phase::Running(before.held_by(lease.attempt)?.renewed_at(transaction.now));
+    let phase = Phase::Running(before.held_by(lease.attempt)?.renewed_at(transaction.now.stamp));
     index::update(transaction, Some(&before), Some(&Job { phase, ..before.clone() }))
 }
 
@@ -100,7 +100,7 @@ fn finish(
             conclude(transaction, queue, &before, job, Outcome::Completed(result))
         }
         Verdict::Retry { error, after } => {
-            queue::check_duration("the wait before a retry", after.unwrap_or_default())?;
+            check_duration("the wait before a retry", after.unwrap_or_default())?;
             fail(
                 transaction,
                 queue,
@@ -132,20 +132,20 @@ pub fn postpone(transaction: &mut Transaction, lease: Lease) -> Result<()> {
         return Ok(());
     };
     let mut job = before.clone();
-    job.schedule(transaction.wall.after(POSTPONEMENT), transaction.wall);
+    job.schedule(transaction.now.steady.after(POSTPONEMENT), transaction.now.steady);
     history::released(transaction, &job)?;
     index::update(transaction, Some(&before), Some(&job))
 }
 
 /// Deals with a running job whose lease or time is up.
 pub fn lapse(transaction: &mut Transaction, before: Job) -> Result<()> {
-    let hold = before.held_by(before.attempt)?;
-    let cause = match hold.lapse(transaction.now, transaction.run_began) {
-        Ok(hold) => {
+    let attempt = before.held_by(before.attempt)?;
+    let cause = match attempt.lapse(&transaction.now) {
+        Ok(attempt) => {
             return index::update(
                 transaction,
                 Some(&before),
-                Some(&Job { phase: Phase::Running(hold), ..before.clone() }),
+                Some(&Job { phase: Phase::Running(attempt), ..before.clone() }),
             );
         }
         Err(cause) => cause,
@@ -162,7 +162,7 @@ pub fn lapse(transaction: &mut Transaction, before: Job) -> Result<()> {
 
 /// Fails a running job at once if nobody has renewed it since the engine restarted.
 pub fn interrupt(transaction: &mut Transaction, job: Job) -> Result<()> {
-    if job.held_by(job.attempt)?.renewed >= transaction.run_began {
+    if job.held_by(job.attempt)?.renewed >= transaction.now.run_began {
         return Ok(());
     }
     fail_unreported(
@@ -214,7 +214,10 @@ fn fail(
     let offset = history::failed(transaction, &job, cause, error)?;
     match (job.fail(&queue.settings, offset), next) {
         (Some(backoff), Next::Retry(after)) => {
-            job.schedule(transaction.wall.after(after.unwrap_or(backoff)), transaction.wall);
+            job.schedule(
+                transaction.now.steady.after(after.unwrap_or(backoff)),
+                transaction.now.steady,
+            );
             index::update_in(transaction, Some(queue), Some(before), Some(&job))
         }
         _ => conclude(transaction, Some(queue), before, job, Outcome::Failed(Data::text(error))),
@@ -236,7 +239,7 @@ fn conclude(
     };
     if job.source.is_none() && job.phase != Phase::Dead {
         let queue = queue.as_ref().ok_or_else(|| queue::not_found(&job.queue))?;
-        job.expires = Some(transaction.wall.after(queue.settings.keep_finished));
+        job.expires = Some(transaction.now.steady.after(queue.settings.keep_finished));
     }
     history::closed(transaction, &job, outcome)?;
     index::update_in(transaction, queue.as_deref_mut(), Some(before), Some(&job))?;
@@ -248,6 +251,6 @@ fn conclude(
     let Some(next) = transaction.view().first(behind)? else { return Ok(()) };
     let waiting = Job::indexed(transaction.view(), next)?;
     let mut next = waiting.clone();
-    next.schedule(next.due.max(transaction.wall), transaction.wall);
+    next.schedule(next.due.max(transaction.now.steady), transaction.now.steady);
     index::update_in(transaction, queue, Some(&waiting), Some(&next))
 }

@@ -1,75 +1,47 @@
 //! Calls that clear jobs out of a queue: retrying or discarding the dead, and deleting the queue.
-//! A queue may hold millions, so each works through it a bounded commit at a time.
+//! A queue may hold millions, so each rule here takes one step through it.
 
 use std::time::Duration;
 
 use anabranch_types::{
-    DeadJobs, Entry, Error, ErrorKind, JobId, JobOptions, JobState, Name, NewJob, Result, Retried,
+    Entry, Error, ErrorKind, JobId, JobOptions, JobState, NewJob, Result, Retried,
 };
 use bytes::Bytes;
 
-use super::enqueue::{Order, enqueue_plain};
+use super::enqueue::{self, Home, JobDraft};
 use super::inspect::Payloads;
-use super::{Job, Queue, expiry, push};
-use crate::Engine;
-use crate::commit::stopped_after;
-use crate::paging::PAGE_BYTES;
-use crate::state::{Encoded, Transaction, keys};
-
-const JOBS_PER_COMMIT: usize = 500;
+use super::{dismissal, push};
+use crate::schema::{Batch, Job, Queue, QueueName, keys};
+use crate::state::Transaction;
+use crate::state::paging::{PAGE_BYTES, ROWS_PER_READ};
 
 /// Does something to one dead job, and gives the job that takes its place, if any.
-type Action = fn(&mut Transaction, &Queue, &Job) -> Result<Option<JobId>>;
+pub type Action = fn(&mut Transaction, &Queue, &Job) -> Result<Option<JobId>>;
 
 pub fn retry(transaction: &mut Transaction, queue: &Queue, job: &Job) -> Result<Option<JobId>> {
     let payload = Payloads::new(transaction.view()).of(job)?;
     let record =
         NewJob { queue: job.queue.clone(), payload, link: None, options: JobOptions::default() };
-    let record = Encoded::new(&[Entry::Job(Box::new(record))])?;
-    // First, so that its unique key is free for the new job.
-    expiry::discard(transaction, job, queue.settings.keep_finished)?;
+    let record = Batch::of_one(&Entry::Job(Box::new(record)));
+    // The dead job goes first, so that its unique key is free for the new job.
+    dismissal::discard(transaction, job, queue.settings.keep_finished)?;
     let origin = job.origin.or(Some(job.id));
-    let order =
-        Order { queue: job.queue.clone(), terms: job.terms.clone(), delay: Duration::ZERO, origin };
-    enqueue_plain(transaction, &job.namespace, order, record).map(Some)
+    let draft = JobDraft {
+        queue: job.queue.clone(),
+        terms: job.terms.clone(),
+        delay: Duration::ZERO,
+        origin,
+    };
+    enqueue::one(transaction, &job.namespace, draft, Home::Own(record)).map(|(id, _)| Some(id))
 }
 
 pub fn discard(transaction: &mut Transaction, _: &Queue, job: &Job) -> Result<Option<JobId>> {
-    expiry::discard(transaction, job, Duration::ZERO).map(|()| None)
+    dismissal::discard(transaction, job, Duration::ZERO).map(|()| None)
 }
 
-pub async fn for_each(
-    engine: &Engine,
-    namespace: &Name,
-    DeadJobs { queue, job }: DeadJobs,
-    action: Action,
-) -> Result<Retried> {
-    if let Some(id) = job {
-        let namespace = namespace.clone();
-        return engine
-            .commit(0, move |transaction| for_one(transaction, &namespace, &queue, id, action))
-            .await;
-    }
-    // Retried jobs may die again while this runs. They have later ids.
-    let newest = JobId(engine.state().progress().next_id);
-    let (mut count, mut resume) = (0, Some(Bytes::new()));
-    while let Some(after) = resume {
-        let (namespace, queue) = (namespace.clone(), queue.clone());
-        let step = move |transaction: &mut Transaction| {
-            for_some(transaction, &namespace, &queue, (&after, newest), action)
-        };
-        let done;
-        (done, resume) =
-            engine.commit(0, step).await.map_err(|error| stopped_after(count, "jobs", error))?;
-        count += done;
-    }
-    Ok(Retried { count, job: None })
-}
-
-fn for_one(
+pub fn for_one(
     transaction: &mut Transaction,
-    namespace: &Name,
-    queue: &Name,
+    QueueName { namespace, queue }: &QueueName,
     id: JobId,
     action: Action,
 ) -> Result<Retried> {
@@ -82,25 +54,26 @@ fn for_one(
     Ok(Retried { count: 1, job: action(transaction, &queue, &job)? })
 }
 
-/// Gives how many it dealt with, and the key to go on after.
-fn for_some(
+/// Deals with some of the dead jobs that are older than `newest`. Gives how many, and the key to go
+/// on after.
+pub fn for_some(
     transaction: &mut Transaction,
-    namespace: &Name,
-    queue: &Name,
+    QueueName { namespace, queue }: &QueueName,
     (after, newest): (&[u8], JobId),
     action: Action,
 ) -> Result<(u64, Option<Bytes>)> {
     let queue = Queue::find(transaction.view(), namespace, queue)?;
     let dead = transaction
         .view()
-        .scan(keys::retained(queue.id, JobState::Dead).all().after(after), JOBS_PER_COMMIT)?;
-    let resume = dead.get(JOBS_PER_COMMIT - 1).map(|(key, _)| key.clone());
+        .scan(keys::retained(queue.id, JobState::Dead).all().after(after), ROWS_PER_READ)?;
+    let resume = dead.get(ROWS_PER_READ - 1).map(|(key, _)| key.clone());
+    Job::prefetch(transaction, dead.iter().map(|(_, id)| *id));
     let (mut count, mut bytes) = (0, 0);
     for (key, id) in dead.into_iter().filter(|(_, id)| *id < newest) {
         let job = Job::indexed(transaction.view(), id)?;
         action(transaction, &queue, &job)?;
-        (count, bytes) = (count + 1, bytes + job.terms.payload_bytes);
-        if bytes >= PAGE_BYTES {
+        (count, bytes) = (count + 1, job.terms.payload_bytes.saturating_add(bytes));
+        if bytes >= PAGE_BYTES || transaction.is_step_full() {
             return Ok((count, Some(key)));
         }
     }
@@ -108,48 +81,37 @@ fn for_some(
 }
 
 /// Cancels a queue's unfinished jobs, discards its dead ones, and then forgets it.
-pub async fn delete_queue(engine: &Engine, namespace: &Name, queue: Name) -> Result<()> {
-    let mut resume = Some(Bytes::new());
-    while let Some(after) = resume {
-        let (namespace, queue) = (namespace.clone(), queue.clone());
-        resume = engine
-            .commit(0, move |transaction| empty_some(transaction, &namespace, &queue, &after))
-            .await?;
-    }
-    Ok(())
-}
-
-fn empty_some(
+/// Gives the key to go on after, until the queue is gone.
+pub fn empty_some(
     transaction: &mut Transaction,
-    namespace: &Name,
-    name: &Name,
+    QueueName { namespace, queue: name }: &QueueName,
     after: &[u8],
 ) -> Result<Option<Bytes>> {
     let queue = Queue::find(transaction.view(), namespace, name)?;
     for state in [JobState::Delayed, JobState::Ready, JobState::Running, JobState::Dead] {
         let jobs = transaction
             .view()
-            .scan(keys::retained(queue.id, state).all().after(after), JOBS_PER_COMMIT)?;
-        jobs.iter().try_for_each(|(_, id)| expiry::abandon(transaction, *id))?;
-        if let Some((last, _)) = jobs.get(JOBS_PER_COMMIT - 1) {
+            .scan(keys::retained(queue.id, state).all().after(after), ROWS_PER_READ)?;
+        Job::prefetch(transaction, jobs.iter().map(|(_, id)| *id));
+        jobs.iter().try_for_each(|(_, id)| dismissal::abandon(transaction, *id))?;
+        if let Some((last, _)) = jobs.get(ROWS_PER_READ - 1) {
             return Ok(Some(last.clone()));
         }
     }
     // If jobs came or moved behind the scan, it starts over.
-    Ok((!forget_if_idle(transaction, namespace, name)?).then(Bytes::new))
+    Ok((!forget_if_idle(transaction, &QueueName::new(namespace, name))?).then(Bytes::new))
 }
 
 /// Deletes a queue, unless it has a job that is unfinished or dead.
 pub fn forget_if_idle(
     transaction: &mut Transaction,
-    namespace: &Name,
-    name: &Name,
+    QueueName { namespace, queue: name }: &QueueName,
 ) -> Result<bool> {
     let mut queue = Queue::find(transaction.view(), namespace, name)?;
     if queue.counts.unfinished() + queue.counts.dead > 0 {
         return Ok(false);
     }
     push::replace(transaction, namespace, &mut queue, None)?;
-    transaction.delete(keys::queues(namespace).name(name));
+    transaction.delete(keys::queue(namespace, name));
     Ok(true)
 }

@@ -3,100 +3,88 @@
 use std::time::Duration;
 
 use anabranch_types::{
-    Enqueue, Enqueued, Entry, Error, ErrorKind, JobId, JobOptions, Limits, Name, NewJob, PlainJob,
-    Result, StreamId,
+    Enqueue, Enqueued, Entries, Entry, EntryRef, Error, ErrorKind, JobId, JobOptions, Limits, Name,
+    NewJob, PlainJob, Result, StreamId, check_duration, check_retries,
 };
-use serde::{Deserialize, Serialize};
 
-use super::job::{Phase, Terms};
-use super::{Job, Queue, Source, index, queue};
-use crate::engine::REQUEST_OVERHEAD_BYTES;
-use crate::state::{Digest, Encoded, Head, Target, Transaction, keys};
-use crate::timers::Timer;
+use super::index;
+use crate::commit::REQUEST_OVERHEAD_BYTES;
+use crate::schema::{
+    Batch, Chore, Digest, EnqueueReceipt, Head, Job, Phase, Queue, Source, Target, Terms, keys,
+};
+use crate::state::Transaction;
 
 /// An idempotency key is kept at least this long, however soon its jobs expire.
 const MIN_RECEIPT_AGE: Duration = Duration::from_hours(24);
 
 /// A job to make, without its payload.
-pub struct Order {
+pub struct JobDraft {
     pub queue: Name,
     pub terms: Terms,
     pub delay: Duration,
     pub origin: Option<JobId>,
 }
 
-impl Order {
-    pub fn new(job: NewJob) -> Result<Order> {
+impl JobDraft {
+    pub fn new(job: NewJob) -> Result<JobDraft> {
         let JobOptions { priority, delay, key, unique, max_attempts, backoff, max_backoff } =
             job.options;
-        queue::check_retries(max_attempts, backoff, max_backoff)?;
-        queue::check_duration("delay", delay)?;
+        check_retries(max_attempts, backoff, max_backoff)?;
+        check_duration("delay", delay)?;
         let payload_bytes = job.payload.size();
         let terms =
             Terms { priority, key, unique, max_attempts, backoff, max_backoff, payload_bytes };
-        Ok(Order { queue: job.queue, terms, delay, origin: None })
+        Ok(JobDraft { queue: job.queue, terms, delay, origin: None })
     }
 }
 
-/// Gives the job's id, and whether it is new rather than the one that has its unique key.
-pub fn enqueue_from_stream(
+/// Where a new job's record is.
+pub enum Home {
+    /// The record is in a workflow's stream, and its append is the caller's.
+    Stream(Source),
+    /// The job is a plain one, and this record begins its own stream.
+    Own(Batch),
+}
+
+/// Gives the job's id, and whether the job is new rather than the one that has its unique key.
+pub fn one(
     transaction: &mut Transaction,
     namespace: &Name,
-    order: Order,
-    source: Source,
+    draft: JobDraft,
+    home: Home,
 ) -> Result<(JobId, bool)> {
-    create_one(transaction, namespace, order, Some(source), None)
+    Queue::change_or_create(transaction, namespace, &draft.queue.clone(), |transaction, queue| {
+        create(transaction, namespace, queue, draft, home)
+    })
 }
 
-pub fn enqueue_plain(
-    transaction: &mut Transaction,
-    namespace: &Name,
-    order: Order,
-    record: Encoded,
-) -> Result<JobId> {
-    Ok(create_one(transaction, namespace, order, None, Some(record))?.0)
-}
-
-fn create_one(
-    transaction: &mut Transaction,
-    namespace: &Name,
-    order: Order,
-    source: Option<Source>,
-    own_record: Option<Encoded>,
-) -> Result<(JobId, bool)> {
-    let mut queue = Queue::get_or_new(transaction, namespace, &order.queue)?;
-    let (id, is_new) = create(transaction, namespace, &mut queue, order, source, own_record)?;
-    if is_new {
-        queue.save(transaction, namespace)?;
-    }
-    Ok((id, is_new))
-}
-
-/// The caller saves the queue.
 fn create(
     transaction: &mut Transaction,
     namespace: &Name,
     queue: &mut Queue,
-    order: Order,
-    source: Option<Source>,
-    own_record: Option<Encoded>,
+    draft: JobDraft,
+    home: Home,
 ) -> Result<(JobId, bool)> {
-    if let Some(key) = &order.terms.unique
+    if let Some(key) = &draft.terms.unique
         && let Some(twin) = transaction.get(&keys::unique(queue.id, key))?
     {
         return Ok((twin, false));
     }
-    let (id, now) = (transaction.allocate_id(), transaction.wall);
+    let (id, now) = (transaction.allocate_id(), transaction.now);
+    let (source, own_record) = match home {
+        Home::Stream(source) => (Some(source), None),
+        Home::Own(record) => (None, Some(record)),
+    };
     let mut job = Job {
         id: JobId(id),
         namespace: namespace.clone(),
-        queue: order.queue,
+        queue: draft.queue,
         queue_id: queue.id,
         source,
-        terms: order.terms,
-        origin: order.origin,
-        enqueued: now,
-        due: now.after(order.delay),
+        terms: draft.terms,
+        origin: draft.origin,
+        enqueued: now.wall,
+        due: now.steady.after(draft.delay),
         phase: Phase::InLine,
         attempt: 0,
         failed: 0,
@@ -109,10 +97,10 @@ fn create(
     let ahead =
         job.terms.key.as_ref().map(|key| transaction.get(&keys::first_in_line(queue.id, key)));
     if ahead.transpose()?.flatten().is_none() {
-        job.schedule(job.due, now);
+        job.schedule(job.due, now.steady);
     }
 
-    let mut head = Head::new(StreamId(id), now);
+    let mut head = Head::new(StreamId(id), now.wall);
     if let Some(record) = own_record {
         transaction.append(&mut head, None, record, &[(0, Target { id: StreamId(id), from: 0 })]);
     }
@@ -121,25 +109,18 @@ fn create(
     Ok((job.id, true))
 }
 
-/// What it takes to answer a repeat of an [`Enqueue`].
-#[derive(Serialize, Deserialize)]
-pub struct EnqueueReceipt {
-    digest: Digest,
-    jobs: Vec<JobId>,
-}
-
 /// An [`Enqueue`] that has been checked, encoded and hashed.
-pub struct PlainBatch {
+pub struct PlainJobs {
     queue: Name,
-    jobs: Vec<(Order, Encoded)>,
+    jobs: Vec<(JobDraft, Batch)>,
     idempotency: Option<(Name, Digest)>,
 }
 
-impl PlainBatch {
+impl PlainJobs {
     pub fn new(
         limits: &Limits,
         Enqueue { queue, jobs, idempotency_key }: Enqueue,
-    ) -> Result<PlainBatch> {
+    ) -> Result<PlainJobs> {
         if jobs.is_empty() {
             return Err(Error::invalid("an enqueue needs at least one job"));
         }
@@ -152,18 +133,18 @@ impl PlainBatch {
         };
         let entries: Vec<_> =
             jobs.into_iter().map(|job| Entry::Job(Box::new(new_job(job)))).collect();
-        limits.check_entries(&anabranch_types::Entries::new(&entries))?;
+        let encoded = Entries::new(&entries);
+        limits.check_entries(&encoded)?;
+        let idempotency = idempotency_key.map(|key| (key, Digest::of(encoded.bytes())));
 
-        let mut jobs = Vec::with_capacity(entries.len());
+        let (mut jobs, mut rest) = (Vec::with_capacity(entries.len()), encoded.into_bytes());
         for entry in entries {
-            let record = Encoded::new(std::slice::from_ref(&entry))?;
+            let record = Batch::of_encoded(rest.split_to(EntryRef::from(&entry).encoded_len()));
             if let Entry::Job(job) = entry {
-                jobs.push((Order::new(*job)?, record));
+                jobs.push((JobDraft::new(*job)?, record));
             }
         }
-        let idempotency = idempotency_key
-            .map(|key| (key, Digest::of_all(jobs.iter().map(|(_, record)| &record.bytes[..]))));
-        Ok(PlainBatch { queue, jobs, idempotency })
+        Ok(PlainJobs { queue, jobs, idempotency })
     }
 
     pub fn bytes(&self) -> usize {
@@ -171,7 +152,20 @@ impl PlainBatch {
     }
 
     pub fn apply(self, transaction: &mut Transaction, namespace: &Name) -> Result<Enqueued> {
-        let mut queue = Queue::get_or_new(transaction, namespace, &self.queue)?;
+        Queue::change_or_create(
+            transaction,
+            namespace,
+            &self.queue.clone(),
+            |transaction, queue| self.apply_in(transaction, namespace, queue),
+        )
+    }
+
+    fn apply_in(
+        self,
+        transaction: &mut Transaction,
+        namespace: &Name,
+        queue: &mut Queue,
+    ) -> Result<Enqueued> {
         if let Some((key, digest)) = &self.idempotency
             && let Some(receipt) = transaction.get(&keys::enqueue_receipt(queue.id, key))?
         {
@@ -184,12 +178,9 @@ impl PlainBatch {
             return Ok(Enqueued { jobs: receipt.jobs, duplicate: true });
         }
         transaction.reserve(self.jobs.len());
-        let (mut jobs, changes) = (Vec::with_capacity(self.jobs.len()), transaction.changes());
-        for (order, record) in self.jobs {
-            jobs.push(create(transaction, namespace, &mut queue, order, None, Some(record))?.0);
-        }
-        if transaction.changes() != changes {
-            queue.save(transaction, namespace)?;
+        let mut jobs = Vec::with_capacity(self.jobs.len());
+        for (draft, record) in self.jobs {
+            jobs.push(create(transaction, namespace, queue, draft, Home::Own(record))?.0);
         }
         if let Some((key, digest)) = self.idempotency {
             transaction.insert(
@@ -197,7 +188,7 @@ impl PlainBatch {
                 &EnqueueReceipt { digest, jobs: jobs.clone() },
             )?;
             let age = queue.settings.keep_finished.max(MIN_RECEIPT_AGE);
-            Timer::ForgetReceipt(queue.id, key).set(transaction, age)?;
+            transaction.schedule(&Chore::ForgetReceipt(queue.id, key), age)?;
         }
         Ok(Enqueued { jobs, duplicate: false })
     }

@@ -6,9 +6,9 @@ use anabranch_types::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::Job;
-use crate::state::{Head, Transaction};
-use crate::streams;
+use crate::log;
+use crate::schema::{Head, Job};
+use crate::state::Transaction;
 
 #[derive(Serialize, Deserialize)]
 struct FailedAttempt {
@@ -19,12 +19,12 @@ struct FailedAttempt {
 
 pub fn started(transaction: &mut Transaction, job: &Job) -> Result<()> {
     write(transaction, job, |transaction, head| {
-        // Marked now and not at the worker's first write, since it may never write.
+        // The last attempt's output is superseded now, since the new worker may never write.
         if let Some(mut worker) = head.producer.take() {
-            streams::supersede(transaction, head, &mut worker, job.attempt)?;
+            log::supersede(transaction, head, &mut worker, job.attempt);
             head.producer = Some(worker);
         }
-        streams::record(transaction, head, attempt_event(job_event::STARTED, job)).map(drop)
+        log::record(transaction, head, &attempt_event(job_event::STARTED, job));
     })
 }
 
@@ -69,20 +69,20 @@ fn event(kind: &str, json: String) -> Entry {
 }
 
 fn append(transaction: &mut Transaction, job: &Job, entry: Entry) -> Result<Offset> {
-    write(transaction, job, |transaction, head| streams::record(transaction, head, entry))
+    write(transaction, job, |transaction, head| log::record(transaction, head, &entry))
 }
 
 fn write<T>(
     transaction: &mut Transaction,
     job: &Job,
-    records: impl FnOnce(&mut Transaction, &mut Head) -> Result<T>,
+    records: impl FnOnce(&mut Transaction, &mut Head) -> T,
 ) -> Result<T> {
     let address = job.address();
     let head = transaction.head(&address)?;
     let mut head = head.ok_or_else(|| {
         Error::corrupt(format!("the store is damaged: job {} has no stream", job.id))
     })?;
-    let written = records(transaction, &mut head)?;
+    let written = records(transaction, &mut head);
     transaction.put_head(address, head);
     Ok(written)
 }

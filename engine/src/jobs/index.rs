@@ -1,15 +1,12 @@
 //! Every change to a job goes through [`update_in`], which derives the indexes and the queue's
 //! counts from the row.
 
-use anabranch_types::{Error, JobId, JobState, Name, Result, Timestamp};
+use anabranch_types::{Error, JobId, JobState, Name, Result};
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::job::Phase;
-use super::{Job, Queue};
-use crate::state::keys::{self, Key};
+use crate::schema::{Chore, Job, Key, Lane, Phase, Queue, keys};
 use crate::state::{Transaction, View};
-use crate::timers::Timer;
 
 impl Job {
     /// A job that its queue retains.
@@ -25,6 +22,13 @@ impl Job {
         job.ok_or_else(|| {
             Error::corrupt(format!("the store is damaged: job {id} is indexed, and missing"))
         })
+    }
+
+    /// Fetches the rows and heads of these jobs in two calls to the store, and not in two for each.
+    pub fn prefetch(transaction: &Transaction, ids: impl Iterator<Item = JobId> + Clone) {
+        transaction.prefetch(ids.clone().map(keys::job));
+        let jobs = ids.filter_map(|id| transaction.get(&keys::job(id)).ok().flatten());
+        transaction.prefetch_heads(jobs.map(|job| job.address()));
     }
 }
 
@@ -43,7 +47,7 @@ pub fn update(
     })
 }
 
-/// The same for a caller that has the job's queue at hand, and saves it afterwards.
+/// Does the same for a caller that has the job's queue at hand, and saves it afterwards.
 pub fn update_in(
     transaction: &mut Transaction,
     queue: Option<&mut Queue>,
@@ -51,6 +55,10 @@ pub fn update_in(
     after: Option<&Job>,
 ) -> Result<()> {
     let Some(job) = after.or(before) else { return Ok(()) };
+    // Finished jobs outlive a queue that is deleted.
+    if let Some(queue) = queue.filter(|queue| queue.id == job.queue_id) {
+        update_queue(transaction, queue, job, before, after)?;
+    }
     let (old, new) =
         (before.map(index_keys).unwrap_or_default(), after.map(index_keys).unwrap_or_default());
     for (old, new) in old.into_iter().zip(new) {
@@ -58,18 +66,14 @@ pub fn update_in(
     }
     replace(
         transaction,
-        before.and_then(timer_key),
-        after.and_then(timer_key),
-        &Timer::Job(job.id),
+        before.and_then(expiry_key),
+        after.and_then(expiry_key),
+        &Chore::ExpireJob(job.id),
     )?;
     match (before, after) {
         (None, _) => transaction.insert(keys::job(job.id), job)?,
         (_, Some(_)) => transaction.put(keys::job(job.id), job)?,
         (_, None) => transaction.delete(keys::job(job.id)),
-    }
-    // Finished jobs outlive a queue that is deleted.
-    if let Some(queue) = queue.filter(|queue| queue.id == job.queue_id) {
-        count(queue, job, before.and_then(counted_as), after.and_then(counted_as));
     }
     Ok(())
 }
@@ -80,21 +84,23 @@ pub fn indexed_under(job: &Job) -> Vec<Bytes> {
         .into_iter()
         .flatten()
         .map(Key::into_bytes)
-        .chain(timer_key(job).map(Key::into_bytes))
+        .chain(expiry_key(job).map(Key::into_bytes))
         .collect()
 }
 
-/// For a repair: like [`update`], but it trusts no row to exist or not to, and leaves the counts.
+/// For a repair, this does what [`update`] does, but it trusts no row to exist or not to, and leaves the counts.
 pub fn rewrite(transaction: &mut Transaction, before: &Job, after: Option<&Job>) -> Result<()> {
     indexed_under(before).into_iter().for_each(|key| transaction.delete(key));
     transaction.delete(keys::job(before.id));
     let Some(job) = after else { return Ok(()) };
     index_keys(job).into_iter().flatten().try_for_each(|key| transaction.put(key, &job.id))?;
-    timer_key(job).into_iter().try_for_each(|key| transaction.put(key, &Timer::Job(job.id)))?;
+    if let Some(key) = expiry_key(job) {
+        transaction.put(key, &Chore::ExpireJob(job.id))?;
+    }
     transaction.put(keys::job(job.id), job)
 }
 
-/// For a repair: lets a job go on if the one that it was waiting behind has been lost.
+/// For a repair, this lets a job go on if the one that it was waiting behind has been lost.
 pub fn take_lost_turn(view: View, job: &mut Job) -> Result<bool> {
     let Some(key) = job.terms.key.as_ref().filter(|_| job.phase == Phase::InLine) else {
         return Ok(false);
@@ -116,8 +122,9 @@ fn index_keys(job: &Job) -> [Option<Key<JobId>>; 6] {
     [
         counted_as(job).map(|state| keys::retained(*queue, state).number(due.0).number(id.0)),
         match job.phase {
+            Phase::Delayed => Some(keys::delayed_job(*queue, *due, *id)),
             Phase::Ready => Some(keys::ready_job(*queue, terms.priority, *due, *id)),
-            Phase::Running(hold) => Some(keys::lease(hold.ends(), *id)),
+            Phase::Running(attempt) => Some(keys::lease(attempt.ends(), *id)),
             _ => None,
         },
         line.map(|key| keys::line(*queue, key).number(id.0)),
@@ -130,9 +137,8 @@ fn index_keys(job: &Job) -> [Option<Key<JobId>>; 6] {
     ]
 }
 
-fn timer_key(job: &Job) -> Option<Key<Timer>> {
-    let Timestamp(time) = if job.phase == Phase::Delayed { job.due } else { job.expires? };
-    Some(keys::timers().number(time).number(job.id.0))
+fn expiry_key(job: &Job) -> Option<Key<Chore>> {
+    Some(keys::chore(Lane::Jobs, job.expires?, job.id.0))
 }
 
 fn replace<V: Serialize>(
@@ -144,8 +150,42 @@ fn replace<V: Serialize>(
     if old.as_ref().map(Key::as_bytes) == new.as_ref().map(Key::as_bytes) {
         return Ok(());
     }
-    old.into_iter().for_each(|key| transaction.delete(key));
+    if let Some(key) = old {
+        transaction.delete(key);
+    }
     new.map_or(Ok(()), |key| transaction.insert(key, value))
+}
+
+/// Keeps a queue's counts and its alarm true to a change of `job`.
+fn update_queue(
+    transaction: &mut Transaction,
+    queue: &mut Queue,
+    job: &Job,
+    before: Option<&Job>,
+    after: Option<&Job>,
+) -> Result<()> {
+    let (was, is) = (before.and_then(counted_as), after.and_then(counted_as));
+    if is == Some(JobState::Ready) && queue.counts.ready == 0 {
+        transaction.note_empty(&keys::ready(queue.id));
+    }
+    count(queue, job, was, is);
+    if queue.counts.delayed == 0 {
+        queue.clear_alarm(transaction);
+    }
+    if after.is_none_or(|job| job.phase != Phase::Delayed) {
+        return Ok(());
+    }
+    let start = (job.due, job.id.0);
+    match &mut queue.alarm {
+        Some(alarm) if alarm.at <= job.due => {
+            alarm.start = alarm.start.min(start);
+            Ok(())
+        }
+        later => {
+            let start = later.map_or(start, |alarm| alarm.start.min(start));
+            queue.set_alarm(transaction, &job.namespace, job.due, start)
+        }
+    }
 }
 
 fn count(queue: &mut Queue, job: &Job, before: Option<JobState>, after: Option<JobState>) {
@@ -153,8 +193,8 @@ fn count(queue: &mut Queue, job: &Job, before: Option<JobState>, after: Option<J
         return;
     }
     match after {
-        Some(JobState::Ready) => queue.frontier.note_ready(job, queue.counts.ready == 0),
-        Some(JobState::Running) => queue.frontier.note_claimed(job),
+        Some(JobState::Ready) => queue.oldest_ready.note_ready(job, queue.counts.ready == 0),
+        Some(JobState::Running) => queue.oldest_ready.note_claimed(job),
         _ => {}
     }
     // A count that is wrong must not stop the queue. `verify` finds it, and a repair mends it.

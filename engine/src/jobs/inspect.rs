@@ -3,14 +3,16 @@
 
 use anabranch_types::{
     Body, Data, Error, ErrorKind, JobId, JobInfo, JobState, JobsOf, Name, Page, QueueInfo, Result,
-    StreamId, Timestamp, escape_part,
+    StreamId, escape_part,
 };
 use bytes::Bytes;
 
-use super::{Job, Queue, history, push};
-use crate::paging::{self, PAGE_BYTES, Paging};
-use crate::state::{Address, Head, Logged, View, codec, keys};
-use crate::streams::read;
+use super::{history, push};
+use crate::clock::Moment;
+use crate::log::read;
+use crate::schema::{Address, Head, Job, Logged, Queue, QueueName, codec, keys};
+use crate::state::View;
+use crate::state::paging::{self, PAGE_BYTES, Paging};
 
 /// Reads payloads from their records. Jobs that were enqueued together mostly run together, so
 /// the neighbours of the last one are kept.
@@ -30,9 +32,9 @@ impl<'a> Payloads<'a> {
             return payload(Some(&self.view.record(StreamId(job.id.0), 0)?));
         };
         let kept = self.nearby.as_ref().filter(|(stream, _)| *stream == source.id);
-        if let Some(logged) = kept.and_then(|(_, records)| {
-            records.iter().find(|logged| logged.record.offset == source.offset)
-        }) {
+        if let Some(logged) = kept
+            .and_then(|(_, records)| records.iter().find(|logged| logged.offset == source.offset))
+        {
             return payload(Some(logged));
         }
         let records = self.view.records(source.id, source.offset..u64::MAX, NEARBY_BYTES)?;
@@ -41,20 +43,20 @@ impl<'a> Payloads<'a> {
 }
 
 fn payload(logged: Option<&Logged>) -> Result<Data> {
-    match logged.map(|logged| &logged.record.body) {
+    match logged.and_then(Logged::structure) {
         Some(Body::Job(job)) => Ok(job.payload.clone()),
         _ => Err(Error::corrupt("the store is damaged: a job's record is not where its row says")),
     }
 }
 
-pub fn job(view: View, namespace: &Name, id: JobId) -> Result<JobInfo> {
-    describe(view, &mut Payloads::new(view), Job::find(view, namespace, id)?)
+pub fn job(view: View, namespace: &Name, id: JobId, now: &Moment) -> Result<JobInfo> {
+    describe(view, &mut Payloads::new(view), Job::find(view, namespace, id)?, now)
 }
 
-fn describe(view: View, payloads: &mut Payloads, job: Job) -> Result<JobInfo> {
+fn describe(view: View, payloads: &mut Payloads, job: Job, now: &Moment) -> Result<JobInfo> {
     let mut details = || {
         let failure =
-            |offset: &u64| history::failure(view.record(StreamId(job.id.0), *offset)?.record);
+            |offset: &u64| history::failure(view.record(StreamId(job.id.0), *offset)?.decode()?);
         let outcome = job
             .state()
             .is_final()
@@ -74,7 +76,7 @@ fn describe(view: View, payloads: &mut Payloads, job: Job) -> Result<JobInfo> {
         key: job.terms.key,
         attempts: job.attempt,
         enqueued: job.enqueued,
-        due: job.due,
+        due: now.wall_at(job.due),
         failures,
         outcome: awaited.and_then(|awaited| awaited.outcome),
         origin: job.origin,
@@ -98,6 +100,7 @@ pub fn jobs(
     of: &JobsOf,
     states: &[JobState],
     paging: &Paging,
+    now: &Moment,
 ) -> Result<Page<JobInfo>> {
     let states: Vec<_> = JobState::ALL
         .into_iter()
@@ -116,7 +119,7 @@ pub fn jobs(
         let Some(job) = job.filter(|job| !job.dismissed && states.contains(&job.state())) else {
             continue;
         };
-        let info = match describe(view, &mut payloads, job) {
+        let info = match describe(view, &mut payloads, job, now) {
             Err(error) if *error.kind() == ErrorKind::NotFound => continue,
             info => info?,
         };
@@ -161,7 +164,7 @@ fn in_workflow(
 ) -> Result<Candidates> {
     let (last_head, last_row): (&[u8], Option<&[u8]>) = match paging.after.as_slice() {
         [] => (&[], None),
-        after => codec::decode(after).map_err(|_| paging::bad_token())?,
+        after => postcard::from_bytes(after).map_err(|_| paging::bad_token())?,
     };
     let heads = keys::heads(namespace, &format!("{}/", escape_part(workflow))).all();
     let heads = if last_row.is_some() { heads.from(last_head) } else { heads.after(last_head) };
@@ -197,8 +200,12 @@ fn in_stream(
     Ok(needed.into_iter().map(|(key, id)| (key, Some(id))).collect())
 }
 
-pub fn queue(view: View, namespace: &Name, queue: Queue, now: Timestamp) -> Result<QueueInfo> {
-    let ready = (queue.counts.ready > 0).then(|| view.first(queue.frontier.ready(queue.id)));
+pub fn named_queue(view: View, name: &QueueName, now: &Moment) -> Result<QueueInfo> {
+    queue(view, &name.namespace, Queue::find(view, &name.namespace, &name.queue)?, now)
+}
+
+pub fn queue(view: View, namespace: &Name, queue: Queue, now: &Moment) -> Result<QueueInfo> {
+    let ready = (queue.counts.ready > 0).then(|| view.first(queue.oldest_ready.ready(queue.id)));
     let oldest =
         ready.transpose()?.flatten().map(|id| view.get(&keys::job(id))).transpose()?.flatten();
     let target = push::shown(view, namespace, &queue)?;
@@ -207,7 +214,7 @@ pub fn queue(view: View, namespace: &Name, queue: Queue, now: Timestamp) -> Resu
         name,
         settings,
         counts,
-        oldest_ready: oldest.map(|job| now.since(job.due)),
+        oldest_ready: oldest.map(|job| now.steady.since(job.due)),
         target,
     })
 }
@@ -216,7 +223,7 @@ pub fn queues(
     view: View,
     namespace: &Name,
     paging: &Paging,
-    now: Timestamp,
+    now: &Moment,
 ) -> Result<Page<QueueInfo>> {
     let queues = view.scan(keys::queues(namespace).all().after(&paging.after), paging.limit)?;
     paging.page(queues, |row| queue(view, namespace, row, now))

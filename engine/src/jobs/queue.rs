@@ -1,53 +1,18 @@
-//! A queue's row: its settings, its counts, and how many jobs it may give out.
+//! Finds, changes and saves a queue's row.
 
-use anabranch_types::{Error, JobCounts, Name, QueueChanges, QueueSettings, Result, TargetChange};
-pub use anabranch_types::{check_duration, check_lease, check_retries};
-use serde::{Deserialize, Serialize};
+use anabranch_types::{Error, Name, Result};
 
-use super::frontier::Frontier;
-use super::push::{self, SealedTarget, TargetId};
-use crate::clock::Stamp;
-use crate::state::{Transaction, View, keys};
-
-/// Tells a queue from any earlier or later one of the same name.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct QueueId(pub u64);
-
-#[derive(Serialize, Deserialize)]
-pub struct Queue {
-    pub id: QueueId,
-    pub name: Name,
-    pub settings: QueueSettings,
-    pub counts: JobCounts,
-    pub frontier: Frontier,
-    pub target: Option<TargetId>,
-    /// A rate period begins with the first claim after the last period ended.
-    period_began: Stamp,
-    started_in_period: u32,
-}
+use crate::clock::SteadyTime;
+use crate::schema::{DelayAlarm, Queue, QueueId, QueueName, keys};
+use crate::state::{Transaction, View, Wake};
 
 impl Queue {
     pub fn get(view: View, namespace: &Name, name: &Name) -> Result<Option<Queue>> {
-        view.get(&keys::queues(namespace).name(name))
+        view.get(&keys::queue(namespace, name))
     }
 
     pub fn find(view: View, namespace: &Name, name: &Name) -> Result<Queue> {
         Queue::get(view, namespace, name)?.ok_or_else(|| not_found(name))
-    }
-
-    /// A new queue exists only once it is saved.
-    pub fn get_or_new(
-        transaction: &mut Transaction,
-        namespace: &Name,
-        name: &Name,
-    ) -> Result<Queue> {
-        if let Some(queue) = Queue::get(transaction.view(), namespace, name)? {
-            return Ok(queue);
-        }
-        let (id, name) = (QueueId(transaction.allocate_id()), name.clone());
-        let (settings, counts, frontier, target, period_began, started_in_period) =
-            Default::default();
-        Ok(Queue { id, name, settings, counts, frontier, target, period_began, started_in_period })
     }
 
     /// Runs a rule that changes jobs with [`update_in`](super::index::update_in), and then saves
@@ -59,20 +24,42 @@ impl Queue {
         name: &Name,
         rule: impl FnOnce(&mut Transaction, Option<&mut Queue>) -> Result<T>,
     ) -> Result<T> {
-        let (mut queue, changes) =
-            (Queue::get(transaction.view(), namespace, name)?, transaction.changes());
-        let answer = rule(transaction, queue.as_mut())?;
-        if let Some(queue) = queue.filter(|_| transaction.changes() != changes) {
-            queue.save(transaction, namespace)?;
+        match Queue::get(transaction.view(), namespace, name)? {
+            Some(queue) => queue.edit(transaction, namespace, |it, queue| rule(it, Some(queue))),
+            None => rule(transaction, None),
         }
-        Ok(answer)
     }
 
-    pub fn save(&self, transaction: &mut Transaction, namespace: &Name) -> Result<()> {
-        if self.available() > 0 {
-            transaction.wake_workers(namespace, &self.name);
+    /// Does the same, but makes a queue that does not exist. If the rule writes nothing, it is not kept.
+    pub fn change_or_create<T>(
+        transaction: &mut Transaction,
+        namespace: &Name,
+        name: &Name,
+        rule: impl FnOnce(&mut Transaction, &mut Queue) -> Result<T>,
+    ) -> Result<T> {
+        let queue = Queue::get(transaction.view(), namespace, name)?.unwrap_or_else(|| {
+            let (id, name) = (QueueId(transaction.allocate_id()), name.clone());
+            let (settings, counts, oldest_ready, target, starts, alarm) = Default::default();
+            Queue { id, name, settings, counts, oldest_ready, target, starts, alarm }
+        });
+        queue.edit(transaction, namespace, rule)
+    }
+
+    fn edit<T>(
+        mut self,
+        transaction: &mut Transaction,
+        namespace: &Name,
+        rule: impl FnOnce(&mut Transaction, &mut Queue) -> Result<T>,
+    ) -> Result<T> {
+        let changes = transaction.changes();
+        let answer = rule(transaction, &mut self)?;
+        if transaction.changes() != changes {
+            if self.available() > 0 {
+                transaction.wake_line(QueueName::new(namespace, &self.name), Wake::InTurn);
+            }
+            transaction.put(keys::queue(namespace, &self.name), &self)?;
         }
-        transaction.put(keys::queues(namespace).name(&self.name), self)
+        Ok(answer)
     }
 
     /// How many jobs could start, the rate limit aside.
@@ -84,47 +71,26 @@ impl Queue {
         }
     }
 
-    /// How many jobs the rate limit lets start at `now`, or when it will next let any.
-    pub fn allowance(&self, now: Stamp) -> Result<u64, Stamp> {
-        match self.settings.rate {
-            0 => Ok(u64::MAX),
-            rate if now >= self.period_ends() => Ok(rate.into()),
-            rate if self.started_in_period < rate => Ok((rate - self.started_in_period).into()),
-            _ => Err(self.period_ends()),
-        }
+    /// Replaces the queue's [`DelayAlarm`] with one for `at`. The caller saves the queue.
+    pub fn set_alarm(
+        &mut self,
+        transaction: &mut Transaction,
+        namespace: &Name,
+        at: SteadyTime,
+        start: (SteadyTime, u64),
+    ) -> Result<()> {
+        self.clear_alarm(transaction);
+        let alarm = self.alarm.insert(DelayAlarm { at, id: transaction.allocate_id(), start });
+        transaction.insert(keys::delay_alarm(alarm), &QueueName::new(namespace, &self.name))
     }
 
-    pub fn note_started(&mut self, jobs: u32, now: Stamp) {
-        if self.started_in_period == 0 || now >= self.period_ends() {
-            (self.period_began, self.started_in_period) = (now, 0);
+    pub fn clear_alarm(&mut self, transaction: &mut Transaction) {
+        if let Some(alarm) = self.alarm.take() {
+            transaction.delete(keys::delay_alarm(&alarm));
         }
-        self.started_in_period = self.started_in_period.saturating_add(jobs);
-    }
-
-    fn period_ends(&self) -> Stamp {
-        self.period_began.after(self.settings.rate_period)
     }
 }
 
 pub fn not_found(name: &Name) -> Error {
     Error::not_found(format!("queue {name} does not exist"))
-}
-
-pub fn configure(
-    transaction: &mut Transaction,
-    namespace: &Name,
-    name: &Name,
-    changes: &QueueChanges,
-    target: Option<SealedTarget>,
-) -> Result<()> {
-    let mut queue = Queue::get_or_new(transaction, namespace, name)?;
-    if target.is_some() && queue.target.is_none() {
-        queue.settings = push::with_defaults(queue.settings);
-    }
-    queue.settings = queue.settings.changed_by(changes);
-    queue.settings.check()?;
-    if target.is_some() || changes.target == Some(TargetChange::Remove) {
-        push::replace(transaction, namespace, &mut queue, target)?;
-    }
-    queue.save(transaction, namespace)
 }

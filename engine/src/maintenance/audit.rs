@@ -6,23 +6,20 @@ use std::ops::Range;
 use std::time::Duration;
 
 use anabranch_types::{
-    Data, Entry, ErrorKind, JobCounts, JobId, Offset, Outcome, Result, StreamId, StreamState,
-    Timestamp,
+    Data, Entries, Entry, ErrorKind, JobCounts, JobId, Offset, Outcome, Result, StreamId,
+    StreamState, Timestamp,
 };
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use super::Findings;
-use crate::clock::Stamp;
-use crate::jobs::{self, Job, Queue, inspect};
-use crate::paging::PAGE_BYTES;
-use crate::state::keys::{self, Key};
-use crate::state::{
-    Address, Encoded, Frame, Fronts, Head, Layer, PackedFrame, State, Transaction, View,
-};
+use super::findings::Findings;
+use crate::clock::{Moment, Stamp, SteadyTime};
+use crate::jobs::{index, inspect};
+use crate::log;
+use crate::schema::{Address, Chore, Frame, Head, Job, Key, Lane, Logged, Queue, chunk, keys};
+use crate::state::paging::PAGE_BYTES;
+use crate::state::{FirstRows, Layer, State, Transaction, View};
 use crate::store::{Budget, Space};
-use crate::streams;
-use crate::timers::Timer;
 
 /// Marks the empty records that stand in for lost ones, so that offsets keep their meaning.
 const LOST_HEADER: &str = "anabranch-lost";
@@ -40,8 +37,9 @@ fn audit(
     findings: &mut Findings,
     run: impl FnOnce(&mut Audit) -> Result<()>,
 ) -> Result<Option<Layer>> {
-    let (mut fronts, now) = (Fronts::default(), state.progress().watermark);
-    let fixes = Transaction::begin(state, None, &mut fronts, now, Timestamp::default(), now);
+    let mut first_rows = FirstRows::default();
+    let now = Moment { stamp: state.progress().watermark, ..Moment::default() };
+    let fixes = Transaction::begin(state, None, &mut first_rows, now);
     let mut audit = Audit { view: View::durable(state), fixes, findings };
     run(&mut audit)?;
     Ok(audit.fixes.finish())
@@ -83,8 +81,8 @@ pub fn jobs(state: &State, findings: &mut Findings) -> Result<Option<Layer>> {
         for index in keys::all_job_indexes() {
             for_each(view, index, |key, id| audit.index_row(key, id))?;
         }
-        for_each(view, keys::timers(), |key, timer| {
-            if let Timer::Job(id) = timer { audit.index_row(key, id) } else { Ok(()) }
+        for_each(view, keys::chores(Lane::Jobs), |key, chore| {
+            if let Chore::ExpireJob(id) = chore { audit.index_row(key, id) } else { Ok(()) }
         })?;
         for_each(view, keys::all_jobs(), |_, job| audit.job(job, &mut counts))?;
         for_each(view, keys::all_queues(), |key, queue| audit.queue(key, queue, &counts))
@@ -118,10 +116,11 @@ impl Audit<'_, '_> {
         self.findings.streams += 1;
         let (mut next, mut last) = (head.floor, (Stamp::default(), head.updated));
         while next < head.next {
-            match self.view.records(head.id, next..head.next, PAGE_BYTES) {
+            let records = self.view.records(head.id, next..head.next, PAGE_BYTES);
+            match records.and_then(decodable) {
                 Ok(records) => {
-                    progress(records.iter().map(|logged| logged.size as u64).sum());
-                    last = records.last().map_or(last, |logged| (logged.stamp, logged.record.time));
+                    progress(records.iter().map(|logged| logged.size() as u64).sum());
+                    last = records.last().map_or(last, |logged| (logged.stamp, logged.time));
                     self.findings.records += records.len() as u64;
                     next += records.len() as u64;
                 }
@@ -151,8 +150,8 @@ impl Audit<'_, '_> {
         self.findings.problems.push(format!("job {id} is missing, and its stream is open"));
         if on_loss == Lost::StandIn {
             let mut head = head.clone();
-            self.fixes.wall = head.updated;
-            streams::record(&mut self.fixes, &mut head, Entry::Close(Outcome::Failed(blank())))?;
+            self.fixes.now.wall = head.updated;
+            log::record(&mut self.fixes, &mut head, &Entry::Close(Outcome::Failed(blank())));
             self.fixes.put_head(address.clone(), head);
         }
         Ok(())
@@ -173,10 +172,11 @@ impl Audit<'_, '_> {
         for first in lost.clone().step_by(LOST_RECORDS_PER_CHUNK) {
             let entries: Vec<_> =
                 (first..lost.end).take(LOST_RECORDS_PER_CHUNK).map(entry).collect();
-            let Encoded { bytes: entries, count, .. } = Encoded::new(&entries)?;
+            let (count, entries) = (entries.len() as u32, Entries::new(&entries).into_bytes());
             let frame =
                 Frame { first, count, stamp, time, origin: None, targets: Vec::new(), entries };
-            self.fixes.put(keys::chunks(head.id).number(frame.next() - 1), &vec![frame])?;
+            let key = keys::chunks(head.id).number(frame.next() - 1);
+            self.fixes.put_encoded(key, &chunk::Encoder::default().encode(&[frame])?);
         }
         Ok(())
     }
@@ -185,7 +185,7 @@ impl Audit<'_, '_> {
         if !self
             .view
             .get(&keys::job(id))?
-            .is_some_and(|job| jobs::indexed_under(&job).contains(&key))
+            .is_some_and(|job| index::indexed_under(&job).contains(&key))
         {
             self.findings.problems.push(format!(
                 "an index names job {id}, which is missing or does not belong there"
@@ -201,17 +201,18 @@ impl Audit<'_, '_> {
             self.findings.problems.push(format!("{} and cannot be kept: {cause}", job.describe()));
             let stream = StreamId(job.id.0);
             self.fixes.delete_stream(job.address(), stream);
-            // For the finished jobs that it enqueued. The next audit drops the others.
-            Timer::Sweep(stream, 0..Offset::MAX, true).set(&mut self.fixes, Duration::ZERO)?;
-            return jobs::rewrite(&mut self.fixes, &job, None);
+            // This lets go of the finished jobs that it enqueued. The next audit drops the others.
+            let release = Chore::Release { stream, offsets: 0..Offset::MAX, forced: true };
+            self.fixes.schedule(&release, Duration::ZERO)?;
+            return index::rewrite(&mut self.fixes, &job, None);
         }
         let mut has_every_row = true;
-        for key in jobs::indexed_under(&job) {
-            has_every_row &= self.view.contains(key)?;
+        for key in index::indexed_under(&job) {
+            has_every_row &= self.view.contains(&key)?;
         }
-        if jobs::take_lost_turn(self.fixes.view(), &mut mended)? || !has_every_row {
+        if index::take_lost_turn(self.fixes.view(), &mut mended)? || !has_every_row {
             self.findings.problems.push(format!("{} and is missing from an index", job.describe()));
-            jobs::rewrite(&mut self.fixes, &job, Some(&mended))?;
+            index::rewrite(&mut self.fixes, &job, Some(&mended))?;
         }
         self.findings.jobs += 1;
         *counts.entry(job.queue_id.0).or_default().of(mended.state()) += u64::from(!job.dismissed);
@@ -230,7 +231,7 @@ impl Audit<'_, '_> {
         if self.view.head(&job.address())?.is_none() {
             return Ok(Some("its stream is missing".into()));
         }
-        match inspect::job(self.view, &job.namespace, job.id) {
+        match inspect::job(self.view, &job.namespace, job.id, &self.fixes.now) {
             Err(error) if error.is_retryable() => Err(error),
             // A finished job whose record was trimmed is only waiting for its sweep.
             Err(error) if job.is_needed() || *error.kind() != ErrorKind::NotFound => {
@@ -246,7 +247,14 @@ impl Audit<'_, '_> {
         mut queue: Queue,
         counts: &BTreeMap<u64, JobCounts>,
     ) -> Result<()> {
-        let key = Key::from_scan(&key);
+        let (namespace, key) = (keys::namespace_of(&key)?, Key::from_scan(&key));
+        if !self.has_alarm_in_time(&queue)? {
+            self.findings
+                .problems
+                .push(format!("queue {} has lost its alarm for delays", queue.name));
+            queue.set_alarm(&mut self.fixes, &namespace, SteadyTime(0), Default::default())?;
+            self.fixes.put(key.clone(), &queue)?;
+        }
         if let Some(target) = queue.target
             && self.view.get(&keys::targets().number(target.0))?.is_none()
         {
@@ -265,6 +273,26 @@ impl Audit<'_, '_> {
         queue.counts = counts;
         self.fixes.put(key, &queue)
     }
+
+    /// Whether the queue will find its first delayed job, with the fixes to its jobs so far.
+    fn has_alarm_in_time(&self, queue: &Queue) -> Result<bool> {
+        let first = self.fixes.view().scan(keys::delayed(queue.id).all(), 1)?.pop();
+        let Some((key, id)) = first else { return Ok(true) };
+        let Some(alarm) = &queue.alarm else { return Ok(false) };
+        let is_indexed = self.view.contains(keys::delay_alarm(alarm).as_bytes())?;
+        Ok(is_indexed && alarm.start <= (SteadyTime(keys::second_number(&key)), id.0))
+    }
+}
+
+/// The first of `records` that can be decoded. A read passes data on without looking into it.
+fn decodable(mut records: Vec<Logged>) -> Result<Vec<Logged>> {
+    let damage = |(index, logged): (usize, &Logged)| Some((index, logged.decode().err()?));
+    match records.iter().enumerate().find_map(damage) {
+        Some((0, error)) => return Err(error),
+        Some((index, _)) => records.truncate(index),
+        None => {}
+    }
+    Ok(records)
 }
 
 fn blank() -> Data {
@@ -278,6 +306,6 @@ fn next_packed(state: &State, stream: StreamId, missing: Offset) -> Result<Optio
     else {
         return Ok(None);
     };
-    let first = PackedFrame::of_chunk(&key, &stored)?.next().transpose()?;
+    let first = chunk::Frames::of(&key, &stored)?.next().transpose()?;
     Ok(first.map(|frame| frame.first.max(missing + 1)))
 }

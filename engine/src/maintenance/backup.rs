@@ -8,12 +8,13 @@ use anabranch_types::{Error, Result};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::closed;
 use super::copy::Loader;
 use crate::commit::{self, pack};
-use crate::paging::PAGE_BYTES;
-use crate::state::{Layer, Progress, State, codec, keys};
-use crate::store::{Budget, KeyRange, Space, every_key};
-use crate::{Engine, Store};
+use crate::schema::{Progress, codec, keys, successor};
+use crate::state::paging::PAGE_BYTES;
+use crate::state::{Layer, State};
+use crate::store::{Budget, KeyRange, Space, Store, WriteBatch, every_key};
 
 #[derive(Serialize, Deserialize)]
 enum Page {
@@ -22,26 +23,22 @@ enum Page {
     End,
 }
 
-/// Hands `take` a backup of all that was acknowledged before the call, while writes go on.
-pub fn backup(engine: &Engine, take: impl FnMut(Bytes) -> Result<()>) -> Result<()> {
-    write_pages(engine.state(), take)
-}
-
-/// The same for a store that no engine has open. No timer fires, so it stays as it is.
+/// Hands `take` a backup of a store that no engine has open. The store stays as it is, and the
+/// backup has the store's format, so the release that wrote an older store can restore it.
 pub fn backup_closed(store: Arc<dyn Store>, take: impl FnMut(Bytes) -> Result<()>) -> Result<()> {
-    let state = State::new(store.clone(), commit::open_store(&*store)?.1);
-    commit::replay(&state)?;
-    write_pages(&state, take)
+    let (journal, is_whole) = closed::unpacked(&store)?;
+    is_whole?;
+    let mut pages = Pages::new(take);
+    store.export(&mut |key, stored| {
+        codec::unseal(&key, &stored)?;
+        pages.add(key, Some(stored))
+    })?;
+    pages.finish(journal)
 }
 
-/// About how large a backup would be.
-pub fn backup_bytes(engine: &Engine) -> u64 {
-    let state = engine.state();
-    state.store.packed_bytes().unwrap_or(0) + state.unpacked_bytes() as u64
-}
-
-fn write_pages(state: &State, take: impl FnMut(Bytes) -> Result<()>) -> Result<()> {
-    // The journal first. Whatever it has dropped by now is in the rows that are read later.
+/// Hands `take` a backup of all that an engine has acknowledged, while its writes go on.
+pub fn backup_open(state: &State, take: impl FnMut(Bytes) -> Result<()>) -> Result<()> {
+    // The journal is read first. Whatever it has dropped by now is in the rows that are read later.
     let (acknowledged, mut journal) = (state.progress().group, Vec::new());
     let packed = commit::open_store(&*state.store)?.1.group.min(acknowledged);
     let mut rest = keys::journal().numbers(packed + 1..acknowledged + 1).range;
@@ -49,18 +46,17 @@ fn write_pages(state: &State, take: impl FnMut(Bytes) -> Result<()>) -> Result<(
         && let groups = state.store.scan(Space::Journal, &rest, Budget::bytes(PAGE_BYTES))?
         && let Some((last, _)) = groups.last()
     {
-        rest.start = keys::successor(last);
+        rest.start = successor(last);
         journal.extend(groups);
     }
 
-    let (mut pages, mut checkpoint) =
-        (Pages { take, count: 0, rows: Vec::new(), bytes: 0 }, Progress::default());
+    let (mut pages, mut checkpoint) = (Pages::new(take), Progress::default());
     let checkpoint_key = keys::checkpoint().into_bytes();
     state.store.export(&mut |key, stored| {
         state.watchers.check_open()?;
         let value = codec::unseal(&key, &stored)?;
         if key == checkpoint_key {
-            checkpoint = codec::decode(value)?;
+            checkpoint = codec::decode(&key, value)?;
         }
         pages.add(key, Some(stored))
     })?;
@@ -75,10 +71,7 @@ fn write_pages(state: &State, take: impl FnMut(Bytes) -> Result<()>) -> Result<(
             "the store is damaged: its journal ends before what was acknowledged",
         ));
     }
-    let batch = pack(&ahead)?;
-    pages.send(&Page::DeleteRanges(batch.delete_ranges))?;
-    batch.rows.into_iter().try_for_each(|(key, value)| pages.add(key, value))?;
-    pages.send(&Page::End)
+    pages.finish(pack(&ahead)?)
 }
 
 struct Pages<F> {
@@ -89,6 +82,17 @@ struct Pages<F> {
 }
 
 impl<F: FnMut(Bytes) -> Result<()>> Pages<F> {
+    fn new(take: F) -> Pages<F> {
+        Pages { take, count: 0, rows: Vec::new(), bytes: 0 }
+    }
+
+    /// Ends the backup with the pack of the journal.
+    fn finish(mut self, journal: WriteBatch) -> Result<()> {
+        self.send(&Page::DeleteRanges(journal.delete_ranges))?;
+        journal.rows.into_iter().try_for_each(|(key, value)| self.add(key, value))?;
+        self.send(&Page::End)
+    }
+
     fn add(&mut self, key: Bytes, value: Option<Bytes>) -> Result<()> {
         self.bytes += key.len() + value.as_ref().map_or(0, Bytes::len);
         self.rows.push((key, value));
@@ -129,7 +133,7 @@ impl BackupCheck {
         let damaged = |_| {
             Error::corrupt(format!("the backup is damaged: page {} fails its checksum", self.count))
         };
-        let page = codec::decode(codec::unseal(&self.count.to_be_bytes(), page).map_err(damaged)?)?;
+        let page = codec::open(&self.count.to_be_bytes(), page).map_err(damaged)?;
         self.ended = matches!(page, Page::End);
         Ok(page)
     }
@@ -165,8 +169,10 @@ impl<'a> Restore<'a> {
         }
     }
 
+    /// Also migrates the store, if the backup had an older format.
     pub fn finish(self) -> Result<()> {
         self.check.finish()?;
+        closed::migrate_if_older(self.store)?;
         commit::open_store(self.store).map(drop)
     }
 }

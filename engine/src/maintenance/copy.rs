@@ -3,9 +3,8 @@
 use anabranch_types::{ErrorKind, Result};
 use bytes::Bytes;
 
-use crate::Store;
-use crate::state::{codec, keys};
-use crate::store::{Budget, KeyRange, Space, WriteBatch, every_key};
+use crate::schema::{codec, successor};
+use crate::store::{Budget, KeyRange, Space, Store, WriteBatch, every_key};
 
 const BATCH_BYTES: usize = 32 << 20;
 const SCAN_BYTES: usize = 1 << 20;
@@ -58,7 +57,7 @@ pub fn read_around_damage(
         let scan = |budget| store.scan(Space::Packed, &rest, budget);
         match scan(Budget::bytes(SCAN_BYTES)).or_else(|_| scan(Budget::rows(1))) {
             Ok(rows) => {
-                rest.start = rows.last().map_or(rest.end.clone(), |(key, _)| keys::successor(key));
+                rest.start = rows.last().map_or(rest.end.clone(), |(key, _)| successor(key));
                 for (key, value) in rows {
                     match codec::unseal(&key, &value) {
                         Ok(_) => take(key, value)?,

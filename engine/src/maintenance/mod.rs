@@ -3,10 +3,15 @@
 
 mod audit;
 mod backup;
+mod closed;
 mod copy;
+mod findings;
 mod repair;
 mod split;
 
-pub use backup::{BackupCheck, Restore, backup, backup_bytes, backup_closed};
-pub use repair::{Findings, repair, verify};
+pub(crate) use backup::backup_open;
+pub use backup::{BackupCheck, Restore, backup_closed};
+pub use closed::has_older_format;
+pub use findings::Findings;
+pub use repair::{repair, verify};
 pub use split::split;

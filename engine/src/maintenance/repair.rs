@@ -6,27 +6,18 @@ use anabranch_types::{Error, ErrorKind, Result};
 use bytes::Bytes;
 
 use super::audit::{self, Lost};
+use super::closed;
 use super::copy::{Loader, read_around_damage};
-use crate::Store;
+use super::findings::Findings;
 use crate::commit::{self, pack};
 use crate::state::{Layer, State};
-use crate::store::Space;
-
-#[derive(Debug, Default, PartialEq)]
-pub struct Findings {
-    pub streams: u64,
-    pub records: u64,
-    pub jobs: u64,
-    /// Their targets are sealed under a key that is not in the store.
-    pub push_queues: u64,
-    /// What is wrong. After a repair, what was dropped or changed.
-    pub problems: Vec<String>,
-}
+use crate::store::{Space, Store};
 
 /// Checks every checksum, that each stream has all its records, and that the indexes and counts of
 /// jobs are true. `progress` is told of bytes as they are read: about twice the store's size.
 pub fn verify(store: Arc<dyn Store>, progress: &dyn Fn(u64)) -> Result<Findings> {
-    let (state, mut findings) = salvage(store, progress, |_, _| Ok(()))?;
+    let (state, replayed) = closed::replay(store.clone()).map_err(without_checkpoint)?;
+    let mut findings = salvage(&*store, replayed, progress, |_, _| Ok(()))?;
     // Around unreadable rows the audit would only trip over the same damage.
     if findings.problems.is_empty() {
         audit::streams(&state, &mut findings, Lost::Report, progress)?;
@@ -35,17 +26,19 @@ pub fn verify(store: Arc<dyn Store>, progress: &dyn Fn(u64)) -> Result<Findings>
     Ok(findings)
 }
 
-/// Leaves `damaged` as it is, and fills the empty store `repaired` from it.
+/// Leaves `damaged` as it is, and fills the empty store `repaired` from it, in the current format.
 pub fn repair(
     damaged: Arc<dyn Store>,
     repaired: Arc<dyn Store>,
     progress: &dyn Fn(u64),
 ) -> Result<Findings> {
+    let (journal, replayed) = closed::unpacked(&damaged).map_err(without_checkpoint)?;
     let mut loader = Loader::new(&*repaired);
-    let (state, mut findings) =
-        salvage(damaged, progress, |key, value| loader.add(key, Some(value)))?;
+    let mut findings =
+        salvage(&*damaged, replayed, progress, |key, value| loader.add(key, Some(value)))?;
     loader.flush()?;
-    repaired.write(Space::Packed, pack(&state.seal().0)?)?;
+    repaired.write(Space::Packed, journal)?;
+    closed::migrate_if_older(&*repaired)?;
 
     // The records come first: which jobs can stay depends on them.
     mend(&repaired, |state| audit::streams(state, &mut findings, Lost::StandIn, progress))?;
@@ -57,7 +50,7 @@ pub fn repair(
     Ok(findings)
 }
 
-/// Writes the changes that `audit` calls for. False if there are none.
+/// Writes the changes that `audit` calls for. Gives false if there are none.
 fn mend(
     store: &Arc<dyn Store>,
     audit: impl FnOnce(&State) -> Result<Option<Layer>>,
@@ -68,33 +61,26 @@ fn mend(
     store.write(Space::Packed, pack(&fixes)?).map(|()| true)
 }
 
-/// Reads all that can be read: the journal into the state, and the packed rows into `take`.
+/// Hands `take` all packed rows that can be read. `replayed` is what came of reading the journal.
 fn salvage(
-    store: Arc<dyn Store>,
+    store: &dyn Store,
+    replayed: Result<()>,
     progress: &dyn Fn(u64),
     mut take: impl FnMut(Bytes, Bytes) -> Result<()>,
-) -> Result<(State, Findings)> {
-    let (_, checkpoint) = commit::open_store(&*store).map_err(|error| match error.kind() {
+) -> Result<Findings> {
+    let lost = replayed.err().map(|error| error.to_string());
+    let damage = read_around_damage(store, |key, value| {
+        progress(value.len() as u64);
+        take(key, value)
+    })?;
+    Ok(Findings { problems: lost.into_iter().chain(damage).collect(), ..Findings::default() })
+}
+
+fn without_checkpoint(error: Error) -> Error {
+    match error.kind() {
         ErrorKind::Corrupt => Error::corrupt(format!(
             "{error}; without its checkpoint it can only be restored from a backup"
         )),
         _ => error,
-    })?;
-    let state = State::new(store.clone(), checkpoint);
-    let mut problems = Vec::new();
-    if let Err(error) = commit::replay(&state) {
-        // A failure of the disk or the system says nothing about the data, so none is given up.
-        if error.is_retryable() {
-            return Err(error);
-        }
-        problems.push(format!(
-            "{error}; all that was written after commit group {} is lost",
-            state.progress().group
-        ));
     }
-    problems.extend(read_around_damage(&*store, |key, value| {
-        progress(value.len() as u64);
-        take(key, value)
-    })?);
-    Ok((state, Findings { problems, ..Findings::default() }))
 }

@@ -10,15 +10,14 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use serde::de::DeserializeOwned;
 
-use crate::commit::{self, pack};
-use crate::jobs::{Job, Queue};
-use crate::paging::PAGE_BYTES;
-use crate::state::keys::{self, Belonging};
-use crate::state::{Head, State, codec};
-use crate::store::{Budget, KeyRange, Space, WriteBatch, every_key};
-use crate::streams::Reference;
-use crate::timers::Timer;
-use crate::{PushQueue, Store};
+use super::closed;
+use crate::commit;
+use crate::schema::keys::{self, Belonging};
+use crate::schema::{
+    Chore, Head, Job, PushQueue, Queue, QueueName, Reference, Sweep, codec, successor,
+};
+use crate::state::paging::PAGE_BYTES;
+use crate::store::{Budget, KeyRange, Space, Store, WriteBatch, every_key};
 
 const BATCH_BYTES: usize = 16 << 20;
 
@@ -64,9 +63,9 @@ struct Source {
 
 impl Source {
     fn open(store: Arc<dyn Store>) -> Result<Source> {
-        let state = State::new(store.clone(), commit::open_store(&*store)?.1);
-        commit::replay(&state)?;
-        Ok(Source { store, journal: pack(&state.seal().0)? })
+        commit::open_store(&*store)?;
+        let (journal, is_whole) = closed::unpacked(&store)?;
+        is_whole.map(|()| Source { store, journal })
     }
 
     fn for_each(
@@ -78,7 +77,7 @@ impl Source {
         while let rows = self.store.scan(Space::Packed, &rest, Budget::bytes(PAGE_BYTES))?
             && let Some((last, _)) = rows.last()
         {
-            rest.start = keys::successor(last);
+            rest.start = successor(last);
             let mut current = rows.iter().filter(|(key, _)| !self.is_outdated(key));
             current.try_for_each(|(key, stored)| visit(key, stored))?;
         }
@@ -104,7 +103,7 @@ enum Owner {
 
 struct Owners<'a> {
     part_of: &'a dyn Fn(&Name) -> usize,
-    /// Streams, jobs and queues take their ids from one sequence.
+    /// Streams, jobs, queues and sweeps take their ids from one sequence.
     by_id: HashMap<u64, usize>,
 }
 
@@ -126,6 +125,9 @@ impl<'a> Owners<'a> {
         source.for_each(keys::all_jobs().all().range, |key, stored| {
             value(key, stored).and_then(|job: Job| note(job.id.0, job.namespace))
         })?;
+        source.for_each(keys::all_sweeps().all().range, |key, stored| {
+            value(key, stored).and_then(|sweep: Sweep| note(sweep.id.0, sweep.namespace))
+        })?;
         Ok(Owners { part_of, by_id })
     }
 
@@ -140,20 +142,22 @@ impl<'a> Owners<'a> {
                 owner => owner,
             },
             Belonging::Target => self.of_namespace(&value::<PushQueue>(key, stored)?.namespace),
-            Belonging::Timer => self.of_timer(value(key, stored)?),
+            Belonging::DelayAlarm => self.of_namespace(&value::<QueueName>(key, stored)?.namespace),
+            Belonging::Chore => self.of_chore(value(key, stored)?),
             Belonging::JobIndex => self.of_id(value::<JobId>(key, stored)?.0),
         })
     }
 
-    fn of_timer(&self, timer: Timer) -> Owner {
-        match timer {
-            Timer::Job(job) => self.of_id(job.0),
-            Timer::ForgetReceipt(queue, _) => self.of_id(queue.0),
+    fn of_chore(&self, chore: Chore) -> Owner {
+        match chore {
+            Chore::ExpireJob(job) => self.of_id(job.0),
+            Chore::Sweep(sweep) => self.of_id(sweep.0),
             // Its stream may be gone, and it does nothing where it finds no references.
-            Timer::Sweep(..) => Owner::Every,
-            Timer::Age(timer) => self.of_namespace(&timer.namespace),
-            Timer::Prune(prune) => self.of_namespace(&prune.address.namespace),
-            Timer::Expire(address, _) => self.of_namespace(&address.namespace),
+            Chore::Release { .. } => Owner::Every,
+            Chore::ForgetReceipt(queue, _) => self.of_id(queue.0),
+            Chore::EnforceAgeLimit(limit) => self.of_namespace(&limit.namespace),
+            Chore::Prune(pass) => self.of_namespace(&pass.address.namespace),
+            Chore::ExpireStream(address, _) => self.of_namespace(&address.namespace),
         }
     }
 
@@ -167,7 +171,7 @@ impl<'a> Owners<'a> {
 }
 
 fn value<V: DeserializeOwned>(key: &[u8], stored: &[u8]) -> Result<V> {
-    codec::decode(codec::unseal(key, stored)?)
+    codec::open(key, stored)
 }
 
 fn unknown(key: &[u8]) -> Error {

@@ -4,51 +4,46 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::ops::Range;
+use std::ops::{Bound, Range};
 
-use anabranch_types::{Name, Offset, StreamId};
-use foldhash::{HashMap, HashSet};
-use serde::{Deserialize, Serialize};
+use anabranch_types::{Offset, Result, StreamId};
+use bytes::Bytes;
+use foldhash::HashMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Address, Frame, Head, Short, Topic, keys};
-use crate::clock::Stamp;
+use super::watchers::Subject;
+use crate::schema::codec::{self, growable};
+use crate::schema::{Address, Frame, Head, Progress, RowBytes, keys};
+use crate::store::{KeyRange, WriteBatch};
 
 /// Keeps the order of arrival, which is about that of its values in memory. A pass over it, to
 /// journal or to absorb it, then reads memory in sequence.
 type ArrivalMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 
-/// How far the log has come.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Progress {
-    /// Commit groups are numbered from 1, without gaps.
-    pub group: u64,
-    /// Every later batch has a later stamp.
-    pub watermark: Stamp,
-    pub next_id: u64,
-}
+/// `None` is a stream that was deleted. A head is boxed so that the table is cheap to grow.
+type Heads = ArrivalMap<Address, Option<Box<Head>>>;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Layer {
+    #[serde(with = "growable")]
     pub progress: Progress,
-    /// Hashed and decoded, unlike other rows, since every append needs one. `None` is deleted. Boxed,
-    /// so that the table is cheap to grow and to absorb.
-    pub heads: ArrivalMap<Address, Option<Box<Head>>>,
+    /// Unlike other rows, heads are hashed and decoded, since every append needs one.
+    #[serde(serialize_with = "serialize_heads", deserialize_with = "deserialize_heads")]
+    pub heads: Heads,
     pub frames: ArrivalMap<StreamId, Vec<Frame>>,
-    pub rows: BTreeMap<Short, Change>,
+    pub rows: BTreeMap<RowBytes, Change>,
     pub dropped: HashMap<StreamId, Dropped>,
-    /// The queues that may have a job to give out.
-    pub claimable: HashSet<(Name, Name)>,
     #[serde(skip)]
     absorbed_bytes: usize,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Change {
-    /// `None` is deleted.
-    pub value: Option<Short>,
+    /// `None` deletes the row.
+    pub value: Option<RowBytes>,
     /// Nothing below this layer has the row, so deleting it needs no tombstone. This is why a job
     /// that is done between two packs leaves nothing in the indexes to scan over.
-    pub new: bool,
+    pub is_new: bool,
 }
 
 /// Space that a pack may reclaim. Heads have already put it out of reach.
@@ -58,9 +53,54 @@ pub enum Dropped {
     Everything,
 }
 
+impl Dropped {
+    /// All that is dropped if this follows what was dropped `earlier`.
+    pub fn after(self, earlier: Option<Dropped>) -> Dropped {
+        match (earlier, self) {
+            (Some(Dropped::Records(older)), Dropped::Records(newer)) => {
+                Dropped::Records(older.start..newer.end)
+            }
+            (_, dropped) => dropped,
+        }
+    }
+
+    /// A chunk goes once its last record is below the floor.
+    pub fn keys(&self, stream: StreamId) -> KeyRange {
+        match self {
+            Dropped::Records(offsets) => keys::chunks(stream).numbers(offsets.clone()).range,
+            Dropped::Everything => keys::contents::<()>(stream).all().range,
+        }
+    }
+}
+
+/// The write that deletes some ranges, and puts those of the sorted `rows` that lie in none of them.
+pub fn batch_without(
+    mut delete_ranges: Vec<KeyRange>,
+    mut rows: Vec<(Bytes, Option<Bytes>)>,
+) -> WriteBatch {
+    delete_ranges.sort_unstable_by(|a, b| a.start.cmp(&b.start));
+    rows.retain(|(key, _)| {
+        let ended = delete_ranges.partition_point(|range| range.end <= *key);
+        !delete_ranges.get(ended).is_some_and(|range| range.contains(key))
+    });
+    WriteBatch { delete_ranges, rows }
+}
+
 impl Layer {
     pub fn after(progress: Progress) -> Layer {
         Layer { progress, ..Layer::default() }
+    }
+
+    /// Encodes the layer as the journal's row at `key`.
+    pub fn seal(&self, key: &[u8]) -> Result<Bytes> {
+        // An estimate spares a pass to measure it, and a vector that has to grow is rare.
+        const USUAL_ITEM_BYTES: usize = 192;
+        let frames = self.frames.values().flatten();
+        let frame_bytes: usize = frames.map(|it| it.entries.len() + USUAL_ITEM_BYTES / 2).sum();
+        let items = 1 + self.heads.len() + self.rows.len();
+        let mut encoded = Vec::with_capacity(frame_bytes + items * USUAL_ITEM_BYTES);
+        codec::encode_into(self, &mut encoded)?;
+        Ok(codec::with_checksum(key, encoded))
     }
 
     /// Lays a newer layer over this one.
@@ -79,10 +119,10 @@ impl Layer {
         newer.dropped.into_iter().for_each(|(stream, dropped)| self.drop_contents(stream, dropped));
     }
 
-    pub fn change(&mut self, key: Short, change: Change) {
+    pub fn change(&mut self, key: RowBytes, change: Change) {
         match self.rows.entry(key) {
             Entry::Vacant(slot) => drop(slot.insert(change)),
-            Entry::Occupied(slot) if slot.get().new && change.value.is_none() => {
+            Entry::Occupied(slot) if slot.get().is_new && change.value.is_none() => {
                 drop(slot.remove())
             }
             Entry::Occupied(slot) => slot.into_mut().value = change.value,
@@ -90,12 +130,7 @@ impl Layer {
     }
 
     pub fn drop_contents(&mut self, stream: StreamId, dropped: Dropped) {
-        let together = match (self.dropped.remove(&stream), dropped) {
-            (Some(Dropped::Records(older)), Dropped::Records(newer)) => {
-                Dropped::Records(older.start..newer.end)
-            }
-            (_, dropped) => dropped,
-        };
+        let together = dropped.after(self.dropped.remove(&stream));
         self.dropped.insert(stream, together);
     }
 
@@ -105,23 +140,41 @@ impl Layer {
         rest
     }
 
-    pub fn topics(&self) -> impl Iterator<Item = Topic> {
-        let streams =
-            self.heads.keys().map(|address| Topic::stream(&address.namespace, &address.stream));
-        let queues = self.claimable.iter().map(|(namespace, queue)| Topic::queue(namespace, queue));
-        let targets =
-            Short::from(&[keys::TARGET_TAG][..])..Short::from(&[keys::TARGET_TAG + 1][..]);
-        streams.chain(queues).chain(self.rows.range(targets).next().map(|_| Topic::TARGETS))
+    /// All that someone may be waiting on among these changes.
+    pub fn subjects(&self) -> impl Iterator<Item = Subject> {
+        let streams = self.heads.keys().map(|it| Subject::stream(&it.namespace, &it.stream));
+        let changed_under = |tag: &[u8]| {
+            let (from, first) = ((Bound::Included(tag), Bound::Unbounded), tag.first().copied());
+            let keys = self.rows.range::<[u8], _>(from).map(|(key, _)| key);
+            keys.take_while(move |key| key.first().copied() == first)
+        };
+        let targets = changed_under(keys::targets().as_bytes()).next().map(|_| Subject::TARGETS);
+        let sweeps = changed_under(keys::all_sweeps().as_bytes());
+        streams.chain(targets).chain(sweeps.map(|key| Subject::sweep(keys::first_number(key))))
     }
 
     /// An estimate that bounds both the memory that it holds and the journal that it stands for.
     pub fn footprint(&self) -> usize {
         // A tree's nodes are a little over half full.
-        const ROW_OVERHEAD_BYTES: usize = 2 * size_of::<(Short, Change)>();
+        const ROW_OVERHEAD_BYTES: usize = 2 * size_of::<(RowBytes, Change)>();
         // A map's entries and index come to about half as much again. Its real capacity can depend
         // on the order of its hashes, which a simulation's seed does not decide.
         const HEAD_BYTES: usize =
             size_of::<Head>() + 3 * size_of::<(Address, Option<Box<Head>>)>() / 2;
         self.absorbed_bytes + self.heads.len() * HEAD_BYTES + self.rows.len() * ROW_OVERHEAD_BYTES
     }
+}
+
+#[derive(Serialize, Deserialize)]
+struct GrowableHead<H: Serialize>(
+    #[serde(with = "growable", bound(deserialize = "H: Deserialize<'de>"))] H,
+);
+
+fn serialize_heads<S: Serializer>(heads: &Heads, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(heads.iter().map(|(address, head)| (address, head.as_ref().map(GrowableHead))))
+}
+
+fn deserialize_heads<'de, D: Deserializer<'de>>(from: D) -> Result<Heads, D::Error> {
+    let heads = Vec::<(Address, Option<GrowableHead<Box<Head>>>)>::deserialize(from)?;
+    Ok(heads.into_iter().map(|(address, head)| (address, head.map(|head| head.0))).collect())
 }

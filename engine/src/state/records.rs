@@ -3,10 +3,29 @@
 use std::ops::Range;
 
 use anabranch_types::{Error, ErrorKind, Offset, Result, StreamId};
-use bytes::Bytes;
 
-use super::{Frame, Logged, PackedFrame, View, keys};
-use crate::store::{Budget, Rows, Space};
+use super::view::View;
+use crate::schema::chunk::{CHUNK_BYTES, Frames};
+use crate::schema::{Frame, Logged, keys};
+use crate::store::{Budget, Rows};
+
+/// What is still to be read of a stream.
+struct Wanted {
+    offsets: Range<Offset>,
+    bytes: usize,
+}
+
+impl Wanted {
+    /// Whether a frame leaves no gap before the offsets that are wanted.
+    fn is_reached_by(&self, frame: &Frame) -> bool {
+        !self.offsets.is_empty() && frame.first <= self.offsets.start
+    }
+
+    fn note_taken(&mut self, frame: &Frame) {
+        self.offsets.start = frame.next();
+        self.bytes = self.bytes.saturating_sub(frame.size());
+    }
+}
 
 impl View<'_> {
     /// The first records of `offsets`, which must be retained: at least one, and about `bytes`.
@@ -16,21 +35,14 @@ impl View<'_> {
         offsets: Range<Offset>,
         bytes: usize,
     ) -> Result<Vec<Logged>> {
-        let recent = self.recent_frames(stream, offsets.clone(), bytes);
-        if recent.is_empty() {
-            return self.packed(stream, offsets.clone(), bytes, |frame, chunk, records| {
-                frame.decode_into(chunk, &offsets, records)
-            });
-        }
-        let mut records = Vec::with_capacity(recent.len());
-        for frame in recent {
-            frame.decode_into(&frame.entries, &offsets, &mut records)?;
-        }
-        Ok(records)
+        self.read(stream, offsets.clone(), bytes, |frame, records| {
+            frame.split_into(&offsets, records).map_err(|error| damaged(stream, error))
+        })
     }
 
     pub fn record(&self, stream: StreamId, offset: Offset) -> Result<Logged> {
-        self.records(stream, offset..offset + 1, 1)?.pop().ok_or_else(|| missing(stream, offset))
+        let mut records = self.records(stream, offset..offset.saturating_add(1), 1)?;
+        records.pop().ok_or_else(|| missing(stream, offset))
     }
 
     /// The frames that hold the first records of `offsets`: at least one, and about `bytes`.
@@ -40,30 +52,45 @@ impl View<'_> {
         offsets: Range<Offset>,
         bytes: usize,
     ) -> Result<Vec<Frame>> {
-        let recent = self.recent_frames(stream, offsets.clone(), bytes);
-        if !recent.is_empty() {
-            return Ok(recent);
-        }
-        self.packed(stream, offsets, bytes, |frame, chunk, frames| {
-            frame.into_shared(chunk).map(|frame| frames.push(frame))
+        self.read(stream, offsets, bytes, |frame, frames| {
+            frames.push(frame);
+            Ok(())
         })
     }
 
-    fn recent_frames(
+    /// Hands `take` an unbroken run of frames, and gives what it made of them.
+    fn read<T>(
         &self,
         stream: StreamId,
-        mut wanted: Range<Offset>,
+        offsets: Range<Offset>,
         bytes: usize,
-    ) -> Vec<Frame> {
-        let (mut found, mut budget) = (Vec::new(), Budget::bytes(bytes));
+        take: impl Fn(Frame, &mut Vec<T>) -> Result<()>,
+    ) -> Result<Vec<T>> {
+        if offsets.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (first, mut wanted) = (offsets.start, Wanted { offsets, bytes });
+        let recent = self.recent_frames(stream, &mut wanted);
+        let mut found = Vec::with_capacity(recent.len());
+        let read = if recent.is_empty() {
+            self.read_chunks(stream, &mut wanted, &mut found, take)
+        } else {
+            recent.into_iter().try_for_each(|frame| take(frame, &mut found))
+        };
+        // Damage further on must not hide the records before it.
+        if found.is_empty() { read.and(Err(missing(stream, first))) } else { Ok(found) }
+    }
+
+    fn recent_frames(&self, stream: StreamId, wanted: &mut Wanted) -> Vec<Frame> {
+        let mut found = Vec::new();
         self.with_layers(|layers| {
             for frames in layers.rev().filter_map(|layer| layer.frames.get(&stream)) {
-                for frame in &frames[frames.partition_point(|it| it.next() <= wanted.start)..] {
-                    if !continues(&wanted, frame.first) {
+                let passed = frames.partition_point(|frame| frame.next() <= wanted.offsets.start);
+                for frame in &frames[passed..] {
+                    if !wanted.is_reached_by(frame) || wanted.bytes == 0 && !found.is_empty() {
                         return;
                     }
-                    let has_room = budget.spend(frame.size());
-                    wanted.start = if has_room { frame.next() } else { wanted.end };
+                    wanted.note_taken(frame);
                     found.push(frame.clone());
                 }
             }
@@ -71,58 +98,63 @@ impl View<'_> {
         found
     }
 
-    /// Hands `take` an unbroken run of frames, each with its chunk. All that has been read is used,
-    /// or the next call would read it again.
-    fn packed<T>(
+    /// A chunk's size in the store says little of its size once it is decompressed. So this asks for
+    /// as many chunks as would do if they were full, and for more if they turn out small.
+    fn read_chunks<T>(
         &self,
         stream: StreamId,
-        mut wanted: Range<Offset>,
-        bytes: usize,
-        take: impl Fn(PackedFrame, &Bytes, &mut Vec<T>) -> Result<()>,
-    ) -> Result<Vec<T>> {
-        let mut found = Vec::new();
-        if wanted.is_empty() {
-            return Ok(found);
-        }
-        let chunks = self.chunks(stream, wanted.start, bytes)?;
-        let read = chunks.iter().try_for_each(|(key, chunk)| {
-            let frames = PackedFrame::of_chunk(key, chunk)?;
-            found.reserve(frames.len().min(wanted.end.saturating_sub(wanted.start) as usize));
-            for frame in frames {
-                let frame = frame?;
-                if !continues(&wanted, frame.first) {
-                    break;
+        wanted: &mut Wanted,
+        found: &mut Vec<T>,
+        take: impl Fn(Frame, &mut Vec<T>) -> Result<()>,
+    ) -> Result<()> {
+        let (bytes, mut rows) = (wanted.bytes, wanted.bytes.div_ceil(CHUNK_BYTES).max(1));
+        loop {
+            let chunks = self.chunks(stream, wanted.offsets.start, Budget { rows, bytes })?;
+            for (key, stored) in &chunks {
+                self.count_decoded(CHUNK_BYTES.min(stored.len() * 8));
+                let frames = Frames::of(key, stored)?;
+                let offsets = wanted.offsets.end.saturating_sub(wanted.offsets.start);
+                found.reserve(frames.size_hint().1.unwrap_or(0).min(offsets as usize));
+                let start = wanted.offsets.start;
+                // A chunk is used to its end, or the next read would decompress it again.
+                for frame in frames {
+                    let frame = frame?;
+                    if !wanted.is_reached_by(&frame) {
+                        return Ok(());
+                    }
+                    if frame.next() > wanted.offsets.start {
+                        wanted.note_taken(&frame);
+                        take(frame, found)?;
+                    }
                 }
-                if frame.next() > wanted.start {
-                    wanted.start = frame.next();
-                    take(frame, chunk, &mut found)?;
+                if wanted.bytes == 0 || wanted.offsets.is_empty() || wanted.offsets.start == start {
+                    return Ok(());
                 }
             }
-            Ok(())
-        });
-        // Damage further on must not hide the records before it.
-        if found.is_empty() { read.and(Err(missing(stream, wanted.start))) } else { Ok(found) }
+            if chunks.len() < rows || wanted.bytes <= bytes / 2 {
+                return Ok(());
+            }
+            rows = rows.saturating_mul(8);
+        }
     }
 
-    fn chunks(&self, stream: StreamId, from: Offset, bytes: usize) -> Result<Rows> {
-        let (store, range) = (self.store()?, keys::chunks(stream).numbers(from..Offset::MAX).range);
-        match store.scan(Space::Packed, &range, Budget::bytes(bytes)) {
+    fn chunks(&self, stream: StreamId, from: Offset, budget: Budget) -> Result<Rows> {
+        let range = keys::chunks(stream).numbers(from..Offset::MAX).range;
+        match self.scan_packed(&range, budget) {
+            // The damage may lie in a later chunk than the first.
             Err(error) if *error.kind() == ErrorKind::Corrupt => {
-                store.scan(Space::Packed, &range, Budget::rows(1))
+                self.scan_packed(&range, Budget::rows(1))
             }
             chunks => chunks,
         }
     }
 }
 
-/// Whether a frame from `first` on leaves no gap before what is still `wanted`.
-fn continues(wanted: &Range<Offset>, first: Offset) -> bool {
-    !wanted.is_empty() && first <= wanted.start
+fn missing(StreamId(id): StreamId, offset: Offset) -> Error {
+    Error::corrupt(format!("the store is damaged: record {offset} of stream id {id} is missing"))
 }
 
-fn missing(stream: StreamId, offset: Offset) -> Error {
-    Error::corrupt(format!(
-        "the store is damaged: record {offset} of stream id {} is missing",
-        stream.0
-    ))
+#[cold]
+fn damaged(StreamId(id): StreamId, cause: Error) -> Error {
+    Error::corrupt(format!("the store is damaged: in stream id {id}, {cause}"))
 }

@@ -1,20 +1,22 @@
 //! Ordered scans over the layers and the store.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Included};
 
-use anabranch_types::{Error, Result};
+use anabranch_types::Result;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use super::keys::{self, Keys};
-use super::{Address, Head, Layer, Short, View, codec};
-use crate::store::{Budget, KeyRange, Space};
+use super::layer::Layer;
+use super::view::View;
+use crate::schema::{Address, Head, Keys, RowBytes, codec, keys, successor};
+use crate::store::{Budget, KeyRange};
 
 /// The most that one round of a scan copies from each source.
 const MAX_STRIDE: usize = 4096;
 
 /// A source's first rows in a range, deletions included.
-type Rows<T> = Vec<(Short, Option<T>)>;
+type Rows<T> = Vec<(RowBytes, Option<T>)>;
 
 impl View<'_> {
     /// The first `limit` rows of a range.
@@ -24,7 +26,9 @@ impl View<'_> {
         limit: usize,
     ) -> Result<Vec<(Bytes, V)>> {
         let rows = self.scan_encoded(keys.range, limit)?;
-        rows.into_iter().map(|(key, value)| Ok((key.to_bytes(), codec::decode(&value)?))).collect()
+        rows.into_iter()
+            .map(|(key, value)| Ok((key.to_bytes(), codec::decode(&key, &value)?)))
+            .collect()
     }
 
     pub fn first<V: DeserializeOwned>(&self, keys: Keys<V>) -> Result<Option<V>> {
@@ -40,13 +44,15 @@ impl View<'_> {
         &self,
         range: KeyRange,
         limit: usize,
-    ) -> Result<Vec<(Short, Short)>> {
+    ) -> Result<Vec<(RowBytes, RowBytes)>> {
         let recent = |layer: &Layer, range: &KeyRange, stride| {
-            let rows =
-                layer.rows.range(Short::from(&range.start[..])..range.end[..].into()).take(stride);
+            let rows = layer
+                .rows
+                .range::<[u8], _>((Included(&range.start[..]), Excluded(&range.end[..])))
+                .take(stride);
             rows.map(|(key, change)| (key.clone(), change.value.clone())).collect()
         };
-        self.merge(range, limit, recent, |value| Ok(value.into()))
+        self.merge(range, limit, recent, |_, value| Ok(value.into()))
     }
 
     pub fn scan_heads(
@@ -54,10 +60,11 @@ impl View<'_> {
         keys: Keys<Head>,
         limit: usize,
     ) -> Result<Vec<(Bytes, (Address, Head))>> {
-        let heads = self.merge(keys.range, limit, first_heads, |value| codec::decode(value))?;
-        let named = |(key, head): (Short, Head)| {
+        let heads =
+            self.merge(keys.range, limit, first_heads, |key, value| codec::decode(key, value))?;
+        let named = |(key, head): (RowBytes, Head)| {
             let address = keys::address_of_head(&key)
-                .ok_or_else(|| Error::corrupt("a stream's key is damaged"))?;
+                .ok_or_else(|| codec::damaged(&key, "has no stream's name"))?;
             Ok((key.to_bytes(), (address, head)))
         };
         heads.into_iter().map(named).collect()
@@ -70,16 +77,16 @@ impl View<'_> {
         mut range: KeyRange,
         limit: usize,
         recent: impl Fn(&Layer, &KeyRange, usize) -> Rows<T>,
-        decode: impl Fn(&[u8]) -> Result<T>,
-    ) -> Result<Vec<(Short, T)>> {
-        let store = self.store()?;
+        decode: impl Fn(&[u8], &[u8]) -> Result<T>,
+    ) -> Result<Vec<(RowBytes, T)>> {
+        self.check_may_block()?;
         let (mut found, mut stride) = (Vec::new(), limit.min(MAX_STRIDE));
         while found.len() < limit && range.start < range.end {
             let mut round = Round { rows: BTreeMap::new(), known: range.clone(), stride };
             self.for_unpacked_layers(|layer| round.lay_under(recent(layer, &round.known, stride)));
-            let packed = store.scan(Space::Packed, &round.known, Budget::rows(stride))?;
+            let packed = self.scan_packed(&round.known, Budget::rows(stride))?;
             let open = |(key, stored): (Bytes, Bytes)| {
-                Ok((key[..].into(), Some(decode(codec::unseal(&key, &stored)?)?)))
+                Ok((key[..].into(), Some(decode(&key, codec::unseal(&key, &stored)?)?)))
             };
             round.lay_under(packed.into_iter().map(open).collect::<Result<_>>()?);
 
@@ -109,12 +116,12 @@ fn first_heads(layer: &Layer, range: &KeyRange, stride: usize) -> Rows<Head> {
     }
     heads
         .into_iter()
-        .map(|(address, head)| (keys::head(address).as_bytes().into(), head.as_deref().cloned()))
+        .map(|(address, head)| (keys::head(address).into_row_bytes(), head.as_deref().cloned()))
         .collect()
 }
 
 struct Round<T> {
-    rows: BTreeMap<Short, Option<T>>,
+    rows: BTreeMap<RowBytes, Option<T>>,
     /// The range in which every source so far has been read in full.
     known: KeyRange,
     stride: usize,
@@ -125,7 +132,7 @@ impl<T> Round<T> {
         if older.len() == self.stride
             && let Some(last) = older.iter().map(|(key, _)| key).max()
         {
-            self.known.end = keys::successor(last);
+            self.known.end = successor(last);
         }
         for (key, value) in older {
             self.rows.entry(key).or_insert(value);

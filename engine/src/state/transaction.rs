@@ -1,159 +1,276 @@
 //! The commit group that the writer is building. Rules change the log only through this.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Duration;
 
-use anabranch_types::{Name, Offset, Result, StreamId, Timestamp};
-use foldhash::HashMap;
+use anabranch_types::{Offset, Result, StreamId};
+use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::keys::{self, Key};
-use super::layer::Change;
-use super::{
-    Address, Dropped, Encoded, Frame, Fronts, Head, Layer, Origin, Short, State, Target, Topic,
-    View, codec,
+use super::fetched::Fetched;
+use super::first_rows::FirstRows;
+use super::layer::{Change, Dropped, Layer};
+use super::shared::{Backlog, State};
+use super::view::{Uncommitted, View};
+use super::watchers::Subject;
+use crate::clock::Moment;
+use crate::schema::{
+    Address, Batch, Chore, Frame, Head, Key, Origin, QueueName, RowBytes, Target, codec, keys,
 };
-use crate::clock::Stamp;
+use crate::store::Store;
 
 pub struct Transaction<'a> {
-    /// The running time and the wall clock, read once for all requests that are taken together.
-    pub now: Stamp,
-    pub wall: Timestamp,
-    /// The first stamp of this run of the engine.
-    pub run_began: Stamp,
+    /// The clock is read once for all requests that are taken together.
+    pub now: Moment,
     state: &'a State,
-    unsynced: Option<&'a Layer>,
-    fronts: &'a mut Fronts,
-    pending: Layer,
-    prefetched: HashMap<Address, Option<Head>>,
+    uncommitted: Uncommitted<'a>,
+    first_rows: &'a mut FirstRows,
+    woken: BTreeMap<QueueName, Wake>,
     scratch: Vec<u8>,
     changes: u64,
-    spoiled: bool,
+    step_began: u64,
+    is_spoiled: bool,
+    is_rehearsal: bool,
+}
+
+/// Which of the requests that wait in a line are to be tried again.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wake {
+    /// The longest waiting goes first, until one has to go on waiting.
+    InTurn,
+    All,
 }
 
 impl<'a> Transaction<'a> {
+    /// Begins the writer's next group, on top of the one that is being synced, if any.
     pub fn begin(
         state: &'a State,
         unsynced: Option<&'a Layer>,
-        fronts: &'a mut Fronts,
-        now: Stamp,
-        wall: Timestamp,
-        run_began: Stamp,
+        first_rows: &'a mut FirstRows,
+        now: Moment,
     ) -> Self {
-        let mut progress = unsynced.map_or_else(|| state.progress(), |layer| layer.progress);
-        progress.group += 1;
+        Transaction::reading(&*state.store_for_commits, state, unsynced, first_rows, now)
+    }
+
+    /// Runs `rule` off the writer and throws its changes away. Also gives what it read from the
+    /// store, which is what the writer will need to run the same rule.
+    pub fn rehearse<T>(
+        state: &State,
+        now: Moment,
+        rule: impl FnOnce(&mut Transaction) -> T,
+    ) -> (T, Fetched) {
+        let mut first_rows = FirstRows::default();
+        let mut rehearsal = Transaction::reading(&*state.store, state, None, &mut first_rows, now);
+        rehearsal.is_rehearsal = true;
+        (rule(&mut rehearsal), rehearsal.uncommitted.fetched)
+    }
+
+    fn reading(
+        store: &'a dyn Store,
+        state: &'a State,
+        unsynced: Option<&'a Layer>,
+        first_rows: &'a mut FirstRows,
+        now: Moment,
+    ) -> Self {
+        let (mut progress, seals) = {
+            let memory = state.memory.read();
+            (unsynced.unwrap_or(&memory.active).progress, memory.seals)
+        };
+        progress.group = progress.group.saturating_add(1);
         // Ids keep up with the wall clock, so that even a store that was wiped or restored never
         // gives a receiver a job id that it has seen.
-        progress.next_id = progress.next_id.max(wall.0);
-        let (pending, prefetched) = (Layer::after(progress), HashMap::default());
+        progress.next_id = progress.next_id.max(now.wall.0);
+        let (pending, fetched) = (Layer::after(progress), Fetched::new(seals));
         Transaction {
             now,
-            wall,
-            run_began,
             state,
-            unsynced,
-            fronts,
-            pending,
-            prefetched,
+            uncommitted: Uncommitted { pending, enclosing: Vec::new(), unsynced, store, fetched },
+            first_rows,
+            woken: BTreeMap::new(),
             scratch: Vec::new(),
             changes: 0,
-            spoiled: false,
+            step_began: 0,
+            is_spoiled: false,
+            is_rehearsal: false,
         }
     }
 
-    /// The group to commit, if anything changed.
-    pub fn finish(mut self) -> Option<Layer> {
-        self.pending.progress.watermark = self.pending.progress.watermark.max(self.now);
-        self.has_changes().then_some(self.pending)
+    /// Takes over what a rehearsal read. Gives false if that is out of date.
+    pub fn adopt(&mut self, rehearsed: Fetched) -> bool {
+        let is_current = rehearsed.seals == self.uncommitted.fetched.seals;
+        if is_current {
+            self.uncommitted.fetched.extend(rehearsed);
+        }
+        is_current
+    }
+
+    /// Gives the group to commit, if anything changed.
+    pub fn finish(self) -> Option<Layer> {
+        let (has_changes, mut layer) = (self.has_changes(), self.uncommitted.pending);
+        let progress = &mut layer.progress;
+        progress.watermark = progress.watermark.max(self.now.stamp);
+        if self.now.steady >= progress.steady {
+            (progress.steady, progress.lead) = (self.now.steady, self.now.lead());
+        }
+        has_changes.then_some(layer)
     }
 
     pub fn has_changes(&self) -> bool {
         self.changes > 0
     }
 
-    /// A measure of the work that has been done.
+    /// How many rows, heads and batches have been written.
     pub fn changes(&self) -> u64 {
         self.changes
     }
 
+    /// A measure of what the transaction has cost the writer, or for a rehearsal what it will.
+    fn work(&self) -> u64 {
+        let fetched = &self.uncommitted.fetched;
+        self.changes + fetched.work() + if self.is_rehearsal { 0 } else { fetched.work_of_calls() }
+    }
+
+    /// Gives the work that follows the budget of one step.
+    pub fn begin_step(&mut self) {
+        self.step_began = self.work();
+    }
+
+    /// Whether a task that can go on in a later commit should stop here. A task asks only after it
+    /// has done something, so that every step gets somewhere.
+    pub fn is_step_full(&self) -> bool {
+        self.work().saturating_sub(self.step_began) >= self.state.step_rows
+    }
+
+    pub fn backlog(&self) -> Backlog {
+        self.state.backlog()
+    }
+
     /// Runs one request. Rules check first and change afterwards, so a refusal changes nothing.
-    /// One that fails midway, on a read of the store, spoils the group: there is no undo.
+    /// One that fails midway, on a read of the store, spoils the whole group.
     pub fn atomically<T>(&mut self, request: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let before = self.changes;
         let result = request(self);
-        self.spoiled |= result.is_err() && self.changes != before;
+        self.is_spoiled |= result.is_err() && self.changes != before;
         result
     }
 
+    /// Runs `part` on a layer of its own, which is thrown away if it fails. That costs a second pass
+    /// over its changes, so it is for timers and steps, whose failure must not fail any request.
+    pub fn isolated<T>(&mut self, part: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let Uncommitted { pending, enclosing, .. } = &mut self.uncommitted;
+        enclosing.push(std::mem::replace(pending, Layer::after(pending.progress)));
+        let (changes, was_spoiled) = (self.changes, self.is_spoiled);
+        let result = part(self);
+
+        let Uncommitted { pending, enclosing, .. } = &mut self.uncommitted;
+        let own = std::mem::replace(pending, enclosing.pop().unwrap_or_default());
+        if result.is_ok() {
+            pending.absorb(own, 0);
+        } else if self.changes != changes {
+            (self.changes, self.is_spoiled) = (changes, was_spoiled);
+            self.first_rows.clear();
+        }
+        result
+    }
+
+    /// A rehearsal reads while the writer goes on, so what looks like damage to it may be none.
+    pub fn is_rehearsal(&self) -> bool {
+        self.is_rehearsal
+    }
+
     pub fn is_spoiled(&self) -> bool {
-        self.spoiled
+        self.is_spoiled
     }
 
     pub fn view(&self) -> View<'_> {
-        View::of_writer(self.state, &self.pending, self.unsynced)
-    }
-
-    /// Fetches, in one call to the store, those of the heads that are not in memory. If that
-    /// fails, each request meets the failure, or not, on its own.
-    pub fn prefetch<'b>(&mut self, addresses: impl Iterator<Item = &'b Address>) {
-        let view = self.view();
-        let missing: Vec<_> = addresses.filter(|address| !view.has_recent_head(address)).collect();
-        if !missing.is_empty()
-            && let Ok(heads) = view.get_packed(missing.iter().copied().map(keys::head))
-        {
-            self.prefetched.extend(missing.into_iter().cloned().zip(heads));
-        }
-    }
-
-    pub fn head(&self, address: &Address) -> Result<Option<Head>> {
-        self.head_at_hand(address).map_or_else(|| self.view().head(address), Ok)
-    }
-
-    /// `None` if it would take a call to the store.
-    pub fn head_at_hand(&self, address: &Address) -> Option<Option<Head>> {
-        self.view().recent_head(address).or_else(|| self.prefetched.get(address).cloned())
+        View::of_transaction(self.state, &self.uncommitted)
     }
 
     pub fn get<V: DeserializeOwned>(&self, key: &Key<V>) -> Result<Option<V>> {
         self.view().get(key)
     }
 
-    /// The first row of an index that is consumed from its front, with its key.
-    pub fn front<V: DeserializeOwned>(&mut self, index: &Key<V>) -> Result<Option<(Short, V)>> {
-        let view = View::of_writer(self.state, &self.pending, self.unsynced);
-        let first = self.fronts.first(index, view)?;
-        first.map(|(key, value)| Ok((key, codec::decode(&value)?))).transpose()
+    pub fn head(&self, address: &Address) -> Result<Option<Head>> {
+        self.view().head(address)
+    }
+
+    /// Gives `None` if the head is in no layer, and so would have to be fetched.
+    pub fn recent_head(&self, address: &Address) -> Option<Option<Head>> {
+        self.view().recent_head(address)
+    }
+
+    /// Fetches, in one call to the store, those of the heads that are not in memory.
+    pub fn prefetch_heads<A: AsRef<Address>>(&self, addresses: impl Iterator<Item = A>) {
+        let view = self.view();
+        let is_missing = |it: &A| !view.is_recent(|layer| layer.heads.contains_key(it.as_ref()));
+        self.fetch(addresses.filter(is_missing).map(|it| keys::head(it.as_ref()).into_bytes()));
+    }
+
+    /// Does the same for other rows.
+    pub fn prefetch<V>(&self, keys: impl Iterator<Item = Key<V>>) {
+        let view = self.view();
+        let is_missing = |key: &Key<V>| !view.is_recent(|it| it.rows.contains_key(key.as_bytes()));
+        self.fetch(keys.filter(is_missing).map(Key::into_bytes));
+    }
+
+    /// If the call fails, each rule meets the failure, or not, when it reads its own row.
+    fn fetch(&self, keys: impl Iterator<Item = Bytes>) {
+        let Uncommitted { store, fetched, .. } = &self.uncommitted;
+        let missing: Vec<_> = keys.filter(|key| fetched.at_hand(key).is_none()).collect();
+        if missing.len() > 1 {
+            let _ = fetched.fetch(*store, missing);
+        }
+    }
+
+    /// The key of the first row of an index that is consumed from its front.
+    pub fn first_key<V>(&mut self, index: &Key<V>) -> Result<Option<&RowBytes>> {
+        let view = View::of_transaction(self.state, &self.uncommitted);
+        Ok(self.first_rows.first(index, view)?.map(|(key, _)| key))
+    }
+
+    /// The value of that row.
+    pub fn first_value<V: DeserializeOwned>(&mut self, index: &Key<V>) -> Result<Option<V>> {
+        let view = View::of_transaction(self.state, &self.uncommitted);
+        let first = self.first_rows.first(index, view)?;
+        first.map(|(key, value)| codec::decode(key, value)).transpose()
+    }
+
+    /// Notes that such an index has no rows, which spares a scan over all that it once had.
+    pub fn note_empty<V>(&mut self, index: &Key<V>) {
+        self.first_rows.note_empty(index);
     }
 
     /// Makes room for appends to this many more streams.
     pub fn reserve(&mut self, streams: usize) {
-        self.pending.heads.reserve(streams);
-        self.pending.frames.reserve(streams);
+        self.uncommitted.pending.heads.reserve(streams);
+        self.uncommitted.pending.frames.reserve(streams);
     }
 
     pub fn allocate_id(&mut self) -> u64 {
-        self.pending.progress.next_id += 1;
-        self.pending.progress.next_id - 1
+        let next_id = &mut self.uncommitted.pending.progress.next_id;
+        std::mem::replace(next_id, next_id.saturating_add(1))
     }
 
     /// The head of a stream that does not exist yet. [`Transaction::put_head`] makes it exist.
     pub fn new_head(&mut self) -> Head {
-        Head::new(StreamId(self.allocate_id()), self.wall)
+        Head::new(StreamId(self.allocate_id()), self.now.wall)
     }
 
     pub fn put_head(&mut self, address: Address, head: Head) {
         self.changes += 1;
-        self.pending.heads.insert(address, Some(Box::new(head)));
+        self.uncommitted.pending.heads.insert(address, Some(Box::new(head)));
     }
 
     pub fn delete_stream(&mut self, address: Address, id: StreamId) {
         self.changes += 1;
-        self.pending.heads.insert(address, None);
-        self.pending.drop_contents(id, Dropped::Everything);
+        self.uncommitted.pending.heads.insert(address, None);
+        self.uncommitted.pending.drop_contents(id, Dropped::Everything);
     }
 
     pub fn raise_floor(&mut self, address: Address, mut head: Head, floor: Offset) {
-        self.pending.drop_contents(head.id, Dropped::Records(head.floor..floor));
+        self.uncommitted.pending.drop_contents(head.id, Dropped::Records(head.floor..floor));
         head.floor = floor;
         self.put_head(address, head);
     }
@@ -167,21 +284,32 @@ impl<'a> Transaction<'a> {
         self.write(key, value, true)
     }
 
+    /// Puts a row that is encoded already.
+    pub fn put_encoded<V>(&mut self, key: Key<V>, encoded: &[u8]) {
+        self.change(key.into_row_bytes(), Some(encoded.into()), false);
+    }
+
     pub fn delete(&mut self, key: impl AsRef<[u8]>) {
         self.change(key.as_ref().into(), None, false);
     }
 
-    fn write<V: Serialize>(&mut self, key: Key<V>, value: &V, new: bool) -> Result<()> {
+    /// Has a chore done once `wait` has passed.
+    pub fn schedule(&mut self, chore: &Chore, wait: Duration) -> Result<()> {
+        let key = keys::chore(chore.lane(), self.now.steady.after(wait), self.allocate_id());
+        self.insert(key, chore)
+    }
+
+    fn write<V: Serialize>(&mut self, key: Key<V>, value: &V, is_new: bool) -> Result<()> {
         self.scratch.clear();
         codec::encode_into(value, &mut self.scratch)?;
-        self.change(key.as_short().clone(), Some(self.scratch[..].into()), new);
+        self.change(key.into_row_bytes(), Some(self.scratch[..].into()), is_new);
         Ok(())
     }
 
-    fn change(&mut self, key: Short, value: Option<Short>, new: bool) {
+    fn change(&mut self, key: RowBytes, value: Option<RowBytes>, is_new: bool) {
         self.changes += 1;
-        self.fronts.observe(&key, value.as_ref());
-        self.pending.change(key, Change { value, new });
+        self.first_rows.observe(&key, value.as_ref());
+        self.uncommitted.pending.change(key, Change { value, is_new });
     }
 
     /// Commits even if nothing else changes, to move the watermark up to the present.
@@ -191,11 +319,17 @@ impl<'a> Transaction<'a> {
 
     /// Whether a reader or a follower is waiting on the stream.
     pub fn is_watched(&self, address: &Address) -> bool {
-        self.state.watchers.is_watched(Topic::stream(&address.namespace, &address.stream))
+        self.state.watchers.is_watched(Subject::stream(&address.namespace, &address.stream))
     }
 
-    pub fn wake_workers(&mut self, namespace: &Name, queue: &Name) {
-        self.pending.claimable.insert((namespace.clone(), queue.clone()));
+    /// Has the writer try again, in this same commit, the claims that wait on a queue.
+    pub fn wake_line(&mut self, queue: QueueName, wake: Wake) {
+        let woken = self.woken.entry(queue).or_insert(wake);
+        *woken = wake.max(*woken);
+    }
+
+    pub fn take_woken_line(&mut self) -> Option<(QueueName, Wake)> {
+        self.woken.pop_first()
     }
 
     /// Stamps a batch and adds it at the end of a stream, whose head the caller must then put.
@@ -204,42 +338,46 @@ impl<'a> Transaction<'a> {
         &mut self,
         head: &mut Head,
         mut origin: Option<Origin>,
-        mut entries: Encoded,
+        mut batch: Batch,
         mut targets: &[(u32, Target)],
     ) -> Range<Offset> {
         self.changes += 1;
-        let stamp = self.now.max(self.pending.progress.watermark.next());
-        self.pending.progress.watermark = stamp;
+        let (pending, time) = (&mut self.uncommitted.pending, self.now.wall);
+        let stamp = self.now.stamp.max(pending.progress.watermark.next());
+        pending.progress.watermark = stamp;
         if head.floor == head.next {
-            head.oldest = self.wall;
+            head.oldest = time;
         }
-        let offsets = head.next..head.next + u64::from(entries.count);
-        let frames = self.pending.frames.entry(head.id).or_insert_with(|| Vec::with_capacity(1));
+        let first = head.next;
+        let frames = pending.frames.entry(head.id).or_insert_with(|| Vec::with_capacity(1));
 
-        let (mut cuts, mut framed) = (entries.cuts.into_iter(), 0);
-        while framed < entries.count {
-            let (count, bytes) = match cuts.next() {
-                Some((count, size)) => (count, entries.bytes.split_to(size)),
-                None => (entries.count - framed, std::mem::take(&mut entries.bytes)),
+        let (mut cuts, mut framed) = (batch.cuts.into_iter(), 0);
+        while framed < batch.count {
+            let (count, entries) = match cuts.next() {
+                Some((count, bytes)) => (count, batch.bytes.split_to(bytes)),
+                None => (batch.count - framed, std::mem::take(&mut batch.bytes)),
             };
             framed += count;
-            let (own, later) =
+            let own_targets;
+            (own_targets, targets) =
                 targets.split_at(targets.partition_point(|(index, _)| *index < framed));
-            targets = later;
+            // Only a batch's first frame says how it was sent.
+            let later = origin.as_ref().filter(|_| framed < batch.count);
+            let later = later.map(|origin| Origin { sent: None, ..origin.clone() });
             let frame = Frame {
                 first: head.next,
                 count,
                 stamp,
-                time: self.wall,
-                origin: origin.clone(),
-                targets: own.iter().map(|(_, target)| *target).collect(),
-                entries: bytes,
+                time,
+                origin: std::mem::replace(&mut origin, later),
+                targets: own_targets.iter().map(|(_, target)| *target).collect(),
+                entries,
             };
-            origin.iter_mut().for_each(|origin| origin.sent = None);
-            (head.next, head.bytes) = (frame.next(), head.bytes + frame.size() as u64);
+            (head.next, head.bytes) =
+                (frame.next(), head.bytes.saturating_add(frame.size() as u64));
             frames.push(frame);
         }
-        head.updated = self.wall;
-        offsets
+        head.updated = time;
+        first..head.next
     }
 }

@@ -7,108 +7,150 @@ use anabranch_types::{Error, Result};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use super::keys::{self, Key};
-use super::{Address, Head, Layer, State, codec};
-use crate::Store;
-use crate::store::Space;
+use super::fetched::Fetched;
+use super::layer::Layer;
+use super::shared::State;
+use crate::schema::{Address, Head, Key, codec, keys};
+use crate::store::{Budget, KeyRange, Rows, Space, Store};
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     state: &'a State,
-    /// What only the writer sees, newest first.
-    undurable: [Option<&'a Layer>; 2],
-    /// If set, the view must not block. A read that needs the store fails, and sets this.
-    needs_store: Option<&'a Cell<bool>>,
+    source: Source<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Durable,
+    /// The view must not block. A read that needs the store fails, and sets the flag.
+    InMemory {
+        needs_store: &'a Cell<bool>,
+    },
+    Transaction(&'a Uncommitted<'a>),
+}
+
+/// What a transaction sees beyond the durable state.
+pub(super) struct Uncommitted<'a> {
+    pub pending: Layer,
+    /// The changes that were pending when each isolated part began, outermost first.
+    pub enclosing: Vec<Layer>,
+    pub unsynced: Option<&'a Layer>,
+    pub store: &'a dyn Store,
+    pub fetched: Fetched,
 }
 
 impl<'a> View<'a> {
     pub fn durable(state: &'a State) -> View<'a> {
-        View { state, undurable: [None; 2], needs_store: None }
+        View { state, source: Source::Durable }
     }
 
-    pub(super) fn of_writer(
-        state: &'a State,
-        pending: &'a Layer,
-        unsynced: Option<&'a Layer>,
-    ) -> View<'a> {
-        View { undurable: [Some(pending), unsynced], ..View::durable(state) }
+    pub(super) fn of_transaction(state: &'a State, uncommitted: &'a Uncommitted<'a>) -> View<'a> {
+        View { state, source: Source::Transaction(uncommitted) }
     }
 
     /// Runs `query` without blocking, or gives `None` if memory alone cannot answer it.
     pub fn try_in_memory<T>(state: &State, query: impl FnOnce(View) -> T) -> Option<T> {
         let needs_store = Cell::new(false);
-        let answer = query(View { needs_store: Some(&needs_store), ..View::durable(state) });
+        let answer = query(View { state, source: Source::InMemory { needs_store: &needs_store } });
         (!needs_store.get()).then_some(answer)
     }
 
-    pub(super) fn store(&self) -> Result<&'a dyn Store> {
-        if let Some(needs_store) = self.needs_store {
-            needs_store.set(true);
-            return Err(Error::unavailable("this is not in memory"));
-        }
-        Ok(&*self.state.store)
+    pub fn get<V: DeserializeOwned>(&self, key: &Key<V>) -> Result<Option<V>> {
+        let key = key.as_bytes();
+        let recent = |layer: &Layer| {
+            Some(layer.rows.get(key)?.value.as_deref().map(|value| codec::decode(key, value)))
+        };
+        self.newest(recent).map_or_else(|| self.get_packed(key), Option::transpose)
     }
 
-    /// Hands over the layers, newest first.
+    pub fn contains(&self, key: &[u8]) -> Result<bool> {
+        Ok(self.get::<()>(&Key::from_scan(key))?.is_some())
+    }
+
+    pub fn head(&self, address: &Address) -> Result<Option<Head>> {
+        match self.recent_head(address) {
+            Some(head) => Ok(head),
+            None => self.get_packed(keys::head(address).as_bytes()),
+        }
+    }
+
+    /// Gives `None` if no layer has the head, and `Some(None)` if one has deleted it.
+    pub(super) fn recent_head(&self, address: &Address) -> Option<Option<Head>> {
+        self.newest(|layer| layer.heads.get(address).map(|head| head.as_deref().cloned()))
+    }
+
+    pub(super) fn is_recent(&self, is_in: impl Fn(&Layer) -> bool) -> bool {
+        self.newest(|layer| is_in(layer).then_some(())).is_some()
+    }
+
+    fn newest<T>(&self, mut find: impl FnMut(&Layer) -> Option<T>) -> Option<T> {
+        if let Some(found) = self.uncommitted().find_map(&mut find) {
+            return Some(found);
+        }
+        let memory = self.state.memory.read();
+        find(&memory.active).or_else(|| memory.sealed.iter().find_map(|layer| find(layer)))
+    }
+
+    /// Hands over all layers, newest first.
     pub(super) fn with_layers<T>(
         &self,
         read: impl FnOnce(&mut dyn DoubleEndedIterator<Item = &Layer>) -> T,
     ) -> T {
         let memory = self.state.memory.read();
         let sealed = memory.sealed.iter().map(|layer| &**layer);
-        read(&mut self.undurable.into_iter().flatten().chain([&memory.active]).chain(sealed))
+        read(&mut self.uncommitted().chain([&memory.active]).chain(sealed))
     }
 
-    /// The same, without the layers that the store is known to have.
+    /// Hands over the layers that the store may lack, newest first.
     pub(super) fn for_unpacked_layers(&self, read: impl FnMut(&Layer)) {
         let memory = self.state.memory.read();
         let packing = memory.sealed.front().map(|layer| &**layer);
-        self.undurable.into_iter().flatten().chain([&memory.active]).chain(packing).for_each(read);
+        self.uncommitted().chain([&memory.active]).chain(packing).for_each(read);
     }
 
-    fn newest<T>(&self, mut find: impl FnMut(&Layer) -> Option<T>) -> Option<T> {
-        self.with_layers(|layers| layers.filter_map(&mut find).next())
-    }
-
-    pub fn get<V: DeserializeOwned>(&self, key: &Key<V>) -> Result<Option<V>> {
-        let recent = |layer: &Layer| {
-            Some(layer.rows.get(key.as_short())?.value.as_deref().map(codec::decode))
+    #[inline]
+    fn uncommitted<'b>(&'b self) -> impl DoubleEndedIterator<Item = &'b Layer> {
+        let (pending, enclosing, unsynced) = match self.source {
+            Source::Transaction(own) => (Some(&own.pending), &own.enclosing[..], own.unsynced),
+            _ => (None, &[][..], None),
         };
-        match self.newest(recent) {
-            Some(value) => value.transpose(),
-            None => Ok(self.get_packed([key.clone()])?.pop().flatten()),
+        pending.into_iter().chain(enclosing.iter().rev()).chain(unsynced)
+    }
+
+    /// Fails if the view must not block.
+    pub(super) fn check_may_block(&self) -> Result<()> {
+        if let Source::InMemory { needs_store } = self.source {
+            needs_store.set(true);
+            return Err(Error::unavailable("this is not in memory"));
+        }
+        Ok(())
+    }
+
+    fn get_packed<V: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<V>> {
+        self.check_may_block()?;
+        let wanted = || vec![Bytes::copy_from_slice(key)];
+        let stored = match self.source {
+            Source::Transaction(Uncommitted { store, fetched, .. }) => match fetched.at_hand(key) {
+                Some(stored) => stored,
+                None => fetched.fetch(*store, wanted())?.pop().flatten(),
+            },
+            _ => self.state.store.get(Space::Packed, &wanted())?.pop().flatten(),
+        };
+        stored.map(|stored| codec::open(key, &stored)).transpose()
+    }
+
+    pub(super) fn scan_packed(&self, range: &KeyRange, budget: Budget) -> Result<Rows> {
+        self.check_may_block()?;
+        match self.source {
+            Source::Transaction(own) => own.fetched.scan(own.store, range, budget),
+            _ => self.state.store.scan(Space::Packed, range, budget),
         }
     }
 
-    pub fn contains(&self, key: Bytes) -> Result<bool> {
-        Ok(self.get::<()>(&Key::from_scan(&key))?.is_some())
-    }
-
-    pub fn get_packed<V: DeserializeOwned>(
-        &self,
-        keys: impl IntoIterator<Item = Key<V>>,
-    ) -> Result<Vec<Option<V>>> {
-        let keys: Vec<Bytes> = keys.into_iter().map(Key::into_bytes).collect();
-        let values = self.store()?.get(Space::Packed, &keys)?;
-        let decode = |key: &Bytes, stored: Bytes| codec::decode(codec::unseal(key, &stored)?);
-        keys.iter()
-            .zip(values)
-            .map(|(key, stored)| stored.map(|stored| decode(key, stored)).transpose())
-            .collect()
-    }
-
-    pub fn head(&self, address: &Address) -> Result<Option<Head>> {
-        match self.recent_head(address) {
-            Some(head) => Ok(head),
-            None => Ok(self.get_packed([keys::head(address)])?.pop().flatten()),
+    /// Counts records that were decoded towards the work of a transaction.
+    pub(super) fn count_decoded(&self, bytes: usize) {
+        if let Source::Transaction(own) = self.source {
+            own.fetched.count_bytes(bytes);
         }
-    }
-
-    pub(super) fn recent_head(&self, address: &Address) -> Option<Option<Head>> {
-        self.newest(|layer| layer.heads.get(address).map(|head| head.as_deref().cloned()))
-    }
-
-    pub(super) fn has_recent_head(&self, address: &Address) -> bool {
-        self.newest(|layer| layer.heads.get(address).map(drop)).is_some()
     }
 }

@@ -1,4 +1,4 @@
-//! Wakes those who wait on a stream or a queue. Waiting costs a map entry, and nobody polls.
+//! Wakes those who wait for a stream or a row to change. Waiting costs a map entry, and nobody polls.
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
@@ -13,31 +13,36 @@ use tokio::sync::Notify;
 
 /// A hash of what is waited on. A collision only wakes someone for nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Topic(u64);
+pub struct Subject(u64);
 
-impl Topic {
+impl Subject {
     /// The targets of all push queues.
-    pub const TARGETS: Topic = Topic(0);
+    pub const TARGETS: Subject = Subject(0);
 
-    pub fn stream(namespace: &Name, stream: &StreamRef) -> Topic {
-        Topic(FixedState::with_seed(0).hash_one((namespace, stream)))
+    pub fn stream(namespace: &Name, stream: &StreamRef) -> Subject {
+        Subject(FixedState::with_seed(0).hash_one((namespace, stream)))
     }
 
-    pub fn queue(namespace: &Name, queue: &Name) -> Topic {
-        Topic(FixedState::with_seed(1).hash_one((namespace, queue)))
+    /// The end of the claim that has this id.
+    pub fn claim(namespace: &Name, queue: &Name, id: u64) -> Subject {
+        Subject(FixedState::with_seed(2).hash_one((namespace, queue, id)))
+    }
+
+    pub fn sweep(id: u64) -> Subject {
+        Subject(FixedState::with_seed(1).hash_one(id))
     }
 }
 
 #[derive(Default)]
 pub struct Watchers {
-    signals: Mutex<BTreeMap<(Topic, u64), Arc<Signal>>>,
+    signals: Mutex<BTreeMap<(Subject, u64), Arc<Signal>>>,
     next_watch: AtomicU64,
     closed: AtomicBool,
 }
 
 #[derive(Default)]
 struct Signal {
-    touched: Mutex<HashSet<Topic>>,
+    touched: Mutex<HashSet<Subject>>,
     notify: Notify,
 }
 
@@ -53,15 +58,21 @@ impl Marked {
 impl Watchers {
     pub fn watch(self: &Arc<Self>) -> Watch {
         let id = self.next_watch.fetch_add(1, Ordering::Relaxed);
-        Watch { watchers: self.clone(), id, signal: Arc::default(), topics: HashSet::default() }
+        Watch { watchers: self.clone(), id, signal: Arc::default(), subjects: HashSet::default() }
     }
 
-    pub fn mark(&self, topics: impl Iterator<Item = Topic>) -> Marked {
+    pub fn watch_one(self: &Arc<Self>, subject: Subject) -> Watch {
+        let mut watch = self.watch();
+        watch.add(subject);
+        watch
+    }
+
+    pub fn mark(&self, subjects: impl Iterator<Item = Subject>) -> Marked {
         let signals = self.signals.lock();
         let mut marked = Vec::new();
-        for topic in topics.take_while(|_| !signals.is_empty()) {
-            for (_, signal) in signals.range((topic, 0)..=(topic, u64::MAX)) {
-                if signal.touched.lock().insert(topic) {
+        for subject in subjects.take_while(|_| !signals.is_empty()) {
+            for (_, signal) in signals.range((subject, 0)..=(subject, u64::MAX)) {
+                if signal.touched.lock().insert(subject) {
                     marked.push(signal.clone());
                 }
             }
@@ -69,8 +80,8 @@ impl Watchers {
         Marked(marked)
     }
 
-    pub fn is_watched(&self, topic: Topic) -> bool {
-        self.signals.lock().range((topic, 0)..=(topic, u64::MAX)).next().is_some()
+    pub fn is_watched(&self, subject: Subject) -> bool {
+        self.signals.lock().range((subject, 0)..=(subject, u64::MAX)).next().is_some()
     }
 
     /// Ends every wait, now and later, with an error.
@@ -87,38 +98,38 @@ impl Watchers {
     }
 }
 
-/// One waiter's topics. Add a topic before reading its state, and no change is missed.
+/// One waiter's subjects. Add a subject before reading its state, and no change is missed.
 pub struct Watch {
     watchers: Arc<Watchers>,
     id: u64,
     signal: Arc<Signal>,
-    topics: HashSet<Topic>,
+    subjects: HashSet<Subject>,
 }
 
 impl Watch {
-    pub fn add(&mut self, topic: Topic) {
-        if self.topics.insert(topic) {
-            self.watchers.signals.lock().insert((topic, self.id), self.signal.clone());
+    pub fn add(&mut self, subject: Subject) {
+        if self.subjects.insert(subject) {
+            self.watchers.signals.lock().insert((subject, self.id), self.signal.clone());
         }
     }
 
     pub fn len(&self) -> usize {
-        self.topics.len()
+        self.subjects.len()
     }
 
-    pub fn retain(&mut self, keep: impl Fn(&Topic) -> bool) {
+    pub fn retain(&mut self, keep: impl Fn(&Subject) -> bool) {
         let mut signals = self.watchers.signals.lock();
-        for topic in self.topics.extract_if(|topic| !keep(topic)) {
-            signals.remove(&(topic, self.id));
+        for subject in self.subjects.extract_if(|subject| !keep(subject)) {
+            signals.remove(&(subject, self.id));
         }
     }
 
-    /// The topics that have changed since this was last called.
-    pub fn take_touched(&self) -> HashSet<Topic> {
+    /// The subjects that have changed since this was last called.
+    pub fn take_touched(&self) -> HashSet<Subject> {
         std::mem::take(&mut self.signal.touched.lock())
     }
 
-    /// Ends once [`Watch::take_touched`] has something to give. Safe to cancel.
+    /// Ends once [`Watch::take_touched`] has something to give. It is safe to cancel.
     pub async fn touched(&self) -> Result<()> {
         while self.signal.touched.lock().is_empty() {
             self.watchers.check_open()?;

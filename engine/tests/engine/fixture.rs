@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch_engine::{RocksStore, maintenance};
+use anabranch_engine::{MemoryStore, RocksStore, maintenance};
 use anabranch_types::*;
 
 use crate::rig::*;
@@ -126,7 +126,8 @@ async fn a_stored_folder_of_format_1_opens_and_reads_whole() {
     copy(Path::new(FIXTURE), stored.path());
     write(fresh.path()).await;
     let inspected = Arc::new(RocksStore::inspect(stored.path()).unwrap());
-    let findings = maintenance::verify(inspected, &|_| ()).unwrap();
+    let findings =
+        maintenance::repair(inspected, Arc::new(MemoryStore::default()), &|_| ()).unwrap();
     assert_eq!((findings.jobs, findings.problems), (10, Vec::new()));
 
     let [stored_rig, fresh_rig] = [&stored, &fresh]

@@ -77,7 +77,7 @@ async fn a_backup_taken_under_writes_restores_the_same_views_and_positions() {
         let append = Append::new(stream("later"), vec![text("x".repeat(60_000))]);
         futures::executor::block_on(rig.engine.append(NS, append)).map(drop)
     };
-    maintenance::backup(&rig.engine, write_meanwhile).unwrap();
+    rig.engine.backup(write_meanwhile).unwrap();
 
     let store = restore(&pages).unwrap();
     let findings = verify(store.clone());

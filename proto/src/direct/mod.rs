@@ -8,7 +8,6 @@ mod acks;
 mod appends;
 mod fields;
 mod pages;
-#[path = "../../../engine/src/reframe.rs"]
 pub(crate) mod reframe;
 #[cfg(test)]
 mod tests;

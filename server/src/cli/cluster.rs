@@ -6,12 +6,12 @@ use std::time::Duration;
 use anabranch::Name;
 use anabranch_cluster::{ClusterOptions, Database, ShardStatus, import, shard_of, status};
 use anabranch_engine::{Config, RocksStore, Store};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use tokio::task::block_in_place;
 
 use super::GlobalOptions;
-use super::maintenance::report;
+use super::maintenance::{MigratedCopy, report};
 use super::output::Output;
 use super::progress::progress;
 use crate::Membership;
@@ -100,9 +100,16 @@ impl ClusterCommand {
             Self::Status(stores) => show(&status(&stores.databases()?)?, options.namespace, output),
             Self::Import { stores, shards } => {
                 let folder = options.data.context("give the folder to import with --data")?;
-                let (databases, source) = (stores.databases()?, RocksStore::inspect(&folder)?);
+                let (databases, source) =
+                    (stores.databases()?, Arc::new(RocksStore::inspect(&folder)?));
+                let copy = MigratedCopy::of(&source)?;
+                if let Some(problem) = copy.as_ref().and_then(|copy| copy.findings.problems.first())
+                {
+                    bail!("the store must be repaired first: {problem}");
+                }
+                let source = copy.as_ref().map_or(source, |copy| copy.store.clone());
                 let bar = progress("importing", PASSES * source.packed_bytes().unwrap_or(0))?;
-                let found = import(Arc::new(source), &databases, shards.shards, &|it| bar.inc(it))?;
+                let found = import(source, &databases, shards.shards, &|it| bar.inc(it))?;
                 drop(bar);
                 report(&found, "imported", output)?;
                 if found.push_queues > 0 {

@@ -108,8 +108,12 @@ impl StreamCommand {
 async fn cancel(stream: StreamHandle, cascade: bool, output: &mut Output) -> Result<()> {
     let done = if cascade { stream.cancel_cascade().await? } else { stream.cancel().await? };
     let streams = counted(done.streams, "stream");
-    output
-        .show(&done, || format!("cancelled {streams}; {} is {}", stream.name(), done.state.word()))
+    let left = match done.left {
+        0 => String::new(),
+        left => format!(", and left {} beyond the token's rights", counted(left, "stream")),
+    };
+    let (name, state) = (stream.name(), done.state.word());
+    output.show(&done, || format!("cancelled {streams}{left}; {name} is {state}"))
 }
 
 async fn read(stream: &StreamHandle, from: Option<Offset>, output: &mut Output) -> Result<()> {

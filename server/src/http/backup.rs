@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use anabranch_engine::maintenance::{backup, backup_bytes};
 use anabranch_types::{Error, Result};
 use axum::body::Body;
 use axum::extract::State;
@@ -31,7 +30,7 @@ pub async fn download(State(app): State<App>, caller: Caller) -> Result<Response
     let turn = app.backups.take_one()?;
     let estimate = tokio::task::spawn_blocking({
         let engine = engine.clone();
-        move || backup_bytes(&engine)
+        move || engine.backup_bytes()
     });
     let (sender, mut pieces) = mpsc::channel::<Result<Bytes>>(2);
     tokio::task::spawn_blocking(move || {
@@ -39,7 +38,7 @@ pub async fn download(State(app): State<App>, caller: Caller) -> Result<Response
             let sent = Handle::current().block_on(sender.send_timeout(piece, PAGE_TIMEOUT));
             sent.map_err(|_| Error::unavailable("the client stopped reading"))
         };
-        let outcome = backup(&engine, archive::writer(|bytes| send(Ok(bytes))));
+        let outcome = engine.backup(archive::writer(|bytes| send(Ok(bytes))));
         drop(turn);
         match outcome {
             Ok(()) => tracing::info!("sent a backup"),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use anabranch_engine::metrics::Survey;
+use anabranch_engine::Survey;
 use anabranch_engine::{Engine, Quota};
 use anabranch_types::{ConsumerInfo, Error, JobCounts, JobState, Name, QueueInfo};
 use axum::extract::State;

@@ -293,6 +293,7 @@ objects! {
     Cancelled as "Cancelled", |cancelled| {
         streams: u64 = cancelled.streams,
         state: StreamStateWord = StreamStateWord(cancelled.state.word()),
+        left?: u64 = Some(cancelled.left).filter(|left| *left > 0),
     }
 
     Trimmed as "Trimmed", |trimmed| {

@@ -58,6 +58,8 @@ class Cancellation:
     streams: int
     """How many streams this call closed, those of jobs included."""
     state: StreamState
+    left: int = 0
+    """How many open streams a cascade left, which were linked late and lie beyond its rights."""
 
 
 @dataclass(slots=True)

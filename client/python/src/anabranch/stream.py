@@ -194,7 +194,7 @@ class StreamHandle(NamesStream):
             if not error.may_have_written:
                 raise
             reply = await self._cancel_again(request, meant, error)
-        return Cancellation(reply.streams, wire.word(pb.StreamState, reply.state))
+        return Cancellation(reply.streams, wire.word(pb.StreamState, reply.state), reply.left)
 
     async def _cancel_again(
         self, request: pb.CancelRequest, meant: int | None, doubt: AnabranchError

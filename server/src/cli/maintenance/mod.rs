@@ -1,20 +1,21 @@
 //! The commands on a whole store. They block, and have their thread to themselves.
 
 mod backup;
+mod checked;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anabranch_engine::RocksStore;
 use anabranch_engine::maintenance::{self, Findings, Restore};
-use anabranch_engine::{RocksStore, Store};
 use anyhow::{Context, Result, bail};
-use indicatif::ProgressBar;
 use serde_json::json;
 
+pub use self::checked::MigratedCopy;
+use self::checked::{two_passes, verify};
 use super::GlobalOptions;
 use super::arguments::folder_parser;
 use super::output::{Output, counted};
-use super::progress::progress;
 
 #[derive(clap::Subcommand)]
 pub enum MaintenanceCommand {
@@ -49,23 +50,13 @@ impl MaintenanceCommand {
             }
             Self::Verify { dir: Some(dir) } => backup::verify(&dir, output),
             Self::Verify { dir: None } => {
-                let findings = verify(Arc::new(RocksStore::inspect(data()?)?))?;
+                let findings = verify(&Arc::new(RocksStore::inspect(data()?)?))?;
                 report(&findings, "checked", output)?;
                 fail_if_damaged(&findings)
             }
             Self::Repair => repair(data()?, output),
         }
     }
-}
-
-/// A verify or a repair reads each row, and then each record.
-fn two_passes(doing: &'static str, store: &RocksStore) -> Result<ProgressBar> {
-    progress(doing, 2 * store.packed_bytes().unwrap_or(0))
-}
-
-fn verify(store: Arc<RocksStore>) -> Result<Findings> {
-    let bar = two_passes("verifying", &store)?;
-    Ok(maintenance::verify(store, &|bytes| bar.inc(bytes))?)
 }
 
 fn restore(dir: &Path, data: &Path, output: &mut Output) -> Result<()> {
@@ -75,7 +66,7 @@ fn restore(dir: &Path, data: &Path, output: &mut Output) -> Result<()> {
         backup.read(|page| restore.add(page))?;
         restore.finish()
     })?;
-    let findings = verify(Arc::new(RocksStore::inspect(data)?))?;
+    let findings = verify(&Arc::new(RocksStore::inspect(data)?))?;
     report(&findings, "restored", output)?;
     if findings.push_queues > 0 {
         output.say(&format!(
@@ -91,7 +82,7 @@ fn restore(dir: &Path, data: &Path, output: &mut Output) -> Result<()> {
 
 fn repair(data: &Path, output: &mut Output) -> Result<()> {
     let damaged = Arc::new(RocksStore::inspect(data)?);
-    let found = verify(damaged.clone())?;
+    let found = verify(&damaged)?;
     if found.problems.is_empty() {
         report(&found, "checked", output)?;
         return output.say("nothing to repair");

@@ -1,7 +1,7 @@
 //! Metrics, the log, and settings.
 
 use anabranch::{Client, Queue};
-use anabranch_engine::metrics::SURVEYED_ROWS;
+use anabranch_engine::SURVEYED_ROWS;
 use futures::future::try_join_all;
 use rustix::process::Signal;
 use serde_json::Value;

@@ -1,0 +1,267 @@
+//! Routes each call to its rule, as a query of durable state or as part of a commit.
+
+use anabranch_types::*;
+use async_trait::async_trait;
+
+use super::engine::Engine;
+use super::session::Session;
+use super::{claims, follow, long_calls, push, reads};
+use crate::commit::{REQUEST_OVERHEAD_BYTES, SpaceUse};
+use crate::jobs::enqueue::PlainJobs;
+use crate::jobs::{attempts, clear, inspect};
+use crate::log::{self, read};
+use crate::ops::create::Create;
+use crate::ops::{age, consumers};
+use crate::schema::{Address, Queue, QueueName};
+use crate::state::paging::Paging;
+
+impl Engine {
+    /// Checks the name of a namespace in which a call may create something.
+    fn owned(&self, namespace: &Name) -> Result<Name> {
+        self.limits().check_name(namespace)?;
+        Ok(namespace.clone())
+    }
+
+    /// What a call on many attempts counts for against the bytes that may be waiting.
+    fn weigh<T>(&self, attempts: &[T], size: impl Fn(&T) -> usize) -> Result<usize> {
+        self.limits().check_batch_records(attempts.len())?;
+        Ok(attempts.iter().map(|attempt| size(attempt) + REQUEST_OVERHEAD_BYTES).sum())
+    }
+}
+
+#[async_trait]
+impl Backend for Engine {
+    async fn append(&self, namespace: &Name, request: Append) -> Result<Ack> {
+        let mut session = Session::new(self.clone(), self.owned(namespace)?);
+        let ack = session.submit(vec![request]).await?.await?.pop();
+        ack.unwrap_or_else(|| {
+            Err(Error::new(ErrorKind::Indeterminate, "an append was not answered"))
+        })
+    }
+
+    async fn append_session(&self, namespace: &Name) -> Result<Box<dyn AppendSession>> {
+        Ok(Box::new(Session::new(self.clone(), self.owned(namespace)?)))
+    }
+
+    async fn get_producer(&self, namespace: &Name, request: GetProducer) -> Result<ProducerInfo> {
+        let address = Address::new(namespace, request.stream);
+        self.runner().query(move |view| log::producer_info(view, &address, &request.producer)).await
+    }
+
+    async fn follow(&self, namespace: &Name, request: Follow) -> Result<FollowPages> {
+        follow::follow(self, namespace, request).await
+    }
+
+    async fn create_stream(&self, namespace: &Name, request: CreateStream) -> Result<Created> {
+        let create = Create::new(self.limits(), &self.owned(namespace)?, request)?;
+        self.runner().commit(create.bytes(), move |transaction| create.apply(transaction)).await
+    }
+
+    async fn read(&self, namespace: &Name, request: Read) -> Result<RecordPage> {
+        reads::read(self, namespace, request).await
+    }
+
+    async fn await_outcome(&self, namespace: &Name, request: AwaitOutcome) -> Result<Awaited> {
+        reads::await_outcome(self, namespace, request).await
+    }
+
+    async fn get_stream(&self, namespace: &Name, request: GetStream) -> Result<StreamInfo> {
+        let address = Address::new(namespace, request.stream);
+        self.runner()
+            .query(move |view| Ok(read::head(view, &address)?.info(address.stream.clone())))
+            .await
+    }
+
+    async fn list_streams(
+        &self,
+        namespace: &Name,
+        request: ListStreams,
+    ) -> Result<Page<StreamInfo>> {
+        let (namespace, paging) = (namespace.clone(), Paging::new(&request.page)?);
+        self.runner()
+            .query(move |view| read::list(view, &namespace, &request.prefix, &paging))
+            .await
+    }
+
+    async fn cancel(&self, namespace: &Name, request: Cancel) -> Result<Cancelled> {
+        long_calls::cancel(self, namespace, request).await
+    }
+
+    async fn trim(&self, namespace: &Name, request: Trim) -> Result<Trimmed> {
+        long_calls::trim(self, namespace, request).await
+    }
+
+    async fn delete(&self, namespace: &Name, request: Delete) -> Result<()> {
+        long_calls::delete(self, namespace, request).await
+    }
+
+    async fn delete_all(&self, namespace: &Name, request: DeleteAll) -> Result<DeletedAll> {
+        long_calls::delete_all(self, namespace, request).await
+    }
+
+    async fn set_age_limit(&self, namespace: &Name, request: SetAgeLimit) -> Result<()> {
+        let namespace = self.owned(namespace)?;
+        self.runner()
+            .commit_that(SpaceUse::Frees, 0, move |transaction| {
+                age::set(transaction, namespace, request)
+            })
+            .await
+    }
+
+    async fn list_age_limits(
+        &self,
+        namespace: &Name,
+        request: ListAgeLimits,
+    ) -> Result<Page<AgeLimitInfo>> {
+        let (namespace, paging) = (namespace.clone(), Paging::new(&request.page)?);
+        self.runner().query(move |view| age::list(view, &namespace, &paging)).await
+    }
+
+    async fn save_consumer(&self, namespace: &Name, request: SaveConsumer) -> Result<()> {
+        let save = follow::prepare_save(self, namespace, request).await?;
+        self.runner().commit(0, move |transaction| save.apply_unless_repeated(transaction)).await
+    }
+
+    async fn get_consumer(&self, namespace: &Name, request: ConsumerRef) -> Result<ConsumerInfo> {
+        let namespace = namespace.clone();
+        self.runner().query(move |view| consumers::get(view, &namespace, &request)).await
+    }
+
+    async fn list_consumers(
+        &self,
+        namespace: &Name,
+        request: ListConsumers,
+    ) -> Result<Page<ConsumerInfo>> {
+        let (namespace, paging) = (namespace.clone(), Paging::new(&request.page)?);
+        self.runner()
+            .query(move |view| consumers::list(view, &namespace, request.stream.as_ref(), &paging))
+            .await
+    }
+
+    async fn delete_consumer(&self, namespace: &Name, request: ConsumerRef) -> Result<()> {
+        let namespace = namespace.clone();
+        self.runner()
+            .commit_that(SpaceUse::Frees, 0, move |transaction| {
+                consumers::delete(transaction, &namespace, &request)
+            })
+            .await
+    }
+
+    async fn enqueue(&self, namespace: &Name, request: Enqueue) -> Result<Enqueued> {
+        let (namespace, batch) = (self.owned(namespace)?, PlainJobs::new(self.limits(), request)?);
+        self.runner()
+            .commit(batch.bytes(), move |transaction| batch.apply(transaction, &namespace))
+            .await
+    }
+
+    async fn claim(&self, namespace: &Name, request: Claim) -> Result<Claimed> {
+        claims::claim(self, namespace, request).await
+    }
+
+    async fn end_claim(&self, namespace: &Name, request: EndClaim) -> Result<()> {
+        claims::end_claim(self, namespace, request);
+        Ok(())
+    }
+
+    async fn renew(&self, namespace: &Name, Renew { queue, leases }: Renew) -> Result<Answers> {
+        let namespace = namespace.clone();
+        self.runner()
+            .commit(self.weigh(&leases, |_| 0)?, move |transaction| {
+                Ok(Answers {
+                    answers: attempts::renew_each(transaction, &namespace, &queue, leases)?,
+                })
+            })
+            .await
+    }
+
+    async fn finish(&self, namespace: &Name, request: Finish) -> Result<Answers> {
+        let (namespace, limits) = (namespace.clone(), *self.limits());
+        let bytes = self.weigh(&request.attempts, |attempt| attempt.verdict.size())?;
+        self.runner()
+            .commit(bytes, move |transaction| {
+                Queue::change(
+                    transaction,
+                    &namespace,
+                    &request.queue.clone(),
+                    |transaction, queue| {
+                        let answers = attempts::finish_each(
+                            transaction,
+                            &limits,
+                            &namespace,
+                            queue,
+                            request,
+                        )?;
+                        Ok(Answers { answers })
+                    },
+                )
+            })
+            .await
+    }
+
+    async fn finish_and_claim(
+        &self,
+        namespace: &Name,
+        request: FinishAndClaim,
+    ) -> Result<FinishedAndClaimed> {
+        let bytes = self.weigh(&request.attempts, |attempt| attempt.verdict.size())?;
+        claims::finish_and_claim(self, namespace, request, bytes).await
+    }
+
+    async fn get_job(&self, namespace: &Name, request: JobRef) -> Result<JobInfo> {
+        let (namespace, now) = (namespace.clone(), self.runner().time.now());
+        self.runner().query(move |view| inspect::job(view, &namespace, request.job, &now)).await
+    }
+
+    async fn list_jobs(&self, namespace: &Name, request: ListJobs) -> Result<Page<JobInfo>> {
+        let (namespace, now) = (namespace.clone(), self.runner().time.now());
+        let (paging, ListJobs { of, states, .. }) = (Paging::new(&request.page)?, request);
+        self.runner()
+            .query(move |view| inspect::jobs(view, &namespace, &of, &states, &paging, &now))
+            .await
+    }
+
+    async fn cancel_job(&self, namespace: &Name, request: JobRef) -> Result<()> {
+        let namespace = namespace.clone();
+        self.runner()
+            .commit(0, move |transaction| attempts::cancel(transaction, &namespace, request.job))
+            .await
+    }
+
+    async fn retry_dead(&self, namespace: &Name, request: DeadJobs) -> Result<Retried> {
+        long_calls::clear_dead(self, namespace, request, (clear::retry, SpaceUse::Takes)).await
+    }
+
+    async fn discard_dead(&self, namespace: &Name, request: DeadJobs) -> Result<Discarded> {
+        let discarded =
+            long_calls::clear_dead(self, namespace, request, (clear::discard, SpaceUse::Frees));
+        Ok(Discarded { count: discarded.await?.count })
+    }
+
+    async fn configure_queue(
+        &self,
+        namespace: &Name,
+        request: ConfigureQueue,
+    ) -> Result<QueueInfo> {
+        if let Some(TargetChange::Set(_)) = request.changes.target {
+            return Err(Error::invalid(
+                "a push target can be set only through a server, which encrypts it and delivers",
+            ));
+        }
+        push::configure(self, namespace, request, None).await
+    }
+
+    async fn get_queue(&self, namespace: &Name, request: QueueRef) -> Result<QueueInfo> {
+        let (name, now) = (QueueName::new(namespace, &request.queue), self.runner().time.now());
+        self.runner().query(move |view| inspect::named_queue(view, &name, &now)).await
+    }
+
+    async fn list_queues(&self, namespace: &Name, request: ListQueues) -> Result<Page<QueueInfo>> {
+        let (namespace, paging, now) =
+            (namespace.clone(), Paging::new(&request.page)?, self.runner().time.now());
+        self.runner().query(move |view| inspect::queues(view, &namespace, &paging, &now)).await
+    }
+
+    async fn delete_queue(&self, namespace: &Name, request: QueueRef) -> Result<()> {
+        long_calls::delete_queue(self, QueueName::new(namespace, &request.queue)).await
+    }
+}

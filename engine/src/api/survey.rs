@@ -1,0 +1,81 @@
+//! A survey of queues, consumers and age limits for an operator. It is made only when it is asked for.
+
+use anabranch_types::{AgeLimitInfo, ConsumerInfo, Name, QueueInfo, Result};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+
+use super::engine::Engine;
+use crate::jobs::inspect;
+use crate::schema::{Key, keys};
+use crate::state::View;
+
+/// How many rows a survey reads for each of its three parts.
+pub const SURVEYED_ROWS: usize = 2_000;
+/// A consumer's row can be large.
+const ROWS_PER_SCAN: usize = 50;
+
+/// Each item comes with its namespace.
+#[derive(Default)]
+pub struct Survey {
+    pub queues: Vec<(Name, QueueInfo)>,
+    pub consumers: Vec<(Name, ConsumerInfo)>,
+    pub age_limits: Vec<(Name, AgeLimitInfo)>,
+    pub packed_bytes: Option<u64>,
+    /// This is false if some part stopped at [`SURVEYED_ROWS`].
+    pub is_complete: bool,
+}
+
+impl Engine {
+    /// Looks over every namespace, off the writer and at a bounded cost.
+    pub async fn survey(&self) -> Result<Survey> {
+        let (now, store) = (self.runner().time.now(), self.runner().state.store.clone());
+        self.runner()
+            .query(move |view| {
+                let mut is_complete = true;
+                let queues =
+                    first_rows(view, keys::all_queues(), &mut is_complete, |space, queue| {
+                        Ok((1, inspect::queue(view, space, queue, &now)?))
+                    })?;
+                let consumers = first_rows(
+                    view,
+                    keys::all_consumers(),
+                    &mut is_complete,
+                    |space, consumer| {
+                        Ok((consumer.cursors.len().max(1), consumer.info(view, space)?))
+                    },
+                )?;
+                let age_limits =
+                    first_rows(view, keys::all_age_limits(), &mut is_complete, |_, limit| {
+                        Ok((1, limit.info()))
+                    })?;
+                let packed_bytes = store.packed_bytes();
+                Ok(Survey { queues, consumers, age_limits, packed_bytes, is_complete })
+            })
+            .await
+    }
+}
+
+/// `describe` also says how many rows it stands for.
+fn first_rows<V: DeserializeOwned, T>(
+    view: View,
+    index: Key<V>,
+    is_complete: &mut bool,
+    describe: impl Fn(&Name, V) -> Result<(usize, T)>,
+) -> Result<Vec<(Name, T)>> {
+    let (mut found, mut after, mut spent) = (Vec::new(), Bytes::new(), 0);
+    while let rows = view.scan(index.all().after(&after), ROWS_PER_SCAN)?
+        && !rows.is_empty()
+    {
+        for (key, row) in rows {
+            if spent >= SURVEYED_ROWS {
+                *is_complete = false;
+                return Ok(found);
+            }
+            let namespace = keys::namespace_of(&key)?;
+            let (cost, item) = describe(&namespace, row)?;
+            found.push((namespace, item));
+            (after, spent) = (key, spent + cost);
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,18 @@
+//! All code that reads format 1, the format of the first release.
+//!
+//! | What | In format 1 | Becomes |
+//! |---|---|---|
+//! | The journal | Layers of format 1's rows | Packed rows, which are then rewritten like the others |
+//! | Chunks | A list of whole frames | Compressed chunks, with the same bytes in each entry |
+//! | Heads, jobs and queues | No room for a field inside them | Rows that can grow |
+//! | Timers | One index, under the tag `t` | An index of delays for each queue, and lanes of chores |
+//!
+//! Every other row is the same in both formats, and so are ids, stamps, digests and positions.
+
+mod journal;
+mod migration;
+mod rewrite;
+mod rows;
+
+pub use journal::unpacked;
+pub use migration::migrate;

@@ -1,0 +1,108 @@
+//! How jobs leave their queue. A dismissed job is no longer found or counted. Its row and its stream
+//! stay until it expires, and until no consumer and no job of its own needs that stream.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use anabranch_types::{JobId, Offset, Result, StreamId};
+
+use super::{attempts, index};
+use crate::clock::SteadyTime;
+use crate::schema::{Chore, Head, Job, keys};
+use crate::state::paging::ROWS_PER_READ;
+use crate::state::{Transaction, View};
+
+/// The first job in a stream whose record must stay, with the offset of that record.
+pub fn first_needed(view: View, head: &Head) -> Result<Option<(Offset, Job)>> {
+    let id = view.first(keys::holds(head.id).numbers(head.floor..head.next))?;
+    let job = id.map(|id| Job::indexed(view, id)).transpose()?;
+    Ok(job.and_then(|job| Some((job.source.as_ref()?.offset, job))))
+}
+
+/// Cancels the unfinished jobs at these offsets of a stream, and discards the dead ones, for as long
+/// as the step has room. Gives the offset to go on from, unless it has come to the end.
+pub fn abandon_needed(
+    transaction: &mut Transaction,
+    stream: StreamId,
+    mut offsets: Range<Offset>,
+) -> Result<Option<Offset>> {
+    loop {
+        let holds = keys::holds(stream).numbers(offsets.clone());
+        let needed = transaction.view().scan(holds, ROWS_PER_READ)?;
+        Job::prefetch(transaction, needed.iter().map(|(_, id)| *id));
+        for (key, id) in &needed {
+            abandon(transaction, *id)?;
+            offsets.start = keys::second_number(key).saturating_add(1);
+            if transaction.is_step_full() {
+                return Ok(Some(offsets.start));
+            }
+        }
+        if needed.len() < ROWS_PER_READ {
+            return Ok(None);
+        }
+    }
+}
+
+/// Cancels a job if it is unfinished, and discards it if it is dead.
+pub fn abandon(transaction: &mut Transaction, id: JobId) -> Result<()> {
+    let job = Job::indexed(transaction.view(), id)?;
+    if job.state().is_final() {
+        return discard(transaction, &job, Duration::ZERO);
+    }
+    attempts::cancel(transaction, &job.namespace, id)
+}
+
+/// Takes a dead job out of its queue. A plain job's stream stays for `keep`. Any other job's stream
+/// is part of its workflow's view, and stays as long as the job's record.
+pub fn discard(transaction: &mut Transaction, job: &Job, keep: Duration) -> Result<()> {
+    let expires = job.source.is_none().then(|| transaction.now.steady.after(keep));
+    dismiss(transaction, job, expires)
+}
+
+pub fn dismiss(
+    transaction: &mut Transaction,
+    job: &Job,
+    expires: Option<SteadyTime>,
+) -> Result<()> {
+    index::update(transaction, Some(job), Some(&Job { dismissed: true, expires, ..job.clone() }))
+}
+
+/// Lets go of what the records at these offsets referred to, now that they are being dropped. Their
+/// jobs have all finished, and expire at once. What does not fit in the step is left to a chore.
+pub fn release(
+    transaction: &mut Transaction,
+    stream: StreamId,
+    mut offsets: Range<Offset>,
+    forced: bool,
+) -> Result<()> {
+    loop {
+        let references = keys::references(stream).numbers(offsets.clone());
+        let references = transaction.view().scan(references, ROWS_PER_READ)?;
+        let owned = references.iter().filter(|(_, reference)| reference.owns_job);
+        let jobs = owned.map(|(_, reference)| keys::job(JobId(reference.id.0)));
+        transaction.prefetch(jobs.clone());
+        for key in jobs {
+            let Some(job) = transaction.get(&key)? else { continue };
+            let expires = Some(transaction.now.steady);
+            let after = Job { dismissed: true, expires, forced, ..job.clone() };
+            index::update(transaction, Some(&job), Some(&after))?;
+        }
+        references.iter().for_each(|(key, _)| transaction.delete(key));
+
+        let Some((last, _)) = references.get(ROWS_PER_READ - 1) else { return Ok(()) };
+        offsets.start = keys::second_number(last).saturating_add(1);
+        if transaction.is_step_full() {
+            return transaction
+                .schedule(&Chore::Release { stream, offsets, forced }, Duration::ZERO);
+        }
+    }
+}
+
+/// Forgets a job whose stream is being deleted.
+pub fn purge(transaction: &mut Transaction, mut job: Job) -> Result<()> {
+    if !job.state().is_final() {
+        attempts::cancel(transaction, &job.namespace, job.id)?;
+        job = Job::indexed(transaction.view(), job.id)?;
+    }
+    index::update(transaction, Some(&job), None)
+}

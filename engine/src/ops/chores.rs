@@ -1,0 +1,113 @@
+//! Does the chores that are due in one lane, for as long as a step has room.
+
+use std::time::Duration;
+
+use anabranch_types::{Error, ErrorKind, Result};
+
+use super::cascade::Walk;
+use super::{age, expiry, removal, sweep};
+use crate::jobs::dismissal;
+use crate::log::prune;
+use crate::schema::{Chore, Job, Lane, SweepId, SweepState, Work, keys};
+use crate::state::Transaction;
+use crate::state::paging::ROWS_PER_READ;
+
+const DAMAGED_RETRY_INTERVAL: Duration = Duration::from_mins(10);
+
+/// `first` is the key of the lane's first chore. Starting there spares a scan over the tombstones of
+/// all the chores that are done.
+pub fn step(transaction: &mut Transaction, lane: Lane, first: &[u8]) -> Result<()> {
+    let mut due =
+        transaction.view().scan(keys::chores(lane).all().from(first), 2 * ROWS_PER_READ)?;
+    due.retain(|(key, _)| keys::first_number(key) <= transaction.now.steady.0);
+    prefetch(transaction, due.iter().map(|(_, chore)| chore));
+    for (key, chore) in due {
+        let done = transaction.isolated(|transaction| {
+            // A job's expiry is one of its indexes, so it goes or moves when the job changes.
+            if !matches!(chore, Chore::ExpireJob(_)) {
+                transaction.delete(&key);
+            }
+            run(transaction, &key, chore.clone())
+        });
+        match done {
+            Err(error) if *error.kind() == ErrorKind::Corrupt => {
+                transaction.delete(&key);
+                set_aside(transaction, &chore, &error)?;
+            }
+            done => done?,
+        }
+        if transaction.is_step_full() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn prefetch<'a>(transaction: &Transaction, chores: impl Iterator<Item = &'a Chore> + Clone) {
+    let job = |chore: &Chore| if let Chore::ExpireJob(id) = chore { Some(*id) } else { None };
+    Job::prefetch(transaction, chores.clone().filter_map(job));
+    transaction.prefetch_heads(chores.filter_map(|chore| match chore {
+        Chore::ExpireStream(address, _) => Some(address),
+        Chore::Prune(pass) => Some(&pass.address),
+        _ => None,
+    }));
+}
+
+fn run(transaction: &mut Transaction, key: &[u8], chore: Chore) -> Result<()> {
+    match chore {
+        Chore::ExpireJob(id) => match transaction.get(&keys::job(id))? {
+            Some(job) if job.expires.is_some_and(|it| it.0 == keys::first_number(key)) => {
+                expiry::expire_job(transaction, &job)
+            }
+            // An earlier chore of this step has changed the job, or else the row is a stray one.
+            _ => {
+                transaction.delete(key);
+                Ok(())
+            }
+        },
+        Chore::Sweep(id) => step_sweep(transaction, id),
+        Chore::Release { stream, offsets, forced } => {
+            dismissal::release(transaction, stream, offsets, forced)
+        }
+        Chore::ForgetReceipt(queue, key) => {
+            transaction.delete(keys::enqueue_receipt(queue, &key));
+            Ok(())
+        }
+        Chore::EnforceAgeLimit(id) => age::step(transaction, id),
+        Chore::Prune(pass) => prune::step(transaction, pass),
+        Chore::ExpireStream(address, id) => expiry::expire_stream(transaction, address, id),
+    }
+}
+
+fn step_sweep(transaction: &mut Transaction, id: SweepId) -> Result<()> {
+    let unfinished = transaction.get(&keys::sweep(id))?.filter(|it| it.state != SweepState::Done);
+    let Some(mut sweep) = unfinished else {
+        transaction.delete(keys::sweep(id));
+        return Ok(());
+    };
+    let namespace = &sweep.namespace;
+    let is_done = match &mut sweep.work {
+        Work::Cascade(cascade) => Walk { transaction, id, namespace, cascade }.step()?,
+        Work::Removal(removal) => removal::step(transaction, namespace, removal)?,
+    };
+    sweep.state = if is_done { SweepState::Done } else { SweepState::Running };
+    sweep::save(transaction, &sweep)
+}
+
+/// One damaged row must not stop the chores behind it.
+fn set_aside(transaction: &mut Transaction, chore: &Chore, damage: &Error) -> Result<()> {
+    if !transaction.is_rehearsal() {
+        tracing::error!(error = %damage, "a chore is set aside until the store is repaired");
+    }
+    if let Chore::Sweep(id) = chore
+        && let Ok(Some(mut sweep)) = transaction.get(&keys::sweep(*id))
+    {
+        sweep.state = SweepState::Stuck(damage.to_string());
+        return sweep::save(transaction, &sweep);
+    }
+    match chore {
+        // A repair indexes the job again, or drops it.
+        Chore::ExpireJob(_) => Ok(()),
+        _ => transaction.schedule(chore, DAMAGED_RETRY_INTERVAL),
+    }
+}

@@ -1,0 +1,67 @@
+//! Creates a stream with settings. Any other stream begins with its first append or link.
+
+use std::sync::Arc;
+
+use anabranch_types::{Append, CreateStream, Created, Error, Limits, Name, Result, StreamSettings};
+
+use super::append::append;
+use super::expiry;
+use super::prepare::Prepared;
+use crate::log::SubmissionCache;
+use crate::schema::{Address, Declared};
+use crate::state::Transaction;
+
+pub struct Create {
+    address: Address,
+    settings: StreamSettings,
+    first_batch: Option<Prepared>,
+}
+
+impl Create {
+    pub fn new(limits: &Limits, namespace: &Name, request: CreateStream) -> Result<Create> {
+        let CreateStream { stream, settings, entries } = request;
+        limits.check_stream(&stream)?;
+        if stream.is_reserved() {
+            return Err(Error::invalid(format!(
+                "{stream} is kept for a job: an enqueue creates it"
+            )));
+        }
+        if let Some(content_type) = &settings.content_type {
+            Name::new(content_type)
+                .and_then(|name| limits.check_name(&name))
+                .map_err(|error| Error::invalid(format!("content type: {error}")))?;
+        }
+        let first_batch = (!entries.is_empty())
+            .then(|| Prepared::new(limits, namespace, Append::new(stream.clone(), entries)))
+            .transpose()?;
+        Ok(Create { address: Address::new(namespace, stream), settings, first_batch })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.first_batch.as_ref().map_or(0, Prepared::bytes)
+    }
+
+    pub fn apply(self, transaction: &mut Transaction) -> Result<Created> {
+        let Create { address, settings, first_batch } = self;
+        // A parent may link a child before the child creates its stream.
+        let existing = transaction.head(&address)?;
+        if let Some(head) = existing.filter(|head| head.next > 0 || head.declared.is_some()) {
+            return Ok(Created { info: head.info(address.stream), existed: true });
+        }
+        // The batch goes first, since it may still be refused.
+        if let Some(batch) = first_batch {
+            append(
+                transaction,
+                transaction.head(&address)?,
+                batch,
+                &mut SubmissionCache::default(),
+            )?;
+        }
+        let mut head = transaction.head(&address)?.unwrap_or_else(|| transaction.new_head());
+        head.declared = Some(Arc::new(Declared { settings, renewed: transaction.now.wall }));
+        expiry::schedule(transaction, &address, &head)?;
+        let info = head.info(address.stream.clone());
+        transaction.put_head(address, head);
+        Ok(Created { info, existed: false })
+    }
+}

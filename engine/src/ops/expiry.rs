@@ -1,0 +1,79 @@
+//! Deletes a stream or a job whose time has come. Use of a stream never moves its one chore: a chore
+//! that finds itself early schedules the next.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch_types::{Expiry, Result, StreamId, Timestamp};
+
+use super::{removal, retention};
+use crate::jobs::{dismissal, index};
+use crate::schema::{Address, Chore, Head, Job};
+use crate::state::Transaction;
+
+/// This keeps the chore of a stream that was deleted by hand from staying for years.
+const MAX_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
+/// How soon an expiry that a consumer or a job stopped is tried again.
+const BLOCKED_WAIT: Duration = Duration::from_secs(60);
+/// Jobs can be blocked by the million, so they are tried less often.
+const BLOCKED_JOB_WAIT: Duration = Duration::from_mins(10);
+/// Keeps a watched stream with next to no idle time from keeping the writer busy.
+const MIN_WATCHED_WAIT: Duration = Duration::from_secs(1);
+
+pub fn schedule(transaction: &mut Transaction, address: &Address, head: &Head) -> Result<()> {
+    let Some(expires) = head.expires() else { return Ok(()) };
+    let wait = expires.since(transaction.now.wall).min(MAX_WAIT);
+    transaction.schedule(&Chore::ExpireStream(address.clone(), head.id), wait)
+}
+
+pub fn expire_stream(transaction: &mut Transaction, address: Address, id: StreamId) -> Result<()> {
+    let Some(head) = transaction.head(&address)?.filter(|head| head.id == id) else {
+        return Ok(());
+    };
+    if head.expires().is_none_or(|expires| expires > transaction.now.wall) {
+        return schedule(transaction, &address, &head);
+    }
+    let wait = match head.settings().and_then(|settings| settings.expiry) {
+        Some(Expiry::Idle(idle)) if transaction.is_watched(&address) => {
+            renew(transaction, address.clone(), head);
+            idle.clamp(MIN_WATCHED_WAIT, MAX_WAIT)
+        }
+        _ if retention::obstacle(transaction.view(), &head)?.is_some() => BLOCKED_WAIT,
+        _ => return removal::begin(transaction, address, &head, None, false).map(drop),
+    };
+    transaction.schedule(&Chore::ExpireStream(address, id), wait)
+}
+
+/// Deletes a job's row and its stream, unless something still needs that stream.
+pub fn expire_job(transaction: &mut Transaction, job: &Job) -> Result<()> {
+    let address = job.address();
+    if let Some(head) = transaction.head(&address)? {
+        if !job.forced && retention::obstacle(transaction.view(), &head)?.is_some() {
+            let again = transaction.now.steady.after(BLOCKED_JOB_WAIT);
+            return dismissal::dismiss(transaction, job, Some(again));
+        }
+        removal::begin(transaction, address, &head, None, job.forced)?;
+    }
+    index::update(transaction, Some(job), None)
+}
+
+/// Makes sure that a stream which has just been read does not expire before `needed`.
+pub fn put_off(
+    transaction: &mut Transaction,
+    address: Address,
+    id: StreamId,
+    needed: Timestamp,
+) -> Result<()> {
+    let head = transaction.head(&address)?;
+    if let Some(head) = head.filter(|head| head.id == id && head.expires() < Some(needed)) {
+        renew(transaction, address, head);
+    }
+    Ok(())
+}
+
+fn renew(transaction: &mut Transaction, address: Address, mut head: Head) {
+    if let Some(declared) = &mut head.declared {
+        Arc::make_mut(declared).renewed = transaction.now.wall;
+    }
+    transaction.put_head(address, head);
+}

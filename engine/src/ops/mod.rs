@@ -1,0 +1,19 @@
+//! The rules that span streams, jobs and views: a batch with its links and jobs, cancels, retention,
+//! consumers, and all that happens as time passes.
+//!
+//! No rule here does unbounded work in one commit. A call that is too large for one step becomes a
+//! sweep, which [`chores`] carries on, also after a crash.
+
+pub mod age;
+pub mod append;
+pub mod cascade;
+pub mod chores;
+pub mod consumers;
+pub mod create;
+pub mod delete_all;
+pub mod expiry;
+pub mod prepare;
+mod removal;
+pub mod retention;
+pub mod sweep;
+pub mod timers;

@@ -1,0 +1,120 @@
+//! All the work on an append that needs no state: checks and hashing. It is done on the caller's
+//! thread, to spare the writer.
+
+use anabranch_types::{
+    Append, Entry, EntryRef, Error, Limits, Name, Offset, Result, StreamLink, StreamRef,
+    StreamState, check_limit,
+};
+
+use super::consumers::Save;
+use crate::commit::REQUEST_OVERHEAD_BYTES;
+use crate::jobs::enqueue::JobDraft;
+use crate::log::{Identity, StreamBatch};
+use crate::schema::{Address, Batch, Digest};
+
+pub struct Prepared {
+    pub batch: StreamBatch,
+    /// The entries that the writer must resolve, each with its index.
+    pub unresolved: Vec<(u32, Unresolved)>,
+    /// An error here refuses a new batch, but not the resend of one that landed.
+    pub save: Option<Result<Box<Save>>>,
+}
+
+pub enum Unresolved {
+    Link { stream: StreamRef, from: Option<Offset> },
+    Job { draft: Box<JobDraft>, linked: bool },
+}
+
+impl Prepared {
+    pub fn new(limits: &Limits, namespace: &Name, append: Append) -> Result<Prepared> {
+        check_sizes(limits, &append)?;
+        let (unresolved, closes) = structure_of(&append)?;
+        let by_worker = append.producer.as_ref().is_some_and(|it| it.id == Name::WORKER);
+        if append.stream.is_reserved() && (!by_worker || closes.is_some()) {
+            return Err(Error::invalid(format!(
+                "{} is kept for a job: only its lease holder writes to it, as producer `{}`, and only \
+                 the engine closes it",
+                append.stream,
+                Name::WORKER
+            )));
+        }
+        let identity = append.producer.map(|producer| Identity {
+            digest: Digest::of(producer.digest.as_ref().unwrap_or(append.entries.bytes())),
+            is_digest_of_entries: producer.digest.is_none(),
+            producer: producer.id,
+            attempt: producer.attempt,
+            sequence: producer.sequence,
+        });
+        let batch = StreamBatch {
+            address: Address::new(namespace, append.stream),
+            pinned: append.stream_id,
+            identity,
+            expected_offset: append.expected_offset,
+            options: append.options,
+            entries: Batch::new(append.entries),
+            closes,
+        };
+        Ok(Prepared { batch, unresolved, save: None })
+    }
+
+    /// What it counts for against the bytes that may be waiting.
+    pub fn bytes(&self) -> usize {
+        self.batch.entries.bytes.len() + REQUEST_OVERHEAD_BYTES * (1 + self.unresolved.len())
+    }
+}
+
+fn check_sizes(limits: &Limits, append: &Append) -> Result<()> {
+    limits.check_stream(&append.stream)?;
+    limits.check_entries(&append.entries)?;
+    if let Some(producer) = &append.producer {
+        limits.check_name(&producer.id)?;
+    }
+    if let Some(key) = append.options.as_ref().and_then(|options| options.order_key.as_ref()) {
+        check_limit(
+            "an order key's size in bytes",
+            key.len(),
+            "max-name-bytes",
+            limits.name_bytes,
+        )?;
+    }
+    if append.entries.is_empty() {
+        return Err(Error::invalid("a batch needs at least one entry"));
+    }
+    Ok(())
+}
+
+type Structure = (Vec<(u32, Unresolved)>, Option<StreamState>);
+
+/// Finds a batch's links and jobs, and how it closes its stream if it does.
+fn structure_of(Append { entries, .. }: &Append) -> Result<Structure> {
+    let (mut unresolved, mut closes) = (Vec::new(), None);
+    if entries.len() == 1 && EntryRef::is_data(entries.bytes()) {
+        return Ok((unresolved, closes));
+    }
+    for (index, entry) in (0..).zip(entries.iter()) {
+        if closes.is_some() {
+            return Err(Error::invalid("a close must be the last entry of its batch"));
+        }
+        if matches!(entry, EntryRef::Data(_)) {
+            continue;
+        }
+        match entry.to_entry(entries.bytes())? {
+            Entry::Open(StreamLink { name, stream, .. }) if stream.activity_id().is_some() => {
+                return Err(Error::invalid(format!(
+                    "link {name} names {stream}, an activity's stream; only a workflow's stream can be \
+                     linked"
+                )));
+            }
+            Entry::Open(StreamLink { stream, from, .. }) => {
+                unresolved.push((index, Unresolved::Link { stream, from }));
+            }
+            Entry::Job(job) => {
+                let (linked, draft) = (job.link.is_some(), Box::new(JobDraft::new(*job)?));
+                unresolved.push((index, Unresolved::Job { draft, linked }));
+            }
+            Entry::Close(outcome) => closes = Some((&outcome).into()),
+            Entry::Data(_) | Entry::Join(_) => {}
+        }
+    }
+    Ok((unresolved, closes))
+}

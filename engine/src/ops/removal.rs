@@ -1,0 +1,75 @@
+//! Carries out a trim or a delete that has been decided.
+//!
+//! The jobs and consumers in its way are cleared first, in as many steps as that takes, and the
+//! records go in the last step. So a job that can still be claimed always has its payload.
+
+use anabranch_types::{Name, Offset, Result};
+
+use super::{consumers, sweep};
+use crate::jobs::dismissal;
+use crate::log::prune;
+use crate::schema::{Address, Head, Removal, SweepId, Work, keys};
+use crate::state::Transaction;
+
+/// Drops a stream's records below `before`, or else the whole stream. Gives the sweep that goes on
+/// with it, if it did not fit in the step.
+pub fn begin(
+    transaction: &mut Transaction,
+    address: Address,
+    head: &Head,
+    before: Option<Offset>,
+    forced: bool,
+) -> Result<Option<SweepId>> {
+    let stream = address.stream.clone();
+    let mut removal = Removal { stream, id: head.id, before, forced, cleared: head.floor };
+    if step(transaction, &address.namespace, &mut removal)? {
+        return Ok(None);
+    }
+    let id = SweepId(transaction.allocate_id());
+    sweep::begin(transaction, id, &address.namespace, Work::Removal(removal))?;
+    // Otherwise a producer could enqueue jobs faster than the sweep cancels them.
+    if let Some(head) = transaction.head(&address)?.filter(|_| before.is_none()) {
+        transaction.put_head(address, Head { is_being_deleted: true, ..head });
+    }
+    Ok(Some(id))
+}
+
+/// Gives true once the removal is done.
+pub fn step(
+    transaction: &mut Transaction,
+    namespace: &Name,
+    removal: &mut Removal,
+) -> Result<bool> {
+    let address = Address::new(namespace, removal.stream.clone());
+    let head = transaction.head(&address)?.filter(|head| head.id == removal.id);
+    let Some(head) = head.filter(|head| removal.before.is_none_or(|floor| head.floor < floor))
+    else {
+        return Ok(true);
+    };
+    let end = removal.before.unwrap_or(head.next);
+    if removal.forced && head.has_references {
+        let resume = dismissal::abandon_needed(transaction, head.id, removal.cleared..end)?;
+        removal.cleared = resume.unwrap_or(end);
+        if resume.is_some() {
+            return Ok(false);
+        }
+    }
+    if removal.before.is_none()
+        && head.has_consumers
+        && !consumers::delete_some(transaction, &address)?
+    {
+        return Ok(false);
+    }
+
+    if head.has_references {
+        dismissal::release(transaction, head.id, head.floor..end, removal.forced)?;
+    }
+    if let Some(floor) = removal.before {
+        return prune::trim(transaction, address, head, floor).map(|()| true);
+    }
+    if head.has_age_limit {
+        transaction.delete(keys::age_limit(namespace, Some(&address.stream)));
+    }
+    transaction.delete_stream(address, head.id);
+    Ok(true)
+}

@@ -1,0 +1,96 @@
+//! Decides trims and deletes. Both stop at what a consumer or a job still needs, unless they are
+//! forced. Each gives the sweep that goes on with it, if it did not fit in one step.
+
+use anabranch_types::{Error, ErrorKind, Offset, Result, StreamId, Trimmed};
+
+use super::removal;
+use crate::jobs::dismissal;
+use crate::schema::{Address, Head, Job, Pin, SweepId, keys};
+use crate::state::{Transaction, View};
+
+/// The first offset that must stay, and why.
+pub struct Obstacle {
+    pub offset: Offset,
+    pub reason: String,
+}
+
+pub fn trim(
+    transaction: &mut Transaction,
+    address: Address,
+    pinned: Option<StreamId>,
+    before: Offset,
+    force: bool,
+) -> Result<(Trimmed, Option<SweepId>)> {
+    let head = address.expect(transaction.head(&address)?, pinned)?;
+    let stream = &address.stream;
+    if stream.is_reserved() {
+        return Err(Error::invalid(format!(
+            "{stream} is a job's stream, which can be deleted but not trimmed"
+        )));
+    }
+    if before > head.next {
+        return Err(Error::invalid(format!(
+            "stream {stream} ends at offset {}, before {before}",
+            head.next
+        )));
+    }
+    let close = head.is_closed().then(|| Obstacle {
+        offset: head.next.saturating_sub(1),
+        reason: "a close record is always kept".into(),
+    });
+    let in_use = if force { None } else { obstacle(transaction.view(), &head)? };
+    let first = in_use.into_iter().chain(close).min_by_key(|obstacle| obstacle.offset);
+    let stop = first.filter(|obstacle| obstacle.offset < before && head.floor < before);
+    let floor = stop.as_ref().map_or(before, |obstacle| obstacle.offset).max(head.floor);
+    let sweep = removal::begin(transaction, address, &head, Some(floor), force)?;
+    Ok((Trimmed { floor, stopped_by: stop.map(|obstacle| obstacle.reason) }, sweep))
+}
+
+pub fn delete(
+    transaction: &mut Transaction,
+    address: Address,
+    pinned: Option<StreamId>,
+    force: bool,
+) -> Result<Option<SweepId>> {
+    let head = address.expect(transaction.head(&address)?, pinned)?;
+    let job =
+        address.stream.job().map(|job| transaction.get(&keys::job(job))).transpose()?.flatten();
+    if !force {
+        let own_job = job.as_ref().filter(|job| job.is_needed()).map(Job::describe);
+        if let Some(reason) =
+            own_job.or(obstacle(transaction.view(), &head)?.map(|obstacle| obstacle.reason))
+        {
+            let message = format!(
+                "stream {} was not deleted, as {reason}; force it to go ahead",
+                address.stream
+            );
+            return Err(Error::new(ErrorKind::Blocked, message));
+        }
+    }
+    if let Some(job) = job {
+        dismissal::purge(transaction, job)?;
+    }
+    removal::begin(transaction, address, &head, None, force)
+}
+
+/// The earliest of a stream's records that something still needs.
+pub fn obstacle(view: View, head: &Head) -> Result<Option<Obstacle>> {
+    if head.cascades > 0 {
+        let reason = "a cancel is still on its way through the stream's links".into();
+        return Ok(Some(Obstacle { offset: head.floor, reason }));
+    }
+    let pins = if head.has_consumers { view.all(keys::pins(head.id).all())? } else { Vec::new() };
+    let pin =
+        pins.into_iter().min_by_key(|pin| pin.offset).map(|Pin { root, consumer, offset }| {
+            Obstacle {
+                offset,
+                reason: format!("consumer {consumer} of {root} has it open at offset {offset}"),
+            }
+        });
+    let job = if head.has_references { dismissal::first_needed(view, head)? } else { None };
+    let job = job.map(|(offset, job)| Obstacle {
+        offset,
+        reason: format!("at offset {offset}, {}", job.describe()),
+    });
+    Ok(job.into_iter().chain(pin).min_by_key(|obstacle| obstacle.offset))
+}

@@ -1,0 +1,92 @@
+//! Chores: the work that falls due as time passes, and that no caller waits on to the millisecond.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use anabranch_types::{JobId, Name, Offset, StreamId, StreamRef};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::address::Address;
+use super::queue::QueueId;
+use super::sweep::SweepId;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Chore {
+    /// Deletes a job that has been kept long enough. This row is one of the job's indexes.
+    ExpireJob(JobId),
+    /// Takes the next step of a sweep, or forgets one that is done.
+    Sweep(SweepId),
+    /// Lets go of the links and jobs at offsets that have been trimmed or deleted.
+    Release {
+        stream: StreamId,
+        offsets: Range<Offset>,
+        forced: bool,
+    },
+    ForgetReceipt(QueueId, Name),
+    EnforceAgeLimit(AgeLimitId),
+    Prune(Prune),
+    ExpireStream(Address, StreamId),
+}
+
+/// Each lane is an index of its own, and the lanes take turns. So a caller's sweep never waits
+/// behind a million expiries, and neither does an age limit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lane {
+    Sweeps,
+    Jobs,
+    Streams,
+}
+
+impl Lane {
+    pub const ALL: [Lane; 3] = [Lane::Sweeps, Lane::Jobs, Lane::Streams];
+}
+
+impl Chore {
+    pub fn lane(&self) -> Lane {
+        match self {
+            Chore::Sweep(_) | Chore::Release { .. } => Lane::Sweeps,
+            Chore::ExpireJob(_) | Chore::ForgetReceipt(..) => Lane::Jobs,
+            Chore::EnforceAgeLimit(_) | Chore::Prune(_) | Chore::ExpireStream(..) => Lane::Streams,
+        }
+    }
+}
+
+/// A pass that forgets the producers whose batches have all been trimmed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Prune {
+    pub address: Address,
+    pub id: StreamId,
+    /// The stream's floor when the pass was scheduled.
+    pub floor: Offset,
+    /// The last key that the pass has been over.
+    pub after: Bytes,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct AgeLimitId {
+    pub namespace: Name,
+    pub stream: Option<StreamRef>,
+    pub generation: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AgeLimit {
+    /// `None` is every stream of the namespace that has no limit of its own.
+    pub stream: Option<StreamRef>,
+    pub max_age: Duration,
+    /// Tells this limit's chore from that of a limit which it replaced.
+    pub generation: u64,
+    /// The key of the last head that the present pass has been over.
+    pub pass_after: Bytes,
+    pub this_pass: Blocked,
+    pub last_pass: Blocked,
+}
+
+/// The streams that a pass could not trim as far as it should have.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Blocked {
+    pub streams: u64,
+    /// What stopped the pass at the first of them.
+    pub reason: Option<String>,
+}

@@ -1,0 +1,99 @@
+//! A stream's head: the row that says where the stream begins and ends. Every append rewrites it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch_types::{
+    Expiry, Offset, StreamId, StreamInfo, StreamRef, StreamSettings, StreamState, Timestamp,
+};
+use serde::{Deserialize, Serialize};
+
+use super::codec::growable;
+use super::producer::Producer;
+
+/// An idle stream is kept a tenth longer than was asked, up to this much. Reads within that grace
+/// of the last use need not be written down, and it still never expires early.
+const MAX_IDLE_GRACE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Head {
+    pub id: StreamId,
+    pub floor: Offset,
+    pub next: Offset,
+    pub state: StreamState,
+    pub updated: Timestamp,
+    /// No retained record is older than this.
+    pub oldest: Timestamp,
+    /// How many bytes have ever been appended.
+    pub bytes: u64,
+    /// The producer that wrote last. Most streams have only one, and so need only this row.
+    pub producer: Option<Producer>,
+    /// These four flags each save a search of the store for rows that most streams never have.
+    pub has_other_producers: bool,
+    pub has_references: bool,
+    pub has_age_limit: bool,
+    /// A consumer has followed the stream, or has had it open. The flag is never cleared.
+    pub has_consumers: bool,
+    pub prune_pending: bool,
+    /// A delete is clearing away the stream's jobs, so the stream takes no new ones.
+    pub is_being_deleted: bool,
+    /// How many cascades have closed the stream and have yet to follow its links.
+    pub cascades: u32,
+    /// Only a stream that was made by a create has this.
+    pub declared: Option<Arc<Declared>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Declared {
+    #[serde(with = "growable")]
+    pub settings: StreamSettings,
+    /// The last use on record, other than an append.
+    pub renewed: Timestamp,
+}
+
+impl Head {
+    pub fn new(id: StreamId, created: Timestamp) -> Head {
+        Head {
+            id,
+            floor: 0,
+            next: 0,
+            state: StreamState::Open,
+            updated: created,
+            oldest: created,
+            bytes: 0,
+            producer: None,
+            has_other_producers: false,
+            has_references: false,
+            has_age_limit: false,
+            has_consumers: false,
+            prune_pending: false,
+            is_being_deleted: false,
+            cascades: 0,
+            declared: None,
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.state != StreamState::Open
+    }
+
+    pub fn expires(&self) -> Option<Timestamp> {
+        let Declared { settings, renewed } = self.declared.as_deref()?;
+        Some(match settings.expiry? {
+            Expiry::At(time) => time,
+            Expiry::Idle(idle) => {
+                self.updated.max(*renewed).after(idle).after(MAX_IDLE_GRACE.min(idle / 10))
+            }
+        })
+    }
+
+    pub fn settings(&self) -> Option<&StreamSettings> {
+        self.declared.as_ref().map(|declared| &declared.settings)
+    }
+
+    pub fn info(&self, stream: StreamRef) -> StreamInfo {
+        let Head { id, floor, next, state, updated, .. } = *self;
+        let (settings, expires) = (self.settings().cloned().unwrap_or_default(), self.expires());
+        StreamInfo { stream, id, floor, next, state, updated, settings, expires }
+    }
+}

@@ -1,0 +1,116 @@
+//! A job's row. Every index of jobs follows from it.
+
+use std::time::Duration;
+
+use anabranch_types::{JobId, JobState, Name, Offset, StreamId, StreamRef, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::address::Address;
+use super::batch::Digest;
+use super::codec::growable;
+use super::queue::QueueId;
+use crate::clock::{Stamp, SteadyTime};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Job {
+    /// The job's stream has the same id.
+    pub id: JobId,
+    pub namespace: Name,
+    pub queue: Name,
+    pub queue_id: QueueId,
+    /// Where the job's record is. A plain job's record is the first of its own stream.
+    pub source: Option<Source>,
+    #[serde(with = "growable")]
+    pub terms: Terms,
+    /// For a dead job that was retried, the id of the first.
+    pub origin: Option<JobId>,
+    pub enqueued: Timestamp,
+    pub due: SteadyTime,
+    pub phase: Phase,
+    /// This rises with every claim, and fences the workers of earlier claims.
+    pub attempt: u32,
+    /// How much of its budget of failures the job has spent.
+    pub failed: u32,
+    /// The offsets of its latest failures in its stream.
+    pub failures: Vec<Offset>,
+    /// The last attempt that its worker ended, and how, so that the worker may say so again.
+    pub reported: Option<(u32, Ending)>,
+    /// A dismissed job has left its queue. Its row stays only until its stream can go.
+    pub dismissed: bool,
+    pub expires: Option<SteadyTime>,
+    /// The job's record was dropped by force. So nothing holds back its stream, and the jobs that
+    /// it enqueued are cancelled when it expires.
+    pub forced: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Source {
+    pub stream: StreamRef,
+    pub id: StreamId,
+    pub offset: Offset,
+}
+
+/// What was asked for when the job was enqueued.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Terms {
+    pub priority: i32,
+    pub key: Option<Name>,
+    pub unique: Option<Name>,
+    pub max_attempts: Option<u32>,
+    pub backoff: Option<Duration>,
+    pub max_backoff: Option<Duration>,
+    pub payload_bytes: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    /// The job waits behind an earlier one with the same key.
+    InLine,
+    Delayed,
+    Ready,
+    Running(RunningAttempt),
+    Succeeded,
+    Dead,
+    Cancelled,
+}
+
+/// An attempt's lease and time-out. They are in stamps, so that only time in which the server was
+/// running counts against them.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct RunningAttempt {
+    pub lease: Duration,
+    pub renewed: Stamp,
+    pub expires: Stamp,
+    pub timeout: Option<Stamp>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Ending {
+    Completed,
+    Failed,
+    Released,
+}
+
+/// What it takes to answer a repeat of an enqueue that had an idempotency key.
+#[derive(Serialize, Deserialize)]
+pub struct EnqueueReceipt {
+    pub digest: Digest,
+    pub jobs: Vec<JobId>,
+}
+
+impl Job {
+    pub fn address(&self) -> Address {
+        Address::of_job(&self.namespace, self.id)
+    }
+
+    pub fn state(&self) -> JobState {
+        match self.phase {
+            Phase::InLine | Phase::Delayed => JobState::Delayed,
+            Phase::Ready => JobState::Ready,
+            Phase::Running(_) => JobState::Running,
+            Phase::Succeeded => JobState::Succeeded,
+            Phase::Dead => JobState::Dead,
+            Phase::Cancelled => JobState::Cancelled,
+        }
+    }
+}

@@ -1,0 +1,353 @@
+//! The whole key schema. Numbers are big-endian and names end in a zero byte, so keys sort as
+//! their parts do.
+//!
+//! | Tag | Parts | Value |
+//! |---|---|---|
+//! | `#` | `format`, `secret` or `checkpoint` | the format's version; the key for positions; [`Progress`] |
+//! | `#` | `migration` | how far a migration has come, while one is under way |
+//! | `R` | first stamp | [`Run`] |
+//! | `h` | namespace, stream | [`Head`]; the tag is `H` for the streams of jobs |
+//! | `s` | stream id, `c`, last offset | a [chunk](super::chunk) |
+//! | `s` | stream id, `o` | the last order key |
+//! | `s` | stream id, `p`, producer | [`Producer`], unless the head has it |
+//! | `s` | stream id, `s`, producer, attempt, last sequence | the offsets of a [`Span`](super::Span) |
+//! | `l` | stream id, offset | [`Reference`]: an OPEN or a job record |
+//! | `c` | namespace, stream, name | [`Consumer`] |
+//! | `p` | stream id, the consumer's stream and name | [`Pin`] |
+//! | `A` | namespace, stream or nothing | [`AgeLimit`] |
+//! | `q` | namespace, name | [`Queue`] |
+//! | `D` | time, alarm id | the name of a queue whose [alarm](super::DelayAlarm) this is |
+//! | `T` | target id | [`PushQueue`] |
+//! | `j` | job id | [`Job`] |
+//! | `e` | queue id, idempotency key | [`EnqueueReceipt`] |
+//! | `W`, `J`, `S` | time, id | a [`Chore`] in the [`Lane`] of sweeps, of jobs or of streams |
+//! | `w` | sweep id | [`Sweep`] |
+//! | `v` | sweep id, `n`, number | a cascade's [`Visit`] |
+//! | `v` | sweep id, `s`, stream id | nothing: the cascade has a visit for this stream |
+//!
+//! The rest are indexes that follow from a job's row, and their value is the job's id:
+//!
+//! | Tag | Parts | Jobs |
+//! |---|---|---|
+//! | `a` | queue id, state, due time, job id | all that the queue retains |
+//! | `d` | queue id, due time, job id | waiting for a delay or a backoff |
+//! | `r` | queue id, priority (highest first), due time, job id | ready |
+//! | `x` | the stamp at which the attempt ends, job id | running |
+//! | `k` | queue id, key, job id | unfinished, with a key |
+//! | `K` | queue id, key | the first of those |
+//! | `u` | queue id, unique key | retained, with a unique key |
+//! | `o` | stream id, offset | unfinished or dead, so that their record must stay |
+//!
+//! Format 1 used the tag `t`. The journal has a key space to itself, keyed by commit group number.
+
+use std::ops::Range;
+
+use anabranch_types::{JOB_PREFIX, JobId, JobState, Name, Offset, Result, StreamId, StreamRef};
+
+use super::address::Address;
+use super::chore::{AgeLimit, Chore, Lane};
+use super::consumer::{Consumer, Pin};
+use super::frame::Reference;
+use super::head::Head;
+use super::job::{EnqueueReceipt, Job};
+use super::key::Key;
+use super::lineage::Run;
+use super::producer::Producer;
+use super::progress::Progress;
+use super::queue::{DelayAlarm, PushQueue, Queue, QueueId, QueueName};
+use super::sweep::{Sweep, SweepId, Visit};
+use crate::clock::{Stamp, SteadyTime};
+
+const JOB_INDEX_TAGS: [u8; 8] = *b"adrxkKuo";
+
+/// Stands for the value of a key that has an encoding of its own: a chunk, or a commit group.
+pub enum Opaque {}
+
+pub fn journal() -> Key<Opaque> {
+    Key::tag(b'g')
+}
+
+/// Its key and encoding never change, so any release can tell a store that is too new for it.
+pub fn format() -> Key<u32> {
+    Key::tag(b'#').name("format")
+}
+
+pub fn secret() -> Key<[u8; 32]> {
+    Key::tag(b'#').name("secret")
+}
+
+pub fn checkpoint() -> Key<Progress> {
+    Key::tag(b'#').name("checkpoint")
+}
+
+pub fn migration() -> Key<Vec<u8>> {
+    Key::tag(b'#').name("migration")
+}
+
+pub fn runs() -> Key<Run> {
+    Key::tag(b'R')
+}
+
+/// The streams of jobs lie apart, so that a listing does not step over them.
+fn head_tag(stream: &str) -> u8 {
+    if stream.starts_with(JOB_PREFIX) { b'H' } else { b'h' }
+}
+
+pub fn heads(namespace: &Name, prefix: &str) -> Key<Head> {
+    Key::tag(head_tag(prefix)).name(namespace).raw(prefix.as_bytes())
+}
+
+/// Sorts as the key of the head does.
+pub fn head_order(address: &Address) -> (u8, &str, &str) {
+    (head_tag(address.stream.as_str()), &address.namespace, address.stream.as_str())
+}
+
+/// Makes the key of a head in a buffer, for a pass over very many.
+pub fn write_head(key: &mut Vec<u8>, address: &Address) {
+    let (tag, namespace, stream) = head_order(address);
+    key.clear();
+    [&[tag], namespace.as_bytes(), &[0], stream.as_bytes()]
+        .iter()
+        .for_each(|part| key.extend_from_slice(part));
+}
+
+pub fn head(address: &Address) -> Key<Head> {
+    heads(&address.namespace, address.stream.as_str())
+}
+
+pub fn all_heads() -> [Key<Head>; 2] {
+    [b'h', b'H'].map(Key::tag)
+}
+
+pub fn address_of_head(key: &[u8]) -> Option<Address> {
+    let (namespace, stream) = str::from_utf8(key.get(1..)?).ok()?.split_once('\0')?;
+    Some(Address { namespace: namespace.parse().ok()?, stream: stream.parse().ok()? })
+}
+
+/// All that goes when a stream is deleted.
+pub fn contents<V>(stream: StreamId) -> Key<V> {
+    Key::tag(b's').number(stream.0)
+}
+
+/// Chunks are keyed by their last offset, so that a forward seek finds the chunk that holds an offset.
+pub fn chunks(stream: StreamId) -> Key<Opaque> {
+    contents(stream).raw(b"c")
+}
+
+pub fn is_chunk(key: &[u8]) -> bool {
+    key.starts_with(chunks(StreamId(first_number(key))).as_bytes())
+}
+
+pub fn order_key(stream: StreamId) -> Key<Vec<u8>> {
+    contents(stream).raw(b"o")
+}
+
+pub fn producers(stream: StreamId) -> Key<Producer> {
+    contents(stream).raw(b"p")
+}
+
+pub fn all_spans(stream: StreamId) -> Key<Range<Offset>> {
+    contents(stream).raw(b"s")
+}
+
+pub fn spans(stream: StreamId, producer: &Name, attempt: u32) -> Key<Range<Offset>> {
+    all_spans(stream).name(producer).raw(&attempt.to_be_bytes())
+}
+
+pub fn references(stream: StreamId) -> Key<Reference> {
+    Key::tag(b'l').number(stream.0)
+}
+
+/// Gives the first part of the key of a head, a queue, a consumer or an age limit.
+pub fn namespace_of(key: &[u8]) -> Result<Name> {
+    let parts = key.get(1..).unwrap_or_default();
+    Name::new(String::from_utf8_lossy(parts.split(|byte| *byte == 0).next().unwrap_or_default()))
+}
+
+pub fn all_consumers() -> Key<Consumer> {
+    Key::tag(b'c')
+}
+
+pub fn consumers(namespace: &Name) -> Key<Consumer> {
+    all_consumers().name(namespace)
+}
+
+pub fn consumer(namespace: &Name, stream: &StreamRef, name: &Name) -> Key<Consumer> {
+    consumers(namespace).name(stream.as_str()).name(name)
+}
+
+pub fn pins(stream: StreamId) -> Key<Pin> {
+    Key::tag(b'p').number(stream.0)
+}
+
+pub fn all_age_limits() -> Key<AgeLimit> {
+    Key::tag(b'A')
+}
+
+pub fn age_limits(namespace: &Name) -> Key<AgeLimit> {
+    all_age_limits().name(namespace)
+}
+
+pub fn age_limit(namespace: &Name, stream: Option<&StreamRef>) -> Key<AgeLimit> {
+    age_limits(namespace).name(stream.map_or("", StreamRef::as_str))
+}
+
+pub fn all_queues() -> Key<Queue> {
+    Key::tag(b'q')
+}
+
+pub fn queues(namespace: &Name) -> Key<Queue> {
+    all_queues().name(namespace)
+}
+
+pub fn all_jobs() -> Key<Job> {
+    Key::tag(b'j')
+}
+
+pub fn targets() -> Key<PushQueue> {
+    Key::tag(b'T')
+}
+
+pub fn job(job: JobId) -> Key<Job> {
+    all_jobs().number(job.0)
+}
+
+pub fn enqueue_receipt(queue: QueueId, key: &Name) -> Key<EnqueueReceipt> {
+    Key::tag(b'e').number(queue.0).name(key)
+}
+
+pub fn queue(namespace: &Name, name: &Name) -> Key<Queue> {
+    queues(namespace).name(name)
+}
+
+pub fn delay_alarms() -> Key<QueueName> {
+    Key::tag(b'D')
+}
+
+pub fn delay_alarm(alarm: &DelayAlarm) -> Key<QueueName> {
+    delay_alarms().number(alarm.at.0).number(alarm.id)
+}
+
+pub fn chores(lane: Lane) -> Key<Chore> {
+    Key::tag(match lane {
+        Lane::Sweeps => b'W',
+        Lane::Jobs => b'J',
+        Lane::Streams => b'S',
+    })
+}
+
+pub fn chore(lane: Lane, due: SteadyTime, id: u64) -> Key<Chore> {
+    chores(lane).number(due.0).number(id)
+}
+
+pub fn all_sweeps() -> Key<Sweep> {
+    Key::tag(b'w')
+}
+
+pub fn sweep(id: SweepId) -> Key<Sweep> {
+    all_sweeps().number(id.0)
+}
+
+pub fn visit(cascade: SweepId, number: u64) -> Key<Visit> {
+    Key::tag(b'v').number(cascade.0).raw(b"n").number(number)
+}
+
+pub fn visited(cascade: SweepId, stream: StreamId) -> Key<()> {
+    Key::tag(b'v').number(cascade.0).raw(b"s").number(stream.0)
+}
+
+pub fn all_job_indexes() -> [Key<JobId>; 8] {
+    JOB_INDEX_TAGS.map(Key::tag)
+}
+
+pub fn delayed(queue: QueueId) -> Key<JobId> {
+    Key::tag(b'd').number(queue.0)
+}
+
+pub fn delayed_job(queue: QueueId, due: SteadyTime, job: JobId) -> Key<JobId> {
+    delayed(queue).number(due.0).number(job.0)
+}
+
+pub fn retained(queue: QueueId, state: JobState) -> Key<JobId> {
+    Key::tag(b'a').number(queue.0).raw(&[state as u8])
+}
+
+pub fn ready(queue: QueueId) -> Key<JobId> {
+    Key::tag(b'r').number(queue.0)
+}
+
+pub fn ready_job(queue: QueueId, priority: i32, due: SteadyTime, job: JobId) -> Key<JobId> {
+    ready(queue).raw(&i32::MAX.abs_diff(priority).to_be_bytes()).number(due.0).number(job.0)
+}
+
+pub fn leases() -> Key<JobId> {
+    Key::tag(b'x')
+}
+
+pub fn lease(ends: Stamp, job: JobId) -> Key<JobId> {
+    leases().number(ends.0).number(job.0)
+}
+
+pub fn line(queue: QueueId, key: &Name) -> Key<JobId> {
+    Key::tag(b'k').number(queue.0).name(key)
+}
+
+pub fn first_in_line(queue: QueueId, key: &Name) -> Key<JobId> {
+    Key::tag(b'K').number(queue.0).name(key)
+}
+
+pub fn unique(queue: QueueId, key: &Name) -> Key<JobId> {
+    Key::tag(b'u').number(queue.0).name(key)
+}
+
+pub fn holds(stream: StreamId) -> Key<JobId> {
+    Key::tag(b'o').number(stream.0)
+}
+
+/// The number that follows the tag: the time of a chore, an alarm or a lease, or an id.
+pub fn first_number(key: &[u8]) -> u64 {
+    key.get(1..).and_then(<[u8]>::first_chunk).map_or(0, |number| u64::from_be_bytes(*number))
+}
+
+/// The number that follows that one, such as the due time of a delayed job.
+pub fn second_number(key: &[u8]) -> u64 {
+    first_number(key.get(size_of::<u64>()..).unwrap_or_default())
+}
+
+/// How to tell which namespace a packed row belongs to.
+pub enum Belonging {
+    WholeStore,
+    /// The key's first part is the namespace.
+    Namespace,
+    /// The key's first part is the id of a stream, a job, a queue or a sweep.
+    Id,
+    /// For this and the rest, the row's value says it.
+    Reference,
+    Target,
+    DelayAlarm,
+    Chore,
+    JobIndex,
+}
+
+pub fn belonging(key: &[u8]) -> Option<Belonging> {
+    Some(match key.first()? {
+        b'#' | b'R' => Belonging::WholeStore,
+        b'h' | b'H' | b'c' | b'A' | b'q' => Belonging::Namespace,
+        b's' | b'p' | b'j' | b'e' | b'w' | b'v' => Belonging::Id,
+        b'l' => Belonging::Reference,
+        b'T' => Belonging::Target,
+        b'D' => Belonging::DelayAlarm,
+        b'W' | b'J' | b'S' => Belonging::Chore,
+        tag => JOB_INDEX_TAGS.contains(tag).then_some(Belonging::JobIndex)?,
+    })
+}
+
+/// If `key` is in an index that is consumed from its front, gives the prefix of that index.
+#[inline]
+pub fn consumed_index(key: &[u8]) -> Option<&[u8]> {
+    match key.first()? {
+        b'x' | b'D' | b'W' | b'J' | b'S' => key.get(..1),
+        b'r' => key.get(..1 + size_of::<u64>()),
+        _ => None,
+    }
+}

@@ -1,0 +1,40 @@
+//! Every key, row and frame that is stored, and how each is encoded. There are no rules here.
+//!
+//! This is format 2. [`keys`] lists what is stored, and [`codec`] says how a row can gain a field.
+
+mod address;
+mod batch;
+mod chore;
+pub mod chunk;
+pub mod codec;
+mod consumer;
+mod frame;
+mod head;
+mod job;
+mod key;
+pub mod keys;
+mod lineage;
+mod logged;
+mod producer;
+mod progress;
+mod queue;
+mod row_bytes;
+mod sweep;
+
+pub use address::Address;
+pub use batch::{Batch, Digest};
+pub use chore::{AgeLimit, AgeLimitId, Blocked, Chore, Lane, Prune};
+pub use consumer::{Consumer, Cursor, Pin};
+pub use frame::{Frame, Origin, Reference, Sent, Target};
+pub use head::{Declared, Head};
+pub use job::{Ending, EnqueueReceipt, Job, Phase, RunningAttempt, Source, Terms};
+pub use key::{Key, Keys, successor};
+pub use lineage::{Lineage, Nonce, Run};
+pub use logged::Logged;
+pub use producer::{Producer, Receipt, Span};
+pub use progress::{FORMAT_VERSION, Progress, check_follows, lost_after};
+pub use queue::{
+    DelayAlarm, OldestReady, PushQueue, Queue, QueueId, QueueName, SealedTarget, Starts, TargetId,
+};
+pub use row_bytes::RowBytes;
+pub use sweep::{Cascade, Removal, Sweep, SweepId, SweepState, Visit, Work};

@@ -1,0 +1,71 @@
+//! The rows of a sweep: a call that was too large for one commit, and goes on in steps.
+
+use anabranch_types::{Name, Offset, Reach, StreamId, StreamRef};
+use serde::{Deserialize, Serialize};
+
+use super::codec::growable;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SweepId(pub u64);
+
+#[derive(Serialize, Deserialize)]
+pub struct Sweep {
+    pub id: SweepId,
+    pub namespace: Name,
+    pub work: Work,
+    pub state: SweepState,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Work {
+    Cascade(#[serde(with = "growable")] Cascade),
+    Removal(#[serde(with = "growable")] Removal),
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub enum SweepState {
+    Running,
+    /// The row stays for a while, so that the caller can read the counts.
+    Done,
+    /// The last step met this damage. It is tried again from time to time.
+    Stuck(String),
+}
+
+/// A cancel on its way through the links of a tree.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Cascade {
+    /// What the caller's token covered. `None` is everything.
+    pub within: Option<Reach>,
+    /// The cascade has this many [`Visit`]s, numbered from 0.
+    pub visits: u64,
+    /// The visits before this one are finished.
+    pub current: u64,
+    /// The links of the current visit before this offset have been followed.
+    pub offset: Offset,
+    /// Once all visits are finished their rows are deleted, and this many have been.
+    pub forgotten: u64,
+    pub closed: u64,
+    /// How many open streams it found beyond `within`, and left as they were.
+    pub left: u64,
+}
+
+/// A stream that a cascade has come to, and must not come to again.
+#[derive(Serialize, Deserialize)]
+pub struct Visit {
+    pub stream: StreamRef,
+    pub id: StreamId,
+    /// Whether the cascade goes on through the stream's links.
+    pub descends: bool,
+}
+
+/// A trim or a delete that is still clearing away the jobs and consumers in its way.
+#[derive(Serialize, Deserialize)]
+pub struct Removal {
+    pub stream: StreamRef,
+    pub id: StreamId,
+    /// The floor that a trim asked for. `None` deletes the stream.
+    pub before: Option<Offset>,
+    pub forced: bool,
+    /// No job before this offset is in the way any more.
+    pub cleared: Offset,
+}
