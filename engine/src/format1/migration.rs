@@ -45,6 +45,7 @@ pub fn migrate(store: &dyn Store, now: Timestamp, step_bytes: usize) -> Result<(
         }
         let mut rows = std::mem::take(&mut rewriter.rows);
         let Some((last, _)) = old.last() else {
+            store.note_rewritten();
             write(store, Vec::new(), vec![(keys::migration().into_bytes(), None)])?;
             tracing::warn!("the store now has format 2");
             return Ok(());

@@ -104,8 +104,6 @@ impl Rewriter {
         // Format 1 did not keep when in the period each attempt started, so they count as just now.
         let is_in_period = self.watermark < old.period_began.after(old.settings.rate_period);
         let starts = Starts { latest: self.now, count: old.started_in_period };
-        // An alarm that is due at once finds the queue's first delay, and sets itself for that.
-        let alarm = DelayAlarm { at: SteadyTime(0), id: old.id.0, start: (SteadyTime(0), 0) };
         let start = (steady(old.oldest_ready.0), old.oldest_ready.1);
         let queue = Queue {
             id: old.id,
@@ -116,7 +114,7 @@ impl Rewriter {
             oldest_ready: OldestReady { start, priority: old.shared_priority },
             target: old.target,
             starts: Vec::from_iter((is_in_period && starts.count > 0).then_some(starts)),
-            alarm: (delayed > 0).then_some(alarm),
+            alarm: (delayed > 0).then(|| DelayAlarm::from_scratch(old.id)),
         };
         if let Some(alarm) = &queue.alarm {
             let name = QueueName::new(&keys::namespace_of(key)?, &queue.name);

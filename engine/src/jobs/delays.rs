@@ -7,7 +7,7 @@ use anabranch_types::{ErrorKind, Result};
 
 use super::index;
 use crate::clock::SteadyTime;
-use crate::schema::{Job, Phase, Queue, QueueName, keys};
+use crate::schema::{DelayAlarm, Job, Phase, Queue, QueueName, keys};
 use crate::state::{Backlog, Transaction};
 
 const JOBS_PER_TURN: usize = 128;
@@ -49,6 +49,7 @@ pub fn take_turn(transaction: &mut Transaction, name: &QueueName) -> Result<()> 
         // An alarm for now goes behind those of the other queues that are due.
         let is_behind = due_at(&key) <= now && transaction.backlog() == Backlog::NearlyAPack;
         let at = if is_behind { now.after(BACKLOG_PAUSE) } else { due_at(&key).max(now) };
-        queue.set_alarm(transaction, &name.namespace, at, (due_at(&key), id.0))
+        let alarm = DelayAlarm { at, id: transaction.allocate_id(), start: (due_at(&key), id.0) };
+        queue.set_alarm(transaction, &name.namespace, alarm)
     })
 }

@@ -5,7 +5,7 @@ use anabranch_types::{Error, JobId, JobState, Name, Result};
 use bytes::Bytes;
 use serde::Serialize;
 
-use crate::schema::{Chore, Job, Key, Lane, Phase, Queue, keys};
+use crate::schema::{Chore, DelayAlarm, Job, Key, Lane, Phase, Queue, keys};
 use crate::state::{Transaction, View};
 
 impl Job {
@@ -183,7 +183,11 @@ fn update_queue(
         }
         later => {
             let start = later.map_or(start, |alarm| alarm.start.min(start));
-            queue.set_alarm(transaction, &job.namespace, job.due, start)
+            queue.set_alarm(
+                transaction,
+                &job.namespace,
+                DelayAlarm { at: job.due, id: job.id.0, start },
+            )
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use anabranch_types::{Error, Name, Result};
 
-use crate::clock::SteadyTime;
 use crate::schema::{DelayAlarm, Queue, QueueId, QueueName, keys};
 use crate::state::{Transaction, View, Wake};
 
@@ -71,16 +70,15 @@ impl Queue {
         }
     }
 
-    /// Replaces the queue's [`DelayAlarm`] with one for `at`. The caller saves the queue.
+    /// Replaces the queue's [`DelayAlarm`] with this one. The caller saves the queue.
     pub fn set_alarm(
         &mut self,
         transaction: &mut Transaction,
         namespace: &Name,
-        at: SteadyTime,
-        start: (SteadyTime, u64),
+        alarm: DelayAlarm,
     ) -> Result<()> {
         self.clear_alarm(transaction);
-        let alarm = self.alarm.insert(DelayAlarm { at, id: transaction.allocate_id(), start });
+        let alarm = self.alarm.insert(alarm);
         transaction.insert(keys::delay_alarm(alarm), &QueueName::new(namespace, &self.name))
     }
 

@@ -16,7 +16,9 @@ use super::findings::Findings;
 use crate::clock::{Moment, Stamp, SteadyTime};
 use crate::jobs::{index, inspect};
 use crate::log;
-use crate::schema::{Address, Chore, Frame, Head, Job, Key, Lane, Logged, Queue, chunk, keys};
+use crate::schema::{
+    Address, Chore, DelayAlarm, Frame, Head, Job, Key, Lane, Logged, Queue, chunk, keys,
+};
 use crate::state::paging::PAGE_BYTES;
 use crate::state::{FirstRows, Layer, State, Transaction, View};
 use crate::store::{Budget, Space};
@@ -252,7 +254,7 @@ impl Audit<'_, '_> {
             self.findings
                 .problems
                 .push(format!("queue {} has lost its alarm for delays", queue.name));
-            queue.set_alarm(&mut self.fixes, &namespace, SteadyTime(0), Default::default())?;
+            queue.set_alarm(&mut self.fixes, &namespace, DelayAlarm::from_scratch(queue.id))?;
             self.fixes.put(key.clone(), &queue)?;
         }
         if let Some(target) = queue.target

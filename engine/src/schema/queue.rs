@@ -66,6 +66,13 @@ pub struct DelayAlarm {
     pub start: (SteadyTime, u64),
 }
 
+impl DelayAlarm {
+    /// An alarm that is due at once, and then looks for the queue's first delayed job.
+    pub fn from_scratch(queue: QueueId) -> DelayAlarm {
+        DelayAlarm { at: SteadyTime(0), id: queue.0, start: (SteadyTime(0), 0) }
+    }
+}
+
 /// Each target that is set gets a higher id. The default is below them all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TargetId(pub(crate) u64);

@@ -91,6 +91,10 @@ pub trait Store: Send + Sync + 'static {
         None
     }
 
+    /// Tells the store that most of its rows have been replaced, so that it can give back the space
+    /// of the old ones soon, as it does after a delete.
+    fn note_rewritten(&self) {}
+
     /// How much more the store could take, if that is known.
     fn free_bytes(&self) -> Option<u64> {
         None

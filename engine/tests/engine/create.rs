@@ -17,9 +17,7 @@ async fn create(rig: &Rig, expiry: Option<Expiry>, entries: Vec<Entry>) -> Creat
 }
 
 async fn exists_after(rig: &Rig, wait: Duration) -> bool {
-    rig.clock.advance(wait);
-    // Timers that are due run before any write.
-    rig.append("other", vec![text("")]).await;
+    rig.pass(wait).await;
     rig.engine.get_stream(NS, GetStream { stream: stream("s") }).await.is_ok()
 }
 

@@ -315,9 +315,7 @@ async fn a_large_backlog_is_claimed_in_order_and_leaves_with_its_records() {
         .delete(NS, Delete { stream: stream("workflow"), stream_id: None, force: false })
         .await
         .unwrap();
-    for _ in 0..10 {
-        world.rig.append("unrelated", vec![text("")]).await;
-    }
+    engine.cleaned().await.unwrap();
     assert_eq!(
         engine.get_queue(NS, QueueRef { queue }).await.unwrap().counts,
         JobCounts::default()

@@ -13,14 +13,24 @@ use crate::rig::*;
 
 const CHILDREN: usize = 40;
 
+/// It names its child, and is otherwise noise, so that it is stored as it is and a test can find it.
+fn payload(child: &str) -> Data {
+    let mut noise = vec![0; 800];
+    fastrand::Rng::with_seed(1).fill(&mut noise);
+    Data::binary([child.repeat(2).as_bytes(), &noise].concat())
+}
+
 /// A parent with linked children and keyed jobs, some of it packed and some only in the journal.
 async fn fill(rig: &Rig) {
     for child in (0..CHILDREN).map(|number| format!("child-{number}")) {
         let options = JobOptions { key: Some(name("key")), ..JobOptions::default() };
         let keyed = NewJob { queue: name("q"), payload: Data::text(&child), link: None, options };
         rig.append("parent", vec![link("child", &child), Entry::Job(Box::new(keyed))]).await;
-        rig.append(&child, vec![text(child.repeat(100)), Entry::Close(Outcome::Completed(None))])
-            .await;
+        rig.append(
+            &child,
+            vec![Entry::Data(payload(&child)), Entry::Close(Outcome::Completed(None))],
+        )
+        .await;
     }
 }
 
@@ -43,6 +53,7 @@ async fn repair(damaged: Arc<dyn Store>) -> (Rig, Vec<String>) {
     assert_eq!(verify(repaired.clone()).problems, [""; 0], "after {problems:?}");
 
     let rig = Rig::on(repaired, 20_000);
+    rig.engine.cleaned().await.unwrap();
     while let Some(job) = rig.engine.claim(NS, claim_now("q", 9)).await.unwrap().jobs.pop() {
         let attempts = vec![FinishedAttempt { lease: job.lease, verdict: Verdict::Complete(None) }];
         rig.engine
@@ -142,7 +153,7 @@ fn damage(folder: &Path, text: &str) -> PathBuf {
 async fn whole_children(rig: &Rig) -> usize {
     let seen = rig.view(Follow::new(stream("parent"))).await.unwrap();
     let is_whole = |(place, event): &&(Place, Event)| {
-        let expected = Body::Data(Data::text(place.stream.workflow_id().repeat(100)));
+        let expected = Body::Data(payload(&place.stream.workflow_id()));
         matches!(event, Event::Record(record) if record.body == expected)
     };
     seen.items.iter().filter(is_whole).count()

@@ -13,17 +13,6 @@ use crate::rig::*;
 const HOUR: Duration = Duration::from_hours(1);
 
 impl Rig {
-    /// Lets time pass, and then every timer run.
-    async fn pass(&self, time: Duration) {
-        self.clock.advance(time);
-        for _ in 0..3 {
-            self.engine
-                .append(&name("elsewhere"), Append::new(stream("tick"), vec![text("")]))
-                .await
-                .unwrap();
-        }
-    }
-
     async fn limit_age(&self, of: Option<&str>, max_age: Option<Duration>) {
         self.engine
             .set_age_limit(NS, SetAgeLimit { stream: of.map(stream), max_age })
@@ -187,10 +176,9 @@ async fn a_forced_delete_of_a_namespace_leaves_no_row_behind() {
 
     assert_eq!(rig.delete_all(Scope::Namespace, true).await.streams, 2_503);
     rig.pass(8 * 24 * HOUR).await;
-    rig.engine
-        .delete_all(&name("elsewhere"), DeleteAll { scope: Scope::Namespace, force: false })
-        .await
-        .unwrap();
+    // The delete of a stream calls for a pack, however little else has changed.
+    rig.append("last", vec![text("")]).await;
+    rig.delete_all(Scope::Namespace, false).await;
     rig.clock.advance(HOUR);
     // A commit that changes nothing, to start the pack; closing waits for it.
     rig.delete_all(Scope::Namespace, false).await;

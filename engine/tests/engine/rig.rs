@@ -1,6 +1,7 @@
 //! A running engine on a manual clock, and what a follow of it shows.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anabranch_engine::{Engine, ManualClock, MemoryStore, RocksStore, Store};
 use anabranch_types::*;
@@ -44,6 +45,12 @@ impl Rig {
 
     pub async fn reopen(&mut self) {
         self.try_reopen().await.unwrap();
+    }
+
+    /// Lets time pass, and then every timer and chore run.
+    pub async fn pass(&self, time: Duration) {
+        self.clock.advance(time);
+        self.engine.cleaned().await.unwrap();
     }
 
     pub async fn append(&self, to: &str, entries: Vec<Entry>) -> Ack {

@@ -220,6 +220,10 @@ impl Store for RocksStore {
         self.packed.with(|database| Ok(database.live_bytes())).ok()
     }
 
+    fn note_rewritten(&self) {
+        self.shared.deletions.lock().note(vec![every_key()]);
+    }
+
     fn free_bytes(&self) -> Option<u64> {
         self.shared.reserve.free_bytes()
     }
