@@ -57,7 +57,6 @@ fn no_files_import_each_other_in_a_circle() {
 }
 
 #[test]
-#[ignore = "the engine is not in its levels yet"]
 fn the_engine_imports_only_from_lower_levels_and_in_no_circle() {
     let imports = imports_of(Path::new(ENGINE_ROOT));
     let faults = [upward_imports(&imports, &ENGINE_LEVELS), circles(&imports)].concat();
