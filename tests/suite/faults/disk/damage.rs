@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::machine::Machine;
 use super::model::{Loss, Model, changes};
-use super::{Contents, append, contents, noise, payload, recovered};
+use super::{Contents, append, contents, payload, recovered};
 use crate::harness::*;
 
 const RECORDS: usize = 30;
@@ -33,7 +33,7 @@ fn files(folder: &Path) -> Test<Vec<PathBuf>> {
 
 /// Changes the last file of a folder that holds some record, from where that record begins.
 fn spoil(folder: &Path, record: usize, change: impl FnOnce(&mut [u8])) -> Test<String> {
-    let mark = payload(record, 8).bytes;
+    let mark = payload(record, 9).bytes;
     for file in files(folder)?.into_iter().rev() {
         let mut bytes = fs::read(&file)?;
         if let Some(at) = bytes.windows(mark.len()).position(|window| window == mark) {
@@ -108,9 +108,9 @@ fn a_journal_whose_files_were_deleted_is_refused() -> Test {
 /// Three records in the journal's first file, and two in its second.
 async fn with_two_journal_files() -> Test<(Machine, Contents, PathBuf)> {
     let (machine, mut stored) = (Machine::boot(100 * MIB).await?, Contents::new());
-    let (client, mut random) = (machine.client().await?, Rng::with_seed(1));
+    let client = machine.client().await?;
     for (number, bytes) in [3 * MIB, 3 * MIB, 3 * MIB, 1_000, 1_000].into_iter().enumerate() {
-        append(&client, &mut stored, &number.to_string(), noise(&mut random, bytes)).await?;
+        append(&client, &mut stored, &number.to_string(), payload(number, bytes)).await?;
     }
     let newest = machine.data().join("journal/000002.log");
     Ok((machine, stored, newest))

@@ -42,10 +42,16 @@ pub struct Machine {
 
 impl Machine {
     pub async fn boot(pack_bytes: usize) -> Test<Machine> {
+        Machine::boot_with_capacity(pack_bytes, 0).await
+    }
+
+    /// With a capacity of 0, the disk is as large as the real one.
+    pub async fn boot_with_capacity(pack_bytes: usize, capacity: usize) -> Test<Machine> {
         let folder = tempfile::tempdir()?;
         let home = folder.path().canonicalize()?;
         fs::create_dir(home.join("disk"))?;
         File::create(home.join("trace"))?;
+        fs::write(home.join("capacity"), capacity.to_string())?;
         let base = Model::of(&home.join("disk"))?;
         let (server, address) = serve(&home, pack_bytes).await?;
         let (server, proxy) = (Some(server), Proxy::start(address).await?);
@@ -73,6 +79,17 @@ impl Machine {
     pub fn fault(&self, fault: &str, text: &str) -> Test {
         fs::write(self.home.join("draft"), text)?;
         Ok(fs::rename(self.home.join("draft"), self.home.join(fault))?)
+    }
+
+    /// Takes all the free space, as another program would, and gives the file that holds it. The
+    /// shim counts the length of a file, so a hole will do.
+    pub fn fill_disk(&self) -> Test<PathBuf> {
+        let capacity: u64 = fs::read_to_string(self.home.join("capacity"))?.parse()?;
+        let path = self.home.join("disk/filler");
+        let filler = File::options().create(true).append(true).open(&path)?;
+        let free = capacity.saturating_sub(used_bytes(&self.home.join("disk")));
+        filler.set_len(filler.metadata()?.len() + free)?;
+        Ok(path)
     }
 
     pub fn has_fault(&self, fault: &str) -> bool {
@@ -146,6 +163,14 @@ impl Machine {
             ticks.tick().await;
         }
         Ok(())
+    }
+}
+
+/// Counts whole blocks, as the shim does.
+fn used_bytes(path: &Path) -> u64 {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flatten().map(|entry| used_bytes(&entry.path())).sum(),
+        Err(_) => path.metadata().map_or(0, |file| file.len().next_multiple_of(4096)),
     }
 }
 

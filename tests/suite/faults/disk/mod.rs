@@ -1,6 +1,7 @@
 //! Power cuts, damaged files, failed syncs and full disks, under the real binary on RocksDB.
 
 mod damage;
+mod full;
 mod machine;
 mod model;
 mod outages;
@@ -38,15 +39,11 @@ async fn recovered(data: &Path) -> anabranch::Result<Contents> {
     contents
 }
 
-/// About `bytes`, that can be told from any other payload and found in a file.
+/// A `<` and then noise, which cannot be compressed. So a payload takes its own size on the disk,
+/// and can be found in a file by its first bytes.
 fn payload(number: usize, bytes: usize) -> Data {
-    Data::text(format!("<{number:06}>").repeat(bytes.div_ceil(8)))
-}
-
-/// Bytes that cannot be compressed, and so take their own size on the disk.
-fn noise(random: &mut Rng, bytes: usize) -> Data {
-    let mut noise = vec![0; bytes];
-    random.fill(&mut noise);
+    let mut noise = vec![b'<'; bytes];
+    Rng::with_seed(number as u64).fill(&mut noise[1..]);
     Data::binary(noise)
 }
 

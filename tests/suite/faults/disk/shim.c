@@ -5,7 +5,7 @@
 // that file's text, where $ is a path's end: full, fail-syncs, fail-one-sync (which removes
 // itself) and ignore-syncs.
 //
-// While $SHIM_HOME/capacity exists, the disk has the size in bytes that this file gives.
+// The disk has the size in bytes that $SHIM_HOME/capacity gives, unless that is 0.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
