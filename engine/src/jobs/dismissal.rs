@@ -19,28 +19,35 @@ pub fn first_needed(view: View, head: &Head) -> Result<Option<(Offset, Job)>> {
     Ok(job.and_then(|job| Some((job.source.as_ref()?.offset, job))))
 }
 
-/// Cancels the unfinished jobs at these offsets of a stream, and discards the dead ones, for as long
-/// as the step has room. Gives the offset to go on from, unless it has come to the end.
-pub fn abandon_needed(
+/// Abandons the jobs that were enqueued in these parts of streams, and the jobs that those enqueued,
+/// at any depth. It stops when the step is full, and leaves in `parts` what is still to do.
+pub fn abandon_all(
     transaction: &mut Transaction,
-    stream: StreamId,
-    mut offsets: Range<Offset>,
-) -> Result<Option<Offset>> {
-    loop {
-        let holds = keys::holds(stream).numbers(offsets.clone());
-        let needed = transaction.view().scan(holds, ROWS_PER_READ)?;
-        Job::prefetch(transaction, needed.iter().map(|(_, id)| *id));
-        for (key, id) in &needed {
-            abandon(transaction, *id)?;
-            offsets.start = keys::second_number(key).saturating_add(1);
-            if transaction.is_step_full() {
-                return Ok(Some(offsets.start));
-            }
+    parts: &mut Vec<(StreamId, Range<Offset>)>,
+) -> Result<()> {
+    while let Some((stream, offsets)) = parts.pop() {
+        let references = keys::references(stream).numbers(offsets.clone());
+        let references = transaction.view().scan(references, ROWS_PER_READ)?;
+        // The rest goes beneath the children, so a chain of jobs of any length needs only one part.
+        if let Some((last, _)) = references.get(ROWS_PER_READ - 1) {
+            parts.push((stream, keys::second_number(last).saturating_add(1)..offsets.end));
         }
-        if needed.len() < ROWS_PER_READ {
-            return Ok(None);
+        let owned = references.iter().filter(|(_, reference)| reference.owns_job);
+        let ids = owned.map(|(_, reference)| JobId(reference.id.0));
+        Job::prefetch(transaction, ids.clone());
+        for id in ids {
+            let Some(job) = transaction.get(&keys::job(id))? else { continue };
+            if job.is_needed() {
+                abandon(transaction, id)?;
+            }
+            let head = transaction.head(&job.address())?.filter(|head| head.has_references);
+            parts.extend(head.map(|head| (head.id, head.floor..head.next)));
+        }
+        if transaction.is_step_full() {
+            break;
         }
     }
+    Ok(())
 }
 
 /// Cancels a job if it is unfinished, and discards it if it is dead.

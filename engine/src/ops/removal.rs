@@ -21,7 +21,9 @@ pub fn begin(
     forced: bool,
 ) -> Result<Option<SweepId>> {
     let stream = address.stream.clone();
-    let mut removal = Removal { stream, id: head.id, before, forced, cleared: head.floor };
+    let own_jobs = (head.id, head.floor..before.unwrap_or(head.next));
+    let uncleared = Vec::from_iter((forced && head.has_references).then_some(own_jobs));
+    let mut removal = Removal { stream, id: head.id, before, forced, uncleared };
     if step(transaction, &address.namespace, &mut removal)? {
         return Ok(None);
     }
@@ -46,13 +48,9 @@ pub fn step(
     else {
         return Ok(true);
     };
-    let end = removal.before.unwrap_or(head.next);
-    if removal.forced && head.has_references {
-        let resume = dismissal::abandon_needed(transaction, head.id, removal.cleared..end)?;
-        removal.cleared = resume.unwrap_or(end);
-        if resume.is_some() {
-            return Ok(false);
-        }
+    dismissal::abandon_all(transaction, &mut removal.uncleared)?;
+    if !removal.uncleared.is_empty() {
+        return Ok(false);
     }
     if removal.before.is_none()
         && head.has_consumers
@@ -62,7 +60,8 @@ pub fn step(
     }
 
     if head.has_references {
-        dismissal::release(transaction, head.id, head.floor..end, removal.forced)?;
+        let dropped = head.floor..removal.before.unwrap_or(head.next);
+        dismissal::release(transaction, head.id, dropped, removal.forced)?;
     }
     if let Some(floor) = removal.before {
         return prune::trim(transaction, address, head, floor).map(|()| true);

@@ -1,5 +1,7 @@
 //! The rows of a sweep: a call that was too large for one commit, and goes on in steps.
 
+use std::ops::Range;
+
 use anabranch_types::{Name, Offset, Reach, StreamId, StreamRef};
 use serde::{Deserialize, Serialize};
 
@@ -66,6 +68,6 @@ pub struct Removal {
     /// The floor that a trim asked for. `None` deletes the stream.
     pub before: Option<Offset>,
     pub forced: bool,
-    /// No job before this offset is in the way any more.
-    pub cleared: Offset,
+    /// The parts of streams whose jobs a forced removal has yet to cancel. The last comes next.
+    pub uncleared: Vec<(StreamId, Range<Offset>)>,
 }

@@ -1,6 +1,8 @@
 //! Tests of the engine alone, on a manual clock.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod bounded;
+mod chunks;
 mod create;
 mod faults;
 mod fixture;
@@ -14,3 +16,5 @@ mod retention;
 mod rig;
 mod shorthand;
 mod simulation;
+mod stepped;
+mod time;

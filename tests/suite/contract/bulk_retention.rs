@@ -1,8 +1,6 @@
 //! Age limits, and deletes of a workflow, a prefix or a namespace.
 
-use std::time::Duration;
-
-use anabranch::{Batch, Client, JobId, Queue, Scope};
+use anabranch::{Batch, Client, Queue, Scope};
 
 use crate::harness::*;
 
@@ -10,14 +8,6 @@ async fn retained(client: &Client) -> Test<Vec<String>> {
     let shown =
         |info: anabranch::StreamInfo| format!("{} {}..{}", info.stream, info.floor, info.next);
     Ok(client.streams("").map_ok(shown).try_collect().await?)
-}
-
-/// Timers run at the start of a commit group, so they have run once any write to their namespace
-/// has been answered, if only with a refusal.
-async fn pass(world: &World, time: Duration) -> Test {
-    world.clock.advance(time);
-    refused!(world.client.job(JobId(0)).cancel().await, NotFound);
-    Ok(())
 }
 
 async fn a_delete_takes_its_workflow_prefix_or_namespace_and_nothing_else(world: World) -> Test {
@@ -73,7 +63,7 @@ async fn an_age_limit_drops_what_is_old_and_a_streams_own_limit_wins(world: Worl
     own.producer().append("x").await?;
     own.set_max_age(Some(100 * HOUR)).await?;
     client.set_max_age(Some(10 * HOUR)).await?;
-    pass(&world, 9 * HOUR).await?;
+    world.pass(9 * HOUR).await?;
     world.stream("open").producer().append("young").await?;
     assert_eq!(
         retained(client).await?,
@@ -81,15 +71,15 @@ async fn an_age_limit_drops_what_is_old_and_a_streams_own_limit_wins(world: Worl
     );
 
     world.restart().await?;
-    pass(&world, 2 * HOUR).await?;
+    world.pass(2 * HOUR).await?;
     assert_eq!(retained(client).await?, ["open/events 1..2", "own/events 0..1"]);
     let limits: Vec<_> = client.age_limits().map_ok(|limit| limit.max_age).try_collect().await?;
     assert_eq!(limits, [10 * HOUR, 100 * HOUR]);
 
     own.set_max_age(None).await?;
-    pass(&world, HOUR).await?;
+    world.pass(HOUR).await?;
     client.set_max_age(None).await?;
-    pass(&world, 1_000 * HOUR).await?;
+    world.pass(1_000 * HOUR).await?;
     assert_eq!(retained(client).await?, ["open/events 1..2", "own/events 1..1"]);
     Ok(())
 }
@@ -100,13 +90,13 @@ async fn an_age_limit_waits_for_a_consumer_and_says_so(world: World) -> Test {
     let mut consumer = run.consumer("slow").await?;
     consumer.save(&items(&run, Default::default()).await?[0].position).await?;
     world.client.set_max_age(Some(HOUR)).await?;
-    pass(&world, 2 * HOUR).await?;
+    world.pass(2 * HOUR).await?;
     assert_eq!(records(&run).await?, ["b", "c"]);
     let limit = world.client.age_limits().try_next().await?.unwrap();
     assert!(limit.blocked == 1 && limit.stopped_by.unwrap().contains("consumer slow"));
 
     consumer.delete().await?;
-    pass(&world, HOUR).await?;
+    world.pass(HOUR).await?;
     assert_eq!(retained(&world.client).await?, ["run/events 3..3"]);
     Ok(())
 }

@@ -116,7 +116,6 @@ async fn forcing_a_delete_also_cancels_the_jobs_of_its_jobs(world: World) -> Tes
     producer.enqueue("work", "parent").await?;
     let child = world.claim().await?.output().enqueue("work", "child").await?.jobs[0];
     run.force_delete().await?;
-    // Timers run ahead of any commit, so the parent's stream is gone before this claim.
     assert!(world.queue().claim(1, Default::default()).await?.is_empty());
     assert_eq!(world.counts().await?.unfinished(), 0, "job {child} is left");
     Ok(())

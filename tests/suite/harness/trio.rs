@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use anabranch::Name;
 use anabranch_cluster::ClusterOptions;
-use anabranch_engine::Config;
+use anabranch_engine::{Config, Engine};
 use anabranch_proto::Remote;
 use anabranch_server::{Membership, Server, ServerOptions};
 use futures::future::{join_all, try_join_all};
@@ -33,6 +33,12 @@ impl Trio {
         let address = servers.iter().find(forwards).unwrap().address();
         *self.servers.lock() = servers;
         Ok(Remote::new(&format!("http://{address}"))?)
+    }
+
+    pub fn engines(&self) -> Vec<Engine> {
+        let servers = self.servers.lock();
+        let held = servers.iter().flat_map(Server::cluster).flat_map(|cluster| cluster.engines());
+        held.map(|(_, engine)| engine).collect()
     }
 
     pub async fn stop(&self) {

@@ -120,6 +120,16 @@ impl World {
         self.start().await
     }
 
+    /// Lets time pass, and then every timer and chore run.
+    pub async fn pass(&self, time: Duration) -> Test {
+        self.clock.advance(time);
+        let lone = self.log.running.lock().as_ref().map(|(engine, _)| engine.clone());
+        for engine in lone.into_iter().chain(self.log.trio.engines()) {
+            engine.cleaned().await?;
+        }
+        Ok(())
+    }
+
     /// The next `call` fails as unavailable, and takes no effect.
     pub fn refuse_once(&self, call: &'static str) {
         self.switch.refuse_once(call);
