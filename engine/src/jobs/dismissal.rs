@@ -19,11 +19,12 @@ pub fn first_needed(view: View, head: &Head) -> Result<Option<(Offset, Job)>> {
     Ok(job.and_then(|job| Some((job.source.as_ref()?.offset, job))))
 }
 
-/// Abandons the jobs that were enqueued in these parts of streams, and the jobs that those enqueued,
-/// at any depth. It stops when the step is full, and leaves in `parts` what is still to do.
+/// Abandons the jobs that were enqueued in these parts of streams, and if it `descends` the jobs
+/// that those enqueued. It stops when the step is full, and leaves in `parts` what is still to do.
 pub fn abandon_all(
     transaction: &mut Transaction,
     parts: &mut Vec<(StreamId, Range<Offset>)>,
+    descends: bool,
 ) -> Result<()> {
     while let Some((stream, offsets)) = parts.pop() {
         let references = keys::references(stream).numbers(offsets.clone());
@@ -40,7 +41,8 @@ pub fn abandon_all(
             if job.is_needed() {
                 abandon(transaction, id)?;
             }
-            let head = transaction.head(&job.address())?.filter(|head| head.has_references);
+            let head =
+                transaction.head(&job.address())?.filter(|head| descends && head.has_references);
             parts.extend(head.map(|head| (head.id, head.floor..head.next)));
         }
         if transaction.is_step_full() {

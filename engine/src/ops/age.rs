@@ -8,7 +8,7 @@ use anabranch_types::{
 use bytes::Bytes;
 
 use super::{removal, retention};
-use crate::schema::{Address, AgeLimit, AgeLimitId, Blocked, Chore, Head, keys};
+use crate::schema::{Address, AgeLimit, AgeLimitId, Blocked, Chore, Force, Head, keys};
 use crate::state::paging::Paging;
 use crate::state::{Transaction, View};
 
@@ -150,7 +150,7 @@ fn enforce(
     let ends = head.is_closed() && before == head.next;
     let Some(obstacle) = obstacle.filter(|obstacle| ends || obstacle.offset < before) else {
         if ends {
-            return removal::begin(transaction, address, &head, None, false).map(|_| None);
+            return removal::begin(transaction, address, &head, None, Force::None).map(|_| None);
         }
         transaction.put_head(address.clone(), Head { oldest, ..head });
         return retention::trim(transaction, address, None, before, false).map(|_| None);

@@ -8,7 +8,7 @@ use anabranch_types::{Expiry, Result, StreamId, Timestamp};
 
 use super::{removal, retention};
 use crate::jobs::{dismissal, index};
-use crate::schema::{Address, Chore, Head, Job};
+use crate::schema::{Address, Chore, Force, Head, Job};
 use crate::state::Transaction;
 
 /// This keeps the chore of a stream that was deleted by hand from staying for years.
@@ -39,7 +39,7 @@ pub fn expire_stream(transaction: &mut Transaction, address: Address, id: Stream
             idle.clamp(MIN_WATCHED_WAIT, MAX_WAIT)
         }
         _ if retention::obstacle(transaction.view(), &head)?.is_some() => BLOCKED_WAIT,
-        _ => return removal::begin(transaction, address, &head, None, false).map(drop),
+        _ => return removal::begin(transaction, address, &head, None, Force::None).map(drop),
     };
     transaction.schedule(&Chore::ExpireStream(address, id), wait)
 }
@@ -52,7 +52,8 @@ pub fn expire_job(transaction: &mut Transaction, job: &Job) -> Result<()> {
             let again = transaction.now.steady.after(BLOCKED_JOB_WAIT);
             return dismissal::dismiss(transaction, job, Some(again));
         }
-        removal::begin(transaction, address, &head, None, job.forced)?;
+        let force = if job.forced { Force::Children } else { Force::None };
+        removal::begin(transaction, address, &head, None, force)?;
     }
     index::update(transaction, Some(job), None)
 }

@@ -8,7 +8,7 @@ use anabranch_types::{Name, Offset, Result};
 use super::{consumers, sweep};
 use crate::jobs::dismissal;
 use crate::log::prune;
-use crate::schema::{Address, Head, Removal, SweepId, Work, keys};
+use crate::schema::{Address, Force, Head, Removal, SweepId, Work, keys};
 use crate::state::Transaction;
 
 /// Drops a stream's records below `before`, or else the whole stream. Gives the sweep that goes on
@@ -18,12 +18,13 @@ pub fn begin(
     address: Address,
     head: &Head,
     before: Option<Offset>,
-    forced: bool,
+    force: Force,
 ) -> Result<Option<SweepId>> {
     let stream = address.stream.clone();
     let own_jobs = (head.id, head.floor..before.unwrap_or(head.next));
-    let uncleared = Vec::from_iter((forced && head.has_references).then_some(own_jobs));
-    let mut removal = Removal { stream, id: head.id, before, forced, uncleared };
+    let uncleared =
+        Vec::from_iter((force != Force::None && head.has_references).then_some(own_jobs));
+    let mut removal = Removal { stream, id: head.id, before, force, uncleared };
     if step(transaction, &address.namespace, &mut removal)? {
         return Ok(None);
     }
@@ -48,7 +49,11 @@ pub fn step(
     else {
         return Ok(true);
     };
-    dismissal::abandon_all(transaction, &mut removal.uncleared)?;
+    dismissal::abandon_all(
+        transaction,
+        &mut removal.uncleared,
+        removal.force == Force::Descendants,
+    )?;
     if !removal.uncleared.is_empty() {
         return Ok(false);
     }
@@ -61,7 +66,7 @@ pub fn step(
 
     if head.has_references {
         let dropped = head.floor..removal.before.unwrap_or(head.next);
-        dismissal::release(transaction, head.id, dropped, removal.forced)?;
+        dismissal::release(transaction, head.id, dropped, removal.force != Force::None)?;
     }
     if let Some(floor) = removal.before {
         return prune::trim(transaction, address, head, floor).map(|()| true);

@@ -5,7 +5,7 @@ use anabranch_types::{Error, ErrorKind, Offset, Result, StreamId, Trimmed};
 
 use super::removal;
 use crate::jobs::dismissal;
-use crate::schema::{Address, Head, Job, Pin, SweepId, keys};
+use crate::schema::{Address, Force, Head, Job, Pin, SweepId, keys};
 use crate::state::{Transaction, View};
 
 /// The first offset that must stay, and why.
@@ -42,7 +42,7 @@ pub fn trim(
     let first = in_use.into_iter().chain(close).min_by_key(|obstacle| obstacle.offset);
     let stop = first.filter(|obstacle| obstacle.offset < before && head.floor < before);
     let floor = stop.as_ref().map_or(before, |obstacle| obstacle.offset).max(head.floor);
-    let sweep = removal::begin(transaction, address, &head, Some(floor), force)?;
+    let sweep = removal::begin(transaction, address, &head, Some(floor), force_of(force))?;
     Ok((Trimmed { floor, stopped_by: stop.map(|obstacle| obstacle.reason) }, sweep))
 }
 
@@ -70,7 +70,11 @@ pub fn delete(
     if let Some(job) = job {
         dismissal::purge(transaction, job)?;
     }
-    removal::begin(transaction, address, &head, None, force)
+    removal::begin(transaction, address, &head, None, force_of(force))
+}
+
+fn force_of(is_forced: bool) -> Force {
+    if is_forced { Force::Descendants } else { Force::None }
 }
 
 /// The earliest of a stream's records that something still needs.

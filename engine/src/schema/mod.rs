@@ -37,4 +37,4 @@ pub use queue::{
     DelayAlarm, OldestReady, PushQueue, Queue, QueueId, QueueName, SealedTarget, Starts, TargetId,
 };
 pub use row_bytes::RowBytes;
-pub use sweep::{Cascade, Removal, Sweep, SweepId, SweepState, Visit, Work};
+pub use sweep::{Cascade, Force, Removal, Sweep, SweepId, SweepState, Visit, Work};

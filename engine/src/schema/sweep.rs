@@ -67,7 +67,19 @@ pub struct Removal {
     pub id: StreamId,
     /// The floor that a trim asked for. `None` deletes the stream.
     pub before: Option<Offset>,
-    pub forced: bool,
+    pub force: Force,
     /// The parts of streams whose jobs a forced removal has yet to cancel. The last comes next.
     pub uncleared: Vec<(StreamId, Range<Offset>)>,
+}
+
+/// Which unfinished jobs a removal cancels.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Force {
+    /// The removal has been found to have none in its way.
+    None,
+    /// Those that the stream itself enqueued. This is for a job whose own record was dropped by
+    /// force, since that removal has been further down already.
+    Children,
+    /// Those, and the jobs that they enqueued, at any depth.
+    Descendants,
 }

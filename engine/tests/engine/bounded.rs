@@ -152,9 +152,9 @@ async fn expiry_reads_off_the_writer_and_holds_up_no_delayed_job() {
     rig.disk.reads_by_writer.store(0, Relaxed);
     rig.settle();
     assert_eq!(rig.counts("q").succeeded, 0);
-    // The writer reads only to learn which chore is next, 512 at a time.
+    // The writer reads only to learn which timer or chore is next, hundreds at a time.
     let reads = rig.disk.reads_by_writer.load(Relaxed);
-    assert!(reads <= JOBS / 512 + 1, "{reads} reads");
+    assert!(reads <= JOBS / 256, "{reads} reads");
     assert!(rig.disk.largest_commit_bytes.load(Relaxed) < STEP_BYTES);
 }
 
