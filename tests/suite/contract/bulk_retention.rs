@@ -1,5 +1,7 @@
 //! Age limits, and deletes of a workflow, a prefix or a namespace.
 
+use std::time::Duration;
+
 use anabranch::{Batch, Client, Queue, Scope};
 
 use crate::harness::*;
