@@ -9,7 +9,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-use super::CALLS;
+use super::calls::CALLS;
 use super::follow::FollowForm;
 use super::replies::STREAM_ID_HEADER;
 use crate::http::live::Framing;
