@@ -205,6 +205,8 @@ test("a Durable Streams append is open to an allowed page and to no other", asyn
   ]) {
     const response = await fetch(stream, { method: "POST", headers: { ...text, ...headers }, body });
     expect([response.status, response.headers.get("access-control-allow-origin")]).toEqual(answer);
+    // With an origin or without, the request has passed the CORS layer.
+    expect(response.headers.get("vary")).toContain("origin");
   }
   expect(await (await fetch(stream)).text()).toBe("ab");
 });

@@ -12,6 +12,8 @@ use crate::json::{Ended, Failed, Followed, Json, Started};
 
 /// A page is sent in pieces of about this size, because an id for each event can outweigh it.
 const PIECE_BYTES: usize = 64 << 10;
+/// A live page is most often one small record. With this much room, its buffer never has to grow.
+const FIRST_ROOM_BYTES: usize = 1 << 10;
 
 /// The ways in which a follow is over. The id of its last event is `POSITION~ENDING`.
 const FINISHED: &str = "finished";
@@ -94,6 +96,7 @@ impl FollowBody {
         after: FollowPosition,
         end: Option<FollowEnd>,
     ) -> io::Result<State> {
+        piece.reserve(FIRST_ROOM_BYTES);
         if mem::take(&mut self.says_start) {
             let start = Started(&after);
             self.write(piece, Some("start"), Some(&after), &Json(&start))?;

@@ -1,9 +1,11 @@
 //! Chunks as server-sent events: one for the data, and one that says where the reader now is.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anabranch_types::Result;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use bytes::Bytes;
 
 use super::chunks::{Chunk, Chunks};
 use super::content::{self, Format};
@@ -22,6 +24,9 @@ pub struct Events {
     data: Vec<u8>,
     /// The control event's JSON, up to where the reader's own cursor goes.
     control: String,
+    /// The first reader's cursor, and all that was rendered for it. Readers that connect at about
+    /// the same time have the same cursor.
+    rendered: OnceLock<(String, Bytes)>,
 }
 
 impl Events {
@@ -45,11 +50,19 @@ impl Events {
             write_data(&mut data, format, &body);
         }
         let caught_up = if chunk.is_up_to_date { r#","upToDate":true"# } else { "" };
-        Ok(Events { next, data, control: format!(r#"{{"streamNextOffset":"{next}"{caught_up}"#) })
+        let control = format!(r#"{{"streamNextOffset":"{next}"{caught_up}"#);
+        Ok(Events { next, data, control, rendered: OnceLock::new() })
     }
 
     /// The data event and its control event go out together, in one write.
-    pub fn with_cursor(&self, cursor: &str) -> Vec<u8> {
+    pub fn with_cursor(&self, cursor: &str) -> Bytes {
+        match self.rendered.get_or_init(|| (cursor.into(), self.render(cursor))) {
+            (first, rendered) if first == cursor => rendered.clone(),
+            _ => self.render(cursor),
+        }
+    }
+
+    fn render(&self, cursor: &str) -> Bytes {
         let (control, cursor) = (self.control.as_bytes(), cursor.as_bytes());
         let json: &[&[u8]] = if self.next.is_final {
             &[control, br#","streamClosed":true}"#]
@@ -62,7 +75,7 @@ impl Events {
         let mut event = Event::begin(&mut events, Some("control"));
         event.line(json);
         event.end();
-        events
+        events.into()
     }
 }
 
@@ -80,4 +93,21 @@ fn write_data(buffer: &mut Vec<u8>, format: Format, body: &[u8]) {
         Format::Text => event.text(&String::from_utf8_lossy(body)),
     }
     event.end();
+}
+
+#[cfg(test)]
+mod tests {
+    use anabranch_types::StreamId;
+
+    use super::*;
+
+    #[test]
+    fn readers_share_rendered_bytes_only_if_their_cursors_are_equal() {
+        let next = Position::end(StreamId(1), 0, false);
+        let control = r#"{"a":1"#.into();
+        let events = Events { next, data: Vec::new(), control, rendered: OnceLock::new() };
+        let [first, other, again] = ["7", "8", "7"].map(|cursor| events.with_cursor(cursor));
+        assert_eq!(first.as_ptr(), again.as_ptr());
+        assert_eq!(other, "event: control\ndata:{\"a\":1,\"streamCursor\":\"8\"}\n\n");
+    }
 }

@@ -71,7 +71,7 @@ impl Render for EventsBody {
 
     fn next_step(&mut self) -> Step {
         match self.unsent.take() {
-            Some(events) => Step::Send(events.with_cursor(&self.cursor).into()),
+            Some(events) => Step::Send(events.with_cursor(&self.cursor)),
             None if self.is_over => Step::End,
             None => Step::Wait,
         }

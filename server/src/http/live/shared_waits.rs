@@ -1,10 +1,10 @@
 //! Lets all who wait for the same thing share one wait. Live responses at the same place are owed
 //! the same bytes, so one of them reads and renders for all.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, WeakShared};
 use parking_lot::Mutex;
