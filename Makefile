@@ -64,11 +64,11 @@ lint: setup $(NODE_MODULES) $(VENV)
 	.venv/bin/python client/python/scripts/generate.py --check
 
 # ARGS picks rows and rounds: make bench ARGS=--help
-bench: build
+bench: build $(if $(findstring --baseline,$(ARGS)),postgres)
 	python3 -m tests.bench $(ARGS)
 
 bench-cluster: build postgres
-	python3 -m tests.bench $(or $(ARGS),cluster cluster-rocksdb cluster-forwarded cluster-jobs cluster-failover)
+	python3 -m tests.bench --cluster $(ARGS)
 
 SEEDS ?= 0..100000
 soak: setup

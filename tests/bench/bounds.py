@@ -6,45 +6,19 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from functools import partial
 from statistics import mean, median
 
-from . import cluster, web
+from . import bulk, cluster, stores, web
+from .figures import FLAT, MIB, Figure, peak_memory
 from .logs import TREE, appends
-from .servers import Anabranch, Lab, output, require
+from .servers import Anabranch, Lab, disk_bytes, output, require
 
-MIB = 1 << 20
-MEMORY_MIB = 512
 # Three times the payloads that the long run retains.
 LONG_RUN_DISK_MIB = 3_000
 IDLE_FOLLOWERS = 10_000
 # Two whole rounds of heartbeats.
 IDLE_SECONDS = 40
-# Two medians on a shared machine count as the same within this factor.
-FLAT = 1.5
-
-
-@dataclass(frozen=True)
-class Figure:
-    what: str
-    value: float
-    unit: str
-    at_most: float | None = None
-    at_least: float | None = None
-
-    @property
-    def is_met(self) -> bool:
-        return (self.at_least or 0) <= self.value <= (self.at_most or float("inf"))
-
-
-def _peak_memory(server: Anabranch, when: str) -> Figure:
-    return Figure(f"Peak memory {when}", server.memory("VmHWM") / MIB, "MiB", at_most=MEMORY_MIB)
-
-
-def _disk_mib(server: Anabranch) -> float:
-    # Files vanish under du, which then complains and still gives the total.
-    usage = subprocess.run(["du", "-sm", server.data], capture_output=True, text=True, check=False)
-    return float(usage.stdout.split()[0])
 
 
 def long_run(lab: Lab, minutes: int = 10) -> Iterator[Figure]:
@@ -53,7 +27,7 @@ def long_run(lab: Lab, minutes: int = 10) -> Iterator[Figure]:
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as load:
             disk = 0.0
             while load.poll() is None:
-                disk = max(disk, _disk_mib(server))
+                disk = max(disk, disk_bytes(server.data) / MIB)
                 time.sleep(2)
             printed = load.communicate()[0]
         require(load.returncode == 0, "the long run failed")
@@ -64,7 +38,7 @@ def long_run(lab: Lab, minutes: int = 10) -> Iterator[Figure]:
             "Long run: worst minute to first", min(rates) / rates[0], "times", at_least=0.8
         )
         yield Figure("Long run: peak disk use", disk, "MiB", at_most=LONG_RUN_DISK_MIB)
-        yield _peak_memory(server, "in the long run")
+        yield peak_memory(server, "in the long run")
 
 
 def _restart(server: Anabranch, when: str) -> Figure:
@@ -88,8 +62,8 @@ def big_store(lab: Lab) -> Iterator[Figure]:
     with Anabranch(lab) as server:
         yield _restart(server, "new store")
         server.bench("append --streams 1000000 --size 5400 --count 1000000")
-        yield _peak_memory(server, "with 1,000,000 streams and 5 GiB")
-        yield _restart(server, f"{_disk_mib(server) / 1024:.1f} GiB store")
+        yield peak_memory(server, "with 1,000,000 streams and 5 GiB")
+        yield _restart(server, f"{disk_bytes(server.data) / MIB / 1024:.1f} GiB store")
 
 
 def _cpu_in_a_second(server: Anabranch) -> float:
@@ -126,7 +100,7 @@ def resume(lab: Lab) -> Iterator[Figure]:
         at_depth = f"{TREE} --stage resume --depth"
         shallow, deep = (_median_ms(server, f"{at_depth} {depth}") for depth in (0, 750_000))
     yield Figure("Resume at the start, median", shallow, "ms")
-    yield Figure("Resume 750,000 records in, to that", deep / shallow, "times", at_most=FLAT)
+    yield Figure("Resume 750,000 records in", deep, "ms").relative_to(shallow, "to that", FLAT)
 
 
 def scale(lab: Lab) -> Iterator[Figure]:
@@ -141,12 +115,13 @@ def claim(lab: Lab) -> Iterator[Figure]:
         time_claims = f"claim --seconds {lab.seconds}"
         empty = _median_ms(server, time_claims)
         yield Figure("Claim from a new queue, median", empty, "ms")
+        jobs = lab.scaled(bulk.JOBS)
         for state in ("finished", "delayed"):
-            full = _median_ms(server, f"{time_claims} --{state} 1000000")
-            yield Figure(
-                f"With 1,000,000 {state} jobs, to that", full / empty, "times", at_most=FLAT
+            full = _median_ms(server, f"{time_claims} --{state} {jobs}")
+            yield Figure(f"With {jobs:,} {state} jobs", full, "ms").relative_to(
+                empty, "to that", FLAT
             )
-        yield _peak_memory(server, "with those 2,000,000 jobs")
+        yield peak_memory(server, f"with those {2 * jobs:,} jobs")
 
 
 def failover(lab: Lab) -> Iterator[Figure]:
@@ -157,12 +132,27 @@ def failover(lab: Lab) -> Iterator[Figure]:
         )
 
 
+MIGRATION = "migration"
 BOUNDS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "resume": resume,
     "scale": scale,
     "claim": claim,
     "idle": idle_followers,
+    "sweeps": partial(bulk.sweeps, Anabranch),
+    "expiry": partial(bulk.expiry, Anabranch),
+    "delays": partial(bulk.delays, Anabranch),
+    "upkeep": stores.upkeep_of_jobs,
+    "tokens": stores.token_events,
+    "prose": stores.token_prose,
+    MIGRATION: stores.migration,
     "big": big_store,
     "long": long_run,
     "cluster-failover": failover,
+    "cluster-sweeps": partial(bulk.sweeps, cluster.one_server),
+    "cluster-expiry": partial(bulk.expiry, cluster.one_server),
+    "cluster-delays": partial(bulk.delays, cluster.one_server),
 }
+# These are short enough to repeat on two builds.
+QUICK_BOUNDS = ("resume", "scale", "claim", "idle", "cluster-failover")
+# The first release cannot run these, so they are never set against a baseline.
+NEW_BUILD_ONLY = ("tokens", "prose", MIGRATION)

@@ -30,7 +30,7 @@ class Postgres(Server):
     def store(self) -> str:
         return f"postgres://postgres@127.0.0.1:{self.port}/postgres"
 
-    def start(self) -> None:
+    def start(self, patience: float = START_SECONDS) -> None:
         # When root runs this, PostgreSQL is another user.
         self.lab.folder.chmod(0o711)
         output([SCRIPT, "init", self.data])
@@ -38,8 +38,10 @@ class Postgres(Server):
         command = [str(word) for word in (SCRIPT, "run", self.data, self.port)]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
         ready = [str(word) for word in (SCRIPT, "tool", self.data, "pg_isready", "-qd", self.store)]
+        deadline = time.monotonic() + patience
         while subprocess.run(ready, check=False).returncode:
-            require(self.process.poll() is None, "PostgreSQL did not start")
+            is_starting = self.process.poll() is None and time.monotonic() < deadline
+            require(is_starting, "PostgreSQL did not start")
             time.sleep(0.05)
 
     def kill(self) -> None:
@@ -50,9 +52,17 @@ class Postgres(Server):
 
 
 class Member(Anabranch):
-    def __init__(self, postgres: Postgres) -> None:
+    def __init__(self, postgres: Postgres, database: str = "postgres") -> None:
         super().__init__(postgres.lab)
-        self.store = postgres.store
+        self.postgres = postgres
+        self.store = f"{postgres.store.rpartition('/')[0]}/{database}"
+
+    def start(self, patience: float = START_SECONDS) -> None:
+        super().start(patience)
+        # Its port is open before it has joined, and this waits for an answer.
+        with closing(HTTPConnection("127.0.0.1", self.port, timeout=patience)) as connection:
+            connection.request("GET", "/healthz")
+            connection.getresponse()
 
     def command(self) -> Sequence[object]:
         place = ["--store", self.store, "--listen", f"127.0.0.1:{self.port}"]
@@ -62,6 +72,22 @@ class Member(Anabranch):
         status = [self.lab.binary, "cluster", "status", "--json", "--store", self.store]
         return [json.loads(line)["server"] for line in output(status + flags.split()).splitlines()]
 
+    @contextmanager
+    def copy(self) -> Iterator[Anabranch]:
+        self.postgres.tool("psql", "-Xc", "CREATE DATABASE copied TEMPLATE postgres")
+        # Otherwise the copy would be written out while the next thing is measured.
+        self.postgres.tool("psql", "-Xc", "CHECKPOINT")
+        with Member(self.postgres, "copied") as member:
+            _wait_for_shares([member])
+            yield member
+        self.postgres.tool("psql", "-Xc", "DROP DATABASE copied WITH (FORCE)")
+
+
+def _wait_for_shares(members: list[Member]) -> None:
+    share = SHARDS // len(members)
+    while any(members[0].owners().count(member.url) != share for member in members):
+        time.sleep(0.05)
+
 
 @contextmanager
 def _cluster(lab: Lab, size: int) -> Iterator[list[Member]]:
@@ -69,15 +95,15 @@ def _cluster(lab: Lab, size: int) -> Iterator[list[Member]]:
     with ExitStack() as stack:
         postgres = stack.enter_context(Postgres(lab))
         members = [stack.enter_context(Member(postgres)) for _ in range(size)]
-        for member in members:
-            # Its port is open before it has joined, and this waits for an answer.
-            with closing(HTTPConnection("127.0.0.1", member.port, START_SECONDS)) as connection:
-                connection.request("GET", "/healthz")
-                connection.getresponse()
-        while any(members[0].owners().count(member.url) != SHARDS // size for member in members):
-            time.sleep(0.05)
+        _wait_for_shares(members)
         owner = members[0].owners("--namespace default")[0]
         yield sorted(members, key=lambda member: member.url != owner)
+
+
+@contextmanager
+def one_server(lab: Lab) -> Iterator[Anabranch]:
+    with _cluster(lab, 1) as members:
+        yield members[0]
 
 
 def appends(lab: Lab, servers: int = 1) -> float:
@@ -87,8 +113,8 @@ def appends(lab: Lab, servers: int = 1) -> float:
 
 
 def jobs(lab: Lab) -> float:
-    with _cluster(lab, 1) as members:
-        return float(members[0].bench(f"jobs --seconds {lab.seconds}")["per_second"])
+    with one_server(lab) as server:
+        return float(server.bench(f"jobs --seconds {lab.seconds}")["per_second"])
 
 
 def inserts(lab: Lab) -> float:

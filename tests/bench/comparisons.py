@@ -4,11 +4,25 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
+from typing import TypeVar
 
 from . import cluster, logs, queues, web
-from .servers import Anabranch, DurableStreams, Lab
+from .figures import FLAT, is_more_better
+from .servers import Anabranch, DurableStreams, Lab, System
 
 Measure = Callable[[Lab], float]
+T = TypeVar("T")
+
+
+def take_turns(one: Callable[[], T], other: Callable[[], T], rounds: int) -> list[list[T]]:
+    """Gives the results of each side. The side that goes first changes with every round."""
+    results: list[list[T]] = [[], []]
+    sides = list(zip((one, other), results, strict=True))
+    for _ in range(rounds):
+        for measure, measured in sides:
+            measured.append(measure())
+        sides.reverse()
+    return results
 
 
 @dataclass(frozen=True)
@@ -22,16 +36,10 @@ class Comparison:
 
     @property
     def is_latency(self) -> bool:
-        return self.unit == "ms"
+        return not is_more_better(self.unit)
 
     def run(self, lab: Lab, rounds: int) -> "Outcome":
-        outcome = Outcome(self, [], [])
-        sides = [(self.ours, outcome.ours), (self.theirs, outcome.theirs)]
-        for _ in range(rounds):
-            for measure, figures in sides:
-                figures.append(measure(lab))
-            sides.reverse()
-        return outcome
+        return Outcome(self, *take_turns(lambda: self.ours(lab), lambda: self.theirs(lab), rounds))
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,11 @@ class Outcome:
     def is_met(self) -> bool:
         goal = self.comparison.goal
         return self.ratio <= goal if self.comparison.is_latency else self.ratio >= goal
+
+
+def _idle_claimers(work: str, system: System) -> Comparison:
+    many, one = (partial(queues.cpu_for_a_job, system, claimers=count) for count in (5_000, 1))
+    return Comparison(work, "µs", many, "one claimer", one, FLAT)
 
 
 MERGED_VIEW = "/v1/follow?stream=bench-0"
@@ -100,6 +113,7 @@ COMPARISONS = {
         1,
     ),
     "jobs": Comparison("Jobs", "/s", queues.jobs, "BullMQ", queues.bullmq, 5),
+    "claimers": _idle_claimers("CPU for a job, 5,000 idle claimers", Anabranch),
     "streams": Comparison(
         "100,000 streams", "/s", logs.appends_over_many_streams, "1,000 streams", logs.appends, 0.5
     ),
@@ -129,5 +143,8 @@ COMPARISONS = {
     ),
     "cluster-jobs": Comparison(
         "Jobs on PostgreSQL", "/s", cluster.jobs, "on RocksDB", queues.jobs, 0.25
+    ),
+    "cluster-claimers": _idle_claimers(
+        "CPU for a job on PostgreSQL, 5,000 idle claimers", cluster.one_server
     ),
 }

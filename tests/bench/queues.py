@@ -1,9 +1,13 @@
 """Jobs that are both enqueued and completed."""
 
 import json
+import selectors
+import time
+from contextlib import ExitStack
 
 from . import peers
-from .servers import Anabranch, Lab, Redis, output, require
+from .api import HOUR_MS, Api
+from .servers import START_SECONDS, Anabranch, Lab, Redis, System, output, require
 
 
 def jobs(lab: Lab) -> float:
@@ -13,6 +17,40 @@ def jobs(lab: Lab) -> float:
         counts = json.loads(output(server.client("queue show bench-1")))["counts"]
         require(counts["succeeded"] == measured["count"], "a crash changed the number of jobs")
         return float(measured["per_second"])
+
+
+def cpu_for_a_job(system: System, lab: Lab, claimers: int) -> float:
+    """The server's microseconds for each job, when a job is enqueued once the last is complete."""
+    with system(lab) as server, ExitStack() as stack, selectors.DefaultSelector() as waiting:
+        for _ in range(claimers):
+            claimer = stack.enter_context(Api(server))
+            claimer.send("claim", queue="idle", wait_ms=HOUR_MS)
+            waiting.register(claimer.connection.sock, selectors.EVENT_READ, claimer)
+        _wait_for_claimers(server, claimers)
+
+        api = stack.enter_context(Api(server))
+        count, before, end = 0, server.cpu_seconds(), time.monotonic() + lab.seconds
+        while time.monotonic() < end:
+            api.post("enqueue", queue="idle", jobs=[{"data": count}])
+            answered = waiting.select(START_SECONDS)
+            require(len(answered) == 1, f"{len(answered)} claims were answered for one job")
+            claimer = answered[0][0].data
+            jobs = claimer.answer()["jobs"]
+            # It claims again first, so that even a lone claimer is waiting when the next job comes.
+            claimer.send("claim", queue="idle", wait_ms=HOUR_MS)
+            api.complete("idle", jobs)
+            count += 1
+        seconds = server.cpu_seconds() - before
+        api.require_counts("idle", succeeded=count)
+        _wait_for_claimers(server, claimers)
+    return seconds / count * 1e6
+
+
+def _wait_for_claimers(server: Anabranch, claimers: int) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while (waiting := server.metric("waiting_calls")) != claimers:
+        require(time.monotonic() < deadline, f"{waiting:.0f} of {claimers} claims are waiting")
+        time.sleep(0.05)
 
 
 def bullmq(lab: Lab) -> float:

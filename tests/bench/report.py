@@ -4,10 +4,12 @@ from html import escape
 from math import log2
 from statistics import median
 
-from .bounds import Figure
+from .baseline import Change
 from .comparisons import Outcome
+from .figures import Figure
 
 OUTCOME_HEADER = "| Work | Anabranch | Against | Theirs | Ratio | Goal |\n|---|---|---|---|---|---|"
+CHANGE_HEADER = "| Measure | This build | Baseline | Ratio |\n|---|---|---|---|"
 FIGURE_HEADER = "| Measure | Figure | Goal |\n|---|---|---|"
 
 
@@ -32,6 +34,17 @@ def outcome_row(outcome: Outcome) -> str:
     ours, theirs = _spread(outcome.ours, work.unit), _spread(outcome.theirs, work.unit)
     goal = f"{'≤' if work.is_latency else '≥'} {work.goal}{_verdict(outcome.is_met)}"
     return _row(work.work, ours, work.peer, theirs, f"{outcome.ratio:.2f}", goal)
+
+
+def change_row(change: Change) -> str:
+    new, old = median(change.new), median(change.old)
+    ratio = f"{new / old:.2f}" if old else "none"
+    if change.is_worse:
+        is_size = change.unit.endswith("iB")
+        ratio += ", **larger**" if is_size else ", **slower**"
+        ratio += "" if change.is_worse_in_every_round else ", though the ranges overlap"
+    spreads = (_spread(figures, change.unit) for figures in (change.new, change.old))
+    return _row(change.what, *spreads, ratio)
 
 
 def figure_row(figure: Figure) -> str:

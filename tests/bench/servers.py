@@ -9,8 +9,8 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
@@ -29,6 +29,12 @@ class Lab:
     binary: Path
     folder: Path
     seconds: float
+    scale: float = 1
+    # An older build, if the run is to be set against one.
+    baseline: Path | None = None
+
+    def scaled(self, count: int) -> int:
+        return round(count * self.scale)
 
 
 class BenchError(Exception):
@@ -47,6 +53,12 @@ def output(command: Sequence[object], stdin: str | None = None) -> str:
     )
     require(done.returncode == 0, f"{' '.join(words[:5])} failed: {done.stderr}")
     return done.stdout
+
+
+def disk_bytes(folder: Path) -> int:
+    # Files vanish under du, which then complains and still gives the total.
+    usage = subprocess.run(["du", "-sk", folder], capture_output=True, text=True, check=False)
+    return int(usage.stdout.split()[0]) * 1024
 
 
 def free_port() -> int:
@@ -76,11 +88,11 @@ class Server:
         # The next system must not pay for what this one left to write back.
         os.sync()
 
-    def start(self) -> None:
+    def start(self, patience: float = START_SECONDS) -> None:
         settings = {k: v for k, v in os.environ.items() if not k.startswith("ANABRANCH_")}
         words = [str(word) for word in self.command()]
         self.process = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=settings)
-        deadline = time.monotonic() + START_SECONDS
+        deadline = time.monotonic() + patience
         while self.process.poll() is None and time.monotonic() < deadline:
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", self.port)) == 0:
@@ -92,6 +104,12 @@ class Server:
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
+
+    def stop(self) -> None:
+        """Shuts it down cleanly, and leaves its files."""
+        self.process.terminate()
+        require(self.process.wait(COMMAND_SECONDS) == 0, "a server did not stop cleanly")
+        os.sync()
 
     def crash(self, *, cold: bool = False) -> None:
         """Kills it and starts it again, so that it has only what is in its files."""
@@ -114,6 +132,10 @@ class Server:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) * 1024
 
+    def reset_peak_memory(self) -> None:
+        """Makes `VmHWM` start over from what is resident now."""
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
+
     def cpu_seconds(self) -> float:
         """Of all its threads, those that have ended too."""
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
@@ -125,12 +147,20 @@ class Anabranch(Server):
         place = ["--data", self.data, "--listen", f"127.0.0.1:{self.port}"]
         return [self.lab.binary, "serve", *place, "--log", "warn"]
 
+    def copy(self) -> AbstractContextManager["Anabranch"]:
+        """Runs another server, on a copy of this stopped one's store."""
+        copy = Anabranch(self.lab)
+        output(["cp", "-aT", self.data, copy.data])
+        os.sync()
+        return copy
+
     def client(self, words: str) -> list[str]:
         return [str(self.lab.binary), "--url", self.url, "--json", *words.split()]
 
-    def bench(self, words: str) -> Any:
+    def bench(self, words: str, *unsplit: str) -> Any:
         """Runs a load generator, which fails unless all that was acknowledged reads back."""
-        return json.loads(output(self.client(f"bench {words} --keep")).splitlines()[-1])
+        command = [*self.client(f"bench {words} --keep"), *unsplit]
+        return json.loads(output(command).splitlines()[-1])
 
     def records(self, prefix: str = "bench-") -> int:
         streams = output(self.client(f"list {prefix}")).splitlines()
@@ -148,6 +178,10 @@ class Anabranch(Server):
             connection.request("GET", "/metrics")
             text = connection.getresponse().read().decode()
         return sum(map(float, re.findall(rf"^anabranch_{name}\b\S* (\S+)", text, re.MULTILINE)))
+
+
+# Gives a running server with an empty store.
+System = Callable[[Lab], AbstractContextManager[Anabranch]]
 
 
 class Redis(Server):

@@ -107,6 +107,16 @@ fn bench_append_trims_all_but_what_it_is_told_to_retain() {
 }
 
 #[test]
+fn bench_append_takes_the_lines_of_a_file_in_turn() {
+    let server = Served::start("");
+    let bench = "bench append --seed 1 --streams 2 --count 6 --keep --payloads /dev/stdin";
+    server.feed(bench, "").fails_with(&["has no lines"]);
+    server.feed(bench, "1\nword\n").fails_with(&["line 2", "is not JSON"]);
+    server.feed(bench, "1\n2\n3\n").ok();
+    assert_eq!(server.values("read bench-1-0", "data"), [1, 3, 2]);
+}
+
+#[test]
 fn the_stages_of_bench_follow_share_a_tree_and_check_it() {
     let server = Served::start("");
     let stage = |flags: &str| format!("bench follow --seed 7 --records 500 --stage {flags}");

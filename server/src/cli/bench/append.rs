@@ -1,4 +1,5 @@
 use std::ops::Range;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anabranch::{Body, Client, Offset, StreamHandle};
@@ -26,13 +27,19 @@ pub struct AppendBench {
     /// Check while appending, and trim all but the newest N records that were checked
     #[arg(long, value_name = "N", value_parser = positive::<u64>)]
     retain: Option<u64>,
+    /// Append this file's lines in turn, each a JSON value, in place of random bytes
+    #[arg(long, value_name = "FILE", conflicts_with = "size")]
+    payloads: Option<PathBuf>,
     #[command(flatten)]
     common: Common,
 }
 
 impl AppendBench {
     pub(super) async fn run(self, client: &Client) -> Result<Measured> {
-        let load = Load::new(&self.common);
+        let mut load = Load::new(&self.common);
+        if let Some(path) = &self.payloads {
+            load = load.with_json_lines(path)?;
+        }
         let mut streams = load.streams(client, self.streams)?;
         let mut appender = Appender::new(&load, &streams, self.in_flight)?;
         let lap = self.retain.map_or(u64::MAX, |retain| retain.min(MAX_LAP));

@@ -1,10 +1,11 @@
 //! What the generators share.
 
 use std::collections::VecDeque;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anabranch::{Client, Data, PendingAck, StreamHandle, StreamProducer};
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -42,8 +43,12 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
 /// One run's name and payloads.
 pub struct Load {
     pub name: String,
-    noise: Bytes,
-    size: usize,
+    payloads: Payloads,
+}
+
+enum Payloads {
+    Random { noise: Bytes, size: usize },
+    JsonLines(Vec<Bytes>),
 }
 
 impl Load {
@@ -51,16 +56,40 @@ impl Load {
         let (seed, size) = (common.seed.unwrap_or_else(|| fastrand::u32(..)), common.size);
         let mut noise = vec![0; DISTINCT_PAYLOADS as usize + size as usize];
         fastrand::Rng::with_seed(seed.into()).fill(&mut noise);
-        Load { name: format!("bench-{seed}"), noise: noise.into(), size: size as usize }
+        let payloads = Payloads::Random { noise: noise.into(), size: size as usize };
+        Load { name: format!("bench-{seed}"), payloads }
+    }
+
+    /// Takes the payloads from the lines of a file, and starts over when they run out.
+    pub fn with_json_lines(self, path: &Path) -> Result<Load> {
+        let file = path.display();
+        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {file}"))?;
+        let lines = (1..).zip(text.lines()).map(|(number, line)| {
+            serde_json::from_str::<serde::de::IgnoredAny>(line)
+                .with_context(|| format!("line {number} of {file} is not JSON"))?;
+            Ok(Bytes::copy_from_slice(line.as_bytes()))
+        });
+        let lines: Vec<_> = lines.collect::<Result<_>>()?;
+        ensure!(!lines.is_empty(), "{file} has no lines");
+        Ok(Load { payloads: Payloads::JsonLines(lines), ..self })
     }
 
     pub fn payload(&self, number: u64) -> Data {
-        Data::binary(self.noise.slice_ref(self.bytes(number)))
+        let bytes = self.bytes(number);
+        match &self.payloads {
+            Payloads::Random { noise, .. } => Data::binary(noise.slice_ref(bytes)),
+            Payloads::JsonLines(_) => Data::raw_json(bytes.to_vec()),
+        }
     }
 
     pub fn bytes(&self, number: u64) -> &[u8] {
-        let start = number.wrapping_mul(self.size as u64) % DISTINCT_PAYLOADS;
-        &self.noise[start as usize..][..self.size]
+        match &self.payloads {
+            Payloads::Random { noise, size } => {
+                let start = number.wrapping_mul(*size as u64) % DISTINCT_PAYLOADS;
+                &noise[start as usize..][..*size]
+            }
+            Payloads::JsonLines(lines) => &lines[number as usize % lines.len()],
+        }
     }
 
     pub fn streams(&self, client: &Client, count: usize) -> Result<Vec<StreamHandle>> {
