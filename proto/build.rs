@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use prost::Message;
-use prost_types::FileDescriptorSet;
 
 /// Large and rare. Unboxed, they would swell every append and every record.
 const BOXED: [&str; 5] = [
@@ -16,25 +15,13 @@ const BOXED: [&str; 5] = [
     ".anabranch.v1.Record.body.job",
 ];
 
-/// The messages that `src/direct` writes and reads, and what stands for them in the service.
-const DIRECT: [&str; 3] = [
-    ".anabranch.v1.AppendSessionReply",
-    ".anabranch.v1.AppendSessionRequest",
-    ".anabranch.v1.FollowPage",
-];
-const ENCODED: &str = ".direct.Encoded";
-
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=anabranch");
-    let mut descriptors = protox::compile(["anabranch/v1/service.proto"], ["."])?;
+    let descriptors = protox::compile(["anabranch/v1/service.proto"], ["."])?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
     fs::write(out.join("mirrors.rs"), conversions::generate(&descriptors))?;
-    carry_as_bytes(&mut descriptors);
-    let builder = tonic_prost_build::configure()
-        .extern_path(ENCODED, "crate::direct::Encoded")
-        .bytes(".")
-        .build_transport(false);
+    let builder = tonic_prost_build::configure().btree_map(".").bytes(".").build_transport(false);
 
     // The server's end is generated apart, since it has a codec of its own.
     fs::create_dir_all(out.join("server"))?;
@@ -44,15 +31,4 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let rest = BOXED.iter().fold(builder.build_server(false), |rest, field| rest.boxed(field));
     Ok(rest.compile_fds(descriptors)?)
-}
-
-fn carry_as_bytes(descriptors: &mut FileDescriptorSet) {
-    let services = descriptors.file.iter_mut().flat_map(|file| &mut file.service);
-    for method in services.flat_map(|service| &mut service.method) {
-        for message in [&mut method.input_type, &mut method.output_type].into_iter().flatten() {
-            if DIRECT.contains(&message.as_str()) {
-                *message = ENCODED.into();
-            }
-        }
-    }
 }

@@ -4,6 +4,7 @@ use anabranch_types::{
     Entry, JobOptions, Join, Name, NewJob, Offset, Outcome, Result, SaveConsumer, StreamLink,
 };
 use bytes::Bytes;
+use smallvec::{SmallVec, smallvec};
 
 use crate::IntoData;
 
@@ -65,11 +66,14 @@ impl IntoEntry for JobSpec {
     }
 }
 
+/// Most batches have one entry, which then needs no allocation before it is encoded.
+type EntryList = SmallVec<[Entry; 1]>;
+
 /// Entries that land together or not at all. Any one entry converts into a batch.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Batch {
-    pub(crate) entries: Result<Vec<Entry>>,
+    pub(crate) entries: Result<EntryList>,
     pub(crate) expected_offset: Option<Offset>,
     pub(crate) digest: Option<Bytes>,
     pub(crate) save: Option<Box<SaveConsumer>>,
@@ -77,10 +81,10 @@ pub struct Batch {
 
 impl Batch {
     pub fn new() -> Batch {
-        Batch::of(Ok(Vec::new()))
+        Batch::of(Ok(EntryList::new()))
     }
 
-    fn of(entries: Result<Vec<Entry>>) -> Batch {
+    fn of(entries: Result<EntryList>) -> Batch {
         Batch { entries, expected_offset: None, digest: None, save: None }
     }
 
@@ -143,13 +147,13 @@ impl Default for Batch {
 
 impl<T: IntoEntry> From<T> for Batch {
     fn from(entry: T) -> Batch {
-        Batch::of(entry.into_entry().map(|entry| vec![entry]))
+        Batch::of(entry.into_entry().map(|entry| smallvec![entry]))
     }
 }
 
 impl From<Vec<Entry>> for Batch {
     fn from(entries: Vec<Entry>) -> Batch {
-        Batch::of(Ok(entries))
+        Batch::of(Ok(entries.into()))
     }
 }
 

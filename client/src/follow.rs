@@ -1,6 +1,5 @@
 //! Reading a merged view, across any number of connections.
 
-use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -8,7 +7,7 @@ use std::time::Duration;
 
 use anabranch_types::{
     Body, Data, Error, Event, Follow, FollowEnd, FollowPage, FollowPages, FollowPosition, Item,
-    Place, Record, Report, Result, Start, StreamRef,
+    ItemDecoder, Place, Record, Report, Result, Start, StreamRef,
 };
 use futures::future::poll_fn;
 use futures::{Stream, StreamExt, stream};
@@ -93,12 +92,18 @@ impl FollowItem {
 /// error is its last item; [`position`](Self::position) then says where to go on from.
 pub struct Follower {
     pages: stream::Fuse<FollowPages>,
-    /// The newest page's position, and those of its items that have not been taken.
-    page_position: Option<FollowPosition>,
-    items: VecDeque<FollowItem>,
-    /// After the last item taken, while the page has more.
-    position: Option<FollowPosition>,
+    /// The items of the newest page that have not been taken.
+    items: ItemDecoder,
+    /// `None` until the follow has begun.
+    positions: Option<Positions>,
     end: Option<FollowEnd>,
+}
+
+struct Positions {
+    /// After the last item that has been taken.
+    taken: FollowPosition,
+    /// After the last item of the newest page.
+    page: FollowPosition,
 }
 
 impl Follower {
@@ -113,7 +118,7 @@ impl Follower {
             Ok(Some((page, rest)))
         });
         let pages = pages.boxed().fuse();
-        Follower { pages, page_position: None, items: VecDeque::new(), position: None, end: None }
+        Follower { pages, items: ItemDecoder::default(), positions: None, end: None }
     }
 
     /// Waits until the follow has begun, and gives its position.
@@ -129,48 +134,51 @@ impl Follower {
 
     /// All the items that are at hand, and at least one. `None` at the end.
     pub async fn next_page(&mut self) -> Result<Option<Vec<FollowItem>>> {
-        let filled = poll_fn(|context| self.poll_items(context)).await.transpose()?;
-        Ok(filled.map(|()| std::mem::take(&mut self.items).into()))
+        let Some(first) = self.next().await.transpose()? else { return Ok(None) };
+        let mut items = Vec::with_capacity(1 + self.items.len());
+        items.push(first);
+        items.extend(std::iter::from_fn(|| self.take_item()));
+        Ok(Some(items))
     }
 
     /// Resumes after all that has been taken. `None` until the follow has begun.
     pub fn position(&self) -> Option<&FollowPosition> {
-        if self.items.is_empty() { self.page_position.as_ref() } else { self.position.as_ref() }
+        self.positions.as_ref().map(|positions| &positions.taken)
     }
 
     /// Why there are no more items, once all have been taken.
     pub fn end(&self) -> Option<FollowEnd> {
-        self.end.filter(|_| self.items.is_empty())
-    }
-
-    fn poll_items(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<()>>> {
-        while self.items.is_empty() {
-            match ready!(self.poll_page(context)) {
-                Some(Ok(())) => {}
-                over => return Poll::Ready(over),
-            }
-        }
-        Poll::Ready(Some(Ok(())))
+        self.end.filter(|_| self.items.len() == 0)
     }
 
     fn poll_page(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<()>>> {
-        self.pages.poll_next_unpin(context).map(|page| page.map(|page| self.accept(page?)))
+        self.pages.poll_next_unpin(context).map_ok(|page| self.accept(page))
     }
 
-    fn accept(&mut self, FollowPage { items, position, end }: FollowPage) -> Result<()> {
-        let items = items.decode()?;
-        let before = self.page_position.replace(position.clone()).unwrap_or(position.clone());
-        self.items.extend(items.into_iter().map(|Item { place, event, mark }| FollowItem {
-            place,
-            event,
-            position: before.at(mark),
-        }));
-        if let Some(last) = self.items.back_mut() {
-            last.position = position;
+    fn accept(&mut self, FollowPage { items, position, end }: FollowPage) {
+        let taken = match self.positions.take() {
+            Some(before) if !items.is_empty() => before.page,
+            _ => position.clone(),
+        };
+        self.positions = Some(Positions { taken, page: position });
+        (self.items, self.end) = (items.into_decoder(), end);
+    }
+
+    /// The newest page's next item. One that cannot be decoded ends the follow with its error.
+    #[inline]
+    fn take_item(&mut self) -> Option<FollowItem> {
+        let Positions { taken, page } = self.positions.as_mut()?;
+        match self.items.next()? {
+            Ok(Item { place, event, mark }) => {
+                *taken = if self.items.len() == 0 { page.clone() } else { taken.at(mark) };
+                Some(FollowItem { place, event, position: taken.clone() })
+            }
+            Err(error) => {
+                self.pages = stream::iter([Err(error)]).boxed().fuse();
+                (self.items, self.end) = (ItemDecoder::default(), None);
+                None
+            }
         }
-        self.position = Some(before);
-        self.end = end;
-        Ok(())
     }
 }
 
@@ -178,10 +186,14 @@ impl Stream for Follower {
     type Item = Result<FollowItem>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        ready!(self.poll_items(context)?);
-        let item = self.items.pop_front();
-        self.position = item.as_ref().map(|item| item.position.clone());
-        Poll::Ready(item.map(Ok))
+        loop {
+            if let Some(item) = self.take_item() {
+                return Poll::Ready(Some(Ok(item)));
+            }
+            if ready!(self.poll_page(context)?).is_none() {
+                return Poll::Ready(None);
+            }
+        }
     }
 }
 
@@ -228,5 +240,34 @@ impl Source {
             pages.next().await.ok_or_else(|| Error::unavailable("the follow was cut off"))??;
         self.request.start = Start::After(page.position.clone());
         Ok(page)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use anabranch_types::{ErrorKind, EventRef, ItemRef, ItemsBuilder, RecordRef, Timestamp};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_damaged_record_ends_a_follow_after_the_items_before_it() {
+        let place = Arc::new(Place { stream: "run".parse().unwrap(), path: Vec::new() });
+        let mut items = ItemsBuilder::default();
+        let (empty_data, no_kind) = (&[0, 0, 0, 0][..], &[0x7f][..]);
+        for (offset, entry) in (0..).zip([empty_data, no_kind, empty_data]) {
+            let record = RecordRef { offset, time: Timestamp(0), author: None, resolved: 0, entry };
+            items.push(ItemRef { place: &place, event: EventRef::Record(record), mark: offset });
+        }
+        let first = FollowPage { items: Default::default(), position: "a".into(), end: None };
+        let end = Some(FollowEnd::Finished);
+        let last = FollowPage { items: items.finish(), position: "b".into(), end };
+        let pages = stream::iter([Ok(first), Ok(last)]).boxed().fuse();
+        let mut follower =
+            Follower { pages, items: Default::default(), positions: None, end: None };
+
+        assert_eq!(follower.next_page().await.unwrap().unwrap().len(), 1);
+        assert_eq!(*follower.next_page().await.unwrap_err().kind(), ErrorKind::Corrupt);
+        assert!(follower.next_page().await.unwrap().is_none());
+        assert_eq!((follower.position(), follower.end()), (Some(&"a.0".into()), None));
     }
 }

@@ -1,7 +1,9 @@
 //! Paged replies, as streams.
 
+use std::mem;
+
 use anabranch_types::{Backend, Error, Name, Page, PageRequest, Result};
-use futures::future::BoxFuture;
+use futures::future::{self, BoxFuture};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
 use crate::retry::Caller;
@@ -10,21 +12,26 @@ use crate::retry::Caller;
 pub type Listing<T> = BoxStream<'static, Result<T>>;
 
 /// `fetch` gives a page's items and, unless it is the last, the cursor of the next.
-pub(crate) fn paged<T, C, F>(first: C, fetch: impl Fn(C) -> F + Send + 'static) -> Listing<T>
+pub(crate) fn paged<T, I, C, F>(first: C, fetch: impl Fn(C) -> F + Send + 'static) -> Listing<T>
 where
     T: Send + 'static,
+    I: Iterator<Item = Result<T>> + Send + 'static,
     C: Send + 'static,
-    F: Future<Output = Result<(Vec<T>, Option<C>)>> + Send + 'static,
+    F: Future<Output = Result<(I, Option<C>)>> + Send + 'static,
 {
     let pages = stream::try_unfold(Some(first), move |cursor| {
         let page = cursor.map(&fetch);
         async move {
             let Some(page) = page else { return Ok::<_, Error>(None) };
             let (items, next) = page.await?;
-            Ok(Some((stream::iter(items).map(Ok), next)))
+            Ok(Some((stream::iter(items), next)))
         }
     });
-    pages.try_flatten().boxed()
+    // A page can fail at any of its items, and nothing may follow that.
+    let mut has_failed = false;
+    let until_failure =
+        move |item: &Result<T>| future::ready(!mem::replace(&mut has_failed, item.is_err()));
+    pages.try_flatten().take_while(until_failure).boxed()
 }
 
 pub(crate) fn list<T, F>(caller: &Caller, call: F) -> Listing<T>
@@ -40,7 +47,8 @@ where
             let page = caller
                 .query(|backend, namespace| call(backend, namespace, request.clone()))
                 .await?;
-            Ok((page.items, page.next.map(|next| PageRequest { after: Some(next), limit: None })))
+            let next = page.next.map(|next| PageRequest { after: Some(next), limit: None });
+            Ok((page.items.into_iter().map(Ok), next))
         }
     })
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anabranch_types::{
     Ack, AwaitOutcome, Cancel, Cancelled, ConsumerInfo, ConsumerRef, Data, Delete, Error,
     ErrorKind, GetProducer, GetStream, ListConsumers, Name, Offset, Outcome, ProducerInfo, Read,
-    ReadPage, Record, Result, StreamInfo, StreamRef, Trim, Trimmed,
+    ReadPage, Record, RecordPage, Result, StreamInfo, StreamRef, Trim, Trimmed,
 };
 use serde::de::DeserializeOwned;
 
@@ -103,18 +103,20 @@ impl StreamHandle {
         paged((self.read_request(from), None), move |(request, end): (Read, Option<Offset>)| {
             let handle = handle.clone();
             async move {
-                let ReadPage { mut records, next, info } = handle.fetch(&request).await?;
+                let RecordPage { mut records, next, info } = handle.fetch(&request).await?;
                 let end = end.unwrap_or(info.next);
-                records.retain(|record| record.offset < end);
+                records.envelopes.retain(|envelope| envelope.offset < end);
                 let rest = Read { stream_id: Some(info.id), from: Some(next), ..request };
-                Ok((records, (next < end).then_some((rest, Some(end)))))
+                Ok((records.into_decoder(), (next < end).then_some((rest, Some(end)))))
             }
         })
     }
 
     /// One page of at most `limit` records, waiting up to `wait` for the first.
     pub async fn read_page(&self, from: Offset, limit: u32, wait: Duration) -> Result<ReadPage> {
-        self.fetch(&Read { limit: Some(limit), wait, ..self.read_request(Some(from)) }).await
+        self.fetch(&Read { limit: Some(limit), wait, ..self.read_request(Some(from)) })
+            .await?
+            .decode()
     }
 
     fn read_request(&self, from: Option<Offset>) -> Read {
@@ -122,8 +124,8 @@ impl StreamHandle {
         Read { stream, stream_id: None, from, limit: None, wait: Duration::ZERO }
     }
 
-    async fn fetch(&self, request: &Read) -> Result<ReadPage> {
-        self.caller().query(|backend, space| backend.read(space, request.clone())).await?.decode()
+    async fn fetch(&self, request: &Read) -> Result<RecordPage> {
+        self.caller().query(|backend, space| backend.read(space, request.clone())).await
     }
 
     /// The merged view of this stream and all that it links, from the oldest record to the end.

@@ -12,8 +12,14 @@ use prost_types::{DescriptorProto, FieldDescriptorProto, FileDescriptorSet};
 /// These files and messages do not mirror Rust types, so `src/convert` converts them by hand. It
 /// does the same for each enum and `oneof`, and for whatever only they hold.
 const FILES_BY_HAND: [&str; 4] = ["appends.proto", "errors.proto", "follow.proto", "records.proto"];
-const MESSAGES_BY_HAND: [&str; 5] =
-    ["Answer", "QueueSettings", "ReadPage", "ReadRequest", "SaveConsumerRequest"];
+const MESSAGES_BY_HAND: [&str; 6] = [
+    "Answer",
+    "CreateStreamRequest",
+    "QueueSettings",
+    "ReadPage",
+    "ReadRequest",
+    "SaveConsumerRequest",
+];
 
 /// The requests whose types are not named after them.
 const RENAMED: [(&str, &str); 3] =

@@ -3,17 +3,16 @@
 
 use std::marker::PhantomData;
 
-use anabranch_types::{Error, ErrorKind};
+use anabranch_types::Error;
 use bytes::{Buf, Bytes};
 use prost::Message;
 use tonic::Status;
 use tonic::codec::{Codec, DecodeBuf, Decoder};
 use tonic_prost::ProstEncoder;
 
+use crate::bounds::{MAX_FIELDS, too_many_fields};
 use crate::to_status;
 
-/// Room for the most records that a batch may have by default, each with 10 headers.
-const MAX_FIELDS: usize = 500_000;
 /// A field is a key and then a length or a number, and neither is shorter than a byte.
 const NUMBERS_PER_FIELD: usize = 2;
 
@@ -48,35 +47,17 @@ impl<Reply, Request: Message + Default> Decoder for ServerCodec<Reply, Request> 
 
     fn decode(&mut self, message: &mut DecodeBuf<'_>) -> Result<Option<Request>, Status> {
         let bytes = message.copy_to_bytes(message.remaining());
-        FieldBudget::default().decode(bytes).map(Some).map_err(to_status)
+        decode_bounded(bytes).map(Some).map_err(to_status)
     }
 }
 
-/// What one request may still have, over all the parts that it is decoded in.
-pub struct FieldBudget {
-    numbers_left: usize,
-}
-
-impl Default for FieldBudget {
-    fn default() -> FieldBudget {
-        FieldBudget { numbers_left: NUMBERS_PER_FIELD * MAX_FIELDS }
+fn decode_bounded<M: Message + Default>(bytes: Bytes) -> Result<M, Error> {
+    let mut counted = Counted { bytes, numbers_left: NUMBERS_PER_FIELD * MAX_FIELDS };
+    let message = M::decode(&mut counted);
+    if counted.numbers_left == 0 {
+        return Err(too_many_fields());
     }
-}
-
-impl FieldBudget {
-    pub fn decode<M: Message + Default>(&mut self, bytes: Bytes) -> Result<M, Error> {
-        let mut counted = Counted { bytes, numbers_left: self.numbers_left };
-        let message = M::decode(&mut counted);
-        self.numbers_left = counted.numbers_left;
-        if self.numbers_left == 0 {
-            let message = format!(
-                "a request has too many fields, and the limit is about {MAX_FIELDS}: send fewer \
-                 records (max-batch-records) or headers at once"
-            );
-            return Err(Error::new(ErrorKind::TooLarge, message));
-        }
-        message.map_err(|error| Error::invalid(format!("malformed request: {error}")))
-    }
+    message.map_err(|error| Error::invalid(format!("malformed request: {error}")))
 }
 
 /// Seems to end once too many numbers have been read from it. Prost steps over each with `advance`.

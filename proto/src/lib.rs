@@ -1,13 +1,13 @@
 //! Anabranch's gRPC protocol: the generated messages, their conversions to and from the shared
 //! types, and [`Remote`], the client's end.
 
+mod bounds;
 mod codec;
 mod convert;
-pub mod direct;
 mod remote;
 mod status;
 
-pub use convert::{Reply, Request, Wire, decode_namespace};
+pub use convert::{Reply, Request, SessionRequest, Wire, framed_page, plain_page};
 pub use remote::{Credentials, Remote};
 pub use status::to_status;
 

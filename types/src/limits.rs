@@ -1,7 +1,8 @@
 //! Every limit on what a client may send, and the refusals that name them.
 
 use crate::{
-    Data, DataRef, Entries, Entry, EntryRef, Error, ErrorKind, Result, StreamRef, Verdict,
+    Data, DataRef, Entries, Entry, EntryRef, Error, ErrorKind, MAX_HEADERS, Result, StreamRef,
+    Verdict,
 };
 
 const MIB: usize = 1 << 20;
@@ -79,10 +80,16 @@ impl Limits {
 
     pub fn check_entries(&self, entries: &Entries) -> Result<()> {
         self.check_batch_records(entries.len())?;
-        let mut bytes = 0;
+        let (mut bytes, mut readable) = (0, 0);
         for entry in entries.iter() {
             self.check_entry(&entry)?;
             bytes += entry.size();
+            readable += 1;
+        }
+        // Any entry can be encoded, but one with too many headers could never be read back.
+        if readable < entries.len() {
+            let message = format!("entry {readable} has more than {MAX_HEADERS} headers");
+            return Err(Error::new(ErrorKind::TooLarge, message));
         }
         check_limit("a batch's size in bytes", bytes, "max-batch-bytes", self.batch_bytes)
     }
@@ -137,7 +144,7 @@ impl<'a> EntryRef<'a> {
         self.payload().map_or(0, DataRef::size) + self.names().map(str::len).sum::<usize>() + stream
     }
 
-    fn payload(&self) -> Option<&DataRef<'a>> {
+    pub fn payload(&self) -> Option<&DataRef<'a>> {
         match self {
             EntryRef::Data(data) | EntryRef::Failed(data) => Some(data),
             EntryRef::Job { payload, .. } => Some(payload),

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll, ready};
 
 use anabranch_types::{
-    Ack, Append, BatchIdentity, Error, ErrorKind, Name, ProducerInfo, Result, StreamId, StreamRef,
-    check_limit,
+    Ack, Append, BatchIdentity, Entries, Error, ErrorKind, Name, ProducerInfo, Result, StreamId,
+    StreamRef, check_limit,
 };
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -72,13 +72,14 @@ impl Ledger {
         push: impl FnOnce(Queued) -> Option<Queued>,
     ) -> PendingAck {
         let (reply, answer) = oneshot::channel();
+        let append = self.encode(batch);
         // Held until the batch is in the pipeline, so that sequences enter it in order.
         let mut state = self.state.lock();
         if let Some((_, cause)) = &state.unseen {
             let _ = reply.send(Err(Refusal { error: stopped_by(cause, false), stop: None }));
             return PendingAck(answer);
         }
-        match self.next_append(&state, batch) {
+        match append.and_then(|append| place_in_line(append, &state)) {
             Ok(append) => {
                 let bytes = size(&append);
                 state.next_sequence = state.next_sequence.saturating_add(1);
@@ -96,21 +97,14 @@ impl Ledger {
         PendingAck(answer)
     }
 
-    fn next_append(&self, state: &State, batch: Batch) -> Result<Append> {
-        check_limit(
-            "the size in bytes of this producer's unanswered batches",
-            state.unanswered_bytes,
-            "`send` waits for room instead",
-            MAX_UNANSWERED_BYTES,
-        )?;
-        let Batch { entries, expected_offset, digest, save } = batch;
+    /// Encodes the entries once for every resend, and before the lock is taken.
+    fn encode(&self, Batch { entries, expected_offset, digest, save }: Batch) -> Result<Append> {
         let (id, attempt) = (self.id.clone()?, self.attempt);
         Ok(Append {
-            producer: Some(BatchIdentity { id, attempt, sequence: state.next_sequence, digest }),
+            producer: Some(BatchIdentity { id, attempt, sequence: 0, digest }),
             expected_offset,
             save,
-            lane: state.lane,
-            ..Append::new(self.stream.clone(), entries?)
+            ..Append::new(self.stream.clone(), Entries::new(&entries?))
         })
     }
 
@@ -135,6 +129,21 @@ impl Ledger {
             woken
         })
     }
+}
+
+/// Gives an append the producer's next sequence and its present lane, if it has room for more.
+fn place_in_line(mut append: Append, state: &State) -> Result<Append> {
+    check_limit(
+        "the size in bytes of this producer's unanswered batches",
+        state.unanswered_bytes,
+        "`send` waits for room instead",
+        MAX_UNANSWERED_BYTES,
+    )?;
+    if let Some(producer) = &mut append.producer {
+        producer.sequence = state.next_sequence;
+    }
+    append.lane = state.lane;
+    Ok(append)
 }
 
 fn size(append: &Append) -> usize {

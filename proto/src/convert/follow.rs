@@ -24,11 +24,13 @@ impl Request for Follow {
             Start::After(position) => Some(follow_request::Start::After(position.encode())),
         };
         let (namespace, stream) = (namespace.to_string(), stream.encode());
-        v1::FollowRequest { namespace, stream, start, max_depth, max_open, no_wait: !wait }
+        let no_wait = !wait;
+        v1::FollowRequest { namespace, stream, start, max_depth, max_open, no_wait, framed: true }
     }
 
     fn from_message(message: v1::FollowRequest) -> Result<(Name, Self)> {
-        let v1::FollowRequest { namespace, stream, start, max_depth, max_open, no_wait } = message;
+        let v1::FollowRequest { namespace, stream, start, max_depth, max_open, no_wait, framed: _ } =
+            message;
         let start = match start {
             None | Some(follow_request::Start::Now(false)) => Start::Oldest,
             Some(follow_request::Start::Now(true)) => Start::Now,
@@ -37,6 +39,10 @@ impl Request for Follow {
         let stream = field("stream", stream)?;
         let follow = Follow { stream, start, max_depth, max_open, wait: !no_wait };
         Ok((decode_namespace(&namespace)?, follow))
+    }
+
+    fn asks_for_frames(message: &v1::FollowRequest) -> bool {
+        message.framed
     }
 }
 

@@ -19,6 +19,11 @@ pub trait Request: Sized {
 
     fn into_message(self, namespace: &Name) -> Self::Message;
     fn from_message(message: Self::Message) -> Result<(Name, Self)>;
+
+    /// Whether the reply must be made by [`Reply::into_framed`].
+    fn asks_for_frames(_: &Self::Message) -> bool {
+        false
+    }
 }
 
 /// What a call gives.
@@ -27,9 +32,14 @@ pub trait Reply: Sized {
 
     fn into_message(result: Result<Self>) -> Result<Self::Message, Status>;
     fn from_message(message: Self::Message) -> Result<Self>;
+
+    /// Only a reply that carries records in bulk has a framed form of its own.
+    fn into_framed(result: Result<Self>) -> Result<Self::Message, Status> {
+        Self::into_message(result)
+    }
 }
 
-pub fn decode_namespace(namespace: &str) -> Result<Name> {
+fn decode_namespace(namespace: &str) -> Result<Name> {
     if namespace.is_empty() {
         return Ok(Name::DEFAULT_NAMESPACE);
     }
@@ -45,7 +55,7 @@ fn in_field(name: &str, error: Error) -> Error {
     Error::invalid(format!("{name}: {error}"))
 }
 
-pub(crate) fn chosen<W>(choice: Option<W>, what: &str) -> Result<W> {
+fn chosen<W>(choice: Option<W>, what: &str) -> Result<W> {
     choice.ok_or_else(|| Error::invalid(format!("{what} is missing, or of an unknown kind")))
 }
 
@@ -159,16 +169,26 @@ macro_rules! enums {
 }
 
 mod appends;
+mod batches;
+mod columns;
 mod errors;
 mod follow;
+#[cfg(test)]
+mod frame_tests;
 mod jobs;
 mod mirrors;
+mod pages;
 mod queues;
 mod records;
 mod retention;
+mod sessions;
 mod streams;
 #[cfg(test)]
 mod tests;
 mod values;
 
 pub(crate) use errors::without_outcome_data;
+pub(crate) use pages::decode_page;
+pub use pages::{framed_page, plain_page};
+pub use sessions::SessionRequest;
+pub(crate) use sessions::{decode_acks, encode_appends};

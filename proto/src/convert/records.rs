@@ -1,6 +1,5 @@
 use anabranch_types::{
-    Author, Body, Data, Entries, Entry, JobOptions, JobRecord, Join, NewJob, Outcome, Record,
-    StreamLink,
+    Author, Body, Data, Entry, JobOptions, JobRecord, Join, NewJob, Outcome, Record, StreamLink,
 };
 
 use super::*;
@@ -67,17 +66,10 @@ impl Wire<v1::Entry> for Entry {
             entry::Kind::Join(join) => field("join", join).map(Entry::Join),
             entry::Kind::Job(job) => field("job", job).map(Entry::Job),
             entry::Kind::Close(outcome) => field("close", outcome).map(Entry::Close),
+            entry::Kind::Encoded(_) => {
+                Err(Error::invalid("encoded entries must be the only element of their batch"))
+            }
         }
-    }
-}
-
-impl Wire<Vec<v1::Entry>> for Entries {
-    fn encode(self) -> Vec<v1::Entry> {
-        Entries::decode(&self).map(Wire::encode).collect()
-    }
-
-    fn decode(wire: Vec<v1::Entry>) -> Result<Self> {
-        Vec::<Entry>::decode(wire).map(Entries::from)
     }
 }
 

@@ -1,12 +1,10 @@
-use anabranch_types::{Expiry, Read, ReadPage, RecordPage, StreamState};
+use anabranch_types::{CreateStream, Expiry, StreamState};
 
+use super::batches::decode_within_bounds;
 use super::*;
 use crate::v1::{self, stream_settings};
 
 enums!(StreamState { Open, Completed, Failed, Cancelled });
-
-structs!(ReadPage => ReadPage { records, next, info });
-requests!(Read => ReadRequest { stream, stream_id, from as from_offset, limit, wait });
 
 impl Wire<stream_settings::Expiry> for Expiry {
     fn encode(self) -> stream_settings::Expiry {
@@ -24,14 +22,19 @@ impl Wire<stream_settings::Expiry> for Expiry {
     }
 }
 
-impl Reply for RecordPage {
-    type Message = v1::ReadPage;
+impl Request for CreateStream {
+    type Message = v1::CreateStreamRequest;
 
-    fn into_message(result: Result<Self>) -> Result<v1::ReadPage, Status> {
-        result.and_then(RecordPage::decode).map(Wire::encode).map_err(to_status)
+    fn into_message(self, namespace: &Name) -> v1::CreateStreamRequest {
+        let CreateStream { stream, settings, entries } = self;
+        let (stream, settings, entries) = (stream.encode(), settings.encode(), entries.encode());
+        v1::CreateStreamRequest { namespace: namespace.to_string(), stream, settings, entries }
     }
 
-    fn from_message(message: v1::ReadPage) -> Result<Self> {
-        <ReadPage as Wire<_>>::decode(message).map(crate::direct::reframe::page)
+    fn from_message(message: v1::CreateStreamRequest) -> Result<(Name, Self)> {
+        let v1::CreateStreamRequest { namespace, stream, settings, entries } = message;
+        let (stream, settings) = (field("stream", stream)?, field("settings", settings)?);
+        let entries = decode_within_bounds(&field("entries", entries)?)?;
+        Ok((decode_namespace(&namespace)?, CreateStream { stream, settings, entries }))
     }
 }

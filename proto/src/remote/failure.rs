@@ -53,7 +53,9 @@ impl Peer {
             Code::OutOfRange => {
                 (ErrorKind::TooLarge, "takes no request far past its limit (max-batch-bytes)")
             }
-            Code::Unimplemented => (ErrorKind::Invalid, "does not offer this call"),
+            Code::Unimplemented => {
+                (ErrorKind::Invalid, "does not offer this call, and may need an upgrade")
+            }
             Code::Unauthenticated => (ErrorKind::Unauthenticated, "wants a valid token"),
             Code::PermissionDenied => (ErrorKind::Denied, "does not allow this call"),
             _ => return self.failed(effect, status.message()),

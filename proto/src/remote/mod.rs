@@ -19,9 +19,9 @@ use tonic::transport::{Channel, Endpoint, Uri};
 pub use self::credentials::Credentials;
 use self::failure::{Effect, Peer};
 use self::session::RemoteSession;
-use crate::direct::{Encoded, decode_page};
-use crate::v1::GetStreamRequest;
+use crate::convert::decode_page;
 use crate::v1::anabranch_client::AnabranchClient;
+use crate::v1::{self, GetStreamRequest};
 use crate::{CONNECTION_WINDOW_BYTES, MAX_FRAME_BYTES, Reply, Request};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -128,9 +128,9 @@ fn without_password(url: &str) -> String {
 
 /// The next page, and the rest of the follow if that page is not its last.
 async fn next_page(
-    mut pages: Streaming<Encoded>,
+    mut pages: Streaming<v1::FollowPage>,
     peer: Peer,
-) -> (Result<FollowPage>, Option<(Streaming<Encoded>, Peer)>) {
+) -> (Result<FollowPage>, Option<(Streaming<v1::FollowPage>, Peer)>) {
     let page = match pages.message().await {
         Ok(Some(page)) => decode_page(page),
         Ok(None) => Err(peer.failed(Effect::None, "the follow was cut off")),

@@ -8,7 +8,8 @@ use tonic::Streaming;
 
 use super::Remote;
 use super::failure::{Effect, Peer};
-use crate::direct::{Encoded, decode_acks, encode_appends};
+use crate::convert::{decode_acks, encode_appends};
+use crate::v1;
 
 /// Messages that wait for the connection. A short queue lets the caller coalesce instead.
 const QUEUED_MESSAGES: usize = 4;
@@ -18,7 +19,7 @@ type Waiter = oneshot::Sender<Result<Vec<Result<Ack>>>>;
 pub struct RemoteSession {
     namespace: Name,
     peer: Peer,
-    requests: mpsc::Sender<Encoded>,
+    requests: mpsc::Sender<v1::AppendFrame>,
     /// One for each unanswered message, so HTTP/2's windows bound it.
     waiters: mpsc::UnboundedSender<(usize, Waiter)>,
 }
@@ -30,7 +31,7 @@ impl RemoteSession {
         // A server that has ended the call waits for this side to end too.
         let (open, ended) = oneshot::channel::<()>();
         let outgoing = stream::poll_fn(move |cx| outgoing.poll_recv(cx)).take_until(ended);
-        let replies = match remote.client.append_session(peer.bearer.request(outgoing)).await {
+        let replies = match remote.client.append_frames(peer.bearer.request(outgoing)).await {
             Ok(replies) => replies,
             Err(status) => return Err(peer.explain(Effect::None, status).await),
         };
@@ -68,7 +69,7 @@ fn unsent(peer: &Peer) -> Error {
 
 /// Hands each reply to the oldest waiter, and at last the call's failure to those that are left.
 async fn deliver(
-    mut replies: Streaming<Encoded>,
+    mut replies: Streaming<v1::AckFrame>,
     mut unanswered: mpsc::UnboundedReceiver<(usize, Waiter)>,
     peer: Peer,
 ) {

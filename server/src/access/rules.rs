@@ -53,7 +53,7 @@ impl Rules<'_> {
     }
 
     pub async fn append(&self, request: &Append) -> Result<()> {
-        self.batch(&request.stream, request.entries.decode()).await?;
+        self.batch(&request.stream, request.entries.decode_except_data()).await?;
         match &request.save {
             Some(save) => self.save_consumer(save).await,
             None => Ok(()),

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use anabranch_proto::direct::{Encoded, encode_page};
 use anabranch_proto::v1::anabranch_server::Anabranch;
-use anabranch_proto::{Reply, Request, to_status, v1};
+use anabranch_proto::{Reply, Request, framed_page, plain_page, to_status, v1};
 use anabranch_types::{CallKind, Follow, for_each_call};
 use futures::stream::{BoxStream, StreamExt};
 use tonic::{Response, Status, Streaming};
@@ -36,38 +35,55 @@ macro_rules! service {
                 request: tonic::Request<<$request as Request>::Message>,
             ) -> Result<Response<<$reply as Reply>::Message>, Status> {
                 let (pass, message) = admitted(request)?;
+                let into_message = if <$request>::asks_for_frames(&message) {
+                    Reply::into_framed
+                } else {
+                    Reply::into_message
+                };
                 let answer = async {
                     let (namespace, request) = <$request>::from_message(message)?;
                     let call = pass.backend.$call(&namespace, request);
                     self.stopping.bound(CallKind::$kind, call).await
                 };
-                Reply::into_message(answer.await).map(Response::new)
+                into_message(answer.await).map(Response::new)
             })*
 
-            type AppendSessionStream = Replies<Encoded>;
+            type AppendSessionStream = Replies<v1::AppendSessionReply>;
 
             async fn append_session(
                 &self,
-                request: tonic::Request<Streaming<Encoded>>,
+                request: tonic::Request<Streaming<v1::AppendSessionRequest>>,
             ) -> Result<Response<Self::AppendSessionStream>, Status> {
                 let (pass, requests) = admitted(request)?;
                 Ok(Response::new(session::start(pass, self.stopping.clone(), requests)))
             }
 
-            type FollowStream = Replies<Encoded>;
+            type AppendFramesStream = Replies<v1::AckFrame>;
+
+            async fn append_frames(
+                &self,
+                request: tonic::Request<Streaming<v1::AppendFrame>>,
+            ) -> Result<Response<Self::AppendFramesStream>, Status> {
+                let (pass, requests) = admitted(request)?;
+                Ok(Response::new(session::start(pass, self.stopping.clone(), requests)))
+            }
+
+            type FollowStream = Replies<v1::FollowPage>;
 
             async fn follow(
                 &self,
                 request: tonic::Request<v1::FollowRequest>,
             ) -> Result<Response<Self::FollowStream>, Status> {
                 let (pass, message) = admitted(request)?;
+                let is_framed = Follow::asks_for_frames(&message);
                 let opening = async {
                     let (namespace, follow) = Follow::from_message(message)?;
                     pass.backend.follow(&namespace, follow).await
                 };
                 let pages = self.stopping.cut(Duration::ZERO, opening).await.map_err(to_status)?;
+                let encode = move |page| if is_framed { Ok(framed_page(page)) } else { plain_page(page) };
                 let pages = self.stopping.follow(pages);
-                Ok(Response::new(pages.map(|page| page.and_then(encode_page).map_err(to_status)).boxed()))
+                Ok(Response::new(pages.map(move |page| page.and_then(encode).map_err(to_status)).boxed()))
             }
         }
     };

@@ -1,10 +1,9 @@
-//! The streaming append call. One task submits requests as they arrive, while the reply stream
+//! The streaming append calls, plain and framed. One task submits requests as they arrive, while the reply stream
 //! awaits their answers in the same order, so many commits' worth can be in flight.
 
 use std::time::Duration;
 
-use anabranch_proto::direct::{Encoded, decode_appends, encode_acks};
-use anabranch_proto::to_status;
+use anabranch_proto::{SessionRequest, to_status};
 use anabranch_types::{Append, CheckedSession, Error, Name, PendingAcks, Refused, Result};
 use futures::{StreamExt, stream};
 use tokio::sync::mpsc;
@@ -20,18 +19,26 @@ const UNANSWERED_MESSAGES: usize = 1_024;
 /// unread bytes resets it, and that can destroy the last answers on their way.
 const LINGER: Duration = Duration::from_secs(1);
 
-type Requests = Streaming<Encoded>;
 type Unanswered = mpsc::Sender<Result<PendingAcks, Status>>;
 
-pub fn start(pass: Pass, stopping: Stopping, requests: Requests) -> Replies<Encoded> {
+pub fn start<R: SessionRequest>(
+    pass: Pass,
+    stopping: Stopping,
+    requests: Streaming<R>,
+) -> Replies<R::Reply> {
     let (unanswered, mut pending) = mpsc::channel(UNANSWERED_MESSAGES);
     tokio::spawn(run(pass, stopping, requests, unanswered));
     stream::poll_fn(move |cx| pending.poll_recv(cx))
-        .then(|acks| async { acks?.await.map(encode_acks).map_err(to_status) })
+        .then(|acks| async { acks?.await.map(R::reply).map_err(to_status) })
         .boxed()
 }
 
-async fn run(pass: Pass, stopping: Stopping, mut requests: Requests, unanswered: Unanswered) {
+async fn run(
+    pass: Pass,
+    stopping: Stopping,
+    mut requests: Streaming<impl SessionRequest>,
+    unanswered: Unanswered,
+) {
     let Err(status) = submit_all(&pass, &stopping, &mut requests, &unanswered).await else {
         return;
     };
@@ -45,7 +52,7 @@ async fn run(pass: Pass, stopping: Stopping, mut requests: Requests, unanswered:
 async fn submit_all(
     pass: &Pass,
     stopping: &Stopping,
-    requests: &mut Requests,
+    requests: &mut Streaming<impl SessionRequest>,
     unanswered: &Unanswered,
 ) -> Result<(), Status> {
     let mut session = None;
@@ -60,7 +67,7 @@ async fn submit_all(
         };
         let next = stopping.cut(Duration::ZERO, next).await.map_err(to_status)?;
         let Some(request) = next? else { break };
-        let (namespace, appends) = decode_appends(request).map_err(to_status)?;
+        let (namespace, appends) = request.into_appends().map_err(to_status)?;
         let session = match &mut session {
             Some(session) => session,
             None => session.insert(Session::open(pass, &namespace).await.map_err(to_status)?),

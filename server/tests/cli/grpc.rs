@@ -4,13 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_engine::{Config, Engine, MemoryStore};
-use anabranch_proto::direct::{Encoded, decode_acks};
 use anabranch_proto::v1::anabranch_client::AnabranchClient;
 use anabranch_proto::{Remote, Wire, v1};
 use anabranch_server::{Server, ServerOptions};
 use anabranch_types::*;
 use futures::{StreamExt, stream};
-use prost::Message;
 use tonic::transport::Channel;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -75,10 +73,10 @@ async fn an_append_that_cannot_be_decoded_is_answered_in_place_and_stops_only_it
     let good = |lane| v1::Append { lane, ..append_of(1).encode() };
     let appends = vec![good(1), v1::Append { stream: String::new(), ..good(1) }, good(1), good(2)];
     let request = v1::AppendSessionRequest { namespace: String::new(), appends };
-    let request = Encoded(request.encode_to_vec().into());
     let mut client = AnabranchClient::new(channel(&server).await);
     let mut replies = client.append_session(stream::iter([request])).await.unwrap().into_inner();
-    let answers = decode_acks(replies.message().await.unwrap().unwrap()).unwrap();
+    let answers =
+        Vec::<Result<Ack>>::decode(replies.message().await.unwrap().unwrap().answers).unwrap();
     let answers: Vec<_> = answers
         .iter()
         .map(|answer| answer.as_ref().map(|ack| ack.first).map_err(Error::kind))

@@ -6,6 +6,7 @@ mod access;
 mod append;
 mod durable;
 mod follow;
+mod frames;
 mod grpc;
 mod harness;
 mod jobs;

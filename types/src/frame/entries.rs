@@ -26,26 +26,10 @@ impl Entries {
     /// Checks entries that a client has encoded. The engine keeps `bytes` in memory for a while,
     /// so they should not be a small part of a large buffer.
     pub fn parse(bytes: Bytes) -> Result<Entries> {
-        let (mut rest, mut count) = (&bytes[..], 0);
+        let (mut rest, mut count, mut scratch) = (&bytes[..], 0, Vec::new());
         while !rest.is_empty() {
-            let refuse = |why: &dyn fmt::Display| Error::invalid(format!("entry {count}: {why}"));
-            let before = rest.len();
-            let entry = EntryRef::take(&mut rest).map_err(|error| refuse(&error))?;
-            // Data has no names to check.
-            if !matches!(entry, EntryRef::Data(_)) {
-                let checked = entry.to_entry(&bytes).map_err(|error| refuse(&error))?;
-                if let (Entry::Open(link), EntryRef::Open { stream, .. }) = (&checked, &entry)
-                    && link.stream.as_str() != *stream
-                {
-                    return Err(refuse(&format_args!(
-                        "its stream must be written {}",
-                        link.stream
-                    )));
-                }
-            }
-            if entry.encoded_len() != before - rest.len() {
-                return Err(refuse(&"a number in it is not in its shortest form"));
-            }
+            take_checked(&mut rest, &bytes, &mut scratch)
+                .map_err(|cause| Error::invalid(format!("entry {count}: {cause}")))?;
             count += 1;
         }
         Ok(Entries { bytes, count })
@@ -76,6 +60,38 @@ impl Entries {
     pub fn decode(&self) -> impl Iterator<Item = Entry> {
         self.iter().map_while(|entry| entry.to_entry(&self.bytes).ok())
     }
+
+    /// For a check that has nothing to say of data, which most entries are.
+    pub fn decode_except_data(&self) -> impl Iterator<Item = Entry> {
+        let others = self.iter().filter(|entry| !matches!(entry, EntryRef::Data(_)));
+        others.map_while(|entry| entry.to_entry(&self.bytes).ok())
+    }
+}
+
+/// Moves `rest`, which is the end of `owner`, past its first entry if that is valid and has its one
+/// spelling.
+#[inline]
+fn take_checked(rest: &mut &[u8], owner: &Bytes, scratch: &mut Vec<u8>) -> Result<()> {
+    let before = *rest;
+    let entry = EntryRef::take(rest)
+        .map_err(|error| Error::invalid(format!("it cannot be decoded: {error}")))?;
+    let written = &before[..before.len() - rest.len()];
+    let is_canonical = match entry {
+        // Data has no names, and only a padded length could spell it in another way.
+        EntryRef::Data(_) => entry.encoded_len() == written.len(),
+        _ => {
+            scratch.clear();
+            EntryRef::from(&entry.to_entry(owner)?).encode_into(scratch);
+            scratch == written
+        }
+    };
+    if !is_canonical {
+        return Err(Error::invalid(
+            "it must have each number in its shortest form, each time with under a second of \
+             nanoseconds, and a stream's name as replies write it",
+        ));
+    }
+    Ok(())
 }
 
 impl From<Vec<Entry>> for Entries {

@@ -18,7 +18,7 @@ use crate::{
 
 /// An empty header is 2 bytes encoded and 32 decoded, so their number needs a bound of its own.
 /// No record within the default limit on size has this many.
-const MAX_HEADERS: usize = 500_000;
+pub(crate) const MAX_HEADERS: usize = 500_000;
 
 /// An entry that borrows its contents, from an [`Entry`] or from encoded bytes.
 #[derive(Debug, Serialize, Deserialize)]

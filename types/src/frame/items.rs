@@ -1,11 +1,13 @@
 //! The items of a page of a view: its records, and a list that puts them in order with its reports.
 
+use std::iter::Enumerate;
 use std::sync::Arc;
+use std::vec;
 
 use bytes::Bytes;
 use foldhash::HashMap;
 
-use super::records::{RecordRef, Records};
+use super::records::{RecordDecoder, RecordRef, Records};
 use crate::{Error, Event, Item, Place, Report, Result};
 
 /// An [`Item`] whose record has not been decoded.
@@ -53,11 +55,10 @@ impl<Buffer: AsRef<[u8]>> Items<Buffer> {
     pub fn iter(&self) -> impl Iterator<Item = Result<ItemRef<'_>>> {
         let mut records = self.records.iter();
         self.order.iter().enumerate().map(move |(index, Slot { place, mark, report })| {
-            let lacks = |what| Error::corrupt(format!("item {index} of a page lacks its {what}"));
-            let place = self.places.get(*place as usize).ok_or_else(|| lacks("place"))?;
+            let place = self.places.get(*place as usize).ok_or_else(|| lacks(index, "place"))?;
             let event = match report {
                 Some(report) => EventRef::Report(report),
-                None => EventRef::Record(records.next().ok_or_else(|| lacks("record"))??),
+                None => EventRef::Record(records.next().ok_or_else(|| lacks(index, "record"))??),
             };
             Ok(ItemRef { place, event, mark: *mark })
         })
@@ -77,7 +78,57 @@ impl Items {
         }
         Ok(items)
     }
+
+    pub fn into_decoder(self) -> ItemDecoder {
+        let Items { places, order, records } = self;
+        ItemDecoder {
+            places,
+            order: order.into_iter().enumerate(),
+            records: records.into_decoder(),
+        }
+    }
 }
+
+#[cold]
+fn lacks(index: usize, what: &str) -> Error {
+    Error::corrupt(format!("item {index} of a page lacks its {what}"))
+}
+
+/// Decodes each item only when it is taken.
+#[derive(Default)]
+pub struct ItemDecoder {
+    places: Vec<Arc<Place>>,
+    order: Enumerate<vec::IntoIter<Slot>>,
+    records: RecordDecoder,
+}
+
+impl ItemDecoder {
+    #[inline]
+    fn decode(&mut self, index: usize, Slot { place, mark, report }: Slot) -> Result<Item> {
+        let event = match report {
+            Some(report) => Event::Report(*report),
+            None => Event::Record(self.records.next().ok_or_else(|| lacks(index, "record"))??),
+        };
+        let place = self.places.get(place as usize).ok_or_else(|| lacks(index, "place"))?;
+        Ok(Item { place: place.clone(), event, mark })
+    }
+}
+
+impl Iterator for ItemDecoder {
+    type Item = Result<Item>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Result<Item>> {
+        let (index, slot) = self.order.next()?;
+        Some(self.decode(index, slot))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.order.size_hint()
+    }
+}
+
+impl ExactSizeIterator for ItemDecoder {}
 
 /// Gathers [`Items`], and lists each place and author once.
 #[derive(Default)]

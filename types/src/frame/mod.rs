@@ -12,7 +12,8 @@ mod pages;
 mod records;
 
 pub use entries::Entries;
+pub(crate) use entry_ref::MAX_HEADERS;
 pub use entry_ref::{Appender, DataRef, EntryRef, OptionsRef};
-pub use items::{EventRef, ItemRef, Items, ItemsBuilder, Slot};
+pub use items::{EventRef, ItemDecoder, ItemRef, Items, ItemsBuilder, Slot};
 pub use pages::{FollowPage, RecordPage};
-pub use records::{Envelope, RecordRef, Records};
+pub use records::{Envelope, RecordDecoder, RecordRef, Records};

@@ -29,7 +29,11 @@ impl RecordRef<'_> {
 
     #[inline]
     pub fn body(&self, owner: &Bytes) -> Result<Body> {
-        let entry = EntryRef::take(&mut { self.entry }).map_err(|error| self.damaged(error))?;
+        let mut rest = self.entry;
+        let entry = EntryRef::take(&mut rest).map_err(|error| self.damaged(error))?;
+        if !rest.is_empty() {
+            return Err(self.damaged("there are bytes after its entry"));
+        }
         if matches!(entry, EntryRef::Superseded) {
             return Ok(Body::Superseded);
         }
@@ -120,15 +124,19 @@ impl<Buffer: AsRef<[u8]>> Records<Buffer> {
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Result<RecordRef<'_>>> {
         let mut rest = self.entries.as_ref();
-        self.envelopes.iter().map(move |&Envelope { offset, time, author, resolved, length }| {
-            let entry = rest.split_off(..length as usize);
-            match (entry, self.author(author)) {
-                (Some(entry), found) if found.is_some() || author == 0 => {
-                    Ok(RecordRef { offset, time, author: found, resolved, entry })
-                }
-                _ => Err(Error::corrupt(format!("the envelope of offset {offset} is damaged"))),
+        self.envelopes.iter().map(move |envelope| self.open(envelope, &mut rest))
+    }
+
+    /// Takes the record's entry from the front of `rest`.
+    #[inline]
+    fn open<'a>(&'a self, envelope: &Envelope, rest: &mut &'a [u8]) -> Result<RecordRef<'a>> {
+        let Envelope { offset, time, author, resolved, length } = *envelope;
+        match (rest.split_off(..length as usize), self.author(author)) {
+            (Some(entry), found) if found.is_some() || author == 0 => {
+                Ok(RecordRef { offset, time, author: found, resolved, entry })
             }
-        })
+            _ => Err(Error::corrupt(format!("the envelope of offset {offset} is damaged"))),
+        }
     }
 
     #[inline]
@@ -140,5 +148,32 @@ impl<Buffer: AsRef<[u8]>> Records<Buffer> {
 impl Records {
     pub fn decode(&self) -> Result<Vec<Record>> {
         self.iter().map(|record| record?.decode(&self.entries)).collect()
+    }
+
+    pub fn into_decoder(self) -> RecordDecoder {
+        RecordDecoder { records: self, taken: 0, bytes_taken: 0 }
+    }
+}
+
+/// Decodes each record only when it is taken.
+#[derive(Default)]
+pub struct RecordDecoder {
+    records: Records,
+    taken: usize,
+    bytes_taken: usize,
+}
+
+impl Iterator for RecordDecoder {
+    type Item = Result<Record>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Result<Record>> {
+        let envelope = self.records.envelopes.get(self.taken)?;
+        let entries = &self.records.entries;
+        let mut rest = &entries[self.bytes_taken..];
+        let record = self.records.open(envelope, &mut rest);
+        self.taken += 1;
+        self.bytes_taken = entries.len() - rest.len();
+        Some(record.and_then(|record| record.decode(entries)))
     }
 }

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from typing import Literal, Self, TypedDict
 
 import grpc
@@ -11,6 +12,7 @@ from google.protobuf.message import Message
 
 from . import wire
 from .errors import AnabranchError, InvalidError, UnavailableError
+from .frames import Items
 from .records import Record, Report
 from .stream_ref import StreamRef
 from .transport.caller import Caller
@@ -48,6 +50,8 @@ class _Place:
     path: tuple[str, ...]
     sealed: str
     """The position of the page before, to which an item's mark is added."""
+    items: Items
+    """Those of the whole page."""
 
 
 class FollowItem:
@@ -56,11 +60,12 @@ class FollowItem:
     `case FollowItem(pattern)` matches its event. Each part is decoded when it is asked for.
     """
 
-    __slots__ = ("_event", "_item", "_place", "_position")
+    __slots__ = ("_encoded", "_event", "_index", "_place", "_position")
     __match_args__ = ("event",)
 
-    def __init__(self, item: pb.Item, place: _Place) -> None:
-        self._item, self._place = item, place
+    def __init__(self, place: _Place, index: int, encoded: int | pb.Report) -> None:
+        """`index` is the item's in its page, and `encoded` its report or its record's index."""
+        self._place, self._index, self._encoded = place, index, encoded
         self._event: Record | Report | None = None
         self._position: FollowPosition | None = None
 
@@ -80,16 +85,17 @@ class FollowItem:
     @property
     def position(self) -> FollowPosition:
         """Resumes after this item."""
-        return self._position or FollowPosition(f"{self._place.sealed}.{self._item.mark:x}")
+        if self._position:
+            return self._position
+        return FollowPosition(f"{self._place.sealed}.{self._place.items.marks[self._index]:x}")
 
     @property
     def event(self) -> Record | Report:
         if self._event is None:
-            item = self._item
-            is_record = item.HasField("record")
-            self._event = (
-                wire.read_record(item.record) if is_record else wire.read_report(item.report)
-            )
+            if isinstance(self._encoded, int):
+                self._event = self._place.items.records.record(self._encoded)
+            else:
+                self._event = wire.read_report(self._encoded)
         return self._event
 
     @property
@@ -103,8 +109,8 @@ class FollowItem:
     @property
     def data(self) -> Data | None:
         """The payload, if this is a data record."""
-        record = self._item.record
-        return wire.read_data(record.data) if record.HasField("data") else None
+        encoded = self._encoded
+        return self._place.items.records.data(encoded) if isinstance(encoded, int) else None
 
     def __eq__(self, other: object) -> bool:
         """Two followers' items are equal if they show the same, whatever their positions' text."""
@@ -124,10 +130,9 @@ class Follower:
 
     def __init__(self, caller: Caller, stream: StreamRef, options: FollowOptions) -> None:
         self._pages = _Pages(caller, _request(caller.namespace, stream, options))
-        self._items: Iterator[pb.Item] = iter(())
+        self._items: Iterator[FollowItem] = iter(())
         """The rest of the newest page. Wrapping each only as it is taken is faster."""
         self._left = 0
-        self._places: list[_Place] = []
         self._taken: FollowItem | None = None
         """The last item taken from the newest page."""
         self._before: FollowPosition | None = None
@@ -152,7 +157,7 @@ class Follower:
     async def started(self) -> FollowPosition:
         """Waits until the follow has begun, and gives its position."""
         while self._after is None or (position := self.position) is None:
-            self._accept(await self._pages.next())
+            self._accept(*await self._pages.next())
         return position
 
     async def next_page(self) -> list[FollowItem]:
@@ -181,8 +186,7 @@ class Follower:
         await self.aclose()
 
     def _take(self) -> FollowItem:
-        item = next(self._items)
-        self._taken = taken = FollowItem(item, self._places[item.place])
+        self._taken = taken = next(self._items)
         self._left -= 1
         if not self._left:
             taken._position = self._after
@@ -190,16 +194,17 @@ class Follower:
 
     async def _fill(self) -> None:
         while not self._left and not self._end:
-            self._accept(await self._pages.next())
+            self._accept(*await self._pages.next())
 
-    def _accept(self, page: pb.FollowPage) -> None:
+    def _accept(self, page: pb.FollowPage, items: Items) -> None:
         position = FollowPosition(page.position)
         self._before, self._after, self._taken = self._after or position, position, None
         sealed = self._before.partition(".")[0]
-        self._places = [
-            _Place(StreamRef.parse(at.stream), tuple(at.path), sealed) for at in page.places
+        places = [
+            _Place(StreamRef.parse(at.stream), tuple(at.path), sealed, items) for at in page.places
         ]
-        self._items, self._left, self._end = iter(page.items), len(page.items), page.end
+        self._items = map(FollowItem, map(places.__getitem__, items.places), count(), items.events)
+        self._left, self._end = len(items.events), page.end
 
 
 def _request(namespace: str, stream: StreamRef, options: FollowOptions) -> pb.FollowRequest:
@@ -210,6 +215,7 @@ def _request(namespace: str, stream: StreamRef, options: FollowOptions) -> pb.Fo
         max_depth=options.get("max_depth"),
         max_open=options.get("max_open"),
         no_wait=not options.get("wait", True),
+        framed=True,
     )
     if (after := options.get("after")) is not None:
         # One that was kept in a file may have a BOM and a line end.
@@ -234,7 +240,7 @@ class _Pages:
             with suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(self._open[1].cancel)
 
-    async def next(self) -> pb.FollowPage:
+    async def next(self) -> tuple[pb.FollowPage, Items]:
         if self._reading:
             raise InvalidError("a follower can be read by only one task at a time")
         self._reading = True
@@ -250,7 +256,7 @@ class _Pages:
         finally:
             self._reading = False
 
-    async def _next(self) -> pb.FollowPage:
+    async def _next(self) -> tuple[pb.FollowPage, Items]:
         while True:
             try:
                 return await self._try_next()
@@ -261,7 +267,7 @@ class _Pages:
             self.hang_up()
             await self._backoff.pause(failure)
 
-    async def _try_next(self) -> pb.FollowPage:
+    async def _try_next(self) -> tuple[pb.FollowPage, Items]:
         if self._open is None:
             line = await self._connection.line()
             self._loop = asyncio.get_running_loop()
@@ -271,13 +277,14 @@ class _Pages:
             page = await call.read()
             if not isinstance(page, pb.FollowPage):
                 raise UnavailableError("the follow was cut off")
+        items = Items(page)
         self._request.after = page.position
         # A first page proves nothing: a follow that fails on its next gets one every time.
-        if page.items:
+        if items.events:
             self._backoff.reset()
         if page.end:
             self.hang_up()
-        return page
+        return page, items
 
     def hang_up(self) -> None:
         if self._open:

@@ -10,9 +10,11 @@ from google.protobuf.empty_pb2 import Empty
 
 from . import wire
 from .consumer import Consumer
+from .encoding import encode_entries
 from .entries import Completed, Failed, Outcome
 from .errors import AnabranchError, ClosedError, DeniedError, NotFoundError
 from .follow import Follower, FollowOptions
+from .frames import records_of
 from .info import (
     Cancellation,
     ConsumerInfo,
@@ -73,8 +75,8 @@ class StreamHandle(NamesStream):
             idle=wire.duration(idle_expiry),
         )
         request = pb.CreateStreamRequest(stream=str(self.name), settings=settings)
-        for entry in entries:
-            wire.write_entry(request.entries.add(), entry, self.namespace)
+        if entries:
+            request.entries.add(encoded=encode_entries(entries, self.namespace))
         reply = await self._caller.write("CreateStream", request, pb.Created)
         return Created(read_stream_info(reply.info), reply.existed)
 
@@ -115,14 +117,15 @@ class StreamHandle(NamesStream):
 
     async def read(self, from_offset: int | None = None) -> AsyncIterator[Record]:
         """This stream's own records, by default from the oldest retained, to its present end."""
-        request = pb.ReadRequest(stream=str(self.name), from_offset=from_offset)
+        request = pb.ReadRequest(stream=str(self.name), from_offset=from_offset, framed=True)
         page = await self._caller.query("Read", request, pb.ReadPage)
         # The first page fixes which stream is read, and where it ends.
         request.stream_id, end = page.info.id, page.info.next
         while True:
-            for record in page.records:
+            records = records_of(page)
+            for record in map(records.record, range(len(records))):
                 if record.offset < end:
-                    yield wire.read_record(record)
+                    yield record
             if page.next >= end:
                 return
             request.from_offset = page.next
@@ -133,11 +136,16 @@ class StreamHandle(NamesStream):
     ) -> ReadPage:
         """One page of at most `limit` records, waiting up to `wait` seconds for the first."""
         request = pb.ReadRequest(
-            stream=str(self.name), from_offset=from_offset, limit=limit, wait=wire.duration(wait)
+            stream=str(self.name),
+            from_offset=from_offset,
+            limit=limit,
+            wait=wire.duration(wait),
+            framed=True,
         )
         page = await self._caller.query("Read", request, pb.ReadPage)
-        records = [wire.read_record(record) for record in page.records]
-        return ReadPage(records, page.next, read_stream_info(page.info))
+        records = records_of(page)
+        decoded = [records.record(index) for index in range(len(records))]
+        return ReadPage(decoded, page.next, read_stream_info(page.info))
 
     def follow(self, **options: Unpack[FollowOptions]) -> Follower:
         """The merged view of this stream and all that it links, for `async for`."""

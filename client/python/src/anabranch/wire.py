@@ -1,4 +1,4 @@
-"""Entries, records and reports, to and from their protobuf messages."""
+"""Times, payloads, outcomes and reports, to and from their protobuf messages."""
 
 import math
 from collections.abc import Mapping
@@ -10,32 +10,24 @@ from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from .entries import Cancelled, Completed, Failed, JobOptions, JobSpec, Join, Outcome, StreamLink
-from .records import (
-    Author,
-    Body,
-    Done,
-    JobRecord,
-    Opened,
-    Record,
-    Report,
-    Skipped,
-    Superseded,
-    Unavailable,
-)
+from .entries import Cancelled, Completed, Failed, JobOptions, Outcome
+from .records import Done, Opened, Report, Skipped, Unavailable
 from .v1 import follow_pb2
 from .v1 import records_pb2 as pb
 from .values import Data
 
-_ENTRIES = (StreamLink, Join, JobSpec, Completed, Failed, Cancelled)
+
+def split_seconds(seconds: float) -> tuple[int, int]:
+    """Whole seconds and nanoseconds."""
+    if not 0 <= seconds < math.inf:
+        raise ValueError(f"a time must be a finite number of seconds, from 0, and not {seconds}")
+    return divmod(round(seconds * 1e9), 10**9)
 
 
 def duration(seconds: float | None) -> Duration | None:
     if seconds is None:
         return None
-    if not 0 <= seconds < math.inf:
-        raise ValueError(f"a time must be a finite number of seconds, from 0, and not {seconds}")
-    whole, nanos = divmod(round(seconds * 1e9), 10**9)
+    whole, nanos = split_seconds(seconds)
     return Duration(seconds=whole, nanos=nanos)
 
 
@@ -109,33 +101,6 @@ def write_completed(message: pb.Completed, completed: Completed) -> None:
         write_data(message.result, completed.result)
 
 
-def write_entry(entry: pb.Entry, item: Any, namespace: str) -> None:
-    if not isinstance(item, _ENTRIES):
-        if isinstance(item, (list, tuple)) and any(isinstance(part, _ENTRIES) for part in item):
-            raise ValueError("a list is one value: pass a batch's entries as append(*entries)")
-        write_data(entry.data, Data.of(item))
-        return
-    match item:
-        case StreamLink(name, stream, from_offset, patience):
-            if item.namespace not in (None, namespace):
-                raise ValueError(f"a link cannot leave its namespace for {item.namespace!r}")
-            link = pb.StreamLink(
-                name=name, stream=str(stream), from_offset=from_offset, patience=duration(patience)
-            )
-            entry.open.CopyFrom(link)
-        case Join(name, until):
-            entry.join.CopyFrom(pb.Join(name=name, until=until))
-        case JobSpec(queue=queue, link=name, options=options):
-            entry.job.CopyFrom(pb.NewJob(queue=queue, link=name, options=job_options(options)))
-            write_data(entry.job.payload, item.payload)
-        case Completed():
-            write_completed(entry.close.completed, item)
-        case Failed(error):
-            write_data(entry.close.failed, error)
-        case Cancelled():
-            entry.close.cancelled.SetInParent()
-
-
 def read_data(message: pb.Data) -> Data:
     headers = message.headers
     pairs = tuple((header.name, header.value) for header in headers) if headers else ()
@@ -152,35 +117,6 @@ def read_outcome(message: pb.Outcome) -> Outcome | None:
         case "cancelled":
             return Cancelled()
     return None
-
-
-def read_record(record: pb.Record) -> Record:
-    author = optional(record, "author")
-    return Record(
-        _read_body(record),
-        offset=record.offset,
-        time=moment(record.time),
-        author=None if author is None else Author(author.producer, author.attempt),
-    )
-
-
-def _read_body(record: pb.Record) -> Body:
-    match record.WhichOneof("body"):
-        case "data":
-            return read_data(record.data)
-        case "open":
-            link = record.open
-            return StreamLink(link.name, link.stream, link.from_offset, seconds(link, "patience"))
-        case "join":
-            return Join(record.join.name, optional(record.join, "until"))
-        case "job":
-            job = record.job
-            return JobRecord(job.id, job.queue, read_data(job.payload), optional(job, "link"))
-        case "superseded":
-            return Superseded()
-        case "close" if outcome := read_outcome(record.close):
-            return outcome
-    raise ValueError("the record is of a kind that this SDK does not know: upgrade it")
 
 
 def read_report(report: follow_pb2.Report) -> Report:

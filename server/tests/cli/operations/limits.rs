@@ -6,7 +6,6 @@ use std::process::Command;
 use std::time::Duration;
 
 use anabranch::{Client, Queue};
-use anabranch_proto::direct::Encoded;
 use anabranch_proto::v1::anabranch_client::AnabranchClient;
 use anabranch_proto::{Remote, v1};
 use anabranch_types::*;
@@ -14,7 +13,6 @@ use axum::body::Body;
 use bytes::Bytes;
 use futures::future::{poll_fn, try_join_all};
 use futures::{StreamExt, stream};
-use prost::Message;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tonic::Status;
 use tonic::client::GrpcService;
@@ -130,7 +128,7 @@ fn a_request_of_millions_of_empty_parts_is_refused_before_they_fill_memory() {
         let channel = Channel::from_shared(server.url.clone()).unwrap().connect().await.unwrap();
         let appends = vec![v1::Append::default(); 499_000];
         let request = v1::AppendSessionRequest { namespace: String::new(), appends };
-        let request = stream::iter([Encoded(request.encode_to_vec().into())]);
+        let request = stream::iter([request]);
         let mut replies = AnabranchClient::new(channel).append_session(request).await.unwrap();
         let refusal = replies.get_mut().message().await.unwrap_err();
         assert!(refusal.message().contains("appends in a message"), "{refusal}");

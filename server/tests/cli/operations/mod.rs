@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_mins(2);
 
 impl Served {
     /// Opens a connection, and sends the head of an HTTP request on it.
-    fn begin(&self, request: &str, headers: &str) -> TcpStream {
+    pub fn begin(&self, request: &str, headers: &str) -> TcpStream {
         let mut socket = TcpStream::connect(self.url.strip_prefix("http://").unwrap()).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let head = format!("{request} HTTP/1.0\r\nHost: localhost\r\n{headers}\r\n");
@@ -38,7 +38,7 @@ impl Served {
 }
 
 /// With its status line and headers.
-fn reply(mut socket: TcpStream) -> String {
+pub fn reply(mut socket: TcpStream) -> String {
     let mut bytes = Vec::new();
     // The server may hang up on a request that it has answered and not read to the end.
     let _ = socket.read_to_end(&mut bytes);

@@ -45,9 +45,14 @@ class Ledger:
         self.sequence = sequence
         self.lane = next(_lanes)
         """Changes at each refusal. Batches of an earlier lane are never sent again."""
-        self._template = pb.Append(
+        self.template = pb.Append(
             stream=stream, producer=pb.BatchIdentity(id=producer, attempt=attempt)
         )
+        """What all of the producer's batches have in common. The next four hold it for a frame."""
+        self.attempt = attempt
+        self.names = (stream + producer).encode()
+        self.stream_length = len(stream.encode())
+        self.producer_length = len(self.names) - self.stream_length
         self._last_refusal: AnabranchError | None = None
         self._newest: PendingAck | None = None
         self._unanswered_bytes = 0
@@ -55,23 +60,18 @@ class Ledger:
     def __del__(self) -> None:
         if self.unseen:
             log.warning(
-                "no one awaited a refused batch of %s: %s", self._template.stream, self.unseen
+                "no one awaited a refused batch of %s: %s", self.template.stream, self.unseen
             )
-
-    def blank(self) -> pb.Append:
-        append = pb.Append()
-        append.CopyFrom(self._template)
-        return append
 
     def check_running(self) -> None:
         if self.unseen:
             raise _stopped_by(self.unseen, in_doubt=False)
 
-    def enter(self, append: pb.Append) -> "PendingAck":
+    def enter(self, entries: bytes, extras: pb.Append | None) -> "PendingAck":
         """Gives the batch its place in line. It comes back answered if it is not to be sent."""
-        append.producer.sequence = self.sequence
-        append.lane = self.lane
-        batch = PendingAck(self, append, append.ByteSize() + _BATCH_OVERHEAD_BYTES)
+        if self.sequence >> 64:
+            raise ValueError(f"a sequence must be from 0 and fit in 64 bits, not {self.sequence}")
+        batch = PendingAck(self, entries, extras)
         if self.unseen:
             batch.resolve(_stopped_by(self.unseen, in_doubt=False))
         elif self._unanswered_bytes > _MAX_UNANSWERED_BYTES:
@@ -86,9 +86,9 @@ class Ledger:
             self._newest = batch
         return batch
 
-    def acknowledge(self, batch: "PendingAck", ack: pb.Ack) -> None:
+    def acknowledge(self, batch: "PendingAck", ack: Ack) -> None:
         self.stream_id = ack.stream_id
-        self._settle(batch, Ack(ack.first, ack.next, ack.duplicate, ack.jobs[:], ack.stream_id))
+        self._settle(batch, ack)
 
     def refuse(self, batch: "PendingAck", error: AnabranchError) -> None:
         """For a batch behind a refusal, the error is replaced by one that names that refusal."""
@@ -96,7 +96,7 @@ class Ledger:
             self._settle(batch, _stopped_by(self._last_refusal or error, batch.in_doubt))
             return
         self.lane = next(_lanes)
-        self.sequence = batch.append.producer.sequence
+        self.sequence = batch.sequence
         self.unseen = self._last_refusal = copy.copy(overall(error, batch.in_doubt))
         self._settle(batch, self.unseen)
 
@@ -118,10 +118,26 @@ class Ledger:
 class PendingAck:
     """A queued batch. Awaiting it gives its `Ack`; cancelling that does not take it back."""
 
-    __slots__ = ("_waiters", "answer", "append", "in_doubt", "ledger", "size")
+    __slots__ = (
+        "_waiters",
+        "answer",
+        "entries",
+        "extras",
+        "in_doubt",
+        "lane",
+        "ledger",
+        "sequence",
+        "size",
+    )
 
-    def __init__(self, ledger: Ledger, append: pb.Append, size: int) -> None:
-        self.ledger, self.append, self.size = ledger, append, size
+    def __init__(self, ledger: Ledger, entries: bytes, extras: pb.Append | None) -> None:
+        self.ledger, self.sequence, self.lane = ledger, ledger.sequence, ledger.lane
+        self.entries = entries
+        self.extras = extras
+        """The fields that few batches have: an expected offset, a digest or a consumer to save."""
+        self.size = len(entries) + len(ledger.names) + _BATCH_OVERHEAD_BYTES
+        if extras is not None:
+            self.size += extras.ByteSize()
         self.in_doubt = False
         """It was sent, and that try's fate is unknown."""
         self.answer: Ack | AnabranchError | None = None
@@ -129,12 +145,12 @@ class PendingAck:
 
     @property
     def is_behind_refusal(self) -> bool:
-        return self.append.lane != self.ledger.lane
+        return self.lane != self.ledger.lane
 
     def resolve(self, answer: Ack | AnabranchError) -> None:
         self.answer = answer
         # Whoever keeps this must not keep the payload.
-        del self.append
+        del self.entries, self.extras
         for waiter in self._waiters:
             if not waiter.done():
                 waiter.set_result(None)

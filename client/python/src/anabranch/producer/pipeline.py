@@ -21,10 +21,10 @@ from ..errors import (
     UnusableError,
 )
 from ..transport.connection import Connection
-from ..transport.failures import read_error
 from ..transport.retry import Backoff
 from ..v1 import appends_pb2 as pb
-from .ledger import PendingAck
+from .frames import Answer, misfit, read_answer, read_frame, write_append, write_frame
+from .ledger import Ack, PendingAck
 
 _MESSAGE_BYTES = 1 << 20
 _MESSAGES_IN_FLIGHT = 4
@@ -89,9 +89,10 @@ class Pipeline:
     async def _send_alone(self) -> None:
         """Sends a large batch by itself, so that a refusal for its size hits no other."""
         line = await self._connection.line()
-        if not (appends := self._next_message()):
+        if not (batches := self._next_message()):
             return
-        request = pb.AppendRequest(namespace=self._namespace, append=appends[0])
+        request = pb.AppendRequest(namespace=self._namespace)
+        write_append(request.append, batches[0])
         try:
             answer = await line.call("Append", request, pb.AppendAnswer)
         except TooLargeError as error:
@@ -101,12 +102,12 @@ class Pipeline:
             raise
         else:
             with line.explained():
-                self._settle([answer])
+                self._settle([read_answer(answer)])
 
     async def _converse(self) -> None:
         """Runs one session, until it fails or has nothing more to carry."""
         line = await self._connection.line()
-        session = line.session("AppendSession", pb.AppendSessionReply)
+        session = line.session("AppendFrames", pb.AckFrame)
         tasks: list[asyncio.Task[None]] = []
         try:
             with line.explained():
@@ -131,8 +132,8 @@ class Pipeline:
                 await self._changed.wait()
             if self._waiting[0].size > _MESSAGE_BYTES:
                 return
-            if appends := self._next_message():
-                await self._write(session, appends)
+            if batches := self._next_message():
+                await self._write(session, batches)
 
     async def _until_idle(self) -> None:
         while self._used or self._sent or self._waiting:
@@ -145,18 +146,18 @@ class Pipeline:
         large = self._waiting[0].size > _MESSAGE_BYTES
         return len(self._sent) < (1 if large else _MESSAGES_IN_FLIGHT)
 
-    async def _write(self, session: "_Session", appends: list[pb.Append]) -> None:
+    async def _write(self, session: "_Session", batches: list[PendingAck]) -> None:
         # If the call has failed, it is reading that tells why.
         with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
-            await session.write(pb.AppendSessionRequest(namespace=self._namespace, appends=appends))
+            await session.write(write_frame(self._namespace, batches))
 
     async def _receive(self, session: "_Session") -> None:
         while True:
-            self._settle((await _read(session)).answers)
+            self._settle(read_frame(await _read(session)))
             if self._waiting:
                 self._changed.set()
 
-    def _next_message(self) -> list[pb.Append]:
+    def _next_message(self) -> list[PendingAck]:
         message: deque[PendingAck] = deque()
         size, waiting = 0, self._waiting
         while waiting and (not size or size + waiting[0].size <= _MESSAGE_BYTES):
@@ -165,32 +166,29 @@ class Pipeline:
             if batch.is_behind_refusal:
                 self._refuse(batch, StoppedError("not sent"))
                 continue
-            if batch.ledger.stream_id is not None:
-                batch.append.stream_id = batch.ledger.stream_id
             message.append(batch)
         if message:
             self._sent.append(message)
-        return [batch.append for batch in message]
+        return list(message)
 
-    def _settle(self, answers: Sequence[pb.AppendAnswer]) -> None:
+    def _settle(self, answers: Sequence[Answer]) -> None:
         """Answers the oldest message's batches.
 
         A passing failure has stopped its lane in this session, so it ends the session, and the
         rest of the message is sent again in the next.
         """
         if not self._sent or len(self._sent[0]) != len(answers):
-            raise IndeterminateError("the server's answers do not fit the batches")
+            raise misfit()
         message, backlog = self._sent[0], self._connection.backlog
         for answer in answers:
-            if answer.HasField("ack"):
+            if isinstance(answer, Ack):
                 batch = message.popleft()
-                batch.ledger.acknowledge(batch, answer.ack)
+                batch.ledger.acknowledge(batch, answer)
                 backlog.remove(batch.size)
                 continue
-            error = read_error(answer.error)
-            if error.retryable or isinstance(error, UnauthenticatedError):
-                raise error
-            self._refuse(message.popleft(), error)
+            if answer.retryable or isinstance(answer, UnauthenticatedError):
+                raise answer
+            self._refuse(message.popleft(), answer)
         self._sent.popleft()
         self._backoff.reset()
 
@@ -210,11 +208,11 @@ class Pipeline:
         self._connection.backlog.remove(batch.size)
 
 
-_Session = grpc.aio.StreamStreamCall[Message, pb.AppendSessionReply]
+_Session = grpc.aio.StreamStreamCall[Message, pb.AckFrame]
 
 
-async def _read(session: _Session) -> pb.AppendSessionReply:
+async def _read(session: _Session) -> pb.AckFrame:
     reply = await session.read()
-    if not isinstance(reply, pb.AppendSessionReply):
+    if not isinstance(reply, pb.AckFrame):
         raise IndeterminateError("the server ended the append session")
     return reply

@@ -5,12 +5,13 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Self, Unpack
 
-from .. import wire
+from ..encoding import encode_entries
 from ..entries import Cancelled, Completed, Failed, JobOptions, JobSpec, Join, Outcome, StreamLink
 from ..errors import AnabranchError
 from ..info import fetch_stream_info
 from ..namespace import Namespace
 from ..stream_ref import NamesStream, StreamLike, StreamRef, to_ref
+from ..v1.appends_pb2 import Append, BatchIdentity
 from ..v1.consumers_pb2 import SaveConsumer
 from .ledger import Ack, Ledger, PendingAck
 
@@ -86,16 +87,11 @@ class StreamProducer(NamesStream):
         digest: bytes | None = None,
         save: SaveConsumer | None = None,
     ) -> PendingAck:
-        append = self._ledger.blank()
-        for entry in entries:
-            wire.write_entry(append.entries.add(), entry, self.namespace)
-        if expected_offset is not None:
-            append.expected_offset = expected_offset
-        if digest is not None:
-            append.producer.digest = digest
-        if save is not None:
-            append.save.CopyFrom(save)
-        batch = self._ledger.enter(append)
+        extras = None
+        if expected_offset is not None or digest is not None or save is not None:
+            producer = BatchIdentity(digest=digest)
+            extras = Append(expected_offset=expected_offset, producer=producer, save=save)
+        batch = self._ledger.enter(encode_entries(entries, self.namespace), extras)
         if batch.answer is None:
             self._namespace.appends.push(batch)
         if entries and isinstance(entries[-1], Outcome):

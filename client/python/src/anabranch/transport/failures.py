@@ -20,7 +20,10 @@ _REFUSALS = {
         errors.TooLargeError,
         "takes no request far past its limit (max-batch-bytes)",
     ),
-    grpc.StatusCode.UNIMPLEMENTED: (errors.InvalidError, "does not offer this call"),
+    grpc.StatusCode.UNIMPLEMENTED: (
+        errors.InvalidError,
+        "does not offer this call, and may need an upgrade",
+    ),
     grpc.StatusCode.UNAUTHENTICATED: (errors.UnauthenticatedError, "wants a valid token"),
     grpc.StatusCode.PERMISSION_DENIED: (errors.DeniedError, "does not allow this call"),
 }

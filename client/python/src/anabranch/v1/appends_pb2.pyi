@@ -97,6 +97,58 @@ class AppendSessionReply(_message.Message):
     answers: _containers.RepeatedCompositeFieldContainer[AppendAnswer]
     def __init__(self, answers: _Optional[_Iterable[_Union[AppendAnswer, _Mapping]]] = ...) -> None: ...
 
+class AppendFrame(_message.Message):
+    __slots__ = ("namespace", "stream_lengths", "producer_lengths", "stream_ids", "attempts", "sequences", "lanes", "entry_lengths", "names", "entries", "others")
+    class OthersEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: Append
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[_Union[Append, _Mapping]] = ...) -> None: ...
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    STREAM_LENGTHS_FIELD_NUMBER: _ClassVar[int]
+    PRODUCER_LENGTHS_FIELD_NUMBER: _ClassVar[int]
+    STREAM_IDS_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCES_FIELD_NUMBER: _ClassVar[int]
+    LANES_FIELD_NUMBER: _ClassVar[int]
+    ENTRY_LENGTHS_FIELD_NUMBER: _ClassVar[int]
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    OTHERS_FIELD_NUMBER: _ClassVar[int]
+    namespace: str
+    stream_lengths: _containers.RepeatedScalarFieldContainer[int]
+    producer_lengths: _containers.RepeatedScalarFieldContainer[int]
+    stream_ids: _containers.RepeatedScalarFieldContainer[int]
+    attempts: _containers.RepeatedScalarFieldContainer[int]
+    sequences: _containers.RepeatedScalarFieldContainer[int]
+    lanes: _containers.RepeatedScalarFieldContainer[int]
+    entry_lengths: _containers.RepeatedScalarFieldContainer[int]
+    names: bytes
+    entries: bytes
+    others: _containers.MessageMap[int, Append]
+    def __init__(self, namespace: _Optional[str] = ..., stream_lengths: _Optional[_Iterable[int]] = ..., producer_lengths: _Optional[_Iterable[int]] = ..., stream_ids: _Optional[_Iterable[int]] = ..., attempts: _Optional[_Iterable[int]] = ..., sequences: _Optional[_Iterable[int]] = ..., lanes: _Optional[_Iterable[int]] = ..., entry_lengths: _Optional[_Iterable[int]] = ..., names: _Optional[bytes] = ..., entries: _Optional[bytes] = ..., others: _Optional[_Mapping[int, Append]] = ...) -> None: ...
+
+class AckFrame(_message.Message):
+    __slots__ = ("stream_ids", "firsts", "nexts", "others")
+    class OthersEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: AppendAnswer
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[_Union[AppendAnswer, _Mapping]] = ...) -> None: ...
+    STREAM_IDS_FIELD_NUMBER: _ClassVar[int]
+    FIRSTS_FIELD_NUMBER: _ClassVar[int]
+    NEXTS_FIELD_NUMBER: _ClassVar[int]
+    OTHERS_FIELD_NUMBER: _ClassVar[int]
+    stream_ids: _containers.RepeatedScalarFieldContainer[int]
+    firsts: _containers.RepeatedScalarFieldContainer[int]
+    nexts: _containers.RepeatedScalarFieldContainer[int]
+    others: _containers.MessageMap[int, AppendAnswer]
+    def __init__(self, stream_ids: _Optional[_Iterable[int]] = ..., firsts: _Optional[_Iterable[int]] = ..., nexts: _Optional[_Iterable[int]] = ..., others: _Optional[_Mapping[int, AppendAnswer]] = ...) -> None: ...
+
 class GetProducerRequest(_message.Message):
     __slots__ = ("namespace", "stream", "producer")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]

@@ -46,7 +46,7 @@ SKIP_REASON_OPEN: SkipReason
 SKIP_REASON_LIMIT: SkipReason
 
 class FollowRequest(_message.Message):
-    __slots__ = ("namespace", "stream", "now", "after", "max_depth", "max_open", "no_wait")
+    __slots__ = ("namespace", "stream", "now", "after", "max_depth", "max_open", "no_wait", "framed")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     STREAM_FIELD_NUMBER: _ClassVar[int]
     NOW_FIELD_NUMBER: _ClassVar[int]
@@ -54,6 +54,7 @@ class FollowRequest(_message.Message):
     MAX_DEPTH_FIELD_NUMBER: _ClassVar[int]
     MAX_OPEN_FIELD_NUMBER: _ClassVar[int]
     NO_WAIT_FIELD_NUMBER: _ClassVar[int]
+    FRAMED_FIELD_NUMBER: _ClassVar[int]
     namespace: str
     stream: str
     now: bool
@@ -61,19 +62,41 @@ class FollowRequest(_message.Message):
     max_depth: int
     max_open: int
     no_wait: bool
-    def __init__(self, namespace: _Optional[str] = ..., stream: _Optional[str] = ..., now: bool = ..., after: _Optional[str] = ..., max_depth: _Optional[int] = ..., max_open: _Optional[int] = ..., no_wait: bool = ...) -> None: ...
+    framed: bool
+    def __init__(self, namespace: _Optional[str] = ..., stream: _Optional[str] = ..., now: bool = ..., after: _Optional[str] = ..., max_depth: _Optional[int] = ..., max_open: _Optional[int] = ..., no_wait: bool = ..., framed: bool = ...) -> None: ...
 
 class FollowPage(_message.Message):
-    __slots__ = ("places", "items", "position", "end")
+    __slots__ = ("places", "items", "position", "end", "frame")
     PLACES_FIELD_NUMBER: _ClassVar[int]
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
     END_FIELD_NUMBER: _ClassVar[int]
+    FRAME_FIELD_NUMBER: _ClassVar[int]
     places: _containers.RepeatedCompositeFieldContainer[Place]
     items: _containers.RepeatedCompositeFieldContainer[Item]
     position: str
     end: FollowEnd
-    def __init__(self, places: _Optional[_Iterable[_Union[Place, _Mapping]]] = ..., items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ..., position: _Optional[str] = ..., end: _Optional[_Union[FollowEnd, str]] = ...) -> None: ...
+    frame: ItemFrame
+    def __init__(self, places: _Optional[_Iterable[_Union[Place, _Mapping]]] = ..., items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ..., position: _Optional[str] = ..., end: _Optional[_Union[FollowEnd, str]] = ..., frame: _Optional[_Union[ItemFrame, _Mapping]] = ...) -> None: ...
+
+class ItemFrame(_message.Message):
+    __slots__ = ("places", "marks", "reports", "records")
+    class ReportsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: Report
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[_Union[Report, _Mapping]] = ...) -> None: ...
+    PLACES_FIELD_NUMBER: _ClassVar[int]
+    MARKS_FIELD_NUMBER: _ClassVar[int]
+    REPORTS_FIELD_NUMBER: _ClassVar[int]
+    RECORDS_FIELD_NUMBER: _ClassVar[int]
+    places: _containers.RepeatedScalarFieldContainer[int]
+    marks: _containers.RepeatedScalarFieldContainer[int]
+    reports: _containers.MessageMap[int, Report]
+    records: _records_pb2.RecordFrame
+    def __init__(self, places: _Optional[_Iterable[int]] = ..., marks: _Optional[_Iterable[int]] = ..., reports: _Optional[_Mapping[int, Report]] = ..., records: _Optional[_Union[_records_pb2.RecordFrame, _Mapping]] = ...) -> None: ...
 
 class Place(_message.Message):
     __slots__ = ("stream", "path")

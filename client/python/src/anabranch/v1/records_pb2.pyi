@@ -96,18 +96,20 @@ class JobOptions(_message.Message):
     def __init__(self, priority: _Optional[int] = ..., delay: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., key: _Optional[str] = ..., unique: _Optional[str] = ..., max_attempts: _Optional[int] = ..., backoff: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., max_backoff: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class Entry(_message.Message):
-    __slots__ = ("data", "open", "join", "job", "close")
+    __slots__ = ("data", "open", "join", "job", "close", "encoded")
     DATA_FIELD_NUMBER: _ClassVar[int]
     OPEN_FIELD_NUMBER: _ClassVar[int]
     JOIN_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     CLOSE_FIELD_NUMBER: _ClassVar[int]
+    ENCODED_FIELD_NUMBER: _ClassVar[int]
     data: Data
     open: StreamLink
     join: Join
     job: NewJob
     close: Outcome
-    def __init__(self, data: _Optional[_Union[Data, _Mapping]] = ..., open: _Optional[_Union[StreamLink, _Mapping]] = ..., join: _Optional[_Union[Join, _Mapping]] = ..., job: _Optional[_Union[NewJob, _Mapping]] = ..., close: _Optional[_Union[Outcome, _Mapping]] = ...) -> None: ...
+    encoded: bytes
+    def __init__(self, data: _Optional[_Union[Data, _Mapping]] = ..., open: _Optional[_Union[StreamLink, _Mapping]] = ..., join: _Optional[_Union[Join, _Mapping]] = ..., job: _Optional[_Union[NewJob, _Mapping]] = ..., close: _Optional[_Union[Outcome, _Mapping]] = ..., encoded: _Optional[bytes] = ...) -> None: ...
 
 class Record(_message.Message):
     __slots__ = ("offset", "time", "author", "data", "open", "join", "job", "superseded", "close")
@@ -130,6 +132,24 @@ class Record(_message.Message):
     superseded: _empty_pb2.Empty
     close: Outcome
     def __init__(self, offset: _Optional[int] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., author: _Optional[_Union[Author, _Mapping]] = ..., data: _Optional[_Union[Data, _Mapping]] = ..., open: _Optional[_Union[StreamLink, _Mapping]] = ..., join: _Optional[_Union[Join, _Mapping]] = ..., job: _Optional[_Union[JobRecord, _Mapping]] = ..., superseded: _Optional[_Union[_empty_pb2.Empty, _Mapping]] = ..., close: _Optional[_Union[Outcome, _Mapping]] = ...) -> None: ...
+
+class RecordFrame(_message.Message):
+    __slots__ = ("offsets", "times", "author_numbers", "resolved", "entry_lengths", "authors", "entries")
+    OFFSETS_FIELD_NUMBER: _ClassVar[int]
+    TIMES_FIELD_NUMBER: _ClassVar[int]
+    AUTHOR_NUMBERS_FIELD_NUMBER: _ClassVar[int]
+    RESOLVED_FIELD_NUMBER: _ClassVar[int]
+    ENTRY_LENGTHS_FIELD_NUMBER: _ClassVar[int]
+    AUTHORS_FIELD_NUMBER: _ClassVar[int]
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    offsets: _containers.RepeatedScalarFieldContainer[int]
+    times: _containers.RepeatedScalarFieldContainer[int]
+    author_numbers: _containers.RepeatedScalarFieldContainer[int]
+    resolved: _containers.RepeatedScalarFieldContainer[int]
+    entry_lengths: _containers.RepeatedScalarFieldContainer[int]
+    authors: _containers.RepeatedCompositeFieldContainer[Author]
+    entries: bytes
+    def __init__(self, offsets: _Optional[_Iterable[int]] = ..., times: _Optional[_Iterable[int]] = ..., author_numbers: _Optional[_Iterable[int]] = ..., resolved: _Optional[_Iterable[int]] = ..., entry_lengths: _Optional[_Iterable[int]] = ..., authors: _Optional[_Iterable[_Union[Author, _Mapping]]] = ..., entries: _Optional[bytes] = ...) -> None: ...
 
 class Author(_message.Message):
     __slots__ = ("producer", "attempt")

@@ -110,30 +110,34 @@ class StreamPage(_message.Message):
     def __init__(self, items: _Optional[_Iterable[_Union[StreamInfo, _Mapping]]] = ..., next: _Optional[str] = ...) -> None: ...
 
 class ReadRequest(_message.Message):
-    __slots__ = ("namespace", "stream", "stream_id", "from_offset", "limit", "wait")
+    __slots__ = ("namespace", "stream", "stream_id", "from_offset", "limit", "wait", "framed")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     STREAM_FIELD_NUMBER: _ClassVar[int]
     STREAM_ID_FIELD_NUMBER: _ClassVar[int]
     FROM_OFFSET_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     WAIT_FIELD_NUMBER: _ClassVar[int]
+    FRAMED_FIELD_NUMBER: _ClassVar[int]
     namespace: str
     stream: str
     stream_id: int
     from_offset: int
     limit: int
     wait: _duration_pb2.Duration
-    def __init__(self, namespace: _Optional[str] = ..., stream: _Optional[str] = ..., stream_id: _Optional[int] = ..., from_offset: _Optional[int] = ..., limit: _Optional[int] = ..., wait: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    framed: bool
+    def __init__(self, namespace: _Optional[str] = ..., stream: _Optional[str] = ..., stream_id: _Optional[int] = ..., from_offset: _Optional[int] = ..., limit: _Optional[int] = ..., wait: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., framed: bool = ...) -> None: ...
 
 class ReadPage(_message.Message):
-    __slots__ = ("records", "next", "info")
+    __slots__ = ("records", "next", "info", "frame")
     RECORDS_FIELD_NUMBER: _ClassVar[int]
     NEXT_FIELD_NUMBER: _ClassVar[int]
     INFO_FIELD_NUMBER: _ClassVar[int]
+    FRAME_FIELD_NUMBER: _ClassVar[int]
     records: _containers.RepeatedCompositeFieldContainer[_records_pb2.Record]
     next: int
     info: StreamInfo
-    def __init__(self, records: _Optional[_Iterable[_Union[_records_pb2.Record, _Mapping]]] = ..., next: _Optional[int] = ..., info: _Optional[_Union[StreamInfo, _Mapping]] = ...) -> None: ...
+    frame: _records_pb2.RecordFrame
+    def __init__(self, records: _Optional[_Iterable[_Union[_records_pb2.Record, _Mapping]]] = ..., next: _Optional[int] = ..., info: _Optional[_Union[StreamInfo, _Mapping]] = ..., frame: _Optional[_Union[_records_pb2.RecordFrame, _Mapping]] = ...) -> None: ...
 
 class AwaitOutcomeRequest(_message.Message):
     __slots__ = ("namespace", "stream", "stream_id", "wait")

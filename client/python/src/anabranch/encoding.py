@@ -1,0 +1,210 @@
+"""The encoding of entries, in which they are sent, stored and read back. See docs/grpc.md.
+
+A resend is known by a hash of these bytes, so they must be exactly those that every other client
+and the server would write.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from . import wire
+from .entries import Cancelled, Completed, Failed, JobOptions, JobSpec, Join, StreamLink
+from .records import Body, JobRecord, Superseded
+from .values import JSON, TEXT, Data
+
+T = TypeVar("T")
+
+_DATA, _OPEN, _JOIN, _JOB, _SUPERSEDED, _COMPLETED, _FAILED, _CANCELLED = range(8)
+_ENTRIES = (StreamLink, Join, JobSpec, Completed, Failed, Cancelled)
+_BYTES = [bytes([byte]) for byte in range(256)]
+_NONE, _SOME = _BYTES[:2]
+
+
+def encode_entries(entries: Iterable[object], namespace: str) -> bytes:
+    """Raises `ValueError` or `TypeError` for an entry that has no encoding."""
+    return b"".join([_entry(entry, namespace) for entry in entries])
+
+
+def _entry(entry: object, namespace: str) -> bytes:
+    if not isinstance(entry, _ENTRIES):
+        if isinstance(entry, (list, tuple)) and any(isinstance(part, _ENTRIES) for part in entry):
+            raise ValueError("a list is one value: pass a batch's entries as append(*entries)")
+        return _data(Data.of(entry), _BYTES[_DATA])
+    match entry:
+        case StreamLink(name, stream, from_offset, patience):
+            if entry.namespace not in (None, namespace):
+                raise ValueError(f"a link cannot leave its namespace for {entry.namespace!r}")
+            target = _text(str(stream)) + _optional(_number, from_offset)
+            return _BYTES[_OPEN] + _text(name) + target + _optional(_time, patience)
+        case Join(name, until):
+            return _BYTES[_JOIN] + _text(name) + _optional(_number, until)
+        case JobSpec(queue=queue, link=link, payload=payload, options=options):
+            start = _BYTES[_JOB] + _text(queue) + _optional(_text, link)
+            return _data(payload, start) + _job_options(options)
+        case Completed(result):
+            return _BYTES[_COMPLETED] + _optional(_data, result)
+        case Failed(error):
+            return _data(error, _BYTES[_FAILED])
+        case Cancelled():
+            return _BYTES[_CANCELLED]
+
+
+def _data(data: Data, start: bytes = b"") -> bytes:
+    """Takes the bytes that come before the data, so that the payload is copied only once here."""
+    payload = data.bytes
+    if not isinstance(payload, bytes):
+        raise TypeError(f"a payload must be bytes, and not {type(payload).__name__}")
+    ending = None if data.headers else _USUAL_ENDINGS.get(data.content_type)
+    if ending is None:
+        headers = [_text(name) + _text(value) for name, value in data.headers]
+        ending = _text(data.content_type) + _number(len(headers)) + b"".join(headers)
+    return b"".join((start, _number(len(payload)), payload, ending))
+
+
+def _job_options(options: JobOptions) -> bytes:
+    # The message checks the options' names, types and ranges, as it does for a plain job.
+    priority = wire.job_options(options).priority
+    parts = (
+        _number(2 * priority if priority >= 0 else -2 * priority - 1),
+        _time(options.get("delay") or 0),
+        _optional(_text, options.get("key")),
+        _optional(_text, options.get("unique")),
+        _optional(_number, options.get("max_attempts")),
+        _optional(_time, options.get("backoff")),
+        _optional(_time, options.get("max_backoff")),
+    )
+    return b"".join(parts)
+
+
+def _number(number: int) -> bytes:
+    if 0 <= number < 0x80:
+        return _BYTES[number]
+    if number >> 64:
+        raise ValueError(f"a number must be from 0 and fit in 64 bits, and {number} does not")
+    encoded = b""
+    while number >= 0x80:
+        encoded += _BYTES[number & 0x7F | 0x80]
+        number >>= 7
+    return encoded + _BYTES[number]
+
+
+def _text(text: str) -> bytes:
+    encoded = str.encode(text)
+    return _number(len(encoded)) + encoded
+
+
+def _time(seconds: float) -> bytes:
+    whole, nanos = wire.split_seconds(seconds)
+    return _number(whole) + _number(nanos)
+
+
+def _optional(encode: Callable[[T], bytes], value: T | None) -> bytes:
+    return _NONE if value is None else _SOME + encode(value)
+
+
+_USUAL_ENDINGS = {kind: _text(kind) + _number(0) for kind in ("", JSON, TEXT)}
+"""What follows a payload that has no headers, by its content type."""
+_USUAL_TYPES = {ending: kind for kind, ending in _USUAL_ENDINGS.items()}
+
+
+def decode_data(entries: bytes, start: int, end: int) -> Data | None:
+    """The entry at `entries[start:end]`, if it is data. Raises `ValueError` if it is damaged."""
+    # A small payload with a usual ending needs no reader, which would double the cost of a replay.
+    if end - start > 3:
+        if entries[start] != _DATA:
+            return None
+        length, first = entries[start + 1], start + 2
+        if length >= 0x80:
+            high = entries[first]
+            length, first = (length - 0x80 + (high << 7) if high < 0x80 else end), first + 1
+        content_type = _USUAL_TYPES.get(entries[first + length : end])
+        if content_type is not None:
+            return Data(entries[first : first + length], content_type)
+    body = _Reader(entries, start, end).body(resolved=0)
+    return body if isinstance(body, Data) else None
+
+
+def decode_body(entries: bytes, start: int, end: int, resolved: int) -> Body:
+    """Any entry. `resolved` is what the server made of it: a job's id, or where a link starts."""
+    return decode_data(entries, start, end) or _Reader(entries, start, end).body(resolved)
+
+
+class _Reader:
+    """Reads the parts of one entry in their order."""
+
+    __slots__ = ("_bytes", "_end", "_next")
+
+    def __init__(self, entries: bytes, start: int, end: int) -> None:
+        self._bytes, self._next, self._end = entries, start, end
+
+    def body(self, resolved: int) -> Body:
+        body = self._body(resolved)
+        if self._next != self._end:
+            raise ValueError("there are bytes after its entry")
+        return body
+
+    def _body(self, resolved: int) -> Body:
+        kind = self._number()
+        if kind == _DATA:
+            return self._data()
+        if kind == _OPEN:
+            name, stream, _ = self._text(), self._text(), self._optional(self._number)
+            return StreamLink(name, stream, resolved, self._optional(self._time))
+        if kind == _JOIN:
+            return Join(self._text(), self._optional(self._number))
+        if kind == _JOB:
+            queue, link, payload = self._text(), self._optional(self._text), self._data()
+            self._skip_job_options()
+            return JobRecord(f"{resolved:016x}", queue, payload, link)
+        if kind == _SUPERSEDED:
+            return Superseded()
+        if kind == _COMPLETED:
+            return Completed(self._optional(self._data))
+        if kind == _FAILED:
+            return Failed(self._data())
+        if kind == _CANCELLED:
+            return Cancelled()
+        raise ValueError("it is of a kind that this SDK does not know: upgrade it")
+
+    def _skip_job_options(self) -> None:
+        self._number()
+        self._time()
+        reads: tuple[Callable[[], Any], ...]
+        reads = (self._text, self._text, self._number, self._time, self._time)
+        for read in reads:
+            self._optional(read)
+
+    def _data(self) -> Data:
+        payload, content_type = self._part(), self._text()
+        headers = [(self._text(), self._text()) for _ in range(self._number())]
+        return Data(payload, content_type, tuple(headers))
+
+    def _number(self) -> int:
+        number = shift = 0
+        while self._next < self._end and shift < 64:
+            byte = self._bytes[self._next]
+            self._next += 1
+            if byte < 0x80:
+                return number | byte << shift
+            number |= (byte - 0x80) << shift
+            shift += 7
+        raise ValueError("a number in it does not end")
+
+    def _part(self) -> bytes:
+        length = self._number()
+        start, self._next = self._next, self._next + length
+        if self._next > self._end:
+            raise ValueError("it is cut short")
+        return self._bytes[start : self._next]
+
+    def _text(self) -> str:
+        return self._part().decode()
+
+    def _time(self) -> float:
+        return (self._number() * 10**9 + self._number()) / 1e9
+
+    def _optional(self, read: Callable[[], T]) -> T | None:
+        is_set = self._number()
+        if is_set > 1:
+            raise ValueError("an optional part of it is neither set nor unset")
+        return read() if is_set else None

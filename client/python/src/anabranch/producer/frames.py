@@ -1,0 +1,69 @@
+"""The messages that carry queued batches to the server, and their answers back."""
+
+from collections.abc import Sequence
+
+from ..errors import AnabranchError, IndeterminateError
+from ..transport.failures import read_error
+from ..v1 import appends_pb2 as pb
+from .ledger import Ack, PendingAck
+
+Answer = Ack | AnabranchError
+
+
+def write_frame(namespace: str, batches: Sequence[PendingAck]) -> pb.AppendFrame:
+    rows = [batch for batch in batches if batch.extras is None]
+    ledgers = [batch.ledger for batch in rows]
+    entries = [batch.entries for batch in rows]
+    frame = pb.AppendFrame(
+        namespace=namespace,
+        stream_lengths=[ledger.stream_length for ledger in ledgers],
+        producer_lengths=[ledger.producer_length for ledger in ledgers],
+        stream_ids=[ledger.stream_id or 0 for ledger in ledgers],
+        attempts=[ledger.attempt for ledger in ledgers],
+        sequences=[batch.sequence for batch in rows],
+        lanes=[batch.lane for batch in rows],
+        entry_lengths=[len(encoded) for encoded in entries],
+        names=b"".join([ledger.names for ledger in ledgers]),
+        entries=b"".join(entries),
+    )
+    if len(rows) < len(batches):
+        for index, batch in enumerate(batches):
+            if batch.extras is not None:
+                write_append(frame.others[index], batch)
+    return frame
+
+
+def write_append(append: pb.Append, batch: PendingAck) -> None:
+    """For a batch that travels alone, or that has a field for which a frame has no column."""
+    ledger = batch.ledger
+    append.CopyFrom(ledger.template)
+    if batch.extras is not None:
+        append.MergeFrom(batch.extras)
+    if ledger.stream_id is not None:
+        append.stream_id = ledger.stream_id
+    append.producer.sequence, append.lane = batch.sequence, batch.lane
+    append.entries.add(encoded=batch.entries)
+
+
+def read_frame(frame: pb.AckFrame) -> list[Answer]:
+    try:
+        rows = zip(frame.firsts[:], frame.nexts[:], frame.stream_ids[:], strict=True)
+        answers: list[Answer] = [Ack(first, next, False, [], id) for first, next, id in rows]
+    except ValueError:
+        raise misfit() from None
+    for index in sorted(frame.others):
+        if index > len(answers):
+            raise misfit()
+        answers.insert(index, read_answer(frame.others[index]))
+    return answers
+
+
+def read_answer(answer: pb.AppendAnswer) -> Answer:
+    if not answer.HasField("ack"):
+        return read_error(answer.error)
+    ack = answer.ack
+    return Ack(ack.first, ack.next, ack.duplicate, ack.jobs[:], ack.stream_id)
+
+
+def misfit() -> IndeterminateError:
+    return IndeterminateError("the server's answers do not fit the batches")
