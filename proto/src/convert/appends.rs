@@ -3,6 +3,7 @@ use anabranch_types::{
 };
 
 use super::*;
+use crate::to_status;
 use crate::v1::{self, append_answer::Answer};
 
 structs! {

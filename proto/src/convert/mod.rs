@@ -5,8 +5,6 @@
 use anabranch_types::{Error, Name, Result};
 use tonic::Status;
 
-use crate::to_status;
-
 /// A type that travels as `W`.
 pub trait Wire<W>: Sized {
     fn encode(self) -> W;
@@ -129,7 +127,7 @@ macro_rules! requests {
     )*};
 }
 
-/// Replies whose errors travel as a status.
+/// Replies whose errors travel as a status. The file that uses this imports `to_status`.
 macro_rules! replies {
     ($($type:ty => $wire:ty),* $(,)?) => {$(
         impl Reply for $type {

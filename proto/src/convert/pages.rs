@@ -10,6 +10,7 @@ use anabranch_types::{
 
 use super::columns::{check_indexes, check_parts, count_rows, malformed};
 use super::*;
+use crate::to_status;
 use crate::v1;
 
 impl Wire<v1::RecordFrame> for Records {

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use smol_str::SmolStr;
 
 use super::*;
+use crate::to_status;
 
 macro_rules! values {
     ($($type:ty => $wire:ty: $encode:expr, $decode:expr;)*) => {$(

@@ -154,7 +154,8 @@ macro_rules! remote_backend {
             })*
 
             async fn append_session(&self, namespace: &Name) -> Result<Box<dyn AppendSession>> {
-                Ok(Box::new(RemoteSession::open(self.clone(), namespace).await?))
+                let peer = self.peer().await?;
+                Ok(Box::new(RemoteSession::open(self.client.clone(), peer, namespace).await?))
             }
 
             async fn follow(&self, namespace: &Name, request: Follow) -> Result<FollowPages> {

@@ -5,11 +5,11 @@ use async_trait::async_trait;
 use futures::{FutureExt, StreamExt, future, stream};
 use tokio::sync::{mpsc, oneshot};
 use tonic::Streaming;
+use tonic::transport::Channel;
 
-use super::Remote;
 use super::failure::{Effect, Peer};
 use crate::convert::{decode_acks, encode_appends};
-use crate::v1;
+use crate::v1::{self, anabranch_client::AnabranchClient};
 
 /// Messages that wait for the connection. A short queue lets the caller coalesce instead.
 const QUEUED_MESSAGES: usize = 4;
@@ -25,13 +25,16 @@ pub struct RemoteSession {
 }
 
 impl RemoteSession {
-    pub async fn open(mut remote: Remote, namespace: &Name) -> Result<Self> {
-        let peer = remote.peer().await?;
+    pub async fn open(
+        mut client: AnabranchClient<Channel>,
+        peer: Peer,
+        namespace: &Name,
+    ) -> Result<Self> {
         let (requests, mut outgoing) = mpsc::channel(QUEUED_MESSAGES);
         // A server that has ended the call waits for this side to end too.
         let (open, ended) = oneshot::channel::<()>();
         let outgoing = stream::poll_fn(move |cx| outgoing.poll_recv(cx)).take_until(ended);
-        let replies = match remote.client.append_frames(peer.bearer.request(outgoing)).await {
+        let replies = match client.append_frames(peer.bearer.request(outgoing)).await {
             Ok(replies) => replies,
             Err(status) => return Err(peer.explain(Effect::None, status).await),
         };

@@ -9,7 +9,7 @@ use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_server::Health;
 use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
 
-use super::service::Replies;
+use super::replies::Replies;
 use crate::log::Log;
 use crate::stopping::Stopping;
 

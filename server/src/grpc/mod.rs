@@ -1,6 +1,7 @@
 //! The gRPC services: Anabranch's own, health and reflection.
 
 mod health;
+mod replies;
 mod service;
 mod session;
 

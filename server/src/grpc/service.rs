@@ -5,14 +5,13 @@ use std::time::Duration;
 use anabranch_proto::v1::anabranch_server::Anabranch;
 use anabranch_proto::{Reply, Request, framed_page, plain_page, to_status, v1};
 use anabranch_types::{CallKind, Follow, for_each_call};
-use futures::stream::{BoxStream, StreamExt};
+use futures::StreamExt;
 use tonic::{Response, Status, Streaming};
 
+use super::replies::Replies;
 use super::session;
 use crate::access::Pass;
 use crate::stopping::Stopping;
-
-pub type Replies<T> = BoxStream<'static, Result<T, Status>>;
 
 #[derive(Clone)]
 pub struct Service {

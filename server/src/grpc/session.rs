@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 
-use super::service::Replies;
+use super::replies::Replies;
 use crate::access::Pass;
 use crate::stopping::Stopping;
 

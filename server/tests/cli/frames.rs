@@ -88,7 +88,8 @@ async fn a_batch_is_a_duplicate_of_itself_on_every_transport() {
         let producer = r#"{"id": "p", "attempt": 1, "sequence": 0}"#;
         let body =
             format!(r#"{{"stream": "{name}", "entries": [{entry}], "producer": {producer}}}"#);
-        let headers = format!("Content-Type: application/json\r\nContent-Length: {}\r\n", body.len());
+        let headers =
+            format!("Content-Type: application/json\r\nContent-Length: {}\r\n", body.len());
         let mut socket = server.begin("POST /v1/append", &headers);
         socket.write_all(body.as_bytes()).unwrap();
         let reply = reply(socket);
