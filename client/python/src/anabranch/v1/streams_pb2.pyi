@@ -186,12 +186,14 @@ class Reach(_message.Message):
     def __init__(self, workflows: _Optional[_Iterable[str]] = ..., workflow_prefixes: _Optional[_Iterable[str]] = ..., all_workflows: bool = ..., queues: _Optional[_Iterable[str]] = ..., all_queues: bool = ...) -> None: ...
 
 class Cancelled(_message.Message):
-    __slots__ = ("streams", "state")
+    __slots__ = ("streams", "state", "left")
     STREAMS_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
+    LEFT_FIELD_NUMBER: _ClassVar[int]
     streams: int
     state: StreamState
-    def __init__(self, streams: _Optional[int] = ..., state: _Optional[_Union[StreamState, str]] = ...) -> None: ...
+    left: int
+    def __init__(self, streams: _Optional[int] = ..., state: _Optional[_Union[StreamState, str]] = ..., left: _Optional[int] = ...) -> None: ...
 
 class TrimRequest(_message.Message):
     __slots__ = ("namespace", "stream", "stream_id", "before", "force")
