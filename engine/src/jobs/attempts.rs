@@ -31,6 +31,7 @@ pub fn renew_each(
     queue: &Name,
     leases: Vec<Lease>,
 ) -> Result<Vec<Result<()>>> {
+    Job::prefetch(transaction, leases.iter().map(|lease| lease.job));
     answer_each(transaction, leases, |transaction, lease| {
         renew(transaction, namespace, queue, lease)
     })
@@ -45,6 +46,7 @@ pub fn finish_each(
     request: Finish,
 ) -> Result<Vec<Result<()>>> {
     transaction.reserve(request.attempts.len());
+    Job::prefetch(transaction, request.attempts.iter().map(|attempt| attempt.lease.job));
     answer_each(transaction, request.attempts, |transaction, FinishedAttempt { lease, verdict }| {
         let job = Job::find(transaction.view(), namespace, lease.job)?.in_queue(&request.queue)?;
         finish(transaction, limits, queue.as_deref_mut(), job, lease.attempt, verdict)

@@ -71,10 +71,13 @@ pub fn start(
 
     transaction.reserve(most as usize);
     let (ready, mut jobs, mut bytes) = (keys::ready(queue.id), Vec::new(), 0);
-    while (jobs.len() as u64) < most
-        && bytes < PAGE_BYTES
-        && let Some(id) = transaction.first_value(&ready)?
-    {
+    let mut next = Vec::new().into_iter();
+    while (jobs.len() as u64) < most && bytes < PAGE_BYTES {
+        if next.len() == 0 {
+            next = transaction.first_values(&ready, most as usize - jobs.len())?.into_iter();
+            Job::prefetch(transaction, next.clone());
+        }
+        let Some(id) = next.next() else { break };
         let before = match Job::indexed(transaction.view(), id) {
             // An error after changes would fail the whole group. The next claim meets it first.
             Err(_) if !jobs.is_empty() => break,

@@ -26,6 +26,11 @@ impl Job {
 
     /// Fetches the rows and heads of these jobs in two calls to the store, and not in two for each.
     pub fn prefetch(transaction: &Transaction, ids: impl Iterator<Item = JobId> + Clone) {
+        // Jobs that are handled together were mostly written together, so the two ends tell enough.
+        let mut ends = ids.clone().take(1).chain(ids.clone().skip(1).last());
+        if ends.all(|id| transaction.is_in_memory(&keys::job(id))) {
+            return;
+        }
         transaction.prefetch(ids.clone().map(keys::job));
         let jobs = ids.filter_map(|id| transaction.get(&keys::job(id)).ok().flatten());
         transaction.prefetch_heads(jobs.map(|job| job.address()));

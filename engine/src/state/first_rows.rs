@@ -41,6 +41,14 @@ impl FirstRows {
         self.front(index).map_or(Ok(None), |front| front.first(view))
     }
 
+    /// The rows that are at hand of an index whose first has been asked for.
+    pub(super) fn at_hand<V>(
+        &self,
+        index: &Key<V>,
+    ) -> impl Iterator<Item = (&RowBytes, &RowBytes)> {
+        self.0.get(index.as_bytes()).into_iter().flat_map(|front| &front.rows)
+    }
+
     pub(super) fn note_empty<V>(&mut self, index: &Key<V>) {
         if let Some(front) = self.front(index) {
             front.unread.start = front.unread.end.clone();

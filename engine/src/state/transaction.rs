@@ -210,9 +210,11 @@ impl<'a> Transaction<'a> {
 
     /// Does the same for other rows.
     pub fn prefetch<V>(&self, keys: impl Iterator<Item = Key<V>>) {
-        let view = self.view();
-        let is_missing = |key: &Key<V>| !view.is_recent(|it| it.rows.contains_key(key.as_bytes()));
-        self.fetch(keys.filter(is_missing).map(Key::into_bytes));
+        self.fetch(keys.filter(|key| !self.is_in_memory(key)).map(Key::into_bytes));
+    }
+
+    pub fn is_in_memory<V>(&self, key: &Key<V>) -> bool {
+        self.view().is_recent(|layer| layer.rows.contains_key(key.as_bytes()))
     }
 
     /// If the call fails, each rule meets the failure, or not, when it reads its own row.
@@ -235,6 +237,20 @@ impl<'a> Transaction<'a> {
         let view = View::of_transaction(self.state, &self.uncommitted);
         let first = self.first_rows.first(index, view)?;
         first.map(|(key, value)| codec::decode(key, value)).transpose()
+    }
+
+    /// The values of up to `most` of its first rows. There may be more although this gives fewer.
+    pub fn first_values<V: DeserializeOwned>(
+        &mut self,
+        index: &Key<V>,
+        most: usize,
+    ) -> Result<Vec<V>> {
+        self.first_key(index)?;
+        self.first_rows
+            .at_hand(index)
+            .take(most)
+            .map(|(key, value)| codec::decode(key, value))
+            .collect()
     }
 
     /// Notes that such an index has no rows, which spares a scan over all that it once had.

@@ -109,7 +109,7 @@ impl<'a> View<'a> {
     }
 
     #[inline]
-    fn uncommitted<'b>(&'b self) -> impl DoubleEndedIterator<Item = &'b Layer> {
+    fn uncommitted(&self) -> impl DoubleEndedIterator<Item = &Layer> {
         let (pending, enclosing, unsynced) = match self.source {
             Source::Transaction(own) => (Some(&own.pending), &own.enclosing[..], own.unsynced),
             _ => (None, &[][..], None),
