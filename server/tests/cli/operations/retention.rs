@@ -51,14 +51,16 @@ fn bytes_in(path: &Path) -> u64 {
 #[test]
 fn the_space_of_deleted_and_trimmed_records_comes_back_though_they_share_files_with_others() {
     let server = Served::start("--pack-bytes 8000000");
-    let line = "x".repeat(MIB as usize - 1) + "\n";
+    // Random letters and digits take three quarters of their size, so each line takes over 1 MiB.
+    let mut random = fastrand::Rng::with_seed(1);
+    let line = (0..MIB * 11 / 8).map(|_| random.alphanumeric()).collect::<String>() + "\n";
     for _ in 0..4 {
         for (stream, lines) in [("deleted", 6), ("kept", 1), ("trimmed", 6)] {
             server.feed(&format!("append {stream} --text"), line.repeat(lines)).ok();
         }
     }
     let before = bytes_in(server.folder.path());
-    assert!(before > 52 * MIB);
+    assert!(before > (52 + 24) * MIB);
     server.run("delete --prefix del").ok();
     server.run("trim trimmed --before 23").ok();
     // What is kept, the journal's newest file with its last group, RocksDB's files and the reserve.
