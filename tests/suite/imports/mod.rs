@@ -47,7 +47,6 @@ fn imports_of(root: &Path) -> Vec<Import> {
 }
 
 #[test]
-#[ignore = "some circles are left"]
 fn no_files_import_each_other_in_a_circle() {
     let roots = crate_roots();
     assert!(roots.contains(&ENGINE_ROOT.into()) && roots.contains(&"server/src/lib.rs".into()));
