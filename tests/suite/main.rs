@@ -10,3 +10,4 @@ mod examples;
 mod faults;
 mod imports;
 mod manual;
+mod migration;

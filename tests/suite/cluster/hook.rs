@@ -20,6 +20,11 @@ impl Hook {
         Ok(Hook(listener))
     }
 
+    /// For a queue whose target is set already.
+    pub fn on(listener: TcpListener) -> Hook {
+        Hook(listener)
+    }
+
     pub async fn gets_its_sealed_header(&self) -> Test {
         let mut head = BufReader::new(self.0.accept().await?.0).lines();
         while let Some(line) = head.next_line().await?.filter(|line| !line.is_empty()) {

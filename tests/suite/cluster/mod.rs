@@ -1,15 +1,16 @@
 //! Server processes on a real PostgreSQL. The contract suite runs through a cluster too.
 
 mod access;
+mod bounded_work;
 mod certificates;
 mod database_faults;
 mod forwarding;
-mod hook;
+pub mod hook;
 mod import;
 mod load;
 mod misfits;
 mod server_faults;
-mod servers;
+pub mod servers;
 mod set_up;
 
 use std::time::Duration;
@@ -17,7 +18,7 @@ use std::time::Duration;
 use crate::harness::Test;
 
 /// For what only a look at the database can tell.
-async fn until(mut is_so: impl AsyncFnMut() -> Test<bool>) -> Test {
+pub async fn until(mut is_so: impl AsyncFnMut() -> Test<bool>) -> Test {
     while !is_so().await? {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }

@@ -48,6 +48,10 @@ impl Node {
 
     pub async fn stop(&mut self) -> Test {
         self.signal(Signal::TERM)?;
+        self.exits().await
+    }
+
+    pub async fn exits(&mut self) -> Test {
         assert!(self.child.wait().await?.success());
         Ok(())
     }

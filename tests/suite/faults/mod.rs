@@ -2,7 +2,7 @@
 
 mod crashes;
 #[cfg(target_os = "linux")]
-mod disk;
+pub mod disk;
 mod network;
 mod server_process;
 mod workers;

@@ -1,6 +1,6 @@
 //! A real PostgreSQL on loopback. It ends when it is dropped, or with this process.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -122,6 +122,26 @@ impl Postgres {
 
     pub fn sql(&self, sql: &str) -> Test<String> {
         succeed(self.tool("psql").args(["-XAtq", "-d", &self.url(), "-c", sql]))
+    }
+
+    /// Runs `sql` in a transaction that stays open, with its locks, until the result is dropped.
+    pub fn hold(&self, sql: &str) -> Test<OpenTransaction> {
+        let mut psql = self.tool("psql");
+        psql.args(["-XAtq", "-vON_ERROR_STOP=1", "-d", &self.url()]);
+        let mut psql = psql.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        writeln!(psql.stdin.as_mut().unwrap(), "BEGIN; {sql}; SELECT 'held';")?;
+        let mut lines = BufReader::new(psql.stdout.as_mut().unwrap()).lines();
+        ensure!(lines.any(|line| line.is_ok_and(|line| line == "held")), "{sql} failed");
+        Ok(OpenTransaction(psql))
+    }
+}
+
+pub struct OpenTransaction(Child);
+
+impl Drop for OpenTransaction {
+    fn drop(&mut self) {
+        // Waiting closes its input.
+        let _ = self.0.wait();
     }
 }
 

@@ -8,6 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, copy, sink};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Test;
@@ -18,7 +19,12 @@ pub struct Proxy {
     _accepting: AbortOnDropHandle<()>,
 }
 
+/// Is shown all that one connection sends to the server, and says when the last bytes have come.
+pub type Tripwire = Box<dyn FnMut(&[u8]) -> bool + Send>;
+
 struct Shared {
+    new_tripwire: Mutex<Option<Box<dyn Fn() -> Tripwire + Send>>>,
+    tripped: CancellationToken,
     target: Mutex<Option<SocketAddr>>,
     /// How many more bytes may go to the server before a connection is cut.
     allowance: Mutex<Option<usize>>,
@@ -30,9 +36,15 @@ struct Shared {
 impl Proxy {
     pub async fn start(target: SocketAddr) -> Test<Proxy> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let (allowance, stall, hang_ups) = Default::default();
-        let shared =
-            Arc::new(Shared { target: Mutex::new(Some(target)), allowance, stall, hang_ups });
+        let (new_tripwire, tripped, allowance, stall, hang_ups) = Default::default();
+        let shared = Arc::new(Shared {
+            new_tripwire,
+            tripped,
+            target: Mutex::new(Some(target)),
+            allowance,
+            stall,
+            hang_ups,
+        });
         let address = listener.local_addr()?;
         let accepting = tokio::spawn(accept(listener, shared.clone()));
         Ok(Proxy { address, shared, _accepting: AbortOnDropHandle::new(accepting) })
@@ -56,6 +68,12 @@ impl Proxy {
         *self.shared.allowance.lock() = Some(bytes);
     }
 
+    /// Gives each later connection a tripwire. The bytes that trip one still reach the server, and
+    /// then every connection is cut, for good.
+    pub fn cut_all_when(&self, new_tripwire: impl Fn() -> Tripwire + Send + 'static) {
+        *self.shared.new_tripwire.lock() = Some(Box::new(new_tripwire));
+    }
+
     pub fn has_cut(&self) -> bool {
         self.shared.allowance.lock().is_none()
     }
@@ -74,7 +92,8 @@ impl Proxy {
 async fn accept(listener: TcpListener, shared: Arc<Shared>) {
     let mut connections = JoinSet::new();
     while let Ok((client, _)) = listener.accept().await {
-        connections.spawn(relay(client, shared.clone()));
+        let relaying = relay(client, shared.clone());
+        connections.spawn(shared.tripped.clone().run_until_cancelled_owned(relaying));
     }
 }
 
@@ -86,12 +105,17 @@ async fn relay(mut client: TcpStream, shared: Arc<Shared>) -> std::io::Result<()
     server.set_nodelay(true)?;
     let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
         (client.split(), server.split());
+    let mut tripwire = shared.new_tripwire.lock().as_ref().map(|new| new());
     let upstream = async {
         let mut buffer = vec![0; 16 << 10];
         loop {
             let read = from_client.read(&mut buffer).await?;
             let allowed = shared.allow(read);
+            let trips = tripwire.as_mut().is_some_and(|trips| trips(&buffer[..allowed]));
             to_server.write_all(&buffer[..allowed]).await?;
+            if trips {
+                shared.tripped.cancel();
+            }
             if read == 0 || allowed < read {
                 return Ok(());
             }

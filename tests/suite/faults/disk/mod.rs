@@ -2,8 +2,8 @@
 
 mod damage;
 mod full;
-mod machine;
-mod model;
+pub mod machine;
+pub mod model;
 mod outages;
 mod power;
 

@@ -41,6 +41,8 @@ pub fn changes(trace: &[u8]) -> Vec<Change<'_>> {
 
 /// What becomes of all that was not synced.
 pub enum Loss {
+    /// Only the process ends, as when it is killed.
+    Nothing,
     Everything,
     /// Any of the overwritten sectors survive, a first part of what was appended to each file, and
     /// the first few changes to each folder.
@@ -190,6 +192,7 @@ impl Loss {
     /// Something from how it was at the last sync to how it is in the cache.
     fn pick(&mut self, synced: usize, cached: usize) -> usize {
         match self {
+            Loss::Nothing => cached,
             Loss::Everything => synced,
             Loss::Some(random) if cached < synced => [synced, cached][random.usize(..2)],
             Loss::Some(random) => random.usize(synced..=cached),

@@ -1,0 +1,127 @@
+//! A store of format 1, and the answers that the release which wrote it gave.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::cluster::hook::Hook;
+use crate::cluster::until;
+use crate::harness::*;
+
+pub const NAMESPACES: [&str; 2] = ["default", "tenant"];
+/// The fixtures' push targets are sealed, so their address cannot be chosen by a test.
+const PUSH_ADDRESS: &str = "127.74.20.1:17420";
+
+pub struct Fixture {
+    folder: TempDir,
+    calls: Vec<Call>,
+}
+
+/// A call of the JSON API. Its answer leaves out what depends on the moment of the call.
+#[derive(Deserialize)]
+struct Call {
+    path: String,
+    /// `None` for a GET.
+    body: Option<String>,
+    status: u16,
+    /// One value for each line.
+    answer: Value,
+}
+
+impl Fixture {
+    pub fn unpack(name: &str) -> Test<Fixture> {
+        let archives = Path::new(env!("CARGO_MANIFEST_DIR")).join("suite/migration/fixtures");
+        let (archive, folder) = (archives.join(format!("{name}.tar.gz")), tempfile::tempdir()?);
+        succeed(Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(folder.path()))?;
+        let calls: Vec<Call> =
+            serde_json::from_slice(&fs::read(folder.path().join("answers.json"))?)?;
+        assert!(calls.len() > 200, "the fixture has lost its answers");
+        Ok(Fixture { folder, calls })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn push_key(&self) -> Test<String> {
+        Ok(fs::read_to_string(self.path("push.key"))?)
+    }
+
+    /// Makes every recorded call, and has each push queue deliver. Some of the calls write, so a
+    /// store can be checked only once.
+    pub async fn check(&self, url: &str) -> Test {
+        for Call { path, body, status, answer } in &self.calls {
+            let found = send(url, path, body.as_deref()).await?;
+            let call = || format!("{path} {}", body.as_deref().unwrap_or_default());
+            ensure!(found.0 == *status, "{} gave {found:?}, and not {status}", call());
+            compare(answer, &found.1).with_context(call)?;
+        }
+        check_deliveries(url).await
+    }
+}
+
+/// An object may have more fields than it had in the earlier release.
+fn compare(expected: &Value, found: &Value) -> Test {
+    match (expected, found) {
+        (Value::Object(fields), Value::Object(_)) => {
+            for (name, expected) in fields {
+                let field = found.get(name).with_context(|| format!("no {name} in {found}"))?;
+                compare(expected, field).with_context(|| format!("in {name}"))?;
+            }
+        }
+        (Value::Array(expected), Value::Array(found)) if expected.len() == found.len() => {
+            for (index, (expected, found)) in expected.iter().zip(found).enumerate() {
+                compare(expected, found).with_context(|| format!("in item {index}"))?;
+            }
+        }
+        _ => ensure!(expected == found, "expected {expected}, and found {found}"),
+    }
+    Ok(())
+}
+
+async fn check_deliveries(url: &str) -> Test {
+    // The tests take turns at the address, and let no queue deliver unless they listen there.
+    let mut listener = None;
+    until(async || match TcpListener::bind(PUSH_ADDRESS).await {
+        Err(error) if error.kind() == std::io::ErrorKind::AddrInUse => Ok(false),
+        bound => Ok(listener.replace(bound?).is_none()),
+    })
+    .await?;
+    let hook = Hook::on(listener.unwrap());
+    for namespace in NAMESPACES {
+        let pause = async |paused: bool| {
+            let path = format!("/v1/configure_queue?namespace={namespace}");
+            let body = json!({ "queue": "hooks", "paused": paused, "max_attempts": 1 });
+            let (status, answer) = send(url, &path, Some(&body.to_string())).await?;
+            ensure!(status == 200, "{answer}");
+            Ok(())
+        };
+        pause(false).await?;
+        hook.gets_its_sealed_header().await?;
+        pause(true).await?;
+    }
+    Ok(())
+}
+
+/// Gives the status, and an array of the answer's lines. HTTP/1.0 has no chunks to take apart.
+pub async fn send(url: &str, path: &str, body: Option<&str>) -> Test<(u16, Value)> {
+    let (method, body) = body.map_or(("GET", ""), |body| ("POST", body));
+    let (address, length) = (address_of(url)?, body.len());
+    let request = format!(
+        "{method} {path} HTTP/1.0\r\nhost: {address}\r\ncontent-type: application/json\r\n\
+         content-length: {length}\r\n\r\n{body}"
+    );
+    let (mut socket, mut reply) = (TcpStream::connect(address).await?, String::new());
+    socket.write_all(request.as_bytes()).await?;
+    socket.read_to_string(&mut reply).await?;
+    let (head, lines) = reply.split_once("\r\n\r\n").context("the reply has no body")?;
+    let status = head.split(' ').nth(1).context("the reply has no status")?.parse()?;
+    Ok((status, lines.lines().map(serde_json::from_str::<Value>).collect::<Result<_, _>>()?))
+}

@@ -1,0 +1,6 @@
+//! The real binary on stores that the first release wrote: see `fixtures/make.py`.
+
+mod fixture;
+mod folders;
+mod postgres;
+mod statements;
