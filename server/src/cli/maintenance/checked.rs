@@ -24,6 +24,9 @@ impl MigratedCopy {
         if !maintenance::has_older_format(&**original)? {
             return Ok(None);
         }
+        // Without these, the migration's own log would say that the folder has been changed.
+        tracing::warn!("the folder has format 1 and keeps it; only a temporary copy is migrated");
+        let _in_copy = tracing::warn_span!("temporary_copy").entered();
         let bar = two_passes("copying", original)?;
         let copy = || -> Result<MigratedCopy> {
             let folder = tempfile::tempdir()?;
