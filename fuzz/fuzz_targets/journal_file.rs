@@ -4,14 +4,14 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../engine/src/store/rocks/segment.rs"]
-mod segment;
+#[path = "../../engine/src/store/rocks/journal_file.rs"]
+mod journal_file;
 
 use std::fs;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use segment::Segment;
+use journal_file::JournalFile;
 
 const FRAMES: u8 = 5;
 const END_MARK_BYTES: usize = 20;
@@ -24,9 +24,9 @@ static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
 
 /// A file, up to and with its end mark.
 static WHOLE: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    let mut segment = Segment::begin(PATH.clone(), 1).unwrap();
-    (0..FRAMES).for_each(|frame| segment.append(vec![frame].into(), &value(frame)).unwrap());
-    fs::read(&*PATH).unwrap()[..segment.end as usize + END_MARK_BYTES].into()
+    let mut file = JournalFile::begin(PATH.clone(), 1).unwrap();
+    (0..FRAMES).for_each(|frame| file.append(vec![frame].into(), &value(frame)).unwrap());
+    fs::read(&*PATH).unwrap()[..file.end as usize + END_MARK_BYTES].into()
 });
 
 fn value(frame: u8) -> Vec<u8> {
@@ -40,15 +40,12 @@ libfuzzer_sys::fuzz_target!(|changes: Vec<(u8, &[u8])>| {
         bytes.splice(at..bytes.len().min(at + new.len()), new.iter().copied());
     }
     fs::write(&*PATH, &bytes).unwrap();
-    let Some(segment) = Segment::load(&PATH).unwrap() else { return };
-    assert!(segment.frames.len() <= FRAMES.into());
-    for (frame, (key, place)) in (0..).zip(&segment.frames) {
-        assert_eq!(
-            (&key[..], &segment.read(place).unwrap()[..]),
-            (&[frame][..], &value(frame)[..])
-        );
+    let Some(file) = JournalFile::load(&PATH).unwrap() else { return };
+    assert!(file.frames.len() <= FRAMES.into());
+    for (frame, (key, place)) in (0..).zip(&file.frames) {
+        assert_eq!((&key[..], &file.read(place).unwrap()[..]), (&[frame][..], &value(frame)[..]));
     }
     let end_mark = WHOLE.len() - END_MARK_BYTES..WHOLE.len();
     let looks_torn = bytes[end_mark.clone()] != WHOLE[end_mark];
-    assert!(segment.frames.len() == FRAMES.into() || segment.damaged || looks_torn);
+    assert!(file.frames.len() == FRAMES.into() || file.damaged || looks_torn);
 });

@@ -12,8 +12,10 @@ use crate::clock::Stamp;
 use crate::state::{Layer, State};
 use crate::store::Space;
 
-/// Lets a burst of trims or deletes share one pack.
-const DROP_DELAY: Duration = Duration::from_secs(5);
+/// How long a pack that is not full waits, so that a burst of trims or deletes shares one.
+const EARLY_PACK_DELAY: Duration = Duration::from_secs(5);
+/// A journal this long is packed even if no more comes, so that a store at rest is small.
+const LONG_JOURNAL_BYTES: usize = 8 << 20;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Packer {
@@ -26,8 +28,8 @@ pub struct Packer {
     packed: Range<u64>,
     /// Whether a pack has ended since the journal last dropped any.
     has_news: bool,
-    /// When to pack for the sake of what has been trimmed or deleted, however little has gathered.
-    drops_due: Option<Stamp>,
+    /// When to pack although a full pack has not gathered.
+    early_pack_due: Option<Stamp>,
 }
 
 impl Packer {
@@ -39,13 +41,23 @@ impl Packer {
             running: None,
             packed: 0..checkpoint_group.saturating_add(1),
             has_news: false,
-            drops_due: None,
+            early_pack_due: None,
         }
     }
 
     fn is_due(&self, now: Stamp) -> bool {
         self.state.unpacked_bytes() >= self.state.pack_bytes
-            || self.drops_due.is_some_and(|due| due <= now)
+            || self.early_pack_due.is_some_and(|due| due <= now)
+    }
+
+    /// Whether a pack would give disk space back: that of what has been trimmed or deleted, or that of
+    /// a journal which is larger than its compressed chunks will be.
+    fn would_free_space(&self) -> bool {
+        self.state.has_unpacked_drops() || self.has_long_journal()
+    }
+
+    pub fn has_long_journal(&self) -> bool {
+        self.state.unpacked_bytes() >= LONG_JOURNAL_BYTES
     }
 
     /// Whether [`Packer::keep_up`] would have to wait.
@@ -54,15 +66,15 @@ impl Packer {
     }
 
     /// Starts a pack if one is due. If the last is still running it waits, and so producers do.
-    /// A store that `is_full` needs the space of what was dropped at once.
-    pub fn keep_up(&mut self, now: Stamp, is_full: bool) -> Result<()> {
-        let due = self.is_due(now) || is_full && self.state.has_unpacked_drops();
+    /// Space `is_urgent` on a full disk, and before the store is closed.
+    pub fn keep_up(&mut self, now: Stamp, is_urgent: bool) -> Result<()> {
+        let due = self.is_due(now) || is_urgent && self.would_free_space();
         if due || self.running.as_mut().is_some_and(Task::is_done) {
             self.wait()?;
         }
         if due {
             let (layer, evicted) = self.state.seal();
-            (self.sealed, self.drops_due) = (Some(layer.clone()), None);
+            (self.sealed, self.early_pack_due) = (Some(layer.clone()), None);
             let state = self.state.clone();
             let work = move || {
                 drop(evicted);
@@ -75,10 +87,10 @@ impl Packer {
 
     /// When [`Packer::keep_up`] should run, if no commit comes first.
     pub fn next_check(&mut self, now: Stamp) -> Option<Stamp> {
-        if self.drops_due.is_none() && self.state.has_unpacked_drops() {
-            self.drops_due = Some(now.after(DROP_DELAY));
+        if self.early_pack_due.is_none() && self.would_free_space() {
+            self.early_pack_due = Some(now.after(EARLY_PACK_DELAY));
         }
-        if self.running.is_some() { Some(now.after(POLL_INTERVAL)) } else { self.drops_due }
+        if self.running.is_some() { Some(now.after(POLL_INTERVAL)) } else { self.early_pack_due }
     }
 
     /// Whether the journal has groups to drop, which is worth a commit by itself.

@@ -28,7 +28,7 @@ use super::journal;
 use super::lines::Lines;
 use super::outage::{self, Health, Outage};
 use super::packer::Packer;
-use crate::clock::{Stamp, Timekeeper};
+use crate::clock::{Moment, Stamp, Timekeeper};
 use crate::schema::{Run, keys};
 use crate::state::{FirstRows, Layer, State, Transaction};
 
@@ -125,9 +125,25 @@ impl Writer {
             }
         }
         let _ = self.land();
-        if let Err(error) = self.packer.wait() {
+        if let Err(error) = self.pack_before_closing() {
             tracing::warn!(%error, "the last pack failed, and its records stay in the journal");
         }
+    }
+
+    /// Leaves a short journal, which takes less space and less time at the next start.
+    fn pack_before_closing(&mut self) -> Result<()> {
+        if self.outage.has_failed() || !self.packer.has_long_journal() {
+            return self.packer.wait();
+        }
+        self.packer.keep_up(self.time.now().stamp, true)?;
+        self.packer.wait()?;
+        // Only a write drops packed groups from the journal.
+        let mut empty =
+            Transaction::begin(&self.state, None, &mut self.first_rows, Moment::default());
+        empty.tick();
+        let written =
+            empty.finish().map(|it| journal::write(&self.state, &it, self.packer.packed()));
+        written.transpose().map(drop)
     }
 
     /// Takes most of a stall out of the running time. The rest stays, so that the leases of dead

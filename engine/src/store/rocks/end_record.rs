@@ -10,7 +10,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::segment::Segment;
+use super::journal_file::JournalFile;
 
 const FILE_NAME: &str = "END";
 
@@ -23,10 +23,10 @@ pub struct EndRecord {
 }
 
 impl EndRecord {
-    /// The caller must have synced `segment` up to its end.
-    pub fn of(segment: &Segment) -> EndRecord {
-        let file_name = segment.path.file_name().unwrap_or_default().to_string_lossy().into();
-        EndRecord { ordinal: segment.ordinal, end: segment.end, file_name }
+    /// The caller must have synced `file` up to its end.
+    pub fn of(file: &JournalFile) -> EndRecord {
+        let file_name = file.path.file_name().unwrap_or_default().to_string_lossy().into();
+        EndRecord { ordinal: file.ordinal, end: file.end, file_name }
     }
 
     /// A record that fails its checksum counts as none, since a crash can tear the first one.
@@ -52,7 +52,7 @@ impl EndRecord {
     }
 
     /// Says what has been lost, if the `newest` file that was found falls short of this record.
-    pub fn loss(&self, folder: &Path, newest: &Segment) -> Option<String> {
+    pub fn loss(&self, folder: &Path, newest: &JournalFile) -> Option<String> {
         let path = folder.join(&self.file_name);
         let (path, found, recorded) = (path.display(), newest.end, self.end);
         if newest.ordinal < self.ordinal {

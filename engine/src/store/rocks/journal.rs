@@ -14,15 +14,15 @@ use anabranch_types::{Error, Result};
 use bytes::Bytes;
 
 use super::end_record::EndRecord;
-use super::segment::Segment;
+use super::journal_file::JournalFile;
 use crate::store::{Budget, KeyRange, WriteBatch};
 
-const SEGMENT_BYTES: u64 = 8 << 20;
+const FILE_BYTES: u64 = 8 << 20;
 
 pub struct Journal {
     folder: PathBuf,
     /// Oldest first.
-    segments: VecDeque<Segment>,
+    files: VecDeque<JournalFile>,
     /// Files whose keys have all been deleted. Overwriting one costs far less than filling a new one.
     spares: Vec<PathBuf>,
     /// Damage that lies beyond every frame that can be read: a bad header, or a lost end.
@@ -38,9 +38,9 @@ pub struct Journal {
 impl Journal {
     /// A journal always has a file, so that one whose files were deleted is known to be damaged.
     pub fn create(folder: &Path) -> Result<()> {
-        let first = || Segment::begin(folder.join("000001.log"), 1).map(drop);
+        let first = || JournalFile::begin(folder.join("000001.log"), 1).map(drop);
         fs::create_dir_all(folder).map_err(|error| failed(folder, error))?;
-        if Journal::open(folder)?.segments.is_empty() {
+        if Journal::open(folder)?.files.is_empty() {
             first().map_err(|error| failed(folder, error))?;
         }
         Ok(())
@@ -52,20 +52,20 @@ impl Journal {
     }
 
     fn load(folder: &Path) -> io::Result<Journal> {
-        let (mut segments, mut loss) = (Vec::new(), None);
+        let (mut files, mut loss) = (Vec::new(), None);
         let entries = if folder.try_exists()? { Some(fs::read_dir(folder)?) } else { None };
         for entry in entries.into_iter().flatten() {
             let path = entry?.path();
             if path.extension().is_some_and(|extension| extension == "log") {
-                match Segment::load(&path)? {
-                    Some(segment) => segments.push(segment),
+                match JournalFile::load(&path)? {
+                    Some(file) => files.push(file),
                     None => loss = Some(bad_checksum(&path, 0)),
                 }
             }
         }
-        segments.sort_by_key(|segment| segment.ordinal);
+        files.sort_by_key(|file| file.ordinal);
         let record = EndRecord::read(folder)?;
-        let loss = loss.or_else(|| match (segments.last(), record) {
+        let loss = loss.or_else(|| match (files.last(), record) {
             (Some(newest), _) if newest.damaged => Some(bad_checksum(&newest.path, newest.end)),
             (Some(newest), record) => record?.loss(folder, newest),
             (None, None) => Some(format!("the files of {} are missing", folder.display())),
@@ -73,7 +73,7 @@ impl Journal {
         });
         Ok(Journal {
             folder: folder.into(),
-            segments: segments.into(),
+            files: files.into(),
             spares: Vec::new(),
             loss,
             recorded: None,
@@ -84,7 +84,7 @@ impl Journal {
 
     /// Makes all that can be read durable. A damaged journal is left as it was found.
     pub fn settle(&mut self) -> Result<()> {
-        if let Some(newest) = self.segments.back_mut().filter(|_| self.loss.is_none()) {
+        if let Some(newest) = self.files.back_mut().filter(|_| self.loss.is_none()) {
             // The newest file's name may be only in the cache, if the process or a sync failed.
             let named = fs::File::open(&self.folder).and_then(|folder| folder.sync_all());
             named.and_then(|()| newest.settle()).map_err(|error| failed(&self.folder, error))?;
@@ -96,24 +96,24 @@ impl Journal {
     /// Gives the rows before any damage. It fails only once there are none.
     pub fn scan(&self, range: &KeyRange, mut budget: Budget) -> Result<Vec<(Bytes, Bytes)>> {
         let begins_in_time =
-            |segment: &Segment| segment.frames.first().is_some_and(|(key, _)| *key <= range.start);
-        let first = self.segments.iter().rposition(begins_in_time).unwrap_or(0);
+            |file: &JournalFile| file.frames.first().is_some_and(|(key, _)| *key <= range.start);
+        let first = self.files.iter().rposition(begins_in_time).unwrap_or(0);
         let (mut found, mut damage) = (Vec::new(), self.loss.clone());
-        for segment in self.segments.range(first..) {
-            let skipped = segment.frames.partition_point(|(key, _)| *key < range.start);
+        for file in self.files.range(first..) {
+            let skipped = file.frames.partition_point(|(key, _)| *key < range.start);
             for (key, place) in
-                segment.frames[skipped..].iter().take_while(|(key, _)| *key < range.end)
+                file.frames[skipped..].iter().take_while(|(key, _)| *key < range.end)
             {
                 found.push((
                     key.clone(),
-                    segment.read(place).map_err(|error| failed(&segment.path, error))?,
+                    file.read(place).map_err(|error| failed(&file.path, error))?,
                 ));
                 if !budget.spend((place.end - place.start) as usize) {
                     return Ok(found);
                 }
             }
-            if segment.damaged {
-                damage = Some(bad_checksum(&segment.path, segment.end));
+            if file.damaged {
+                damage = Some(bad_checksum(&file.path, file.end));
                 break;
             }
         }
@@ -135,9 +135,9 @@ impl Journal {
         for range in &batch.delete_ranges {
             self.first_key = range.end.clone();
             let is_deleted =
-                |segment: &Segment| segment.frames.last().is_none_or(|(key, _)| *key < range.end);
-            while self.segments.len() > 1
-                && let Some(retired) = self.segments.pop_front_if(|segment| is_deleted(segment))
+                |file: &JournalFile| file.frames.last().is_none_or(|(key, _)| *key < range.end);
+            while self.files.len() > 1
+                && let Some(retired) = self.files.pop_front_if(|file| is_deleted(file))
             {
                 self.spares.push(retired.path);
             }
@@ -150,11 +150,11 @@ impl Journal {
     }
 
     fn append(&mut self, key: Bytes, value: &[u8]) -> io::Result<()> {
-        let Some(newest) = self.segments.back_mut().filter(|last| last.end < SEGMENT_BYTES) else {
+        let Some(newest) = self.files.back_mut().filter(|last| last.end < FILE_BYTES) else {
             let ordinal = self.ordinal() + 1;
             let path =
                 self.spares.pop().unwrap_or_else(|| self.folder.join(format!("{ordinal:06}.log")));
-            self.segments.push_back(Segment::begin(path, ordinal)?);
+            self.files.push_back(JournalFile::begin(path, ordinal)?);
             return self.append(key, value);
         };
         if self.recorded.as_ref().is_some_and(|record| record.ordinal == newest.ordinal) {
@@ -175,23 +175,23 @@ impl Journal {
 
     /// Records the last commit, so that the loss of any before it is noticed.
     pub fn record_end(&self) -> Result<()> {
-        let Some(newest) = self.segments.back().filter(|_| self.is_settled) else { return Ok(()) };
+        let Some(newest) = self.files.back().filter(|_| self.is_settled) else { return Ok(()) };
         let written = EndRecord::of(newest).write(&self.folder, self.recorded.is_none());
         written.map_err(|error| failed(&self.folder, error))
     }
 
     /// The size of the rows that have not been deleted, which is about what their pack will take.
     pub fn live_bytes(&self) -> u64 {
-        let live = |segment: &Segment| {
-            let deleted = segment.frames.partition_point(|(key, _)| *key < self.first_key);
-            segment.frames.get(deleted).map_or(0, |(_, place)| segment.end - place.start)
+        let live = |file: &JournalFile| {
+            let deleted = file.frames.partition_point(|(key, _)| *key < self.first_key);
+            file.frames.get(deleted).map_or(0, |(_, place)| file.end - place.start)
         };
-        self.segments.iter().map(live).sum()
+        self.files.iter().map(live).sum()
     }
 
     /// The ordinal of the file being written, which tells whether the journal has been busy.
     pub fn ordinal(&self) -> u64 {
-        self.segments.back().map_or(0, |last| last.ordinal)
+        self.files.back().map_or(0, |last| last.ordinal)
     }
 
     pub fn take_spares(&mut self) -> Vec<PathBuf> {
@@ -249,9 +249,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let mut journal = create(folder.path());
         (1..=3).for_each(|number| put(&mut journal, number, 10, 0));
-        let segment = &journal.segments[0];
-        let ends = segment.frames.iter().map(|(_, place)| place.end as usize).collect();
-        (folder, segment.path.clone(), fs::read(&segment.path).unwrap()[..256].to_vec(), ends)
+        let file = &journal.files[0];
+        let ends = file.frames.iter().map(|(_, place)| place.end as usize).collect();
+        (folder, file.path.clone(), fs::read(&file.path).unwrap()[..256].to_vec(), ends)
     }
 
     #[test]
@@ -289,7 +289,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let mut journal = create(folder.path());
         for number in 1..=9u8 {
-            put(&mut journal, number, SEGMENT_BYTES as usize / 2, number.saturating_sub(1));
+            put(&mut journal, number, FILE_BYTES as usize / 2, number.saturating_sub(1));
         }
         assert!(!folder.path().join("000003.log").exists());
         assert_eq!(recovered(folder.path(), 0).unwrap(), [7, 8, 9]);
@@ -313,7 +313,7 @@ mod tests {
     fn the_loss_of_a_newest_file_that_was_reused_is_refused_by_its_name_even_after_a_crash() {
         let folder = tempfile::tempdir().unwrap();
         let mut journal = create(folder.path());
-        (1..=3).for_each(|number| put(&mut journal, number, SEGMENT_BYTES as usize, number - 1));
+        (1..=3).for_each(|number| put(&mut journal, number, FILE_BYTES as usize, number - 1));
         fs::remove_file(folder.path().join("000001.log")).unwrap();
         let error = recovered(folder.path(), 2).unwrap_err();
         assert!(error.message().contains("000001.log, is missing"), "{error}");
@@ -328,7 +328,7 @@ mod tests {
         let stale = fs::read(&record).unwrap();
         // A release that does not know the record leaves it behind like this.
         for number in 4..=5 {
-            put(&mut journal, number, SEGMENT_BYTES as usize, 0);
+            put(&mut journal, number, FILE_BYTES as usize, 0);
             fs::write(&record, &stale).unwrap();
             assert_eq!(recovered(folder.path(), number).unwrap(), [number]);
         }

@@ -7,32 +7,32 @@
 mod database;
 mod deletions;
 mod end_record;
+mod folder;
 mod journal;
+mod journal_file;
 mod packed;
 mod rebuild;
 mod reclaimer;
 mod reserve;
-mod segment;
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anabranch_types::{Error, ErrorKind, Result};
+use anabranch_types::{Error, Result};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
 use self::database::{Database, Mode};
 use self::deletions::Deletions;
+use self::folder::{CREATED, check_none_was_begun, lock, mark_created, unusable};
 use self::journal::Journal;
 use self::packed::Packed;
 use self::reclaimer::Shared;
 use self::reserve::Reserve;
 use super::{Budget, KeyRange, Rows, Space, Store, WriteBatch, every_key};
 
-/// Once this file exists, a missing journal or database is damage and must not be made anew.
-const CREATED: &str = "CREATED";
 /// The free space that ends an outage. With less, health would pass and the next write fail.
 const PROBE_BYTES: usize = 1 << 20;
 
@@ -66,7 +66,7 @@ impl RocksStore {
             }
             return RocksStore::new(folder, lock, Mode::Read, Stage::Untouched);
         }
-        rebuild::check_none_was_begun(folder).map_err(unusable(folder))?;
+        check_none_was_begun(folder).map_err(unusable(folder))?;
         Journal::create(&journal)?;
         let store = RocksStore::new(folder, lock, Mode::Create, Stage::Untouched)?;
         mark_created(folder).map_err(unusable(folder))?;
@@ -234,38 +234,6 @@ impl Store for RocksStore {
         }
         self.shared.reserve.check().and(self.packed.check_writable())
     }
-}
-
-/// Locks the folder, and finishes a restore or a repair that was cut off while it took over.
-fn lock(folder: &Path) -> Result<File> {
-    let lock =
-        OpenOptions::new().write(true).create(true).truncate(false).open(folder.join("LOCK"));
-    let lock = lock.map_err(unusable(folder))?;
-    lock.try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => {
-            unusable(folder)(io::Error::other("it is in use by another server or program"))
-        }
-        TryLockError::Error(error) => unusable(folder)(error),
-    })?;
-    rebuild::take_over(folder).map_err(unusable(folder))?;
-    Ok(lock)
-}
-
-fn unusable(folder: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| {
-        Error::new(
-            ErrorKind::Unusable,
-            format!("cannot use the data folder {}: {cause}", folder.display()),
-        )
-    }
-}
-
-/// Syncs the folder and its parent too: after a power loss, synced files must still have a path.
-fn mark_created(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()?;
-    File::create(folder.join(CREATED))?.sync_all()?;
-    File::open(folder)?.sync_all()?;
-    File::open(folder.join(".."))?.sync_all()
 }
 
 #[cfg(test)]

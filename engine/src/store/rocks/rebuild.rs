@@ -1,24 +1,20 @@
 //! Fills a new store inside a data folder, and then has it take over. Wherever a crash falls, the
 //! folder is as it was before or as it is after, and a half-filled store is never served.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use anabranch_types::Result;
 
-use super::{CREATED, RocksStore, lock, mark_created, unusable};
+use super::RocksStore;
+use super::folder::{BUILDING, BUILT, CREATED, PARTS, REPLACED, lock, take_over, unusable};
 use crate::store::Store;
-
-const BUILDING: &str = "building";
-/// The rename to this is the moment at which the new store counts.
-const BUILT: &str = "built";
-const PARTS: [&str; 2] = ["journal", "packed"];
 
 impl RocksStore {
     /// Where [`RocksStore::replace_with`] leaves the old store's files.
-    pub const REPLACED: &str = "damaged";
+    pub const REPLACED: &str = REPLACED;
 
     /// Makes a store of what `fill` writes, in a folder that holds none.
     pub fn create_with<T>(
@@ -61,7 +57,7 @@ fn switch(folder: &Path) -> Result<()> {
 }
 
 fn make_way(folder: &Path) -> io::Result<()> {
-    let (building, replaced) = (folder.join(BUILDING), folder.join(RocksStore::REPLACED));
+    let (building, replaced) = (folder.join(BUILDING), folder.join(REPLACED));
     if replaced.try_exists()? {
         let path = replaced.display();
         return Err(io::Error::other(format!(
@@ -69,35 +65,4 @@ fn make_way(folder: &Path) -> io::Result<()> {
         )));
     }
     if building.try_exists()? { fs::remove_dir_all(building) } else { Ok(()) }
-}
-
-/// An empty store in its place would look like a restore that had lost everything.
-pub fn check_none_was_begun(folder: &Path) -> io::Result<()> {
-    if folder.join(BUILDING).try_exists()? {
-        return Err(io::Error::other("a restore into it did not finish; run that again"));
-    }
-    Ok(())
-}
-
-/// Moves a store that has been built into place, if there is one. Safe to repeat.
-pub fn take_over(folder: &Path) -> io::Result<()> {
-    let (built, replaced) = (folder.join(BUILT), folder.join(RocksStore::REPLACED));
-    if !built.try_exists()? {
-        return Ok(());
-    }
-    File::open(folder)?.sync_all()?;
-    for part in PARTS {
-        if !built.join(part).try_exists()? {
-            continue;
-        }
-        if folder.join(part).try_exists()? {
-            fs::create_dir_all(&replaced)?;
-            fs::rename(folder.join(part), replaced.join(part))?;
-            File::open(&replaced)?.sync_all()?;
-        }
-        fs::rename(built.join(part), folder.join(part))?;
-    }
-    mark_created(folder)?;
-    fs::remove_dir_all(built)?;
-    File::open(folder)?.sync_all()
 }

@@ -27,7 +27,7 @@ const FRAME_HEADER_BYTES: usize = 20;
 /// write zeros this far ahead, so that few of them pay for that.
 const PADDING_BYTES: usize = 256 * 1024;
 
-pub struct Segment {
+pub struct JournalFile {
     pub path: PathBuf,
     pub ordinal: u64,
     /// Each key, with where its value lies.
@@ -41,10 +41,10 @@ pub struct Segment {
     length: u64,
 }
 
-impl Segment {
+impl JournalFile {
     /// Begins a new use of the file at `path`, which may or may not exist. The header has a sync of
     /// its own, so a header that is bad is always damage.
-    pub fn begin(path: PathBuf, ordinal: u64) -> io::Result<Segment> {
+    pub fn begin(path: PathBuf, ordinal: u64) -> io::Result<JournalFile> {
         let salt =
             getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?.to_le_bytes();
         let is_new = !path.try_exists()?;
@@ -58,7 +58,7 @@ impl Segment {
             File::open(path.with_file_name("."))?.sync_all()?;
         }
         let length = file.metadata()?.len();
-        Ok(Segment {
+        Ok(JournalFile {
             path,
             ordinal,
             frames: Vec::new(),
@@ -71,7 +71,7 @@ impl Segment {
     }
 
     /// `None` if the header is damaged.
-    pub fn load(path: &Path) -> io::Result<Option<Segment>> {
+    pub fn load(path: &Path) -> io::Result<Option<JournalFile>> {
         let bytes = fs::read(path)?;
         let Some((ordinal, salt)) = parse_header(&bytes) else { return Ok(None) };
         let (mut frames, mut end) = (Vec::new(), HEADER_BYTES);
@@ -85,7 +85,7 @@ impl Segment {
         let damaged =
             memchr::memmem::find_iter(rest, &salt).any(|at| parse_frame(rest, at, salt).is_some());
         let file = OpenOptions::new().read(true).write(true).open(path)?;
-        Ok(Some(Segment {
+        Ok(Some(JournalFile {
             path: path.into(),
             ordinal,
             frames,
