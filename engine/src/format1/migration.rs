@@ -11,7 +11,8 @@ use bytes::Bytes;
 
 use super::journal;
 use super::rewrite::Rewriter;
-use crate::schema::{FORMAT_VERSION, codec, keys, successor};
+use crate::schema::{FORMAT_VERSION, Migration, codec, keys, successor};
+use crate::state::is_in_any;
 use crate::store::{Budget, Space, Store, WriteBatch, every_key};
 
 /// Rewritten rows are no larger than the old ones, but those go only in a later compaction. The
@@ -25,18 +26,18 @@ const REPORT_INTERVAL: Duration = Duration::from_secs(2);
 /// Brings a store of format 1, or one whose migration was stopped, to format 2. One write holds
 /// about `step_bytes`.
 pub fn migrate(store: &dyn Store, now: Timestamp, step_bytes: usize) -> Result<()> {
-    let mut after = match keys::migration().read(store)? {
-        Some(after) => after,
-        None => begin(store).map(|()| Vec::new())?,
+    let mut migration = match keys::migration().read(store)? {
+        Some(migration) => migration,
+        None => begin(store)?,
     };
     let watermark = keys::checkpoint().read(store)?.unwrap_or_default().watermark;
     let (mut rewriter, mut progress) = (Rewriter::new(now, watermark), Report::begin(store));
     let bytes = step_bytes.min(MAX_STEP_BYTES);
     let budget = Budget { rows: bytes.div_ceil(ROW_OVERHEAD_BYTES).max(1), bytes };
     loop {
-        let rest = successor(&after)..every_key().end;
+        let rest = successor(&migration.after)..every_key().end;
         let old = store.scan(Space::Packed, &rest, budget).map_err(advise_repair)?;
-        for (key, stored) in &old {
+        for (key, stored) in old.iter().filter(|(key, _)| !is_in_any(&migration.dropped, key)) {
             match codec::unseal(key, stored) {
                 Ok(encoded) => rewriter.rewrite(key, encoded)?,
                 // It fails its checksum in either format, so it is never read as anything else.
@@ -50,15 +51,16 @@ pub fn migrate(store: &dyn Store, now: Timestamp, step_bytes: usize) -> Result<(
             tracing::warn!("the store now has format 2");
             return Ok(());
         };
-        after = last.to_vec();
-        rows.push(keys::migration().row(&after)?);
+        migration.after = last.clone();
+        migration.dropped.retain(|range| range.end > *last);
+        rows.push(keys::migration().row(&migration)?);
         write(store, Vec::new(), rows)?;
         progress.add(&old);
     }
 }
 
 /// Nothing is written unless the journal is whole and there is space.
-fn begin(store: &dyn Store) -> Result<()> {
+fn begin(store: &dyn Store) -> Result<Migration> {
     let (WriteBatch { delete_ranges, mut rows }, is_whole) = journal::unpacked(store)?;
     is_whole?;
     let journal_bytes: usize = rows.iter().flat_map(|(_, value)| value).map(Bytes::len).sum();
@@ -71,8 +73,9 @@ fn begin(store: &dyn Store) -> Result<()> {
         );
         return Err(Error::new(ErrorKind::Unusable, message));
     }
-    rows.extend([keys::format().row(&FORMAT_VERSION)?, keys::migration().row(&Vec::new())?]);
-    write(store, delete_ranges, rows)
+    let migration = Migration { after: Bytes::new(), dropped: delete_ranges.clone() };
+    rows.extend([keys::format().row(&FORMAT_VERSION)?, keys::migration().row(&migration)?]);
+    write(store, delete_ranges, rows).map(|()| migration)
 }
 
 fn write(

@@ -4,7 +4,7 @@
 //! | Tag | Parts | Value |
 //! |---|---|---|
 //! | `#` | `format`, `secret` or `checkpoint` | the format's version; the key for positions; [`Progress`] |
-//! | `#` | `migration` | how far a migration has come, while one is under way |
+//! | `#` | `migration` | [`Migration`], while one is under way |
 //! | `R` | first stamp | [`Run`] |
 //! | `h` | namespace, stream | [`Head`]; the tag is `H` for the streams of jobs |
 //! | `s` | stream id, `c`, last offset | a [chunk](super::chunk) |
@@ -53,7 +53,7 @@ use super::job::{EnqueueReceipt, Job};
 use super::key::Key;
 use super::lineage::Run;
 use super::producer::Producer;
-use super::progress::Progress;
+use super::progress::{Migration, Progress};
 use super::queue::{DelayAlarm, PushQueue, Queue, QueueId, QueueName};
 use super::sweep::{Sweep, SweepId, Visit};
 use crate::clock::{Stamp, SteadyTime};
@@ -80,7 +80,7 @@ pub fn checkpoint() -> Key<Progress> {
     Key::tag(b'#').name("checkpoint")
 }
 
-pub fn migration() -> Key<Vec<u8>> {
+pub fn migration() -> Key<Migration> {
     Key::tag(b'#').name("migration")
 }
 

@@ -32,7 +32,7 @@ pub use key::{Key, Keys, successor};
 pub use lineage::{Lineage, Nonce, Run};
 pub use logged::Logged;
 pub use producer::{Producer, Receipt, Span};
-pub use progress::{FORMAT_VERSION, Progress, check_follows, lost_after};
+pub use progress::{FORMAT_VERSION, Migration, Progress, check_follows, lost_after};
 pub use queue::{
     DelayAlarm, OldestReady, PushQueue, Queue, QueueId, QueueName, SealedTarget, Starts, TargetId,
 };

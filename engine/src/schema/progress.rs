@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use anabranch_types::{Error, Result};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::{Stamp, SteadyTime};
+use crate::store::KeyRange;
 
 pub const FORMAT_VERSION: u32 = 2;
 
@@ -37,4 +39,14 @@ pub fn check_follows(last: u64, found: u64) -> Result<()> {
 /// Adds what is lost to the error of a journal that could be read only up to the group `last`.
 pub fn lost_after(last: u64, damage: Error) -> Error {
     Error::corrupt(format!("{damage}; all that was written after commit group {last} is lost"))
+}
+
+/// How far the migration from format 1 has come.
+#[derive(Serialize, Deserialize)]
+pub struct Migration {
+    /// The rows up to this key have been rewritten.
+    pub after: Bytes,
+    /// The later ranges that the old journal deleted, in order. A store may still show their rows,
+    /// and one that was rewritten just as it went would stay for good.
+    pub dropped: Vec<KeyRange>,
 }

@@ -79,11 +79,15 @@ pub fn batch_without(
     mut rows: Vec<(Bytes, Option<Bytes>)>,
 ) -> WriteBatch {
     delete_ranges.sort_unstable_by(|a, b| a.start.cmp(&b.start));
-    rows.retain(|(key, _)| {
-        let ended = delete_ranges.partition_point(|range| range.end <= *key);
-        !delete_ranges.get(ended).is_some_and(|range| range.contains(key))
-    });
+    rows.retain(|(key, _)| !is_in_any(&delete_ranges, key));
     WriteBatch { delete_ranges, rows }
+}
+
+/// The ranges are sorted, and do not overlap.
+#[inline]
+pub fn is_in_any(ranges: &[KeyRange], key: &Bytes) -> bool {
+    let ended = ranges.partition_point(|range| range.end <= *key);
+    ranges.get(ended).is_some_and(|range| range.contains(key))
 }
 
 impl Layer {

@@ -23,7 +23,7 @@ mod view;
 mod watchers;
 
 pub use first_rows::FirstRows;
-pub use layer::{Dropped, Layer, batch_without};
+pub use layer::{Dropped, Layer, batch_without, is_in_any};
 pub use shared::{Backlog, State};
 pub use transaction::{Transaction, Wake};
 pub use view::View;
