@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anabranch_types::{Error, ErrorKind, Result};
+use anabranch_types::{Error, Result};
 
 use super::cascade::Walk;
 use super::{age, expiry, removal, sweep};
@@ -30,7 +30,8 @@ pub fn step(transaction: &mut Transaction, lane: Lane, first: &[u8]) -> Result<(
             run(transaction, &key, chore.clone())
         });
         match done {
-            Err(error) if *error.kind() == ErrorKind::Corrupt => {
+            // A lost row can also show as a refusal, which no retry would ever get past.
+            Err(error) if !error.is_retryable() => {
                 transaction.delete(&key);
                 set_aside(transaction, &chore, &error)?;
             }

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use anabranch_engine::store::Space;
 use anabranch_types::*;
 use futures::FutureExt;
 
@@ -77,6 +78,20 @@ async fn a_cascade_and_a_forced_delete_go_on_after_a_crash_without_their_callers
     rig.settle();
     assert_eq!((rig.state_of("root"), rig.counts("q")), (None, JobCounts::default()));
     assert!(rig.disk.largest_commit_bytes.load(Relaxed) < STEP_BYTES);
+}
+
+#[tokio::test]
+async fn a_cascade_that_meets_a_lost_row_says_so_and_holds_up_no_other_sweep() {
+    let mut rig = with_many_jobs();
+    let packed = rows(&rig.disk.rows, Space::Packed);
+    let (job, _) = packed.into_iter().rfind(|(key, _)| key.starts_with(b"j")).unwrap();
+    set_row(&rig.disk.rows, Space::Packed, job, None);
+    rig.crash();
+
+    let error = rig.finish(start_cascade(&rig, "root", None)).unwrap_err();
+    assert_eq!(*error.kind(), ErrorKind::Corrupt, "{error}");
+    rig.finish(start_forced_delete(&rig)).unwrap();
+    assert_eq!(rig.state_of("root"), None);
 }
 
 #[tokio::test]
