@@ -18,7 +18,7 @@ use crate::clock::{Clock, SystemClock, Timekeeper};
 use crate::commit::{self, Format, Health, Inbox, Packer, Scheduling, SpaceUse, Writer};
 use crate::format1;
 use crate::meters::Meters;
-use crate::ops::timers::{DueChores, EngineTimers};
+use crate::ops::timers::{self, DueChores, EngineTimers};
 use crate::schema::{Lineage, Progress, Run, keys};
 use crate::state::{State, View};
 use crate::store::Store;
@@ -134,12 +134,13 @@ impl Engine {
     /// Waits until no expiry, age limit or sweep is due. Those run beside the calls, so a test that
     /// has moved its clock needs this before it looks at what they did.
     pub async fn cleaned(&self) -> Result<()> {
-        // With each commit, the writer looks at what is due.
-        self.runner().commit_that(SpaceUse::Frees, 0, |_| Ok(())).await?;
+        // The writer announces what is due before its group is durable, and the group may then fail.
+        // So only the answer of a commit counts.
         let mut due = self.0.due_chores.clone();
-        let _ = due.wait_for(|due| due.iter().all(Option::is_none)).await;
-        // The last step was seen before it was durable, and this commit comes after it.
-        self.runner().commit_that(SpaceUse::Frees, 0, |_| Ok(())).await
+        while self.runner().commit_that(SpaceUse::Frees, 0, timers::is_any_chore_due).await? {
+            let _ = due.wait_for(|due| due.iter().all(Option::is_none)).await;
+        }
+        Ok(())
     }
 
     pub fn limits(&self) -> &Limits {

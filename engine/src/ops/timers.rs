@@ -52,6 +52,17 @@ impl Timers for EngineTimers {
     }
 }
 
+pub fn is_any_chore_due(transaction: &mut Transaction) -> Result<bool> {
+    let now = transaction.now.steady;
+    for lane in Lane::ALL {
+        let first = transaction.first_key(&keys::chores(lane))?;
+        if first.is_some_and(|key| keys::first_number(key) <= now.0) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// Runs the rows of an index that are due at `now`, with the budget of one step. `fire` moves or
 /// deletes its row. A row that it leaves is a stray or a damaged one, and a repair restores it if need be.
 fn fire_due<V: DeserializeOwned>(
