@@ -82,7 +82,7 @@ pub fn step(transaction: &mut Transaction, id: AgeLimitId) -> Result<()> {
             wait = wait.max(head.oldest.after(limit.max_age).since(transaction.now.wall));
         }
         if let Some(reason) = enforce(transaction, address, head, limit.max_age)? {
-            limit.this_pass.streams += 1;
+            limit.this_pass.streams = limit.this_pass.streams.saturating_add(1);
             limit.this_pass.reason.get_or_insert(reason);
         }
         if limit.stream.is_none() && transaction.is_step_full() {

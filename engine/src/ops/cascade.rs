@@ -88,9 +88,9 @@ impl Walk<'_, '_> {
         let visit = Visit { stream: address.stream.clone(), id: head.id, descends: may_close };
         self.transaction.insert(keys::visited(self.id, head.id), &())?;
         self.transaction.insert(keys::visit(self.id, self.cascade.visits), &visit)?;
-        self.cascade.visits += 1;
+        self.cascade.visits = self.cascade.visits.saturating_add(1);
         if !may_close {
-            self.cascade.left += 1;
+            self.cascade.left = self.cascade.left.saturating_add(1);
             return Ok(());
         }
         self.close(address, head)?;
@@ -101,7 +101,7 @@ impl Walk<'_, '_> {
         if head.is_closed() {
             return Ok(());
         }
-        self.cascade.closed += 1;
+        self.cascade.closed = self.cascade.closed.saturating_add(1);
         if let Some(job) = address.stream.job() {
             return attempts::cancel(self.transaction, self.namespace, job);
         }
@@ -121,8 +121,10 @@ impl Walk<'_, '_> {
     }
 
     fn follow_some_links(&mut self) -> Result<()> {
-        let visit = self.transaction.get(&keys::visit(self.id, self.cascade.current))?;
-        if let Some(Visit { stream, id, descends: true }) = visit
+        let Some(visit) = self.transaction.get(&keys::visit(self.id, self.cascade.current))? else {
+            return self.skip_lost_visits();
+        };
+        if let Visit { stream, id, descends: true } = visit
             && let parent = Address::new(self.namespace, stream)
             && let Some(head) = self.transaction.head(&parent)?.filter(|head| head.id == id)
         {
@@ -144,17 +146,26 @@ impl Walk<'_, '_> {
         Ok(())
     }
 
+    /// A repair drops the visits that are damaged.
+    fn skip_lost_visits(&mut self) -> Result<()> {
+        let Cascade { current, visits, .. } = *self.cascade;
+        let next =
+            self.transaction.view().scan(keys::visits(self.id).numbers(current..visits), 1)?;
+        self.cascade.current = next.first().map_or(visits, |(key, _)| keys::visit_number(key));
+        self.cascade.offset = 0;
+        Ok(())
+    }
+
     fn forget_some_visits(&mut self) -> Result<()> {
-        let numbers = (self.cascade.forgotten..self.cascade.visits).take(ROWS_PER_READ);
-        let visits = numbers.map(|number| keys::visit(self.id, number));
-        self.transaction.prefetch(visits.clone());
-        for key in visits {
-            if let Some(visit) = self.transaction.get(&key)? {
-                self.transaction.delete(keys::visited(self.id, visit.id));
-            }
+        let Cascade { forgotten, visits, .. } = *self.cascade;
+        let rest = keys::visits(self.id).numbers(forgotten..visits);
+        let some = self.transaction.view().scan(rest, ROWS_PER_READ)?;
+        for (key, visit) in &some {
+            self.transaction.delete(keys::visited(self.id, visit.id));
             self.transaction.delete(key);
-            self.cascade.forgotten += 1;
         }
+        let last = some.get(ROWS_PER_READ - 1);
+        self.cascade.forgotten = last.map_or(visits, |(key, _)| keys::visit_number(key) + 1);
         Ok(())
     }
 }

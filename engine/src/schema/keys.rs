@@ -248,8 +248,16 @@ pub fn sweep(id: SweepId) -> Key<Sweep> {
     all_sweeps().number(id.0)
 }
 
+pub fn visits(cascade: SweepId) -> Key<Visit> {
+    Key::tag(b'v').number(cascade.0).raw(b"n")
+}
+
 pub fn visit(cascade: SweepId, number: u64) -> Key<Visit> {
-    Key::tag(b'v').number(cascade.0).raw(b"n").number(number)
+    visits(cascade).number(number)
+}
+
+pub fn visit_number(key: &[u8]) -> u64 {
+    key.last_chunk().map_or(0, |number| u64::from_be_bytes(*number))
 }
 
 pub fn visited(cascade: SweepId, stream: StreamId) -> Key<()> {

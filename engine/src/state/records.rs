@@ -114,7 +114,9 @@ impl View<'_> {
                 self.count_decoded(CHUNK_BYTES.min(stored.len() * 8));
                 let frames = Frames::of(key, stored)?;
                 let offsets = wanted.offsets.end.saturating_sub(wanted.offsets.start);
-                found.reserve(frames.size_hint().1.unwrap_or(0).min(offsets as usize));
+                // No true chunk has more frames than bytes, but a damaged one may claim millions.
+                let most = frames.size_hint().1.unwrap_or(0).min(CHUNK_BYTES);
+                found.reserve(most.min(offsets as usize));
                 let start = wanted.offsets.start;
                 // A chunk is used to its end, or the next read would decompress it again.
                 for frame in frames {
