@@ -1,50 +1,119 @@
 //! The engine on a faulty store and a virtual clock, with every choice drawn from one seed.
 //!
-//! `SEEDS=17..18 cargo test --workspace --test engine simulation` repeats a seed.
+//! `SEEDS=17..18 cargo test --workspace --test engine simulation::nothing` repeats a seed.
 
-mod checker;
-mod dice;
+mod aging;
+mod cascade;
+pub mod dice;
 mod disk;
+pub mod dump;
+mod flaw;
+mod leftovers;
+mod queue;
 mod readers;
-mod scheduler;
+mod removal;
+mod stage;
+mod time;
+mod tree;
 mod workers;
 mod world;
 mod writers;
 
-use std::ops::Range;
-use std::panic::catch_unwind;
-
 use self::dice::Dice;
-use self::disk::Flaw;
-use self::scheduler::simulate;
+use self::dump::DUMPS;
+use self::flaw::Flaw;
+use self::world::World;
 
-fn seeds() -> Range<u64> {
-    let given = std::env::var("SEEDS").unwrap_or("0..300".into());
-    let (first, end) = given.split_once("..").unwrap();
-    first.parse().unwrap()..end.parse().unwrap()
+/// What the actors of one run do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Plot {
+    Tree,
+    /// The same, but it begins with the migration of a store that the first release left in mid-run.
+    MigratedTree,
+    Cascade,
+    Removal,
+    Queue,
 }
 
-fn passes(seed: u64, flaw: Option<Flaw>) -> bool {
-    catch_unwind(|| simulate(Dice::new(seed, &[]), flaw)).is_ok()
+/// Panics if a promise is broken. Otherwise gives all that the actors were told, and how much was written.
+pub fn simulate(dice: Dice) -> String {
+    use Plot::*;
+    let plot = dice.pick(&[Tree, Tree, MigratedTree, Cascade, Cascade, Cascade, Removal, Queue]);
+    play(plot, dice, None)
+}
+
+fn play(plot: Plot, dice: Dice, flaw: Option<Flaw>) -> String {
+    // Waits on the real clock need a runtime. It is never driven, so they never end.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let _entered = runtime.enter();
+    let dump = (plot == Plot::MigratedTree).then(|| &DUMPS[dice.below(DUMPS.len())]);
+    let world = &World::new(dice, flaw, dump);
+    match plot {
+        Plot::Tree | Plot::MigratedTree => tree::play(world, dump),
+        Plot::Cascade => cascade::play(world),
+        Plot::Removal => removal::play(world),
+        Plot::Queue => queue::play(world),
+    }
+    if matches!(plot, Plot::MigratedTree | Plot::Removal) {
+        aging::check(world);
+    }
+    leftovers::check(world);
+    format!("{:?} {:?}", world.told.borrow(), world.disk.bytes_written)
 }
 
 #[test]
 fn nothing_is_lost_or_doubled_and_all_followers_agree() {
-    for seed in seeds() {
-        assert!(passes(seed, None), "seed {seed} failed: SEEDS={seed}..{} repeats it", seed + 1);
+    let seeds = std::env::var("SEEDS").unwrap_or("0..400".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
+        let passes = std::panic::catch_unwind(|| simulate(Dice::new(seed, &[]))).is_ok();
+        assert!(passes, "seed {seed} failed: SEEDS={seed}..{} repeats it", seed + 1);
     }
 }
 
 #[test]
 fn a_seed_repeats_exactly() {
-    let trace = |seed| simulate(Dice::new(seed, &[]), None);
-    for seed in 0..20 {
+    let trace = |seed| simulate(Dice::new(seed, &[]));
+    for seed in 0..40 {
         assert!(trace(seed) == trace(seed), "seed {seed} ran in two ways");
     }
     assert_ne!(trace(0), trace(1));
 }
 
 #[test]
-fn the_checker_catches_a_disk_that_acknowledges_before_it_syncs() {
-    assert!((0..20).any(|seed| !passes(seed, Some(Flaw::LosesLastWrite))));
+fn each_check_catches_a_flaw_that_is_planted_for_it() {
+    use Flaw::*;
+    let mut missed = Vec::new();
+    // The tags of rows are those of `schema/keys.rs`.
+    for (plot, flaw, complaint) in [
+        (Plot::Tree, LosesLastWrite, "acknowledged ranges overlap"),
+        (Plot::Tree, HidesShortage, "an append was taken while the disk was full"),
+        (Plot::Tree, FailsWhenFull, "a delete was refused for want of room"),
+        (Plot::MigratedTree, LosesRows(b'd'), "is missing from an index"),
+        (Plot::MigratedTree, LosesRows(b'S'), "outlived its limit"),
+        (Plot::MigratedTree, FollowerMissesAnItem, "a view that was resumed"),
+        (Plot::Cascade, LosesRows(b'l'), "the cascade's counts"),
+        (Plot::Cascade, LosesRows(b'l'), "the cascade was not denied"),
+        (Plot::Cascade, LosesRows(b'W'), "after the cascade"),
+        (Plot::Cascade, KeepsRows(b'v'), "rows are left"),
+        (Plot::Removal, LosesRows(b'W'), "a removal was left half done"),
+        (Plot::Removal, LosesRows(b's'), "cannot be kept"),
+        (Plot::Queue, LosesLastWrite, "was given out twice"),
+        (Plot::Queue, ClaimsGoAstray, "workers wait beside a ready job"),
+        (Plot::Queue, FastClock, "the rate limit was broken"),
+        (Plot::Queue, FastClock, "started before its delay was over"),
+        (Plot::Queue, HidesFreezes, "lost its lease early"),
+    ] {
+        let complains = |seed| {
+            let run = std::panic::catch_unwind(|| play(plot, Dice::new(seed, &[]), Some(flaw)));
+            run.is_err_and(|panic| match panic.downcast_ref::<String>() {
+                Some(message) => message.contains(complaint),
+                None => panic.downcast_ref::<&str>().is_some_and(|it| it.contains(complaint)),
+            })
+        };
+        if !(0..200).any(complains) {
+            missed.push((flaw, complaint));
+        }
+    }
+    assert_eq!(missed, []);
 }

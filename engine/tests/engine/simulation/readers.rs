@@ -4,16 +4,23 @@ use anabranch_engine::Engine;
 use anabranch_types::*;
 use futures::TryStreamExt;
 
+use super::dump::Follower;
+use super::flaw::Flaw;
 use super::world::*;
 
-/// Follows the tree to its end, and often breaks off after some item and resumes from there.
-pub async fn follow(world: &World) {
-    let (mut view, mut start) = (View::new(), Start::Oldest);
+/// Follows the tree to its end, and often breaks off after some item and resumes from there. It goes
+/// on from where an `earlier` follower was before a migration, if there was one.
+pub async fn follow(world: &World, earlier: Option<&Follower>) {
+    let (mut view, mut seen) = (View::new(), earlier.map_or(Vec::new(), |it| it.seen.clone()));
+    let mut start = earlier.map_or(Start::Oldest, |it| Start::After(it.position.as_str().into()));
+    if world.flaw == Some(Flaw::FollowerMissesAnItem) {
+        seen.pop();
+    }
     loop {
         pause().await;
         let followed = follow_a_while(world, &mut view, &mut start).await;
         if unless_passing(followed).transpose().unwrap() == Some(true) {
-            return world.told.borrow_mut().views.push(view);
+            return world.told.borrow_mut().views.push((seen, view));
         }
     }
 }

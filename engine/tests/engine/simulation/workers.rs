@@ -1,47 +1,107 @@
 //! Workers that succeed, fail, dawdle and vanish.
 
-use std::collections::VecDeque;
-use std::time::Duration;
+use std::collections::{BTreeMap, VecDeque};
+use std::pin::pin;
+use std::sync::atomic::Ordering;
 
+use anabranch_engine::Engine;
 use anabranch_types::*;
+use futures::FutureExt;
+use futures::future::{Either, select};
 
+use super::flaw::Flaw;
 use super::world::*;
+use crate::shorthand::{claim_now, job};
 
-pub async fn work(world: &World) {
-    let claim = Claim {
-        queue: name("work"),
-        max_jobs: 2,
-        wait: Duration::from_hours(1),
-        lease: None,
-        id: None,
-    };
+/// A job whose payload begins with this enqueues another in its own stream.
+pub const PARENT: &str = "parent";
+
+/// Begins with the attempts that are `held` already.
+pub async fn work(world: &World, held: Vec<(Lease, Data)>) {
+    let mut held = VecDeque::from(held);
     loop {
-        let claimed = world.call(async |engine| engine.claim(NS, claim.clone()).await).await;
-        let mut held = VecDeque::from(claimed.unwrap().jobs);
-        while let Some(ClaimedJob { lease, payload, .. }) = held.pop_front() {
-            let is_new = world.told.borrow_mut().leases.insert((lease.job, lease.attempt));
-            assert!(is_new, "{lease:?} was given out twice");
-            match attempt(world, lease, payload).await {
-                Ok(next) => held.extend(next),
-                // A job that another attempt has finished may have gone with its record.
-                Err(error) => assert!(
-                    matches!(error.kind(), ErrorKind::LeaseLost | ErrorKind::NotFound),
-                    "{error}"
-                ),
-            }
+        let given = match held.pop_front() {
+            Some((lease, payload)) => attempt(world, lease, payload).await,
+            None => Ok(world.call(async |engine| claim(world, engine).await).await.unwrap().jobs),
+        };
+        // A job that has been cancelled, or that another attempt has finished, may have gone with
+        // its record.
+        let given = given.unwrap_or_else(|error| {
+            assert!(matches!(error.kind(), ErrorKind::LeaseLost | ErrorKind::NotFound), "{error}");
+            Vec::new()
+        });
+        for ClaimedJob { lease, payload, .. } in given {
+            let mut told = world.told.borrow_mut();
+            assert!(
+                told.leases.insert((lease.job, lease.attempt)),
+                "{lease:?} was given out twice"
+            );
+            told.payloads.push((lease.job, payload.clone()));
+            held.push_back((lease, payload));
         }
+    }
+}
+
+/// Waits in line. Some claims leave it again, with notice or without.
+async fn claim(world: &World, engine: &Engine) -> Result<Claimed> {
+    let queue = if world.flaw == Some(Flaw::ClaimsGoAstray) { "astray" } else { QUEUE };
+    let id = world.dice.below(100) as u64;
+    let claimed = engine.claim(NS, Claim { wait: ENDLESS, id: Some(id), ..claim_now(queue, 2) });
+    match world.dice.below(10) {
+        8 => match select(claimed, pin!(world.dawdle())).await {
+            Either::Left((claimed, _)) => claimed,
+            Either::Right(_) => Err(Error::unavailable("the worker lost its connection")),
+        },
+        9 => {
+            let end = async {
+                world.dawdle().await;
+                engine.end_claim(NS, EndClaim { queue: name(queue), id }).await
+            };
+            futures::join!(claimed, end).0
+        }
+        _ => claimed.await,
+    }
+}
+
+/// This is for a moment at which nothing can run, so that every worker is in line. A later event
+/// would often make up for a lost wake-up, and so hide it.
+pub fn check_none_waits_in_vain(world: &World) {
+    let odds = world.disk.odds.swap(0, Ordering::Relaxed);
+    let queue = world.engine().get_queue(NS, QueueRef { queue: name(QUEUE) }).now_or_never();
+    world.disk.odds.store(odds, Ordering::Relaxed);
+    let Ok(QueueInfo { settings, counts, .. }) = queue.unwrap() else { return };
+    let is_at_limit = settings.concurrency > 0 && counts.running >= settings.concurrency.into();
+    let may_wait = settings.paused || settings.rate > 0 || is_at_limit;
+    assert!(counts.ready == 0 || may_wait, "workers wait beside a ready job");
+}
+
+/// The jobs of a batch, with their payloads.
+pub fn jobs_of((append, ack): &(Append, Ack)) -> impl Iterator<Item = (JobId, Data)> {
+    let payloads = append.entries.decode().filter_map(|entry| match entry {
+        Entry::Job(job) => Some(job.payload),
+        _ => None,
+    });
+    ack.jobs.iter().copied().zip(payloads)
+}
+
+pub fn check_payloads(told: &Told) {
+    let sent: BTreeMap<_, _> = told.acknowledged.values().flatten().flat_map(jobs_of).collect();
+    for (job, payload) in &told.payloads {
+        assert!(sent.get(job).is_none_or(|sent| sent == payload), "job {job}'s payload");
     }
 }
 
 /// Gives the job that its verdict brought, if any.
 async fn attempt(world: &World, lease: Lease, payload: Data) -> Result<Vec<ClaimedJob>> {
-    let line = Append::new(StreamRef::of_job(lease.job), vec![Entry::Data(payload.clone())]);
+    let is_parent = payload.bytes.starts_with(PARENT.as_bytes());
+    let line = if is_parent { job(QUEUE) } else { Entry::Data(payload.clone()) };
+    let line = Append::new(StreamRef::of_job(lease.job), vec![line]);
     let line = Append { producer: identity(&Name::WORKER, lease.attempt, 0), ..line };
     if world.dice.one_in(2) {
         world.call(async |engine| engine.append(NS, line.clone()).await).await?;
     }
     if world.dice.one_in(3) {
-        let renew = Renew { queue: name("work"), leases: vec![lease] };
+        let renew = Renew { queue: name(QUEUE), leases: vec![lease] };
         world
             .call(async |engine| engine.renew(NS, renew.clone()).await)
             .await?
@@ -71,7 +131,7 @@ async fn attempt(world: &World, lease: Lease, payload: Data) -> Result<Vec<Claim
 }
 
 async fn report(world: &World, attempt: FinishedAttempt) -> Result<FinishedAndClaimed> {
-    let (queue, attempts) = (name("work"), vec![attempt]);
+    let (queue, attempts) = (name(QUEUE), vec![attempt]);
     if world.dice.one_in(2) {
         let request = FinishAndClaim { queue, attempts, lease: None };
         return world.call(async |engine| engine.finish_and_claim(NS, request.clone()).await).await;

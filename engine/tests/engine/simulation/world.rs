@@ -3,38 +3,54 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::Poll;
+use std::time::Duration;
 
-use anabranch_engine::{Engine, ManualClock};
+use anabranch_engine::{Clock, Config, Engine, maintenance};
 use anabranch_types::*;
 
 use super::dice::Dice;
-use super::disk::{Disk, Flaw};
-use crate::shorthand::config;
+use super::disk::Disk;
+use super::dump::{Dump, Seen};
+use super::flaw::Flaw;
+use super::time::Time;
 pub use crate::shorthand::{NS, name, page_of, stream};
+use crate::shorthand::{config, store_of};
 
 /// These link each other, and the first is followed.
 pub const TREE: [&str; 4] = ["root", "a", "b", "c"];
 /// Trimmed all the time, while a consumer copies it.
 pub const INBOX: &str = "inbox";
 pub const COPIES: &str = "copies";
+/// The queue that has workers.
+pub const QUEUE: &str = "work";
+/// A call waits on the real clock, which never moves here, so any wait is an endless one.
+pub const ENDLESS: Duration = Duration::from_hours(1);
+pub const YEAR: Duration = Duration::from_hours(365 * 24);
 
 pub type View = Vec<(Arc<Place>, Event)>;
 
 pub struct World {
     pub dice: Arc<Dice>,
     pub disk: Arc<Disk>,
-    pub clock: Arc<ManualClock>,
+    pub time: Time,
+    pub flaw: Option<Flaw>,
     pub told: RefCell<Told>,
-    pack_bytes: usize,
+    config: Config,
     engine: RefCell<Option<Engine>>,
 }
 
 #[derive(Debug, Default)]
 pub struct Told {
     pub acknowledged: BTreeMap<StreamRef, Vec<(Append, Ack)>>,
-    pub views: Vec<View>,
+    /// The batches that were in flight before a migration, until their producers resend them.
+    pub unanswered: Vec<Append>,
+    /// What each follower saw before a migration, and what it saw from then on.
+    pub views: Vec<(Vec<Seen>, View)>,
     pub leases: BTreeSet<(JobId, u32)>,
+    /// The payload that came with each lease.
+    pub payloads: Vec<(JobId, Data)>,
     /// The final outcomes that workers sent for each job, and whether each was accepted.
     pub endings: BTreeMap<JobId, Vec<(Outcome, bool)>>,
     pub inbox_floor: Offset,
@@ -42,18 +58,51 @@ pub struct Told {
 }
 
 impl World {
-    pub fn new(dice: Dice, flaw: Option<Flaw>) -> World {
-        let dice = Arc::new(dice);
-        let (clock, told, engine) = Default::default();
-        let pack_bytes = dice.pick(&[1, 4_000, 20_000, usize::MAX]);
-        let disk = Arc::new(Disk::new(dice.clone(), flaw));
-        let world = World { dice, disk, clock, told, pack_bytes, engine };
+    /// Begins with an empty store, or else with the migration of a dump.
+    pub fn new(dice: Dice, flaw: Option<Flaw>, dump: Option<&Dump>) -> World {
+        let (dice, time) = (Arc::new(dice), Time::new(flaw));
+        let config = config(&time.clock, dice.pick(&[1, 4_000, 20_000, usize::MAX]));
+        let config = Config { step_rows: dice.pick(&[1, 1, 10, 100, config.step_rows]), ..config };
+        let rows = store_of(dump.map(|dump| dump.rows.clone()).unwrap_or_default());
+        let disk = Arc::new(Disk::new(dice.clone(), flaw, rows));
+        let (told, engine) = Default::default();
+        let world = World { dice, disk, time, flaw, told, config, engine };
+        if let Some(dump) = dump {
+            world.go_on_from(dump);
+            // The engine is opened again after each fault, so each is also a crash.
+            world.disk.odds.store(world.dice.pick(&[8, 15, 50]), Ordering::Relaxed);
+        }
         world.restart();
+        world.disk.odds.store(0, Ordering::Relaxed);
         world
     }
 
+    fn go_on_from(&self, dump: &Dump) {
+        let downtime = Duration::from_secs(self.dice.pick(&[0, 5, 600]));
+        self.time.jump_wall(dump.wall.since(self.time.clock.wall()) + downtime);
+        let mut told = self.told.borrow_mut();
+        for (append, ack) in dump.batches() {
+            match ack {
+                Some(ack) => told.note_acknowledged(append, ack),
+                None => told.unanswered.push(append),
+            }
+        }
+        (told.leases, told.endings) = (dump.leases().collect(), dump.endings());
+        (told.inbox_floor, told.has_consumer) = (dump.inbox_floor, dump.has_consumer);
+    }
+
     pub fn restart(&self) {
-        let config = config(&self.clock, self.pack_bytes);
+        self.restart_with(self.config.pack_bytes);
+        // Among much else, this shows that a job which can still be claimed has its payload, at
+        // whatever step of a sweep the crash came.
+        if self.dice.one_in(4) {
+            let findings = maintenance::verify(self.disk.rows.clone(), &|_| ()).unwrap();
+            assert_eq!(findings.problems, [""; 0], "the store after a crash");
+        }
+    }
+
+    pub fn restart_with(&self, pack_bytes: usize) {
+        let config = Config { pack_bytes, ..self.config.clone() };
         let (engine, stepper) = loop {
             self.disk.crash();
             if let Some(opened) =
@@ -70,6 +119,10 @@ impl World {
         self.engine.borrow().clone().unwrap()
     }
 
+    pub fn advance(&self, by: Duration) {
+        self.time.advance(by, self.engine().health().is_ok());
+    }
+
     /// Sends a call until it gets a lasting answer. Some answers are lost on the way back.
     pub async fn call<T>(&self, call: impl AsyncFn(&Engine) -> Result<T>) -> Result<T> {
         loop {
@@ -79,6 +132,34 @@ impl World {
                 _ => {}
             }
         }
+    }
+
+    /// Waits until the fate of every earlier call is settled, and every sweep is done.
+    pub async fn settle(&self) {
+        self.call(async |engine| engine.cleaned().await).await.unwrap();
+    }
+
+    pub async fn info(&self, stream: &StreamRef) -> Result<StreamInfo> {
+        self.call(async |engine| engine.get_stream(NS, GetStream { stream: stream.clone() }).await)
+            .await
+    }
+
+    pub async fn await_close(&self, stream: &StreamRef) -> Result<Awaited> {
+        let request = AwaitOutcome { stream: stream.clone(), stream_id: None, wait: ENDLESS };
+        self.call(async |engine| engine.await_outcome(NS, request.clone()).await).await
+    }
+
+    /// Lets the others go first for a while.
+    pub async fn dawdle(&self) {
+        for _ in 0..self.dice.below(8) {
+            pause().await;
+        }
+    }
+}
+
+impl Told {
+    pub fn note_acknowledged(&mut self, append: Append, ack: Ack) {
+        self.acknowledged.entry(append.stream.clone()).or_default().push((append, ack));
     }
 }
 
@@ -108,4 +189,16 @@ pub async fn pause() {
 
 pub fn identity(id: &Name, attempt: u32, sequence: u64) -> Option<BatchIdentity> {
     Some(BatchIdentity { id: id.clone(), attempt, sequence, digest: None })
+}
+
+pub async fn read_all(engine: &Engine, stream: &StreamRef) -> Vec<Record> {
+    let (mut records, mut from) = (Vec::new(), None);
+    loop {
+        let page = engine.read(NS, page_of(stream, from)).await.unwrap().decode().unwrap();
+        if page.records.is_empty() {
+            return records;
+        }
+        from = Some(page.next);
+        records.extend(page.records);
+    }
 }

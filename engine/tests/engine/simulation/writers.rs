@@ -5,20 +5,42 @@ use std::time::Duration;
 use anabranch_engine::Engine;
 use anabranch_types::*;
 
+use super::disk::NO_ROOM;
 use super::world::*;
 
 /// Two producers share the stream, and then one closes it.
 pub async fn fill(world: &World, to: &str) {
-    let to = stream(to);
-    futures::join!(produce(world, &to, "p"), produce(world, &to, "q"));
-    let close = vec![Entry::Close(Outcome::Completed(None))];
-    let producer = identity(&name("closer"), 1, 0);
-    send(world, vec![Append { producer, ..Append::new(to, close) }]).await;
+    let (to, closer) = (stream(to), name("closer"));
+    resend_unanswered(world, &to, &closer).await;
+    if last_acknowledged(world, &to, &closer).is_none() {
+        futures::join!(produce(world, &to, "p"), produce(world, &to, "q"));
+        let close = Append::new(to, vec![Entry::Close(Outcome::Completed(None))]);
+        send(world, vec![Append { producer: identity(&closer, 1, 0), ..close }]).await;
+    }
+}
+
+/// Sends again what a producer had in flight before a migration.
+async fn resend_unanswered(world: &World, to: &StreamRef, id: &Name) {
+    let is_own = |it: &mut Append| it.stream == *to && it.producer.as_ref().unwrap().id == *id;
+    let window: Vec<_> = world.told.borrow_mut().unanswered.extract_if(.., is_own).collect();
+    if !window.is_empty() {
+        send(world, window).await;
+    }
+}
+
+/// Gives the attempt and the sequence of a producer's last batch.
+fn last_acknowledged(world: &World, to: &StreamRef, id: &Name) -> Option<(u32, u64)> {
+    let told = world.told.borrow();
+    let sent = told.acknowledged.get(to)?.iter().filter_map(|(it, _)| it.producer.as_ref());
+    sent.filter(|batch| batch.id == *id).map(|batch| (batch.attempt, batch.sequence)).max()
 }
 
 async fn produce(world: &World, to: &StreamRef, id: &str) {
-    let (id, mut attempt, mut sequence) = (name(id), 1, 0);
-    for _ in 0..1 + world.dice.below(5) {
+    let id = name(id);
+    resend_unanswered(world, to, &id).await;
+    let last = last_acknowledged(world, to, &id);
+    let (mut attempt, mut sequence) = last.map_or((1, 0), |(attempt, last)| (attempt, last + 1));
+    for _ in 0..1 + world.dice.below(if last.is_some() { 2 } else { 5 }) {
         let mut window = Vec::new();
         for _ in 0..1 + world.dice.below(3) {
             let label = |index| format!("{to} {id} {attempt} {sequence} {index}");
@@ -47,7 +69,7 @@ fn entry(world: &World, to: &StreamRef, label: String) -> Entry {
         }),
         2 if is_linking => Entry::Join(Join { name: link, until: dice.pick(&[None, Some(3)]) }),
         3 => Entry::Job(Box::new(NewJob {
-            queue: name("work"),
+            queue: name(QUEUE),
             payload: Data::text(label),
             link: (is_linking && dice.one_in(2)).then_some(link),
             options: JobOptions {
@@ -66,6 +88,7 @@ fn entry(world: &World, to: &StreamRef, label: String) -> Entry {
 /// Pipelines the batches, each in a message of its own, and resends all until all are answered.
 async fn send(world: &World, window: Vec<Append>) {
     let pipelined = async |engine: &Engine| {
+        let shortage = world.disk.shortage();
         let (mut session, mut pending) = (engine.append_session(NS).await?, Vec::new());
         for append in &window {
             pending.push(session.submit(vec![append.clone()]).await?);
@@ -75,12 +98,13 @@ async fn send(world: &World, window: Vec<Append>) {
         for answers in pending {
             acks.push(answers.await?.remove(0));
         }
+        let was_full = shortage.is_some() && shortage == world.disk.shortage();
+        assert!(!was_full, "an append was taken while the disk was full");
         Ok(acks)
     };
     let acks = world.call(pipelined).await.unwrap();
-    let acknowledged = &mut world.told.borrow_mut().acknowledged;
     for (append, ack) in window.into_iter().zip(acks) {
-        acknowledged.entry(append.stream.clone()).or_default().push((append, ack.unwrap()));
+        world.told.borrow_mut().note_acknowledged(append, ack.unwrap());
     }
 }
 
@@ -98,9 +122,7 @@ async fn resend_an_old_batch(world: &World, to: &StreamRef) {
 /// Trims as far as every producer has been answered. The consumer and the jobs must hold it back.
 pub async fn trim(world: &World) {
     for _ in 0..30 {
-        for _ in 0..world.dice.below(6) {
-            pause().await;
-        }
+        world.dawdle().await;
         let before = answered_up_to(&world.told.borrow());
         if before > 0 && world.told.borrow().has_consumer {
             let trim = Trim { stream: stream(INBOX), stream_id: None, before, force: false };
@@ -127,28 +149,24 @@ fn starts_over(append: &Append) -> bool {
 
 /// Reuses one name, and one producer identity, for stream after stream.
 pub async fn write_and_delete(world: &World) {
-    let scratch = stream("scratch");
+    let scratch = stream("reused");
     for life in 0..4 {
         let data = Data::text(life.to_string());
         let append = Append::new(scratch.clone(), vec![Entry::Data(data.clone())]);
         let append = Append { producer: identity(&name("p"), 1, 0), ..append };
         let ack = world.call(async |engine| engine.append(NS, append.clone()).await).await.unwrap();
         let read = async |engine: &Engine| engine.read(NS, page_of(&scratch, None)).await;
-        let bodies = world
-            .call(read)
-            .await
-            .unwrap()
-            .records
-            .decode()
-            .unwrap()
-            .into_iter()
-            .map(|record| record.body);
-        assert_eq!(bodies.collect::<Vec<_>>(), [Body::Data(data)]);
+        let records = world.call(read).await.unwrap().records.decode().unwrap();
+        assert_eq!(Vec::from_iter(records.into_iter().map(|it| it.body)), [Body::Data(data)]);
 
         let delete =
             Delete { stream: scratch.clone(), stream_id: Some(ack.stream_id), force: false };
-        if let Err(error) = world.call(async |engine| engine.delete(NS, delete.clone()).await).await
-        {
+        let delete = async |engine: &Engine| {
+            engine.delete(NS, delete.clone()).await.inspect_err(|error| {
+                assert!(!error.message().contains(NO_ROOM), "a delete was refused for want of room")
+            })
+        };
+        if let Err(error) = world.call(delete).await {
             assert_eq!(*error.kind(), ErrorKind::Deleted);
         }
         assert_eq!(*world.call(read).await.unwrap_err().kind(), ErrorKind::NotFound);

@@ -1,38 +1,60 @@
-//! Holds the store to what the actors were told. It uses only the public calls.
+//! Producers fill a tree of streams that link each other, beside followers, a consumer, workers,
+//! trims and deletes. The store is then held to what each was told, through the public calls alone.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use anabranch_engine::Engine;
 use anabranch_types::*;
-use futures::TryStreamExt;
+use futures::future::join_all;
+use futures::{FutureExt, TryStreamExt};
 
+use super::dump::{Dump, Seen};
+use super::stage::{Stage, calmly};
 use super::world::*;
+use super::{readers, workers, writers};
 
+/// With a dump, the actors go on from where they were when it was made.
+pub fn play(world: &World, dump: Option<&Dump>) {
+    let mut stage = Stage::stormy(world);
+    for name in TREE.into_iter().chain([INBOX]) {
+        stage.add(writers::fill(world, name));
+    }
+    for index in 0..3 {
+        stage.add(readers::follow(world, dump.map(|dump| &dump.followers[index])));
+    }
+    // Two copies of one consumer, as when a deploy overlaps.
+    stage.add(join_all([0, 1].map(|_| readers::consume(world))).map(drop));
+    stage.add(writers::trim(world));
+    stage.add(writers::write_and_delete(world));
+    stage.add_workers(3, dump.into_iter().flat_map(Dump::held).collect());
+    stage.run();
+
+    // Workers stay on, for the jobs that no follower waited for.
+    stage.add(await_jobs(world));
+    stage.run_to_end();
+    world.restart();
+    calmly(world, check(world));
+}
+
+/// Each job, with its payload and whether its record may have been trimmed.
 fn jobs(told: &Told) -> Vec<(JobId, Data, bool)> {
     let mut jobs = Vec::new();
-    for (append, ack) in told.acknowledged.values().flatten() {
-        let payloads = append.entries.decode().filter_map(|entry| match entry {
-            Entry::Job(job) => Some(job.payload.clone()),
-            _ => None,
-        });
+    for batch @ (append, ack) in told.acknowledged.values().flatten() {
         let may_be_trimmed = append.stream == stream(INBOX) && ack.first < told.inbox_floor;
-        jobs.extend(ack.jobs.iter().zip(payloads).map(|(id, data)| (*id, data, may_be_trimmed)));
+        jobs.extend(workers::jobs_of(batch).map(|(id, data)| (id, data, may_be_trimmed)));
     }
     jobs
 }
 
-pub async fn await_jobs(world: &World) {
+async fn await_jobs(world: &World) {
     let jobs = jobs(&world.told.borrow());
     for (job, _, may_be_trimmed) in jobs {
-        let (stream, wait) = (StreamRef::of_job(job), Duration::from_hours(1));
-        let request = AwaitOutcome { stream, stream_id: None, wait };
-        let awaited = world.engine().await_outcome(NS, request).await;
+        let awaited = world.await_close(&StreamRef::of_job(job)).await;
         assert!(awaited.map_or(may_be_trimmed, |awaited| awaited.outcome.is_some()), "job {job}");
     }
 }
 
-pub async fn check(world: &World) {
+async fn check(world: &World) {
     let (engine, told) = (world.engine(), world.told.take());
     for (stream, acknowledged) in &told.acknowledged {
         check_stream(&engine, stream, acknowledged, &told).await;
@@ -40,18 +62,6 @@ pub async fn check(world: &World) {
     check_views(&engine, &told.views).await;
     check_jobs(&engine, &told).await;
     world.told.replace(told);
-}
-
-async fn read(engine: &Engine, stream: &StreamRef) -> Vec<Record> {
-    let (mut records, mut from) = (Vec::new(), None);
-    loop {
-        let page = engine.read(NS, page_of(stream, from)).await.unwrap().decode().unwrap();
-        if page.records.is_empty() {
-            return records;
-        }
-        from = Some(page.next);
-        records.extend(page.records);
-    }
 }
 
 /// What a stream must hold: each acknowledged batch at its offsets, the marks of new attempts, and
@@ -89,23 +99,31 @@ async fn check_stream(engine: &Engine, name: &StreamRef, batches: &[(Append, Ack
     if *name == stream(INBOX) {
         let copy = |body| Body::Data(Data::text(format!("{body:?}")));
         let copies: Vec<_> = expected.iter().map(copy).collect();
-        assert_eq!(bodies(read(engine, &stream(COPIES)).await), copies, "the consumer's copies");
+        assert_eq!(
+            bodies(read_all(engine, &stream(COPIES)).await),
+            copies,
+            "the consumer's copies"
+        );
         expected.drain(..told.inbox_floor as usize);
     }
-    assert_eq!(bodies(read(engine, name).await), expected, "stream {name}");
+    assert_eq!(bodies(read_all(engine, name).await), expected, "stream {name}");
 }
 
-async fn check_views(engine: &Engine, views: &[View]) {
+async fn check_views(engine: &Engine, views: &[(Vec<Seen>, View)]) {
     let pages = engine.follow(NS, Follow::new(stream(TREE[0]))).await.unwrap();
-    let items = pages
-        .try_collect::<Vec<_>>()
-        .await
-        .unwrap()
-        .into_iter()
-        .flat_map(|it| it.items.decode().unwrap());
+    let pages: Vec<_> = pages.try_collect().await.unwrap();
+    let items = pages.iter().flat_map(|page| page.items.decode().unwrap());
     let replay: View = items.map(|item| (item.place, item.event)).collect();
     assert!(!views.is_empty());
-    views.iter().for_each(|view| assert_eq!(*view, replay, "a live view and the replay"));
+    for (seen, view) in views {
+        let (before, rest) = replay.split_at(replay.len().saturating_sub(view.len()));
+        assert_eq!(view, rest, "a live view and the replay");
+        let before = before.iter().map(|(place, event)| match event {
+            Event::Record(record) => (place.stream.clone(), Some(record.offset)),
+            Event::Report(_) => (place.stream.clone(), None),
+        });
+        assert_eq!(*seen, Vec::from_iter(before), "a view that was resumed, and the replay");
+    }
 
     let mut shown = BTreeMap::<_, Vec<_>>::new();
     for (place, event) in replay {
@@ -114,7 +132,7 @@ async fn check_views(engine: &Engine, views: &[View]) {
         }
     }
     for (name, records) in shown {
-        let stored = read(engine, &name).await;
+        let stored = read_all(engine, &name).await;
         assert!(stored.starts_with(&records), "the view skips or repeats records of {name}");
         assert!(name != stream(TREE[0]) || stored == records, "the view lacks some of the root");
     }
@@ -139,10 +157,10 @@ async fn check_jobs(engine: &Engine, told: &Told) {
         assert!(endings.contains(&(outcome.clone(), false)), "no worker sent {outcome:?}");
         assert!(accepted.iter().all(|(said, _)| *said == outcome), "job {id} has two outcomes");
 
-        let records = read(engine, &StreamRef::of_job(id)).await;
+        let records = read_all(engine, &StreamRef::of_job(id)).await;
         let close = records.iter().position(|record| matches!(record.body, Body::Close(_)));
         assert_eq!(close, Some(records.len() - 1), "job {id} has one close, at the end");
     }
-    let queue = engine.get_queue(NS, QueueRef { queue: name("work") }).await;
+    let queue = engine.get_queue(NS, QueueRef { queue: name(QUEUE) }).await;
     assert_eq!(queue.map(|queue| queue.counts).unwrap_or_default(), counts);
 }

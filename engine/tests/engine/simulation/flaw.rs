@@ -1,0 +1,23 @@
+//! Faults that no engine could survive. They are planted to show that the checks notice them.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flaw {
+    /// The disk acknowledges a write before it has synced it.
+    LosesLastWrite,
+    /// The disk never stores a packed row with this tag.
+    LosesRows(u8),
+    /// The disk never deletes a packed row with this tag.
+    KeepsRows(u8),
+    /// The disk does not say that it is full.
+    HidesShortage,
+    /// The disk keeps no reserve, so every write fails while it is full.
+    FailsWhenFull,
+    /// The engine's clock runs at twice the true speed.
+    FastClock,
+    /// The engine's clock does not say that the process was frozen.
+    HidesFreezes,
+    /// Workers wait in the line of a queue that gets no jobs.
+    ClaimsGoAstray,
+    /// A follower from before the migration resumes later than it had read.
+    FollowerMissesAnItem,
+}
