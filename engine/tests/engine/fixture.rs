@@ -67,6 +67,8 @@ async fn fill(rig: &Rig, root: &str) -> FollowPosition {
         .set_age_limit(NS, SetAgeLimit { stream: Some(trimmed), max_age: Some(DAY) })
         .await
         .unwrap();
+    // The limit's first pass takes an id, so it must come where it did in the stored folder.
+    engine.cleaned().await.unwrap();
 
     let position = rig.view(Follow::new(stream(root))).await.unwrap().positions.remove(4);
     let save = SaveConsumer {
