@@ -1,13 +1,13 @@
 //! The records that the engine writes in a job's stream.
 
 use anabranch_types::{
-    Body, Data, Entry, Error, Failure, FailureCause, JOB_EVENT_HEADER, Offset, Outcome, Record,
-    Result, job_event,
+    Body, DataRef, Entry, EntryRef, Error, Failure, FailureCause, JOB_EVENT_HEADER, JSON, Offset,
+    Outcome, Record, Result, job_event,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::log;
-use crate::schema::{Head, Job};
+use crate::schema::{Batch, Head, Job};
 use crate::state::Transaction;
 
 #[derive(Serialize, Deserialize)]
@@ -24,12 +24,13 @@ pub fn started(transaction: &mut Transaction, job: &Job) -> Result<()> {
             log::supersede(transaction, head, &mut worker, job.attempt);
             head.producer = Some(worker);
         }
-        log::record(transaction, head, &attempt_event(job_event::STARTED, job));
+        event(transaction, head, job_event::STARTED, &attempt_json(job));
     })
 }
 
 pub fn released(transaction: &mut Transaction, job: &Job) -> Result<()> {
-    append(transaction, job, attempt_event(job_event::RELEASED, job)).map(drop)
+    write(transaction, job, |it, head| event(it, head, job_event::RELEASED, &attempt_json(job)))
+        .map(drop)
 }
 
 pub fn failed(
@@ -41,11 +42,11 @@ pub fn failed(
     let failure = FailedAttempt { attempt: job.attempt, cause, error: error.into() };
     let json =
         serde_json::to_string(&failure).map_err(|error| Error::invalid(error.to_string()))?;
-    append(transaction, job, event(job_event::FAILED, json))
+    write(transaction, job, |it, head| event(it, head, job_event::FAILED, &json))
 }
 
 pub fn closed(transaction: &mut Transaction, job: &Job, outcome: Outcome) -> Result<()> {
-    append(transaction, job, Entry::Close(outcome)).map(drop)
+    write(transaction, job, |it, head| log::record(it, head, &Entry::Close(outcome))).map(drop)
 }
 
 /// Reads back a record that [`failed`] wrote.
@@ -60,16 +61,15 @@ pub fn failure(record: Record) -> Result<Failure> {
     Ok(Failure { attempt, cause, error, time: record.time })
 }
 
-fn attempt_event(kind: &str, job: &Job) -> Entry {
-    event(kind, format!(r#"{{"attempt":{}}}"#, job.attempt))
+fn attempt_json(job: &Job) -> String {
+    format!(r#"{{"attempt":{}}}"#, job.attempt)
 }
 
-fn event(kind: &str, json: String) -> Entry {
-    Entry::Data(Data::raw_json(json).with_header(JOB_EVENT_HEADER, kind))
-}
-
-fn append(transaction: &mut Transaction, job: &Job, entry: Entry) -> Result<Offset> {
-    write(transaction, job, |transaction, head| log::record(transaction, head, &entry))
+/// Every job gets one of these, so it is encoded from borrowed parts.
+fn event(transaction: &mut Transaction, head: &mut Head, kind: &str, json: &str) -> Offset {
+    let headers = vec![(JOB_EVENT_HEADER, kind)];
+    let entry = EntryRef::Data(DataRef { bytes: json.as_bytes(), content_type: JSON, headers });
+    transaction.append(head, None, Batch::of_ref(&entry), &[]).start
 }
 
 fn write<T>(

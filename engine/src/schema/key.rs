@@ -25,8 +25,9 @@ pub struct Keys<V> {
 }
 
 impl<V> Key<V> {
+    #[inline]
     pub(super) fn tag(tag: u8) -> Key<V> {
-        Key { bytes: RowBytes::default(), value: PhantomData }.raw(&[tag])
+        Key { bytes: RowBytes::default(), value: PhantomData }.fixed([tag])
     }
 
     /// A key that a scan of `V`s gave.
@@ -41,15 +42,25 @@ impl<V> Key<V> {
     }
 
     #[inline]
+    pub(super) fn fixed<const N: usize>(mut self, bytes: [u8; N]) -> Key<V> {
+        self.bytes.push_array(bytes);
+        self
+    }
+
+    #[inline]
     pub fn number(self, number: u64) -> Key<V> {
-        self.raw(&number.to_be_bytes())
+        self.fixed(number.to_be_bytes())
     }
 
     pub fn name(self, name: &str) -> Key<V> {
-        self.raw(name.as_bytes()).raw(&[0])
+        self.raw(name.as_bytes()).fixed([0])
     }
 
     pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn as_row_bytes(&self) -> &RowBytes {
         &self.bytes
     }
 

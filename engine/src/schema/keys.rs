@@ -131,7 +131,7 @@ pub fn contents<V>(stream: StreamId) -> Key<V> {
 
 /// Chunks are keyed by their last offset, so that a forward seek finds the chunk that holds an offset.
 pub fn chunks(stream: StreamId) -> Key<Opaque> {
-    contents(stream).raw(b"c")
+    contents(stream).fixed(*b"c")
 }
 
 pub fn is_chunk(key: &[u8]) -> bool {
@@ -139,19 +139,19 @@ pub fn is_chunk(key: &[u8]) -> bool {
 }
 
 pub fn order_key(stream: StreamId) -> Key<Vec<u8>> {
-    contents(stream).raw(b"o")
+    contents(stream).fixed(*b"o")
 }
 
 pub fn producers(stream: StreamId) -> Key<Producer> {
-    contents(stream).raw(b"p")
+    contents(stream).fixed(*b"p")
 }
 
 pub fn all_spans(stream: StreamId) -> Key<Range<Offset>> {
-    contents(stream).raw(b"s")
+    contents(stream).fixed(*b"s")
 }
 
 pub fn spans(stream: StreamId, producer: &Name, attempt: u32) -> Key<Range<Offset>> {
-    all_spans(stream).name(producer).raw(&attempt.to_be_bytes())
+    all_spans(stream).name(producer).fixed(attempt.to_be_bytes())
 }
 
 pub fn references(stream: StreamId) -> Key<Reference> {
@@ -249,7 +249,7 @@ pub fn sweep(id: SweepId) -> Key<Sweep> {
 }
 
 pub fn visits(cascade: SweepId) -> Key<Visit> {
-    Key::tag(b'v').number(cascade.0).raw(b"n")
+    Key::tag(b'v').number(cascade.0).fixed(*b"n")
 }
 
 pub fn visit(cascade: SweepId, number: u64) -> Key<Visit> {
@@ -261,7 +261,7 @@ pub fn visit_number(key: &[u8]) -> u64 {
 }
 
 pub fn visited(cascade: SweepId, stream: StreamId) -> Key<()> {
-    Key::tag(b'v').number(cascade.0).raw(b"s").number(stream.0)
+    Key::tag(b'v').number(cascade.0).fixed(*b"s").number(stream.0)
 }
 
 pub fn all_job_indexes() -> [Key<JobId>; 8] {
@@ -277,7 +277,7 @@ pub fn delayed_job(queue: QueueId, due: SteadyTime, job: JobId) -> Key<JobId> {
 }
 
 pub fn retained(queue: QueueId, state: JobState) -> Key<JobId> {
-    Key::tag(b'a').number(queue.0).raw(&[state as u8])
+    Key::tag(b'a').number(queue.0).fixed([state as u8])
 }
 
 pub fn ready(queue: QueueId) -> Key<JobId> {
@@ -285,7 +285,7 @@ pub fn ready(queue: QueueId) -> Key<JobId> {
 }
 
 pub fn ready_job(queue: QueueId, priority: i32, due: SteadyTime, job: JobId) -> Key<JobId> {
-    ready(queue).raw(&i32::MAX.abs_diff(priority).to_be_bytes()).number(due.0).number(job.0)
+    ready(queue).fixed(i32::MAX.abs_diff(priority).to_be_bytes()).number(due.0).number(job.0)
 }
 
 pub fn leases() -> Key<JobId> {

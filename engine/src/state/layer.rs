@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::ops::{Bound, Range};
+use std::ops::Range;
 
 use anabranch_types::{Offset, Result, StreamId};
 use bytes::Bytes;
@@ -147,13 +147,13 @@ impl Layer {
     /// All that someone may be waiting on among these changes.
     pub fn subjects(&self) -> impl Iterator<Item = Subject> {
         let streams = self.heads.keys().map(|it| Subject::stream(&it.namespace, &it.stream));
-        let changed_under = |tag: &[u8]| {
-            let (from, first) = ((Bound::Included(tag), Bound::Unbounded), tag.first().copied());
-            let keys = self.rows.range::<[u8], _>(from).map(|(key, _)| key);
-            keys.take_while(move |key| key.first().copied() == first)
+        let changed_under = |tag: RowBytes| {
+            let keys = self.rows.range(tag.clone()..).map(|(key, _)| key);
+            keys.take_while(move |key| key.starts_with(&tag))
         };
-        let targets = changed_under(keys::targets().as_bytes()).next().map(|_| Subject::TARGETS);
-        let sweeps = changed_under(keys::all_sweeps().as_bytes());
+        let targets =
+            changed_under(keys::targets().into_row_bytes()).next().map(|_| Subject::TARGETS);
+        let sweeps = changed_under(keys::all_sweeps().into_row_bytes());
         streams.chain(targets).chain(sweeps.map(|key| Subject::sweep(keys::first_number(key))))
     }
 

@@ -1,7 +1,6 @@
 //! Ordered scans over the layers and the store.
 
 use std::collections::BTreeMap;
-use std::ops::Bound::{Excluded, Included};
 
 use anabranch_types::Result;
 use bytes::Bytes;
@@ -48,7 +47,7 @@ impl View<'_> {
         let recent = |layer: &Layer, range: &KeyRange, stride| {
             let rows = layer
                 .rows
-                .range::<[u8], _>((Included(&range.start[..]), Excluded(&range.end[..])))
+                .range(RowBytes::from(&range.start[..])..range.end[..].into())
                 .take(stride);
             rows.map(|(key, change)| (key.clone(), change.value.clone())).collect()
         };

@@ -214,7 +214,7 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn is_in_memory<V>(&self, key: &Key<V>) -> bool {
-        self.view().is_recent(|layer| layer.rows.contains_key(key.as_bytes()))
+        self.view().is_recent(|layer| layer.rows.contains_key(key.as_row_bytes()))
     }
 
     /// If the call fails, each rule meets the failure, or not, when it reads its own row.

@@ -56,7 +56,7 @@ impl<'a> View<'a> {
     }
 
     pub fn get<V: DeserializeOwned>(&self, key: &Key<V>) -> Result<Option<V>> {
-        let key = key.as_bytes();
+        let key = key.as_row_bytes();
         let recent = |layer: &Layer| {
             Some(layer.rows.get(key)?.value.as_deref().map(|value| codec::decode(key, value)))
         };
