@@ -2,21 +2,9 @@
 
 #![no_main]
 
-#[allow(dead_code)]
-#[path = "../../engine/tests/engine/simulation"]
-mod simulation {
-    mod checker;
-    pub mod dice;
-    mod disk;
-    mod readers;
-    pub mod scheduler;
-    mod workers;
-    mod world;
-    mod writers;
-}
-
-use anabranch_fuzz::shorthand;
+use anabranch_fuzz::simulation::dice::Dice;
+use anabranch_fuzz::simulation::simulate;
 
 libfuzzer_sys::fuzz_target!(|script: &[u8]| {
-    simulation::scheduler::simulate(simulation::dice::Dice::new(0, script), None);
+    simulate(Dice::new(0, script));
 });

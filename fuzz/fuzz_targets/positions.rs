@@ -5,23 +5,24 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use anabranch_fuzz::samples::SAMPLES;
 use anabranch_fuzz::*;
 use anabranch_types::*;
 
 thread_local! {
     static RIG: RefCell<Stepped> =
-        Stepped::open(Arc::new(store_of(SAMPLE.clone())), usize::MAX).unwrap().into();
+        Stepped::open(Arc::new(store_of(SAMPLES[0].clone())), usize::MAX, 1).unwrap().into();
 }
 
 libfuzzer_sys::fuzz_target!(|edit: (u8, u8, u8, &str)| {
     let (item, from_end, removed, inserted) = edit;
     RIG.with_borrow_mut(|rig| {
-        let view = rig.view("packed", Start::Oldest).unwrap();
+        let view = rig.view("root", Start::Oldest).unwrap();
         let mut text = view[usize::from(item) % view.len()].1.to_string();
         let at = text.len().saturating_sub(from_end.into());
         text.replace_range(at..text.len().min(at + usize::from(removed)), inserted);
         let position = FollowPosition::from(text.as_str());
-        match rig.view("packed", Start::After(position.clone())) {
+        match rig.view("root", Start::After(position.clone())) {
             Ok(rest) => {
                 // With no mark, or that of no items, it is the position of the start.
                 let delivered = view.iter().position(|(_, after)| *after == position);

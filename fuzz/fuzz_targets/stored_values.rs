@@ -1,49 +1,60 @@
-//! Changes one packed value or commit group, and gives it a checksum that passes. The engine may
-//! then refuse anything, and must neither panic nor hang.
+//! Changes one packed row or commit group, of either format, and gives it a checksum that passes. The
+//! engine may then refuse anything, and must not panic, hang or run out of memory.
 
 #![no_main]
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch_engine::maintenance;
+use anabranch_engine::{Engine, maintenance};
+use anabranch_fuzz::samples::{Choice, with_changed_row};
 use anabranch_fuzz::*;
 use anabranch_types::*;
 
-libfuzzer_sys::fuzz_target!(|change: (bool, u8, u16, u8, &[u8])| {
-    let (is_packed, row, at, removed, inserted) = change;
-    let mut spaces = SAMPLE.clone();
-    let rows = &mut spaces[usize::from(is_packed)];
-    let row = usize::from(row) % rows.len();
-    let (key, stored) = &mut rows[row];
-    *stored = forged(key, stored, |value| {
-        let at = usize::from(at) % (value.len() + 1);
-        value.splice(at..value.len().min(at + usize::from(removed)), inserted.iter().copied());
+libfuzzer_sys::fuzz_target!(|change: (Choice, Edit)| {
+    let (store, _) = with_changed_row(change.0, |key, stored| {
+        forged(key, stored, |value| edit(value, change.1))
     });
+    let Ok(mut rig) = Stepped::open(store.clone(), 20_000, 100) else { return };
+    let _ = maintenance::verify(store, &|_| ());
+    let _ = rig.view("root", Start::Oldest);
+    let _ = rig.run(async |engine| engine.cleaned().await);
+    let _ = rig.run(use_streams_and_jobs);
 
-    let store = Arc::new(store_of(spaces));
-    let _ = maintenance::verify(store.clone(), &|_| ());
-    let Ok(mut rig) = Stepped::open(store, 4_000) else { return };
-    for root in ["packed", "journal"] {
-        let _ = rig.view(root, Start::Oldest);
-        let _ = rig.run(async |engine| {
-            for sequence in [0, 2] {
-                let _ = engine.append(NS, batch(root, "p", (2, sequence), vec![text("x")])).await;
-            }
-            let jobs = ListJobs {
-                of: JobsOf::Queue(name(root)),
-                states: Vec::new(),
-                page: PageRequest::default(),
-            };
-            let _ = engine.list_jobs(NS, jobs).await;
-            engine.list_consumers(NS, ListConsumers::default()).await
-        });
-        rig.clock.advance(Duration::from_secs(100));
-        let _ = rig.run(async |engine| {
-            let _ = engine.claim(NS, claim_now(root, 1)).await;
-            let cancel = Cancel { stream: stream(root), cascade: true, within: None };
-            let _ = engine.cancel(NS, cancel).await;
-            engine.delete(NS, Delete { stream: stream(root), stream_id: None, force: true }).await
-        });
-    }
+    // Leases and delays end first, and then every chore falls due.
+    rig.clock.advance(Duration::from_secs(100));
+    let _ = rig.run(async |engine| engine.claim(NS, claim_now("work", 10)).await);
+    let cancel = Cancel { stream: stream("root"), cascade: true, within: None };
+    let _ = rig.run(async |engine| engine.cancel(NS, cancel).await);
+    rig.clock.jump_wall(Duration::from_hours(20 * 365 * 24));
+    let _ = rig.run(async |engine| engine.cleaned().await);
+    let everything = DeleteAll { scope: Scope::Namespace, force: true };
+    let _ = rig.run(async |engine| engine.delete_all(NS, everything).await);
 });
+
+async fn use_streams_and_jobs(engine: &Engine) -> Result<()> {
+    for (to, sent) in [("root", (2, 0)), ("root", (2, 2)), ("a", (1, 5)), ("a", (1, 30))] {
+        let _ = engine.append(NS, batch(to, "p", sent, vec![text("x")])).await;
+    }
+    let _ = engine.append(NS, Append::new(stream("root"), vec![text("x"), job("work")])).await;
+    let _ = engine.read(NS, page_of(&stream("a"), None)).await;
+    let _ = engine
+        .trim(NS, Trim { stream: stream("a"), stream_id: None, before: 9, force: false })
+        .await;
+    let _ = engine.list_queues(NS, ListQueues::default()).await;
+    let (queue, page) = (name("work"), PageRequest::default());
+    let jobs = ListJobs { of: JobsOf::Queue(queue.clone()), states: Vec::new(), page };
+    for job in engine.list_jobs(NS, jobs).await.into_iter().flat_map(|page| page.items) {
+        let lease = Lease { job: job.id, attempt: job.attempts };
+        let verdict = Verdict::Retry { error: "no".into(), after: None };
+        let attempts = vec![FinishedAttempt { lease, verdict }];
+        let finish = FinishAndClaim { queue: queue.clone(), attempts, lease: None };
+        if job.state == JobState::Running {
+            let _ = engine.finish_and_claim(NS, finish).await;
+        }
+    }
+    for consumer in engine.list_consumers(NS, ListConsumers::default()).await?.items {
+        let ConsumerInfo { stream, name, position, version, .. } = consumer;
+        let _ = engine.save_consumer(NS, SaveConsumer { stream, name, position, version }).await;
+    }
+    Ok(())
+}

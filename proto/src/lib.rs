@@ -7,7 +7,10 @@ mod convert;
 mod remote;
 mod status;
 
-pub use convert::{Reply, Request, SessionRequest, Wire, framed_page, plain_page};
+pub use convert::{
+    Reply, Request, SessionRequest, Wire, decode_acks, decode_page, encode_appends, framed_page,
+    plain_page,
+};
 pub use remote::{Credentials, Remote};
 pub use status::to_status;
 

@@ -186,7 +186,5 @@ mod tests;
 mod values;
 
 pub(crate) use errors::without_outcome_data;
-pub(crate) use pages::decode_page;
-pub use pages::{framed_page, plain_page};
-pub use sessions::SessionRequest;
-pub(crate) use sessions::{decode_acks, encode_appends};
+pub use pages::{decode_page, framed_page, plain_page};
+pub use sessions::{SessionRequest, decode_acks, encode_appends};
