@@ -200,6 +200,6 @@ impl JobCounts {
     }
 
     pub fn unfinished(&self) -> u64 {
-        self.delayed + self.ready + self.running
+        self.delayed.saturating_add(self.ready).saturating_add(self.running)
     }
 }

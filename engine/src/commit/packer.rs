@@ -135,7 +135,7 @@ impl Packer {
 
     fn mark_packed(&mut self) {
         if let Some(layer) = self.sealed.take() {
-            (self.packed.end, self.has_news) = (layer.progress.group + 1, true);
+            (self.packed.end, self.has_news) = (layer.progress.group.saturating_add(1), true);
         }
     }
 }

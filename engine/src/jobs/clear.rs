@@ -108,7 +108,7 @@ pub fn forget_if_idle(
     QueueName { namespace, queue: name }: &QueueName,
 ) -> Result<bool> {
     let mut queue = Queue::find(transaction.view(), namespace, name)?;
-    if queue.counts.unfinished() + queue.counts.dead > 0 {
+    if queue.counts.unfinished() > 0 || queue.counts.dead > 0 {
         return Ok(false);
     }
     push::replace(transaction, namespace, &mut queue, None)?;

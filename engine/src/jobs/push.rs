@@ -22,7 +22,8 @@ pub const MAX_DELIVERIES: u32 = 1_000;
 
 /// The oldest of the targets, in any namespace, that were set after `last`.
 pub fn targets_after(view: View, last: TargetId) -> Result<Vec<PushQueue>> {
-    let rows = view.scan(keys::targets().numbers(last.0 + 1..u64::MAX), TARGETS_PER_READ)?;
+    let rows =
+        view.scan(keys::targets().numbers(last.0.saturating_add(1)..u64::MAX), TARGETS_PER_READ)?;
     Ok(rows.into_iter().map(|(_, row)| row).collect())
 }
 

@@ -83,7 +83,7 @@ fn search(
         for frame in frames {
             let sent = frame.origin.as_ref().filter(is_wanted).and_then(|origin| origin.sent);
             if let Some(sent) = sent.filter(|sent| sent.sequence == batch.sequence) {
-                let (first, next) = (frame.first, frame.first + u64::from(sent.count));
+                let (first, next) = (frame.first, frame.first.saturating_add(sent.count.into()));
                 let (digest, jobs) = (frame.digest(&sent), job_ids(view, head, frame, next)?);
                 return Ok(Landed::Batch(Receipt { digest, first, next, jobs }));
             }

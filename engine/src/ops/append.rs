@@ -39,7 +39,8 @@ pub fn append(
         let (mut targets, mut jobs) = (Vec::new(), Vec::new());
         for (index, entry) in unresolved {
             let is_job = matches!(entry, Unresolved::Job { .. });
-            let target = resolve(transaction, address, head, head.next + u64::from(index), entry)?;
+            let offset = head.next.saturating_add(index.into());
+            let target = resolve(transaction, address, head, offset, entry)?;
             jobs.extend(is_job.then_some(JobId(target.id.0)));
             targets.push((index, target));
         }

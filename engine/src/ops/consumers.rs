@@ -73,7 +73,7 @@ impl Save {
             position: position.to_string(),
             digest: self.digest,
             cursors,
-            version: version + 1,
+            version: version.wrapping_add(1),
             saved: transaction.now.wall,
         };
         let unmarked = self.unmarked_heads(transaction, root, &consumer, before.as_ref())?;
@@ -126,12 +126,12 @@ impl Consumer {
     }
 
     pub fn info(self, view: View, namespace: &Name) -> Result<ConsumerInfo> {
-        let mut lag = 0;
+        let mut lag = 0u64;
         for cursor in self.cursors {
             let head = view
                 .head(&Address::new(namespace, cursor.stream))?
                 .filter(|head| head.id == cursor.id);
-            lag += head.map_or(0, |head| head.next.saturating_sub(cursor.next));
+            lag = lag.saturating_add(head.map_or(0, |head| head.next.saturating_sub(cursor.next)));
         }
         let Consumer { root: stream, name, position, version, saved, .. } = self;
         Ok(ConsumerInfo { stream, name, position: position.as_str().into(), version, lag, saved })
