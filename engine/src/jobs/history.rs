@@ -61,6 +61,12 @@ pub fn failure(record: Record) -> Result<Failure> {
     Ok(Failure { attempt, cause, error, time: record.time })
 }
 
+/// Whether [`failed`] wrote this record, and [`failure`] can read it.
+pub fn is_failure(data: &DataRef) -> bool {
+    data.headers.contains(&(JOB_EVENT_HEADER, job_event::FAILED))
+        && serde_json::from_slice::<FailedAttempt>(data.bytes).is_ok()
+}
+
 fn attempt_json(job: &Job) -> String {
     format!(r#"{{"attempt":{}}}"#, job.attempt)
 }

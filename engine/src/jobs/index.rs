@@ -2,10 +2,9 @@
 //! counts from the row.
 
 use anabranch_types::{Error, JobId, JobState, Name, Result};
-use bytes::Bytes;
 use serde::Serialize;
 
-use crate::schema::{Chore, DelayAlarm, Job, Key, Lane, Phase, Queue, keys};
+use crate::schema::{Chore, DelayAlarm, Job, Key, Lane, Phase, Queue, RowBytes, keys};
 use crate::state::{Transaction, View};
 
 impl Job {
@@ -84,18 +83,14 @@ pub fn update_in(
 }
 
 /// The keys of the rows that follow from a job's own.
-pub fn indexed_under(job: &Job) -> Vec<Bytes> {
-    index_keys(job)
-        .into_iter()
-        .flatten()
-        .map(Key::into_bytes)
-        .chain(expiry_key(job).map(Key::into_bytes))
-        .collect()
+pub fn indexed_under(job: &Job) -> impl Iterator<Item = RowBytes> + use<> {
+    let indexes = index_keys(job).into_iter().flatten().map(Key::into_row_bytes);
+    indexes.chain(expiry_key(job).map(Key::into_row_bytes))
 }
 
 /// For a repair, this does what [`update`] does, but it trusts no row to exist or not to, and leaves the counts.
 pub fn rewrite(transaction: &mut Transaction, before: &Job, after: Option<&Job>) -> Result<()> {
-    indexed_under(before).into_iter().for_each(|key| transaction.delete(key));
+    indexed_under(before).for_each(|key| transaction.delete(key));
     transaction.delete(keys::job(before.id));
     let Some(job) = after else { return Ok(()) };
     index_keys(job).into_iter().flatten().try_for_each(|key| transaction.put(key, &job.id))?;

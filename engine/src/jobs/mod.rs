@@ -7,7 +7,7 @@ pub mod clear;
 pub mod delays;
 pub mod dismissal;
 pub mod enqueue;
-mod history;
+pub mod history;
 pub mod index;
 pub mod inspect;
 mod job;

@@ -1,23 +1,23 @@
-//! Holds streams and jobs to their invariants. Each function notes what is wrong, and returns the
-//! changes that would mend it.
+//! Holds the screen's suspects to the invariants of streams and jobs, by looking up all that they
+//! need. Each function notes what is wrong, and returns the changes that would mend it.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
 use anabranch_types::{
-    Data, Entries, Entry, ErrorKind, JobCounts, JobId, Offset, Outcome, Result, StreamId,
-    StreamState, Timestamp,
+    Data, Entries, Entry, ErrorKind, JobId, Name, Offset, Outcome, Result, StreamId, StreamState,
+    Timestamp,
 };
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use super::findings::Findings;
+use super::screen::{QueueCounts, Screened};
 use crate::clock::{Moment, Stamp, SteadyTime};
 use crate::jobs::{index, inspect};
 use crate::log;
 use crate::schema::{
-    Address, Chore, DelayAlarm, Frame, Head, Job, Key, Lane, Logged, Queue, chunk, keys,
+    Address, Chore, DelayAlarm, Frame, Head, Job, Key, Lane, Logged, Queue, QueueName, chunk, keys,
 };
 use crate::state::paging::PAGE_BYTES;
 use crate::state::{FirstRows, Layer, State, Transaction, View};
@@ -31,18 +31,20 @@ const LOST_RECORDS_PER_CHUNK: usize = 500;
 struct Audit<'a, 'b> {
     view: View<'a>,
     fixes: Transaction<'b>,
+    screened: &'a Screened,
     findings: &'a mut Findings,
 }
 
 fn audit(
     state: &State,
+    screened: &Screened,
     findings: &mut Findings,
     run: impl FnOnce(&mut Audit) -> Result<()>,
 ) -> Result<Option<Layer>> {
     let mut first_rows = FirstRows::default();
     let now = Moment { stamp: state.progress().watermark, ..Moment::default() };
     let fixes = Transaction::begin(state, None, &mut first_rows, now);
-    let mut audit = Audit { view: View::durable(state), fixes, findings };
+    let mut audit = Audit { view: View::durable(state), fixes, screened, findings };
     run(&mut audit)?;
     Ok(audit.fixes.finish())
 }
@@ -54,40 +56,54 @@ pub enum Lost {
     StandIn,
 }
 
+/// Audits streams, and the sweeps and age limits that work on them.
 pub fn streams(
     state: &State,
+    screened: &Screened,
     findings: &mut Findings,
     on_loss: Lost,
-    progress: &dyn Fn(u64),
 ) -> Result<Option<Layer>> {
-    audit(state, findings, |audit| {
+    (findings.streams, findings.records) = (0, 0);
+    audit(state, screened, findings, |audit| {
+        audit.findings.problems.extend(screened.agenda.schedule_lost_chores(&mut audit.fixes)?);
+        if screened.suspects.is_empty() {
+            (audit.findings.streams, audit.findings.records) = (screened.streams, screened.records);
+            return Ok(());
+        }
         for index in keys::all_heads() {
             let mut after = Bytes::new();
             while let heads = audit.view.scan_heads(index.all().after(&after), ROWS_PER_SCAN)?
                 && let Some((last, _)) = heads.last()
             {
                 after = last.clone();
-                heads.iter().try_for_each(|(_, (address, head))| {
-                    audit.stream(state, address, head, on_loss, progress)
-                })?;
+                for (_, (address, head)) in heads {
+                    audit.stream(state, address, head, on_loss)?;
+                }
             }
         }
         Ok(())
     })
 }
 
-pub fn jobs(state: &State, findings: &mut Findings) -> Result<Option<Layer>> {
+/// Audits jobs, and every queue.
+pub fn jobs(state: &State, screened: &Screened, findings: &mut Findings) -> Result<Option<Layer>> {
     (findings.jobs, findings.push_queues) = (0, 0);
-    audit(state, findings, |audit| {
-        let (view, mut counts) = (audit.view, BTreeMap::new());
-        for index in keys::all_job_indexes() {
-            for_each(view, index, |key, id| audit.index_row(key, id))?;
-        }
-        for_each(view, keys::chores(Lane::Jobs), |key, chore| {
-            if let Chore::ExpireJob(id) = chore { audit.index_row(key, id) } else { Ok(()) }
-        })?;
-        for_each(view, keys::all_jobs(), |_, job| audit.job(job, &mut counts))?;
-        for_each(view, keys::all_queues(), |key, queue| audit.queue(key, queue, &counts))
+    audit(state, screened, findings, |audit| {
+        let (view, mut recounted) = (audit.view, QueueCounts::default());
+        let counts = if screened.suspects.is_empty() {
+            audit.findings.jobs = screened.jobs;
+            &screened.counts
+        } else {
+            for index in keys::all_job_indexes() {
+                for_each(view, index, |key, id| audit.index_row(key, id))?;
+            }
+            for_each(view, keys::chores(Lane::Jobs), |key, chore| {
+                if let Chore::ExpireJob(id) = chore { audit.index_row(key, id) } else { Ok(()) }
+            })?;
+            for_each(view, keys::all_jobs(), |_, job| audit.job(job, &mut recounted))?;
+            &recounted
+        };
+        for_each(view, keys::all_queues(), |key, queue| audit.queue(key, queue, counts))
     })
 }
 
@@ -110,28 +126,49 @@ impl Audit<'_, '_> {
     fn stream(
         &mut self,
         state: &State,
+        address: Address,
+        mut head: Head,
+        on_loss: Lost,
+    ) -> Result<()> {
+        self.findings.streams += 1;
+        if !self.screened.suspects.contains(head.id.0) {
+            self.findings.records += head.next.saturating_sub(head.floor);
+            return Ok(());
+        }
+        self.records(state, &address, &head, on_loss)?;
+
+        let known = self.findings.problems.len();
+        let lacks = self.screened.agenda.mend_head(&mut self.fixes, &address, &mut head)?;
+        self.findings.problems.extend(lacks.iter().map(|lack| about_stream(&address, lack)));
+        self.mark_if_followed(&address, &mut head)?;
+        self.close_if_jobless(&address, &mut head, on_loss)?;
+        if on_loss == Lost::StandIn && self.findings.problems.len() > known {
+            self.fixes.put_head(address, head);
+        }
+        Ok(())
+    }
+
+    fn records(
+        &mut self,
+        state: &State,
         address: &Address,
         head: &Head,
         on_loss: Lost,
-        progress: &dyn Fn(u64),
     ) -> Result<()> {
-        self.findings.streams += 1;
         let (mut next, mut last) = (head.floor, (Stamp::default(), head.updated));
         while next < head.next {
             let records = self.view.records(head.id, next..head.next, PAGE_BYTES);
             match records.and_then(decodable) {
                 Ok(records) => {
-                    progress(records.iter().map(|logged| logged.size() as u64).sum());
                     last = records.last().map_or(last, |logged| (logged.stamp, logged.time));
                     self.findings.records += records.len() as u64;
                     next += records.len() as u64;
                 }
                 Err(error) if *error.kind() == ErrorKind::Corrupt => {
                     let lost = next..next_packed(state, head.id, next)?.unwrap_or(head.next);
-                    let Address { namespace, stream } = address;
-                    self.findings.problems.push(format!(
-                        "stream {stream} of namespace {namespace} lacks records {lost:?}"
-                    ));
+                    self.findings
+                        .problems
+                        .push(about_stream(address, &format!("lacks records {lost:?}")));
                     next = lost.end;
                     if on_loss == Lost::StandIn {
                         self.stand_in(head, lost, last)?;
@@ -140,21 +177,37 @@ impl Audit<'_, '_> {
                 Err(error) => return Err(error),
             }
         }
-        self.close_if_jobless(address, head, on_loss)
+        Ok(())
+    }
+
+    /// Without the flag, a trim would not look for the stream's consumers.
+    fn mark_if_followed(&mut self, address: &Address, head: &mut Head) -> Result<()> {
+        let consumers = keys::consumers(&address.namespace).name(address.stream.as_str());
+        if !head.has_consumers
+            && (self.view.first(consumers.all())?.is_some()
+                || self.view.first(keys::pins(head.id).all())?.is_some())
+        {
+            self.findings.problems.push(about_stream(address, "does not know of its consumers"));
+            head.has_consumers = true;
+        }
+        Ok(())
     }
 
     /// Only its job closes a job's stream, so without one every wait on it would last for ever.
-    fn close_if_jobless(&mut self, address: &Address, head: &Head, on_loss: Lost) -> Result<()> {
+    fn close_if_jobless(
+        &mut self,
+        address: &Address,
+        head: &mut Head,
+        on_loss: Lost,
+    ) -> Result<()> {
         let Some(id) = address.stream.job().filter(|_| !head.is_closed()) else { return Ok(()) };
         if self.view.get(&keys::job(id))?.is_some() {
             return Ok(());
         }
         self.findings.problems.push(format!("job {id} is missing, and its stream is open"));
         if on_loss == Lost::StandIn {
-            let mut head = head.clone();
             self.fixes.now.wall = head.updated;
-            log::record(&mut self.fixes, &mut head, &Entry::Close(Outcome::Failed(blank())));
-            self.fixes.put_head(address.clone(), head);
+            log::record(&mut self.fixes, head, &Entry::Close(Outcome::Failed(blank())));
         }
         Ok(())
     }
@@ -184,10 +237,9 @@ impl Audit<'_, '_> {
     }
 
     fn index_row(&mut self, key: Bytes, id: JobId) -> Result<()> {
-        if !self
-            .view
-            .get(&keys::job(id))?
-            .is_some_and(|job| index::indexed_under(&job).contains(&key))
+        let belongs = |job: Job| index::indexed_under(&job).any(|own| *own == *key);
+        if self.screened.suspects.contains(id.0)
+            && !self.view.get(&keys::job(id))?.is_some_and(belongs)
         {
             self.findings.problems.push(format!(
                 "an index names job {id}, which is missing or does not belong there"
@@ -197,9 +249,10 @@ impl Audit<'_, '_> {
         Ok(())
     }
 
-    fn job(&mut self, job: Job, counts: &mut BTreeMap<u64, JobCounts>) -> Result<()> {
-        let mut mended = job.clone();
-        if let Some(cause) = self.why_unusable(&job)? {
+    fn job(&mut self, job: Job, counts: &mut QueueCounts) -> Result<()> {
+        let (mut mended, suspects) = (job.clone(), &self.screened.suspects);
+        let is_suspect = suspects.contains(job.id.0) || suspects.contains(job.queue_id.0);
+        if is_suspect && let Some(cause) = self.why_unusable(&job)? {
             self.findings.problems.push(format!("{} and cannot be kept: {cause}", job.describe()));
             let stream = StreamId(job.id.0);
             self.fixes.delete_stream(job.address(), stream);
@@ -209,9 +262,10 @@ impl Audit<'_, '_> {
             return index::rewrite(&mut self.fixes, &job, None);
         }
         let mut has_every_row = true;
-        for key in index::indexed_under(&job) {
+        for key in index::indexed_under(&job).filter(|_| is_suspect) {
             has_every_row &= self.view.contains(&key)?;
         }
+        // A job that is sound in itself may be waiting behind one that has just been dropped.
         if index::take_lost_turn(self.fixes.view(), &mut mended)? || !has_every_row {
             self.findings.problems.push(format!("{} and is missing from an index", job.describe()));
             index::rewrite(&mut self.fixes, &job, Some(&mended))?;
@@ -243,14 +297,10 @@ impl Audit<'_, '_> {
         }
     }
 
-    fn queue(
-        &mut self,
-        key: Bytes,
-        mut queue: Queue,
-        counts: &BTreeMap<u64, JobCounts>,
-    ) -> Result<()> {
+    fn queue(&mut self, key: Bytes, mut queue: Queue, counts: &QueueCounts) -> Result<()> {
         let (namespace, key) = (keys::namespace_of(&key)?, Key::from_scan(&key));
-        if !self.has_alarm_in_time(&queue)? {
+        let counts = counts.get(&queue.id.0).copied().unwrap_or_default();
+        if counts.delayed > 0 && !self.has_alarm_in_time(&namespace, &queue)? {
             self.findings
                 .problems
                 .push(format!("queue {} has lost its alarm for delays", queue.name));
@@ -265,7 +315,6 @@ impl Audit<'_, '_> {
             self.fixes.put(key.clone(), &queue)?;
         }
         self.findings.push_queues += u64::from(queue.target.is_some());
-        let counts = counts.get(&queue.id.0).copied().unwrap_or_default();
         if queue.counts == counts {
             return Ok(());
         }
@@ -277,13 +326,18 @@ impl Audit<'_, '_> {
     }
 
     /// Whether the queue will find its first delayed job, with the fixes to its jobs so far.
-    fn has_alarm_in_time(&self, queue: &Queue) -> Result<bool> {
+    fn has_alarm_in_time(&self, namespace: &Name, queue: &Queue) -> Result<bool> {
         let first = self.fixes.view().scan(keys::delayed(queue.id).all(), 1)?.pop();
         let Some((key, id)) = first else { return Ok(true) };
         let Some(alarm) = &queue.alarm else { return Ok(false) };
-        let is_indexed = self.view.contains(keys::delay_alarm(alarm).as_bytes())?;
+        let is_indexed = self.view.get(&keys::delay_alarm(alarm))?
+            == Some(QueueName::new(namespace, &queue.name));
         Ok(is_indexed && alarm.start <= (SteadyTime(keys::second_number(&key)), id.0))
     }
+}
+
+fn about_stream(Address { namespace, stream }: &Address, problem: &str) -> String {
+    format!("stream {stream} of namespace {namespace} {problem}")
 }
 
 /// The first of `records` that can be decoded. A read passes data on without looking into it.
@@ -308,6 +362,7 @@ fn next_packed(state: &State, stream: StreamId, missing: Offset) -> Result<Optio
     else {
         return Ok(None);
     };
-    let first = chunk::Frames::of(&key, &stored)?.next().transpose()?;
-    Ok(first.map(|frame| frame.first.max(missing + 1)))
+    let first = chunk::Frames::of(&key, &stored).ok().and_then(|mut frames| frames.next()?.ok());
+    let after_chunk = keys::last_number(&key).saturating_add(1);
+    Ok(Some(first.map_or(after_chunk, |frame| frame.first).max(missing + 1)))
 }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use anabranch_types::Result;
+use anabranch_types::{Error, ErrorKind, Result};
 
 use crate::clock::{Clock, SystemClock};
 use crate::commit::{self, Format};
 use crate::format1;
-use crate::schema::{FORMAT_VERSION, keys, lost_after};
+use crate::schema::{FORMAT_VERSION, codec, keys, lost_after};
 use crate::state::State;
 use crate::store::{Store, WriteBatch};
 
@@ -15,6 +15,12 @@ use crate::store::{Store, WriteBatch};
 /// To verify or split it and leave it unchanged, repair it into a scratch store, and use that.
 pub fn has_older_format(store: &dyn Store) -> Result<bool> {
     Ok(commit::format_of(store)? == Format::Older)
+}
+
+/// Whether this row by itself says that its store has an older format.
+pub fn marks_older_format(key: &[u8], stored: &[u8]) -> bool {
+    key == keys::migration().as_bytes()
+        || key == keys::format().as_bytes() && codec::open(key, stored).ok() != Some(FORMAT_VERSION)
 }
 
 pub fn migrate_if_older(store: &dyn Store) -> Result<()> {
@@ -48,5 +54,15 @@ pub fn unpacked(store: &Arc<dyn Store>) -> Result<(WriteBatch, Result<()>)> {
         // A migration begins by packing the journal.
         Some(FORMAT_VERSION) => Ok((WriteBatch::default(), Ok(()))),
         _ => format1::unpacked(&**store),
+    }
+}
+
+/// Adds advice to an error of [`replay`] or [`unpacked`].
+pub fn without_checkpoint(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Corrupt => Error::corrupt(format!(
+            "{error}; without its checkpoint it can only be restored from a backup"
+        )),
+        _ => error,
     }
 }

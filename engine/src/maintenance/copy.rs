@@ -1,66 +1,81 @@
 //! Moves packed rows from one store to another in large batches, around any that cannot be read.
 
+use std::sync::mpsc::{Receiver, SyncSender};
+
 use anabranch_types::{ErrorKind, Result};
 use bytes::Bytes;
 
+use super::overlay::{Overlay, TakeRow};
+use super::pipe::{pipe, send};
 use crate::schema::{codec, successor};
 use crate::store::{Budget, KeyRange, Space, Store, WriteBatch, every_key};
 
 const BATCH_BYTES: usize = 32 << 20;
-const SCAN_BYTES: usize = 1 << 20;
+const SCAN_BUDGET: Budget = Budget { rows: 8_192, bytes: 1 << 20 };
 /// How many bytes of a key the search for the end of damage narrows down.
 const SEARCHED_KEY_BYTES: usize = 64;
 
-pub struct Loader<'a> {
-    store: &'a dyn Store,
+/// Lets `fill` add rows to a store. One batch is written while the next is gathered.
+pub fn load<T>(store: &dyn Store, fill: impl FnOnce(&mut Loader) -> Result<T>) -> Result<T> {
+    let gather = |batches| {
+        let mut loader = Loader { batches, rows: Vec::new(), bytes: 0 };
+        let filled = fill(&mut loader)?;
+        loader.flush().map(|()| filled)
+    };
+    let write = |batches: Receiver<_>| {
+        batches.into_iter().try_for_each(|batch| store.write(Space::Packed, batch))
+    };
+    pipe(0, gather, write).map(|(filled, ())| filled)
+}
+
+pub struct Loader {
+    batches: SyncSender<WriteBatch>,
     rows: Vec<(Bytes, Option<Bytes>)>,
     bytes: usize,
 }
 
-impl<'a> Loader<'a> {
-    pub fn new(store: &'a dyn Store) -> Loader<'a> {
-        Loader { store, rows: Vec::new(), bytes: 0 }
-    }
-
-    /// A later row replaces an earlier one with the same key.
-    pub fn add(&mut self, key: Bytes, value: Option<Bytes>) -> Result<()> {
+impl Loader {
+    /// A later row replaces an earlier one with the same key, and `None` deletes it.
+    pub fn add(&mut self, key: Bytes, stored: Option<Bytes>) -> Result<()> {
         if self.bytes >= BATCH_BYTES || self.rows.last().is_some_and(|(last, _)| *last >= key) {
             self.flush()?;
         }
         self.bytes +=
-            key.len() + value.as_ref().map_or(0, Bytes::len) + size_of::<(Bytes, Bytes)>();
-        self.rows.push((key, value));
+            key.len() + stored.as_ref().map_or(0, Bytes::len) + size_of::<(Bytes, Bytes)>();
+        self.rows.push((key, stored));
         Ok(())
     }
 
     pub fn delete(&mut self, delete_ranges: Vec<KeyRange>) -> Result<()> {
         self.flush()?;
-        self.store.write(Space::Packed, WriteBatch { delete_ranges, rows: Vec::new() })
+        send(&self.batches, WriteBatch { delete_ranges, rows: Vec::new() })
     }
 
-    pub fn flush(&mut self) -> Result<()> {
+    fn flush(&mut self) -> Result<()> {
         self.bytes = 0;
-        self.store.write(
-            Space::Packed,
-            WriteBatch { rows: std::mem::take(&mut self.rows), ..WriteBatch::default() },
-        )
+        let rows = std::mem::take(&mut self.rows);
+        send(&self.batches, WriteBatch { rows, delete_ranges: Vec::new() })
     }
 }
 
-/// Shows `take` every packed row that is whole, and says what is not.
+/// Shows `take` every packed row that is whole, with the pack of the `journal` merged in, and says
+/// what is not whole. `progress` is told of bytes as they are read.
 pub fn read_around_damage(
     store: &dyn Store,
-    mut take: impl FnMut(Bytes, Bytes) -> Result<()>,
+    journal: WriteBatch,
+    progress: &dyn Fn(u64),
+    mut take: impl TakeRow,
 ) -> Result<Vec<String>> {
-    let (mut rest, mut damage) = (every_key(), Vec::new());
+    let (mut rest, mut overlay, mut damage) = (every_key(), Overlay::new(journal), Vec::new());
     while !rest.is_empty() {
         let scan = |budget| store.scan(Space::Packed, &rest, budget);
-        match scan(Budget::bytes(SCAN_BYTES)).or_else(|_| scan(Budget::rows(1))) {
+        match scan(SCAN_BUDGET).or_else(|_| scan(Budget::rows(1))) {
             Ok(rows) => {
                 rest.start = rows.last().map_or(rest.end.clone(), |(key, _)| successor(key));
-                for (key, value) in rows {
-                    match codec::unseal(&key, &value) {
-                        Ok(_) => take(key, value)?,
+                progress(rows.iter().map(|(key, stored)| (key.len() + stored.len()) as u64).sum());
+                for (key, stored) in rows {
+                    match codec::unseal(&key, &stored) {
+                        Ok(_) => overlay.add(key, stored, &mut take)?,
                         Err(error) => damage.push(error.to_string()),
                     }
                 }
@@ -74,7 +89,7 @@ pub fn read_around_damage(
             }
         }
     }
-    Ok(damage)
+    overlay.finish(&mut take).map(|()| damage)
 }
 
 /// Damage hides its own keys, so its end is found by trying: in ever longer strides until a read

@@ -1,6 +1,6 @@
 //! What a check of a whole store found.
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Findings {
     pub streams: u64,
     pub records: u64,

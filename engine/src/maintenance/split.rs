@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use serde::de::DeserializeOwned;
 
 use super::closed;
+use super::overlay::Overlay;
 use crate::commit;
 use crate::schema::keys::{self, Belonging};
 use crate::schema::{
@@ -28,8 +29,8 @@ pub fn split(
     part_of: &dyn Fn(&Name) -> usize,
     progress: &dyn Fn(u64),
 ) -> Result<()> {
-    let source = Source::open(source)?;
-    let owners = Owners::learn(&source, part_of)?;
+    let mut source = Source::open(source)?;
+    let owners = Owners::learn(&mut source, part_of)?;
     let (mut batches, mut bytes) = (vec![WriteBatch::default(); parts.len()], 0);
     let flush = |batches: &mut [WriteBatch]| {
         let mut filled = parts.iter().zip(batches).filter(|(_, batch)| !batch.rows.is_empty());
@@ -58,39 +59,31 @@ pub fn split(
 /// A store's packed rows as they would be with its journal packed too.
 struct Source {
     store: Arc<dyn Store>,
-    journal: WriteBatch,
+    journal: Overlay,
 }
 
 impl Source {
     fn open(store: Arc<dyn Store>) -> Result<Source> {
         commit::open_store(&*store)?;
         let (journal, is_whole) = closed::unpacked(&store)?;
-        is_whole.map(|()| Source { store, journal })
+        is_whole.map(|()| Source { store, journal: Overlay::new(journal) })
     }
 
     fn for_each(
-        &self,
-        range: KeyRange,
+        &mut self,
+        mut rest: KeyRange,
         mut visit: impl FnMut(&Bytes, &Bytes) -> Result<()>,
     ) -> Result<()> {
-        let mut rest = range.clone();
+        let mut take = |key, stored| visit(&key, &stored);
+        self.journal.seek(&rest.start);
         while let rows = self.store.scan(Space::Packed, &rest, Budget::bytes(PAGE_BYTES))?
             && let Some((last, _)) = rows.last()
         {
             rest.start = successor(last);
-            let mut current = rows.iter().filter(|(key, _)| !self.is_outdated(key));
-            current.try_for_each(|(key, stored)| visit(key, stored))?;
+            rows.into_iter()
+                .try_for_each(|(key, stored)| self.journal.add(key, stored, &mut take))?;
         }
-        let mut recent = self.journal.rows.iter().filter(|(key, _)| range.contains(key));
-        recent.try_for_each(|(key, stored)| stored.iter().try_for_each(|it| visit(key, it)))
-    }
-
-    /// A pack's rows and ranges are sorted.
-    fn is_outdated(&self, key: &Bytes) -> bool {
-        let WriteBatch { rows, delete_ranges } = &self.journal;
-        let ended = delete_ranges.partition_point(|range| range.end <= *key);
-        rows.binary_search_by(|(recent, _)| recent.cmp(key)).is_ok()
-            || delete_ranges.get(ended).is_some_and(|range| range.contains(key))
+        self.journal.finish_before(&rest.end, &mut take)
     }
 }
 
@@ -108,7 +101,7 @@ struct Owners<'a> {
 }
 
 impl<'a> Owners<'a> {
-    fn learn(source: &Source, part_of: &'a dyn Fn(&Name) -> usize) -> Result<Owners<'a>> {
+    fn learn(source: &mut Source, part_of: &'a dyn Fn(&Name) -> usize) -> Result<Owners<'a>> {
         let mut by_id = HashMap::default();
         let mut note = |id, namespace: Name| {
             by_id.insert(id, part_of(&namespace));

@@ -151,7 +151,7 @@ impl Walk<'_, '_> {
         let Cascade { current, visits, .. } = *self.cascade;
         let next =
             self.transaction.view().scan(keys::visits(self.id).numbers(current..visits), 1)?;
-        self.cascade.current = next.first().map_or(visits, |(key, _)| keys::visit_number(key));
+        self.cascade.current = next.first().map_or(visits, |(key, _)| keys::last_number(key));
         self.cascade.offset = 0;
         Ok(())
     }
@@ -165,7 +165,7 @@ impl Walk<'_, '_> {
             self.transaction.delete(key);
         }
         let last = some.get(ROWS_PER_READ - 1);
-        self.cascade.forgotten = last.map_or(visits, |(key, _)| keys::visit_number(key) + 1);
+        self.cascade.forgotten = last.map_or(visits, |(key, _)| keys::last_number(key) + 1);
         Ok(())
     }
 }

@@ -10,6 +10,7 @@
 //! whatever else repeats, such as content types and the keys of JSON.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use anabranch_types::{Error, Name, Offset, Result, Timestamp};
 use bytes::{Buf, Bytes};
@@ -27,7 +28,7 @@ pub const CHUNK_BYTES: usize = 48 * 1024;
 const ZSTD_LEVEL: i32 = 1;
 /// A smaller body has too little in it that repeats. The upper bound is what a damaged size can
 /// make a reader allocate.
-const COMPRESSED_SIZES: std::ops::Range<usize> = 512..64 << 20;
+const COMPRESSED_SIZES: Range<usize> = 512..64 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -228,8 +229,30 @@ impl<'a> Frames<'a> {
         Ok(Frames { key, header, envelopes, entries, before: Before::default() })
     }
 
+    /// The buffer that holds the entries which are left.
+    pub fn entries(&self) -> &Bytes {
+        &self.entries
+    }
+
+    /// Shows `visit` the offsets, the targets and the entries of each frame. It checks all that
+    /// iterating does, and is quicker, since it builds no frame. Gives `None` at any damage.
     #[inline]
-    fn decode_next(&mut self) -> Result<Frame> {
+    pub fn skim(
+        mut self,
+        mut visit: impl FnMut(Range<Offset>, &[Target], &[u8]) -> Option<()>,
+    ) -> Option<()> {
+        for _ in 0..self.header.frames {
+            let first = self.header.first;
+            let (details, entry_bytes) = self.next_envelope().ok()?;
+            visit(first..self.header.first, &details.targets, &self.entries[..entry_bytes])?;
+            self.entries.advance(entry_bytes);
+        }
+        Some(())
+    }
+
+    /// Moves on to the next frame. Gives its details, which are checked, and the size of its entries.
+    #[inline(always)]
+    fn next_envelope(&mut self) -> Result<(Details, usize)> {
         let mut rest = &self.envelopes[..];
         let Envelope { stamp_step, time_drift, entry_bytes, details } =
             codec::take(self.key, &mut rest)?;
@@ -241,22 +264,29 @@ impl<'a> Frames<'a> {
         let time = Timestamp(self.before.expected_time(stamp_step).wrapping_add_signed(time_drift));
         self.before = Before::of(stamp, time, &details);
 
-        let Details { count, author, sent, targets } = details;
         // An entry takes at least one byte.
+        let Details { count, author, .. } = details;
         if count == 0 || count > entry_bytes || entry_bytes as usize > self.entries.len() {
             return Err(codec::damaged(self.key, "lacks entries"));
         }
-        let origin = |(index, attempt): (u32, u32)| match self.header.producers.get(index as usize)
-        {
-            Some(producer) => Ok(Origin { producer: producer.clone(), attempt, sent }),
-            None => Err(codec::damaged(self.key, "lacks a producer")),
-        };
-        let origin = author.map(origin).transpose()?;
-        let entries = self.entries.split_to(entry_bytes as usize);
-        let frame =
-            Frame { first: self.header.first, count, stamp, time, origin, targets, entries };
-        self.header.first = frame.next();
-        Ok(frame)
+        if author.is_some_and(|(index, _)| index as usize >= self.header.producers.len()) {
+            return Err(codec::damaged(self.key, "lacks a producer"));
+        }
+        self.header.first = self.header.first.saturating_add(count.into());
+        Ok((details, entry_bytes as usize))
+    }
+
+    #[inline]
+    fn decode_next(&mut self) -> Result<Frame> {
+        let first = self.header.first;
+        let (Details { count, author, sent, targets }, entry_bytes) = self.next_envelope()?;
+        let origin = author.and_then(|(index, attempt)| {
+            let producer = self.header.producers.get(index as usize)?.clone();
+            Some(Origin { producer, attempt, sent })
+        });
+        let (stamp, time) = (Stamp(self.before.stamp), Timestamp(self.before.time));
+        let entries = self.entries.split_to(entry_bytes);
+        Ok(Frame { first, count, stamp, time, origin, targets, entries })
     }
 }
 

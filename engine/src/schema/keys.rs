@@ -135,7 +135,7 @@ pub fn chunks(stream: StreamId) -> Key<Opaque> {
 }
 
 pub fn is_chunk(key: &[u8]) -> bool {
-    key.starts_with(chunks(StreamId(first_number(key))).as_bytes())
+    kind(key) == Kind::Chunk
 }
 
 pub fn order_key(stream: StreamId) -> Key<Vec<u8>> {
@@ -256,10 +256,6 @@ pub fn visit(cascade: SweepId, number: u64) -> Key<Visit> {
     visits(cascade).number(number)
 }
 
-pub fn visit_number(key: &[u8]) -> u64 {
-    key.last_chunk().map_or(0, |number| u64::from_be_bytes(*number))
-}
-
 pub fn visited(cascade: SweepId, stream: StreamId) -> Key<()> {
     Key::tag(b'v').number(cascade.0).fixed(*b"s").number(stream.0)
 }
@@ -320,6 +316,57 @@ pub fn first_number(key: &[u8]) -> u64 {
 /// The number that follows that one, such as the due time of a delayed job.
 pub fn second_number(key: &[u8]) -> u64 {
     first_number(key.get(size_of::<u64>()..).unwrap_or_default())
+}
+
+/// The number that a key ends in, such as the last offset of a chunk.
+pub fn last_number(key: &[u8]) -> u64 {
+    key.last_chunk().map_or(0, |number| u64::from_be_bytes(*number))
+}
+
+/// What a packed row holds, for a pass that checks them all.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// One of the rows that say what the store is.
+    Store,
+    Head,
+    Chunk,
+    Consumer,
+    Pin,
+    AgeLimit,
+    Queue,
+    DelayAlarm,
+    Target,
+    Job,
+    Chore,
+    Sweep,
+    Visit,
+    FirstInLine,
+    /// Any other index of jobs.
+    JobIndex,
+    /// No other row has to agree with this one.
+    Other,
+}
+
+#[inline]
+pub fn kind(key: &[u8]) -> Kind {
+    match (key.first(), key.get(1 + size_of::<u64>())) {
+        (Some(b'#'), _) => Kind::Store,
+        (Some(b'h' | b'H'), _) => Kind::Head,
+        (Some(b's'), Some(b'c')) => Kind::Chunk,
+        (Some(b'c'), _) => Kind::Consumer,
+        (Some(b'p'), _) => Kind::Pin,
+        (Some(b'A'), _) => Kind::AgeLimit,
+        (Some(b'q'), _) => Kind::Queue,
+        (Some(b'D'), _) => Kind::DelayAlarm,
+        (Some(b'T'), _) => Kind::Target,
+        (Some(b'j'), _) => Kind::Job,
+        (Some(b'W' | b'J' | b'S'), _) => Kind::Chore,
+        (Some(b'w'), _) => Kind::Sweep,
+        (Some(b'v'), Some(b'n')) => Kind::Visit,
+        (Some(b'K'), _) => Kind::FirstInLine,
+        (Some(tag), _) if JOB_INDEX_TAGS.contains(tag) => Kind::JobIndex,
+        _ => Kind::Other,
+    }
 }
 
 /// How to tell which namespace a packed row belongs to.

@@ -4,6 +4,7 @@
 mod bounded;
 mod chunks;
 mod create;
+mod damage_to_each_row;
 mod faults;
 mod fixture;
 mod follow_properties;

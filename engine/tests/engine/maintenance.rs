@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anabranch_engine::maintenance::{self, Findings, Restore};
+use anabranch_engine::maintenance::{self, Findings};
 use anabranch_engine::store::{Budget, Space};
 use anabranch_engine::{MemoryStore, RocksStore, SealedTarget, Store};
 use anabranch_types::*;
@@ -36,9 +36,7 @@ async fn fill(rig: &Rig) {
 
 fn restore(pages: &[Bytes]) -> Result<Arc<MemoryStore>> {
     let store = Arc::new(MemoryStore::default());
-    let mut restore = Restore::to(&*store)?;
-    pages.iter().try_for_each(|page| restore.add(page))?;
-    restore.finish().map(|()| store.clone())
+    maintenance::restore(store.clone(), pages.iter().map(Ok)).map(|_| store)
 }
 
 fn verify(store: Arc<dyn Store>) -> Findings {

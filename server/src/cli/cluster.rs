@@ -17,7 +17,7 @@ use super::progress::progress;
 use crate::Membership;
 
 /// An import verifies the store, copies it, and verifies the copy.
-const PASSES: u64 = 5;
+const PASSES: u64 = 3;
 
 #[derive(clap::Args)]
 pub struct Stores {

@@ -82,6 +82,13 @@ impl<'a> EntryRef<'a> {
         encoded.first() == Some(&0)
     }
 
+    /// If `encoded` begins with data, gives all that follows its payload.
+    #[inline]
+    pub fn after_payload(encoded: &[u8]) -> Option<&[u8]> {
+        let data = encoded.get(1..).filter(|_| EntryRef::is_data(encoded))?;
+        postcard::take_from_bytes::<&[u8]>(data).ok().map(|(_, rest)| rest)
+    }
+
     #[inline]
     pub fn encoded_len(&self) -> usize {
         // Postcard refuses only a sequence of unknown length, and an entry has none.

@@ -124,7 +124,7 @@ async fn download(options: &GlobalOptions, file: &File) -> Result<()> {
 fn check(path: &Path) -> Result<u64> {
     let (reader, mut check) = (Reader::open(path, "checking")?, BackupCheck::default());
     let bytes = reader.bar.length().unwrap_or(0);
-    reader.read(|page| check.add(page))?;
+    reader.pages()?.try_for_each(|page| check.add(&page?))?;
     check.finish()?;
     Ok(bytes)
 }
@@ -140,7 +140,7 @@ impl Reader {
         Ok(Reader { bar: progress(doing, file.metadata()?.len())?, file })
     }
 
-    pub fn read(self, take: impl FnMut(&[u8]) -> anabranch::Result<()>) -> anabranch::Result<()> {
-        archive::read(self.bar.wrap_read(self.file), take)
+    pub fn pages(self) -> anabranch::Result<impl Iterator<Item = anabranch::Result<Vec<u8>>>> {
+        archive::pages(self.bar.wrap_read(self.file))
     }
 }

@@ -27,7 +27,7 @@ impl MigratedCopy {
         // Without these, the migration's own log would say that the folder has been changed.
         tracing::warn!("the folder has format 1 and keeps it; only a temporary copy is migrated");
         let _in_copy = tracing::warn_span!("temporary_copy").entered();
-        let bar = two_passes("copying", original)?;
+        let bar = one_pass("copying", original)?;
         let copy = || -> Result<MigratedCopy> {
             let folder = tempfile::tempdir()?;
             let store = Arc::new(RocksStore::open(folder.path())?);
@@ -48,11 +48,11 @@ pub fn verify(store: &Arc<RocksStore>) -> Result<Findings> {
     if let Some(mut copy) = MigratedCopy::of(store)? {
         return Ok(std::mem::take(&mut copy.findings));
     }
-    let bar = two_passes("verifying", store)?;
+    let bar = one_pass("verifying", store)?;
     Ok(maintenance::verify(store.clone(), &|bytes| bar.inc(bytes))?)
 }
 
-/// A verify or a repair reads each row, and then each record.
-pub fn two_passes(doing: &'static str, store: &RocksStore) -> Result<ProgressBar> {
-    progress(doing, 2 * store.packed_bytes().unwrap_or(0))
+/// The bar of a command that reads each row once.
+pub fn one_pass(doing: &'static str, store: &RocksStore) -> Result<ProgressBar> {
+    progress(doing, store.packed_bytes().unwrap_or(0))
 }

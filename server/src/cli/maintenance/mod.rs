@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anabranch_engine::RocksStore;
-use anabranch_engine::maintenance::{self, Findings, Restore};
+use anabranch_engine::maintenance::{self, Findings};
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 pub use self::checked::MigratedCopy;
-use self::checked::{two_passes, verify};
+use self::checked::{one_pass, verify};
 use super::GlobalOptions;
 use super::arguments::folder_parser;
 use super::output::{Output, counted};
@@ -61,12 +61,8 @@ impl MaintenanceCommand {
 
 fn restore(dir: &Path, data: &Path, output: &mut Output) -> Result<()> {
     let backup = backup::Reader::open(&backup::file_in(dir), "restoring")?;
-    RocksStore::create_with(data, |store| {
-        let mut restore = Restore::to(&*store)?;
-        backup.read(|page| restore.add(page))?;
-        restore.finish()
-    })?;
-    let findings = verify(&Arc::new(RocksStore::inspect(data)?))?;
+    let findings =
+        RocksStore::create_with(data, |store| maintenance::restore(store, backup.pages()?))?;
     report(&findings, "restored", output)?;
     if findings.push_queues > 0 {
         output.say(&format!(
@@ -87,7 +83,7 @@ fn repair(data: &Path, output: &mut Output) -> Result<()> {
         report(&found, "checked", output)?;
         return output.say("nothing to repair");
     }
-    let bar = two_passes("repairing", &damaged)?;
+    let bar = one_pass("repairing", &damaged)?;
     let findings = damaged.replace_with(|repaired| {
         maintenance::repair(damaged.clone(), repaired, &|bytes| bar.inc(bytes))
     })?;

@@ -1,0 +1,49 @@
+//! What the screen hands to the audit.
+
+use anabranch_types::{Error, JobCounts};
+use bytes::Bytes;
+use foldhash::{HashMap, HashSet};
+
+use crate::maintenance::agenda::Agenda;
+
+/// The jobs that were counted, by the id of their queue.
+pub type QueueCounts = HashMap<u64, JobCounts>;
+
+#[derive(Default)]
+pub struct Screened {
+    /// These four counts are true if there is no suspect.
+    pub streams: u64,
+    pub records: u64,
+    pub jobs: u64,
+    pub counts: QueueCounts,
+    pub suspects: Suspects,
+    pub agenda: Agenda,
+    /// The keys of the rows that pass their checksum and cannot be decoded. They count as missing.
+    pub undecodable: Vec<(Bytes, Error)>,
+}
+
+/// Streams, jobs and queues take their ids from one sequence, and a job shares its id with its
+/// stream. The id of a queue stands for all of its jobs.
+#[derive(Default)]
+pub struct Suspects {
+    ids: HashSet<u64>,
+    has_everything: bool,
+}
+
+impl Suspects {
+    pub fn add(&mut self, id: u64) {
+        self.ids.insert(id);
+    }
+
+    pub fn add_everything(&mut self) {
+        self.has_everything = true;
+    }
+
+    pub fn contains(&self, id: u64) -> bool {
+        self.has_everything || self.ids.contains(&id)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.has_everything && self.ids.is_empty()
+    }
+}
