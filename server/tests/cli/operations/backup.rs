@@ -113,7 +113,10 @@ fn a_backup_that_is_damaged_or_cut_short_is_refused_and_leaves_no_store() {
 #[test]
 fn a_backup_that_is_not_read_holds_up_only_other_backups_and_only_until_it_hangs_up() {
     let server = Served::start("");
-    server.feed("append large --text", ("x".repeat(1 << 20) + "\n").repeat(24)).ok();
+    // The backup must be too large for the socket's buffers even once it is compressed.
+    let mut random = fastrand::Rng::with_seed(1);
+    let line: String = (0..1 << 20).map(|_| random.alphanumeric()).collect();
+    server.feed("append large --text", (line + "\n").repeat(24)).ok();
     let mut unread = server.begin("GET /v1/backup", "");
     unread.read_exact(&mut [0]).unwrap();
     assert!(server.fetch("/v1/backup").contains("too many backups"));
