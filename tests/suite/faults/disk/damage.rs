@@ -105,11 +105,17 @@ fn a_journal_whose_files_were_deleted_is_refused() -> Test {
     })
 }
 
-/// Three records in the journal's first file, and two in its second.
+/// Three records that filled the journal's first file and are packed, and two in its second file alone.
 async fn with_two_journal_files() -> Test<(Machine, Contents, PathBuf)> {
-    let (machine, mut stored) = (Machine::boot(100 * MIB).await?, Contents::new());
-    let client = machine.client().await?;
+    let (mut machine, mut stored) = (Machine::boot(100 * MIB).await?, Contents::new());
+    let mut client = machine.client().await?;
     for (number, bytes) in [3 * MIB, 3 * MIB, 3 * MIB, 1_000, 1_000].into_iter().enumerate() {
+        // A clean stop packs a long journal, so one that came later would pack the last two as well.
+        if number == 3 {
+            machine.stop_cleanly().await?;
+            machine.start().await?;
+            client = machine.client().await?;
+        }
         append(&client, &mut stored, &number.to_string(), payload(number, bytes)).await?;
     }
     let newest = machine.data().join("journal/000002.log");
