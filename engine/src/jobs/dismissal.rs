@@ -29,6 +29,7 @@ pub fn abandon_all(
     while let Some((stream, offsets)) = parts.pop() {
         let references = keys::references(stream).numbers(offsets.clone());
         let references = transaction.view().scan(references, ROWS_PER_READ)?;
+        transaction.count_examined(references.len());
         // The rest goes beneath the children, so a chain of jobs of any length needs only one part.
         if let Some((last, _)) = references.get(ROWS_PER_READ - 1) {
             parts.push((stream, keys::second_number(last).saturating_add(1)..offsets.end));

@@ -2,6 +2,7 @@
 //! What must hold is that nothing waits for work that will never come.
 
 use std::collections::BTreeSet;
+use std::mem::replace;
 use std::time::Duration;
 
 use anabranch_types::{Name, Result, StreamId};
@@ -9,7 +10,8 @@ use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 
 use crate::schema::{
-    Address, AgeLimit, AgeLimitId, Chore, Head, Prune, Sweep, SweepId, SweepState, Visit, Work,
+    Address, AgeLimit, AgeLimitId, Chore, Force, Head, Prune, Sweep, SweepId, SweepState, Visit,
+    Work,
 };
 use crate::state::Transaction;
 
@@ -17,6 +19,7 @@ use crate::state::Transaction;
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Pending {
     cascades: u32,
+    forced_removals: u32,
     is_being_deleted: bool,
     is_pruned: bool,
     expires: bool,
@@ -27,6 +30,7 @@ impl Pending {
     pub fn of(head: &Head) -> Pending {
         Pending {
             cascades: head.cascades,
+            forced_removals: head.forced_removals,
             is_being_deleted: head.is_being_deleted,
             is_pruned: head.prune_pending,
             // A stream that expires has done with its chore once its delete has begun.
@@ -83,10 +87,11 @@ impl Agenda {
                     self.streams.entry(StreamId(*stream)).or_default().cascades += 1;
                 }
             }
-            Work::Removal(removal) if removal.before.is_none() => {
-                self.streams.entry(removal.id).or_default().is_being_deleted = true;
+            Work::Removal(removal) => {
+                let pending = self.streams.entry(removal.id).or_default();
+                pending.is_being_deleted |= removal.before.is_none();
+                pending.forced_removals += u32::from(removal.force == Force::Descendants);
             }
-            Work::Removal(_) => {}
         }
     }
 
@@ -125,8 +130,11 @@ impl Agenda {
         head: &mut Head,
     ) -> Result<Vec<&'static str>> {
         let (found, mut problems) = (self.pending(head.id), Vec::new());
-        if std::mem::replace(&mut head.cascades, found.cascades) != found.cascades {
+        if replace(&mut head.cascades, found.cascades) != found.cascades {
             problems.push("miscounts the cancels that have yet to follow its links");
+        }
+        if replace(&mut head.forced_removals, found.forced_removals) != found.forced_removals {
+            problems.push("miscounts the forced trims and deletes that are under way");
         }
         if head.is_being_deleted && !found.is_being_deleted {
             problems.push("waits for a delete that is lost");

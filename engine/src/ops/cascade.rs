@@ -222,6 +222,7 @@ fn links(
 ) -> Result<Links> {
     let references = keys::references(parent).numbers(from..Offset::MAX);
     let references = transaction.view().scan(references, ROWS_PER_READ)?;
+    transaction.count_examined(references.len());
     let resume = references.get(ROWS_PER_READ - 1);
     let resume = resume.map(|(key, _)| keys::second_number(key).saturating_add(1));
     let linked = references.into_iter().map(|(_, reference)| reference).filter(|it| it.linked);

@@ -8,7 +8,7 @@ use anabranch_types::{Name, Offset, Result};
 use super::{consumers, sweep};
 use crate::jobs::dismissal;
 use crate::log::prune;
-use crate::schema::{Address, Force, Head, Removal, SweepId, Work, keys};
+use crate::schema::{Address, Force, Head, Removal, SweepId, SweepState, Work, keys};
 use crate::state::Transaction;
 
 /// Drops a stream's records below `before`, or else the whole stream. Gives the sweep that goes on
@@ -25,41 +25,60 @@ pub fn begin(
     let uncleared =
         Vec::from_iter((force != Force::None && head.has_references).then_some(own_jobs));
     let mut removal = Removal { stream, id: head.id, before, force, uncleared };
-    if step(transaction, &address.namespace, &mut removal)? {
+    if advance(transaction, &address, &mut removal)? {
         return Ok(None);
     }
     let id = SweepId(transaction.allocate_id());
     sweep::begin(transaction, id, &address.namespace, Work::Removal(removal))?;
-    // Otherwise a producer could enqueue jobs faster than the sweep cancels them.
-    if let Some(head) = transaction.head(&address)?.filter(|_| before.is_none()) {
-        transaction.put_head(address, Head { is_being_deleted: true, ..head });
+    if let Some(mut head) = transaction.head(&address)? {
+        // Otherwise a producer could enqueue jobs faster than the sweep cancels them.
+        head.is_being_deleted |= before.is_none();
+        head.forced_removals =
+            head.forced_removals.saturating_add(u32::from(force == Force::Descendants));
+        transaction.put_head(address, head);
     }
     Ok(Some(id))
 }
 
-/// Gives true once the removal is done.
+/// Takes a step of a removal that has become a sweep. Gives true once it is done.
 pub fn step(
     transaction: &mut Transaction,
     namespace: &Name,
     removal: &mut Removal,
 ) -> Result<bool> {
     let address = Address::new(namespace, removal.stream.clone());
-    let head = transaction.head(&address)?.filter(|head| head.id == removal.id);
+    let is_done = advance(transaction, &address, removal)?;
+    if is_done
+        && removal.force == Force::Descendants
+        && let Some(mut head) = transaction.head(&address)?.filter(|head| head.id == removal.id)
+    {
+        head.forced_removals = head.forced_removals.saturating_sub(1);
+        transaction.put_head(address, head);
+    }
+    Ok(is_done)
+}
+
+fn advance(
+    transaction: &mut Transaction,
+    address: &Address,
+    removal: &mut Removal,
+) -> Result<bool> {
+    let descends = removal.force == Force::Descendants;
+    dismissal::abandon_all(transaction, &mut removal.uncleared, descends)?;
+    if !removal.uncleared.is_empty() {
+        return Ok(false);
+    }
+    let head = transaction.head(address)?.filter(|head| head.id == removal.id);
     let Some(head) = head.filter(|head| removal.before.is_none_or(|floor| head.floor < floor))
     else {
         return Ok(true);
     };
-    dismissal::abandon_all(
-        transaction,
-        &mut removal.uncleared,
-        removal.force == Force::Descendants,
-    )?;
-    if !removal.uncleared.is_empty() {
+    if has_links_in_use(transaction, &head, descends)? {
         return Ok(false);
     }
     if removal.before.is_none()
         && head.has_consumers
-        && !consumers::delete_some(transaction, &address)?
+        && !consumers::delete_some(transaction, address)?
     {
         return Ok(false);
     }
@@ -69,11 +88,27 @@ pub fn step(
         dismissal::release(transaction, head.id, dropped, removal.force != Force::None)?;
     }
     if let Some(floor) = removal.before {
-        return prune::trim(transaction, address, head, floor).map(|()| true);
+        return prune::trim(transaction, address.clone(), head, floor).map(|()| true);
     }
     if head.has_age_limit {
-        transaction.delete(keys::age_limit(namespace, Some(&address.stream)));
+        transaction.delete(keys::age_limit(&address.namespace, Some(&address.stream)));
     }
-    transaction.delete_stream(address, head.id);
+    transaction.delete_stream(address.clone(), head.id);
     Ok(true)
+}
+
+/// Whether another sweep has yet to follow links that a removal would drop. A removal that `descends`
+/// has done the work of any other. A sweep that is stuck on damage is not waited for.
+fn has_links_in_use(transaction: &Transaction, head: &Head, descends: bool) -> Result<bool> {
+    let awaits_removal = head.forced_removals > 0 && !descends;
+    if head.cascades == 0 && !awaits_removal {
+        return Ok(false);
+    }
+    let sweeps = transaction.view().all(keys::all_sweeps().all())?;
+    Ok(sweeps.iter().filter(|it| it.state == SweepState::Running).any(|it| match &it.work {
+        Work::Cascade(_) => head.cascades > 0,
+        Work::Removal(other) => {
+            awaits_removal && other.id == head.id && other.force == Force::Descendants
+        }
+    }))
 }

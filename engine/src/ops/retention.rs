@@ -83,6 +83,10 @@ pub fn obstacle(view: View, head: &Head) -> Result<Option<Obstacle>> {
         let reason = "a cancel is still on its way through the stream's links".into();
         return Ok(Some(Obstacle { offset: head.floor, reason }));
     }
+    if head.forced_removals > 0 {
+        let reason = "a forced trim or delete is still cancelling the stream's jobs".into();
+        return Ok(Some(Obstacle { offset: head.floor, reason }));
+    }
     let pins = if head.has_consumers { view.all(keys::pins(head.id).all())? } else { Vec::new() };
     let pin =
         pins.into_iter().min_by_key(|pin| pin.offset).map(|Pin { root, consumer, offset }| {

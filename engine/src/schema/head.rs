@@ -41,6 +41,8 @@ pub struct Head {
     pub cascades: u32,
     /// Only a stream that was made by a create has this.
     pub declared: Option<Arc<Declared>>,
+    /// How many forced trims and deletes have yet to cancel the jobs that descend from the stream.
+    pub forced_removals: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,6 +72,7 @@ impl Head {
             is_being_deleted: false,
             cascades: 0,
             declared: None,
+            forced_removals: 0,
         }
     }
 

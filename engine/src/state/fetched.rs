@@ -86,6 +86,10 @@ impl Fetched {
         self.work.update(|work| work + (bytes / BYTES_PER_WORK) as u64);
     }
 
+    pub(super) fn count_rows(&self, rows: usize) {
+        self.work.update(|work| work + rows as u64);
+    }
+
     fn has_room_for(&self, bytes: usize) -> bool {
         self.bytes.update(|kept| kept + bytes);
         self.bytes.get() <= MAX_BYTES

@@ -132,6 +132,12 @@ impl<'a> Transaction<'a> {
         self.changes + fetched.work() + if self.is_rehearsal { 0 } else { fetched.work_of_calls() }
     }
 
+    /// Counts rows that a task looks into towards its step, so that the step ends even if none of
+    /// them needs a change.
+    pub fn count_examined(&self, rows: usize) {
+        self.uncommitted.fetched.count_rows(rows);
+    }
+
     /// Gives the work that follows the budget of one step.
     pub fn begin_step(&mut self) {
         self.step_began = self.work();

@@ -95,6 +95,53 @@ async fn a_cascade_that_meets_a_lost_row_says_so_and_holds_up_no_other_sweep() {
 }
 
 #[tokio::test]
+async fn a_forced_delete_waits_for_a_cascade_that_has_yet_to_follow_its_links() {
+    let mut rig = Stepped::new(300_000);
+    let links = (0..JOBS).map(|number| link("child", &format!("child-{number}"))).collect();
+    rig.append("root", links).unwrap();
+    let mut cascade = start_cascade(&rig, "root", None);
+    while rig.state_of("root") == Some(StreamState::Open) {
+        assert!(cascade.as_mut().now_or_never().is_none() && rig.commit());
+    }
+    rig.finish(start_forced_delete(&rig)).unwrap();
+    assert_eq!(rig.finish(cascade).unwrap().streams, JOBS as u64 + 1);
+    assert_eq!(rig.state_of("root"), None);
+}
+
+#[tokio::test]
+async fn a_plain_trim_does_not_drop_the_links_that_a_forced_trim_has_yet_to_follow() {
+    let mut rig = Stepped::new(300_000);
+    rig.append("root", vec![linked_job("p")]).unwrap();
+    let parent = StreamRef::of_job(rig.claim("p", 1)[0].job);
+    let append = batch(parent.as_str(), "worker", (1, 0), vec![linked_job("q"); JOBS]);
+    rig.run(async |engine| engine.append(NS, append).await).unwrap();
+    let trim = |force| Trim { stream: stream("root"), stream_id: None, before: 1, force };
+    let mut forced = rig.start(async move |engine| engine.trim(NS, trim(true)).await);
+    take_first_step(&mut rig, &mut forced);
+
+    assert_eq!(rig.run(async move |engine| engine.trim(NS, trim(false)).await).unwrap().floor, 0);
+    assert_eq!(rig.finish(forced).unwrap().floor, 1);
+    assert_eq!(rig.counts("q").unfinished(), 0);
+    let delete = Delete { stream: stream("root"), stream_id: None, force: false };
+    rig.run(async |engine| engine.delete(NS, delete).await).unwrap();
+}
+
+#[tokio::test]
+async fn a_cascade_and_a_forced_delete_go_in_steps_over_jobs_that_need_no_change() {
+    fn commits_of<T>(rig: &mut Stepped, mut call: Call<T>) -> usize {
+        (0..).take_while(|_| call.as_mut().now_or_never().is_none() && rig.commit()).count()
+    }
+    let mut rig = with_many_jobs();
+    rig.finish(start_cascade(&rig, "root", None)).unwrap();
+    rig.settle();
+    let cascade = start_cascade(&rig, "root", None);
+    assert!(commits_of(&mut rig, cascade) > 1);
+    rig.settle();
+    let delete = start_forced_delete(&rig);
+    assert!(commits_of(&mut rig, delete) > 1);
+}
+
+#[tokio::test]
 async fn during_a_forced_delete_the_stream_takes_nothing_and_its_jobs_keep_their_payloads() {
     let mut rig = with_many_jobs();
     let mut delete = start_forced_delete(&rig);
