@@ -13,6 +13,8 @@ import { type Abortable, type Connection, LONG_POLL_MS } from "./transport/conne
 import { randomId } from "./values.js";
 
 const FIRST_ATTEMPT = 1;
+/** A cascade answers when it is done, which takes longer the more jobs it reaches. */
+const CASCADE_WAIT_MS = 3_600_000;
 
 interface ReadPage {
   records: ItemForm[];
@@ -137,12 +139,13 @@ export class StreamHandle {
   /** Closes the stream as cancelled and, with `cascade`, every stream and job that it links. */
   async cancel({ cascade = false } = {}): Promise<Cancellation> {
     const request = { stream: this.name, cascade };
+    const patience = { waitMs: cascade ? CASCADE_WAIT_MS : 0 };
     const meant = await this.info().catch((error: unknown) => {
       // A token may have the right to cancel, and none to look.
       if (!(error instanceof NotFoundError || error instanceof DeniedError)) throw error;
     });
     try {
-      return await this.#connection.writeAtMostOnce("cancel", request);
+      return await this.#connection.writeAtMostOnce("cancel", request, patience);
     } catch (error) {
       if (!(error instanceof IndeterminateError)) throw error;
       // A repeat is harmless as long as the name means the same stream.
@@ -150,7 +153,7 @@ export class StreamHandle {
       if (!meant || now?.streamId !== meant.streamId) throw error;
       // If the repeat fails too, the first try may still have landed.
       return this.#connection
-        .write<Cancellation>("cancel", request)
+        .write<Cancellation>("cancel", request, patience)
         .catch(() => Promise.reject(error));
     }
   }

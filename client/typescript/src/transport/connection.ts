@@ -84,8 +84,8 @@ export class Connection {
   }
 
   /** For a write that has no identity to be deduplicated by. */
-  async writeAtMostOnce<T>(call: string, fields: object): Promise<T> {
-    const request = { path: `v1/${call}`, body: toJson(fields) };
+  async writeAtMostOnce<T>(call: string, fields: object, more?: Partial<Request>): Promise<T> {
+    const request = { path: `v1/${call}`, body: toJson(fields), ...more };
     return (await this.call<T>(request, new Backoff(this, "once")))[0];
   }
 
