@@ -2,7 +2,7 @@
 
 use anabranch_types::{FinishedAttempt, Lease, PlainJob};
 
-use crate::jobs::{Coalescer, Turnover};
+use crate::jobs::{Coalescer, FinishThenClaim};
 use crate::producer::Pipeline;
 use crate::retry::Caller;
 
@@ -12,7 +12,7 @@ pub(crate) struct Namespace {
     pub enqueues: Coalescer<PlainJob>,
     pub renewals: Coalescer<Lease>,
     pub finishes: Coalescer<FinishedAttempt>,
-    pub turnovers: Coalescer<Turnover>,
+    pub finishes_then_claims: Coalescer<FinishThenClaim>,
 }
 
 impl Namespace {
@@ -22,7 +22,7 @@ impl Namespace {
             enqueues: Coalescer::new(caller.clone()),
             renewals: Coalescer::new(caller.clone()),
             finishes: Coalescer::new(caller.clone()),
-            turnovers: Coalescer::new(caller.clone()),
+            finishes_then_claims: Coalescer::new(caller.clone()),
             caller,
         }
     }

@@ -23,7 +23,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tower_service::Service;
 
-use crate::admission::{Call, Reply, Seat};
+use crate::admission::{Call, ConnectionSlot, Reply};
 use crate::http::{App, Lingering, check_local};
 use crate::{ServerOptions, grpc, http, peers};
 
@@ -60,18 +60,18 @@ impl Connections {
     }
 
     pub async fn serve(self: Arc<Self>, socket: TcpStream, shutdown: Watcher) {
-        let Some(seat) = self.app.admission.seat() else { return };
+        let Some(slot) = self.app.admission.slot() else { return };
         // It fails only on a connection that is broken already.
         let _ = socket.set_nodelay(true);
         let Some(tls) = &self.app.options.tls else {
-            return self.speak(socket, &seat, shutdown).await;
+            return self.speak(socket, &slot, shutdown).await;
         };
         // Boxed, so that a plain connection's task holds no room for TLS.
         Box::pin(async {
             let handshake = Box::pin(tls.accept(socket));
             let handshake = tokio::time::timeout(self.app.options.stall_timeout, handshake);
             match self.app.stopping.0.run_until_cancelled(handshake).await {
-                Some(Ok(Ok(socket))) => self.speak(Box::new(socket), &seat, shutdown).await,
+                Some(Ok(Ok(socket))) => self.speak(Box::new(socket), &slot, shutdown).await,
                 Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
                 Some(Err(_)) | None => {}
             }
@@ -79,14 +79,14 @@ impl Connections {
         .await;
     }
 
-    async fn speak<S>(&self, socket: S, seat: &Seat, shutdown: Watcher)
+    async fn speak<S>(&self, socket: S, slot: &ConnectionSlot, shutdown: Watcher)
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         let has_asked = AtomicBool::new(false);
         let service = service_fn(|request| {
             has_asked.store(true, Ordering::Relaxed);
-            self.answer(seat, request)
+            self.answer(slot, request)
         });
         // Each protocol has its own time-outs, but none covers the wait to learn which it is.
         let mut patience = pin!(Some(tokio::time::sleep(self.app.options.stall_timeout)));
@@ -100,14 +100,14 @@ impl Connections {
             biased;
             _ = shutdown.watch(self.protocol.serve_connection(TokioIo::new(socket), service)) => {}
             () = never_asks => {}
-            () = seat.time_up() => {}
+            () = slot.time_up() => {}
         }
     }
 
     /// The one way in: every request is admitted or refused here, and then goes to a router.
     fn answer(
         &self,
-        seat: &Seat,
+        slot: &ConnectionSlot,
         request: Request<Incoming>,
     ) -> impl Future<Output = Result<Response<Reply>, Infallible>> + use<> {
         let is_http2 = request.version() == Version::HTTP_2;
@@ -117,7 +117,7 @@ impl Connections {
         let mut request = request
             .map(|body| if is_http2 { Body::new(body) } else { Body::new(Lingering(Some(body))) });
         let routers = if is_grpc { &self.grpc } else { &self.http };
-        let (router, call) = match self.admit(seat, &mut request, is_grpc) {
+        let (router, call) = match self.admit(slot, &mut request, is_grpc) {
             Ok(call) => (&routers.admitted, Some(call)),
             Err(error) => {
                 request.extensions_mut().insert(error);
@@ -136,7 +136,12 @@ impl Connections {
 
     /// An HTTP route admits its own [`Caller`](crate::http::Caller), so that a refusal gets the
     /// form of that route's protocol.
-    fn admit(&self, seat: &Seat, request: &mut Request<Body>, is_grpc: bool) -> Result<Call> {
+    fn admit(
+        &self,
+        slot: &ConnectionSlot,
+        request: &mut Request<Body>,
+        is_grpc: bool,
+    ) -> Result<Call> {
         if self.app.access.secret.is_none() {
             check_local(request, &self.app.options.allowed_origins)?;
         }
@@ -144,7 +149,7 @@ impl Connections {
             let pass = peers::admit(&self.app, request.headers())?;
             request.extensions_mut().insert(pass);
         }
-        self.app.admission.admit(seat, request, is_grpc)
+        self.app.admission.admit(slot, request, is_grpc)
     }
 }
 

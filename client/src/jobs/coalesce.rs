@@ -216,9 +216,9 @@ impl Element for FinishedAttempt {
 
 /// An attempt whose worker wants another job.
 #[derive(Clone)]
-pub(crate) struct Turnover(pub FinishedAttempt);
+pub(crate) struct FinishThenClaim(pub FinishedAttempt);
 
-impl Element for Turnover {
+impl Element for FinishThenClaim {
     /// With the lease time for the next jobs.
     type Key = (Name, Option<Duration>);
     type Reply = Option<ClaimedJob>;
@@ -231,11 +231,14 @@ impl Element for Turnover {
     async fn call(
         caller: &Caller,
         (queue, lease): &Self::Key,
-        turnovers: &[Self],
+        finishes_then_claims: &[Self],
     ) -> Result<Vec<Result<Option<ClaimedJob>>>> {
         let request = || FinishAndClaim {
             queue: queue.clone(),
-            attempts: turnovers.iter().map(|Turnover(attempt)| attempt.clone()).collect(),
+            attempts: finishes_then_claims
+                .iter()
+                .map(|FinishThenClaim(attempt)| attempt.clone())
+                .collect(),
             lease: *lease,
         };
         let FinishedAndClaimed { answers, jobs } =

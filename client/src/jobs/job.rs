@@ -13,9 +13,9 @@ use crate::{Decode, IntoData, JobError, JobHandle, StreamProducer};
 
 /// One attempt at a job. Clones are the same attempt.
 #[derive(Clone)]
-pub struct Job(Arc<Held>);
+pub struct Job(Arc<ClaimedJobState>);
 
-struct Held {
+struct ClaimedJobState {
     namespace: Arc<Namespace>,
     claimed: ClaimedJob,
     /// Most jobs write nothing, and never pay for a producer.
@@ -26,7 +26,7 @@ struct Held {
 impl Job {
     pub(super) fn new(namespace: Arc<Namespace>, claimed: ClaimedJob) -> Job {
         let (output, stop) = Default::default();
-        Job(Arc::new(Held { namespace, claimed, output, stop }))
+        Job(Arc::new(ClaimedJobState { namespace, claimed, output, stop }))
     }
 
     pub fn id(&self) -> JobId {

@@ -10,7 +10,7 @@ mod pool;
 mod queue;
 mod queue_handle;
 
-pub(crate) use coalesce::{Coalescer, Turnover};
+pub(crate) use coalesce::{Coalescer, FinishThenClaim};
 pub use error::JobError;
 pub use handle::JobHandle;
 pub use handler::{IntoJobResult, JobHandler, RawResult};

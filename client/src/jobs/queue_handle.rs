@@ -13,7 +13,7 @@ use anabranch_types::{
 use futures::FutureExt;
 use tokio::time::sleep;
 
-use super::coalesce::{Turnover, enqueue};
+use super::coalesce::{FinishThenClaim, enqueue};
 use crate::namespace::Namespace;
 use crate::pages::{Listing, list};
 use crate::retry::{Caller, found, random_name};
@@ -177,9 +177,12 @@ impl Queue for QueueHandle {
     }
 
     async fn finish_and_claim(&self, job: &Job, verdict: Verdict) -> Result<Option<Job>> {
-        let turnover = Turnover(after_output(job, verdict).await?);
-        let next =
-            self.namespace.turnovers.call(&(self.name.clone(), self.lease), turnover).await?;
+        let finish = FinishThenClaim(after_output(job, verdict).await?);
+        let next = self
+            .namespace
+            .finishes_then_claims
+            .call(&(self.name.clone(), self.lease), finish)
+            .await?;
         Ok(next.map(|next| Job::new(self.namespace.clone(), next)))
     }
 

@@ -22,17 +22,17 @@ const UNCOUNTED_BYTES: usize = 16 << 10;
 const PREFIX_BYTES: usize = 5;
 
 /// The bytes of one request. Its body holds them while it is read, and its call until it answers.
-pub struct Held(Arc<Mutex<Share>>);
+pub struct RequestBytes(Arc<Mutex<Share>>);
 
-impl Held {
-    pub fn new(quota: &Quota) -> Held {
-        Held(Arc::new(Mutex::new(quota.empty_share())))
+impl RequestBytes {
+    pub fn new(quota: &Quota) -> RequestBytes {
+        RequestBytes(Arc::new(Mutex::new(quota.empty_share())))
     }
 }
 
 pub struct Intake {
     body: Body,
-    held: Held,
+    held: RequestBytes,
     bytes: usize,
     grpc: Option<Messages>,
 }
@@ -54,14 +54,14 @@ impl Intake {
     }
 
     /// HTTP routes time their own reads, so only gRPC has a stall time-out here.
-    pub fn new(body: Body, held: &Held, grpc_stall: Option<Duration>) -> Intake {
+    pub fn new(body: Body, held: &RequestBytes, grpc_stall: Option<Duration>) -> Intake {
         let grpc = grpc_stall.map(|stall_timeout| Messages {
             prefix: [0; PREFIX_BYTES],
             partial: 0,
             stall_timeout,
             stall: None,
         });
-        Intake { body, held: Held(held.0.clone()), bytes: 0, grpc }
+        Intake { body, held: RequestBytes(held.0.clone()), bytes: 0, grpc }
     }
 
     fn hold(&mut self, bytes: usize) -> Result<(), BoxError> {
@@ -155,7 +155,11 @@ mod tests {
         let (bytes, ends) = ([300, 0, 1, 7].map(message).concat(), [0, 305, 310, 316, 328]);
         for piece in 1..=bytes.len() {
             let (mut intake, mut passed) = (
-                Intake::new(Body::empty(), &Held::new(&Quota::new("", "", 0)), Some(Duration::MAX)),
+                Intake::new(
+                    Body::empty(),
+                    &RequestBytes::new(&Quota::new("", "", 0)),
+                    Some(Duration::MAX),
+                ),
                 0,
             );
             let messages = intake.grpc.as_mut().unwrap();

@@ -14,7 +14,7 @@ use axum::http::Request;
 use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
 
-use self::intake::{Held, Intake};
+use self::intake::{Intake, RequestBytes};
 
 /// How many connections past the limit are told why. Any more are closed without a word.
 const TURNED_AWAY: usize = 128;
@@ -49,7 +49,7 @@ pub struct Admission {
 }
 
 /// A connection's place.
-pub struct Seat {
+pub struct ConnectionSlot {
     _share: Share,
     refusal: Option<Error>,
 }
@@ -57,7 +57,7 @@ pub struct Seat {
 /// A call's place.
 pub struct Call {
     share: Share,
-    _bytes: Option<Held>,
+    _bytes: Option<RequestBytes>,
 }
 
 impl Admission {
@@ -74,16 +74,23 @@ impl Admission {
     }
 
     /// `None` if the connection must be closed at once.
-    pub fn seat(&self) -> Option<Seat> {
+    pub fn slot(&self) -> Option<ConnectionSlot> {
         Some(match self.connections.take_one() {
-            Ok(share) => Seat { _share: share, refusal: None },
-            Err(error) => Seat { _share: self.turned_away.take_one().ok()?, refusal: Some(error) },
+            Ok(share) => ConnectionSlot { _share: share, refusal: None },
+            Err(error) => {
+                ConnectionSlot { _share: self.turned_away.take_one().ok()?, refusal: Some(error) }
+            }
         })
     }
 
     /// Counts a call, and has its body counted as it is read.
-    pub fn admit(&self, seat: &Seat, request: &mut Request<Body>, is_grpc: bool) -> Result<Call> {
-        let share = match &seat.refusal {
+    pub fn admit(
+        &self,
+        slot: &ConnectionSlot,
+        request: &mut Request<Body>,
+        is_grpc: bool,
+    ) -> Result<Call> {
+        let share = match &slot.refusal {
             _ if ALWAYS_ANSWERED.contains(&request.uri().path()) => {
                 self.reserved.take_one().or_else(|_| self.calls.take_one())?
             }
@@ -91,7 +98,7 @@ impl Admission {
             None => self.calls.take_one()?,
         };
         let held = Intake::is_needed(request.body(), is_grpc).then(|| {
-            let (held, body) = (Held::new(&self.incoming_bytes), request.body_mut());
+            let (held, body) = (RequestBytes::new(&self.incoming_bytes), request.body_mut());
             let grpc_stall = is_grpc.then_some(self.stall_timeout);
             *body = Body::new(Intake::new(std::mem::take(body), &held, grpc_stall));
             held
@@ -100,7 +107,7 @@ impl Admission {
     }
 }
 
-impl Seat {
+impl ConnectionSlot {
     /// Ends when a connection that is past the limit has had time to be told so.
     pub async fn time_up(&self) {
         match self.refusal {
@@ -150,10 +157,10 @@ mod tests {
     #[test]
     fn health_checks_that_never_end_are_bounded_too() {
         let admission = Admission::new(Capacity { calls: 1, ..Capacity::default() }, Duration::MAX);
-        let seat = admission.seat().unwrap();
+        let slot = admission.slot().unwrap();
         let check = |_| {
             let mut request = Request::post(ALWAYS_ANSWERED[2]).body(Body::empty()).unwrap();
-            admission.admit(&seat, &mut request, true).ok()
+            admission.admit(&slot, &mut request, true).ok()
         };
         let held: Vec<_> = (0..2 * RESERVED_CALLS).filter_map(check).collect();
         assert_eq!(held.len(), RESERVED_CALLS + 1);
