@@ -15,7 +15,9 @@ use anabranch_types::*;
 use futures::TryStreamExt;
 use prost::Message;
 
-const CHECKS: [fn(&[u8]) -> Option<()>; 4] = [appends, acks, read_page, follow_page];
+type Check = fn(&[u8]) -> Option<()>;
+
+const CHECKS: [Check; 4] = [appends, acks, read_page, follow_page];
 
 /// A real message for each of the checks.
 static MESSAGES: LazyLock<[Vec<u8>; 4]> = LazyLock::new(|| {
