@@ -69,10 +69,15 @@ impl Reader<'_> {
 
     fn read_child(&mut self, child: &ItemMod) {
         let (name, id) = (child.ident.to_string(), self.modules.len());
-        let (folder, own_file) = (self.folder.join(&name), self.module().file.clone());
+        let (mut folder, own_file) = (self.folder.join(&name), self.module().file.clone());
         let file = match stated_path(&child.attrs) {
             _ if child.content.is_some() => own_file,
-            Some(path) => own_file.with_file_name(path),
+            Some(path) => {
+                let file = own_file.with_file_name(path);
+                // A file that is named by a path has its children beside it, as `mod.rs` has.
+                folder = file.parent().unwrap().into();
+                file
+            }
             None if (self.read)(&folder.join("mod.rs")).is_some() => folder.join("mod.rs"),
             None => folder.with_extension("rs"),
         };
