@@ -24,8 +24,12 @@ const OLDEST_VERSION: i32 = 13;
 
 /// Whatever the database's defaults, a commit waits for the disk and for synchronous standbys.
 /// Tables here grow faster than their statistics, so plans are held to the index.
+///
+/// The pages that a large statement evicts are sent to the disk as it goes. Left in the kernel's
+/// cache, they would all be written by the next checkpoint's sync, and commits would wait behind it.
 const SESSION_SETTINGS: &str = "
     SET synchronous_commit = on;
+    SET backend_flush_after = '2MB';
     SET default_transaction_isolation = 'read committed';
     SET client_min_messages = warning;
     SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN
