@@ -22,6 +22,10 @@ pub async fn claim(engine: &Engine, namespace: &Name, request: Claim) -> Result<
     let ended = request.id.map(|id| engine.runner().state.watchers.watch_one(subject(id)));
     let wait = request.wait;
     let give_up = async {
+        // The writer answers a claim with no wait at once. A timer would only wake more threads.
+        if wait.is_zero() {
+            return pending().await;
+        }
         let ended = async {
             let Some(watch) = &ended else { return pending().await };
             watch.touched().await
