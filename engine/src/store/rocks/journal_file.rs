@@ -23,9 +23,9 @@ use bytes::Bytes;
 
 const HEADER_BYTES: usize = 20;
 const FRAME_HEADER_BYTES: usize = 20;
-/// A sync that makes a file longer must also commit the file system's own journal. Small frames
-/// write zeros this far ahead, so that few of them pay for that.
-const PADDING_BYTES: usize = 256 * 1024;
+/// A sync that makes a file longer must also commit the file system's own journal. Frames of less
+/// than a quarter of this write zeros this far ahead, so that few of them pay for that.
+const PADDING_BYTES: usize = 1 << 20;
 
 pub struct JournalFile {
     pub path: PathBuf,
