@@ -4,11 +4,15 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::hash::BuildHasher;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use anabranch_types::{Offset, Result, StreamId};
 use bytes::Bytes;
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::map::RawEntryApiV1;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::watchers::Subject;
@@ -18,7 +22,21 @@ use crate::store::{KeyRange, WriteBatch};
 
 /// Keeps the order of arrival, which is about that of its values in memory. A pass over it, to
 /// journal or to absorb it, then reads memory in sequence.
-type ArrivalMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+type ArrivalMap<K, V> = indexmap::IndexMap<K, V, SharedSeed>;
+
+/// Every layer hashes with the same random seed, so a search through all of them hashes only once.
+#[derive(Clone, Copy, Default)]
+pub struct SharedSeed;
+
+impl BuildHasher for SharedSeed {
+    type Hasher = <RandomState as BuildHasher>::Hasher;
+
+    #[inline]
+    fn build_hasher(&self) -> Self::Hasher {
+        static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+        SEED.build_hasher()
+    }
+}
 
 /// `None` is a stream that was deleted. A head is boxed so that the table is cheap to grow.
 type Heads = ArrivalMap<Address, Option<Box<Head>>>;
@@ -93,6 +111,21 @@ pub fn is_in_any(ranges: &[KeyRange], key: &Bytes) -> bool {
 impl Layer {
     pub fn after(progress: Progress) -> Layer {
         Layer { progress, ..Layer::default() }
+    }
+
+    /// An empty layer to follow this one. It will likely touch as many streams, and with room for
+    /// them its tables are not rebuilt again and again under the lock that readers need.
+    pub fn successor(&self) -> Layer {
+        let mut next = Layer::after(self.progress);
+        next.heads.reserve(self.heads.len());
+        next.frames.reserve(self.frames.len());
+        next
+    }
+
+    /// Gives a function that finds a stream's head, or its deletion, in any layer.
+    pub fn head_finder(address: &Address) -> impl Fn(&Layer) -> Option<&Option<Box<Head>>> {
+        let hash = SharedSeed.hash_one(address);
+        move |layer| Some(layer.heads.raw_entry_v1().from_key_hashed_nocheck(hash, address)?.1)
     }
 
     /// Encodes the layer as the journal's row at `key`.

@@ -96,7 +96,7 @@ impl State {
     /// The layer that was sealed before must have been packed.
     pub fn seal(&self) -> (Arc<Layer>, Vec<Arc<Layer>>) {
         let mut memory = self.memory.write();
-        let empty = Layer::after(memory.active.progress);
+        let empty = memory.active.successor();
         let sealed = Arc::new(std::mem::replace(&mut memory.active, empty));
         memory.sealed.push_front(sealed.clone());
         memory.seals += 1;

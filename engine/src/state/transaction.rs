@@ -210,7 +210,10 @@ impl<'a> Transaction<'a> {
     /// Fetches, in one call to the store, those of the heads that are not in memory.
     pub fn prefetch_heads<A: AsRef<Address>>(&self, addresses: impl Iterator<Item = A>) {
         let view = self.view();
-        let is_missing = |it: &A| !view.is_recent(|layer| layer.heads.contains_key(it.as_ref()));
+        let is_missing = |address: &A| {
+            let find = Layer::head_finder(address.as_ref());
+            !view.is_recent(|layer| find(layer).is_some())
+        };
         self.fetch(addresses.filter(is_missing).map(|it| keys::head(it.as_ref()).into_bytes()));
     }
 

@@ -76,7 +76,8 @@ impl<'a> View<'a> {
 
     /// Gives `None` if no layer has the head, and `Some(None)` if one has deleted it.
     pub(super) fn recent_head(&self, address: &Address) -> Option<Option<Head>> {
-        self.newest(|layer| layer.heads.get(address).map(|head| head.as_deref().cloned()))
+        let find = Layer::head_finder(address);
+        self.newest(|layer| find(layer).map(|head| head.as_deref().cloned()))
     }
 
     pub(super) fn is_recent(&self, is_in: impl Fn(&Layer) -> bool) -> bool {
