@@ -6,8 +6,8 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use anabranch_types::{
-    Body, Data, Error, Event, Follow, FollowEnd, FollowPage, FollowPages, FollowPosition, Item,
-    ItemDecoder, Place, Record, Report, Result, Start, StreamRef,
+    Body, Condition, Data, Error, Event, Filter, Follow, FollowEnd, FollowPage, FollowPages,
+    FollowPosition, Item, ItemDecoder, Name, Place, Record, Report, Result, Start, StreamRef,
 };
 use futures::future::poll_fn;
 use futures::{Stream, StreamExt, stream};
@@ -22,12 +22,13 @@ const HEALTHY_WAIT: Duration = Duration::from_secs(1);
 #[must_use]
 pub struct FollowOptions {
     pub start: Start,
-    /// How deep links are followed; the root is 0. By default 4, or what the position says.
+    /// How deep links are followed; the root is 0. By default 32, or what the position says.
     pub max_depth: Option<u32>,
-    /// How many linked streams may be open at once. By default 16, or what the position says.
+    /// How many linked streams may be open at once. By default 10,000, or what the position says.
     pub max_open: Option<u32>,
     /// Stops once caught up, and does not wait for the stream to exist.
     pub no_wait: bool,
+    pub filter: Filter,
 }
 
 impl FollowOptions {
@@ -38,6 +39,24 @@ impl FollowOptions {
     /// Starts at the moment the follower is first awaited: see [`Follower::started`].
     pub fn now() -> FollowOptions {
         FollowOptions { start: Start::Now, ..FollowOptions::default() }
+    }
+
+    /// Starts at the last `count` data records that the filter keeps, and goes on from there.
+    pub fn last(count: u32) -> FollowOptions {
+        FollowOptions { start: Start::Last(count), ..FollowOptions::default() }
+    }
+
+    /// Adds a `where` condition: of the data records, only those come whose JSON has this value at
+    /// `key`, in which dots go deeper. Links, reports and closes still come.
+    pub fn matching(mut self, key: &str, value: impl Into<serde_json::Value>) -> FollowOptions {
+        self.filter.conditions.push(Condition::new(key, value));
+        self
+    }
+
+    /// Gives one branch of the view: the items whose path begins with these names of links.
+    pub fn under(mut self, path: impl IntoIterator<Item: AsRef<str>>) -> Result<FollowOptions> {
+        self.filter.under = path.into_iter().map(Name::new).collect::<Result<_>>()?;
+        Ok(self)
     }
 
     pub fn max_depth(self, depth: u32) -> FollowOptions {
@@ -77,7 +96,8 @@ impl FollowItem {
         }
     }
 
-    /// The payload, if this is a data record.
+    /// The payload, if this is a data record or one of a job's own records, which have the header
+    /// [`JOB_EVENT_HEADER`](crate::JOB_EVENT_HEADER).
     pub fn data(&self) -> Option<&Data> {
         match &self.record()?.body {
             Body::Data(data) => Some(data),
@@ -108,8 +128,8 @@ struct Positions {
 
 impl Follower {
     pub(crate) fn new(caller: Caller, stream: StreamRef, options: FollowOptions) -> Follower {
-        let FollowOptions { start, max_depth, max_open, no_wait } = options;
-        let request = Follow { stream, start, max_depth, max_open, wait: !no_wait };
+        let FollowOptions { start, max_depth, max_open, no_wait, filter } = options;
+        let request = Follow { stream, start, max_depth, max_open, wait: !no_wait, filter };
         let source = Source { caller, request, pages: None, backoff: Backoff::default() };
         let pages = stream::try_unfold(Some(source), |source| async {
             let Some(mut source) = source else { return Ok(None) };
@@ -141,6 +161,19 @@ impl Follower {
         Ok(Some(items))
     }
 
+    /// Like [`next_page`](Self::next_page), but also returns, with no items, when only the
+    /// [`position`](Self::position) has moved. A consumer with a filter can then save its place
+    /// while nothing matches.
+    pub async fn advance(&mut self) -> Result<Option<Vec<FollowItem>>> {
+        if self.items.len() == 0 {
+            let fetched = poll_fn(|context| self.poll_page(context)).await;
+            if fetched.transpose()?.is_none() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(std::iter::from_fn(|| self.take_item()).collect()))
+    }
+
     /// Resumes after all that has been taken. `None` until the follow has begun.
     pub fn position(&self) -> Option<&FollowPosition> {
         self.positions.as_ref().map(|positions| &positions.taken)
@@ -155,7 +188,7 @@ impl Follower {
         self.pages.poll_next_unpin(context).map_ok(|page| self.accept(page))
     }
 
-    fn accept(&mut self, FollowPage { items, position, end }: FollowPage) {
+    fn accept(&mut self, FollowPage { items, position, end, .. }: FollowPage) {
         let taken = match self.positions.take() {
             Some(before) if !items.is_empty() => before.page,
             _ => position.clone(),
@@ -209,10 +242,10 @@ impl Source {
     async fn next_page(&mut self) -> Result<FollowPage> {
         let connection = self.caller.connection.clone();
         loop {
-            let asked = Instant::now();
+            let (asked, was_open) = (Instant::now(), self.pages.is_some());
             let answer = connection.until_closed(self.try_next_page()).await;
             // A first page proves nothing: a follow that fails on its next gets one every time.
-            let progressed = answer.as_ref().is_ok_and(|page| !page.items.is_empty());
+            let progressed = was_open && answer.is_ok();
             if progressed || self.pages.is_some() && asked.elapsed() >= HEALTHY_WAIT {
                 self.backoff = Backoff::default();
             }
@@ -258,9 +291,8 @@ mod tests {
             let record = RecordRef { offset, time: Timestamp(0), author: None, resolved: 0, entry };
             items.push(ItemRef { place: &place, event: EventRef::Record(record), mark: offset });
         }
-        let first = FollowPage { items: Default::default(), position: "a".into(), end: None };
-        let end = Some(FollowEnd::Finished);
-        let last = FollowPage { items: items.finish(), position: "b".into(), end };
+        let (first, end) = (FollowPage::at("a".into()), Some(FollowEnd::Finished));
+        let last = FollowPage { items: items.finish(), end, ..FollowPage::at("b".into()) };
         let pages = stream::iter([Ok(first), Ok(last)]).boxed().fuse();
         let mut follower =
             Follower { pages, items: Default::default(), positions: None, end: None };

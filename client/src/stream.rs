@@ -7,7 +7,7 @@ use std::time::Duration;
 use anabranch_types::{
     Ack, AwaitOutcome, Cancel, Cancelled, ConsumerInfo, ConsumerRef, Data, Delete, Error,
     ErrorKind, GetProducer, GetStream, ListConsumers, Name, Offset, Outcome, ProducerInfo, Read,
-    ReadPage, Record, RecordPage, Result, StreamInfo, StreamRef, Trim, Trimmed,
+    ReadPage, Record, RecordPage, Result, StreamInfo, StreamRef, Timestamp, Trim, Trimmed,
 };
 use serde::de::DeserializeOwned;
 
@@ -90,23 +90,34 @@ impl StreamHandle {
 
     /// This stream's own records, from the oldest retained to its present end.
     pub fn read(&self) -> Listing<Record> {
-        self.read_to_end(None)
+        self.read_to_end(self.read_request(None))
     }
 
     pub fn read_from(&self, offset: Offset) -> Listing<Record> {
-        self.read_to_end(Some(offset))
+        self.read_to_end(self.read_request(Some(offset)))
     }
 
-    fn read_to_end(&self, from: Option<Offset>) -> Listing<Record> {
+    /// The last `count` data records, with the other records among and after them. A job's own
+    /// records do not count.
+    pub fn read_last(&self, count: u32) -> Listing<Record> {
+        self.read_to_end(Read { last: Some(count), ..self.read_request(None) })
+    }
+
+    /// From the first record that was written at or after `time`.
+    pub fn read_since(&self, time: impl Into<Timestamp>) -> Listing<Record> {
+        self.read_to_end(Read { since: Some(time.into()), ..self.read_request(None) })
+    }
+
+    fn read_to_end(&self, first: Read) -> Listing<Record> {
         let handle = self.clone();
         // The first page fixes which stream is read, and where it ends.
-        paged((self.read_request(from), None), move |(request, end): (Read, Option<Offset>)| {
+        paged((first, None), move |(request, end): (Read, Option<Offset>)| {
             let handle = handle.clone();
             async move {
                 let RecordPage { mut records, next, info } = handle.fetch(&request).await?;
                 let end = end.unwrap_or(info.next);
                 records.envelopes.retain(|envelope| envelope.offset < end);
-                let rest = Read { stream_id: Some(info.id), from: Some(next), ..request };
+                let rest = Read { stream_id: Some(info.id), ..handle.read_request(Some(next)) };
                 Ok((records.into_decoder(), (next < end).then_some((rest, Some(end)))))
             }
         })
@@ -120,8 +131,7 @@ impl StreamHandle {
     }
 
     fn read_request(&self, from: Option<Offset>) -> Read {
-        let stream = self.stream.clone();
-        Read { stream, stream_id: None, from, limit: None, wait: Duration::ZERO }
+        Read { from, ..Read::new(self.stream.clone()) }
     }
 
     async fn fetch(&self, request: &Read) -> Result<RecordPage> {

@@ -31,7 +31,7 @@ use crate::{ServerOptions, grpc, http, peers};
 const CALL_WINDOW_BYTES: u32 = 4 << 20;
 /// A client has one connection, and each follow and each waiting worker is a call on it.
 const CALLS_PER_CONNECTION: u32 = 100_000;
-/// Room for the position of a wide follow in `Last-Event-ID`.
+/// Room for a wide follow's position of format 1 in `Last-Event-ID`.
 const HEADER_BYTES: u32 = 256 << 10;
 
 /// What the connections of a server share.

@@ -11,6 +11,7 @@ mod http;
 mod json;
 mod log;
 mod options;
+mod pacing;
 mod peers;
 mod push;
 mod server;

@@ -189,6 +189,8 @@ test.for([
   ["set_age_limit", { max_age_ms: 1 }, 400, "exactly one of"],
   ["discard_dead", { queue: "q", id: null }, 400, "exactly one of"],
   ["finish", { queue: "q", attempts: [{ id: "1", attempt: 1, release: {} }] }, 400, "job id"],
+  ["read", { stream: "bad", since: "soon" }, 400, "since is written"],
+  ["read", { stream: "bad", from: 0, last: 1 }, 400, "at most one of from, last and since"],
   ["create_stream", { stream: "bad", expires: "soon" }, 400, "expires is written"],
   ["read", { stream: "bad", from: "x" }, 400, "from: invalid digit"],
   ["list_jobs", { queue: "q", state: "done" }, 400, "not a job's state"],

@@ -140,3 +140,11 @@ test("a full server tells a page why, and its EventSource comes back once there 
   await holder.body.cancel();
   await once(source, "start");
 });
+
+test("records far larger than a piece arrive whole, also those that escapes blow up", async () => {
+  const payloads = [{ text: "\0é".repeat(400_000) }, { data: "x".repeat(3 << 20) }, { data: 1 }];
+  for (const payload of payloads) await append("large", payload);
+  const { seen, gaveUp } = listen({ stream: "large", wait: false });
+  await gaveUp();
+  expect(seen.message).toMatchObject(payloads);
+});

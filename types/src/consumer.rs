@@ -37,7 +37,9 @@ pub struct ConsumerInfo {
     /// The place that was saved, though not always in the same text.
     pub position: FollowPosition,
     pub version: u64,
-    /// Records not yet consumed, in the streams that it has open.
+    /// Records not yet consumed, with those of the children that it has yet to open.
     pub lag: u64,
     pub saved: Timestamp,
+    /// Whether its place was trimmed by force. Its lag is then 0.
+    pub trimmed: bool,
 }

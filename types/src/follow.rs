@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, Offset, Outcome, Record, StreamRef};
+use crate::{Filter, Name, Offset, Outcome, Record, StreamRef};
 
 pub const DEFAULT_MAX_DEPTH: u32 = 4;
 pub const DEFAULT_MAX_OPEN: u32 = 16;
@@ -20,11 +20,13 @@ pub struct Follow {
     pub max_open: Option<u32>,
     /// Whether to wait for the stream to exist and for new records, or to stop once caught up.
     pub wait: bool,
+    pub filter: Filter,
 }
 
 impl Follow {
     pub fn new(stream: StreamRef) -> Follow {
-        Follow { stream, start: Start::Oldest, max_depth: None, max_open: None, wait: true }
+        let (start, filter) = (Start::Oldest, Filter::default());
+        Follow { stream, start, max_depth: None, max_open: None, wait: true, filter }
     }
 }
 
@@ -34,6 +36,9 @@ pub enum Start {
     Oldest,
     /// Where a follower from the oldest record would be if it had caught up at this moment.
     Now,
+    /// Just before the last so many data records that the filter keeps, or at the oldest record if
+    /// there are fewer.
+    Last(u32),
     After(FollowPosition),
 }
 

@@ -118,9 +118,22 @@ pub struct Read {
     pub stream_id: Option<StreamId>,
     /// By default the oldest retained record. Past the end, the page is empty.
     pub from: Option<Offset>,
+    /// In place of `from`, starts at the first of the last so many data records, or at the oldest
+    /// record if there are fewer. A job's own records do not count.
+    pub last: Option<u32>,
+    /// In place of `from`, starts at the first record that was written at or after this time.
+    pub since: Option<Timestamp>,
     pub limit: Option<u32>,
     /// How long to wait for the stream to exist and have a record at `from`, unless it is closed.
     pub wait: Duration,
+}
+
+impl Read {
+    /// The first page, with no wait.
+    pub fn new(stream: StreamRef) -> Read {
+        let (from, last, since) = (None, None, None);
+        Read { stream, stream_id: None, from, last, since, limit: None, wait: Duration::ZERO }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

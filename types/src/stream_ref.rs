@@ -95,15 +95,16 @@ pub fn escape_part(part: &str) -> Cow<'_, str> {
     }
 }
 
-fn unescape_part(part: &str) -> Result<Cow<'_, str>> {
+/// `what` says in an error whose part this is.
+pub(crate) fn unescape_part<'a>(what: &str, part: &'a str) -> Result<Cow<'a, str>> {
     let starts_with_hex =
         |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
     if !part.split('%').skip(1).all(starts_with_hex) {
-        return Err(Error::invalid("a % in a stream's name must be written %25"));
+        return Err(Error::invalid(format!("a % in {what} must be written %25")));
     }
     percent_decode_str(part)
         .decode_utf8()
-        .map_err(|_| Error::invalid("a stream's name must be UTF-8 once it is percent-decoded"))
+        .map_err(|_| Error::invalid(format!("{what} must be UTF-8 once it is percent-decoded")))
 }
 
 /// Reads `WORKFLOW` or `WORKFLOW/TOPIC` if it has nothing to decode or refuse, which is true of
@@ -137,7 +138,8 @@ impl FromStr for StreamRef {
         if let Some(stream) = parse_plain(text) {
             return Ok(stream);
         }
-        let parts = text.splitn(4, '/').map(unescape_part).collect::<Result<Vec<_>>>()?;
+        let parts = text.splitn(4, '/').map(|part| unescape_part("a stream's name", part));
+        let parts = parts.collect::<Result<Vec<_>>>()?;
         match parts.as_slice() {
             [workflow] => StreamRef::workflow(workflow),
             [workflow, topic] => StreamRef::new(workflow, topic, None),

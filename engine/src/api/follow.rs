@@ -23,7 +23,7 @@ pub async fn follow(engine: &Engine, namespace: &Name, request: Follow) -> Resul
     let root = Address::new(namespace, request.stream.clone());
     let (mut follower, position) = match &request.start {
         Start::After(position) => resume(engine, &root, position).await?,
-        Start::Oldest | Start::Now => begin(engine, root, &request).await?,
+        Start::Oldest | Start::Now | Start::Last(_) => begin(engine, root, &request).await?,
     };
     let Merge { max_depth, max_open, .. } = follower.merge;
     if request.max_depth.is_some_and(|asked| asked != max_depth)
@@ -38,7 +38,8 @@ pub async fn follow(engine: &Engine, namespace: &Name, request: Follow) -> Resul
         follower.horizon = None;
     }
 
-    let first = FollowPage { items: Items::default(), position, end: None };
+    let first =
+        FollowPage { items: Items::default(), position, end: None, rendered: Default::default() };
     let rest = stream::unfold(Some((Box::new(follower), share)), |rest| async {
         let (mut follower, share) = rest?;
         let page = follower.next_page().await;

@@ -73,7 +73,7 @@ impl Follower {
         if items.len() >= PAGE_ITEMS {
             self.output.items.reserve_like(&items);
         }
-        Ok(FollowPage { items, position: self.position()?, end })
+        Ok(FollowPage { items, position: self.position()?, end, rendered: Default::default() })
     }
 
     /// Steps until the merge is idle or has ended, or `is_enough`, which is asked before each step.

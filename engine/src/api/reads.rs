@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anabranch_types::{
-    AwaitOutcome, Awaited, ErrorKind, Expiry, Name, Read, RecordPage, Result, StreamId, StreamInfo,
-    StreamRef, StreamState,
+    AwaitOutcome, Awaited, Error, ErrorKind, Expiry, Name, Read, RecordPage, Result, StreamId,
+    StreamInfo, StreamRef, StreamState,
 };
 
 use super::engine::Engine;
 use super::quota::Quota;
-use crate::log::read;
+use crate::log::read::{self, PageStart};
 use crate::ops::expiry;
 use crate::schema::Address;
 use crate::state::paging::row_limit;
@@ -35,8 +35,20 @@ impl Wait<'_> {
 pub async fn read(engine: &Engine, namespace: &Name, request: Read) -> Result<RecordPage> {
     let limit = row_limit(request.limit, DEFAULT_READ_RECORDS, MAX_READ_RECORDS)?;
     let (address, pinned) = pin(engine, namespace, request.stream, request.stream_id).await?;
+    let start = match (request.from, request.last, request.since) {
+        (from, None, None) => PageStart::At(from),
+        // The end must be fixed before the wait, or it would move on with each record that came.
+        (None, Some(0), None) if !request.wait.is_zero() => {
+            let address = address.clone();
+            let head = engine.runner().query(move |view| view.head(&address)).await?;
+            PageStart::At(head.map(|head| head.next))
+        }
+        (None, Some(count), None) => PageStart::Last(count),
+        (None, None, Some(time)) => PageStart::Since(time),
+        _ => return Err(Error::invalid("give at most one of from, last and since")),
+    };
     let wait = wait_on(engine, &address, request.wait);
-    let query = move |view: View| read::page(view, &address, pinned, request.from, limit);
+    let query = move |view: View| read::page(view, &address, pinned, start, limit);
     let is_settled =
         |page: &RecordPage| !page.records.is_empty() || page.info.state != StreamState::Open;
     let page = long_poll(engine, wait, query, is_settled).await?;

@@ -7,6 +7,7 @@ mod options;
 mod producers;
 pub mod prune;
 pub mod read;
+pub mod seek;
 mod submission_cache;
 
 pub use append::{Admission, StreamBatch, admit, record};

@@ -2,12 +2,22 @@
 
 use anabranch_types::{
     Awaited, Body, Error, ErrorKind, Name, Offset, Outcome, Page, RecordPage, Records, Result,
-    StreamId, StreamInfo,
+    StreamId, StreamInfo, Timestamp,
 };
 
+use super::seek;
 use crate::schema::{Address, Head, Logged, keys};
 use crate::state::View;
 use crate::state::paging::{PAGE_BYTES, Paging};
+
+/// Where a page begins.
+#[derive(Clone, Copy)]
+pub enum PageStart {
+    /// By default the oldest retained record.
+    At(Option<Offset>),
+    Last(u32),
+    Since(Timestamp),
+}
 
 pub fn head(view: View, address: &Address) -> Result<Head> {
     address.expect(view.head(address)?, None)
@@ -46,7 +56,38 @@ fn retaining(
     Ok(head)
 }
 
+/// One page of at most `limit` records.
 pub fn page(
+    view: View,
+    address: &Address,
+    pinned: Option<StreamId>,
+    start: PageStart,
+    limit: usize,
+) -> Result<RecordPage> {
+    if let PageStart::At(from) = start {
+        return page_at(view, address, pinned, from, limit);
+    }
+    let mut head = retaining(view, address, pinned, None)?;
+    loop {
+        let from = match start {
+            PageStart::At(from) => Ok(from.unwrap_or(head.floor)),
+            PageStart::Last(count) => seek::first_of_last(view, &head, count),
+            PageStart::Since(since) => {
+                seek::first_young(view, &head, |time| time < since).map(|(offset, _)| offset)
+            }
+        };
+        let found = from.and_then(|from| page_at(view, address, Some(head.id), Some(from), limit));
+        let Err(error) = found else { return found };
+        // The reader named no offset, so a trim during the search is a reason to search again.
+        let newer = retaining(view, address, Some(head.id), None)?;
+        if newer.floor == head.floor {
+            return Err(error);
+        }
+        head = newer;
+    }
+}
+
+fn page_at(
     view: View,
     address: &Address,
     pinned: Option<StreamId>,

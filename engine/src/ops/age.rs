@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use anabranch_types::{
-    AgeLimitInfo, Error, ErrorKind, Name, Offset, Page, Result, SetAgeLimit, Timestamp,
-};
+use anabranch_types::{AgeLimitInfo, Error, ErrorKind, Name, Page, Result, SetAgeLimit, Timestamp};
 use bytes::Bytes;
 
 use super::{removal, retention};
+use crate::log::seek::first_young;
 use crate::schema::{Address, AgeLimit, AgeLimitId, Blocked, Chore, Force, Head, keys};
 use crate::state::paging::Paging;
 use crate::state::{Transaction, View};
@@ -157,21 +156,4 @@ fn enforce(
     };
     let reason = format!("stream {}: {}", address.stream, obstacle.reason);
     retention::trim(transaction, address, None, before, false).map(|_| Some(reason))
-}
-
-/// The offset and time of the first record that is not old, or else the stream's end.
-fn first_young(
-    view: View,
-    head: &Head,
-    is_old: impl Fn(Timestamp) -> bool,
-) -> Result<(Offset, Timestamp)> {
-    let (mut low, mut young) = (head.floor, (head.next, head.updated));
-    while low < young.0 && !is_old(head.updated) {
-        let middle = low.midpoint(young.0);
-        match view.record(head.id, middle)?.time {
-            time if is_old(time) => low = middle + 1,
-            time => young = (middle, time),
-        }
-    }
-    Ok(young)
 }

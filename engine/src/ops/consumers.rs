@@ -134,7 +134,15 @@ impl Consumer {
             lag = lag.saturating_add(head.map_or(0, |head| head.next.saturating_sub(cursor.next)));
         }
         let Consumer { root: stream, name, position, version, saved, .. } = self;
-        Ok(ConsumerInfo { stream, name, position: position.as_str().into(), version, lag, saved })
+        Ok(ConsumerInfo {
+            stream,
+            name,
+            position: position.as_str().into(),
+            version,
+            lag,
+            saved,
+            trimmed: false,
+        })
     }
 }
 

@@ -15,6 +15,7 @@ mod overlap;
 mod push;
 mod retention;
 mod rig;
+mod seek;
 mod shorthand;
 mod simulation;
 mod stepped;

@@ -48,7 +48,7 @@ pub fn claim_now(queue: &str, max_jobs: u32) -> Claim {
 }
 
 pub fn page_of(stream: &StreamRef, from: Option<Offset>) -> Read {
-    Read { stream: stream.clone(), stream_id: None, from, limit: None, wait: Duration::ZERO }
+    Read { from, ..Read::new(stream.clone()) }
 }
 
 pub fn rows(store: &MemoryStore, space: Space) -> Rows {

@@ -1,5 +1,6 @@
 use anabranch_types::{
-    Event, Follow, FollowEnd, Place, Report, SkipReason, Start, UnavailableReason,
+    Condition, Event, Filter, Follow, FollowEnd, Place, Report, SkipReason, Start,
+    UnavailableReason,
 };
 
 use super::*;
@@ -17,32 +18,63 @@ impl Request for Follow {
     type Message = v1::FollowRequest;
 
     fn into_message(self, namespace: &Name) -> v1::FollowRequest {
-        let Follow { stream, start, max_depth, max_open, wait } = self;
+        let Follow { stream, start, max_depth, max_open, wait, filter } = self;
         let start = match start {
             Start::Oldest => None,
             Start::Now => Some(follow_request::Start::Now(true)),
+            Start::Last(count) => Some(follow_request::Start::Last(count)),
             Start::After(position) => Some(follow_request::Start::After(position.encode())),
         };
-        let (namespace, stream) = (namespace.to_string(), stream.encode());
-        let no_wait = !wait;
-        v1::FollowRequest { namespace, stream, start, max_depth, max_open, no_wait, framed: true }
+        v1::FollowRequest {
+            namespace: namespace.to_string(),
+            stream: stream.encode(),
+            start,
+            max_depth,
+            max_open,
+            no_wait: !wait,
+            framed: true,
+            conditions: filter.conditions.encode(),
+            under: filter.under.encode(),
+        }
     }
 
     fn from_message(message: v1::FollowRequest) -> Result<(Name, Self)> {
-        let v1::FollowRequest { namespace, stream, start, max_depth, max_open, no_wait, framed: _ } =
-            message;
+        let v1::FollowRequest {
+            namespace,
+            stream,
+            start,
+            max_depth,
+            max_open,
+            no_wait,
+            framed: _,
+            conditions,
+            under,
+        } = message;
         let start = match start {
             None | Some(follow_request::Start::Now(false)) => Start::Oldest,
             Some(follow_request::Start::Now(true)) => Start::Now,
+            Some(follow_request::Start::Last(count)) => Start::Last(count),
             Some(follow_request::Start::After(position)) => Start::After(Wire::decode(position)?),
         };
         let stream = field("stream", stream)?;
-        let follow = Follow { stream, start, max_depth, max_open, wait: !no_wait };
+        let filter =
+            Filter { conditions: Wire::decode(conditions)?, under: field("under", under)? };
+        let follow = Follow { stream, start, max_depth, max_open, wait: !no_wait, filter };
         Ok((decode_namespace(&namespace)?, follow))
     }
 
     fn asks_for_frames(message: &v1::FollowRequest) -> bool {
         message.framed
+    }
+}
+
+impl Wire<v1::Condition> for Condition {
+    fn encode(self) -> v1::Condition {
+        v1::Condition { key: self.key().into(), json: self.json().into() }
+    }
+
+    fn decode(wire: v1::Condition) -> Result<Self> {
+        Condition::from_json(&wire.key, &wire.json)
     }
 }
 

@@ -49,7 +49,12 @@ fn page() -> FollowPage {
     for (mark, event) in (0..).zip(events) {
         items.push(ItemRef { place: &place, event, mark });
     }
-    FollowPage { items: items.finish(), position: "p".into(), end: Some(FollowEnd::Finished) }
+    FollowPage {
+        items: items.finish(),
+        position: "p".into(),
+        end: Some(FollowEnd::Finished),
+        rendered: Default::default(),
+    }
 }
 
 #[track_caller]

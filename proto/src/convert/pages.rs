@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anabranch_types::{
-    Envelope, FollowPage, Item, Items, Place, Read, ReadPage, RecordPage, Records, Report, Slot,
-    Timestamp,
+    Envelope, FollowPage, Item, Items, Place, Read, ReadPage, RecordPage, Records, Rendered,
+    Report, Slot, Timestamp,
 };
 
 use super::columns::{check_indexes, check_parts, count_rows, malformed};
@@ -65,12 +65,14 @@ impl Request for Read {
     type Message = v1::ReadRequest;
 
     fn into_message(self, namespace: &Name) -> v1::ReadRequest {
-        let Read { stream, stream_id, from, limit, wait } = self;
+        let Read { stream, stream_id, from, last, since, limit, wait } = self;
         v1::ReadRequest {
             namespace: namespace.to_string(),
             stream: stream.encode(),
             stream_id: stream_id.encode(),
             from_offset: from,
+            last,
+            since: since.map(Wire::encode),
             limit,
             wait: wait.encode(),
             framed: true,
@@ -78,10 +80,20 @@ impl Request for Read {
     }
 
     fn from_message(message: v1::ReadRequest) -> Result<(Name, Read)> {
-        let v1::ReadRequest { namespace, stream, stream_id, from_offset, limit, wait, framed: _ } =
-            message;
+        let v1::ReadRequest {
+            namespace,
+            stream,
+            stream_id,
+            from_offset,
+            last,
+            since,
+            limit,
+            wait,
+            framed: _,
+        } = message;
         let (stream, stream_id) = (field("stream", stream)?, Wire::decode(stream_id)?);
-        let read = Read { stream, stream_id, from: from_offset, limit, wait: field("wait", wait)? };
+        let (since, wait) = (field("since", since)?, field("wait", wait)?);
+        let read = Read { stream, stream_id, from: from_offset, last, since, limit, wait };
         Ok((decode_namespace(&namespace)?, read))
     }
 
@@ -162,5 +174,6 @@ pub fn decode_page(message: v1::FollowPage) -> Result<FollowPage> {
     }
     let places = Vec::<Place>::decode(places)?.into_iter().map(Arc::new).collect();
     let items = Items { places, order, records };
-    Ok(FollowPage { items, position: Wire::decode(position)?, end: Wire::decode(end)? })
+    let (position, end) = (Wire::decode(position)?, Wire::decode(end)?);
+    Ok(FollowPage { items, position, end, rendered: Rendered::default() })
 }

@@ -2,9 +2,10 @@
 //! Follows and waiting calls have lower limits in the engine, so writes always find room.
 
 mod intake;
+mod outflow;
 
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use anabranch_engine::{Quota, Share};
@@ -15,6 +16,7 @@ use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
 
 use self::intake::{Intake, RequestBytes};
+use self::outflow::Outflow;
 
 /// How many connections past the limit are told why. Any more are closed without a word.
 const TURNED_AWAY: usize = 128;
@@ -120,13 +122,14 @@ impl ConnectionSlot {
 /// The body of a reply. It keeps its call counted until the last byte has been sent.
 pub struct Reply {
     body: Body,
+    outflow: Outflow,
     _share: Option<Share>,
 }
 
 impl Reply {
     /// Lets go of the request's bytes. A request that was refused has no `call`.
     pub fn new(body: Body, call: Option<Call>) -> Reply {
-        Reply { body, _share: call.map(|call| call.share) }
+        Reply { body, outflow: Outflow::default(), _share: call.map(|call| call.share) }
     }
 }
 
@@ -138,7 +141,9 @@ impl HttpBody for Reply {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        Pin::new(&mut self.body).poll_frame(context)
+        ready!(self.outflow.poll_room(context));
+        let frame = Pin::new(&mut self.body).poll_frame(context);
+        frame.map_ok(|frame| frame.map_data(|bytes| self.outflow.watch(bytes)))
     }
 
     fn is_end_stream(&self) -> bool {

@@ -2,16 +2,29 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::{SystemTime, UNIX_EPOCH};
 
+use anabranch::Timestamp;
 use anyhow::{Result, ensure};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::error::{ContextKind, ContextValue};
+
+use crate::json::parse_time;
 
 pub fn positive<T: FromStr + Default + PartialOrd>(text: &str) -> Result<T, &'static str> {
     text.parse()
         .ok()
         .filter(|number| *number > T::default())
         .ok_or("expected a whole number above 0")
+}
+
+/// A time in RFC 3339, or a length of time that is counted back from now.
+pub fn moment(text: &str) -> Result<Timestamp, &'static str> {
+    match humantime::parse_duration(text) {
+        Ok(age) => Ok(SystemTime::now().checked_sub(age).unwrap_or(UNIX_EPOCH).into()),
+        Err(_) => parse_time("the time", text)
+            .map_err(|_| "expected a time such as 2030-01-31T09:30:00Z, or an age such as 10m"),
+    }
 }
 
 pub fn folder_parser() -> impl TypedValueParser<Value = PathBuf> {

@@ -30,9 +30,11 @@ impl ConsumerCommand {
                     None => client.consumers(),
                 };
                 let heading = "       LAG  SAVED                 STREAM  NAME";
-                let row = |ConsumerInfo { stream, name, lag, saved, .. }: &ConsumerInfo| {
-                    format!("{lag:>10}  {}  {stream}  {name}", time_text(*saved))
-                };
+                let row =
+                    |ConsumerInfo { stream, name, lag, saved, trimmed, .. }: &ConsumerInfo| {
+                        let lag = if *trimmed { "trimmed".into() } else { lag.to_string() };
+                        format!("{lag:>10}  {}  {stream}  {name}", time_text(*saved))
+                    };
                 output.table(consumers, (heading, "no consumers"), row).await
             }
             Self::Show { stream, name } => {
@@ -53,10 +55,14 @@ impl ConsumerCommand {
 }
 
 fn show(info: &ConsumerInfo, output: &mut Output) -> Result<()> {
+    let standing = match info.trimmed {
+        true => ("trimmed", "its place was trimmed by force: save another, or delete it".into()),
+        false => ("lag", counted(info.lag, "record")),
+    };
     let fields = [
         ("consumer", info.name.to_string()),
         ("stream", info.stream.to_string()),
-        ("lag", counted(info.lag, "record")),
+        standing,
         ("saved", time_text(info.saved)),
         ("position", info.position.to_string()),
     ];

@@ -1,8 +1,13 @@
-use anabranch::{Client, Consumer, FollowOptions, Follower, Name, Start, StreamRef};
+use anabranch::{
+    Client, Condition, Consumer, ErrorKind, Filter, FollowOptions, Follower, Name, Start, StreamRef,
+};
 use anyhow::Result;
 
 use super::output::Output;
 use super::tree::print_item;
+
+/// Clap would take a plain `Vec` for a flag that is repeated.
+type LinkPath = Vec<Name>;
 
 #[derive(clap::Args)]
 pub struct Follow {
@@ -11,15 +16,29 @@ pub struct Follow {
     #[arg(long, value_name = "POSITION", group = "start", allow_hyphen_values = true)]
     after: Option<String>,
     /// Resume where this named consumer stopped, and save its place as items are printed
-    #[arg(long, value_name = "NAME", group = "start")]
+    ///
+    /// With it, --now and --last count only if the consumer is new.
+    #[arg(long, value_name = "NAME", conflicts_with = "after")]
     consumer: Option<Name>,
     /// Skip what has been written so far
     #[arg(long, group = "start")]
     now: bool,
-    /// How deep links are followed; the stream itself is 0 [default: 4]
+    /// Start at the last N data records, of those that --where and --under let through
+    #[arg(long, value_name = "N", group = "start")]
+    last: Option<u32>,
+    /// Show only the data whose JSON has this value, such as type=tool_call; may be repeated
+    ///
+    /// Dots in KEY go deeper. VALUE is JSON if it parses as JSON, and otherwise a string. Links,
+    /// reports and closes still show.
+    #[arg(long = "where", value_name = "KEY=VALUE")]
+    conditions: Vec<Condition>,
+    /// Show one branch, named by its links, such as research/web; a / inside a name is %2F
+    #[arg(long, value_name = "PATH", value_parser = Filter::parse_under)]
+    under: Option<LinkPath>,
+    /// How deep links are followed; the stream itself is 0 [default: 32]
     #[arg(long, value_name = "N")]
     max_depth: Option<u32>,
-    /// How many linked streams may be open at once [default: 16]
+    /// How many linked streams may be open at once [default: 10000]
     #[arg(long, value_name = "N")]
     max_open: Option<u32>,
     /// Stop once caught up
@@ -29,18 +48,41 @@ pub struct Follow {
 
 impl Follow {
     pub async fn run(self, client: &Client, output: &mut Output) -> Result<()> {
-        let Follow { stream, after, consumer, now, max_depth, max_open, no_wait } = self;
+        let Follow {
+            stream,
+            after,
+            consumer,
+            now,
+            last,
+            conditions,
+            under,
+            max_depth,
+            max_open,
+            no_wait,
+        } = self;
         let stream = client.stream(stream)?;
         let start = match after {
             Some(position) => Start::After(position.trim().into()),
             None if now => Start::Now,
-            None => Start::Oldest,
+            None => last.map_or(Start::Oldest, Start::Last),
         };
-        let options = FollowOptions { start, max_depth, max_open, no_wait };
+        let skips_past = matches!(start, Start::Now | Start::Last(_));
+        let filter = Filter { conditions, under: under.unwrap_or_default() };
+        let options = FollowOptions { start, max_depth, max_open, no_wait, filter };
         match consumer {
             Some(name) => {
-                let consumer = stream.consumer(name).await?;
-                print_view(consumer.follow_with(options), Some(consumer), output).await
+                let mut consumer = stream.consumer(name).await?;
+                let mut follower = consumer.follow_with(options);
+                let start = follower.started().await?;
+                // Otherwise the next run would skip what is written between the two.
+                if skips_past && consumer.position().is_none() {
+                    match consumer.save(&start).await {
+                        // A stream that does not exist yet can have no consumer.
+                        Err(error) if *error.kind() == ErrorKind::NotFound => {}
+                        saved => saved?,
+                    }
+                }
+                print_view(follower, Some(consumer), output).await
             }
             None => print_view(stream.follow_with(options), None, output).await,
         }
@@ -52,15 +94,20 @@ pub async fn print_view(
     mut consumer: Option<Consumer>,
     output: &mut Output,
 ) -> Result<()> {
-    while let Some(items) = follower.next_page().await? {
+    let mut reached = follower.started().await?;
+    while let Some(items) = follower.advance().await? {
         items.iter().try_for_each(|item| print_item(output, item))?;
         output.flush()?;
         // A consumer must not get past items that were never written.
         if output.is_closed() {
             break;
         }
-        if let (Some(consumer), Some(last)) = (&mut consumer, items.last()) {
-            consumer.save(&last.position).await?;
+        // The position also moves past the items that a filter drops.
+        if let (Some(consumer), Some(position)) = (&mut consumer, follower.position())
+            && *position != reached
+        {
+            consumer.save(position).await?;
+            reached = position.clone();
         }
     }
     Ok(())

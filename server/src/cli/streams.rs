@@ -1,13 +1,14 @@
 //! The short commands on streams.
 
 use anabranch::{
-    Client, Data, Entry, Join, Name, Offset, Outcome, StreamHandle, StreamInfo, StreamLink,
-    StreamRef,
+    Client, Data, Entry, Join, Listing, Name, Offset, Outcome, Record, StreamHandle, StreamInfo,
+    StreamLink, StreamRef, Timestamp,
 };
 use anyhow::{Result, bail};
 use futures::TryStreamExt;
 
 use super::append::show_ack;
+use super::arguments::moment;
 use super::output::{Output, counted, time_text};
 use super::tree::describe;
 use crate::json::{Stored, parse_value};
@@ -56,8 +57,14 @@ pub enum StreamCommand {
     Read {
         stream: StreamRef,
         /// The first offset [default: the oldest retained]
-        #[arg(long, value_name = "N")]
+        #[arg(long, value_name = "N", group = "start")]
         from: Option<Offset>,
+        /// Start at the last N data records
+        #[arg(long, value_name = "N", group = "start")]
+        last: Option<u32>,
+        /// Start at this time, such as 2030-01-31T09:30:00Z, or this long ago, such as 10m
+        #[arg(long, value_name = "TIME", group = "start", value_parser = moment)]
+        since: Option<Timestamp>,
     },
     /// List streams
     List {
@@ -90,8 +97,15 @@ impl StreamCommand {
             Self::Cancel { stream, cascade } => {
                 return cancel(client.stream(stream)?, cascade, output).await;
             }
-            Self::Read { stream, from } => {
-                return read(&client.stream(stream)?, from, output).await;
+            Self::Read { stream, from, last, since } => {
+                let stream = client.stream(stream)?;
+                let records = match (from, last, since) {
+                    (Some(offset), _, _) => stream.read_from(offset),
+                    (_, Some(count), _) => stream.read_last(count),
+                    (_, _, Some(time)) => stream.read_since(time),
+                    _ => stream.read(),
+                };
+                return read(&stream, records, output).await;
             }
             Self::List { prefix } => {
                 return list(client, &prefix.unwrap_or_default(), output).await;
@@ -116,8 +130,11 @@ async fn cancel(stream: StreamHandle, cascade: bool, output: &mut Output) -> Res
     output.show(&done, || format!("cancelled {streams}{left}; {name} is {state}"))
 }
 
-async fn read(stream: &StreamHandle, from: Option<Offset>, output: &mut Output) -> Result<()> {
-    let mut records = from.map_or_else(|| stream.read(), |offset| stream.read_from(offset));
+async fn read(
+    stream: &StreamHandle,
+    mut records: Listing<Record>,
+    output: &mut Output,
+) -> Result<()> {
     while !output.is_closed()
         && let Some(record) = records.try_next().await?
     {

@@ -11,6 +11,7 @@ use tonic::{Response, Status, Streaming};
 use super::replies::Replies;
 use super::session;
 use crate::access::Pass;
+use crate::pacing::Paced;
 use crate::stopping::Stopping;
 
 #[derive(Clone)]
@@ -81,7 +82,7 @@ macro_rules! service {
                 };
                 let pages = self.stopping.cut(Duration::ZERO, opening).await.map_err(to_status)?;
                 let encode = move |page| if is_framed { Ok(framed_page(page)) } else { plain_page(page) };
-                let pages = self.stopping.follow(pages);
+                let pages = Paced::new(self.stopping.follow(pages)).into_pages();
                 Ok(Response::new(pages.map(move |page| page.and_then(encode).map_err(to_status)).boxed()))
             }
         }

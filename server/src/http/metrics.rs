@@ -42,6 +42,7 @@ const HELP: &[(&str, &str)] = &[
     ("queue_jobs", "A queue's jobs in each state."),
     ("queue_oldest_ready_seconds", "How long a queue's oldest ready job has been ready."),
     ("consumer_lag_records", "Records that a consumer has not consumed."),
+    ("consumer_trimmed", "1 for a consumer whose place was trimmed by force."),
     ("retention_blocked_streams", "Streams that a job or a consumer keeps past their age limit."),
 ];
 
@@ -131,7 +132,7 @@ impl Scrape {
     }
 
     fn consumers(&mut self, mut consumers: Vec<&(Name, ConsumerInfo)>) {
-        consumers.sort_by_key(|(_, consumer)| Reverse(consumer.lag));
+        consumers.sort_by_key(|(_, consumer)| Reverse((consumer.trimmed, consumer.lag)));
         for (namespace, consumer) in consumers.into_iter().take(NAMED) {
             let labels = [
                 ("namespace", namespace.as_str()),
@@ -139,6 +140,9 @@ impl Scrape {
                 ("consumer", consumer.name.as_str()),
             ];
             self.gauge("consumer_lag_records", &labels, consumer.lag);
+            if consumer.trimmed {
+                self.gauge("consumer_trimmed", &labels, 1u64);
+            }
         }
     }
 

@@ -17,8 +17,11 @@ pub struct Stored<'a>(pub &'a StreamRef, pub &'a Record);
 /// An item of a follow, which may come with its position.
 pub struct Followed<'a>(pub &'a Item, pub Option<&'a FollowPosition>);
 
-/// The first line of a follow from now.
-pub struct Started<'a>(pub &'a FollowPosition);
+/// The first line of a follow from `now` or from the `last` records, with that word.
+pub struct Started<'a>(pub &'a str, pub &'a FollowPosition);
+
+/// A line of a filtered follow that has only a newer position.
+pub struct Moved<'a>(pub &'a FollowPosition);
 
 /// The last line of a follow, with the word for how it ended.
 pub struct Ended<'a>(pub &'a str, pub &'a FollowPosition);
@@ -145,10 +148,16 @@ objects! {
         attempt?: u32 = author.as_ref().map(|author| author.attempt),
     }
 
-    /// Where a follow from now begins.
-    Started<'_> as "Start", |Started(position)| {
+    /// Where a follow begins. `start` is `now` or `last`.
+    Started<'_> as "Start", |Started(start, position)| {
         position: Position<'a> = Position(position),
-        start: &'static str = "now",
+        start: &'a str = start,
+    }
+
+    /// A follow with `where` or `under` has moved on, past items that it does not show.
+    #[serde(deny_unknown_fields)]
+    Moved<'_> as "Moved", |Moved(position)| {
+        position: Position<'a> = Position(position),
     }
 
     /// `end` is `finished`, or `caught_up` if the follow was told not to wait.

@@ -65,8 +65,8 @@ macro_rules! objects {
         )*
     })*) => {$(
         const _: () = {
-            $(#[$doc])*
             #[derive(serde::Serialize, schemars::JsonSchema)]
+            $(#[$doc])*
             #[schemars(rename = $name)]
             pub struct Form<'a> {
                 $(

@@ -11,7 +11,7 @@ use super::object::List;
 use super::records::ItemForm;
 use super::reply::{Json, objects, pick};
 use super::request::{exactly_one, forms, one_or_all, requests};
-use super::values::{Id, Position, StreamStateWord, Time, ids, milliseconds, time};
+use super::values::{Id, Position, StreamStateWord, Time, ids, milliseconds, parse_time, time};
 
 forms! {
     /// The batch lands whole or not at all, and is on disk when it is answered.
@@ -57,7 +57,7 @@ forms! {
     struct CreateStreamForm<'a> {
         stream: StreamRef,
         content_type: Option<String>,
-        /// When it is deleted, in RFC 3339 and UTC.
+        /// When it is deleted, in RFC 3339.
         expires: Option<String>,
         /// It is deleted after this long without an append or a read.
         idle_expiry_ms: Option<u64>,
@@ -72,6 +72,10 @@ forms! {
         stream_id: Option<u64>,
         /// By default the oldest retained record.
         from: Option<Offset>,
+        /// In place of `from`, starts at the last so many data records.
+        last: Option<u32>,
+        /// In place of `from`, starts at the first record at or after this time, in RFC 3339.
+        since: Option<String>,
         limit: Option<u32>,
         /// How long to wait for a record at `from`.
         #[serde(default)]
@@ -173,6 +177,8 @@ requests! {
         stream: form.stream,
         stream_id: form.stream_id.map(StreamId),
         from: form.from,
+        last: form.last,
+        since: form.since.map(|time| parse_time("since", &time)).transpose()?,
         limit: form.limit,
         wait: Duration::from_millis(form.wait_ms),
     };
@@ -234,10 +240,7 @@ impl CreateStreamForm<'_> {
     fn expiry(&self) -> Result<Option<Expiry>> {
         match (&self.expires, self.idle_expiry_ms) {
             (None, idle) => Ok(idle.map(|idle| Expiry::Idle(Duration::from_millis(idle)))),
-            (Some(time), None) => match humantime::parse_rfc3339(time) {
-                Ok(time) => Ok(Some(Expiry::At(time.into()))),
-                Err(_) => Err(Error::invalid("expires is written like 2030-01-31T09:30:00Z")),
-            },
+            (Some(time), None) => Ok(Some(Expiry::At(parse_time("expires", time)?))),
             _ => Err(Error::invalid("give at most one of expires and idle_expiry_ms")),
         }
     }
@@ -318,6 +321,8 @@ objects! {
         stream: &'a StreamRef = &info.stream,
         name: &'a Name = &info.name,
         lag: u64 = info.lag,
+        /// Whether its place was trimmed by force. Its lag is then 0.
+        trimmed: bool = info.trimmed,
         version: u64 = info.version,
         saved: Time = time(info.saved),
         position: Position<'a> = Position(&info.position),

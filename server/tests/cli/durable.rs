@@ -1,7 +1,9 @@
 //! Where the Durable Streams protocol meets the rest of the product. The protocol itself is tested
 //! in `tests/node`.
 
-use anabranch::{Batch, Client, Data, Decode};
+use std::time::Duration;
+
+use anabranch::{Batch, Client, Data, Decode, Queue};
 use futures::TryStreamExt;
 use reqwest::{Method, RequestBuilder};
 use rustix::process::Signal;
@@ -75,6 +77,21 @@ async fn its_readers_see_only_data_and_are_told_of_a_trim() {
     run.trim(3).await.unwrap();
     assert_eq!(read(&server, &format!("a%2Fb/log?offset={offset}")).await.0, 410);
     assert_eq!(read(&server, "a%2Fb/log").await.1, r#"[{"base64":"/w=="}]"#);
+}
+
+#[tokio::test]
+async fn a_jobs_own_records_are_not_served() {
+    let server = Served::start("");
+    let queue = Client::connect(&server.url).await.unwrap().queue("work").unwrap();
+    let id = queue.enqueue("payload").await.unwrap();
+    let job = queue.claim(1, Duration::from_mins(1)).await.unwrap().remove(0);
+    job.info("a line").await.unwrap();
+    job.progress(&1).await.unwrap();
+    job.output().append("token").await.unwrap();
+    assert_eq!(read(&server, &format!("job:{id}")).await, (200, r#"["token"]"#.into()));
+    let events = request(&server, Method::GET, &format!("job:{id}?offset=-1&live=sse"));
+    let first = events.send().await.unwrap().chunk().await.unwrap().unwrap();
+    assert!(first.starts_with(b"event: data\ndata:[\"token\"]\n"), "{first:?}");
 }
 
 #[tokio::test]

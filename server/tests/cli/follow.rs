@@ -94,3 +94,18 @@ fn a_cascading_cancel_ends_a_live_follow_of_its_own_namespace() {
     assert!(follow.finish().ok().contains("DONE cancelled"));
     assert_eq!(server.values("list --namespace other", "state"), ["open", "open"]);
 }
+
+#[test]
+fn a_read_starts_at_the_last_records_or_at_a_time() {
+    let server = Served::start("");
+    server.feed("append run", "1\n").ok();
+    server.feed("append run", "2\n3\n").ok();
+    let second = server.values("read run", "time").remove(1);
+    let data = |flags: &str| server.values(&format!("read run {flags}"), "data");
+    assert_eq!(data("--last 1"), [3]);
+    assert_eq!(data(&format!("--since {}", second.as_str().unwrap())), [2, 3]);
+    assert_eq!(data("--since 1h"), [1, 2, 3]);
+    assert!(data("--since 2999-01-01T00:00:00+02:00").is_empty());
+    server.run("read run --since yesterday").fails_with(&["--since", "such as"]);
+    server.run("read run --from 0 --last 1").fails_with(&["--from", "--last"]);
+}

@@ -111,8 +111,7 @@ async fn plain_reads_and_follows_give_what_framed_ones_do() {
         remote.append(SPACE, Append::new(root.clone(), vec![Entry::Open(link)])).await.unwrap();
         let stored = remote.append(SPACE, append).await.unwrap().next;
 
-        let read =
-            Read { stream, stream_id: None, from: None, limit: None, wait: Default::default() };
+        let read = Read::new(stream);
         let framed = remote.read(SPACE, read.clone()).await.unwrap().decode().unwrap();
         let request = v1::ReadRequest { framed: false, ..read.into_message(SPACE) };
         let page = plain.read(request).await.unwrap().into_inner();

@@ -1,6 +1,9 @@
 //! Reading, listing, closing and cancelling streams.
 
-use anabranch::{Batch, Data, JobSpec, JobState, Outcome, StreamState};
+use anabranch::{
+    Batch, Data, JOB_EVENT_HEADER, JobSpec, JobState, Listing, Outcome, Record, StreamState,
+    Timestamp,
+};
 use futures::try_join;
 
 use crate::harness::*;
@@ -23,6 +26,43 @@ async fn a_read_starts_and_stops_inside_a_batch(world: World) -> Test {
     assert_eq!(page.records.iter().map(record_line).collect::<Vec<_>>(), numbers(3..7));
     assert_eq!((page.next, page.info.next), (7, 10));
     assert_eq!(run.read_from(10).try_collect::<Vec<_>>().await?, []);
+    Ok(())
+}
+
+async fn lines_of(records: Listing<Record>) -> Test<Vec<String>> {
+    Ok(records.map_ok(|record| record_line(&record)).try_collect().await?)
+}
+
+async fn a_read_of_the_last_counts_only_data(world: World) -> Test {
+    let (run, producer) = world.writer("run");
+    producer.append(Batch::from_iter(&numbers(0..2_500))).await?;
+    let log = || Data::text("line").with_header(JOB_EVENT_HEADER, "info");
+    producer.append(Batch::from(log()).join("a").with("last").with(log()).complete(&0)).await?;
+    world.restart().await?;
+    let whole = records(&run).await?;
+    for (count, first) in [(0, 2_505), (1, 2_502), (2, 2_499), (2_001, 500), (2_503, 0), (!0, 0)] {
+        assert_eq!(lines_of(run.read_last(count)).await?, whole[first..], "{count}");
+    }
+    run.trim(2_500).await?;
+    assert_eq!(lines_of(run.read_last(2)).await?, whole[2_500..]);
+    Ok(())
+}
+
+async fn a_read_since_starts_at_the_first_record_of_that_time_or_later(world: World) -> Test {
+    let (run, producer) = world.writer("run");
+    for batch in [0..2, 2..4, 4..1_500] {
+        world.clock.advance(HOUR);
+        producer.append(Batch::from_iter(&numbers(batch))).await?;
+    }
+    let time = async |offset| Test::Ok(run.read_from(offset).try_next().await?.unwrap().time);
+    let (middle, last) = (time(3).await?, time(4).await?);
+    let later = |time: Timestamp| Timestamp(time.0 + 1);
+    for (since, first) in [(Timestamp(0), 0), (middle, 2), (later(middle), 4), (later(last), 1_500)]
+    {
+        assert_eq!(lines_of(run.read_since(since)).await?, numbers(first..1_500));
+    }
+    run.trim(3).await?;
+    assert_eq!(lines_of(run.read_since(middle)).await?, numbers(3..1_500));
     Ok(())
 }
 
@@ -101,6 +141,8 @@ async fn a_cascade_reaches_linked_streams_and_jobs_at_any_depth(world: World) ->
 contract!(
     a_missing_stream_is_not_found_unless_the_reader_waits,
     a_read_starts_and_stops_inside_a_batch,
+    a_read_of_the_last_counts_only_data,
+    a_read_since_starts_at_the_first_record_of_that_time_or_later,
     namespaces_topics_and_activities_are_streams_apart,
     a_list_gives_every_stream_once_in_order_and_no_jobs,
     a_result_can_be_awaited_before_the_stream_exists_or_long_after,

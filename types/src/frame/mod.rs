@@ -15,5 +15,5 @@ pub use entries::Entries;
 pub(crate) use entry_ref::MAX_HEADERS;
 pub use entry_ref::{Appender, DataRef, EntryRef, OptionsRef};
 pub use items::{EventRef, ItemDecoder, ItemRef, Items, ItemsBuilder, Slot};
-pub use pages::{FollowPage, RecordPage};
+pub use pages::{FollowPage, RecordPage, Rendered};
 pub use records::{Envelope, RecordDecoder, RecordRef, Records};

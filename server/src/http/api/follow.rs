@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anabranch_types::{Error, Follow, FollowPages, Result, Start, StreamRef};
+use anabranch_types::{Error, Filter, Follow, FollowPages, Result, Start, StreamRef};
 use axum::extract::{Extension, Request, State};
 use axum::http::header::CACHE_CONTROL;
 use axum::http::{HeaderMap, StatusCode};
@@ -12,12 +12,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::follow_body::{CAUGHT_UP, FollowBody, split_id};
-use super::input::{parse_query, query};
+use super::input::{parse_query, query, repeated};
 use crate::access::Pass;
 use crate::http::headers::NO_STORE;
-use crate::http::live::{self, Framing};
+use crate::http::live::{self, Framing, Render};
 use crate::http::{App, Reader, Refusal, accepts};
 use crate::json::forms;
+use crate::pacing::Paced;
 
 forms! {
     /// The merged view of a stream and all that it links: JSON Lines, or server-sent events if
@@ -29,9 +30,17 @@ forms! {
         /// Skips what has been written so far.
         #[serde(default)]
         now: bool,
-        /// How deep links are followed; the root is 0. By default 4, or what the position says.
+        /// Starts at the last so many data records, of those that `where` and `under` let through.
+        last: Option<u32>,
+        /// `KEY=VALUE`: only the data records whose JSON has this value come, and all other kinds
+        /// of item. Dots in the key go deeper. The value is JSON if it parses, and else a string.
+        #[serde(default, rename = "where")]
+        conditions: Vec<String>,
+        /// One branch of the view, such as `research/web`. A `/` inside a name is `%2F`.
+        under: Option<String>,
+        /// How deep links are followed; the root is 0. By default 32, or what the position says.
         max_depth: Option<u32>,
-        /// How many linked streams may be open at once. By default 16, or what the position says.
+        /// How many linked streams may be open at once. By default 10,000, or what the position says.
         max_open: Option<u32>,
         /// If false, stops once caught up.
         wait: Option<bool>,
@@ -44,16 +53,17 @@ pub async fn follow(
     request: Request,
 ) -> Result<Response, Refusal> {
     let framing = framing(request.headers());
-    let form: FollowForm = parse_query(&query(request.uri(), &["namespace", "token"]))?;
+    let form = parse_query(&query(request.uri(), &["namespace", "token", "where"]))?;
+    let form = FollowForm { conditions: repeated(request.uri(), "where"), ..form };
     let Some(follow) = form.follow(request.headers())? else {
         // This is how an EventSource is told to stop reconnecting.
         return Ok(([(CACHE_CONTROL, NO_STORE)], StatusCode::NO_CONTENT).into_response());
     };
     drop(request);
-    let says_start = follow.start == Start::Now;
+    let body = FollowBody::of(framing, &follow);
     let opening = caller.backend.follow(&caller.namespace, follow);
     let opened = app.stopping.cut(Duration::ZERO, opening).await;
-    respond(&app, Some(caller.pass().clone()), framing, opened, says_start)
+    respond(&app, Some(caller.pass().clone()), body, opened)
 }
 
 /// For a follow that the server has no room for.
@@ -62,25 +72,24 @@ pub async fn turn_away(
     Extension(error): Extension<Error>,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    respond(&app, None, framing(&headers), Err(error), false)
+    respond(&app, None, FollowBody::new(framing(&headers)), Err(error))
 }
 
 fn respond(
     app: &App,
     pass: Option<Pass>,
-    framing: Framing,
+    body: FollowBody,
     opened: Result<FollowPages>,
-    says_start: bool,
 ) -> Result<Response, Refusal> {
     let pages = match opened {
         Ok(pages) => pages,
         // An EventSource gives up for good at any status but 200.
-        Err(error) if error.is_retryable() && framing == Framing::Events => {
+        Err(error) if error.is_retryable() && body.framing() == Framing::Events => {
             stream::iter([Err(error)]).boxed()
         }
         Err(error) => return Err(error.into()),
     };
-    Ok(live::respond(app, pass, pages, FollowBody::new(framing, says_start)))
+    Ok(live::respond(app, pass, Paced::new(pages).boxed(), body))
 }
 
 fn framing(headers: &HeaderMap) -> Framing {
@@ -90,11 +99,16 @@ fn framing(headers: &HeaderMap) -> Framing {
 impl FollowForm {
     /// `None` for a client that comes back only because it was given its last event.
     fn follow(self, headers: &HeaderMap) -> Result<Option<Follow>> {
-        let FollowForm { stream, after, now, max_depth, max_open, wait } = self;
+        let FollowForm { stream, after, now, last, conditions, under, max_depth, max_open, wait } =
+            self;
         let wait = wait.unwrap_or(true);
-        if now && after.is_some() {
-            return Err(Error::invalid("give at most one of after and now"));
+        if [after.is_some(), now, last.is_some()].into_iter().filter(|given| *given).count() > 1 {
+            return Err(Error::invalid("give at most one of after, now and last"));
         }
+        let filter = Filter {
+            conditions: conditions.iter().map(|text| text.parse()).collect::<Result<_>>()?,
+            under: under.as_deref().map(Filter::parse_under).transpose()?.unwrap_or_default(),
+        };
         let last_event = headers.get("last-event-id").filter(|id| !id.is_empty());
         let last_event = last_event.map(|id| String::from_utf8_lossy(id.as_bytes()));
         let ending = last_event.as_deref().and_then(|id| split_id(id).1);
@@ -104,8 +118,8 @@ impl FollowForm {
         let start = match last_event.as_deref().or(after.as_deref()) {
             Some(id) => Start::After(split_id(id.trim()).0.into()),
             None if now => Start::Now,
-            None => Start::Oldest,
+            None => last.map_or(Start::Oldest, Start::Last),
         };
-        Ok(Some(Follow { stream, start, max_depth, max_open, wait }))
+        Ok(Some(Follow { stream, start, max_depth, max_open, wait, filter }))
     }
 }

@@ -1,19 +1,20 @@
 //! The pages of a follow as JSON Lines or as server-sent events.
 
-use std::fmt::Display;
-use std::io::{self, Write};
-use std::{mem, vec};
+use std::{io, mem};
 
-use anabranch_types::{Error, ErrorKind, FollowEnd, FollowPage, FollowPosition, Item, Result};
-use serde::Serialize;
+use anabranch_types::{
+    Error, ErrorKind, Follow, FollowEnd, FollowPage, FollowPosition, Result, Start,
+};
+use bytes::Bytes;
 
+use super::item_writer::{ItemWriter, PIECE_BYTES, estimate};
 use crate::http::live::{Event, Framing, RETRY_IN_A_SECOND, Render, Step};
-use crate::json::{Ended, Failed, Followed, Json, Started};
+use crate::json::{Ended, Failed, Json, Moved, Started};
+use crate::pacing::PacedPage;
 
-/// A page is sent in pieces of about this size, because an id for each event can outweigh it.
-const PIECE_BYTES: usize = 64 << 10;
-/// A live page is most often one small record. With this much room, its buffer never has to grow.
-const FIRST_ROOM_BYTES: usize = 1 << 10;
+/// A shared page is rendered whole and once, up to this size. It is kept as long as its slowest
+/// follower has it, so each follower renders a larger one for itself, in pieces.
+const MAX_SHARED_BYTES: usize = 512 << 10;
 
 /// The ways in which a follow is over. The id of its last event is `POSITION~ENDING`.
 const FINISHED: &str = "finished";
@@ -30,8 +31,11 @@ pub fn split_id(id: &str) -> (&str, Option<&str>) {
 
 pub struct FollowBody {
     framing: Framing,
-    /// A follow from now tells where it starts, or a reconnect before any item would lose some.
-    says_start: bool,
+    /// The word for a start that depends on the moment. Such a follow tells where it starts, or a
+    /// reconnect before any item would lose some.
+    start_to_tell: Option<&'static str>,
+    /// Only a client that asks for a filter can be expected to know a line that is just a position.
+    takes_position_lines: bool,
     /// The position after the last page that was sent whole.
     position: Option<FollowPosition>,
     state: State,
@@ -40,25 +44,35 @@ pub struct FollowBody {
 enum State {
     Opening,
     Waiting,
-    /// Holds the rest of a page, the position after it, and the follow's end if this is the last.
-    Sending(vec::IntoIter<Item>, FollowPosition, Option<FollowEnd>),
+    /// Holds a page without items.
+    Moving(PageEnd),
+    /// Holds a page's items as all of its followers send them.
+    Sharing(Bytes, PageEnd),
+    Sending(Box<ItemWriter>, PageEnd),
+    /// The page's items have been sent.
+    Closing(PageEnd),
     Failing(Error),
     Breaking,
     Over,
 }
 
+struct PageEnd {
+    position: FollowPosition,
+    end: Option<FollowEnd>,
+}
+
 impl Render for FollowBody {
-    type Update = FollowPage;
+    type Update = PacedPage;
 
     fn framing(&self) -> Framing {
         self.framing
     }
 
-    fn accept(&mut self, update: Result<FollowPage>) {
-        let sending = update.and_then(|FollowPage { items, position, end }| {
-            Ok(State::Sending(items.decode()?.into_iter(), position, end))
-        });
-        self.state = sending.unwrap_or_else(State::Failing);
+    fn accept(&mut self, update: Result<PacedPage>) {
+        self.state = match update {
+            Ok(PacedPage { held_back, page }) => self.begin(held_back, page),
+            Err(error) => State::Failing(error),
+        };
     }
 
     fn next_step(&mut self) -> Step {
@@ -71,7 +85,17 @@ impl Render for FollowBody {
                     }
                     Ok(State::Waiting)
                 }
-                State::Sending(items, after, end) => self.send(&mut piece, items, after, end),
+                State::Moving(page) => self.tell_position(&mut piece, page),
+                State::Sharing(bytes, page) => {
+                    self.state = State::Closing(page);
+                    return Step::Send(bytes);
+                }
+                State::Sending(mut items, page) => Ok(match items.fill(&mut piece, PIECE_BYTES) {
+                    Ok(()) if items.is_done() => State::Closing(page),
+                    Ok(()) => State::Sending(items, page),
+                    Err(error) => State::Failing(error),
+                }),
+                State::Closing(page) => self.close(&mut piece, page),
                 State::Failing(error) => self.fail(&mut piece, &error),
                 State::Waiting => return Step::Wait,
                 State::Breaking => return Step::BreakOff,
@@ -85,41 +109,77 @@ impl Render for FollowBody {
 }
 
 impl FollowBody {
-    pub fn new(framing: Framing, says_start: bool) -> FollowBody {
-        FollowBody { framing, says_start, position: None, state: State::Opening }
+    pub fn new(framing: Framing) -> FollowBody {
+        let (position, state) = (None, State::Opening);
+        FollowBody { framing, start_to_tell: None, takes_position_lines: false, position, state }
     }
 
-    fn send(
-        &mut self,
-        piece: &mut Vec<u8>,
-        mut items: vec::IntoIter<Item>,
-        after: FollowPosition,
-        end: Option<FollowEnd>,
-    ) -> io::Result<State> {
-        piece.reserve(FIRST_ROOM_BYTES);
-        if mem::take(&mut self.says_start) {
-            let start = Started(&after);
-            self.write(piece, Some("start"), Some(&after), &Json(&start))?;
+    pub fn of(framing: Framing, follow: &Follow) -> FollowBody {
+        let start_to_tell = match follow.start {
+            Start::Now => Some("now"),
+            Start::Last(_) => Some("last"),
+            Start::Oldest | Start::After(_) => None,
+        };
+        let takes_position_lines = !follow.filter.is_empty();
+        FollowBody { start_to_tell, takes_position_lines, ..FollowBody::new(framing) }
+    }
+
+    fn begin(&self, held_back: Option<FollowPosition>, page: FollowPage) -> State {
+        let FollowPage { items, position, end, rendered } = page;
+        let (framing, page) = (self.framing, PageEnd { position, end });
+        if items.is_empty() {
+            return State::Moving(page);
         }
-        let before = self.position.as_ref().unwrap_or(&after);
-        while let Some(item) = items.next() {
-            let last = (items.len() == 0).then_some(&after);
-            let id = last.cloned().unwrap_or_else(|| before.at(item.mark));
-            self.write(piece, None, Some(id), &Json(&Followed(&item, last)))?;
-            if piece.len() >= PIECE_BYTES {
-                return Ok(State::Sending(items, after, end));
+        let before = held_back.as_ref().or(self.position.as_ref()).unwrap_or(&page.position);
+        let writer = |items| ItemWriter::new(framing, items, before.clone(), page.position.clone());
+        let render_whole = || {
+            let mut writer =
+                (estimate(&items) < MAX_SHARED_BYTES).then(|| writer(items.clone()))?;
+            let mut bytes = Vec::new();
+            writer.fill(&mut bytes, MAX_SHARED_BYTES).ok()?;
+            writer.is_done().then(|| bytes.into())
+        };
+        match rendered.get_or_render(framing as usize, render_whole) {
+            Some(bytes) => State::Sharing(bytes, page),
+            None => State::Sending(Box::new(writer(items)), page),
+        }
+    }
+
+    fn tell_position(&mut self, piece: &mut Vec<u8>, page: PageEnd) -> io::Result<State> {
+        let position = &page.position;
+        if let Some(start) = self.start_to_tell.take() {
+            let start = Started(start, position);
+            self.framing.write(piece, Some("start"), Some(position), &Json(&start))?;
+        } else if self.position.is_some() && page.end.is_none() {
+            match self.framing {
+                // An event without data moves a reader's last id, and is shown to no listener.
+                Framing::Events => {
+                    let mut event = Event::begin(piece, None);
+                    event.id(position)?;
+                    event.end();
+                }
+                Framing::Lines if self.takes_position_lines => {
+                    self.framing.write(piece, None, Some(position), &Json(&Moved(position)))?;
+                }
+                // Each page puts off the next heartbeat, so this stands in for one.
+                Framing::Lines => piece.extend(self.framing.heartbeat()),
             }
         }
-        let ending = match end {
+        self.close(piece, page)
+    }
+
+    fn close(&mut self, piece: &mut Vec<u8>, page: PageEnd) -> io::Result<State> {
+        let position = page.position;
+        let ending = match page.end {
             Some(FollowEnd::Finished) => FINISHED,
             Some(FollowEnd::CaughtUp) => CAUGHT_UP,
             None => {
-                self.position = Some(after);
+                self.position = Some(position);
                 return Ok(State::Waiting);
             }
         };
-        let end = Ended(ending, &after);
-        self.write(piece, Some("end"), Some(format_args!("{after}~{ending}")), &Json(&end))?;
+        let (id, end) = (format!("{position}~{ending}"), Ended(ending, &position));
+        self.framing.write(piece, Some("end"), Some(id), &Json(&end))?;
         Ok(State::Over)
     }
 
@@ -128,28 +188,93 @@ impl FollowBody {
         let can_resume = error.is_retryable() || *error.kind() == ErrorKind::Unauthenticated;
         let position = self.position.as_ref().filter(|_| !can_resume);
         let id = position.map(|position| format!("{position}~{FAILED}"));
-        self.write(piece, Some("failure"), id, &Json(&Failed(error)))?;
+        self.framing.write(piece, Some("failure"), id, &Json(&Failed(error)))?;
         Ok(if can_resume && self.framing == Framing::Lines { State::Breaking } else { State::Over })
     }
+}
 
-    /// Writes one event, or one line, which has neither the name nor the id.
-    fn write(
-        &self,
-        piece: &mut Vec<u8>,
-        name: Option<&str>,
-        id: Option<impl Display>,
-        data: &impl Serialize,
-    ) -> io::Result<()> {
-        if self.framing == Framing::Lines {
-            serde_json::to_writer(&mut *piece, data)?;
-            return piece.write_all(b"\n");
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use anabranch_types::{
+        Data, Entry, EntryRef, EventRef, ItemRef, ItemsBuilder, Place, RecordRef, Rendered,
+        Timestamp,
+    };
+    use serde_json::Value;
+
+    use super::*;
+
+    fn page(payloads: Vec<Data>, rendered: Rendered) -> FollowPage {
+        let path = vec![r#""text":"""#.parse().unwrap()];
+        let place = Arc::new(Place { stream: "run".parse().unwrap(), path });
+        let mut items = ItemsBuilder::default();
+        for (offset, data) in (0..).zip(payloads) {
+            let mut entry = Vec::new();
+            EntryRef::from(&Entry::Data(data)).encode_into(&mut entry);
+            let time = Timestamp(0);
+            let record = RecordRef { offset, time, author: None, resolved: 0, entry: &entry };
+            items.push(ItemRef { place: &place, event: EventRef::Record(record), mark: offset });
         }
-        let mut event = Event::begin(piece, name);
-        if let Some(id) = id {
-            event.id(id)?;
+        FollowPage { items: items.finish(), rendered, ..FollowPage::at("after".into()) }
+    }
+
+    /// What a follow that has begun sends for one more page.
+    fn pieces(mut body: FollowBody, held_back: Option<&str>, page: FollowPage) -> Vec<Bytes> {
+        let mut send = |held_back, page| {
+            body.accept(Ok(PacedPage { held_back, page }));
+            let piece = || if let Step::Send(it) = body.next_step() { Some(it) } else { None };
+            std::iter::from_fn(piece).collect::<Vec<_>>()
+        };
+        assert!(send(None, FollowPage::at("first".into())).is_empty());
+        send(held_back.map(Into::into), page)
+    }
+
+    #[test]
+    fn a_shared_page_is_rendered_once_for_each_framing_and_as_it_would_be_alone() {
+        let payloads = vec![Data::raw_json("1"), Data::raw_json("2")];
+        let shared = page(payloads.clone(), Rendered::shared());
+        for framing in [Framing::Events, Framing::Lines] {
+            let sent = |page| pieces(FollowBody::new(framing), None, page);
+            let (one, other) = (sent(shared.clone()), sent(shared.clone()));
+            assert_eq!(one[0].as_ptr(), other[0].as_ptr());
+            assert_eq!(one, sent(page(payloads.clone(), Rendered::default())));
         }
-        event.json(data)?;
-        event.end();
-        Ok(())
+    }
+
+    #[test]
+    fn ids_count_from_a_position_that_was_held_back() {
+        let page = page(vec![Data::raw_json("1"); 2], Rendered::default());
+        let sent = pieces(FollowBody::new(Framing::Events), Some("held"), page).concat();
+        let ids = str::from_utf8(&sent).unwrap().lines().filter_map(|it| it.strip_prefix("id: "));
+        assert_eq!(ids.collect::<Vec<_>>(), ["held.0", "after"]);
+    }
+
+    #[test]
+    fn a_position_alone_is_an_id_or_a_line_that_only_a_filtered_follow_gets() {
+        let mut filtered = Follow::new("run".parse().unwrap());
+        filtered.filter.conditions.push("a=1".parse().unwrap());
+        for (body, expected) in [
+            (FollowBody::new(Framing::Events), "id: next\n\n"),
+            (FollowBody::new(Framing::Lines), " "),
+            (FollowBody::of(Framing::Lines, &filtered), "{\"position\":\"next\"}\n"),
+        ] {
+            assert_eq!(pieces(body, None, FollowPage::at("next".into())), [expected]);
+        }
+    }
+
+    #[test]
+    fn a_long_text_goes_out_whole_in_small_pieces_even_from_a_shared_page() {
+        let text = "\0é\"🌍\0".repeat(50_000);
+        let payloads =
+            vec![Data::text(&text).with_header("text", ""), Data::raw_json(text.clone())];
+        let page = page(payloads, Rendered::shared());
+        let pieces = pieces(FollowBody::new(Framing::Lines), None, page);
+        assert!(pieces.iter().all(|piece| piece.len() < 7 * PIECE_BYTES));
+        let sent = String::from_utf8(pieces.concat()).unwrap();
+        let items: Vec<Value> = sent.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+        assert!(items.len() == 2 && items.iter().all(|item| item["text"] == text));
+        assert_eq!(items[0]["headers"]["text"], "");
+        assert_eq!(items[1]["content_type"], "application/json");
     }
 }

@@ -69,3 +69,9 @@ pub fn parse_query<'a, T: Deserialize<'a>>(query: &'a str) -> Result<T> {
     serde_path_to_error::deserialize(pairs)
         .map_err(|error| Error::invalid(format!("in the query: {error}")))
 }
+
+/// Each value of a parameter that may be repeated, which [`parse_query`] would refuse.
+pub fn repeated(uri: &Uri, name: &str) -> Vec<String> {
+    let pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    pairs.filter(|(key, _)| key == name).map(|(_, value)| value.into()).collect()
+}

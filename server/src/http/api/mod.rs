@@ -5,6 +5,7 @@ mod calls;
 mod follow;
 mod follow_body;
 mod input;
+mod item_writer;
 mod openapi;
 mod replies;
 

@@ -14,7 +14,7 @@ use super::follow::FollowForm;
 use super::replies::STREAM_ID_HEADER;
 use crate::http::live::Framing;
 use crate::http::{Caller, json_reply};
-use crate::json::{Ended, Failed, Followed, Json, Started};
+use crate::json::{Ended, Failed, Followed, Json, Moved, Started};
 
 pub async fn document(_: Caller) -> Response {
     static DOCUMENT: LazyLock<Value> = LazyLock::new(generate);
@@ -87,6 +87,7 @@ fn follow_line(schemas: &mut SchemaGenerator) -> Value {
     let line = json!({"anyOf": [
         schemas.subschema_for::<Json<Followed>>(),
         schemas.subschema_for::<Json<Started>>(),
+        schemas.subschema_for::<Json<Moved>>(),
         schemas.subschema_for::<Json<Ended>>(),
         schemas.subschema_for::<Json<Failed>>(),
     ]});

@@ -54,7 +54,7 @@ impl Chunks {
 
     pub async fn next(&mut self, wait: Duration) -> Result<Chunk> {
         let (stream, stream_id, from) = (self.stream.clone(), self.id, self.from);
-        let request = Read { stream, stream_id, from, limit: None, wait };
+        let request = Read { stream_id, from, wait, ..Read::new(stream) };
         let page = self.backend.read(&self.namespace, request).await?.decode()?;
         let end = Position::end_of(&page.info);
         let is_up_to_date = page.next >= end.offset;

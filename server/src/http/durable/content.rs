@@ -2,7 +2,8 @@
 //! for each append.
 
 use anabranch_types::{
-    Body, Data, Entry, Error, JSON, Limits, Record, Result, StreamInfo, same_media_type,
+    Body, Data, Entry, Error, JOB_EVENT_HEADER, JSON, Limits, Record, Result, StreamInfo,
+    same_media_type,
 };
 use bytes::Bytes;
 use serde::Serialize;
@@ -62,10 +63,12 @@ fn json_values<'a>(limits: &Limits, body: &'a [u8]) -> Result<Vec<&'a RawValue>>
     serde_json::from_slice(json).map_err(malformed)
 }
 
-/// All that the protocol's readers see of these records.
+/// All that the protocol's readers see of these records. They get no headers, and so could not tell
+/// a job's own records from its data.
 pub fn payloads(records: Vec<Record>) -> Vec<Data> {
+    let is_data = |data: &Data| data.header(JOB_EVENT_HEADER).is_none();
     let data = |record: Record| if let Body::Data(data) = record.body { Some(data) } else { None };
-    records.into_iter().filter_map(data).collect()
+    records.into_iter().filter_map(data).filter(is_data).collect()
 }
 
 /// Other interfaces can put anything in a JSON stream, and the array must stay valid.

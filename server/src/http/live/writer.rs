@@ -1,7 +1,8 @@
 //! Writes the body of a live response. While it is idle it holds no buffer, and only an update,
 //! its heartbeat or its end wakes it.
 
-use std::io;
+use std::fmt::Display;
+use std::io::{self, Write};
 use std::time::Duration;
 
 use anabranch_types::{Error, Result};
@@ -13,8 +14,9 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
+use serde::Serialize;
 
-use super::event::EMPTY_COMMENT;
+use super::event::{EMPTY_COMMENT, Event};
 use super::heartbeat::Heartbeat;
 use crate::access::Pass;
 use crate::app::App;
@@ -42,8 +44,29 @@ impl Framing {
         }
     }
 
+    /// Writes one event, or one line, which has neither the name nor the id.
+    pub fn write(
+        self,
+        piece: &mut Vec<u8>,
+        name: Option<&str>,
+        id: Option<impl Display>,
+        data: &impl Serialize,
+    ) -> io::Result<()> {
+        if self == Framing::Lines {
+            serde_json::to_writer(&mut *piece, data)?;
+            return piece.write_all(b"\n");
+        }
+        let mut event = Event::begin(piece, name);
+        if let Some(id) = id {
+            event.id(id)?;
+        }
+        event.json(data)?;
+        event.end();
+        Ok(())
+    }
+
     /// Proxies drop a silent connection, and only a write finds a client that has gone.
-    fn heartbeat(self) -> Bytes {
+    pub fn heartbeat(self) -> Bytes {
         Bytes::from_static(match self {
             // A space adds no line for a reader to trip over.
             Framing::Lines => b" ",

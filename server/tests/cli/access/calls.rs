@@ -54,7 +54,7 @@ fn table(id: JobId) -> Vec<Call> {
             entries: Vec::new(),
         });
         read: follow(Follow::new(run()));
-        read: read(Read { stream: run(), stream_id, from: None, limit: None, wait });
+        read: read(Read { stream_id, wait, ..Read::new(run()) });
         read: await_outcome(AwaitOutcome { stream: run(), stream_id, wait });
         read | write: get_stream(GetStream { stream: run() });
         read: list_streams(ListStreams { prefix: "run/".into(), page: page() });

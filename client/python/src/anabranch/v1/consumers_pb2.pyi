@@ -51,20 +51,22 @@ class ListConsumersRequest(_message.Message):
     def __init__(self, namespace: _Optional[str] = ..., stream: _Optional[str] = ..., page: _Optional[_Union[_streams_pb2.PageRequest, _Mapping]] = ...) -> None: ...
 
 class ConsumerInfo(_message.Message):
-    __slots__ = ("stream", "name", "position", "version", "lag", "saved")
+    __slots__ = ("stream", "name", "position", "version", "lag", "saved", "trimmed")
     STREAM_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     LAG_FIELD_NUMBER: _ClassVar[int]
     SAVED_FIELD_NUMBER: _ClassVar[int]
+    TRIMMED_FIELD_NUMBER: _ClassVar[int]
     stream: str
     name: str
     position: str
     version: int
     lag: int
     saved: _timestamp_pb2.Timestamp
-    def __init__(self, stream: _Optional[str] = ..., name: _Optional[str] = ..., position: _Optional[str] = ..., version: _Optional[int] = ..., lag: _Optional[int] = ..., saved: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    trimmed: bool
+    def __init__(self, stream: _Optional[str] = ..., name: _Optional[str] = ..., position: _Optional[str] = ..., version: _Optional[int] = ..., lag: _Optional[int] = ..., saved: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., trimmed: bool = ...) -> None: ...
 
 class ConsumerPage(_message.Message):
     __slots__ = ("items", "next")

@@ -46,24 +46,38 @@ SKIP_REASON_OPEN: SkipReason
 SKIP_REASON_LIMIT: SkipReason
 
 class FollowRequest(_message.Message):
-    __slots__ = ("namespace", "stream", "now", "after", "max_depth", "max_open", "no_wait", "framed")
+    __slots__ = ("namespace", "stream", "now", "after", "last", "max_depth", "max_open", "no_wait", "framed", "conditions", "under")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     STREAM_FIELD_NUMBER: _ClassVar[int]
     NOW_FIELD_NUMBER: _ClassVar[int]
     AFTER_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
     MAX_DEPTH_FIELD_NUMBER: _ClassVar[int]
     MAX_OPEN_FIELD_NUMBER: _ClassVar[int]
     NO_WAIT_FIELD_NUMBER: _ClassVar[int]
     FRAMED_FIELD_NUMBER: _ClassVar[int]
+    CONDITIONS_FIELD_NUMBER: _ClassVar[int]
+    UNDER_FIELD_NUMBER: _ClassVar[int]
     namespace: str
     stream: str
     now: bool
     after: str
+    last: int
     max_depth: int
     max_open: int
     no_wait: bool
     framed: bool
-    def __init__(self, namespace: _Optional[str] = ..., stream: _Optional[str] = ..., now: bool = ..., after: _Optional[str] = ..., max_depth: _Optional[int] = ..., max_open: _Optional[int] = ..., no_wait: bool = ..., framed: bool = ...) -> None: ...
+    conditions: _containers.RepeatedCompositeFieldContainer[Condition]
+    under: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, namespace: _Optional[str] = ..., stream: _Optional[str] = ..., now: bool = ..., after: _Optional[str] = ..., last: _Optional[int] = ..., max_depth: _Optional[int] = ..., max_open: _Optional[int] = ..., no_wait: bool = ..., framed: bool = ..., conditions: _Optional[_Iterable[_Union[Condition, _Mapping]]] = ..., under: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Condition(_message.Message):
+    __slots__ = ("key", "json")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    JSON_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    json: str
+    def __init__(self, key: _Optional[str] = ..., json: _Optional[str] = ...) -> None: ...
 
 class FollowPage(_message.Message):
     __slots__ = ("places", "items", "position", "end", "frame")

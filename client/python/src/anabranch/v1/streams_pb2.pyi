@@ -110,7 +110,7 @@ class StreamPage(_message.Message):
     def __init__(self, items: _Optional[_Iterable[_Union[StreamInfo, _Mapping]]] = ..., next: _Optional[str] = ...) -> None: ...
 
 class ReadRequest(_message.Message):
-    __slots__ = ("namespace", "stream", "stream_id", "from_offset", "limit", "wait", "framed")
+    __slots__ = ("namespace", "stream", "stream_id", "from_offset", "limit", "wait", "framed", "last", "since")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     STREAM_FIELD_NUMBER: _ClassVar[int]
     STREAM_ID_FIELD_NUMBER: _ClassVar[int]
@@ -118,6 +118,8 @@ class ReadRequest(_message.Message):
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     WAIT_FIELD_NUMBER: _ClassVar[int]
     FRAMED_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
+    SINCE_FIELD_NUMBER: _ClassVar[int]
     namespace: str
     stream: str
     stream_id: int
@@ -125,7 +127,9 @@ class ReadRequest(_message.Message):
     limit: int
     wait: _duration_pb2.Duration
     framed: bool
-    def __init__(self, namespace: _Optional[str] = ..., stream: _Optional[str] = ..., stream_id: _Optional[int] = ..., from_offset: _Optional[int] = ..., limit: _Optional[int] = ..., wait: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., framed: bool = ...) -> None: ...
+    last: int
+    since: _timestamp_pb2.Timestamp
+    def __init__(self, namespace: _Optional[str] = ..., stream: _Optional[str] = ..., stream_id: _Optional[int] = ..., from_offset: _Optional[int] = ..., limit: _Optional[int] = ..., wait: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., framed: bool = ..., last: _Optional[int] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class ReadPage(_message.Message):
     __slots__ = ("records", "next", "info", "frame")
