@@ -53,6 +53,7 @@ interface ConsumerInfo {
   stream: string;
   name: string;
   lag: number;
+  trimmed: boolean;
   version: number;
   saved: string;
 }

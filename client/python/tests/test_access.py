@@ -82,7 +82,7 @@ async def test_each_narrow_token_does_its_own_part_and_no_more(guarded, admin):
         assert await admin.job(id).result() == "done"
         assert (await stopper.stream("narrow").cancel()).state == "cancelled"
         items = await collect(reader.stream("narrow").follow())
-        assert "working" in [item.data.value for item in items if item.data]
+        assert "working" in [item.job_event.data.value for item in items if item.job_event]
 
         with pytest.raises(DeniedError):
             await reader.stream("narrow").producer().append(1)

@@ -219,3 +219,13 @@ async def test_a_position_that_was_kept_in_a_file_resumes(client):
     await stream.producer().append(1, 2)
     first, second = await collect(stream.follow(wait=False))
     assert await collect(stream.follow(after=f"\ufeff{first.position}\r\n", wait=False)) == [second]
+
+
+async def test_a_read_starts_at_the_last_records_or_at_a_time_and_pages_on_from_there(client):
+    stream = client.stream("run")
+    await stream.producer().append("old")
+    await stream.producer().append(*range(2_500))
+    last = await collect(stream.read(last=1_500))
+    assert [record.data.value for record in last] == list(range(1_000, 2_500))
+    since = await collect(stream.read(since=last[0].time))
+    assert [record.data.value for record in since] == list(range(2_500))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import jwt
 import pytest
-from harness import collect
+from harness import collect, values
 
 from anabranch import (
     JOB_EVENT_HEADER,
@@ -43,6 +43,7 @@ async def test_a_linked_jobs_log_progress_and_result_show_in_its_workflows_view(
         job.logger.info("to %s", job.payload(Mail).to)
         await asyncio.to_thread(job.logger.warning, "from a thread")
         await job.progress({"sent": 1})
+        await job.output.append("output")
         return Mail("receipt")
 
     async with WorkerPool(client.queue("email"), deliver), client.stream("run").producer() as run:
@@ -51,8 +52,12 @@ async def test_a_linked_jobs_log_progress_and_result_show_in_its_workflows_view(
         assert await client.job(id).result(Mail) == Mail("receipt")
 
     items = await collect(client.stream("run").follow())
-    events = [(item.data.header(JOB_EVENT_HEADER), item.data.value) for item in items if item.data]
-    assert events[-3:] == [
+    assert [item.data.value for item in items if item.data] == ["output"]
+    assert await values(client.job(id).stream) == ["output"]
+    events = [item.job_event for item in items if item.job_event]
+    assert all(event.data.header(JOB_EVENT_HEADER) == event.kind for event in events)
+    assert [(event.kind, event.data.value) for event in events] == [
+        ("started", {"attempt": 1}),
         ("info", "to ada"),
         ("warning", "from a thread"),
         ("progress", {"sent": 1}),

@@ -21,7 +21,7 @@ export class Consumer {
     this.name = name;
   }
 
-  /** Follows from the saved position, or from the start. */
+  /** Follows from the saved position. `now` and `last` count only if there is none. */
   follow<T = unknown>(options: Omit<FollowOptions, "after"> = {}): Follower<T> {
     return new Follower(this.#connection, this.stream, { ...options, after: this.#saved.position });
   }

@@ -9,6 +9,7 @@ import { EventParser, type ServerEvent } from "./transport/events.js";
 import { Exchange, type Request } from "./transport/exchange.js";
 import { type ErrorForm, notAnabranch, readError } from "./transport/failures.js";
 import { Backoff } from "./transport/retry.js";
+import { toJson } from "./values.js";
 
 const EVENT_STREAM = "text/event-stream";
 /** A follow that has been open this long was working, so its failure is a new one. */
@@ -20,9 +21,15 @@ export interface FollowOptions extends Abortable {
   after?: FollowPosition | null;
   /** Without a position, skips what has been written by the time it is first read. */
   now?: boolean;
-  /** How deep links are followed; the root is 0. By default 4, or what the position says. */
+  /** Without a position, starts at the last so many data records that the filter lets through. */
+  last?: number;
+  /** Gives only the data whose JSON has these values, and all other items. Dots go deeper. */
+  where?: Record<string, unknown>;
+  /** Gives one branch of the view: the items whose path begins with these names. */
+  under?: readonly string[];
+  /** How deep links are followed; the root is 0. By default 32, or what the position says. */
   maxDepth?: number;
-  /** How many linked streams may be open at once. By default 16, or what the position says. */
+  /** How many linked streams may be open at once. By default 10,000, or what the position says. */
   maxOpen?: number;
   /** If false, stops once caught up, and does not wait for the stream to exist. */
   wait?: boolean;
@@ -35,16 +42,22 @@ export interface FollowOptions extends Abortable {
 export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
   readonly #connection: Connection;
   readonly #stream: StreamRef;
-  readonly #options: Omit<FollowOptions, "after">;
+  readonly #options: Omit<FollowOptions, "after" | "where" | "under">;
+  readonly #filter: Request["query"];
   #position: FollowPosition | undefined;
   #end: "finished" | "caught_up" | undefined;
   #reading = false;
 
   /** @internal */
-  constructor(connection: Connection, stream: StreamRef, { after, ...options }: FollowOptions) {
+  constructor(
+    connection: Connection,
+    stream: StreamRef,
+    { after, where, under, ...options }: FollowOptions,
+  ) {
     this.#connection = connection;
     this.#stream = stream;
     this.#options = options;
+    this.#filter = filterQuery(where, under);
     this.#position = after?.trim() || undefined;
     if (!/^[\w.~-]*$/.test(this.#position ?? "")) throw new BadPositionError("that is no position");
   }
@@ -78,6 +91,10 @@ export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
   }
 
   #take({ event, id, data }: ServerEvent): FollowItem<T> | undefined {
+    if (data === "") {
+      this.#position = id;
+      return undefined;
+    }
     if (event === "") {
       const item = readItem<T>(JSON.parse(data) as ItemForm);
       return Object.assign(item, { position: (this.#position = id) });
@@ -120,15 +137,33 @@ export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
     }
   }
 
-  /** Only server-sent events carry a position for every item. It can outgrow a URL. */
+  /** Only server-sent events carry a position for every item. */
   #request(): Request {
-    const { signal, now, ...options } = this.#options;
+    const { signal, now, last, ...options } = this.#options;
     const after = this.#position;
     return {
       path: "v1/follow",
-      query: { ...snakeCased(options), stream: String(this.#stream), now: after ? undefined : now },
+      query: {
+        ...snakeCased(options),
+        ...this.#filter,
+        ...(!after && { now, last }),
+        stream: String(this.#stream),
+      },
       headers: { accept: EVENT_STREAM, ...(after && { "last-event-id": after }) },
       signal,
     };
   }
+}
+
+function filterQuery(where: FollowOptions["where"], under: FollowOptions["under"]) {
+  if (typeof under === "string") throw new InvalidError('under is a list, such as ["research"]');
+  const condition = ([key, value]: [string, unknown]) => {
+    if (value === undefined) throw new InvalidError(`the where key ${key} has no value`);
+    return `${key.replaceAll("=", "%3D")}=${toJson(value)}`;
+  };
+  const names = under?.map((name) => name.replace(/[%/]/g, encodeURIComponent));
+  return {
+    where: Object.entries(where ?? {}).map(condition),
+    under: names?.length ? names.join("/") : undefined,
+  };
 }

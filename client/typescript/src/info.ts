@@ -30,8 +30,10 @@ export interface Cancellation {
 export interface ConsumerInfo {
   stream: string;
   name: string;
-  /** Records not yet consumed, in the streams that it has open. */
+  /** Records not yet consumed, with those of the children that it has yet to open. */
   lag: number;
+  /** Whether its place was trimmed by force. Its lag is then 0. */
+  trimmed: boolean;
   version: number;
   saved: Date;
   position: FollowPosition;

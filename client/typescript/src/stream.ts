@@ -10,11 +10,21 @@ import type { Ack } from "./ledger.js";
 import { StreamProducer } from "./producer.js";
 import type { StreamRef } from "./stream-ref.js";
 import { type Abortable, type Connection, LONG_POLL_MS } from "./transport/connection.js";
+import type { Request } from "./transport/exchange.js";
 import { randomId } from "./values.js";
 
 const FIRST_ATTEMPT = 1;
 /** A cascade answers when it is done, which takes longer the more jobs it reaches. */
 const CASCADE_WAIT_MS = 3_600_000;
+
+/** Takes at most one start. By default a read starts at the oldest retained record. */
+export interface ReadOptions extends Abortable {
+  from?: number;
+  /** Starts at the last so many data records. */
+  last?: number;
+  /** Starts at the first record that was written at or after this time. */
+  since?: Date;
+}
 
 interface ReadPage {
   records: ItemForm[];
@@ -83,23 +93,17 @@ export class StreamHandle {
   }
 
   /** This stream's own records, by default from the oldest retained, to its present end. */
-  async *read<T = unknown>(
-    options: { from?: number } & Abortable = {},
-  ): AsyncGenerator<StreamRecord<T>> {
-    const { signal } = options;
-    const readPage = (from?: number, stream_id?: number) =>
-      this.#connection.query<ReadPage>(
-        "read",
-        { stream: String(this.name), from, stream_id },
-        { signal },
-      );
-    let page = await readPage(options.from);
+  async *read<T = unknown>(options: ReadOptions = {}): AsyncGenerator<StreamRecord<T>> {
+    const { from, last, since, signal } = options;
+    const readPage = (start: Request["query"]) =>
+      this.#connection.query<ReadPage>("read", { stream: String(this.name), ...start }, { signal });
+    let page = await readPage({ from, last, since: since?.toISOString() });
     // The first page fixes which stream is read, and where it ends.
     const { stream_id, next: end } = page.info;
     for (;;) {
       yield* page.records.filter(({ offset }) => offset < end).map(readRecord<T>);
       if (page.next >= end) return;
-      page = await readPage(page.next, stream_id);
+      page = await readPage({ from: page.next, stream_id });
     }
   }
 

@@ -17,15 +17,17 @@ export function consumersPage(main, query, signal) {
     const found = table(listing.items, ({ stream, name }) => JSON.stringify([stream, name]), [
       ["Consumer", (it) => h("strong", {}, it.name)],
       ["Follows", (it) => streamLink(it.stream), "wide"],
-      [
-        "Lag",
-        (it) => (it.lag ? count(it.lag, "record") : badge("completed", "caught up")),
-        "number",
-      ],
+      ["Lag", standing, "number"],
       ["Saves", (it) => count(it.version), "number"],
       ["Last save", (it) => when(it.saved), "number"],
     ]);
     return [h("div", "card", listing.items.length > 0 ? found : nothing), pager(query, listing)];
   };
   main.append(heading("Consumers"), polled(signal, load));
+}
+
+/** @param {ConsumerInfo} consumer */
+function standing({ lag, trimmed }) {
+  if (trimmed) return badge("failed", "trimmed");
+  return lag ? count(lag, "record") : badge("completed", "caught up");
 }

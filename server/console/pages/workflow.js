@@ -15,7 +15,8 @@ import { badge, emptyState, failure, heading, link } from "../widgets.js";
 const DRAW_MS = 80;
 /** The bars of open streams grow at this pace. */
 const TICK_MS = 500;
-const WIDER_LIMITS = { max_depth: 32, max_open: 1024 };
+/** A follow that states no limits has the widest that the server allows by default. */
+const DEFAULT_LIMITS = { max_depth: null, max_open: null };
 
 /** @type {Page} */
 export function workflowPage(main, query, signal) {
@@ -99,7 +100,8 @@ function summary(tree, status) {
 
 /** @param {Tree} tree @param {URLSearchParams} query */
 function notices({ pastLimits, dropped }, query) {
-  const widen = !query.has("max_open") && link(hrefWith(WIDER_LIMITS), "Follow with wider limits");
+  const isLimited = query.has("max_depth") || query.has("max_open");
+  const widen = isLimited && link(hrefWith(DEFAULT_LIMITS), "Follow with wider limits");
   const skipped = `The follow's limits left out ${count(pastLimits, "link")}.`;
   const forgotten = `The oldest ${count(dropped, "item")} are not listed, to spare this tab's memory.`;
   return [

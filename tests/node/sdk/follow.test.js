@@ -1,6 +1,6 @@
 import { BadPositionError, ConflictError, Completed, Join, StreamLink } from "anabranch";
 import { beforeAll, expect, test } from "vitest";
-import { collect, dataOf, failureOf, useServer } from "./harness.js";
+import { collect, dataOf, failureOf, range, useServer } from "./harness.js";
 
 const server = useServer();
 const shown = (items) => items.map((item) => ({ ...item, position: undefined }));
@@ -95,4 +95,13 @@ test("a consumer saves with its output, and a stale one writes nothing", async (
   expect(dataOf(await collect((await stale.reload()).follow()))).toEqual(["think", 1, 2, "end"]);
   await consumer.save(second.position);
   expect(await collect(server.client.consumers())).toMatchObject([{ name: "copier", version: 2 }]);
+});
+
+test("a read starts at the last records or at a time, and pages on from there", async () => {
+  const stream = server.client.stream("long");
+  await stream.producer().append(...range(2_500));
+  expect(dataOf(await collect(stream.read({ last: 1_500 })))).toEqual(range(2_500).slice(1_000));
+  const [{ time }] = await collect(stream.read({ last: 1 }));
+  expect(await collect(stream.read({ since: time }))).toHaveLength(2_500);
+  expect(await collect(stream.read({ since: new Date(time.getTime() + 1) }))).toEqual([]);
 });

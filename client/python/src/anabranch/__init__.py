@@ -45,15 +45,17 @@ from .info import (
 )
 from .jobs.handle import JobHandle
 from .jobs.info import Failure, JobCounts, JobInfo, JobState, QueueInfo, QueueSettings
-from .jobs.job import JOB_EVENT_HEADER, Job, JobError, JobHandler
+from .jobs.job import Job, JobError, JobHandler
 from .jobs.pool import WorkerPool
 from .jobs.queue import Queue
 from .producer.ledger import Ack, PendingAck
 from .producer.stream_producer import StreamProducer
 from .records import (
+    JOB_EVENT_HEADER,
     Author,
     Body,
     Done,
+    JobEvent,
     JobRecord,
     Opened,
     Record,
@@ -107,6 +109,7 @@ __all__ = [
     "Job",
     "JobCounts",
     "JobError",
+    "JobEvent",
     "JobHandle",
     "JobHandler",
     "JobInfo",

@@ -44,7 +44,7 @@ class Consumer:
         return read_consumer_info(info)
 
     def follow(self, **options: Unpack[FollowOptions]) -> Follower:
-        """Follows from the saved position. `after` and `now` count only if there is none."""
+        """Follows from the saved position. Only without one do `after`, `now` and `last` count."""
         if self.position is not None:
             options["after"] = self.position
         return Follower(self._caller, self.stream, options)

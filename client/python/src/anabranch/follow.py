@@ -1,7 +1,7 @@
 """Reading a merged view, across any number of connections."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
@@ -13,14 +13,14 @@ from google.protobuf.message import Message
 from . import wire
 from .errors import AnabranchError, InvalidError, UnavailableError
 from .frames import Items
-from .records import Record, Report
+from .records import JobEvent, Record, Report
 from .stream_ref import StreamRef
 from .transport.caller import Caller
 from .transport.connection import Line
 from .transport.failures import overall
 from .transport.retry import Backoff
 from .v1 import follow_pb2 as pb
-from .values import Data
+from .values import Data, to_json
 
 
 class FollowPosition(str):
@@ -36,10 +36,16 @@ class FollowOptions(TypedDict, total=False):
     """A position to resume from."""
     now: bool
     """Without a position, starts at the moment the follower is first awaited."""
+    last: int | None
+    """Without a position, starts at the last so many data records that the filter lets through."""
+    where: Mapping[str, object] | None
+    """Gives only the data whose JSON has these values, and all other items. Dots go deeper."""
+    under: Sequence[str] | None
+    """Gives one branch of the view: the items whose path begins with these names."""
     max_depth: int
-    """How deep links are followed; the root is 0. By default 4, or what the position says."""
+    """How deep links are followed; the root is 0. By default 32, or what the position says."""
     max_open: int
-    """How many linked streams may be open at once. By default 16, or what the position says."""
+    """How many linked streams may be open at once. By default 10,000, or what the position says."""
     wait: bool
     """If false, stops once caught up, and does not wait for the stream to exist."""
 
@@ -108,9 +114,14 @@ class FollowItem:
 
     @property
     def data(self) -> Data | None:
-        """The payload, if this is a data record."""
+        """The payload, if this is a data record. A job's own records are not data."""
         encoded = self._encoded
         return self._place.items.records.data(encoded) if isinstance(encoded, int) else None
+
+    @property
+    def job_event(self) -> JobEvent | None:
+        """Set if this is one of a job's own records: a log line, progress or an attempt's note."""
+        return record.job_event if (record := self.record) else None
 
     def __eq__(self, other: object) -> bool:
         """Two followers' items are equal if they show the same, whatever their positions' text."""
@@ -165,6 +176,17 @@ class Follower:
         await self._fill()
         return [self._take() for _ in range(self._left)]
 
+    async def advance(self) -> list[FollowItem] | None:
+        """Like `next_page`, but also returns, with no items, when only `position` has moved.
+
+        A consumer with a filter can then save its place while nothing matches. `None` at the end.
+        """
+        if not self._left:
+            if self._end:
+                return None
+            self._accept(*await self._pages.next())
+        return [self._take() for _ in range(self._left)]
+
     def __aiter__(self) -> Self:
         return self
 
@@ -209,6 +231,11 @@ class Follower:
 
 def _request(namespace: str, stream: StreamRef, options: FollowOptions) -> pb.FollowRequest:
     wire.check_options(options, FollowOptions)
+    if isinstance(options.get("under"), str):
+        raise TypeError('under is a list of names, such as ["research", "web"]')
+    if options.get("now") and options.get("last") is not None:
+        raise ValueError("a follow takes now or last, and not both")
+    where = options.get("where") or {}
     request = pb.FollowRequest(
         namespace=namespace,
         stream=str(stream),
@@ -216,12 +243,16 @@ def _request(namespace: str, stream: StreamRef, options: FollowOptions) -> pb.Fo
         max_open=options.get("max_open"),
         no_wait=not options.get("wait", True),
         framed=True,
+        conditions=[pb.Condition(key=key, json=to_json(where[key]).decode()) for key in where],
+        under=options.get("under"),
     )
     if (after := options.get("after")) is not None:
         # One that was kept in a file may have a BOM and a line end.
         request.after = after.strip("\ufeff \t\r\n")
     elif options.get("now"):
         request.now = True
+    elif (last := options.get("last")) is not None:
+        request.last = last
     return request
 
 
@@ -268,6 +299,7 @@ class _Pages:
             await self._backoff.pause(failure)
 
     async def _try_next(self) -> tuple[pb.FollowPage, Items]:
+        is_first = self._open is None
         if self._open is None:
             line = await self._connection.line()
             self._loop = asyncio.get_running_loop()
@@ -280,7 +312,7 @@ class _Pages:
         items = Items(page)
         self._request.after = page.position
         # A first page proves nothing: a follow that fails on its next gets one every time.
-        if items.events:
+        if not is_first:
             self._backoff.reset()
         if page.end:
             self.hang_up()

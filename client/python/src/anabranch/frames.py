@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from .encoding import decode_body, decode_data
 from .errors import CorruptError, InvalidError
-from .records import Author, Record
+from .records import Author, Record, job_event
 from .v1 import follow_pb2, records_pb2, streams_pb2
 from .values import Data
 
@@ -32,9 +32,10 @@ class Records:
     def data(self, index: int) -> Data | None:
         """The payload, if this is a data record. It costs far less than the whole record."""
         try:
-            return decode_data(self._entries, self._bounds[index], self._bounds[index + 1])
+            data = decode_data(self._entries, self._bounds[index], self._bounds[index + 1])
         except ValueError as error:
             raise self._damaged(index, error) from error
+        return None if data and data.headers and job_event(data) else data
 
     def record(self, index: int) -> Record:
         start, end = self._bounds[index], self._bounds[index + 1]

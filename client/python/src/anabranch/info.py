@@ -76,8 +76,10 @@ class ConsumerInfo:
     position: FollowPosition
     version: int
     lag: int
-    """Records not yet consumed, in the streams that it has open."""
+    """Records not yet consumed, with those of the children that it has yet to open."""
     saved: datetime
+    trimmed: bool = False
+    """Whether its place was trimmed by force. Its lag is then 0."""
 
 
 def read_stream_info(info: pb.StreamInfo) -> StreamInfo:
@@ -96,7 +98,7 @@ def read_stream_info(info: pb.StreamInfo) -> StreamInfo:
 def read_consumer_info(info: consumers_pb2.ConsumerInfo) -> ConsumerInfo:
     stream, position = StreamRef.parse(info.stream), FollowPosition(info.position)
     return ConsumerInfo(
-        stream, info.name, position, info.version, info.lag, wire.moment(info.saved)
+        stream, info.name, position, info.version, info.lag, wire.moment(info.saved), info.trimmed
     )
 
 

@@ -7,6 +7,23 @@ from typing import Literal
 from .entries import Join, Outcome, StreamLink
 from .values import Data
 
+JOB_EVENT_HEADER = "anabranch-event"
+"""Marks a job's own record, and says which kind it is, such as "info" or "progress"."""
+
+
+@dataclass(slots=True)
+class JobEvent:
+    """A job's own record: a log line, progress, or the engine's note on an attempt."""
+
+    kind: str
+    """One of info, warning, error, progress, started, failed and released."""
+    data: Data
+
+
+def job_event(data: Data) -> JobEvent | None:
+    kind = data.header(JOB_EVENT_HEADER) if data.headers else None
+    return None if kind is None else JobEvent(kind, data)
+
 
 @dataclass(slots=True)
 class JobRecord:
@@ -43,8 +60,13 @@ class Record:
 
     @property
     def data(self) -> Data | None:
-        """The payload, if this is a data record."""
-        return self.body if isinstance(self.body, Data) else None
+        """The payload, if this is a data record. A job's own records are not data."""
+        return self.body if isinstance(self.body, Data) and not job_event(self.body) else None
+
+    @property
+    def job_event(self) -> JobEvent | None:
+        """Set if this is one of a job's own records."""
+        return job_event(self.body) if isinstance(self.body, Data) else None
 
 
 @dataclass(slots=True)

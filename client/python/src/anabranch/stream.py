@@ -115,12 +115,29 @@ class StreamHandle(NamesStream):
         """Appends one batch under an idempotency key. A repeat from anywhere stores nothing."""
         return await self.producer_at(key, FIRST_ATTEMPT, 0).append(*entries)
 
-    async def read(self, from_offset: int | None = None) -> AsyncIterator[Record]:
-        """This stream's own records, by default from the oldest retained, to its present end."""
-        request = pb.ReadRequest(stream=str(self.name), from_offset=from_offset, framed=True)
+    async def read(
+        self,
+        from_offset: int | None = None,
+        *,
+        last: int | None = None,
+        since: datetime | None = None,
+    ) -> AsyncIterator[Record]:
+        """This stream's own records, to its present end. By default it starts at the oldest.
+
+        It can start at an offset, at the `last` so many data records, or at the first record that
+        was written at or after `since`.
+        """
+        request = pb.ReadRequest(
+            stream=str(self.name),
+            from_offset=from_offset,
+            last=last,
+            since=wire.timestamp(since),
+            framed=True,
+        )
         page = await self._caller.query("Read", request, pb.ReadPage)
         # The first page fixes which stream is read, and where it ends.
-        request.stream_id, end = page.info.id, page.info.next
+        request = pb.ReadRequest(stream=str(self.name), stream_id=page.info.id, framed=True)
+        end = page.info.next
         while True:
             records = records_of(page)
             for record in map(records.record, range(len(records))):

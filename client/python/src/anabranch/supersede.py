@@ -5,6 +5,7 @@ from typing import TypeVar
 from .follow import FollowItem
 from .records import Record, Superseded
 from .stream_ref import StreamRef
+from .values import Data
 
 Kept = TypeVar("Kept", FollowItem, Record)
 
@@ -21,7 +22,7 @@ def apply_superseded(kept: list[Kept], newest: Kept) -> None:
 
     def is_superseded(item: Kept) -> bool:
         source, old = _source(item)
-        if not (source == stream and old and old.data and old.author):
+        if not (source == stream and old and isinstance(old.body, Data) and old.author):
             return False
         return old.author.producer == by.producer and old.author.attempt < by.attempt
 

@@ -31,7 +31,7 @@ class Data:
             return value
         if isinstance(value, _BINARY):
             return cls(bytes(value))
-        return cls(_to_json(value), JSON)
+        return cls(to_json(value), JSON)
 
     @classmethod
     def text(cls, text: str) -> Self:
@@ -82,7 +82,7 @@ def _from_json(encoded: bytes) -> Any:
         return json.loads(encoded)
 
 
-def _to_json(value: object) -> bytes:
+def to_json(value: object) -> bytes:
     try:
         encoded = pydantic_core.to_json(value)
         # These are not JSON, and readers in other languages would refuse them.

@@ -2,6 +2,7 @@ export interface ServerEvent {
   /** Empty for an item. */
   event: string;
   id: string;
+  /** Empty for an event that only moves the position. */
   data: string;
 }
 
@@ -20,7 +21,7 @@ export class EventParser {
       if (name === "event" || name === "id" || name === "data") {
         this.#fields[name] = line.slice(name.length + 2);
       } else if (line === "") {
-        if (this.#fields.data) events.push(this.#fields);
+        if (this.#fields.data || this.#fields.id) events.push(this.#fields);
         this.#fields = { event: "", id: "", data: "" };
       }
     }

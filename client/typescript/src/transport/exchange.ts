@@ -9,7 +9,8 @@ const SLOWEST_BYTES_PER_MS = 50;
 
 export interface Request {
   path: string;
-  query?: Record<string, string | number | boolean | undefined>;
+  /** A list repeats its parameter. */
+  query?: Record<string, string | string[] | number | boolean | undefined>;
   /** Makes it a POST. */
   body?: string;
   headers?: Record<string, string>;
@@ -41,7 +42,9 @@ export class Exchange {
     const { fetch, namespace, timeoutMs } = this.#connection;
     const url = new URL(`${this.url}/${path}`);
     for (const [name, value] of Object.entries({ ...query, namespace })) {
-      if (value !== undefined) url.searchParams.set(name, String(value));
+      for (const each of [value].flat()) {
+        if (each !== undefined) url.searchParams.append(name, String(each));
+      }
     }
     const sending = fetch(url, {
       method: body === undefined ? "GET" : "POST",

@@ -11,14 +11,13 @@ from typing import Any, TypeVar, overload
 from .. import wire
 from ..namespace import Namespace
 from ..producer.stream_producer import StreamProducer
+from ..records import JOB_EVENT_HEADER
 from ..v1 import jobs_pb2 as pb
 from ..values import Data
 from .handle import JobHandle
 
 T = TypeVar("T")
 
-JOB_EVENT_HEADER = "anabranch-event"
-"""In a job's stream, this header says what the data is, such as "info" or "progress"."""
 _WORKER = "worker"
 _LOG_LINE_CHARACTERS = 64 << 10
 """A line that was refused for its size would take the job's result with it."""
