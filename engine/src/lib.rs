@@ -29,7 +29,7 @@ mod state;
 pub mod store;
 mod views;
 
-pub use api::{Config, Engine, Quota, SURVEYED_ROWS, Share, Stepper, Survey};
+pub use api::{Config, Engine, Quota, SURVEYED_ROWS, Share, SharedWaits, Stepper, Survey};
 pub use clock::{Clock, ManualClock, Reading, SystemClock};
 pub use jobs::push::MAX_DELIVERIES;
 pub use meters::{Meters, Stopwatch};

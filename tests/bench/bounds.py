@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import mean, median
 
-from . import bulk, cluster, stores, web
+from . import bulk, cluster, stores, views, web
 from .figures import FLAT, MIB, Figure, peak_memory
 from .logs import TREE, appends
 from .servers import Anabranch, Lab, disk_bytes, output, require
@@ -135,6 +135,10 @@ def failover(lab: Lab) -> Iterator[Figure]:
 MIGRATION = "migration"
 BOUNDS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "resume": resume,
+    "wide": views.wide_tree,
+    "chat": views.long_chat,
+    "late": views.late_joiner,
+    "filter": views.filtered,
     "scale": scale,
     "claim": claim,
     "idle": idle_followers,
@@ -155,4 +159,4 @@ BOUNDS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
 # These are short enough to repeat on two builds.
 QUICK_BOUNDS = ("resume", "scale", "claim", "idle", "cluster-failover")
 # The first release cannot run these, so they are never set against a baseline.
-NEW_BUILD_ONLY = ("tokens", "prose", MIGRATION)
+NEW_BUILD_ONLY = ("wide", "chat", "late", "filter", "tokens", "prose", MIGRATION)

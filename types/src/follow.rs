@@ -7,9 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Filter, Name, Offset, Outcome, Record, StreamRef};
 
-pub const DEFAULT_MAX_DEPTH: u32 = 4;
-pub const DEFAULT_MAX_OPEN: u32 = 16;
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Follow {
     pub stream: StreamRef,

@@ -16,9 +16,9 @@ pub struct Limits {
     pub batch_records: usize,
     /// One name, or one part of a stream's name.
     pub name_bytes: usize,
-    /// The highest `max_depth` that a follow may ask for.
+    /// The `max_depth` of a follow that states none, and the highest that one may state.
     pub follow_depth: u32,
-    /// The highest `max_open` that a follow may ask for.
+    /// The same for `max_open`.
     pub follow_open: u32,
     /// Bytes waiting to commit. Past it, writers wait.
     pub pending_bytes: usize,
@@ -36,7 +36,7 @@ impl Default for Limits {
             batch_records: 10_000,
             name_bytes: 1_000,
             follow_depth: 32,
-            follow_open: 1_024,
+            follow_open: 10_000,
             pending_bytes: 64 * MIB,
             follows: 30_000,
             waiting_calls: 30_000,

@@ -49,7 +49,9 @@ impl Backend for Engine {
     }
 
     async fn follow(&self, namespace: &Name, request: Follow) -> Result<FollowPages> {
-        follow::follow(self, namespace, request).await
+        // A follow keeps its engine open.
+        let held = (self.clone(), self.follows().take_one()?);
+        follow::follow(&self.0.merges, self.limits(), namespace, request, held).await
     }
 
     async fn create_stream(&self, namespace: &Name, request: CreateStream) -> Result<Created> {
@@ -118,7 +120,7 @@ impl Backend for Engine {
     }
 
     async fn save_consumer(&self, namespace: &Name, request: SaveConsumer) -> Result<()> {
-        let save = follow::prepare_save(self, namespace, request).await?;
+        let save = follow::prepare_save(&self.0.merges, self.limits(), namespace, request).await?;
         self.runner().commit(0, move |transaction| save.apply_unless_repeated(transaction)).await
     }
 

@@ -1,32 +1,53 @@
 //! Brings the writer the steps of the chores that are due, one at a time, with the lanes in turn.
+//! Its thread also takes memory back from followers that have stopped reading.
 
+use std::sync::Arc;
+
+use anabranch_types::Result;
 use tokio::sync::watch;
 
-use super::runner::Runner;
+use super::follow::{Context, Directory, protect_views};
 use crate::commit::{RETRY_INTERVAL, SpaceUse};
-use crate::ops::chores;
 use crate::ops::timers::DueChores;
-use crate::schema::Lane;
+use crate::ops::{chores, removal};
+use crate::schema::{Lane, RowBytes};
+use crate::state::Transaction;
 
 /// Ends when the writer does.
-pub async fn clean(runner: Runner, due: watch::Receiver<DueChores>) {
+pub async fn clean(merges: Arc<Directory>, due: watch::Receiver<DueChores>) {
     let mut of_writer = due.clone();
     tokio::select! {
         biased;
         _ = of_writer.wait_for(|_| false) => {}
-        () = take_steps(&runner, due) => {}
+        () = take_steps(&merges.context, due) => {}
+        () = merges.fold_stalled_merges() => {}
     }
 }
 
-async fn take_steps(runner: &Runner, mut due: watch::Receiver<DueChores>) {
+async fn take_steps(context: &Arc<Context>, mut due: watch::Receiver<DueChores>) {
+    let runner = &context.runner;
     while due.wait_for(|due| due.iter().any(Option::is_some)).await.is_ok() {
         for (index, lane) in Lane::ALL.into_iter().enumerate() {
             let Some(first) = due.borrow()[index].clone() else { continue };
-            let step = runner.next_step(SpaceUse::Frees, move |it| chores::step(it, lane, &first));
-            if let Err(error) = step.await {
+            if let Err(error) = take_step(context, lane, first).await {
                 tracing::debug!(%error, "a step of cleaning failed, and will be tried again");
                 runner.time.sleep_until(Some(runner.time.now().stamp.after(RETRY_INTERVAL))).await;
             }
         }
     }
+}
+
+async fn take_step(context: &Arc<Context>, lane: Lane, first: RowBytes) -> Result<()> {
+    let runner = &context.runner;
+    let waiting =
+        runner.next_step(SpaceUse::Frees, move |it| chores::step(it, lane, &first)).await?;
+    if waiting.is_empty() {
+        return Ok(());
+    }
+    let (sweeps, removals): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
+    protect_views(context, &removals).await?;
+    let go_on = move |it: &mut Transaction| {
+        sweeps.iter().try_for_each(|id| removal::note_protected(it, *id))
+    };
+    runner.step(SpaceUse::Frees, go_on).await
 }

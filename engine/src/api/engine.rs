@@ -11,6 +11,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, watch};
 
 use super::cleaner;
+use super::follow::{Context, Directory};
 use super::quota::Quota;
 use super::runner::Runner;
 use super::stepper::Stepper;
@@ -19,10 +20,9 @@ use crate::commit::{self, Format, Health, Inbox, Packer, Scheduling, SpaceUse, W
 use crate::format1;
 use crate::meters::Meters;
 use crate::ops::timers::{self, DueChores, EngineTimers};
-use crate::schema::{Lineage, Progress, Run, keys};
+use crate::schema::{Lineage, Progress, Run, Sealer, keys};
 use crate::state::{State, View};
 use crate::store::Store;
-use crate::views::Sealer;
 
 #[derive(Clone)]
 pub struct Config {
@@ -49,7 +49,7 @@ pub struct Engine(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
     pub runner: Runner,
-    pub sealer: Sealer,
+    pub merges: Arc<Directory>,
     /// The next ticket for a place in a line.
     pub tickets: AtomicU64,
     limits: Limits,
@@ -104,10 +104,12 @@ impl Engine {
         limits.pending_bytes = limits.pending_bytes.clamp(1, u32::MAX as usize);
         let (inbox, messages) = mpsc::unbounded_channel();
         let runner = Runner::new(state, time, scheduling, inbox, limits.pending_bytes);
-        let cleaner = cleaner::clean(runner.clone(), due_chores.clone()).boxed().fuse();
+        let sealer = Arc::new(Sealer::new(secret, lineage));
+        let merges = Arc::new(Directory::new(Context::new(runner.clone(), sealer, &limits)));
+        let cleaner = cleaner::clean(merges.clone(), due_chores.clone()).boxed().fuse();
         let engine = Engine(Arc::new(Shared {
             runner,
-            sealer: Sealer::new(secret, lineage),
+            merges,
             tickets: AtomicU64::default(),
             limits,
             health: writer.health(),

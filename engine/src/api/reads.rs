@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use anabranch_types::{
-    AwaitOutcome, Awaited, Error, ErrorKind, Expiry, Name, Read, RecordPage, Result, StreamId,
-    StreamInfo, StreamRef, StreamState,
+    AwaitOutcome, Awaited, Error, ErrorKind, Name, Read, RecordPage, Result, StreamId, StreamRef,
+    StreamState,
 };
 
 use super::engine::Engine;
 use super::quota::Quota;
 use crate::log::read::{self, PageStart};
-use crate::ops::expiry;
 use crate::schema::Address;
 use crate::state::paging::row_limit;
 use crate::state::{Subject, View};
@@ -52,7 +51,7 @@ pub async fn read(engine: &Engine, namespace: &Name, request: Read) -> Result<Re
     let is_settled =
         |page: &RecordPage| !page.records.is_empty() || page.info.state != StreamState::Open;
     let page = long_poll(engine, wait, query, is_settled).await?;
-    note_read(engine, namespace, &page.info).await;
+    engine.runner().note_read(namespace, &page.info).await;
     Ok(page)
 }
 
@@ -94,17 +93,6 @@ pub async fn long_poll<T: Send + 'static>(
             () = &mut time_up => return answer,
             touched = watch.touched() => touched?,
         }
-    }
-}
-
-/// Makes sure that a stream which has just been read has its whole idle time ahead of it.
-pub async fn note_read(engine: &Engine, namespace: &Name, info: &StreamInfo) {
-    let Some(Expiry::Idle(idle)) = info.settings.expiry else { return };
-    let needed = engine.runner().time.now().wall.after(idle);
-    if info.expires < Some(needed) {
-        let (address, id) = (Address::new(namespace, info.stream.clone()), info.id);
-        // Reads go on while the store takes no writes, and the writer has reported why.
-        let _ = engine.runner().commit(0, move |it| expiry::put_off(it, address, id, needed)).await;
     }
 }
 

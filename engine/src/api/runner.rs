@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use anabranch_types::{Error, ErrorKind, Result};
+use anabranch_types::{Error, ErrorKind, Expiry, Name, Result, StreamInfo};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use crate::clock::Timekeeper;
 use crate::commit::{
     Arrival, Message, PlaceInLine, REQUEST_OVERHEAD_BYTES, Request, Rule, Scheduling, SpaceUse,
+    Unanswered,
 };
+use crate::ops::expiry;
+use crate::schema::Address;
 use crate::state::{State, Transaction, View};
 
 /// A pack can begin between a rehearsal and its step, and then the step is rehearsed again. After
@@ -158,6 +161,26 @@ impl Runner {
         let (caller, answer) = oneshot::channel();
         self.submit(bytes, Box::new(Rule::new(rule, space_use, caller))).await?;
         answered(answer).await
+    }
+
+    /// Queues a rule whose result nobody needs. If it fails, it fails no other request.
+    pub async fn commit_unanswered(
+        &self,
+        bytes: usize,
+        rule: impl FnOnce(&mut Transaction) -> Result<()> + Send + 'static,
+    ) {
+        let _ = self.submit(bytes, Box::new(Unanswered(Some(rule)))).await;
+    }
+
+    /// Makes sure that a stream which has just been read has its whole idle time ahead of it.
+    pub async fn note_read(&self, namespace: &Name, info: &StreamInfo) {
+        let Some(Expiry::Idle(idle)) = info.settings.expiry else { return };
+        let needed = self.time.now().wall.after(idle);
+        if info.expires < Some(needed) {
+            let (address, id) = (Address::new(namespace, info.stream.clone()), info.id);
+            // Reads go on while the store takes no writes, and the writer has reported why.
+            let _ = self.commit(0, move |it| expiry::put_off(it, address, id, needed)).await;
+        }
     }
 
     /// Waits for room, and queues a request.

@@ -49,7 +49,10 @@ impl AppendSession for Session {
             if let Ok(batch) = &mut batch {
                 bytes += batch.bytes();
                 if let Some(save) = save {
-                    batch.save = match prepare_save(&self.engine, &self.namespace, *save).await {
+                    let (merges, limits) = (&self.engine.0.merges, self.engine.limits());
+                    // Few appends have a save, and this future is large.
+                    let save = Box::pin(prepare_save(merges, limits, &self.namespace, *save));
+                    batch.save = match save.await {
                         Err(error) if error.is_retryable() => return Err(error),
                         save => Some(save.map(Box::new)),
                     };

@@ -40,9 +40,7 @@ impl Engine {
                     view,
                     keys::all_consumers(),
                     &mut is_complete,
-                    |space, consumer| {
-                        Ok((consumer.cursors.len().max(1), consumer.info(view, space)?))
-                    },
+                    |space, consumer| consumer.info(view, space),
                 )?;
                 let age_limits =
                     first_rows(view, keys::all_age_limits(), &mut is_complete, |_, limit| {
@@ -74,7 +72,7 @@ fn first_rows<V: DeserializeOwned, T>(
             let namespace = keys::namespace_of(&key)?;
             let (cost, item) = describe(&namespace, row)?;
             found.push((namespace, item));
-            (after, spent) = (key, spent + cost);
+            (after, spent) = (key, spent + cost.max(1));
         }
     }
     Ok(found)

@@ -27,5 +27,7 @@ pub use lines::{Tried, Waiter};
 pub use outage::{Health, RETRY_INTERVAL};
 pub use pack::pack;
 pub use packer::Packer;
-pub use request::{Applied, PlaceInLine, Request, Rule, SpaceUse, reply, stopped_after};
+pub use request::{
+    Applied, PlaceInLine, Request, Rule, SpaceUse, Unanswered, reply, stopped_after,
+};
 pub use writer::Writer;

@@ -83,6 +83,20 @@ where
     }
 }
 
+/// A request that runs one function for a caller who does not wait.
+pub struct Unanswered<F>(pub Option<F>);
+
+impl<F: FnOnce(&mut Transaction) -> Result<()> + Send> Request for Unanswered<F> {
+    fn apply(&mut self, transaction: &mut Transaction) -> Applied {
+        if let Some(Err(error)) = self.0.take().map(|rule| transaction.isolated(rule)) {
+            tracing::debug!(%error, "a write that nobody waits for has failed");
+        }
+        Applied::Done
+    }
+
+    fn answer(self: Box<Self>, _: Result<()>) {}
+}
+
 /// What a caller is told. Damage that it met is its own error, whatever then became of the group.
 pub fn reply<T>(committed: Result<()>, own: Result<T>) -> Result<T> {
     match own {

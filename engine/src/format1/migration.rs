@@ -83,7 +83,10 @@ fn write(
     delete_ranges: Vec<std::ops::Range<Bytes>>,
     mut rows: Vec<(Bytes, Option<Bytes>)>,
 ) -> Result<()> {
+    // Of the rows with one key, the last counts.
+    rows.reverse();
     rows.sort_by(|a, b| a.0.cmp(&b.0));
+    rows.dedup_by(|a, b| a.0 == b.0);
     store.write(Space::Packed, WriteBatch { delete_ranges, rows })
 }
 

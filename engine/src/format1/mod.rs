@@ -6,13 +6,17 @@
 //! | Chunks | A list of whole frames | Compressed chunks, with the same bytes in each entry |
 //! | Heads, jobs and queues | No room for a field inside them | Rows that can grow |
 //! | Timers | One index, under the tag `t` | An index of delays for each queue, and lanes of chores |
+//! | Links | Found only from the stream that holds them | Found from their targets too |
+//! | Positions | A view's whole state | The first checkpoint of a history, when one is used |
 //!
-//! Every other row is the same in both formats, and so are ids, stamps, digests and positions.
+//! Every other row is the same in both formats, and so are ids, stamps and digests.
 
 mod journal;
 mod migration;
+mod position;
 mod rewrite;
 mod rows;
 
 pub use journal::unpacked;
 pub use migration::migrate;
+pub use position::{DEFAULT_LIMITS, ForgetfulOrder, open_position};

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use anabranch_types::{JobCounts, Result, StreamSettings, Timestamp};
+use anabranch_types::{JobCounts, Result, StreamId, StreamSettings, Timestamp};
 use bytes::Bytes;
 
 use super::rows;
 use crate::clock::{Stamp, SteadyTime};
 use crate::schema::{
     Chore, Declared, DelayAlarm, Digest, Frame, Head, Job, Key, Lane, OldestReady, Origin, Phase,
-    Queue, QueueName, Sent, Starts, Terms, chunk, codec, keys,
+    Queue, QueueName, Reference, Sent, Starts, Terms, chunk, codec, keys,
 };
 
 pub struct Rewriter {
@@ -37,6 +37,7 @@ impl Rewriter {
         match key.first() {
             Some(b'h' | b'H') => self.put(Key::from_scan(key), &head(codec::decode(key, encoded)?)),
             Some(b'j') => self.job(key, codec::decode(key, encoded)?),
+            Some(b'l') => self.reference(key, codec::decode(key, encoded)?),
             Some(b'q') => self.queue(key, codec::decode(key, encoded)?),
             Some(b't') => self.timer(key, codec::decode(key, encoded)?),
             Some(b's') if keys::is_chunk(key) => self.chunk(key, codec::decode(key, encoded)?),
@@ -57,6 +58,14 @@ impl Rewriter {
         let stored = codec::with_checksum(key, self.chunks.encode(&frames)?);
         self.rows.push((key.clone(), Some(stored)));
         Ok(())
+    }
+
+    /// References come in the order of their offsets, so the newest link to a target is put last.
+    fn reference(&mut self, key: &Bytes, link: Reference) -> Result<()> {
+        if !link.has_backlink() {
+            return Ok(());
+        }
+        self.put(keys::backlink(link.id, StreamId(keys::first_number(key))), &link.offset)
     }
 
     fn job(&mut self, key: &Bytes, old: rows::Job) -> Result<()> {
@@ -129,7 +138,7 @@ impl Rewriter {
             rows::Timer::Job => return Ok(()),
             rows::Timer::ForgetReceipt(queue, name) => Chore::ForgetReceipt(queue, name),
             rows::Timer::Sweep(stream, offsets, forced) => {
-                Chore::Release { stream, offsets, forced }
+                Chore::Release { stream, offsets, forced, spares_kept: false }
             }
             rows::Timer::Age(id) => Chore::EnforceAgeLimit(id),
             rows::Timer::Prune(pass) => Chore::Prune(pass),
@@ -172,8 +181,9 @@ fn head(old: rows::Head) -> Head {
         has_other_producers: old.has_other_producers,
         has_references: old.has_references,
         has_age_limit: old.has_age_limit,
-        // Format 1 did not keep this, and true only costs a search.
+        // Format 1 did not keep these two, and these values only cost a search.
         has_consumers: true,
+        links: Head::MANY_LINKS,
         prune_pending: old.prune_pending,
         declared: old.declared.map(declared),
         ..Head::new(old.id, old.updated)

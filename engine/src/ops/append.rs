@@ -1,7 +1,7 @@
 //! Applies one batch, with its links, its jobs and its consumer's position. Every refusal comes
 //! before the first change.
 
-use anabranch_types::{Ack, Error, JobId, Offset, Result, StreamId, StreamRef};
+use anabranch_types::{Ack, Error, JobId, Offset, Result, StreamId};
 
 use super::prepare::{Prepared, Unresolved};
 use crate::jobs::attempts;
@@ -77,32 +77,44 @@ fn resolve(
     offset: Offset,
     entry: Unresolved,
 ) -> Result<Target> {
-    let (reference, from) = match entry {
+    let (stream, id, from, linked, owns_job) = match entry {
+        Unresolved::Link { stream, from } if stream == address.stream => {
+            (stream, head.id, from.unwrap_or(head.floor), true, false)
+        }
         Unresolved::Link { stream, from } => {
-            let (id, floor) = if stream == address.stream {
-                (head.id, head.floor)
-            } else {
-                find_or_create(transaction, Address::new(&address.namespace, stream.clone()))?
-            };
-            (Reference { offset, stream, id, linked: true, owns_job: false }, from.unwrap_or(floor))
+            let target = Address::new(&address.namespace, stream.clone());
+            let (id, floor) = count_link(transaction, target, 1)?;
+            (stream, id, from.unwrap_or(floor), true, false)
         }
         Unresolved::Job { draft, linked } => {
             let home = Home::Stream(Source { stream: address.stream.clone(), id: head.id, offset });
             let (job, owns_job) = enqueue::one(transaction, &address.namespace, *draft, home)?;
-            let (stream, id) = (StreamRef::of_job(job), StreamId(job.0));
-            (Reference { offset, stream, id, linked, owns_job }, 0)
+            let target = Address::of_job(&address.namespace, job);
+            if linked && !owns_job && target != *address && transaction.head(&target)?.is_some() {
+                count_link(transaction, target.clone(), Head::MANY_LINKS)?;
+            }
+            (target.stream, StreamId(job.0), 0, linked, owns_job)
         }
     };
+    let reference = Reference { offset, stream, id, linked, owns_job, from, kept: None };
+    if reference.has_backlink() {
+        transaction.put(keys::backlink(id, head.id), &offset)?;
+    }
     transaction.insert(keys::references(head.id).number(offset), &reference)?;
-    Ok(Target { id: reference.id, from })
+    Ok(Target { id, from })
 }
 
-fn find_or_create(transaction: &mut Transaction, address: Address) -> Result<(StreamId, Offset)> {
-    if let Some(head) = transaction.head(&address)? {
-        return Ok((head.id, head.floor));
+/// Creates the target of a link if it does not exist, and gives its id and its floor.
+fn count_link(
+    transaction: &mut Transaction,
+    target: Address,
+    links: u8,
+) -> Result<(StreamId, Offset)> {
+    let head = transaction.head(&target)?.unwrap_or_else(|| transaction.new_head());
+    let (id, floor) = (head.id, head.floor);
+    if head.links < Head::MANY_LINKS {
+        let links = Head::MANY_LINKS.min(head.links + links);
+        transaction.put_head(target, Head { links, ..head });
     }
-    let head = transaction.new_head();
-    let id = head.id;
-    transaction.put_head(address, head);
-    Ok((id, 0))
+    Ok((id, floor))
 }

@@ -128,7 +128,7 @@ impl Walk<'_, '_> {
             && let parent = Address::new(self.namespace, stream)
             && let Some(head) = self.transaction.head(&parent)?.filter(|head| head.id == id)
         {
-            let from = self.cascade.offset.max(head.floor);
+            let from = self.cascade.offset.max(head.first_link_offset());
             let Links { children, resume } = links(self.transaction, self.namespace, id, from)?;
             self.transaction.prefetch(children.iter().map(|(_, id)| keys::visited(self.id, *id)));
             for (child, id) in children {
@@ -182,7 +182,8 @@ pub struct RightsCheck {
 
 impl RightsCheck {
     pub fn new(namespace: &Name, root: &Head, within: Reach) -> RightsCheck {
-        let (unread, seen) = ([(root.id, root.floor)].into(), HashSet::from_iter([root.id]));
+        let (unread, seen) =
+            ([(root.id, root.first_link_offset())].into(), HashSet::from_iter([root.id]));
         RightsCheck { namespace: namespace.clone(), within, unread, seen }
     }
 
@@ -199,7 +200,7 @@ impl RightsCheck {
                 return Err(denied());
             }
             if head.has_references && self.seen.insert(id) {
-                self.unread.push_back((id, head.floor));
+                self.unread.push_back((id, head.first_link_offset()));
             }
         }
         Ok(self.unread.is_empty())

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anabranch_types::{Error, Result};
 
 use super::cascade::Walk;
+use super::removal::{Pending, Progress};
 use super::{age, expiry, removal, sweep};
 use crate::jobs::dismissal;
 use crate::log::prune;
@@ -15,19 +16,24 @@ use crate::state::paging::ROWS_PER_READ;
 const DAMAGED_RETRY_INTERVAL: Duration = Duration::from_mins(10);
 
 /// `first` is the key of the lane's first chore. Starting there spares a scan over the tombstones of
-/// all the chores that are done.
-pub fn step(transaction: &mut Transaction, lane: Lane, first: &[u8]) -> Result<()> {
+/// all the chores that are done. Gives the removals that wait for views to be checkpointed.
+pub fn step(
+    transaction: &mut Transaction,
+    lane: Lane,
+    first: &[u8],
+) -> Result<Vec<(SweepId, Pending)>> {
     let mut due =
         transaction.view().scan(keys::chores(lane).all().from(first), 2 * ROWS_PER_READ)?;
     due.retain(|(key, _)| keys::first_number(key) <= transaction.now.steady.0);
     prefetch(transaction, due.iter().map(|(_, chore)| chore));
+    let mut waiting = Vec::new();
     for (key, chore) in due {
         let done = transaction.isolated(|transaction| {
             // A job's expiry is one of its indexes, so it goes or moves when the job changes.
             if !matches!(chore, Chore::ExpireJob(_)) {
                 transaction.delete(&key);
             }
-            run(transaction, &key, chore.clone())
+            run(transaction, &key, chore.clone(), &mut waiting)
         });
         match done {
             // A lost row can also show as a refusal, which no retry would ever get past.
@@ -41,7 +47,7 @@ pub fn step(transaction: &mut Transaction, lane: Lane, first: &[u8]) -> Result<(
             break;
         }
     }
-    Ok(())
+    Ok(waiting)
 }
 
 fn prefetch<'a>(transaction: &Transaction, chores: impl Iterator<Item = &'a Chore> + Clone) {
@@ -54,7 +60,12 @@ fn prefetch<'a>(transaction: &Transaction, chores: impl Iterator<Item = &'a Chor
     }));
 }
 
-fn run(transaction: &mut Transaction, key: &[u8], chore: Chore) -> Result<()> {
+fn run(
+    transaction: &mut Transaction,
+    key: &[u8],
+    chore: Chore,
+    waiting: &mut Vec<(SweepId, Pending)>,
+) -> Result<()> {
     match chore {
         Chore::ExpireJob(id) => match transaction.get(&keys::job(id))? {
             Some(job) if job.expires.is_some_and(|it| it.0 == keys::first_number(key)) => {
@@ -66,9 +77,9 @@ fn run(transaction: &mut Transaction, key: &[u8], chore: Chore) -> Result<()> {
                 Ok(())
             }
         },
-        Chore::Sweep(id) => step_sweep(transaction, id),
-        Chore::Release { stream, offsets, forced } => {
-            dismissal::release(transaction, stream, offsets, forced)
+        Chore::Sweep(id) => step_sweep(transaction, id, waiting),
+        Chore::Release { stream, offsets, forced, spares_kept } => {
+            dismissal::release(transaction, stream, offsets, forced, spares_kept)
         }
         Chore::ForgetReceipt(queue, key) => {
             transaction.delete(keys::enqueue_receipt(queue, &key));
@@ -80,7 +91,11 @@ fn run(transaction: &mut Transaction, key: &[u8], chore: Chore) -> Result<()> {
     }
 }
 
-fn step_sweep(transaction: &mut Transaction, id: SweepId) -> Result<()> {
+fn step_sweep(
+    transaction: &mut Transaction,
+    id: SweepId,
+    waiting: &mut Vec<(SweepId, Pending)>,
+) -> Result<()> {
     let unfinished = transaction.get(&keys::sweep(id))?.filter(|it| it.state != SweepState::Done);
     let Some(mut sweep) = unfinished else {
         transaction.delete(keys::sweep(id));
@@ -89,7 +104,14 @@ fn step_sweep(transaction: &mut Transaction, id: SweepId) -> Result<()> {
     let namespace = &sweep.namespace;
     let is_done = match &mut sweep.work {
         Work::Cascade(cascade) => Walk { transaction, id, namespace, cascade }.step()?,
-        Work::Removal(removal) => removal::step(transaction, namespace, removal)?,
+        Work::Removal(removal) => match removal::step(transaction, namespace, removal)? {
+            Progress::Done => true,
+            Progress::Unfinished => false,
+            Progress::WaitsForViews(pending) => {
+                waiting.push((id, pending));
+                false
+            }
+        },
     };
     sweep.state = if is_done { SweepState::Done } else { SweepState::Running };
     sweep::save(transaction, &sweep)

@@ -1,21 +1,24 @@
-//! Named consumers: a saved position, and a pin on each stream that it has open.
+//! Named consumers: a saved position, the view's state there, and a pin on each stream that it has open.
 
 use anabranch_types::{
     ConsumerInfo, ConsumerRef, Error, ErrorKind, FollowPosition, Name, Page, Result, StreamId,
     StreamRef,
 };
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use crate::schema::{Address, Consumer, Cursor, Digest, Head, Key, Pin, keys};
+use super::unread;
+use crate::schema::{
+    Address, Bookmark, Checkpoint, Consumer, Cursor, Digest, Head, Key, Pin, UNBORN, keys,
+};
 use crate::state::paging::{Paging, ROWS_PER_READ};
 use crate::state::{Transaction, View};
-use crate::views::UNBORN;
 
 /// A place in a view, worked out from a position.
 pub struct Location {
-    /// The position for that place which replays the least.
     pub position: FollowPosition,
-    pub root: Option<StreamId>,
+    pub bookmark: Bookmark,
+    /// A place before the view's first link needs none.
+    pub checkpoint: Option<Checkpoint>,
     /// The streams that the view has open there.
     pub cursors: Vec<Cursor>,
 }
@@ -48,8 +51,9 @@ impl Save {
     }
 
     pub fn apply(&self, transaction: &mut Transaction) -> Result<()> {
-        let Location { position, root, cursors } = &self.location;
-        let root = self.root.expect(transaction.head(&self.root)?, *root)?;
+        let Location { position, bookmark, checkpoint, cursors } = &self.location;
+        let pinned = Some(bookmark.root).filter(|id| *id != UNBORN);
+        let root = self.root.expect(transaction.head(&self.root)?, pinned)?;
         let before = transaction.get(&self.key())?;
         let version = before.as_ref().map_or(0, |consumer| consumer.version);
         if version != self.replaces {
@@ -67,6 +71,8 @@ impl Save {
         if !cursors.is_empty() && cursors.iter().all(|cursor| cursor.id != root.id) {
             cursors.push(Cursor { stream: self.root.stream.clone(), id: root.id, next: root.next });
         }
+        let state_key =
+            keys::view_checkpoint(root.id, bookmark.history, bookmark.tally.count).name(&self.name);
         let consumer = Consumer {
             root: self.root.stream.clone(),
             name: self.name.clone(),
@@ -75,21 +81,19 @@ impl Save {
             cursors,
             version: version.wrapping_add(1),
             saved: transaction.now.wall,
+            checkpoint: checkpoint.as_ref().map(|_| state_key.clone().into_bytes()),
+            max_depth: Some(bookmark.limits.max_depth),
         };
         let unmarked = self.unmarked_heads(transaction, root, &consumer, before.as_ref())?;
         for (address, head) in unmarked {
             transaction.put_head(address, Head { has_consumers: true, ..head });
         }
-        if let Some(before) = &before {
-            before.unpin(transaction);
+        consumer.move_pins(transaction, before.as_ref())?;
+        if let Some(old_state) = before.and_then(|before| before.checkpoint) {
+            transaction.delete(old_state);
         }
-        for cursor in &consumer.cursors {
-            let pin = Pin {
-                root: consumer.root.clone(),
-                consumer: consumer.name.clone(),
-                offset: cursor.next,
-            };
-            transaction.insert(consumer.pin_key(cursor.id), &pin)?;
+        if let Some(checkpoint) = checkpoint {
+            transaction.put(state_key, checkpoint)?;
         }
         transaction.put(self.key(), &consumer)
     }
@@ -121,28 +125,36 @@ impl Consumer {
         keys::pins(stream).name(self.root.as_str()).name(&self.name)
     }
 
-    fn unpin(&self, transaction: &mut Transaction) {
-        self.cursors.iter().for_each(|cursor| transaction.delete(self.pin_key(cursor.id)));
+    /// Writes only the pins that have changed, since a wide view has thousands that have not.
+    fn move_pins(&self, transaction: &mut Transaction, before: Option<&Consumer>) -> Result<()> {
+        let old = before.iter().flat_map(|before| &before.cursors);
+        let mut pinned: HashMap<_, _> =
+            old.clone().map(|cursor| (cursor.id, cursor.next)).collect();
+        for Cursor { id, next, .. } in &self.cursors {
+            if pinned.remove(id) != Some(*next) {
+                let pin =
+                    Pin { root: self.root.clone(), consumer: self.name.clone(), offset: *next };
+                transaction.put(self.pin_key(*id), &pin)?;
+            }
+        }
+        let closed = old.filter(|cursor| pinned.contains_key(&cursor.id));
+        closed.for_each(|cursor| transaction.delete(self.pin_key(cursor.id)));
+        Ok(())
     }
 
-    pub fn info(self, view: View, namespace: &Name) -> Result<ConsumerInfo> {
-        let mut lag = 0u64;
-        for cursor in self.cursors {
-            let head = view
-                .head(&Address::new(namespace, cursor.stream))?
-                .filter(|head| head.id == cursor.id);
-            lag = lag.saturating_add(head.map_or(0, |head| head.next.saturating_sub(cursor.next)));
-        }
+    /// Deletes the rows that go with the consumer's own.
+    fn let_go(&self, transaction: &mut Transaction) {
+        self.cursors.iter().for_each(|cursor| transaction.delete(self.pin_key(cursor.id)));
+        self.checkpoint.iter().for_each(|state| transaction.delete(state));
+    }
+
+    /// Also gives how many streams it took to count the lag.
+    pub fn info(self, view: View, namespace: &Name) -> Result<(usize, ConsumerInfo)> {
+        let unread::Lag { records, streams } = unread::lag(view, namespace, &self)?;
         let Consumer { root: stream, name, position, version, saved, .. } = self;
-        Ok(ConsumerInfo {
-            stream,
-            name,
-            position: position.as_str().into(),
-            version,
-            lag,
-            saved,
-            trimmed: false,
-        })
+        let (position, lag, trimmed) =
+            (position.as_str().into(), records.unwrap_or(0), records.is_none());
+        Ok((streams, ConsumerInfo { stream, name, position, version, lag, saved, trimmed }))
     }
 }
 
@@ -156,7 +168,7 @@ fn find(
 }
 
 pub fn get(view: View, namespace: &Name, consumer: &ConsumerRef) -> Result<ConsumerInfo> {
-    find(view, namespace, consumer)?.info(view, namespace)
+    Ok(find(view, namespace, consumer)?.info(view, namespace)?.1)
 }
 
 pub fn list(
@@ -169,7 +181,7 @@ pub fn list(
         .into_iter()
         .fold(keys::consumers(namespace), |key, stream| key.name(stream.as_str()));
     let consumers = view.scan(prefix.all().after(&paging.after), paging.limit)?;
-    paging.page(consumers, |consumer| consumer.info(view, namespace))
+    paging.page(consumers, |consumer| Ok(consumer.info(view, namespace)?.1))
 }
 
 pub fn delete(
@@ -177,7 +189,7 @@ pub fn delete(
     namespace: &Name,
     consumer: &ConsumerRef,
 ) -> Result<()> {
-    find(transaction.view(), namespace, consumer)?.unpin(transaction);
+    find(transaction.view(), namespace, consumer)?.let_go(transaction);
     transaction.delete(keys::consumer(namespace, &consumer.stream, &consumer.name));
     Ok(())
 }
@@ -189,7 +201,7 @@ pub fn delete_some(transaction: &mut Transaction, root: &Address) -> Result<bool
     let consumers = transaction.view().scan(consumers.all(), ROWS_PER_READ)?;
     let mut left = consumers.len();
     for (key, consumer) in &consumers {
-        consumer.unpin(transaction);
+        consumer.let_go(transaction);
         transaction.delete(key);
         left -= 1;
         if transaction.is_step_full() {

@@ -38,7 +38,7 @@ pub fn expire_stream(transaction: &mut Transaction, address: Address, id: Stream
             renew(transaction, address.clone(), head);
             idle.clamp(MIN_WATCHED_WAIT, MAX_WAIT)
         }
-        _ if retention::obstacle(transaction.view(), &head)?.is_some() => BLOCKED_WAIT,
+        _ if retention::obstacle(transaction.view(), &address, &head)?.is_some() => BLOCKED_WAIT,
         _ => return removal::begin(transaction, address, &head, None, Force::None).map(drop),
     };
     transaction.schedule(&Chore::ExpireStream(address, id), wait)
@@ -48,7 +48,7 @@ pub fn expire_stream(transaction: &mut Transaction, address: Address, id: Stream
 pub fn expire_job(transaction: &mut Transaction, job: &Job) -> Result<()> {
     let address = job.address();
     if let Some(head) = transaction.head(&address)? {
-        if !job.forced && retention::obstacle(transaction.view(), &head)?.is_some() {
+        if !job.forced && retention::obstacle(transaction.view(), &address, &head)?.is_some() {
             let again = transaction.now.steady.after(BLOCKED_JOB_WAIT);
             return dismissal::dismiss(transaction, job, Some(again));
         }

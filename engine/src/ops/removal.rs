@@ -1,15 +1,37 @@
 //! Carries out a trim or a delete that has been decided.
 //!
 //! The jobs and consumers in its way are cleared first, in as many steps as that takes, and the
-//! records go in the last step. So a job that can still be claimed always has its payload.
+//! records go in the last step. So a job that can still be claimed always has its payload. Just before
+//! that step, the views that hold the records are checkpointed, which is done off the writer.
 
-use anabranch_types::{Name, Offset, Result};
+use std::ops::Range;
 
-use super::{consumers, sweep};
+use anabranch_types::{Name, Offset, Result, StreamId};
+
+use super::{consumers, kept_links, sweep};
 use crate::jobs::dismissal;
 use crate::log::prune;
 use crate::schema::{Address, Force, Head, Removal, SweepId, SweepState, Work, keys};
-use crate::state::Transaction;
+use crate::state::{Transaction, View};
+use crate::views::{checkpoints, links};
+
+pub enum Progress {
+    Done,
+    Unfinished,
+    /// It goes on once [`note_protected`] has been called.
+    WaitsForViews(Pending),
+}
+
+/// Records that are about to be dropped, and the views that may hold them.
+pub struct Pending {
+    pub namespace: Name,
+    pub id: StreamId,
+    /// The floor of a trim. `None` is a delete.
+    pub before: Option<Offset>,
+    /// The offsets at which links may be dropped.
+    pub links: Range<Offset>,
+    pub roots: Vec<StreamId>,
+}
 
 /// Drops a stream's records below `before`, or else the whole stream. Gives the sweep that goes on
 /// with it, if it did not fit in the step.
@@ -24,8 +46,16 @@ pub fn begin(
     let own_jobs = (head.id, head.floor..before.unwrap_or(head.next));
     let uncleared =
         Vec::from_iter((force != Force::None && head.has_references).then_some(own_jobs));
-    let mut removal = Removal { stream, id: head.id, before, force, uncleared };
-    if advance(transaction, &address, &mut removal)? {
+    let mut removal = Removal {
+        stream,
+        id: head.id,
+        before,
+        force,
+        uncleared,
+        links_marked_before: head.first_link_offset(),
+        has_protected_views: false,
+    };
+    if let Progress::Done = advance(transaction, &address, &mut removal)? {
         return Ok(None);
     }
     let id = SweepId(transaction.allocate_id());
@@ -40,61 +70,110 @@ pub fn begin(
     Ok(Some(id))
 }
 
-/// Takes a step of a removal that has become a sweep. Gives true once it is done.
+/// Takes a step of a removal that has become a sweep.
 pub fn step(
     transaction: &mut Transaction,
     namespace: &Name,
     removal: &mut Removal,
-) -> Result<bool> {
+) -> Result<Progress> {
     let address = Address::new(namespace, removal.stream.clone());
-    let is_done = advance(transaction, &address, removal)?;
-    if is_done
+    let progress = advance(transaction, &address, removal)?;
+    if let Progress::Done = progress
         && removal.force == Force::Descendants
         && let Some(mut head) = transaction.head(&address)?.filter(|head| head.id == removal.id)
     {
         head.forced_removals = head.forced_removals.saturating_sub(1);
         transaction.put_head(address, head);
     }
-    Ok(is_done)
+    Ok(progress)
+}
+
+/// Lets a removal go on, now that the views which it waited for have been checkpointed.
+pub fn note_protected(transaction: &mut Transaction, id: SweepId) -> Result<()> {
+    let Some(mut sweep) = transaction.get(&keys::sweep(id))? else { return Ok(()) };
+    if let Work::Removal(removal) = &mut sweep.work {
+        removal.has_protected_views = true;
+    }
+    transaction.put(keys::sweep(id), &sweep)
 }
 
 fn advance(
     transaction: &mut Transaction,
     address: &Address,
     removal: &mut Removal,
-) -> Result<bool> {
-    let descends = removal.force == Force::Descendants;
+) -> Result<Progress> {
+    let (descends, before) = (removal.force == Force::Descendants, removal.before);
     dismissal::abandon_all(transaction, &mut removal.uncleared, descends)?;
     if !removal.uncleared.is_empty() {
-        return Ok(false);
+        return Ok(Progress::Unfinished);
     }
     let head = transaction.head(address)?.filter(|head| head.id == removal.id);
-    let Some(head) = head.filter(|head| removal.before.is_none_or(|floor| head.floor < floor))
-    else {
-        return Ok(true);
+    let Some(mut head) = head.filter(|head| before.is_none_or(|floor| head.floor < floor)) else {
+        return Ok(Progress::Done);
     };
-    if has_links_in_use(transaction, &head, descends)? {
-        return Ok(false);
-    }
-    if removal.before.is_none()
-        && head.has_consumers
-        && !consumers::delete_some(transaction, address)?
-    {
-        return Ok(false);
+    let is_cleared = !has_links_in_use(transaction, &head, descends)?
+        && match before {
+            Some(floor) if head.has_references => {
+                let from = &mut removal.links_marked_before;
+                kept_links::mark_some(transaction, address, &mut head, from, floor)?
+            }
+            None if head.has_consumers => consumers::delete_some(transaction, address)?,
+            _ => true,
+        };
+    if !is_cleared {
+        return Ok(Progress::Unfinished);
     }
 
-    if head.has_references {
-        let dropped = head.floor..removal.before.unwrap_or(head.next);
-        dismissal::release(transaction, head.id, dropped, removal.force != Force::None)?;
+    let links = match head.has_references {
+        true => head.first_link_offset()..before.unwrap_or(head.next),
+        false => 0..0,
+    };
+    let roots = followed_roots(transaction.view(), address, &head, before.is_some())?;
+    if !roots.is_empty() && !removal.has_protected_views {
+        let namespace = address.namespace.clone();
+        return Ok(Progress::WaitsForViews(Pending {
+            namespace,
+            id: head.id,
+            before,
+            links,
+            roots,
+        }));
     }
-    if let Some(floor) = removal.before {
-        return prune::trim(transaction, address.clone(), head, floor).map(|()| true);
+    roots.into_iter().try_for_each(|root| checkpoints::begin_generation(transaction, root))?;
+    if !links.is_empty() {
+        dismissal::release(
+            transaction,
+            head.id,
+            links,
+            removal.force != Force::None,
+            before.is_some(),
+        )?;
+    }
+    if let Some(floor) = before {
+        return prune::trim(transaction, address.clone(), head, floor).map(|()| Progress::Done);
     }
     if head.has_age_limit {
         transaction.delete(keys::age_limit(&address.namespace, Some(&address.stream)));
     }
     transaction.delete_stream(address.clone(), head.id);
-    Ok(true)
+    Ok(Progress::Done)
+}
+
+/// The roots whose views have checkpoints and may hold the stream. A stream's own view goes with it,
+/// so that counts only for a trim.
+fn followed_roots(
+    view: View,
+    address: &Address,
+    head: &Head,
+    is_trim: bool,
+) -> Result<Vec<StreamId>> {
+    let above = links::above(view, address, head)?.into_iter().map(|parent| parent.id);
+    let mut candidates: Vec<_> = above.filter(|id| *id != head.id).collect();
+    candidates.extend((is_trim && head.has_references).then_some(head.id));
+    candidates.sort_unstable();
+    candidates.dedup();
+    let followed = |id| Ok(checkpoints::histories(view, id)?.map(|_| id));
+    candidates.into_iter().map(followed).filter_map(Result::transpose).collect()
 }
 
 /// Whether another sweep has yet to follow links that a removal would drop. A removal that `descends`

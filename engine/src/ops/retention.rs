@@ -3,7 +3,7 @@
 
 use anabranch_types::{Error, ErrorKind, Offset, Result, StreamId, Trimmed};
 
-use super::removal;
+use super::{removal, unread};
 use crate::jobs::dismissal;
 use crate::schema::{Address, Force, Head, Job, Pin, SweepId, keys};
 use crate::state::{Transaction, View};
@@ -38,7 +38,7 @@ pub fn trim(
         offset: head.next.saturating_sub(1),
         reason: "a close record is always kept".into(),
     });
-    let in_use = if force { None } else { obstacle(transaction.view(), &head)? };
+    let in_use = if force { None } else { obstacle(transaction.view(), &address, &head)? };
     let first = in_use.into_iter().chain(close).min_by_key(|obstacle| obstacle.offset);
     let stop = first.filter(|obstacle| obstacle.offset < before && head.floor < before);
     let floor = stop.as_ref().map_or(before, |obstacle| obstacle.offset).max(head.floor);
@@ -57,8 +57,8 @@ pub fn delete(
         address.stream.job().map(|job| transaction.get(&keys::job(job))).transpose()?.flatten();
     if !force {
         let own_job = job.as_ref().filter(|job| job.is_needed()).map(Job::describe);
-        if let Some(reason) =
-            own_job.or(obstacle(transaction.view(), &head)?.map(|obstacle| obstacle.reason))
+        if let Some(reason) = own_job
+            .or(obstacle(transaction.view(), &address, &head)?.map(|obstacle| obstacle.reason))
         {
             let message = format!(
                 "stream {} was not deleted, as {reason}; force it to go ahead",
@@ -78,7 +78,7 @@ fn force_of(is_forced: bool) -> Force {
 }
 
 /// The earliest of a stream's records that something still needs.
-pub fn obstacle(view: View, head: &Head) -> Result<Option<Obstacle>> {
+pub fn obstacle(view: View, address: &Address, head: &Head) -> Result<Option<Obstacle>> {
     if head.cascades > 0 {
         let reason = "a cancel is still on its way through the stream's links".into();
         return Ok(Some(Obstacle { offset: head.floor, reason }));
@@ -87,14 +87,11 @@ pub fn obstacle(view: View, head: &Head) -> Result<Option<Obstacle>> {
         let reason = "a forced trim or delete is still cancelling the stream's jobs".into();
         return Ok(Some(Obstacle { offset: head.floor, reason }));
     }
-    let pins = if head.has_consumers { view.all(keys::pins(head.id).all())? } else { Vec::new() };
-    let pin =
-        pins.into_iter().min_by_key(|pin| pin.offset).map(|Pin { root, consumer, offset }| {
-            Obstacle {
-                offset,
-                reason: format!("consumer {consumer} of {root} has it open at offset {offset}"),
-            }
-        });
+    let pin = unread::first_hold(view, address, head)?.map(|(pin, is_open)| {
+        let Pin { root, consumer, offset } = pin;
+        let need = if is_open { "has it open at" } else { "has yet to open it and read from" };
+        Obstacle { offset, reason: format!("consumer {consumer} of {root} {need} offset {offset}") }
+    });
     let job = if head.has_references { dismissal::first_needed(view, head)? } else { None };
     let job = job.map(|(offset, job)| Obstacle {
         offset,

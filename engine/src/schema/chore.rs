@@ -22,6 +22,8 @@ pub enum Chore {
         stream: StreamId,
         offsets: Range<Offset>,
         forced: bool,
+        /// The records were trimmed, so the links that are marked as kept stay.
+        spares_kept: bool,
     },
     ForgetReceipt(QueueId, Name),
     EnforceAgeLimit(AgeLimitId),

@@ -1,6 +1,7 @@
 //! The rows of a named consumer.
 
 use anabranch_types::{Name, Offset, StreamId, StreamRef, Timestamp};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::batch::Digest;
@@ -15,6 +16,9 @@ pub struct Consumer {
     pub cursors: Vec<Cursor>,
     pub version: u64,
     pub saved: Timestamp,
+    /// The key of the view's state at its position, which is stored as long as the consumer is there.
+    pub checkpoint: Option<Bytes>,
+    pub max_depth: Option<u32>,
 }
 
 /// How far a follower has read one stream.

@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use anabranch_types::{
-    Author, EntryRef, Error, Name, Offset, Result, StreamId, StreamRef, Timestamp,
-};
+use anabranch_types::{Author, EntryRef, Error, Name, Offset, Result, StreamId, Timestamp};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -49,18 +47,6 @@ pub struct Sent {
 pub struct Target {
     pub id: StreamId,
     pub from: Offset,
-}
-
-/// A row for each OPEN and job record, so that finding those does not take reading the stream.
-#[derive(Serialize, Deserialize)]
-pub struct Reference {
-    pub offset: Offset,
-    pub stream: StreamRef,
-    pub id: StreamId,
-    /// Whether followers and cascades go on into the target.
-    pub linked: bool,
-    /// Whether the target is the stream of a job that this record enqueued.
-    pub owns_job: bool,
 }
 
 impl Frame {

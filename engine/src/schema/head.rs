@@ -43,6 +43,11 @@ pub struct Head {
     pub declared: Option<Arc<Declared>>,
     /// How many forced trims and deletes have yet to cancel the jobs that descend from the stream.
     pub forced_removals: u32,
+    /// How many links to the stream have been written, up to [`Head::MANY_LINKS`]. The record that
+    /// enqueued a job counts only once another has linked it too.
+    pub links: u8,
+    /// Some of its links have outlived a trim of their records. The flag is never cleared.
+    pub has_kept_links: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -54,6 +59,9 @@ pub struct Declared {
 }
 
 impl Head {
+    /// Past this, a link no longer changes its target's head.
+    pub const MANY_LINKS: u8 = 2;
+
     pub fn new(id: StreamId, created: Timestamp) -> Head {
         Head {
             id,
@@ -73,11 +81,18 @@ impl Head {
             cascades: 0,
             declared: None,
             forced_removals: 0,
+            links: 0,
+            has_kept_links: false,
         }
     }
 
     pub fn is_closed(&self) -> bool {
         self.state != StreamState::Open
+    }
+
+    /// No link of the stream's lies before this offset.
+    pub fn first_link_offset(&self) -> Offset {
+        if self.has_kept_links { 0 } else { self.floor }
     }
 
     pub fn expires(&self) -> Option<Timestamp> {

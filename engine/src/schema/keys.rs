@@ -11,7 +11,10 @@
 //! | `s` | stream id, `o` | the last order key |
 //! | `s` | stream id, `p`, producer | [`Producer`], unless the head has it |
 //! | `s` | stream id, `s`, producer, attempt, last sequence | the offsets of a [`Span`](super::Span) |
+//! | `s` | stream id, `h` | the [`Histories`] of the stream's view |
+//! | `s` | stream id, `v`, history, count (highest first), a consumer's name or nothing | [`Checkpoint`] |
 //! | `l` | stream id, offset | [`Reference`]: an OPEN or a job record |
+//! | `b` | stream id, the id of a stream that links it | the offset of the newest such link |
 //! | `c` | namespace, stream, name | [`Consumer`] |
 //! | `p` | stream id, the consumer's stream and name | [`Pin`] |
 //! | `A` | namespace, stream or nothing | [`AgeLimit`] |
@@ -47,15 +50,16 @@ use anabranch_types::{JOB_PREFIX, JobId, JobState, Name, Offset, Result, StreamI
 use super::address::Address;
 use super::chore::{AgeLimit, Chore, Lane};
 use super::consumer::{Consumer, Pin};
-use super::frame::Reference;
 use super::head::Head;
 use super::job::{EnqueueReceipt, Job};
 use super::key::Key;
 use super::lineage::Run;
+use super::link::Reference;
 use super::producer::Producer;
 use super::progress::{Migration, Progress};
 use super::queue::{DelayAlarm, PushQueue, Queue, QueueId, QueueName};
 use super::sweep::{Sweep, SweepId, Visit};
+use super::view::{Checkpoint, Histories, HistoryId};
 use crate::clock::{Stamp, SteadyTime};
 
 const JOB_INDEX_TAGS: [u8; 8] = *b"adrxkKuo";
@@ -156,6 +160,27 @@ pub fn spans(stream: StreamId, producer: &Name, attempt: u32) -> Key<Range<Offse
 
 pub fn references(stream: StreamId) -> Key<Reference> {
     Key::tag(b'l').number(stream.0)
+}
+
+pub fn backlinks(target: StreamId) -> Key<Offset> {
+    Key::tag(b'b').number(target.0)
+}
+
+pub fn backlink(target: StreamId, parent: StreamId) -> Key<Offset> {
+    backlinks(target).number(parent.0)
+}
+
+pub fn histories(root: StreamId) -> Key<Histories> {
+    contents(root).fixed(*b"h")
+}
+
+pub fn view_checkpoints(root: StreamId, history: HistoryId) -> Key<Checkpoint> {
+    contents(root).fixed(*b"v").number(history.0)
+}
+
+/// The highest count comes first, so that a forward seek finds the last checkpoint before a place.
+pub fn view_checkpoint(root: StreamId, history: HistoryId, count: u64) -> Key<Checkpoint> {
+    view_checkpoints(root, history).number(!count)
 }
 
 /// Gives the first part of the key of a head, a queue, a consumer or an age limit.
@@ -376,6 +401,8 @@ pub enum Belonging {
     Namespace,
     /// The key's first part is the id of a stream, a job, a queue or a sweep.
     Id,
+    /// The key has the ids of two streams, of which either may be gone.
+    Backlink,
     /// For this and the rest, the row's value says it.
     Reference,
     Target,
@@ -389,6 +416,7 @@ pub fn belonging(key: &[u8]) -> Option<Belonging> {
         b'#' | b'R' => Belonging::WholeStore,
         b'h' | b'H' | b'c' | b'A' | b'q' => Belonging::Namespace,
         b's' | b'p' | b'j' | b'e' | b'w' | b'v' => Belonging::Id,
+        b'b' => Belonging::Backlink,
         b'l' => Belonging::Reference,
         b'T' => Belonging::Target,
         b'D' => Belonging::DelayAlarm,

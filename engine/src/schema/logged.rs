@@ -1,10 +1,13 @@
 //! One record, as the engine reads it.
 
+use std::time::Duration;
+
 use anabranch_types::{
-    Author, Body, Error, JobId, Offset, Record, RecordRef, Result, StreamId, Timestamp,
+    Author, Body, Error, JobId, Offset, Record, RecordRef, Result, StreamId, StreamRef, Timestamp,
 };
 use bytes::Bytes;
 
+use super::link::{Link, LinkTerms};
 use crate::clock::Stamp;
 
 /// A record's envelope, and its entry as it is stored. Data is passed on without being decoded.
@@ -35,6 +38,20 @@ impl Logged {
     /// The stream that an OPEN or a job record points at.
     pub fn target(&self) -> Option<StreamId> {
         self.structure.as_ref()?.target
+    }
+
+    /// Gives `None` unless the record is an OPEN or that of a linked job.
+    #[inline]
+    pub fn link(&self) -> Option<Link> {
+        let (name, stream, from, patience) = match self.structure()? {
+            Body::Open(link) => (&link.name, link.stream.clone(), link.from?, link.patience),
+            Body::Job(job) => {
+                (job.link.as_ref()?, StreamRef::of_job(job.id), 0, Some(Duration::ZERO))
+            }
+            _ => return None,
+        };
+        let terms = LinkTerms { name: name.clone(), from, patience, stamp: self.stamp };
+        Some(Link { stream, id: self.target()?, terms })
     }
 
     /// About what it takes in memory or in a reply.

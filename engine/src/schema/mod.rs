@@ -14,22 +14,26 @@ mod job;
 mod key;
 pub mod keys;
 mod lineage;
+mod link;
 mod logged;
 mod producer;
 mod progress;
 mod queue;
 mod row_bytes;
+mod seal;
 mod sweep;
+mod view;
 
 pub use address::Address;
 pub use batch::{Batch, Digest};
 pub use chore::{AgeLimit, AgeLimitId, Blocked, Chore, Lane, Prune};
 pub use consumer::{Consumer, Cursor, Pin};
-pub use frame::{Frame, Origin, Reference, Sent, Target};
+pub use frame::{Frame, Origin, Sent, Target};
 pub use head::{Declared, Head};
 pub use job::{Ending, EnqueueReceipt, Job, Phase, RunningAttempt, Source, Terms};
 pub use key::{Key, Keys, successor};
 pub use lineage::{Lineage, Nonce, Run};
+pub use link::{Link, LinkTerms, Reference};
 pub use logged::Logged;
 pub use producer::{Producer, Receipt, Span};
 pub use progress::{FORMAT_VERSION, Migration, Progress, check_follows, lost_after};
@@ -37,4 +41,9 @@ pub use queue::{
     DelayAlarm, OldestReady, PushQueue, Queue, QueueId, QueueName, SealedTarget, Starts, TargetId,
 };
 pub use row_bytes::RowBytes;
+pub use seal::{Sealer, bad_position, position_kind};
 pub use sweep::{Cascade, Force, Removal, Sweep, SweepId, SweepState, Visit, Work};
+pub use view::{
+    Bookmark, Checkpoint, Delivered, Histories, History, HistoryId, MergeState, Segment, Tally,
+    Task, UNBORN, ViewLimits, Waiter,
+};

@@ -70,6 +70,10 @@ pub struct Removal {
     pub force: Force,
     /// The parts of streams whose jobs a forced removal has yet to cancel. The last comes next.
     pub uncleared: Vec<(StreamId, Range<Offset>)>,
+    /// A trim has decided which of the links before this offset outlive it.
+    pub links_marked_before: Offset,
+    /// The views that hold the records have been checkpointed.
+    pub has_protected_views: bool,
 }
 
 /// Which unfinished jobs a removal cancels.

@@ -74,6 +74,22 @@ impl<'a> View<'a> {
         }
     }
 
+    /// Fetches those of the heads that are not in memory in one call to the store.
+    pub fn heads<'b>(
+        &self,
+        addresses: impl Iterator<Item = &'b Address> + Clone,
+    ) -> Result<Vec<Option<Head>>> {
+        let recent: Vec<_> = addresses.clone().map(|address| self.recent_head(address)).collect();
+        let missing = addresses.zip(&recent).filter(|(_, recent)| recent.is_none());
+        let keys: Vec<_> = missing.map(|(address, _)| keys::head(address).into_bytes()).collect();
+        let mut packed = keys.iter().zip(self.get_all_packed(&keys)?);
+        let mut next_packed = || {
+            let stored = packed.next().and_then(|(key, stored)| Some((key, stored?)));
+            stored.map(|(key, stored)| codec::open(key, &stored)).transpose()
+        };
+        recent.into_iter().map(|recent| recent.map_or_else(&mut next_packed, Ok)).collect()
+    }
+
     /// Gives `None` if no layer has the head, and `Some(None)` if one has deleted it.
     pub(super) fn recent_head(&self, address: &Address) -> Option<Option<Head>> {
         let find = Layer::head_finder(address);
@@ -140,6 +156,20 @@ impl<'a> View<'a> {
         stored.map(|stored| codec::open(key, &stored)).transpose()
     }
 
+    fn get_all_packed(&self, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.check_may_block()?;
+        match self.source {
+            Source::Transaction(Uncommitted { store, fetched, .. }) => {
+                let at_hand: Option<_> = keys.iter().map(|key| fetched.at_hand(key)).collect();
+                at_hand.map_or_else(|| fetched.fetch(*store, keys.to_vec()), Ok)
+            }
+            _ => self.state.store.get(Space::Packed, keys),
+        }
+    }
+
     pub(super) fn scan_packed(&self, range: &KeyRange, budget: Budget) -> Result<Rows> {
         self.check_may_block()?;
         match self.source {
@@ -148,8 +178,8 @@ impl<'a> View<'a> {
         }
     }
 
-    /// Counts records that were decoded towards the work of a transaction.
-    pub(super) fn count_decoded(&self, bytes: usize) {
+    /// Counts bytes that were decoded towards the work of a transaction.
+    pub fn count_decoded(&self, bytes: usize) {
         if let Source::Transaction(own) = self.source {
             own.fetched.count_bytes(bytes);
         }

@@ -113,14 +113,9 @@ impl Watch {
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.subjects.len()
-    }
-
-    pub fn retain(&mut self, keep: impl Fn(&Subject) -> bool) {
-        let mut signals = self.watchers.signals.lock();
-        for subject in self.subjects.extract_if(|subject| !keep(subject)) {
-            signals.remove(&(subject, self.id));
+    pub fn remove(&mut self, subject: Subject) {
+        if self.subjects.remove(&subject) {
+            self.watchers.signals.lock().remove(&(subject, self.id));
         }
     }
 
@@ -141,6 +136,9 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.retain(|_| false);
+        let mut signals = self.watchers.signals.lock();
+        for subject in &self.subjects {
+            signals.remove(&(*subject, self.id));
+        }
     }
 }

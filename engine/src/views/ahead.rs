@@ -1,36 +1,75 @@
-//! What a follower has read of a stream, and not yet delivered.
+//! What a merge has read of a stream, and not yet delivered.
 
 use std::collections::VecDeque;
 
 use anabranch_types::{Error, Outcome};
 
 use crate::clock::Stamp;
-use crate::schema::Logged;
+use crate::schema::{Link, Logged};
 
 #[derive(Default)]
 pub struct Ahead {
-    pub records: VecDeque<Logged>,
+    records: VecDeque<Logged>,
+    bytes: usize,
     pub then: Then,
 }
 
 /// What comes after the records that are at hand.
-#[derive(Default)]
 pub enum Then {
-    #[default]
-    Unknown,
+    /// There may be more, with this stamp or later ones.
+    Unread(Stamp),
+    /// A record with this stamp, which is too large to hold until its turn.
+    Large(Stamp),
     /// The stream has no more records yet.
     Nothing,
-    /// The link starts past the stream's close.
+    /// The stream's close lies behind.
     Closed(Stamp, Outcome),
-    /// The stream is deleted, trimmed or damaged here.
-    Gone(Error),
+    Lost(Box<Loss>),
+}
+
+/// A stream is deleted, trimmed or damaged where a merge reads it.
+pub struct Loss {
+    pub error: Error,
+    /// The generation of the view when the loss was found.
+    pub generation: u64,
+    /// The links that outlived a trim.
+    pub kept_links: Vec<Link>,
+}
+
+impl Default for Then {
+    fn default() -> Then {
+        Then::Unread(Stamp::default())
+    }
 }
 
 impl Ahead {
+    pub fn new(records: Vec<Logged>, then: Then) -> Ahead {
+        Ahead { bytes: records.iter().map(Logged::size).sum(), records: records.into(), then }
+    }
+
+    pub fn records(&self) -> &VecDeque<Logged> {
+        &self.records
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Option<Logged> {
+        let logged = self.records.pop_front()?;
+        self.bytes -= logged.size();
+        if self.records.is_empty() {
+            // A wide view has thousands of these, most of them idle.
+            self.records = VecDeque::new();
+        }
+        Some(logged)
+    }
+
     /// Whether there may be more to read, and less than `bytes` is at hand.
+    #[inline]
     pub fn runs_low(&self, bytes: usize) -> bool {
-        matches!(self.then, Then::Unknown)
-            && self.records.iter().map(Logged::size).sum::<usize>() < bytes
+        self.bytes <= bytes && matches!(self.then, Then::Unread(_))
     }
 
     /// Adds what a later read found. If that is only how the stream ends, it is dropped while there
@@ -38,9 +77,9 @@ impl Ahead {
     pub fn extend(&mut self, mut further: Ahead) {
         if self.records.is_empty() {
             *self = further;
-        } else if !further.records.is_empty() {
+        } else if !matches!(further.then, Then::Closed(..) | Then::Lost(_)) {
             self.records.append(&mut further.records);
-            self.then = further.then;
+            (self.bytes, self.then) = (self.bytes + further.bytes, further.then);
         }
     }
 }

@@ -4,349 +4,311 @@
 //! alone decides, and none is taken before the watermark has reached it. So every follower with
 //! the same limits takes the same events in the same order, however late it runs.
 
-use std::cmp::Reverse;
-
 use anabranch_types::{
-    Body, ErrorKind, Offset, Outcome, Place, Report, Result, SkipReason, StreamId, StreamRef,
-    UnavailableReason,
+    Body, ErrorKind, Outcome, Report, Result, SkipReason, StreamId, StreamRef, UnavailableReason,
 };
-use serde::{Deserialize, Serialize};
+use foldhash::HashMap;
 
-use super::ahead::Then;
-use super::output::{Output, Tally};
-use super::segment::{Segment, UNBORN};
+use super::ahead::{Ahead, Then};
+use super::open::{Next, Open, OpenSegments};
+use super::output::Output;
 use crate::clock::Stamp;
+use crate::format1::ForgetfulOrder;
+use crate::schema::{Bookmark, Delivered, HistoryId, Segment, Task, Waiter};
 
-/// How many streams that left the view are remembered, so that a new link to one repeats nothing.
-const REMEMBERED_STREAMS: usize = 32;
-
-/// All that a position keeps.
-#[derive(Serialize, Deserialize)]
 pub struct Merge {
     pub root: StreamRef,
-    pub max_depth: u32,
-    pub max_open: u32,
+    /// The place after the last item.
+    pub bookmark: Bookmark,
+    pub(super) generation: u64,
+    pub(super) is_from_start: bool,
     /// The latest stamp that the view has come to.
-    pub now: Stamp,
-    pub tally: Tally,
-    /// In the order they opened. No two are of the same stream.
-    pub segments: Vec<Segment>,
-    delivered: Vec<Delivered>,
-    ended_root: Option<StreamId>,
+    pub(super) now: Stamp,
+    pub(super) open: OpenSegments,
+    /// What has been delivered of the streams that are not open.
+    pub(super) delivered: HashMap<StreamId, Delivered>,
+    /// The last comes next.
+    pub(super) tasks: Vec<Task>,
+    /// The segments that have left the view, until whoever reads for the merge takes them.
+    pub(super) left: Vec<Box<Open>>,
+    /// The merge goes over a history that followers have been through, so it never leaves it.
+    pub(super) is_retracing: bool,
+    /// This is set while the merge makes its way to a place inside a page that format 1 gave out.
+    pub(super) format1: Option<ForgetfulOrder>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Delivered {
-    id: StreamId,
-    start: Offset,
-    end: Offset,
-    closed: bool,
-}
-
+#[derive(Clone, Copy, PartialEq)]
 pub enum Step {
+    /// It gave one item, or none.
     Moved,
-    /// The segment at this index must be told what lies ahead of it.
-    Needs(usize),
+    /// This segment must be told what lies ahead of it.
+    Needs(StreamId),
+    /// What comes next is not part of the merge's history, so it must [begin another](Merge::fork).
+    Forks,
     /// Nothing happens before this stamp, unless a stream that is at its end is appended to.
     Idle(Option<Stamp>),
     Ended,
 }
 
-/// At one stamp, records come before deadlines, and a later segment's deadline comes first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
-    Record(usize),
-    Deadline(Reverse<usize>),
-}
-
 impl Merge {
-    pub fn new(
-        root: StreamRef,
-        id: StreamId,
-        from: Offset,
-        max_depth: u32,
-        max_open: u32,
-    ) -> Merge {
-        let place = Place { stream: root.clone(), path: Vec::new() };
-        let segments = vec![Segment::new(id, place, Vec::new(), from, None)];
-        let (now, tally) = Default::default();
-        Merge {
-            root,
-            max_depth,
-            max_open,
-            now,
-            tally,
-            segments,
-            delivered: Vec::new(),
-            ended_root: None,
-        }
-    }
-
-    /// Gives `None` if the root did not exist yet.
-    pub fn root_id(&self) -> Option<StreamId> {
-        let open_root = self.segments.first().map(|root| root.id);
-        self.ended_root.or(open_root).filter(|id| *id != UNBORN)
-    }
-
-    /// Takes one event at or before `watermark`. It fails only if the root is gone.
+    /// Takes one step, with no event after `watermark`. It fails only if the root is gone.
+    #[inline]
     pub fn step(&mut self, watermark: Stamp, output: &mut Output) -> Result<Step> {
-        let Some(first) = self.segments.first() else { return Ok(Step::Ended) };
-        let root_closed = !first.is_root();
-        let (mut earliest, mut gone) = (None, None);
-        let mut consider = |stamp: Stamp, event| {
-            if earliest.is_none_or(|earliest| (stamp, event) < earliest) {
-                earliest = Some((stamp, event));
-            }
-        };
-        for (index, segment) in self.segments.iter().enumerate() {
-            match (segment.ahead.records.front(), &segment.ahead.then) {
-                (Some(_), _) if segment.awaits.is_some() => {}
-                (Some(logged), _) => consider(logged.stamp, Event::Record(index)),
-                (None, Then::Closed(stamp, _)) => consider(*stamp, Event::Record(index)),
-                (None, Then::Nothing) => {}
-                (None, Then::Unknown) => return Ok(Step::Needs(index)),
-                (None, Then::Gone(error)) if segment.is_root() => return Err(error.clone()),
-                (None, Then::Gone(error)) => {
-                    gone = gone.or(Some((index, unavailable(error.kind()))))
+        let count = self.bookmark.tally.count;
+        let step = match self.tasks.pop() {
+            Some(task) => self.run(task, output),
+            None => match self.open.next() {
+                None if self.open.len() == 0 => Step::Ended,
+                None => Step::Idle(None),
+                Some(Next::Record(event)) => {
+                    self.take_next(event.stream, event.stamp, watermark, output)?
                 }
-            }
-            let deadline = match (segment.awaited, root_closed) {
-                (true, _) => segment.join_deadline(),
-                (false, true) => segment.abandoned_at(),
-                (false, false) => None,
-            };
-            deadline.into_iter().for_each(|stamp| consider(stamp, Event::Deadline(Reverse(index))));
+                Some(Next::Deadline(event)) if event.stamp > watermark => {
+                    Step::Idle(Some(event.stamp))
+                }
+                Some(Next::Deadline(event)) => {
+                    self.now = self.now.max(event.stamp);
+                    self.give_up(event.stream, output);
+                    Step::Moved
+                }
+            },
+        };
+        if self.bookmark.tally.count != count {
+            self.bookmark.stamp = self.now;
         }
+        Ok(step)
+    }
 
-        let mut turn = Turn { merge: self, output };
-        match (gone, earliest) {
-            (Some((index, reason)), _) => turn.end(index, Report::Unavailable(reason)),
-            (None, Some((stamp, event))) if stamp <= watermark => turn.take(stamp, event),
-            (None, earliest) => return Ok(Step::Idle(earliest.map(|(stamp, _)| stamp))),
+    fn run(&mut self, task: Task, output: &mut Output) -> Step {
+        match task {
+            Task::Link(link) => self.link(link, output),
+            Task::Open(link) => self.open(*link, output),
+            Task::EndAtUntil(id) => self.end_at_until(id, output),
+            Task::Deliver(id) => match self.open.get(id).map(|open| &open.ahead) {
+                Some(ahead) if !ahead.records().is_empty() => self.deliver(id, output),
+                Some(Ahead { then: Then::Unread(_) | Then::Large(_), .. }) => {
+                    self.tasks.push(task);
+                    return Step::Needs(id);
+                }
+                // The record has been lost, which is the segment's next event.
+                _ => {}
+            },
+        }
+        Step::Moved
+    }
+
+    #[inline]
+    fn take_next(
+        &mut self,
+        id: StreamId,
+        stamp: Stamp,
+        watermark: Stamp,
+        output: &mut Output,
+    ) -> Result<Step> {
+        let Some(Open { segment, ahead, .. }) = self.open.get(id) else { return Ok(Step::Moved) };
+        let next = ahead.records().front();
+        match (next, &ahead.then) {
+            (None, Then::Lost(loss)) if segment.is_root() => return Err(loss.error.clone()),
+            (None, Then::Lost(loss)) => {
+                let is_news = !segment.is_unread || loss.generation > self.generation;
+                if is_news && !self.is_retracing {
+                    return Ok(Step::Forks);
+                }
+                self.lose(id, output);
+                return Ok(Step::Moved);
+            }
+            (None, Then::Unread(_)) => return Ok(Step::Needs(id)),
+            _ if stamp > watermark => return Ok(Step::Idle(Some(stamp))),
+            (None, Then::Large(_) | Then::Nothing) => return Ok(Step::Needs(id)),
+            (Some(logged), _) if self.is_unlinked() && logged.target().is_some() => {
+                return Ok(Step::Forks);
+            }
+            _ => self.now = self.now.max(stamp),
+        }
+        match (next.map(|logged| logged.structure()), &ahead.then) {
+            (None, Then::Closed(_, outcome)) => self.done(id, Some(outcome.clone()), output),
+            (Some(Some(Body::Join(join))), _) => match self.open.joined_by(segment, &join.name) {
+                Some(child) => {
+                    self.wait(Waiter { stream: id, until: join.until }, child, stamp, output);
+                }
+                None => self.deliver(id, output),
+            },
+            _ => self.deliver(id, output),
         }
         Ok(Step::Moved)
     }
 
-    fn position(&self, wanted: impl Fn(&Segment) -> bool) -> Option<usize> {
-        self.segments.iter().position(wanted)
+    pub fn is_unlinked(&self) -> bool {
+        self.bookmark.history == HistoryId::UNLINKED
     }
 
-    fn waiter(&self, index: usize) -> Option<usize> {
-        let segment = &self.segments[index];
-        segment.awaited.then(|| self.position(|other| other.awaits == Some(segment.id))).flatten()
+    /// The wait counts from when the JOIN was written, so JOINs that were written together wait together.
+    fn wait(&mut self, waiter: Waiter, child: StreamId, written: Stamp, output: &mut Output) {
+        if let Some(segment) = self.open.segment_mut(waiter.stream) {
+            segment.awaits = Some(child);
+        }
+        self.open.touch(child, if self.format1.is_some() { self.now } else { written });
+        self.set_awaited(child, Some(waiter));
+        self.end_at_until(child, output);
     }
 
-    fn touch(&mut self, index: usize) {
-        // A stream that was linked anew may stand on either side of those that it once opened.
-        let (before, rest) = self.segments.split_at_mut(index);
-        let Some((segment, after)) = rest.split_first_mut() else { return };
-        segment.active = self.now;
-        for id in &segment.trail {
-            if let Some(above) =
-                before.iter_mut().chain(after.iter_mut()).find(|other| other.id == *id)
-            {
-                above.active = self.now;
+    /// Gives the JOIN that waited for the segment until now.
+    fn set_awaited(&mut self, id: StreamId, waiter: Option<Waiter>) -> Option<Waiter> {
+        let before = std::mem::replace(&mut self.open.segment_mut(id)?.awaited, waiter);
+        self.open.reschedule(id);
+        before
+    }
+
+    #[inline]
+    fn deliver(&mut self, id: StreamId, output: &mut Output) {
+        if let Some(segment) = self.open.segment_mut(id).filter(|segment| segment.is_quiet) {
+            segment.is_quiet = false;
+            output.report(&mut self.bookmark, segment, Report::Opened { resumed: true });
+            return self.tasks.push(Task::Deliver(id));
+        }
+        let Some((Open { segment, ahead, .. }, logged)) = self.open.pop(id) else { return };
+        output.record(&mut self.bookmark, segment, &logged);
+        segment.delivered.end = logged.offset.saturating_add(1);
+        if let Some(Body::Close(outcome)) = logged.structure() {
+            // No event is earlier than this one, so the segment's DONE is the next item.
+            ahead.then = Then::Closed(logged.stamp, outcome.clone());
+        } else if segment.awaited.is_some_and(|waiter| waiter.until.is_some()) {
+            self.tasks.push(Task::EndAtUntil(id));
+        }
+        if let Some(link) = logged.link() {
+            let mut child = segment.child(link);
+            child.active = self.now;
+            self.tasks.push(Task::Link(child));
+        }
+        let has_root_closed =
+            segment.is_root() && matches!(logged.structure(), Some(Body::Close(_)));
+        self.open.touch(id, self.now);
+        if has_root_closed {
+            self.remove(id, true);
+        }
+    }
+
+    fn link(&mut self, mut link: Box<Segment>, output: &mut Output) {
+        self.open.pass_name_to(&link);
+        let limits = self.bookmark.limits;
+        let reason = if link.trail.len() > limits.max_depth as usize {
+            SkipReason::Depth
+        } else if link.trail.contains(&link.id) {
+            SkipReason::Cycle
+        } else if let Some(twin) = self.open.segment_mut(link.id) {
+            if !twin.shares_link_with(&link) {
+                twin.heir = Some(link.clone());
             }
-        }
-    }
-
-    /// Remembers what the segment delivered. The oldest closed stream is forgotten first.
-    fn remove(&mut self, index: usize, closed: bool) -> Segment {
-        let segment = self.segments.remove(index);
-        self.ended_root = self.ended_root.or(segment.is_root().then_some(segment.id));
-        self.set_awaited(segment.awaits, false);
-        self.delivered.push(Delivered {
-            id: segment.id,
-            start: segment.start,
-            end: segment.next,
-            closed,
-        });
-        if self.delivered.len() > REMEMBERED_STREAMS {
-            self.delivered
-                .remove(self.delivered.iter().position(|stream| stream.closed).unwrap_or(0));
-        }
-        segment
-    }
-
-    fn set_awaited(&mut self, id: Option<StreamId>, awaited: bool) {
-        if let Some(index) = self.position(|segment| Some(segment.id) == id) {
-            self.segments[index].awaited = awaited;
-        }
-    }
-}
-
-/// One event, and all that follows from it. Any call that can end a segment shifts the indices
-/// after it, so a segment that is needed beyond such a call is found again by its id.
-struct Turn<'a> {
-    merge: &'a mut Merge,
-    output: &'a mut Output,
-}
-
-impl Turn<'_> {
-    fn take(&mut self, stamp: Stamp, event: Event) {
-        self.merge.now = self.merge.now.max(stamp);
-        match event {
-            Event::Deadline(Reverse(index)) => self.give_up(index),
-            Event::Record(index) => match &self.merge.segments[index].ahead.then {
-                Then::Closed(_, outcome) => self.done(index, Some(outcome.clone())),
-                _ => self.take_record(index),
-            },
-        }
-    }
-
-    fn take_record(&mut self, index: usize) {
-        let segment = &self.merge.segments[index];
-        let joined = segment.join().and_then(|join| {
-            self.merge.position(|child| {
-                segment.opened(child) && child.joinable && child.name() == Some(&join.name)
-            })
-        });
-        let Some(child) = joined else { return self.deliver(index) };
-        self.merge.segments[child].awaited = true;
-        self.merge.segments[index].awaits = Some(self.merge.segments[child].id);
-        self.merge.touch(child);
-        self.end_at_until(child);
-    }
-
-    fn deliver(&mut self, mut index: usize) {
-        let Merge { segments, tally, .. } = &mut *self.merge;
-        let segment = &mut segments[index];
-        let Some(logged) = segment.ahead.records.pop_front() else { return };
-        if std::mem::take(&mut segment.quiet) {
-            self.output.report(tally, segment, Report::Opened { resumed: true });
-        }
-        let (id, child) = (segment.id, segment.linked_by(&logged));
-        let outcome = if let Some(Body::Close(outcome)) = logged.structure() {
-            Some(outcome.clone())
-        } else {
-            None
-        };
-        self.output.record(tally, segment, &logged);
-        segment.next += 1;
-        self.merge.touch(index);
-        if let Some(child) = child {
-            self.link(id, child);
-            index = self.merge.position(|segment| segment.id == id).unwrap_or(index);
-        }
-        match outcome {
-            Some(_) => self.done(index, outcome),
-            None => self.end_at_until(index),
-        }
-    }
-
-    fn link(&mut self, opener: StreamId, child: Segment) {
-        for other in self.merge.segments.iter_mut().filter(|other| other.shares_link_with(&child)) {
-            other.joinable = other.id == child.id;
-        }
-        let linked = self.merge.segments.iter().filter(|segment| !segment.is_root()).count();
-        if child.trail.len() > self.merge.max_depth as usize {
-            self.report(&child, Report::Skipped(SkipReason::Depth));
-        } else if child.trail.contains(&child.id) {
-            self.report(&child, Report::Skipped(SkipReason::Cycle));
-        } else if let Some(twin) = self.merge.position(|segment| segment.id == child.id) {
-            self.report(&child, Report::Skipped(SkipReason::Open));
-            let twin = &mut self.merge.segments[twin];
-            if !twin.shares_link_with(&child) {
-                twin.heir = Some(Box::new(child));
-            }
-        } else if linked >= self.merge.max_open as usize && !self.make_room(opener) {
-            self.report(&child, Report::Skipped(SkipReason::Limit));
-        } else {
-            self.open(child);
-        }
-    }
-
-    /// Drops the oldest segment that has been given up on, or is silent past its patience.
-    fn make_room(&mut self, opener: StreamId) -> bool {
-        let abandoned = self.merge.position(|segment| {
-            let droppable = segment.id != opener && !segment.is_root() && !segment.awaited;
-            droppable
-                && segment
-                    .abandoned_at()
-                    .is_some_and(|stamp| segment.quiet || stamp <= self.merge.now)
-        });
-        if let Some(index) = abandoned {
-            self.mark_quiet(index);
-            self.merge.remove(index, false);
-        }
-        abandoned.is_some()
-    }
-
-    fn open(&mut self, mut segment: Segment) {
-        segment.active = self.merge.now;
-        if let Some(index) = self.merge.delivered.iter().position(|stream| stream.id == segment.id)
+            SkipReason::Open
+        } else if self.open.linked() < limits.max_open as usize {
+            return self.open(*link, output);
+        } else if let Some(abandoned) =
+            self.open.oldest_abandoned(self.now, link.trail.last().copied())
         {
-            let Delivered { start, end, .. } = self.merge.delivered.remove(index);
-            if (start..=end).contains(&segment.next) {
-                (segment.start, segment.next) = (start, end);
-            }
-        }
-        self.report(&segment, Report::Opened { resumed: false });
-        self.merge.segments.push(segment);
+            self.mark_quiet(abandoned, output);
+            self.remove(abandoned, false);
+            return self.tasks.push(Task::Open(link));
+        } else {
+            SkipReason::Limit
+        };
+        output.report(&mut self.bookmark, &mut link, Report::Skipped(reason));
     }
 
-    fn end_at_until(&mut self, index: usize) {
-        let until =
-            self.merge.waiter(index).and_then(|waiter| self.merge.segments[waiter].join()?.until);
-        if until.is_some_and(|until| self.merge.segments[index].next >= until) {
-            self.done(index, None);
+    fn open(&mut self, mut segment: Segment, output: &mut Output) {
+        if let Some(order) = &mut self.format1 {
+            order.note_opened(segment.id);
+        }
+        let earlier = self.delivered.remove(&segment.id);
+        segment.delivered = Delivered::continued_from(earlier.as_ref(), segment.next());
+        segment.active = segment.active.max(self.now);
+        output.report(&mut self.bookmark, &mut segment, Report::Opened { resumed: false });
+        self.open.insert(segment);
+    }
+
+    fn end_at_until(&mut self, id: StreamId, output: &mut Output) {
+        let Some(Open { segment, .. }) = self.open.get(id) else { return };
+        if segment.awaited.and_then(|waiter| waiter.until).is_some_and(|it| segment.next() >= it) {
+            self.done(id, None, output);
         }
     }
 
-    fn done(&mut self, index: usize, outcome: Option<Outcome>) {
-        self.end(index, Report::Done { until: self.merge.segments[index].next, outcome });
+    fn done(&mut self, id: StreamId, outcome: Option<Outcome>, output: &mut Output) {
+        let until = self.open.get(id).map_or(0, |open| open.segment.next());
+        self.end(id, Report::Done { until, outcome }, output);
     }
 
     /// The segments that this one left open go on.
-    fn end(&mut self, index: usize, report: Report) {
-        let closed = matches!(report, Report::Done { outcome: Some(_), .. });
-        let segment = self.merge.remove(index, closed);
+    fn end(&mut self, id: StreamId, report: Report, output: &mut Output) {
+        let is_closed = matches!(report, Report::Done { outcome: Some(_), .. });
+        let Some(segment) = self.open.segment_mut(id) else { return };
         if !segment.is_root() {
-            self.report(&segment, report);
+            output.report(&mut self.bookmark, segment, report);
         }
-        if let Some(heir) = segment.heir.filter(|_| !closed) {
-            self.open(*heir);
-        }
-        if let Some(waiter) = self.merge.position(|waiter| waiter.awaits == Some(segment.id)) {
+        let (waiter, heir) = (segment.awaited, segment.heir.take());
+        self.remove(id, is_closed);
+        if let Some(waiter) = waiter {
             self.release(waiter);
         }
+        self.tasks.extend(heir.filter(|_| !is_closed).map(Task::Open));
     }
 
-    fn give_up(&mut self, index: usize) {
-        self.mark_quiet(index);
-        match self.merge.waiter(index) {
+    /// A trimmed stream goes on at its floor, and any other loss ends the segment.
+    fn lose(&mut self, id: StreamId, output: &mut Output) {
+        let mut then = Then::default();
+        self.open.change_ahead(id, |ahead| std::mem::swap(&mut ahead.then, &mut then));
+        let Then::Lost(loss) = then else { return };
+        let reason = match *loss.error.kind() {
+            ErrorKind::Deleted => UnavailableReason::Deleted,
+            ErrorKind::Trimmed { floor } if self.format1.is_none() => {
+                let Some(segment) = self.open.segment_mut(id) else { return };
+                // The start stays, so that a later link does not come upon the same gap.
+                (segment.delivered.end, segment.is_quiet) = (floor, true);
+                let report = Report::Unavailable(UnavailableReason::Trimmed);
+                output.report(&mut self.bookmark, segment, report);
+                self.tasks.push(Task::EndAtUntil(id));
+                let kept = loss.kept_links.into_iter().rev();
+                self.tasks.extend(kept.map(|link| Task::Link(segment.child(link))));
+                return self.open.reschedule(id);
+            }
+            ErrorKind::Trimmed { .. } => UnavailableReason::Trimmed,
+            _ => UnavailableReason::Corrupt,
+        };
+        self.end(id, Report::Unavailable(reason), output);
+    }
+
+    fn give_up(&mut self, id: StreamId, output: &mut Output) {
+        self.mark_quiet(id, output);
+        match self.set_awaited(id, None) {
             Some(waiter) => self.release(waiter),
-            None => drop(self.merge.remove(index, false)),
+            None => self.remove(id, false),
         }
     }
 
-    fn release(&mut self, waiter: usize) {
-        let awaited = self.merge.segments[waiter].awaits.take();
-        self.merge.set_awaited(awaited, false);
-        self.deliver(waiter);
-    }
-
-    fn mark_quiet(&mut self, index: usize) {
-        let segment = &mut self.merge.segments[index];
-        if !std::mem::replace(&mut segment.quiet, true) {
-            let reason = if segment.next == 0 {
-                UnavailableReason::NotFound
-            } else {
-                UnavailableReason::Stalled
-            };
-            self.output.report(&mut self.merge.tally, segment, Report::Unavailable(reason));
+    fn release(&mut self, waiter: Waiter) {
+        if let Some(segment) = self.open.segment_mut(waiter.stream) {
+            segment.awaits = None;
         }
+        self.open.reschedule(waiter.stream);
+        self.tasks.push(Task::Deliver(waiter.stream));
     }
 
-    fn report(&mut self, segment: &Segment, report: Report) {
-        self.output.report(&mut self.merge.tally, segment, report);
+    fn mark_quiet(&mut self, id: StreamId, output: &mut Output) {
+        let Some(segment) = self.open.segment_mut(id).filter(|it| !it.is_quiet) else { return };
+        segment.is_quiet = true;
+        let reason = match segment.next() {
+            0 => UnavailableReason::NotFound,
+            _ => UnavailableReason::Stalled,
+        };
+        output.report(&mut self.bookmark, segment, Report::Unavailable(reason));
     }
-}
 
-fn unavailable(kind: &ErrorKind) -> UnavailableReason {
-    match kind {
-        ErrorKind::Deleted => UnavailableReason::Deleted,
-        ErrorKind::Trimmed { .. } => UnavailableReason::Trimmed,
-        _ => UnavailableReason::Corrupt,
+    /// Remembers what the segment delivered, so that a later link goes on from there.
+    fn remove(&mut self, id: StreamId, is_closed: bool) {
+        let Some(open) = self.open.remove(id) else { return };
+        self.delivered.insert(id, open.segment.delivered);
+        if let Some(forgotten) = self.format1.as_mut().and_then(|it| it.note_left(id, is_closed)) {
+            self.delivered.remove(&forgotten);
+        }
+        self.left.push(open);
     }
 }

@@ -1,16 +1,23 @@
-//! The merged view of a tree. [`Merge`] is its order, as a state machine with no I/O and no clock.
-//! [`Reads`] fetches the records that a merge asks for, and [`Sealer`] makes its state a position.
+//! The merged view of a tree.
+//!
+//! [`Merge`] is its order, as a state machine with no I/O and no clock. [`ReadAhead`] plans the reads
+//! that a merge asks for. [`checkpoints`] stores a merge's state, so that a position has only to name
+//! a place, and [`links`] finds the views that a stream is part of.
 
 mod ahead;
+pub mod checkpoints;
+pub mod links;
 mod merge;
+mod open;
 mod output;
-mod position;
+mod read_ahead;
 mod reads;
 mod segment;
+pub mod start;
+mod state;
+mod timeline;
 
-pub use ahead::Then;
 pub use merge::{Merge, Step};
 pub use output::Output;
-pub use position::{Sealer, bad_position};
-pub use reads::{Found, Reads};
-pub use segment::{Segment, UNBORN};
+pub use read_ahead::ReadAhead;
+pub use reads::{Found, unless_damaged};

@@ -1,53 +1,21 @@
 //! The items that a merge has produced, and the marks that make each of them a position.
 
-use anabranch_types::{EventRef, ItemRef, ItemsBuilder, Report};
-use serde::{Deserialize, Serialize};
+use anabranch_types::{EventRef, ItemRef, Items, ItemsBuilder, Offset, Report, StreamId};
 
-use super::segment::Segment;
-use crate::schema::Logged;
+use crate::clock::Stamp;
+use crate::schema::{Bookmark, HistoryId, Logged, Segment, Tally};
 
 #[derive(Default)]
 pub struct Output {
-    pub items: ItemsBuilder,
-    pub bytes: usize,
-}
-
-/// A count of the items delivered and a checksum over which they were. As an item's mark, it lets
-/// a resume replay up to that item, and notice if the items are no longer the same.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Tally {
-    count: u32,
-    checksum: u32,
-}
-
-impl Tally {
-    pub fn mark(self) -> u64 {
-        u64::from(self.count) << 32 | u64::from(self.checksum)
-    }
-
-    /// How many more items it takes to reach `mark`.
-    pub fn distance_to(self, mark: u64) -> u32 {
-        ((mark >> 32) as u32).wrapping_sub(self.count)
-    }
-
-    /// Saved positions depend on this, so it is part of their format.
-    fn add(&mut self, identity: [u64; 3]) -> u64 {
-        const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
-        let mixed = identity
-            .iter()
-            .fold(self.mark(), |sum, word| (sum ^ word).wrapping_mul(ODD).rotate_left(29));
-        *self = Tally {
-            count: self.count.wrapping_add(1),
-            checksum: (mixed.wrapping_mul(ODD) >> 32) as u32,
-        };
-        self.mark()
-    }
+    items: ItemsBuilder,
+    bytes: usize,
+    /// The items are only counted.
+    discards: bool,
 }
 
 impl Output {
-    pub fn clear(&mut self) {
-        self.items.clear();
-        self.bytes = 0;
+    pub fn discarding() -> Output {
+        Output { discards: true, ..Output::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -58,30 +26,85 @@ impl Output {
         self.len() == 0
     }
 
-    /// Drops the items up to the one with this mark. Gives false if none has it.
-    pub fn drop_through(&mut self, mark: u64) -> bool {
-        let items = std::mem::take(&mut self.items).finish();
-        let mut rest = items.iter().flatten();
-        let is_found = rest.any(|item| item.mark == mark);
-        rest.for_each(|item| self.items.push(item));
-        is_found
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn reserve_like(&mut self, last: &Items) {
+        self.items.reserve_like(last);
+    }
+
+    pub fn take(&mut self) -> Items {
+        self.bytes = 0;
+        std::mem::take(&mut self.items).finish()
     }
 
     #[inline]
-    pub fn record(&mut self, tally: &mut Tally, segment: &Segment, logged: &Logged) {
-        let mark = tally.add([segment.id.0, logged.offset, logged.stamp.0]);
-        self.bytes += logged.size();
-        let event = EventRef::Record(logged.as_record_ref());
-        self.items.push(ItemRef { place: &segment.place, event, mark });
+    pub fn record(&mut self, bookmark: &mut Bookmark, segment: &mut Segment, logged: &Logged) {
+        let mark = if bookmark.history == HistoryId::UNLINKED {
+            bookmark.tally.count = logged.offset.saturating_add(1);
+            unlinked_mark(segment.id, logged.offset, logged.stamp)
+        } else {
+            bookmark.tally.add([segment.id.0, logged.offset, logged.stamp.0])
+        };
+        segment.delivered.last_item = bookmark.tally.count;
+        if !self.discards {
+            self.bytes += logged.size();
+            let event = EventRef::Record(logged.as_record_ref());
+            self.items.push(ItemRef { place: &segment.place, event, mark });
+        }
     }
 
-    pub fn report(&mut self, tally: &mut Tally, segment: &Segment, report: Report) {
+    pub fn report(&mut self, bookmark: &mut Bookmark, segment: &mut Segment, report: Report) {
         let kind = crc32fast::hash(report.reason().unwrap_or(report.word()).as_bytes());
-        let mark = tally.add([segment.id.0, segment.next, kind.into()]);
+        let mark = bookmark.tally.add([segment.id.0, segment.next(), kind.into()]);
+        segment.delivered.last_item = bookmark.tally.count;
+        if self.discards {
+            return;
+        }
         self.bytes += segment.place.path.iter().map(|name| name.len()).sum::<usize>();
         if let Report::Done { outcome: Some(outcome), .. } = &report {
             self.bytes += outcome.data().map_or(0, |data| data.size());
         }
         self.items.push(ItemRef { place: &segment.place, event: EventRef::Report(&report), mark });
     }
+}
+
+/// Saved positions depend on all of this, so it is part of their format.
+impl Tally {
+    fn mark(self) -> u64 {
+        self.count << 32 | u64::from(self.checksum)
+    }
+
+    /// The tally that a later item's mark stands for. A mark has only the low half of its count.
+    pub fn at(self, mark: u64) -> Tally {
+        let distance = ((mark >> 32) as u32).wrapping_sub(self.count as u32);
+        Tally { count: self.count.saturating_add(distance.into()), checksum: mark as u32 }
+    }
+
+    #[inline]
+    fn add(&mut self, identity: [u64; 3]) -> u64 {
+        *self = Tally { count: self.count.saturating_add(1), checksum: mix(self.mark(), identity) };
+        self.mark()
+    }
+}
+
+/// The part of an [`unlinked_mark`] that does not depend on the record's stamp. It can still be
+/// checked when the record has been trimmed.
+pub const UNSTAMPED_BITS: u64 = !0xffff_0000;
+
+/// The mark of a record that comes before the view's first link. It depends on no earlier item, so
+/// a resume from it needs no replay.
+#[inline]
+pub fn unlinked_mark(root: StreamId, offset: Offset, stamp: Stamp) -> u64 {
+    let checksum = mix(root.0, [offset]) ^ mix(0, [stamp.0]) << 16;
+    Tally { count: offset.saturating_add(1), checksum }.mark()
+}
+
+#[inline]
+fn mix<const N: usize>(start: u64, words: [u64; N]) -> u32 {
+    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+    let mixed =
+        words.iter().fold(start, |sum, word| (sum ^ word).wrapping_mul(ODD).rotate_left(29));
+    (mixed.wrapping_mul(ODD) >> 32) as u32
 }

@@ -1,108 +1,126 @@
-//! One query that reads ahead for several segments.
+//! One query that reads ahead in several streams.
 
-use anabranch_types::{Body, ErrorKind, Name, Offset, Result, StreamId, StreamInfo};
+use anabranch_types::{Body, Error, ErrorKind, Offset, Result, StreamId, StreamInfo};
+use bytes::Bytes;
 
-use super::ahead::{Ahead, Then};
-use super::segment::{Segment, UNBORN};
+use super::ahead::{Ahead, Loss, Then};
+use super::links;
+use crate::clock::Stamp;
 use crate::log::read::{close_record, fetch};
-use crate::schema::{Address, Head};
+use crate::schema::{Address, Head, Logged, UNBORN, keys};
 use crate::state::View;
 
-/// Which stream a read was for, and where in it.
-type ReadFrom = (StreamId, Offset);
-
 pub struct Reads {
-    wanted: Vec<(Address, ReadFrom)>,
-    bytes: usize,
+    pub(super) root: StreamId,
+    pub(super) wanted: Vec<Wanted>,
+    /// About how much to read of each stream.
+    pub(super) bytes: usize,
+    /// A stream gives whole chunks, and no more than this of them is kept.
+    pub(super) most_bytes: usize,
 }
 
-pub struct Found(Vec<(ReadFrom, Option<Head>, Ahead)>);
-
-fn unread(segment: &Segment) -> ReadFrom {
-    (segment.id, segment.next + segment.ahead.records.len() as u64)
+#[derive(Clone)]
+pub(super) struct Wanted {
+    pub address: Address,
+    pub id: StreamId,
+    pub from: Offset,
+    /// Its first record is kept however large that is.
+    pub takes_large: bool,
+    /// The merge has yet to come to the stream's link.
+    pub is_upcoming: bool,
 }
+
+pub struct Found(pub(super) Vec<(Wanted, Option<Head>, Ahead)>);
 
 impl Reads {
-    /// Plans to read about `bytes` for each segment.
-    pub fn new<'a>(
-        namespace: &Name,
-        segments: impl Iterator<Item = &'a Segment>,
-        bytes: usize,
-    ) -> Reads {
-        let address = |segment: &Segment| Address::new(namespace, segment.place.stream.clone());
-        Reads {
-            wanted: segments.map(|segment| (address(segment), unread(segment))).collect(),
-            bytes,
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.wanted.is_empty()
-    }
-
+    /// Only a passing failure is an error.
     pub fn run(&self, view: View) -> Result<Found> {
-        let read = |(address, place): &(Address, ReadFrom)| {
-            read(view, address, *place, self.bytes).map(|(head, ahead)| (*place, head, ahead))
+        let heads = match view.heads(self.wanted.iter().map(|wanted| &wanted.address)) {
+            // Each stream then meets the damage, or not, in a read of its own.
+            Err(error) if !error.is_retryable() => vec![None; self.wanted.len()],
+            heads => heads?,
         };
-        self.wanted.iter().map(read).collect::<Result<_>>().map(Found)
+        let read = |(wanted, head): (&Wanted, Option<Head>)| {
+            let then = match self.read(view, wanted, head) {
+                Ok((head, ahead)) => return Ok((wanted.clone(), Some(head), ahead)),
+                Err(error) if error.is_retryable() => return Err(error),
+                Err(error) if *error.kind() == ErrorKind::NotFound => Then::Nothing,
+                Err(error) => Then::Lost(Box::new(self.loss(view, wanted, error)?)),
+            };
+            Ok((wanted.clone(), None, Ahead::new(Vec::new(), then)))
+        };
+        self.wanted.iter().zip(heads).map(read).collect::<Result<_>>().map(Found)
+    }
+
+    fn read(&self, view: View, wanted: &Wanted, head: Option<Head>) -> Result<(Head, Ahead)> {
+        let Wanted { ref address, id, from, .. } = *wanted;
+        let head = head.filter(|head| head.id == id && head.floor <= from);
+        let read = head.map(|head| (view.records(id, from..head.next, self.bytes), head));
+        let (head, mut records) = match read {
+            Some((Ok(records), head)) => (head, records),
+            Some((Err(error), _)) if error.is_retryable() => return Err(error),
+            // This finds out whether the stream is new, trimmed, deleted or damaged.
+            _ => {
+                let pinned = (id != UNBORN).then_some(id);
+                fetch(view, address, pinned, Some(from), (usize::MAX, self.bytes))?
+            }
+        };
+        let close = if records.is_empty() { close_record(view, &head)? } else { None };
+        let then = match close.as_ref().and_then(|close| Some((close.stamp, close.structure()?))) {
+            Some((stamp, Body::Close(outcome))) => Then::Closed(stamp, outcome.clone()),
+            _ => match self.cut(&mut records, wanted.takes_large) {
+                Some(then) => then,
+                None if from.saturating_add(records.len() as u64) >= head.next => Then::Nothing,
+                None => Then::Unread(Stamp::default()),
+            },
+        };
+        Ok((head, Ahead::new(records, then)))
+    }
+
+    /// Drops the records that do not fit, if any, and says what comes after the rest.
+    fn cut(&self, records: &mut Vec<Logged>, takes_large: bool) -> Option<Then> {
+        let mut bytes = 0;
+        let fitting = records.iter().take_while(|logged| {
+            bytes += logged.size();
+            bytes <= self.most_bytes
+        });
+        let kept = fitting.count().max(takes_large.into());
+        let next = records.get(kept)?;
+        let is_large = next.size() > self.most_bytes;
+        let then = if is_large { Then::Large(next.stamp) } else { Then::Unread(next.stamp) };
+        records.truncate(kept);
+        records.shrink_to_fit();
+        // Entries share the buffer of their chunk, which would stay whole.
+        for logged in records.iter_mut().filter(|logged| logged.size() <= self.most_bytes) {
+            logged.entry = Bytes::copy_from_slice(&logged.entry);
+        }
+        Some(then)
+    }
+
+    fn loss(&self, view: View, wanted: &Wanted, error: Error) -> Result<Loss> {
+        let kept_links = match *error.kind() {
+            ErrorKind::Trimmed { floor } => links::kept(view, &wanted.address, wanted.from..floor),
+            _ => Ok(Vec::new()),
+        };
+        // This is read after the loss, so it counts the removal that caused it.
+        let generation = unless_damaged(view.get(&keys::histories(self.root)))?;
+        let generation = generation.map_or(0, |histories| histories.generation);
+        Ok(Loss { error, generation, kept_links: unless_damaged(kept_links)? })
     }
 }
 
 impl Found {
-    /// Gives the streams whose expiry is still to be put off.
-    pub fn apply(self, segments: &mut [Segment]) -> Vec<StreamInfo> {
-        let mut expiring = Vec::new();
-        for (place, head, ahead) in self.0 {
-            let Some(segment) = segments.iter_mut().find(|segment| unread(segment) == place) else {
-                continue;
-            };
-            segment.ahead.extend(ahead);
-            let Some(head) = head else { continue };
-            // A root has its id only once it exists.
-            segment.id = head.id;
-            if head.expires().is_some() && !std::mem::replace(&mut segment.renewed, true) {
-                expiring.push(head.info(segment.place.stream.clone()));
-            }
-        }
-        expiring
-    }
-
-    /// Applies a read that the follower did not wait for. Its records stand, but a stream may have
-    /// grown since, and the follower has already taken the news of that.
-    pub fn apply_late(mut self, segments: &mut [Segment]) -> Vec<StreamInfo> {
-        self.0.iter_mut().for_each(|(_, _, ahead)| ahead.then = Then::Unknown);
-        self.apply(segments)
+    /// The streams that were read and can expire, which reading puts off.
+    pub fn expiring(&self) -> Vec<StreamInfo> {
+        let info = |(wanted, head, _): &(Wanted, Option<Head>, Ahead)| {
+            let head = head.as_ref().filter(|head| head.expires().is_some())?;
+            Some(head.info(wanted.address.stream.clone()))
+        };
+        self.0.iter().filter_map(info).collect()
     }
 }
 
-/// Gives the stream's head too, if it could be read. Only a passing failure is an error.
-fn read(
-    view: View,
-    address: &Address,
-    (id, from): ReadFrom,
-    bytes: usize,
-) -> Result<(Option<Head>, Ahead)> {
-    let then = match try_read(view, address, (id != UNBORN).then_some(id), from, bytes) {
-        Err(error) if *error.kind() == ErrorKind::NotFound => Then::Nothing,
-        Err(error) if !error.is_retryable() => Then::Gone(error),
-        found => return found.map(|(head, ahead)| (Some(head), ahead)),
-    };
-    Ok((None, Ahead { then, ..Ahead::default() }))
-}
-
-fn try_read(
-    view: View,
-    address: &Address,
-    pinned: Option<StreamId>,
-    from: Offset,
-    bytes: usize,
-) -> Result<(Head, Ahead)> {
-    let (head, records) = fetch(view, address, pinned, Some(from), (usize::MAX, bytes))?;
-    let close = if records.is_empty() { close_record(view, &head)? } else { None };
-    let then = match close.as_ref().and_then(|close| Some((close.stamp, close.structure()?))) {
-        Some((stamp, Body::Close(outcome))) => Then::Closed(stamp, outcome.clone()),
-        _ if from + records.len() as u64 >= head.next => Then::Nothing,
-        _ => Then::Unknown,
-    };
-    Ok((head, Ahead { records: records.into(), then }))
+/// Takes a damaged row as a missing one, for the rows that a reader can do without.
+pub fn unless_damaged<T: Default>(read: Result<T>) -> Result<T> {
+    read.or_else(|error| if error.is_retryable() { Err(error) } else { Ok(T::default()) })
 }

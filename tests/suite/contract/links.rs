@@ -76,29 +76,11 @@ async fn links_are_skipped_for_depth_cycle_open_and_limit(world: World) -> Test 
     Ok(())
 }
 
-async fn by_default_four_levels_and_sixteen_streams_are_followed(world: World) -> Test {
-    for level in 0..5 {
-        let (_, producer) = world.writer(&format!("level-{level}"));
-        producer.link("d", format!("level-{}", level + 1)).await?;
-    }
-    let (wide, producer) = world.writer("wide");
-    for child in 1..=17 {
-        producer.link(child.to_string(), format!("child-{child}")).await?;
-    }
-    for (root, expected) in
-        [(world.stream("level-0"), "d/d/d/d/d: SKIPPED depth"), (wide, "17: SKIPPED limit")]
-    {
-        let skipped = view(&root).await?.into_iter().filter(|line| line.contains("SKIPPED"));
-        assert_eq!(skipped.collect::<Vec<_>>(), [expected]);
-    }
-    Ok(())
-}
-
 async fn a_deleted_or_trimmed_child_is_unavailable_and_the_view_goes_on(world: World) -> Test {
     let (run, parent) = world.writer("run");
     let links = Batch::new().link("x", "deleted").link("y", "trimmed");
     parent.append(links.join("x").join("y").with("after")).await?;
-    world.stream("trimmed").producer().append(Batch::from_iter(["a", "b"])).await?;
+    world.stream("trimmed").producer().append(Batch::from_iter(["a", "b"]).complete("")).await?;
     world.stream("trimmed").trim(1).await?;
     world.stream("deleted").delete().await?;
     world.stream("deleted").producer().append("a newcomer").await?;
@@ -107,7 +89,9 @@ async fn a_deleted_or_trimmed_child_is_unavailable_and_the_view_goes_on(world: W
         view(&run).await?.into_iter().partition(|line| line.contains(':'));
     assert_eq!(own, ["open x", "open y", "join x", "join y", "after"]);
     let linked: Vec<_> = linked.iter().filter(|line| !line.ends_with("OPENED")).collect();
-    assert_eq!(linked, ["x: UNAVAILABLE deleted", "y: UNAVAILABLE trimmed"]);
+    let lost = ["x: UNAVAILABLE deleted", "y: UNAVAILABLE trimmed"];
+    let retained = ["y: OPENED resumed", "y: b", "y: close completed", "y: DONE completed"];
+    assert_eq!(linked, [&lost[..], &retained].concat());
     Ok(())
 }
 
@@ -118,6 +102,5 @@ contract!(
     a_link_starts_at_its_offset_or_at_the_oldest_retained,
     a_second_turn_goes_on_where_the_first_was_joined,
     links_are_skipped_for_depth_cycle_open_and_limit,
-    by_default_four_levels_and_sixteen_streams_are_followed,
     a_deleted_or_trimmed_child_is_unavailable_and_the_view_goes_on,
 );

@@ -16,7 +16,9 @@ mod queues;
 mod retention;
 mod retries;
 mod streams;
+mod trimmed_views;
 mod turnovers;
+mod whole_views;
 mod workers;
 mod workflow_jobs;
 

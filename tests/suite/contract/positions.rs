@@ -95,17 +95,24 @@ async fn a_damaged_or_foreign_position_is_refused(world: World) -> Test {
     Ok(())
 }
 
-async fn a_position_keeps_its_limits(world: World) -> Test {
+async fn a_position_keeps_its_limits_unless_a_resume_states_others(world: World) -> Test {
     write_tree(&world).await?;
     let run = world.stream("run");
     let shallow = items(&run, FollowOptions::default().max_depth(1)).await?;
     let resume = FollowOptions::after(shallow[0].position.clone());
     assert_eq!(lines(&items(&run, resume.clone()).await?), lines(&shallow[1..]));
-    refused!(
-        run.follow_with(resume.max_depth(2)).try_next().await,
-        BadPosition | Invalid,
-        "max_depth"
-    );
+
+    let whole = items(&run, FollowOptions::default()).await?;
+    let wider = items(&run, resume.max_depth(32)).await?;
+    assert_eq!(lines(&wider), lines(&whole[1..]));
+
+    let skipped = shallow.iter().position(|item| line(item) == "x/z: SKIPPED depth").unwrap();
+    let late =
+        items(&run, FollowOptions::after(shallow[skipped].position.clone()).max_depth(32)).await?;
+    assert_eq!(lines(&late), lines(&shallow[skipped + 1..]));
+    world.restart().await?;
+    let again = items(&run, FollowOptions::after(late[2].position.clone())).await?;
+    assert_eq!(lines(&again), lines(&late[3..]));
     Ok(())
 }
 
@@ -124,6 +131,6 @@ contract!(
     a_follower_that_takes_one_item_each_time_sees_the_whole_view,
     a_position_is_url_safe_and_does_not_grow_with_the_history,
     a_damaged_or_foreign_position_is_refused,
-    a_position_keeps_its_limits,
+    a_position_keeps_its_limits_unless_a_resume_states_others,
     a_position_inside_a_page_says_so_if_a_delete_changed_its_items,
 );

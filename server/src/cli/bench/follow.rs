@@ -47,15 +47,13 @@ struct Tree {
     /// The root comes first.
     streams: Vec<StreamHandle>,
     records: u64,
-    options: FollowOptions,
 }
 
 impl FollowBench {
     pub(super) async fn run(self, client: &Client) -> Result<Measured> {
         let load = Load::new(&self.common);
         let streams = load.streams(client, self.streams.into())?;
-        let options = FollowOptions::default().max_open(self.streams.into());
-        let tree = Tree { load, streams, records: self.records, options };
+        let tree = Tree { load, streams, records: self.records };
         match self.stage {
             Some(Stage::Write) => tree.write().await,
             Some(Stage::Replay) => tree.replay_for(Duration::ZERO).await,
@@ -67,8 +65,7 @@ impl FollowBench {
     async fn run_whole(&self, tree: Tree) -> Result<Measured> {
         tree.write().await?;
         let replayed = tree.replay_for(self.common.seconds).await?;
-        let live = FollowOptions { start: Start::Now, ..tree.options };
-        let live = tree.streams[0].follow_with(live);
+        let live = tree.streams[0].follow_with(FollowOptions::now());
         let time = LIVE_TIME.min(self.common.seconds);
         let latencies = time_deliveries(live, &tree.streams, time, &tree.load).await?;
         if !self.common.keep {
@@ -89,7 +86,7 @@ impl Tree {
     }
 
     fn follow(&self, start: Start) -> Follower {
-        self.streams[0].follow_with(FollowOptions { start, ..self.options.clone() }.no_wait())
+        self.streams[0].follow_with(FollowOptions { start, ..FollowOptions::default() }.no_wait())
     }
 
     /// The appends went through one session, so the view must give them in the order they were sent.

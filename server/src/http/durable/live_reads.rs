@@ -4,13 +4,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anabranch_engine::SharedWaits;
 use anabranch_types::{Backend, Error, ErrorKind, Name, Result, StreamRef};
 
 use super::chunks::Chunks;
 use super::content::Format;
 use super::events::Events;
 use super::position::Position;
-use crate::http::live::SharedWaits;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Place {

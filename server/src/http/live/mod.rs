@@ -3,13 +3,12 @@
 //!
 //! A route gives [`respond`] a stream of updates, and a [`Render`] that turns each into bytes,
 //! which it frames with [`Event`]. Heartbeats, and the end at a shutdown or at a token's expiry,
-//! are done here. Readers who are owed the same bytes get their updates from [`SharedWaits`].
+//! are done here. Readers who are owed the same bytes get their updates from
+//! [`SharedWaits`](anabranch_engine::SharedWaits).
 
 mod event;
 mod heartbeat;
-mod shared_waits;
 mod writer;
 
 pub use self::event::{Event, RETRY_IN_A_SECOND};
-pub use self::shared_waits::SharedWaits;
 pub use self::writer::{Framing, Render, Step, respond};

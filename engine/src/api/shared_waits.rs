@@ -1,5 +1,4 @@
-//! Lets all who wait for the same thing share one wait. Live responses at the same place are owed
-//! the same bytes, so one of them reads and renders for all.
+//! Lets all who wait for the same thing share one wait, so that one of them does the work for all.
 
 use std::hash::Hash;
 use std::sync::Arc;

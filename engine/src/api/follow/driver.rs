@@ -1,0 +1,341 @@
+//! Drives one merge: fetches what it needs, waits when it is idle, and stores its checkpoints.
+
+use std::sync::Arc;
+
+use anabranch_types::{FollowEnd, FollowPage, Name, Result, StreamId};
+use futures::future::join_all;
+use tokio::task::JoinHandle;
+
+use super::context::{Allowance, Context};
+use crate::clock::Stamp;
+use crate::commit::SpaceUse;
+use crate::schema::{Address, Bookmark, MergeState};
+use crate::state::Transaction;
+use crate::state::paging::PAGE_BYTES;
+use crate::views::checkpoints::{self, NewCheckpoint, Purpose};
+use crate::views::{Found, Merge, Output, ReadAhead, Step};
+
+/// A page of small records then stays in a core's cache on its way to the socket.
+const PAGE_ITEMS: usize = 512;
+/// A checkpoint is due after this many items, which a resume replays in about a millisecond.
+const CHECKPOINT_ITEMS: u64 = 4_096;
+/// The state of a wide or long view is larger, so its checkpoints lie further apart.
+const CHECKPOINT_ITEMS_PER_STREAM: u64 = 24;
+
+pub struct Driver {
+    pub merge: Merge,
+    pub root: Address,
+    /// The merge does not go past this stamp, and does not wait for appends.
+    pub horizon: Option<Stamp>,
+    context: Arc<Context>,
+    output: Output,
+    read_ahead: ReadAhead,
+    allowance: Allowance,
+    /// The next reads of a replay, made while the last are being delivered.
+    early: Option<(JoinHandle<Result<Found>>, Stamp)>,
+    /// The merge was idle until this stamp when its last turn ended.
+    idle_until: Option<Option<Stamp>>,
+    /// The count at which a checkpoint was last considered.
+    checkpointed: u64,
+}
+
+/// What a merge gave between two pauses. It may be nothing.
+#[derive(Clone)]
+pub struct Turn {
+    pub page: FollowPage,
+    pub bookmark: Bookmark,
+    /// The merge has come to the present end of the view.
+    pub is_idle: bool,
+}
+
+impl Driver {
+    /// Starts with the present as its horizon.
+    pub fn new(context: &Arc<Context>, namespace: &Name, merge: Merge) -> Driver {
+        let mut driver = Driver {
+            root: Address::new(namespace, merge.root.clone()),
+            horizon: None,
+            context: context.clone(),
+            output: Output::default(),
+            read_ahead: ReadAhead::new(namespace, context.runner.state.watchers.watch()),
+            allowance: Allowance::none(context.clone()),
+            early: None,
+            idle_until: None,
+            checkpointed: merge.bookmark.tally.count,
+            merge,
+        };
+        driver.stop_at_present();
+        driver
+    }
+
+    /// Goes over what followers have been through already, which is never past the watermark.
+    pub fn retracing(context: &Arc<Context>, namespace: &Name, state: MergeState) -> Driver {
+        let mut driver = Driver::new(context, namespace, state.into());
+        driver.merge.set_retracing(true);
+        driver.horizon = Some(driver.watermark());
+        driver
+    }
+
+    pub fn stop_at_present(&mut self) {
+        self.horizon = Some(self.context.runner.time.now().stamp.max(self.watermark()));
+    }
+
+    pub fn count(&self) -> u64 {
+        self.merge.bookmark.tally.count
+    }
+
+    /// About how much memory it holds.
+    pub fn weight(&self) -> usize {
+        self.merge.weight() + self.read_ahead.bytes(&self.merge)
+    }
+
+    /// Whether it has taken items from the merge that no turn has given out.
+    pub fn holds_items(&self) -> bool {
+        !self.output.is_empty()
+    }
+
+    /// Waits if the last turn left the merge idle, and then takes up to a page of items.
+    pub async fn next_turn(&mut self) -> Result<Turn> {
+        if let Some(next) = self.idle_until.take() {
+            self.wait_for(next).await?;
+        }
+        let is_full = |_: &Merge, it: &Output| it.len() >= PAGE_ITEMS || it.bytes() >= PAGE_BYTES;
+        let end = match self.advance(is_full).await {
+            Ok(Step::Ended) => Some(FollowEnd::Finished),
+            Ok(Step::Idle(next)) if self.is_caught_up(next) => Some(FollowEnd::CaughtUp),
+            Ok(Step::Idle(next)) => {
+                self.idle_until = Some(next);
+                None
+            }
+            // The page's items belong to the old history, and its position to the new one.
+            Ok(Step::Forks) => self.fork().await.map(|()| None)?,
+            Ok(Step::Moved | Step::Needs(_)) => None,
+            // The error comes again on the next turn, once these items are out.
+            Err(_) if self.holds_items() => None,
+            Err(error) => return Err(error),
+        };
+        if end.is_some() {
+            self.checkpoint_here(Purpose::Follower).await;
+        } else if self.count() >= self.next_checkpoint() {
+            self.checkpoint_on_the_way(Purpose::Follower).await;
+        }
+        if self.idle_until.is_some() {
+            self.read_ahead.drop_spare();
+            self.allowance.set(self.read_ahead.bytes(&self.merge));
+        }
+
+        let (items, bookmark) = (self.output.take(), self.merge.bookmark);
+        if items.len() >= PAGE_ITEMS {
+            self.output.reserve_like(&items);
+        }
+        let position = self.context.seal(&self.root, bookmark)?;
+        let page = FollowPage { items, position, end, rendered: Default::default() };
+        Ok(Turn { page, bookmark, is_idle: self.idle_until.is_some() })
+    }
+
+    /// Drops items until the merge `has_arrived`, which is asked before each step. Gives false if it
+    /// comes to its horizon first. With a purpose, it stores checkpoints on the way.
+    pub async fn skip(
+        &mut self,
+        purpose: Option<Purpose>,
+        mut has_arrived: impl FnMut(&Merge) -> bool,
+    ) -> Result<bool> {
+        self.output = Output::discarding();
+        let arrived = loop {
+            let pause = purpose.map_or(u64::MAX, |_| self.next_checkpoint());
+            let stops = |merge: &Merge, _: &Output| has_arrived(merge) || merge.count() >= pause;
+            match self.advance(stops).await? {
+                Step::Ended => break false,
+                Step::Idle(next) if self.is_caught_up(next) => break false,
+                Step::Idle(next) => self.wait_for(next).await?,
+                Step::Forks => self.fork().await?,
+                Step::Moved | Step::Needs(_) => match purpose {
+                    Some(purpose) if !has_arrived(&self.merge) => {
+                        self.checkpoint_on_the_way(purpose).await
+                    }
+                    _ => break true,
+                },
+            }
+        };
+        self.output = Output::default();
+        Ok(arrived)
+    }
+
+    /// Whether the view is over with no further item. It may leave the merge anywhere.
+    pub async fn is_over(mut self) -> bool {
+        let count = self.count();
+        self.output = Output::discarding();
+        let step = self.advance(|merge, _| merge.count() > count).await;
+        matches!(step, Ok(Step::Ended))
+    }
+
+    /// Begins a new history here. Its first checkpoint may be the only way back to it, so this waits
+    /// until that is stored, or refused.
+    pub async fn fork(&mut self) -> Result<()> {
+        self.settle().await?;
+        let root = self.merge.bookmark.root;
+        let histories = self.context.runner.query(move |view| checkpoints::histories(view, root));
+        self.merge.fork(histories.await?.map_or(0, |histories| histories.generation));
+        self.checkpoint_here(Purpose::Follower).await;
+        Ok(())
+    }
+
+    /// The state to store for this place.
+    pub async fn settled_state(&mut self) -> Result<MergeState> {
+        self.settle().await.map(|()| self.merge.state())
+    }
+
+    async fn settle(&mut self) -> Result<()> {
+        while let Some(unread) = self.merge.unsettled() {
+            self.read(unread).await?;
+        }
+        Ok(())
+    }
+
+    /// Stores a checkpoint at a place where a follower stops or begins, unless there is one close by.
+    /// A reader goes on without it if the store takes no writes.
+    pub async fn checkpoint_here(&mut self, purpose: Purpose) {
+        let close_by = self.merge.streams() as u64 / 8;
+        if let Ok(Some(checkpoint)) = self.checkpoint_unless_within(close_by, purpose).await {
+            let _ = self.store(checkpoint, SpaceUse::Takes).await;
+        }
+    }
+
+    /// Stores a checkpoint at exactly this place, also on a full disk.
+    pub async fn checkpoint_for_removal(&mut self, purpose: Purpose) -> Result<()> {
+        let checkpoint = self.new_checkpoint(purpose).await?;
+        self.store(checkpoint, SpaceUse::Frees).await
+    }
+
+    /// A replay does not wait for the sync.
+    async fn checkpoint_on_the_way(&mut self, purpose: Purpose) {
+        let interval = self.checkpoint_interval();
+        if let Ok(Some(checkpoint)) = self.checkpoint_unless_within(interval, purpose).await {
+            let bytes = checkpoint.bytes();
+            self.context.runner.commit_unanswered(bytes, move |it| checkpoint.store(it)).await;
+        }
+    }
+
+    async fn checkpoint_unless_within(
+        &mut self,
+        distance: u64,
+        purpose: Purpose,
+    ) -> Result<Option<NewCheckpoint>> {
+        let Bookmark { root, history, tally, .. } = self.merge.bookmark;
+        self.checkpointed = tally.count;
+        if self.merge.is_unlinked() {
+            return Ok(None);
+        }
+        let history =
+            self.context.runner.query(move |view| checkpoints::history(view, root, history));
+        if history.await?.is_some_and(|history| history.has_checkpoint_near(tally.count, distance))
+        {
+            return Ok(None);
+        }
+        self.new_checkpoint(purpose).await.map(Some)
+    }
+
+    async fn new_checkpoint(&mut self, purpose: Purpose) -> Result<NewCheckpoint> {
+        let state = self.settled_state().await?;
+        NewCheckpoint::new(&self.root.namespace, &state, purpose, self.context.default_limits)
+    }
+
+    async fn store(&mut self, checkpoint: NewCheckpoint, space_use: SpaceUse) -> Result<()> {
+        let bytes = checkpoint.bytes();
+        let store = move |it: &mut Transaction| it.isolated(|it| checkpoint.store(it));
+        self.context.runner.commit_that(space_use, bytes, store).await
+    }
+
+    fn checkpoint_interval(&self) -> u64 {
+        CHECKPOINT_ITEMS.max(CHECKPOINT_ITEMS_PER_STREAM * self.merge.streams() as u64)
+    }
+
+    fn next_checkpoint(&self) -> u64 {
+        self.checkpointed.saturating_add(self.checkpoint_interval())
+    }
+
+    /// Steps until the merge needs more than a read, or `is_enough`, which is asked before each step.
+    async fn advance(
+        &mut self,
+        mut is_enough: impl FnMut(&Merge, &Output) -> bool,
+    ) -> Result<Step> {
+        // The watermark is read first, so every stream with a record at or below it is marked by now.
+        let watermark = self.watermark();
+        let watermark = self.horizon.map_or(watermark, |horizon| horizon.min(watermark));
+        self.read_ahead.take_news(&mut self.merge);
+        let mut step = Step::Moved;
+        while step == Step::Moved && !is_enough(&self.merge, &self.output) {
+            step = match self.merge.step(watermark, &mut self.output)? {
+                Step::Needs(stream) => self.read(stream).await.map(|()| Step::Moved)?,
+                step => step,
+            };
+        }
+        self.read_ahead.take_left(&mut self.merge);
+        Ok(step)
+    }
+
+    fn watermark(&self) -> Stamp {
+        self.context.runner.state.progress().watermark
+    }
+
+    fn is_caught_up(&self, next: Option<Stamp>) -> bool {
+        self.horizon.is_some_and(|horizon| next.is_none_or(|next| next > horizon))
+    }
+
+    /// Waits for a commit to an open stream, or for the watermark to reach `next`.
+    async fn wait_for(&mut self, next: Option<Stamp>) -> Result<()> {
+        let runner = &self.context.runner;
+        if next.is_some_and(|next| next <= self.watermark()) {
+            return Ok(());
+        }
+        if next.is_some_and(|next| next <= runner.time.now().stamp) {
+            // The watermark must be stored past the deadline before the follower gives up.
+            // Otherwise a replay could find a record where this follower found silence.
+            let tick = |transaction: &mut Transaction| {
+                transaction.tick();
+                Ok(())
+            };
+            return runner.commit(0, tick).await;
+        }
+        tokio::select! {
+            biased;
+            touched = self.read_ahead.watch().touched() => touched,
+            () = runner.time.sleep_until(next) => Ok(()),
+        }
+    }
+
+    /// Reads for the segment that is `needed`, and begins the reads that others will need soon.
+    async fn read(&mut self, needed: StreamId) -> Result<()> {
+        tokio::task::coop::consume_budget().await;
+        self.read_ahead.take_left(&mut self.merge);
+        if self.read_ahead.use_spare(&mut self.merge, needed) {
+            return Ok(());
+        }
+        // If the early reads failed, so will the next.
+        if let Some((early, watermark)) = self.early.take()
+            && let Ok(Ok(found)) = early.await
+        {
+            self.apply(found, watermark).await;
+        }
+        let allowance = self.allowance.ask_for(ReadAhead::wanted_bytes(&self.merge));
+        if self.merge.lacks_next_of(needed)
+            && let Some(reads) = self.read_ahead.plan(&mut self.merge, Some(needed), allowance)
+        {
+            let watermark = self.watermark();
+            let found = self.context.runner.query(move |view| reads.run(view)).await?;
+            self.apply(found, watermark).await;
+        }
+        if let Some(reads) = self.read_ahead.plan(&mut self.merge, None, allowance) {
+            let watermark = self.watermark();
+            let early = self.context.runner.start_query(move |view| reads.run(view));
+            self.early = early.map(|early| (early, watermark));
+        }
+        Ok(())
+    }
+
+    async fn apply(&mut self, found: Found, watermark: Stamp) {
+        let expiring = if self.merge.is_retracing() { Vec::new() } else { found.expiring() };
+        self.read_ahead.apply(&mut self.merge, found, watermark);
+        let note = |stream| self.context.runner.note_read(&self.root.namespace, stream);
+        join_all(expiring.iter().map(note)).await;
+    }
+}

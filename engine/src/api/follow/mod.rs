@@ -1,0 +1,24 @@
+//! Follows: where one starts, how its merge is driven and shared, and how its places are kept reachable.
+//!
+//! ```text
+//! start, resume  find a place, and give a driver there
+//! driver         runs one merge, with its reads, waits and checkpoints
+//! shared         lets the followers at one place share a driver and its pages
+//! follower       takes those pages for one caller, through its filter
+//! protect        checkpoints the views that a trim or a delete is about to cut into
+//! ```
+
+mod calls;
+mod context;
+mod directory;
+mod driver;
+mod follower;
+mod protect;
+mod resume;
+mod shared;
+mod start;
+
+pub use calls::{follow, prepare_save};
+pub use context::Context;
+pub use directory::Directory;
+pub use protect::protect_views;

@@ -1,0 +1,147 @@
+//! Checkpoints the views that hold some records before those are dropped, so that every position
+//! which is past them can still be reached.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use anabranch_types::{Name, Offset, Result, StreamId};
+
+use super::context::Context;
+use super::driver::Driver;
+use crate::ops::removal::Pending;
+use crate::schema::{Delivered, History};
+use crate::state::View;
+use crate::views::checkpoints::{self, Purpose};
+use crate::views::links::{self, Branch};
+use crate::views::{Merge, unless_damaged};
+
+/// Only a passing failure is an error. A view that cannot be replayed has no place left to protect.
+pub async fn protect_views(context: &Arc<Context>, removals: &[Pending]) -> Result<()> {
+    let mut by_root = BTreeMap::<StreamId, Vec<&Pending>>::new();
+    for removal in removals {
+        removal.roots.iter().for_each(|root| by_root.entry(*root).or_default().push(removal));
+    }
+    for (root, removals) in by_root {
+        let histories =
+            context.runner.query(move |view| checkpoints::histories(view, root)).await?;
+        let Some((histories, first)) = histories.zip(removals.first()) else { continue };
+        let unlinked =
+            unless_damaged(closed_streams_below(context, &first.namespace, &removals).await)?;
+        for history in &histories.all {
+            let stored = StoredHistory { context, namespace: &first.namespace, root, history };
+            unless_damaged(stored.protect(&removals, &unlinked).await)?;
+        }
+    }
+    Ok(())
+}
+
+/// The closed streams that the dropped records link. Once those links have gone, nothing says that
+/// the view holds them.
+async fn closed_streams_below(
+    context: &Context,
+    namespace: &Name,
+    removals: &[&Pending],
+) -> Result<Vec<StreamId>> {
+    let with_links = removals.iter().filter(|removal| !removal.links.is_empty());
+    let parts: Vec<_> = with_links.map(|removal| (removal.id, removal.links.clone())).collect();
+    let namespace = namespace.clone();
+    let walk = move |view: View| {
+        let branch =
+            |(id, offsets): &(_, _)| Branch { id: *id, offsets: Clone::clone(offsets), depth: 0 };
+        let (branches, mut closed): (VecDeque<_>, _) =
+            (parts.iter().map(branch).collect(), Vec::new());
+        links::walk_below(view, &namespace, branches, |_, head, _| {
+            closed.extend(head.is_closed().then_some(head.id));
+            ControlFlow::Continue(Some(head.floor))
+        })?;
+        Ok(closed)
+    };
+    context.runner.query(walk).await
+}
+
+struct StoredHistory<'a> {
+    context: &'a Arc<Context>,
+    namespace: &'a Name,
+    root: StreamId,
+    history: &'a History,
+}
+
+/// A place in a history that is known by what lies behind it.
+#[derive(Clone, Default)]
+struct Goal {
+    count: u64,
+    /// Each of these streams has been delivered up to its offset.
+    offsets: Vec<(StreamId, Offset)>,
+}
+
+impl Goal {
+    /// Forgets the parts that have been met, since a merge never goes back.
+    fn is_met_by(&mut self, merge: &Merge) -> bool {
+        let has_passed = |(id, offset): &mut (StreamId, Offset)| {
+            merge.delivered_of(*id).is_some_and(|delivered| delivered.end >= *offset)
+        };
+        while self.offsets.pop_if(has_passed).is_some() {}
+        self.offsets.is_empty() && merge.count() >= self.count
+    }
+}
+
+impl StoredHistory<'_> {
+    async fn protect(&self, removals: &[&Pending], unlinked: &[StreamId]) -> Result<()> {
+        let Some(mut end) = self.at_or_before(u64::MAX).await? else { return Ok(()) };
+        // No follower has come further than this merge does, even if it stops at damage.
+        unless_damaged(end.skip(Some(Purpose::Upkeep), |_| false).await)?;
+        end.checkpoint_here(Purpose::Upkeep).await;
+
+        let mut dropped = Goal::default();
+        for removal in removals {
+            match (end.merge.delivered_of(removal.id), removal.before) {
+                (Some(Delivered { end, .. }), Some(floor)) => {
+                    dropped.offsets.push((removal.id, floor.min(end)))
+                }
+                (Some(delivered), None) => dropped.count = dropped.count.max(delivered.last_item),
+                (None, _) => {}
+            }
+        }
+        let last_items = unlinked.iter().filter_map(|id| end.merge.delivered_of(*id));
+        let unlinked = last_items.map(|delivered| delivered.last_item).max().unwrap_or(0);
+        drop(end);
+
+        if unlinked > self.history.unlinked_before {
+            self.checkpoint_at(Goal { count: unlinked, ..Goal::default() }, Purpose::BeforeUnlink)
+                .await?;
+        }
+        self.checkpoint_at(dropped, Purpose::BeforeDrop).await
+    }
+
+    /// Stores a checkpoint at the first place that meets the goal. A place that lies before records which
+    /// have been dropped already is left as it is.
+    async fn checkpoint_at(&self, mut goal: Goal, purpose: Purpose) -> Result<()> {
+        let History { checkpoints, dropped_before, .. } = self.history;
+        let mut candidates = &checkpoints[checkpoints.partition_point(|it| it < dropped_before)..];
+        if goal.offsets.is_empty() {
+            candidates = &candidates[..candidates.partition_point(|it| *it < goal.count)];
+        }
+        let mut base = None;
+        while let (earlier, [count, later @ ..]) = candidates.split_at(candidates.len() / 2) {
+            match self.at_or_before(*count).await? {
+                Some(driver) if !goal.clone().is_met_by(&driver.merge) => {
+                    (base, candidates) = (Some(driver), later)
+                }
+                _ => candidates = earlier,
+            }
+        }
+        let Some(mut driver) = base else { return Ok(()) };
+        if driver.skip(None, |merge| goal.is_met_by(merge)).await? {
+            driver.checkpoint_for_removal(purpose).await?;
+        }
+        Ok(())
+    }
+
+    async fn at_or_before(&self, count: u64) -> Result<Option<Driver>> {
+        let (root, history) = (self.root, self.history.id);
+        let nearest = move |view: View| checkpoints::at_or_before(view, root, history, count);
+        let state = self.context.runner.query(nearest).await?;
+        Ok(state.map(|state| Driver::retracing(self.context, self.namespace, state)))
+    }
+}

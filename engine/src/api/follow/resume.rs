@@ -1,0 +1,153 @@
+//! Finds the way back to the place that a position names.
+
+use std::sync::Arc;
+
+use anabranch_types::{Body, Error, FollowPosition, Result};
+
+use super::context::{Context, of_another_stream};
+use super::driver::Driver;
+use super::start::from_the_start;
+use crate::format1;
+use crate::schema::{
+    Address, Bookmark, HistoryId, Logged, MergeState, UNBORN, ViewLimits, bad_position,
+    position_kind,
+};
+use crate::state::View;
+use crate::views::checkpoints::{self, Purpose};
+use crate::views::{Merge, start, unless_damaged};
+
+/// No page has this many items, so a mark that is further from its position is damaged.
+const MAX_PAGE_ITEMS: u64 = 1 << 16;
+
+/// The limits that a follow states.
+#[derive(Clone, Copy, Default)]
+pub struct StatedLimits {
+    pub max_depth: Option<u32>,
+    pub max_open: Option<u32>,
+}
+
+impl StatedLimits {
+    pub fn or(self, others: ViewLimits) -> ViewLimits {
+        ViewLimits {
+            max_depth: self.max_depth.unwrap_or(others.max_depth),
+            max_open: self.max_open.unwrap_or(others.max_open),
+        }
+    }
+}
+
+/// Gives a merge that goes on after the position, under the limits that are stated or else its own.
+pub async fn resume(
+    context: &Arc<Context>,
+    root: &Address,
+    position: &FollowPosition,
+    stated: StatedLimits,
+) -> Result<Driver> {
+    let (mut driver, mut forks, own_limits) =
+        match context.sealer.unseal(&root.namespace, position)? {
+            (position_kind::FORMAT_1, body) => {
+                let mut driver = reach_in_format1(context, root, &body, position.mark()).await?;
+                let (forks, limits) =
+                    (driver.merge.leave_format1_order(), driver.merge.bookmark.limits);
+                (driver, forks, Some(limits).filter(|limits| *limits != format1::DEFAULT_LIMITS))
+            }
+            _ => {
+                let page = context.open(root, position)?;
+                (reach(context, root, page, position.mark()).await?, false, Some(page.limits))
+            }
+        };
+    forks |= driver.merge.set_limits(stated.or(own_limits.unwrap_or(context.default_limits)));
+    if forks {
+        driver.fork().await?;
+    }
+    Ok(driver)
+}
+
+/// Gives a merge at a bookmark, or after the item with this mark in the page that follows it.
+pub async fn reach(
+    context: &Arc<Context>,
+    root: &Address,
+    mut page: Bookmark,
+    mark: Option<u64>,
+) -> Result<Driver> {
+    let (runner, address) = (&context.runner, root.clone());
+    let head = runner.query(move |view| view.head(&address)).await?;
+    root.check_pin(head.as_ref(), Some(page.root).filter(|id| *id != UNBORN))?;
+    let tally = mark.map_or(page.tally, |mark| page.tally.at(mark));
+    if tally.count - page.tally.count > MAX_PAGE_ITEMS {
+        return Err(unreachable());
+    }
+    if page.history == HistoryId::UNLINKED {
+        if let Some(mark) = mark {
+            page.root = head.ok_or_else(unreachable)?.id;
+            let address = root.clone();
+            page = runner
+                .query(move |view| start::at_unlinked_mark(view, &address, page, mark))
+                .await?;
+        }
+        let merge = Merge::at_unlinked(root.stream.clone(), page);
+        return Ok(Driver::new(context, &root.namespace, merge));
+    }
+
+    let nearest =
+        move |view: View| checkpoints::at_or_before(view, page.root, page.history, tally.count);
+    let (mut driver, purpose) = match runner.query(nearest).await? {
+        Some(state) => (Driver::retracing(context, &root.namespace, state), None),
+        // If the log still holds all that led here, a new follower comes by the same place.
+        None => {
+            let head = head.ok_or_else(unreachable)?;
+            let driver = from_the_start(context, root, head, page.limits, tally.count).await?;
+            (driver, Some(Purpose::Follower))
+        }
+    };
+    driver.skip(purpose, |merge| merge.count() >= tally.count).await?;
+    if driver.merge.bookmark.tally != tally {
+        return Err(unreachable());
+    }
+    driver.merge.set_retracing(false);
+    driver.stop_at_present();
+    Ok(driver)
+}
+
+async fn reach_in_format1(
+    context: &Arc<Context>,
+    root: &Address,
+    body: &[u8],
+    mark: Option<u64>,
+) -> Result<Driver> {
+    let (mut state, order) = format1::open_position(&context.sealer, body)?;
+    if state.root != root.stream {
+        return Err(of_another_stream(root));
+    }
+    read_waiting_joins(context, &mut state).await?;
+    let page = state.bookmark.tally;
+    let tally = mark.map_or(page, |mark| page.at(mark));
+    let mut driver = Driver::retracing(context, &root.namespace, state);
+    driver.merge.enter_format1_order(order);
+    if tally.count - page.count <= MAX_PAGE_ITEMS {
+        driver.skip(None, |merge| merge.count() >= tally.count).await?;
+    }
+    driver.stop_at_present();
+    (driver.merge.bookmark.tally == tally).then_some(driver).ok_or_else(unreachable)
+}
+
+/// Fills in the `until` of each JOIN that is waiting.
+async fn read_waiting_joins(context: &Context, state: &mut MergeState) -> Result<()> {
+    let waiting: Vec<_> =
+        state.segments.iter().map(|segment| (segment.id, segment.next())).collect();
+    for waiter in state.segments.iter_mut().filter_map(|segment| segment.awaited.as_mut()) {
+        let Some(&(id, offset)) = waiting.iter().find(|(id, _)| *id == waiter.stream) else {
+            continue;
+        };
+        let join = move |view: View| unless_damaged(view.record(id, offset).map(Some));
+        if let Some(Body::Join(join)) =
+            context.runner.query(join).await?.as_ref().and_then(Logged::structure)
+        {
+            waiter.until = join.until;
+        }
+    }
+    Ok(())
+}
+
+fn unreachable() -> Error {
+    bad_position("it is damaged, or a trim or delete has taken records that lead up to it")
+}

@@ -1,0 +1,98 @@
+//! Lets the links to live streams outlive a trim of their records. Otherwise a new follower would never
+//! see such a stream, and a cascade would miss it.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
+
+use anabranch_types::{Offset, Result};
+
+use crate::schema::{Address, Head, LinkTerms, Reference, keys};
+use crate::state::paging::ROWS_PER_READ;
+use crate::state::{Transaction, View};
+use crate::views::links::{self, Branch};
+use crate::views::unless_damaged;
+
+/// A closed stream with more than this many below it counts as live, which costs only a row.
+const MAX_SEARCHED_STREAMS: usize = 1_000;
+
+/// Goes over a stream's links from `from` up to its new floor, and marks those that are to be kept. A
+/// link that an earlier trim kept is looked at again. Gives false if the step filled up first.
+pub fn mark_some(
+    transaction: &mut Transaction,
+    address: &Address,
+    head: &mut Head,
+    from: &mut Offset,
+    floor: Offset,
+) -> Result<bool> {
+    while *from < floor {
+        let rows = keys::references(head.id).numbers(*from..floor);
+        let rows = transaction.view().scan(rows, ROWS_PER_READ)?;
+        transaction.count_examined(rows.len());
+        let end =
+            rows.get(ROWS_PER_READ - 1).map_or(floor, |(_, last)| last.offset.saturating_add(1));
+        // The record that enqueued a job is dropped only with that job.
+        let links = rows.into_iter().map(|(_, link)| link).filter(|it| it.has_backlink());
+        let links: Vec<_> =
+            links.filter(|it| it.offset >= head.floor || it.kept.is_some()).collect();
+        transaction.prefetch(links.iter().map(|link| keys::backlink(link.id, head.id)));
+        transaction.prefetch_heads(
+            links.iter().map(|it| Address::new(&address.namespace, it.stream.clone())),
+        );
+        for link in links {
+            *from = link.offset.saturating_add(1);
+            mark(transaction, address, head, link)?;
+            if transaction.is_step_full() {
+                return Ok(*from >= floor);
+            }
+        }
+        *from = end.max(*from);
+        if transaction.is_step_full() {
+            break;
+        }
+    }
+    Ok(*from >= floor)
+}
+
+fn mark(
+    transaction: &mut Transaction,
+    parent: &Address,
+    head: &mut Head,
+    link: Reference,
+) -> Result<()> {
+    let view = transaction.view();
+    // A stream that is linked again and again needs only its newest link.
+    let is_newest = view.get(&keys::backlink(link.id, head.id))?.is_none_or(|it| it == link.offset);
+    let target = Address::new(&parent.namespace, link.stream.clone());
+    let is_kept = is_newest && link.id != head.id && is_live(view, &target, &link)?;
+    if is_kept == link.kept.is_some() {
+        return Ok(());
+    }
+    let kept = if is_kept { terms_of(view, head, &link)? } else { None };
+    if is_kept && !std::mem::replace(&mut head.has_kept_links, true) {
+        transaction.put_head(parent.clone(), head.clone());
+    }
+    transaction.put(keys::references(head.id).number(link.offset), &Reference { kept, ..link })
+}
+
+/// Whether a stream is open, or links one that is.
+fn is_live(view: View, address: &Address, link: &Reference) -> Result<bool> {
+    let Some(head) = view.head(address)?.filter(|head| head.id == link.id) else {
+        return Ok(false);
+    };
+    let (mut is_live, mut searched) = (!head.is_closed(), 0);
+    if !is_live && head.has_references {
+        let all = VecDeque::from([Branch { id: head.id, offsets: 0..head.next, depth: 0 }]);
+        links::walk_below(view, &address.namespace, all, |_, below, _| {
+            searched += 1;
+            is_live = !below.is_closed() || searched > MAX_SEARCHED_STREAMS;
+            if is_live { ControlFlow::Break(()) } else { ControlFlow::Continue(Some(0)) }
+        })?;
+    }
+    Ok(is_live)
+}
+
+/// A record that is damaged must not stop the trim that drops it.
+fn terms_of(view: View, parent: &Head, link: &Reference) -> Result<Option<LinkTerms>> {
+    let record = unless_damaged(view.record(parent.id, link.offset).map(Some))?;
+    Ok(record.and_then(|record| record.link()).map(|link| link.terms))
+}

@@ -1,0 +1,177 @@
+//! What is stored of a merged view: the place that a position names, and the checkpoints from which
+//! such a place is reached again.
+//!
+//! A view is a function of the log, but a trim or a delete changes the log. Followers who began before
+//! it and after it then see different items, and are said to be in different **histories** of the view.
+//! A place is a history and a count of its items.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch_types::{Error, Offset, Place, Result, StreamId, StreamRef};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::codec::{self, growable};
+use crate::clock::Stamp;
+
+/// Stands for a root that does not exist yet. No stream has this id.
+pub const UNBORN: StreamId = StreamId(0);
+
+/// A place in a view. A position is this, sealed.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Bookmark {
+    pub root: StreamId,
+    pub limits: ViewLimits,
+    pub history: HistoryId,
+    pub tally: Tally,
+    /// The stamp that the view had come to at its last item.
+    pub stamp: Stamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ViewLimits {
+    pub max_depth: u32,
+    pub max_open: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HistoryId(#[serde(with = "postcard::fixint::le")] pub u64);
+
+impl HistoryId {
+    /// The view has come to no link or job yet. Its count is the root's offset, and that is its whole
+    /// state, so this history needs no checkpoints.
+    pub const UNLINKED: HistoryId = HistoryId(0);
+}
+
+/// A count of the items delivered and a checksum over which they were. It lets a resume replay up to
+/// an item, and notice if the items are no longer the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    pub count: u64,
+    pub checksum: u32,
+}
+
+/// All that a merge must get back to go on from a place.
+#[derive(Serialize, Deserialize)]
+pub struct MergeState {
+    pub root: StreamRef,
+    #[serde(with = "growable")]
+    pub bookmark: Bookmark,
+    /// The [generation](Histories::generation) in which its history began.
+    pub generation: u64,
+    /// See [`History::is_from_start`].
+    pub is_from_start: bool,
+    pub now: Stamp,
+    /// In the order they opened. No two are of the same stream.
+    pub segments: Vec<Segment>,
+    /// In the order of their ids.
+    pub delivered: Vec<(StreamId, Delivered)>,
+    /// The last comes next.
+    pub tasks: Vec<Task>,
+}
+
+/// The root, or the part of a stream that one link brings into the view.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Segment {
+    pub id: StreamId,
+    pub place: Arc<Place>,
+    /// The streams that led here, root first.
+    pub trail: Vec<StreamId>,
+    /// The unbroken range of its stream that the view has delivered, which ends at its next record.
+    pub delivered: Delivered,
+    pub patience: Option<Duration>,
+    /// When this segment, or one below it, last moved.
+    pub active: Stamp,
+    /// The stream that its next record, a JOIN, waits for.
+    pub awaits: Option<StreamId>,
+    /// The JOIN that waits for it.
+    pub awaited: Option<Waiter>,
+    /// This is false once a later OPEN has taken its name.
+    pub is_joinable: bool,
+    /// It has been reported UNAVAILABLE, and is still watched.
+    pub is_quiet: bool,
+    /// Nothing of it has been read in this history. If its records are gone, they are so for every
+    /// follower in the history.
+    pub is_unread: bool,
+    /// The newest link that was skipped because this one was open.
+    pub heir: Option<Box<Segment>>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Waiter {
+    pub stream: StreamId,
+    pub until: Option<Offset>,
+}
+
+/// What a view has delivered of one stream, so that a later link to it repeats nothing.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Delivered {
+    pub start: Offset,
+    pub end: Offset,
+    /// The view's count after its last item about this stream.
+    pub last_item: u64,
+}
+
+/// One event can lead to several items. Each step of a merge gives at most one, so that every place
+/// has a state, and these are the steps that an event still owes.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Task {
+    /// Opens or skips a link.
+    Link(Box<Segment>),
+    /// Opens a link that has been found to fit.
+    Open(Box<Segment>),
+    /// Delivers the next record of a segment.
+    Deliver(StreamId),
+    /// Ends a segment if it has reached the `until` of the JOIN that waits for it.
+    EndAtUntil(StreamId),
+}
+
+/// A [`MergeState`], compressed. Names and ids repeat in one, so a stream costs about ten bytes.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Checkpoint(Bytes);
+
+impl Checkpoint {
+    pub fn of(state: &MergeState) -> Result<Checkpoint> {
+        let compressed = zstd::bulk::compress(&codec::encode(state)?, 1);
+        compressed.map(|bytes| Checkpoint(bytes.into())).map_err(unusable)
+    }
+
+    pub fn state(&self) -> Result<MergeState> {
+        let encoded = zstd::decode_all(&self.0[..]).map_err(unusable)?;
+        codec::decode(b"checkpoint", &encoded)
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+}
+
+fn unusable(cause: std::io::Error) -> Error {
+    Error::corrupt(format!("a checkpoint of a view is unusable: {cause}"))
+}
+
+/// The histories of one root's view that have checkpoints.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Histories {
+    pub root: StreamRef,
+    /// How many times records that the view may hold have been dropped.
+    pub generation: u64,
+    /// The one that a follower used last comes last.
+    pub all: Vec<History>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct History {
+    pub id: HistoryId,
+    pub limits: ViewLimits,
+    /// It has had these limits since the oldest record, so a follow from now may join it.
+    pub is_from_start: bool,
+    /// The counts at which it has checkpoints, in order.
+    pub checkpoints: Vec<u64>,
+    /// The records of some items before this count have been dropped. It has a checkpoint here.
+    pub dropped_before: u64,
+    /// Streams whose links have been dropped, and which may go without notice, have items up to this
+    /// count. It has a checkpoint here too.
+    pub unlinked_before: u64,
+}

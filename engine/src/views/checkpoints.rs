@@ -1,0 +1,192 @@
+//! The checkpoints of a root's view. They are a cache: a place that has lost its checkpoint is reached
+//! by a replay, unless a trim or a delete has taken the records that lead to it.
+
+use anabranch_types::{Name, Result, StreamId};
+
+use super::reads::unless_damaged;
+use crate::schema::{
+    Address, Bookmark, Checkpoint, Histories, History, HistoryId, MergeState, ViewLimits, keys,
+};
+use crate::state::{Transaction, View};
+
+/// With the bound on each history, this keeps any reader from growing the store without end.
+const MAX_HISTORIES: usize = 64;
+/// Of those, this many may have other limits than the defaults, so that a reader who varies its limits
+/// takes no checkpoint from the others.
+const MAX_WITH_OWN_LIMITS: usize = 16;
+/// A history's checkpoints take about a byte for each of its items, within these numbers of them.
+const FEWEST_CHECKPOINTS: usize = 8;
+const MOST_CHECKPOINTS: usize = 512;
+
+/// Why a checkpoint is taken.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// A follower has come this far.
+    Follower,
+    /// The engine has come this far on its way to one of the two below.
+    Upkeep,
+    /// Records before this place are about to be dropped.
+    BeforeDrop,
+    /// Links to streams that have items before this place are about to be dropped.
+    BeforeUnlink,
+}
+
+/// A checkpoint on its way to the writer.
+pub struct NewCheckpoint {
+    root: Address,
+    bookmark: Bookmark,
+    is_from_start: bool,
+    checkpoint: Checkpoint,
+    purpose: Purpose,
+    default_limits: ViewLimits,
+}
+
+pub fn histories(view: View, root: StreamId) -> Result<Option<Histories>> {
+    unless_damaged(view.get(&keys::histories(root)))
+}
+
+pub fn history(view: View, root: StreamId, id: HistoryId) -> Result<Option<History>> {
+    Ok(histories(view, root)?.and_then(|all| all.all.into_iter().find(|history| history.id == id)))
+}
+
+/// The last stored state of a history that is at or before `count`. A consumer's serves as well as any.
+pub fn at_or_before(
+    view: View,
+    root: StreamId,
+    history: HistoryId,
+    count: u64,
+) -> Result<Option<MergeState>> {
+    let earlier = keys::view_checkpoints(root, history).all();
+    let nearest = view.first(earlier.from(keys::view_checkpoint(root, history, count).as_bytes()));
+    unless_damaged(nearest.and_then(|it| it.as_ref().map(Checkpoint::state).transpose()))
+}
+
+/// The last state at or before `count` from which a late joiner may go on. It is from the history that
+/// followers used last, and no records after it have been dropped.
+pub fn to_join(
+    view: View,
+    root: StreamId,
+    limits: ViewLimits,
+    count: u64,
+) -> Result<Option<MergeState>> {
+    let all = histories(view, root)?.map(|histories| histories.all).unwrap_or_default();
+    let Some(history) = all.into_iter().rfind(|it| it.is_from_start && it.limits == limits) else {
+        return Ok(None);
+    };
+    let whole_from = history.dropped_before.max(history.unlinked_before);
+    let state = at_or_before(view, root, history.id, count)?;
+    Ok(state.filter(|state| state.bookmark.tally.count >= whole_from))
+}
+
+/// Tells the followers of a view that records which it may hold have been dropped.
+pub fn begin_generation(transaction: &mut Transaction, root: StreamId) -> Result<()> {
+    let Some(mut histories) = histories(transaction.view(), root)? else { return Ok(()) };
+    histories.generation = histories.generation.saturating_add(1);
+    transaction.put(keys::histories(root), &histories)
+}
+
+impl NewCheckpoint {
+    pub fn new(
+        namespace: &Name,
+        state: &MergeState,
+        purpose: Purpose,
+        default_limits: ViewLimits,
+    ) -> Result<NewCheckpoint> {
+        Ok(NewCheckpoint {
+            root: Address::new(namespace, state.root.clone()),
+            bookmark: state.bookmark,
+            is_from_start: state.is_from_start,
+            checkpoint: Checkpoint::of(state)?,
+            purpose,
+            default_limits,
+        })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.checkpoint.size()
+    }
+
+    /// Does nothing if the root is gone, or if the history has better checkpoints than this one.
+    pub fn store(self, transaction: &mut Transaction) -> Result<()> {
+        let Bookmark { root, history: id, limits, tally, .. } = self.bookmark;
+        if transaction.head(&self.root)?.is_none_or(|head| head.id != root) {
+            return Ok(());
+        }
+        let none = || Histories { root: self.root.stream.clone(), generation: 0, all: Vec::new() };
+        let mut histories = histories(transaction.view(), root)?.unwrap_or_else(none);
+        let index = histories.all.iter().position(|history| history.id == id);
+        let mut history = match index {
+            Some(index) => histories.all.remove(index),
+            None if self.purpose != Purpose::Follower => return Ok(()),
+            None => History {
+                id,
+                limits,
+                is_from_start: self.is_from_start,
+                checkpoints: Vec::new(),
+                dropped_before: 0,
+                unlinked_before: 0,
+            },
+        };
+        match self.purpose {
+            Purpose::BeforeDrop => history.dropped_before = history.dropped_before.max(tally.count),
+            Purpose::BeforeUnlink => {
+                history.unlinked_before = history.unlinked_before.max(tally.count)
+            }
+            Purpose::Follower | Purpose::Upkeep => {}
+        }
+        if let Err(at) = history.checkpoints.binary_search(&tally.count) {
+            history.checkpoints.insert(at, tally.count);
+            transaction.put(keys::view_checkpoint(root, id, tally.count), &self.checkpoint)?;
+        }
+        while let Some(count) = history.thin_out(self.checkpoint.size()) {
+            transaction.delete(keys::view_checkpoint(root, id, count));
+        }
+
+        let place = index.filter(|_| self.purpose != Purpose::Follower);
+        histories.all.insert(place.unwrap_or(histories.all.len()), history);
+        if let Some(History { id, checkpoints, .. }) = histories.evict(self.default_limits) {
+            checkpoints
+                .iter()
+                .for_each(|count| transaction.delete(keys::view_checkpoint(root, id, *count)));
+        }
+        transaction.put(keys::histories(root), &histories)
+    }
+}
+
+impl Histories {
+    /// Takes out the history that has been unused for longest, if there are too many.
+    fn evict(&mut self, default_limits: ViewLimits) -> Option<History> {
+        let mut own = (0..).zip(&self.all).filter(|(_, history)| history.limits != default_limits);
+        let index = match own.clone().count() > MAX_WITH_OWN_LIMITS {
+            true => own.next().map(|(index, _)| index),
+            false => (self.all.len() > MAX_HISTORIES).then_some(0),
+        };
+        index.map(|index| self.all.remove(index))
+    }
+}
+
+impl History {
+    /// Whether it has a checkpoint at most `distance` items before `count`.
+    pub fn has_checkpoint_near(&self, count: u64, distance: u64) -> bool {
+        let earlier = &self.checkpoints[..self.checkpoints.partition_point(|it| *it <= count)];
+        earlier.last().is_some_and(|nearest| count - nearest <= distance)
+    }
+
+    /// Takes out one checkpoint if there are too many of this size, and gives its count. It leaves the
+    /// smallest gap beside its distance from the end, so a resume replays a small part of what it is
+    /// about to read.
+    fn thin_out(&mut self, bytes: usize) -> Option<u64> {
+        let (first, last) = (*self.checkpoints.first()?, *self.checkpoints.last()?);
+        let affordable = last.saturating_sub(first) as usize / bytes.max(1);
+        if self.checkpoints.len() <= affordable.clamp(FEWEST_CHECKPOINTS, MOST_CHECKPOINTS) {
+            return None;
+        }
+        let relative_gap = |[before, _, after]: &[u64; 3]| {
+            after.saturating_sub(*before) as f64 / last.saturating_sub(*before) as f64
+        };
+        let is_spared = |count| count == self.dropped_before || count == self.unlinked_before;
+        let inner = (1..).zip(self.checkpoints.array_windows()).filter(|(_, it)| !is_spared(it[1]));
+        let (index, _) = inner.min_by(|a, b| relative_gap(a.1).total_cmp(&relative_gap(b.1)))?;
+        Some(self.checkpoints.remove(index))
+    }
+}

@@ -1,0 +1,115 @@
+//! The tree of links, up and down, from their rows and without reading a record.
+
+use std::collections::VecDeque;
+use std::ops::{ControlFlow, Range};
+
+use anabranch_types::{JobId, Name, Offset, Result, StreamId};
+use foldhash::HashSet;
+
+use crate::schema::{Address, Head, Link, Reference, keys};
+use crate::state::View;
+use crate::state::paging::ROWS_PER_READ;
+
+/// A stream that links another, with the offset of its newest link to it.
+pub struct Parent {
+    pub id: StreamId,
+    pub offset: Offset,
+}
+
+/// Every link on every way that leads to a stream. A parent can come more than once.
+pub fn above(view: View, address: &Address, head: &Head) -> Result<Vec<Parent>> {
+    let mut found = parents(view, head.id, head.links > 0, address.stream.is_reserved())?;
+    let (mut seen, mut done) = (HashSet::default(), 0);
+    while let Some(&Parent { id, .. }) = found.get(done) {
+        done += 1;
+        if id != head.id && seen.insert(id) {
+            found.extend(parents(view, id, true, true)?);
+        }
+    }
+    Ok(found)
+}
+
+/// The record that enqueued a job has no backlink, since the job's own row names it.
+fn parents(view: View, id: StreamId, has_backlinks: bool, may_be_job: bool) -> Result<Vec<Parent>> {
+    let mut found = Vec::new();
+    if has_backlinks {
+        let backlinks = view.scan(keys::backlinks(id).all(), usize::MAX)?.into_iter();
+        found.extend(
+            backlinks.map(|(key, offset)| Parent { id: StreamId(keys::last_number(&key)), offset }),
+        );
+    }
+    let job = if may_be_job { view.get(&keys::job(JobId(id.0)))? } else { None };
+    // A job that has a source gets an expiry only when that record is dropped.
+    if let Some(source) = job.filter(|job| job.expires.is_none()).and_then(|job| job.source)
+        && view.get(&keys::references(source.id).number(source.offset))?.is_some_and(|it| it.linked)
+    {
+        found.push(Parent { id: source.id, offset: source.offset });
+    }
+    Ok(found)
+}
+
+/// The links among these trimmed offsets that outlived their records, and whose targets still exist.
+pub fn kept(view: View, address: &Address, offsets: Range<Offset>) -> Result<Vec<Link>> {
+    let Some(head) = view.head(address)?.filter(|head| head.has_kept_links) else {
+        return Ok(Vec::new());
+    };
+    let mut links = Vec::new();
+    let mut rest = Some(offsets);
+    while let Some(offsets) = rest {
+        let targets;
+        (targets, rest) = some_targets(view, &address.namespace, head.id, offsets)?;
+        let link =
+            |(Reference { stream, id, kept, .. }, _)| Some(Link { stream, id, terms: kept? });
+        links.extend(targets.into_iter().filter_map(link));
+    }
+    Ok(links)
+}
+
+/// A part of a stream whose links are to be followed.
+pub struct Branch {
+    pub id: StreamId,
+    pub offsets: Range<Offset>,
+    pub depth: usize,
+}
+
+/// Goes once over every stream that these branches link, at any depth. `visit` is given the link, its
+/// target and their depth, and says from which offset of the target to go on, if at all.
+pub fn walk_below(
+    view: View,
+    namespace: &Name,
+    mut branches: VecDeque<Branch>,
+    mut visit: impl FnMut(&Reference, &Head, usize) -> ControlFlow<(), Option<Offset>>,
+) -> Result<()> {
+    let mut seen: HashSet<_> = branches.iter().map(|branch| branch.id).collect();
+    while let Some(Branch { id, offsets, depth }) = branches.pop_front() {
+        let (targets, rest) = some_targets(view, namespace, id, offsets)?;
+        branches.extend(rest.map(|offsets| Branch { id, offsets, depth }));
+        for (link, head) in targets.iter().filter(|(link, _)| seen.insert(link.id)) {
+            let ControlFlow::Continue(from) = visit(link, head, depth + 1) else { return Ok(()) };
+            let below = |from| Branch { id: head.id, offsets: from..head.next, depth: depth + 1 };
+            branches.extend(from.filter(|_| head.has_references).map(below));
+        }
+    }
+    Ok(())
+}
+
+type Targets = (Vec<(Reference, Head)>, Option<Range<Offset>>);
+
+/// The first of the links at these offsets whose targets exist, and the offsets that are left.
+fn some_targets(
+    view: View,
+    namespace: &Name,
+    parent: StreamId,
+    offsets: Range<Offset>,
+) -> Result<Targets> {
+    let rows = view.scan(keys::references(parent).numbers(offsets.clone()), ROWS_PER_READ)?;
+    let last = rows.get(ROWS_PER_READ - 1).map(|(key, _)| keys::second_number(key));
+    let links: Vec<_> = rows.into_iter().map(|(_, link)| link).filter(|link| link.linked).collect();
+    let addresses: Vec<_> =
+        links.iter().map(|it| Address::new(namespace, it.stream.clone())).collect();
+    let existing = links
+        .into_iter()
+        .zip(view.heads(addresses.iter())?)
+        .filter_map(|(link, head)| head.filter(|head| head.id == link.id).map(|head| (link, head)));
+    Ok((existing.collect(), last.map(|last| last.saturating_add(1)..offsets.end)))
+}
