@@ -9,8 +9,7 @@ use serde_json::value::RawValue;
 use crate::json_text::{find_field, find_fields, same_value};
 use crate::stream_ref::unescape_part;
 use crate::{
-    DataRef, EntryRef, Error, ErrorKind, EventRef, ItemRef, JOB_EVENT_HEADER, JSON, Name, Result,
-    same_media_type,
+    DataRef, EntryRef, Error, ErrorKind, JOB_EVENT_HEADER, JSON, Name, Result, same_media_type,
 };
 
 const MAX_CONDITIONS: usize = 16;
@@ -50,23 +49,6 @@ impl Filter {
         let under_bytes = self.under.iter().map(|name| name.len()).sum();
         at_most("the size in bytes of under", under_bytes, MAX_UNDER_BYTES)?;
         self.conditions.iter().try_for_each(Condition::check)
-    }
-
-    /// Whether the follower is given this item.
-    #[inline]
-    pub fn keeps(&self, item: &ItemRef) -> bool {
-        item.place.path.starts_with(&self.under)
-            && match item.event {
-                EventRef::Record(record) => self.keeps_entry(record.entry),
-                EventRef::Report(_) => true,
-            }
-    }
-
-    /// Whether this item is a data record that the follower is given, which is what `last` counts.
-    #[inline]
-    pub fn counts(&self, item: &ItemRef) -> bool {
-        item.place.path.starts_with(&self.under)
-            && matches!(item.event, EventRef::Record(record) if self.counts_entry(record.entry))
     }
 
     /// [`Filter::keeps`] for an encoded entry, which has no path. A damaged entry is kept, so that
@@ -190,10 +172,8 @@ impl FromStr for Condition {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use super::*;
-    use crate::{Data, Entry, Outcome, Place, RecordRef, Report, Timestamp};
+    use crate::{Data, Entry, Outcome};
 
     fn filter(conditions: &[&str]) -> Filter {
         let conditions = conditions.iter().map(|text| text.parse().unwrap()).collect();
@@ -244,29 +224,6 @@ mod tests {
             let (all, some) = (filter(&[]), filter(&["a=1"]));
             assert_eq!((all.keeps_entry(&entry), all.counts_entry(&entry)), (true, is_data));
             assert_eq!((some.keeps_entry(&entry), some.counts_entry(&entry)), verdicts);
-        }
-    }
-
-    #[test]
-    fn under_keeps_one_branch_with_its_reports() {
-        let filter = Filter { under: Filter::parse_under("a/b%2Fc").unwrap(), ..Filter::default() };
-        let (entry, report) =
-            (encoded(Entry::Data(Data::text(""))), Report::Opened { resumed: false });
-        let record =
-            RecordRef { offset: 0, time: Timestamp(0), author: None, resolved: 0, entry: &entry };
-        for (path, is_under) in [
-            (&["a", "b/c"][..], true),
-            (&["a", "b/c", "d"], true),
-            (&["a"], false),
-            (&["a", "b", "c"], false),
-            (&["a", "b/cd"], false),
-        ] {
-            let path = path.iter().map(|name| name.parse().unwrap()).collect();
-            let place = Arc::new(Place { stream: "run".parse().unwrap(), path });
-            let [record, report] = [EventRef::Record(record), EventRef::Report(&report)]
-                .map(|event| ItemRef { place: &place, event, mark: 0 });
-            assert_eq!((filter.keeps(&record), filter.counts(&record)), (is_under, is_under));
-            assert_eq!((filter.keeps(&report), filter.counts(&report)), (is_under, false));
         }
     }
 

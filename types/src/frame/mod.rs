@@ -7,6 +7,7 @@
 
 mod entries;
 mod entry_ref;
+mod filtering;
 mod items;
 mod pages;
 mod records;
