@@ -138,7 +138,7 @@ impl Rewriter {
             rows::Timer::Job => return Ok(()),
             rows::Timer::ForgetReceipt(queue, name) => Chore::ForgetReceipt(queue, name),
             rows::Timer::Sweep(stream, offsets, forced) => {
-                Chore::Release { stream, offsets, forced, spares_kept: false }
+                Chore::Release { stream, offsets, forced, is_trim: false }
             }
             rows::Timer::Age(id) => Chore::EnforceAgeLimit(id),
             rows::Timer::Prune(pass) => Chore::Prune(pass),

@@ -84,7 +84,7 @@ pub fn release(
     stream: StreamId,
     mut offsets: Range<Offset>,
     forced: bool,
-    spares_kept: bool,
+    is_trim: bool,
 ) -> Result<()> {
     loop {
         let references = keys::references(stream).numbers(offsets.clone());
@@ -98,24 +98,19 @@ pub fn release(
             let after = Job { dismissed: true, expires, forced, ..job.clone() };
             index::update(transaction, Some(&job), Some(&after))?;
         }
-        let dropped = references.iter().filter(|(_, it)| !spares_kept || it.kept.is_none());
-        let links = dropped.clone().map(|(_, reference)| reference).filter(|it| it.has_backlink());
-        transaction.prefetch(links.clone().map(|link| keys::backlink(link.id, stream)));
-        for link in links {
-            let backlink = keys::backlink(link.id, stream);
-            if transaction.get(&backlink)? == Some(link.offset) {
-                transaction.delete(backlink);
+        for (key, reference) in references.iter().filter(|(_, it)| !is_trim || it.kept.is_none()) {
+            transaction.delete(key);
+            // After a trim, the stream's view may still be in the middle of the target.
+            if !is_trim && reference.has_backlink() {
+                transaction.delete(keys::backlink(reference.id, stream));
             }
         }
-        dropped.for_each(|(key, _)| transaction.delete(key));
 
         let Some((last, _)) = references.get(ROWS_PER_READ - 1) else { return Ok(()) };
         offsets.start = keys::second_number(last).saturating_add(1);
         if transaction.is_step_full() {
-            return transaction.schedule(
-                &Chore::Release { stream, offsets, forced, spares_kept },
-                Duration::ZERO,
-            );
+            return transaction
+                .schedule(&Chore::Release { stream, offsets, forced, is_trim }, Duration::ZERO);
         }
     }
 }

@@ -257,12 +257,8 @@ impl Audit<'_, '_> {
             let stream = StreamId(job.id.0);
             self.fixes.delete_stream(job.address(), stream);
             // This lets go of the finished jobs that it enqueued. The next audit drops the others.
-            let release = Chore::Release {
-                stream,
-                offsets: 0..Offset::MAX,
-                forced: true,
-                spares_kept: false,
-            };
+            let release =
+                Chore::Release { stream, offsets: 0..Offset::MAX, forced: true, is_trim: false };
             self.fixes.schedule(&release, Duration::ZERO)?;
             return index::rewrite(&mut self.fixes, &job, None);
         }

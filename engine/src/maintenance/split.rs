@@ -129,10 +129,6 @@ impl<'a> Owners<'a> {
             Belonging::WholeStore => Owner::Every,
             Belonging::Namespace => self.of_namespace(&keys::namespace_of(key)?),
             Belonging::Id => self.of_id(keys::first_number(key)),
-            Belonging::Backlink => match self.of_id(keys::first_number(key)) {
-                Owner::Gone => self.of_id(keys::second_number(key)),
-                owner => owner,
-            },
             // A deleted stream's references stay until they have been swept, with their jobs.
             Belonging::Reference => match self.of_id(keys::first_number(key)) {
                 Owner::Gone => self.of_id(value::<Reference>(key, stored)?.id.0),

@@ -78,8 +78,8 @@ fn run(
             }
         },
         Chore::Sweep(id) => step_sweep(transaction, id, waiting),
-        Chore::Release { stream, offsets, forced, spares_kept } => {
-            dismissal::release(transaction, stream, offsets, forced, spares_kept)
+        Chore::Release { stream, offsets, forced, is_trim } => {
+            dismissal::release(transaction, stream, offsets, forced, is_trim)
         }
         Chore::ForgetReceipt(queue, key) => {
             transaction.delete(keys::enqueue_receipt(queue, &key));

@@ -22,8 +22,8 @@ pub enum Chore {
         stream: StreamId,
         offsets: Range<Offset>,
         forced: bool,
-        /// The records were trimmed, so the links that are marked as kept stay.
-        spares_kept: bool,
+        /// The stream is still there, so backlinks stay, and the links that are marked as kept.
+        is_trim: bool,
     },
     ForgetReceipt(QueueId, Name),
     EnforceAgeLimit(AgeLimitId),

@@ -11,10 +11,10 @@
 //! | `s` | stream id, `o` | the last order key |
 //! | `s` | stream id, `p`, producer | [`Producer`], unless the head has it |
 //! | `s` | stream id, `s`, producer, attempt, last sequence | the offsets of a [`Span`](super::Span) |
+//! | `s` | stream id, `b`, the id of a stream that links it | the offset of the newest such link, even if that has been trimmed |
 //! | `s` | stream id, `h` | the [`Histories`] of the stream's view |
 //! | `s` | stream id, `v`, history, count (highest first), a consumer's name or nothing | [`Checkpoint`] |
 //! | `l` | stream id, offset | [`Reference`]: an OPEN or a job record |
-//! | `b` | stream id, the id of a stream that links it | the offset of the newest such link |
 //! | `c` | namespace, stream, name | [`Consumer`] |
 //! | `p` | stream id, the consumer's stream and name | [`Pin`] |
 //! | `A` | namespace, stream or nothing | [`AgeLimit`] |
@@ -163,7 +163,7 @@ pub fn references(stream: StreamId) -> Key<Reference> {
 }
 
 pub fn backlinks(target: StreamId) -> Key<Offset> {
-    Key::tag(b'b').number(target.0)
+    contents(target).fixed(*b"b")
 }
 
 pub fn backlink(target: StreamId, parent: StreamId) -> Key<Offset> {
@@ -401,8 +401,6 @@ pub enum Belonging {
     Namespace,
     /// The key's first part is the id of a stream, a job, a queue or a sweep.
     Id,
-    /// The key has the ids of two streams, of which either may be gone.
-    Backlink,
     /// For this and the rest, the row's value says it.
     Reference,
     Target,
@@ -416,7 +414,6 @@ pub fn belonging(key: &[u8]) -> Option<Belonging> {
         b'#' | b'R' => Belonging::WholeStore,
         b'h' | b'H' | b'c' | b'A' | b'q' => Belonging::Namespace,
         b's' | b'p' | b'j' | b'e' | b'w' | b'v' => Belonging::Id,
-        b'b' => Belonging::Backlink,
         b'l' => Belonging::Reference,
         b'T' => Belonging::Target,
         b'D' => Belonging::DelayAlarm,

@@ -138,12 +138,13 @@ impl ReadAhead {
         let mut wanted = upcoming;
         for open in needed.into_iter().chain(low).filter_map(|id| merge.open.get(id)) {
             let Segment { id, ref place, .. } = open.segment;
-            self.start_watching(&open.segment);
+            let is_unwatched = self.start_watching(&open.segment) || id == UNBORN;
             wanted.push(Wanted {
                 address: Address::new(&self.namespace, place.stream.clone()),
                 id,
                 from: unread_from(open),
                 takes_large: takes_large && Some(id) == needed,
+                is_unwatched,
                 is_upcoming: false,
             });
         }
@@ -198,6 +199,7 @@ impl ReadAhead {
                 id: link.id,
                 from,
                 takes_large: false,
+                is_unwatched: true,
                 is_upcoming: true,
             })
         });
@@ -227,13 +229,16 @@ impl ReadAhead {
         merge.open.insert(root);
     }
 
-    fn start_watching(&mut self, segment: &Segment) {
+    /// Gives false if the segment is being watched already.
+    fn start_watching(&mut self, segment: &Segment) -> bool {
         let subject = self.subject(segment);
         let ids = self.watched.entry(subject).or_default();
-        if !ids.contains(&segment.id) {
+        let is_new = !ids.contains(&segment.id);
+        if is_new {
             ids.push(segment.id);
             self.watch.add(subject);
         }
+        is_new
     }
 
     fn is_watching(&self, segment: &Segment) -> bool {

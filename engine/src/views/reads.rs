@@ -26,6 +26,8 @@ pub(super) struct Wanted {
     pub from: Offset,
     /// Its first record is kept however large that is.
     pub takes_large: bool,
+    /// The stream was not being watched, which is what otherwise keeps it from expiring.
+    pub is_unwatched: bool,
     /// The merge has yet to come to the stream's link.
     pub is_upcoming: bool,
 }
@@ -113,7 +115,8 @@ impl Found {
     /// The streams that were read and can expire, which reading puts off.
     pub fn expiring(&self) -> Vec<StreamInfo> {
         let info = |(wanted, head, _): &(Wanted, Option<Head>, Ahead)| {
-            let head = head.as_ref().filter(|head| head.expires().is_some())?;
+            let head =
+                head.as_ref().filter(|head| wanted.is_unwatched && head.expires().is_some())?;
             Some(head.info(wanted.address.stream.clone()))
         };
         self.0.iter().filter_map(info).collect()

@@ -103,9 +103,9 @@ async fn limits_past_the_highest_are_refused_by_name(world: World) -> Test {
     let (run, producer) = world.writer("run");
     producer.append("a").await?;
     let limits = |depth, open| FollowOptions::default().max_depth(depth).max_open(open);
-    assert_eq!(items(&run, limits(32, 1_024)).await?.len(), 1);
+    assert_eq!(items(&run, limits(32, 10_000)).await?.len(), 1);
     refused!(run.follow_with(limits(33, 1)).try_next().await, TooLarge, "max_depth");
-    refused!(run.follow_with(limits(1, 1_025)).try_next().await, TooLarge, "max_open");
+    refused!(run.follow_with(limits(1, 10_001)).try_next().await, TooLarge, "max_open");
     Ok(())
 }
 

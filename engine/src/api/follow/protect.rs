@@ -36,8 +36,8 @@ pub async fn protect_views(context: &Arc<Context>, removals: &[Pending]) -> Resu
     Ok(())
 }
 
-/// The closed streams that the dropped records link. Once those links have gone, nothing says that
-/// the view holds them.
+/// The closed streams that the dropped records link. A job goes with its record, and a deleted stream
+/// leaves no way up from those below it, so these may be removed without the view's knowing.
 async fn closed_streams_below(
     context: &Context,
     namespace: &Name,
