@@ -102,6 +102,8 @@ impl<Q: Queue, H: JobHandler> Dispatcher<Q, H> {
     async fn dispatch(&self) -> Result<()> {
         while let Some(Ok(first)) =
             self.workers.stop_claiming.run_until_cancelled(self.free.acquire()).await
+            // A worker can come free in the same moment as the pool is stopped.
+            && !self.workers.stop_claiming.is_cancelled()
         {
             drop(first);
             let jobs = self.claim(MAX_CLAIM_JOBS.min(self.free.available_permits() as u32)).await?;

@@ -96,7 +96,8 @@ fn resolve(
             (target.stream, StreamId(job.0), 0, linked, owns_job)
         }
     };
-    let reference = Reference { offset, stream, id, linked, owns_job, from, kept: None };
+    let reference =
+        Reference { offset, stream, id, linked, owns_job, from: Some(from), kept: None };
     if reference.has_backlink() {
         transaction.put(keys::backlink(id, head.id), &offset)?;
     }

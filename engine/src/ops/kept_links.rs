@@ -8,9 +8,8 @@ use anabranch_types::{Offset, Result};
 
 use crate::schema::{Address, Head, LinkTerms, Reference, keys};
 use crate::state::paging::ROWS_PER_READ;
-use crate::state::{Transaction, View};
+use crate::state::{Transaction, View, unless_damaged};
 use crate::views::links::{self, Branch};
-use crate::views::unless_damaged;
 
 /// A closed stream with more than this many below it counts as live, which costs only a row.
 const MAX_SEARCHED_STREAMS: usize = 1_000;

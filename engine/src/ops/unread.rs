@@ -8,9 +8,8 @@ use anabranch_types::{Name, Offset, Result};
 use foldhash::{HashMap, HashSet};
 
 use crate::schema::{Address, Checkpoint, Consumer, Delivered, Head, Key, MergeState, Pin, keys};
-use crate::state::View;
+use crate::state::{View, unless_damaged};
 use crate::views::links::{self, Branch};
-use crate::views::unless_damaged;
 
 /// A lag counts no more linked streams than this, so that a listing stays quick.
 const MAX_COUNTED_STREAMS: usize = 100_000;
@@ -54,7 +53,7 @@ pub fn lag(view: View, namespace: &Name, consumer: &Consumer) -> Result<Lag> {
             return ControlFlow::Continue(None);
         }
         let earlier = state.as_ref().and_then(|state| state.delivered_of(head.id));
-        let from = Delivered::continued_from(earlier, link.from).end;
+        let from = Delivered::continued_from(earlier, link.from.unwrap_or(0)).end;
         count(head, from);
         ControlFlow::Continue(Some(from))
     })?;

@@ -17,8 +17,8 @@ pub struct Reference {
     pub linked: bool,
     /// Whether the target is the stream of a job that this record enqueued.
     pub owns_job: bool,
-    /// The offset that the link starts at. Format 1 did not keep it here, so its links have 0.
-    pub from: Offset,
+    /// The offset that the link starts at. Format 1 kept it only in the record.
+    pub from: Option<Offset>,
     /// The row outlives its record, since its target was live when a trim came to it.
     pub kept: Option<LinkTerms>,
 }

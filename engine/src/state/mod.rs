@@ -26,5 +26,5 @@ pub use first_rows::FirstRows;
 pub use layer::{Dropped, Layer, batch_without, is_in_any};
 pub use shared::{Backlog, State};
 pub use transaction::{Transaction, Wake};
-pub use view::View;
+pub use view::{View, unless_damaged};
 pub use watchers::{Subject, Watch};

@@ -185,3 +185,8 @@ impl<'a> View<'a> {
         }
     }
 }
+
+/// Takes a damaged row as a missing one, for the rows that a reader can do without.
+pub fn unless_damaged<T: Default>(read: Result<T>) -> Result<T> {
+    read.or_else(|error| if error.is_retryable() { Err(error) } else { Ok(T::default()) })
+}

@@ -3,11 +3,10 @@
 
 use anabranch_types::{Name, Result, StreamId};
 
-use super::reads::unless_damaged;
 use crate::schema::{
     Address, Bookmark, Checkpoint, Histories, History, HistoryId, MergeState, ViewLimits, keys,
 };
-use crate::state::{Transaction, View};
+use crate::state::{Transaction, View, unless_damaged};
 
 /// With the bound on each history, this keeps any reader from growing the store without end.
 const MAX_HISTORIES: usize = 64;

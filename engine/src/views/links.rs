@@ -7,8 +7,8 @@ use anabranch_types::{JobId, Name, Offset, Result, StreamId};
 use foldhash::HashSet;
 
 use crate::schema::{Address, Head, Link, Reference, keys};
-use crate::state::View;
 use crate::state::paging::ROWS_PER_READ;
+use crate::state::{View, unless_damaged};
 
 /// A stream that links another, with the offset of its newest link to it.
 pub struct Parent {
@@ -104,7 +104,12 @@ fn some_targets(
 ) -> Result<Targets> {
     let rows = view.scan(keys::references(parent).numbers(offsets.clone()), ROWS_PER_READ)?;
     let last = rows.get(ROWS_PER_READ - 1).map(|(key, _)| keys::second_number(key));
-    let links: Vec<_> = rows.into_iter().map(|(_, link)| link).filter(|link| link.linked).collect();
+    let mut links: Vec<_> =
+        rows.into_iter().map(|(_, link)| link).filter(|link| link.linked).collect();
+    for link in links.iter_mut().filter(|link| link.from.is_none() && !link.stream.is_reserved()) {
+        let record = unless_damaged(view.record(parent, link.offset).map(Some))?;
+        link.from = record.and_then(|record| record.link()).map(|link| link.terms.from);
+    }
     let addresses: Vec<_> =
         links.iter().map(|it| Address::new(namespace, it.stream.clone())).collect();
     let existing = links

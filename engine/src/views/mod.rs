@@ -20,4 +20,4 @@ mod timeline;
 pub use merge::{Merge, Step};
 pub use output::Output;
 pub use read_ahead::ReadAhead;
-pub use reads::{Found, unless_damaged};
+pub use reads::Found;

@@ -8,7 +8,7 @@ use super::links;
 use crate::clock::Stamp;
 use crate::log::read::{close_record, fetch};
 use crate::schema::{Address, Head, Logged, UNBORN, keys};
-use crate::state::View;
+use crate::state::{View, unless_damaged};
 
 pub struct Reads {
     pub(super) root: StreamId,
@@ -121,9 +121,4 @@ impl Found {
         };
         self.0.iter().filter_map(info).collect()
     }
-}
-
-/// Takes a damaged row as a missing one, for the rows that a reader can do without.
-pub fn unless_damaged<T: Default>(read: Result<T>) -> Result<T> {
-    read.or_else(|error| if error.is_retryable() { Err(error) } else { Ok(T::default()) })
 }

@@ -11,10 +11,10 @@ use super::context::Context;
 use super::driver::Driver;
 use crate::ops::removal::Pending;
 use crate::schema::{Delivered, History};
-use crate::state::View;
+use crate::state::{View, unless_damaged};
+use crate::views::Merge;
 use crate::views::checkpoints::{self, Purpose};
 use crate::views::links::{self, Branch};
-use crate::views::{Merge, unless_damaged};
 
 /// Only a passing failure is an error. A view that cannot be replayed has no place left to protect.
 pub async fn protect_views(context: &Arc<Context>, removals: &[Pending]) -> Result<()> {

@@ -12,9 +12,9 @@ use crate::schema::{
     Address, Bookmark, HistoryId, Logged, MergeState, UNBORN, ViewLimits, bad_position,
     position_kind,
 };
-use crate::state::View;
+use crate::state::{View, unless_damaged};
 use crate::views::checkpoints::{self, Purpose};
-use crate::views::{Merge, start, unless_damaged};
+use crate::views::{Merge, start};
 
 /// No page has this many items, so a mark that is further from its position is damaged.
 const MAX_PAGE_ITEMS: u64 = 1 << 16;
