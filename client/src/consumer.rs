@@ -1,13 +1,13 @@
 //! Follow positions that the engine keeps under a name.
 
 use anabranch_types::{
-    Ack, ConsumerInfo, ConsumerRef, FollowPosition, Result, SaveConsumer, Start,
+    Ack, ConsumerInfo, ConsumerRef, FeedScope, FollowPosition, Result, SaveConsumer, Start,
 };
 
 use crate::retry::{Caller, found};
 use crate::{Batch, FollowOptions, Follower, StreamProducer};
 
-/// A named place in a merged view, as it was when loaded or last saved from here.
+/// A named place in a merged view or in the feed, as it was when loaded or last saved from here.
 ///
 /// A save is refused as a [conflict](crate::ErrorKind::Conflict) if another position was saved since.
 /// Load the consumer again, and follow from there.
@@ -16,15 +16,20 @@ pub struct Consumer {
     consumer: ConsumerRef,
     position: Option<FollowPosition>,
     version: u64,
+    /// For the feed, the streams that it reads and holds back.
+    scope: Option<FeedScope>,
 }
 
 impl Consumer {
-    pub(crate) async fn load(caller: Caller, consumer: ConsumerRef) -> Result<Consumer> {
-        let new = Consumer { caller, consumer, position: None, version: 0 };
-        Ok(match found(new.info().await)? {
-            Some(info) => Consumer { position: Some(info.position), version: info.version, ..new },
-            None => new,
-        })
+    pub(crate) async fn load(
+        caller: Caller,
+        consumer: ConsumerRef,
+        scope: Option<FeedScope>,
+    ) -> Result<Consumer> {
+        let new = Consumer { caller, consumer, position: None, version: 0, scope };
+        let Some(info) = found(new.info().await)? else { return Ok(new) };
+        let scope = info.scope.map(|saved| new.scope.unwrap_or_default().or_names_of(&saved));
+        Ok(Consumer { position: Some(info.position), version: info.version, scope, ..new })
     }
 
     /// `None` if it has never been saved.
@@ -42,10 +47,12 @@ impl Consumer {
         self.follow_with(FollowOptions::default())
     }
 
-    /// The start in `options` counts only if no position has been saved.
+    /// The start in `options` counts only if no position has been saved. A consumer of the feed
+    /// reads by its own topic and prefix.
     pub fn follow_with(&self, options: FollowOptions) -> Follower {
         let start = self.position.clone().map_or(options.start, Start::After);
-        let options = FollowOptions { start, ..options };
+        let options =
+            FollowOptions { start, scope: self.scope.clone().or(options.scope), ..options };
         Follower::new(self.caller.clone(), self.consumer.stream.clone(), options)
     }
 
@@ -81,7 +88,13 @@ impl Consumer {
 
     fn request(&self, position: &FollowPosition) -> SaveConsumer {
         let ConsumerRef { stream, name } = self.consumer.clone();
-        SaveConsumer { stream, name, position: position.clone(), version: self.version }
+        SaveConsumer {
+            stream,
+            name,
+            position: position.clone(),
+            version: self.version,
+            scope: self.scope.clone(),
+        }
     }
 
     fn saved(&mut self, position: &FollowPosition) {

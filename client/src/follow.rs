@@ -1,4 +1,4 @@
-//! Reading a merged view, across any number of connections.
+//! Reading a merged view or the feed, across any number of connections.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -6,8 +6,9 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use anabranch_types::{
-    Body, Condition, Data, Error, Event, Filter, Follow, FollowEnd, FollowPage, FollowPages,
-    FollowPosition, Item, ItemDecoder, Name, Place, Record, Report, Result, Start, StreamRef,
+    Body, Condition, Data, Error, Event, FeedScope, Filter, Follow, FollowEnd, FollowPage,
+    FollowPages, FollowPosition, Item, ItemDecoder, Name, Place, Record, Report, Result, Start,
+    StreamRef, Timestamp,
 };
 use futures::future::poll_fn;
 use futures::{Stream, StreamExt, stream};
@@ -29,6 +30,8 @@ pub struct FollowOptions {
     /// Stops once caught up, and does not wait for the stream to exist.
     pub no_wait: bool,
     pub filter: Filter,
+    /// For the feed, which streams are read. By default all.
+    pub scope: Option<FeedScope>,
 }
 
 impl FollowOptions {
@@ -44,6 +47,23 @@ impl FollowOptions {
     /// Starts at the last `count` data records that the filter keeps, and goes on from there.
     pub fn last(count: u32) -> FollowOptions {
         FollowOptions { start: Start::Last(count), ..FollowOptions::default() }
+    }
+
+    /// Starts the feed at the first record that was written at or after `time`.
+    pub fn since(time: impl Into<Timestamp>) -> FollowOptions {
+        FollowOptions { start: Start::Since(time.into()), ..FollowOptions::default() }
+    }
+
+    /// Narrows the feed to the streams on one topic.
+    pub fn topic(mut self, topic: impl AsRef<str>) -> Result<FollowOptions> {
+        self.scope.get_or_insert_default().topic = Some(Name::new(topic)?);
+        Ok(self)
+    }
+
+    /// Narrows the feed to the workflows whose ids start with `prefix`.
+    pub fn prefix(mut self, prefix: impl AsRef<str>) -> Result<FollowOptions> {
+        self.scope.get_or_insert_default().prefix = Some(Name::new(prefix)?);
+        Ok(self)
     }
 
     /// Adds a `where` condition: of the data records, only those come whose JSON has this value at
@@ -128,8 +148,8 @@ struct Positions {
 
 impl Follower {
     pub(crate) fn new(caller: Caller, stream: StreamRef, options: FollowOptions) -> Follower {
-        let FollowOptions { start, max_depth, max_open, no_wait, filter } = options;
-        let request = Follow { stream, start, max_depth, max_open, wait: !no_wait, filter };
+        let FollowOptions { start, max_depth, max_open, no_wait, filter, scope } = options;
+        let request = Follow { stream, start, max_depth, max_open, wait: !no_wait, filter, scope };
         let source = Source { caller, request, pages: None, backoff: Backoff::default() };
         let pages = stream::try_unfold(Some(source), |source| async {
             let Some(mut source) = source else { return Ok(None) };
@@ -278,7 +298,7 @@ impl Source {
 
 #[cfg(test)]
 mod tests {
-    use anabranch_types::{ErrorKind, EventRef, ItemRef, ItemsBuilder, RecordRef, Timestamp};
+    use anabranch_types::{ErrorKind, EventRef, ItemRef, ItemsBuilder, RecordRef};
 
     use super::*;
 

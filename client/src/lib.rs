@@ -12,6 +12,7 @@ mod consumer;
 #[cfg(feature = "memory")]
 mod embedded;
 mod failover;
+mod feed;
 mod follow;
 mod jobs;
 mod namespace;
@@ -26,7 +27,7 @@ mod value;
 pub use anabranch_proto::Credentials;
 pub use anabranch_types::{
     Ack, AgeLimitInfo, Author, Backend, Body, Cancelled, Condition, ConsumerInfo, Data, DeletedAll,
-    Entry, Error, ErrorKind, Event, Expiry, Failure, FailureCause, Filter, FollowEnd,
+    Entry, Error, ErrorKind, Event, Expiry, Failure, FailureCause, FeedScope, Filter, FollowEnd,
     FollowPosition, JOB_EVENT_HEADER, JobCounts, JobId, JobInfo, JobOptions, JobRecord, JobState,
     Join, Lease, Name, NewJob, Offset, Outcome, Place, PlainJob, ProducerInfo, PushTarget,
     QueueChanges, QueueInfo, QueueSettings, ReadPage, Record, Report, Result, Scope, SkipReason,

@@ -253,7 +253,7 @@ impl StreamHandle {
     /// Loads a named consumer of this stream's merged view. Its first save creates it.
     pub async fn consumer(&self, name: impl AsRef<str>) -> Result<Consumer> {
         let consumer = ConsumerRef { stream: self.stream.clone(), name: Name::new(name)? };
-        Consumer::load(self.caller().clone(), consumer).await
+        Consumer::load(self.caller().clone(), consumer, None).await
     }
 
     pub fn consumers(&self) -> Listing<ConsumerInfo> {

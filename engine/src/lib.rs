@@ -10,7 +10,7 @@
 //! | `format1` | The migration from the first format, and all code that reads that format |
 //! | `commit` | The one writer, the journal and packs |
 //! | `log` | The rules of one stream |
-//! | `jobs`, `views` | The rules of jobs and of the merged view. Neither imports the other |
+//! | `jobs`, `views`, `feed` | The rules of jobs, of the merged view and of the feed. None imports another |
 //! | `ops` | The rules that span those, and all that happens as time passes |
 //! | `maintenance` | Backup, restore, verify and repair |
 //! | `api` | [`Engine`], and every call that waits |
@@ -18,6 +18,7 @@
 mod api;
 mod clock;
 mod commit;
+mod feed;
 mod format1;
 mod jobs;
 mod log;

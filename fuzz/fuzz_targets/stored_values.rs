@@ -54,7 +54,9 @@ async fn use_streams_and_jobs(engine: &Engine) -> Result<()> {
     }
     for consumer in engine.list_consumers(NS, ListConsumers::default()).await?.items {
         let ConsumerInfo { stream, name, position, version, .. } = consumer;
-        let _ = engine.save_consumer(NS, SaveConsumer { stream, name, position, version }).await;
+        let _ = engine
+            .save_consumer(NS, SaveConsumer { stream, name, position, version, scope: None })
+            .await;
     }
     Ok(())
 }

@@ -105,7 +105,8 @@ fn fill(rig: &mut Stepped) {
     })
     .unwrap();
     let (_, position) = rig.view("root", Start::Oldest).unwrap().remove(3);
-    let save = SaveConsumer { stream: stream("root"), name: name("c"), position, version: 0 };
+    let save =
+        SaveConsumer { stream: stream("root"), name: name("c"), position, version: 0, scope: None };
     rig.run(async |engine| engine.save_consumer(NS, save).await).unwrap();
 }
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import mean, median
 
-from . import bulk, cluster, stores, views, web
+from . import bulk, cluster, feed, stores, views, web
 from .figures import FLAT, MIB, Figure, peak_memory
 from .logs import TREE, appends
 from .servers import Anabranch, Lab, disk_bytes, output, require
@@ -145,6 +145,7 @@ BOUNDS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "sweeps": partial(bulk.sweeps, Anabranch),
     "expiry": partial(bulk.expiry, Anabranch),
     "delays": partial(bulk.delays, Anabranch),
+    "feed": feed.feed,
     "upkeep": stores.upkeep_of_jobs,
     "tokens": stores.token_events,
     "prose": stores.token_prose,
@@ -159,4 +160,4 @@ BOUNDS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
 # These are short enough to repeat on two builds.
 QUICK_BOUNDS = ("resume", "scale", "claim", "idle", "cluster-failover")
 # The first release cannot run these, so they are never set against a baseline.
-NEW_BUILD_ONLY = ("wide", "chat", "late", "filter", "tokens", "prose", MIGRATION)
+NEW_BUILD_ONLY = ("wide", "chat", "late", "filter", "feed", "tokens", "prose", MIGRATION)

@@ -31,6 +31,7 @@ function requests(id) {
     get_producer: { stream, producer: "agent" },
     create_stream: { stream: "run/log" },
     follow: { stream, wait: false },
+    feed: { wait: false },
     read: { stream },
     await_outcome: { stream },
     get_stream: { stream },
@@ -82,14 +83,20 @@ describe("with a secret", () => {
     expect(table.map(([call]) => `/v1/${call}`).sort()).toEqual(Object.keys(paths).sort());
 
     const narrow = { rights: ["admin"], namespace: "acme", workflows: ["ru"], queues: ["mai"] };
+    const narrowed = await bearer(narrow);
     for (const [headers, status, kind] of [
       [{}, 401, "unauthenticated"],
       [await bearer(undefined, -1), 401, "unauthenticated"],
       [await bearer({ ...all, namespace: "other" }), 403, "denied"],
-      [await bearer(narrow), 403, "denied"],
+      [narrowed, 403, "denied"],
     ]) {
       for (const [call, fields] of table) {
         const response = await send(url, call, fields, inAcme(headers));
+        // The feed is narrowed to what a token covers, which for this one is nothing.
+        if (call === "feed" && headers === narrowed) {
+          expect(await response.json()).toMatchObject({ end: "caught_up" });
+          continue;
+        }
         expect([call, response.status, (await response.json()).error.kind]).toEqual([call, status, kind]);
       }
     }

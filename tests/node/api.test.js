@@ -35,7 +35,7 @@ async function describedApi() {
     const replies = jsonLines(await response.text());
     const { schema } = described.content[response.headers.get("content-type")];
     replies.forEach((reply) => check(schema, reply));
-    return name === "follow" ? replies : replies[0];
+    return ["follow", "feed"].includes(name) ? replies : replies[0];
   };
   return { call, unused };
 }
@@ -62,6 +62,7 @@ async function useStreams(call) {
   const standing = await call("get_producer", { stream, producer: "agent" });
   expect(standing).toMatchObject({ attempt: 2, next_sequence: 1 });
 
+  expect(await call("feed", { prefix: stream, wait: false })).toContainEqual(expect.objectContaining({ offset: 0 }));
   const view = await call("follow", { stream, wait: false });
   expect(view.filter((it) => it.report).map((it) => it.report)).toEqual(["OPENED", "DONE", "OPENED"]);
   const { end, position } = view.at(-1);

@@ -46,10 +46,10 @@ macro_rules! for_each_call {
             set_age_limit($crate::SetAgeLimit) -> (), Write, [own rule];
             list_age_limits($crate::ListAgeLimits) -> $crate::Page<$crate::AgeLimitInfo>, Query, [own rule];
 
-            save_consumer($crate::SaveConsumer) -> (), Write, [Consume on stream];
-            get_consumer($crate::ConsumerRef) -> $crate::ConsumerInfo, Query, [Read | Consume on stream];
+            save_consumer($crate::SaveConsumer) -> (), Write, [own rule];
+            get_consumer($crate::ConsumerRef) -> $crate::ConsumerInfo, Query, [own rule];
             list_consumers($crate::ListConsumers) -> $crate::Page<$crate::ConsumerInfo>, Query, [own rule];
-            delete_consumer($crate::ConsumerRef) -> (), Write, [Consume on stream];
+            delete_consumer($crate::ConsumerRef) -> (), Write, [own rule];
 
             /// Enqueues jobs that belong to no workflow, all or none.
             enqueue($crate::Enqueue) -> $crate::Enqueued, Write, [Write on queue];
@@ -115,6 +115,7 @@ macro_rules! define_backend {
             /// Opens an ordered pipeline of appends.
             async fn append_session(&self, namespace: &Name) -> Result<Box<dyn AppendSession>>;
 
+            /// Follows a merged view, or [the feed](crate::StreamRef::FEED).
             /// Does no work while the pages are not being read.
             async fn follow(&self, namespace: &Name, request: Follow) -> Result<FollowPages>;
         }

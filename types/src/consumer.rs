@@ -1,9 +1,9 @@
 //! Named consumers: follow positions that the engine keeps. A consumer's name belongs to the
-//! stream that it follows.
+//! stream that it follows, or to [the feed](StreamRef::FEED).
 
 use serde::Deserialize;
 
-use crate::{FollowPosition, Name, PageRequest, StreamRef, Timestamp};
+use crate::{FeedScope, FollowPosition, Name, PageRequest, StreamRef, Timestamp};
 
 /// A compare-and-set of a consumer's position.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,6 +13,9 @@ pub struct SaveConsumer {
     pub position: FollowPosition,
     /// The version being replaced, or 0 to create the consumer. The save makes it one higher.
     pub version: u64,
+    /// For the feed, which streams it holds back. With neither a topic nor a prefix, a consumer
+    /// keeps those that it has.
+    pub scope: Option<FeedScope>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -25,7 +28,7 @@ pub struct ConsumerRef {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ListConsumers {
-    /// By default, those of every stream.
+    /// By default, those of every stream, and not those of the feed.
     pub stream: Option<StreamRef>,
     pub page: PageRequest,
 }
@@ -40,6 +43,8 @@ pub struct ConsumerInfo {
     /// Records not yet consumed, with those of the children that it has yet to open.
     pub lag: u64,
     pub saved: Timestamp,
+    /// Only a consumer of the feed has this.
+    pub scope: Option<FeedScope>,
     /// Whether its place was trimmed by force. Its lag is then 0.
     pub trimmed: bool,
 }

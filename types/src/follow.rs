@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Filter, Name, Offset, Outcome, Record, StreamRef};
+use crate::{FeedScope, Filter, Name, Offset, Outcome, Record, StreamRef, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Follow {
+    /// The root of a merged view, or else [`StreamRef::FEED`].
     pub stream: StreamRef,
     pub start: Start,
     /// How deep links are followed; the root is 0. A position keeps its limits, and refuses others.
@@ -18,12 +19,14 @@ pub struct Follow {
     /// Whether to wait for the stream to exist and for new records, or to stop once caught up.
     pub wait: bool,
     pub filter: Filter,
+    /// For the feed, which streams are read. By default all.
+    pub scope: Option<FeedScope>,
 }
 
 impl Follow {
     pub fn new(stream: StreamRef) -> Follow {
         let (start, filter) = (Start::Oldest, Filter::default());
-        Follow { stream, start, max_depth: None, max_open: None, wait: true, filter }
+        Follow { stream, start, max_depth: None, max_open: None, wait: true, filter, scope: None }
     }
 }
 
@@ -36,6 +39,8 @@ pub enum Start {
     /// Just before the last so many data records that the filter keeps, or at the oldest record if
     /// there are fewer.
     Last(u32),
+    /// For the feed, at the first record that was written at or after this time.
+    Since(Timestamp),
     After(FollowPosition),
 }
 

@@ -59,6 +59,10 @@ impl Limits {
     }
 
     pub fn check_stream(&self, stream: &StreamRef) -> Result<()> {
+        if stream.is_feed() {
+            let message = format!("{stream} is not a stream: it can only be followed and consumed");
+            return Err(Error::invalid(message));
+        }
         if stream.as_str().len() <= self.name_bytes {
             return Ok(());
         }

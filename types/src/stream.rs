@@ -203,6 +203,19 @@ impl Reach {
         self.all_queues || self.queues.contains(queue)
     }
 
+    /// Whether all that `other` names is within this reach by name.
+    pub fn includes(&self, other: &Reach) -> bool {
+        let has_prefix_of = |id: &Name| {
+            self.all_workflows || self.workflow_prefixes.iter().any(|it| id.starts_with(&**it))
+        };
+        let has_workflow = |id: &Name| StreamRef::workflow(id).is_ok_and(|it| self.names(&it));
+        self.all_workflows >= other.all_workflows
+            && self.all_queues >= other.all_queues
+            && other.workflows.iter().all(has_workflow)
+            && other.workflow_prefixes.iter().all(has_prefix_of)
+            && other.queues.iter().all(|queue| self.has_queue(queue))
+    }
+
     /// Whether `stream` is within this reach. For a job's stream, this walks up the job's
     /// ancestors: `job` gives a job's queue and the stream that enqueued it, or `None` if there is
     /// no such job.

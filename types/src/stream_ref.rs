@@ -12,6 +12,7 @@ use crate::{Error, JobId, Result};
 pub const DEFAULT_TOPIC: &str = "events";
 /// Workflow ids that start with this are the streams of jobs.
 pub const JOB_PREFIX: &str = "job:";
+const FEED_NAME: &str = "/feed";
 
 /// A stream's name within a namespace.
 ///
@@ -23,6 +24,10 @@ pub const JOB_PREFIX: &str = "job:";
 pub struct StreamRef(SmolStr);
 
 impl StreamRef {
+    /// The name under which a namespace's feed is followed and has consumers. No stream can have it,
+    /// since a workflow id is never empty.
+    pub const FEED: StreamRef = StreamRef(SmolStr::new_inline(FEED_NAME));
+
     /// A workflow's stream on the default topic.
     pub fn workflow(workflow: &str) -> Result<StreamRef> {
         StreamRef::new(workflow, DEFAULT_TOPIC, None)
@@ -72,6 +77,11 @@ impl StreamRef {
     #[inline]
     pub fn is_reserved(&self) -> bool {
         self.0.starts_with(JOB_PREFIX)
+    }
+
+    #[inline]
+    pub fn is_feed(&self) -> bool {
+        self.0 == FEED_NAME
     }
 
     /// The job whose stream this is.
@@ -137,6 +147,9 @@ impl FromStr for StreamRef {
     fn from_str(text: &str) -> Result<StreamRef> {
         if let Some(stream) = parse_plain(text) {
             return Ok(stream);
+        }
+        if text == FEED_NAME {
+            return Ok(StreamRef::FEED);
         }
         let parts = text.splitn(4, '/').map(|part| unescape_part("a stream's name", part));
         let parts = parts.collect::<Result<Vec<_>>>()?;

@@ -1,10 +1,12 @@
 /** The way in, and the calls that concern a whole namespace. */
 
+import { Consumer } from "./consumer.js";
+import { type FeedOptions, type FeedScope, Follower } from "./follow.js";
 import { readInfo } from "./forms.js";
 import type { ConsumerInfo, QueueInfo, StreamInfo } from "./info.js";
 import { JobHandle } from "./jobs/handle.js";
 import { Queue } from "./jobs/queue.js";
-import { type StreamLike, toRef } from "./stream-ref.js";
+import { FEED, type StreamLike, toRef } from "./stream-ref.js";
 import { StreamHandle } from "./stream.js";
 import { type ClientOptions, Connection } from "./transport/connection.js";
 import { Backoff } from "./transport/retry.js";
@@ -52,5 +54,29 @@ export class Client {
 
   consumers(): AsyncGenerator<ConsumerInfo> {
     return this.#connection.list("list_consumers", {}, readInfo<ConsumerInfo>);
+  }
+
+  /**
+   * Every record of the namespace that the token covers, in commit order, for `for await`. A report
+   * says that records ahead of the reader were trimmed or deleted.
+   */
+  feed<T = unknown>(options: FeedOptions = {}): Follower<T> {
+    return new Follower(this.#connection, FEED, options);
+  }
+
+  /**
+   * Loads a named consumer of the feed, which holds back removals from its first save on. With
+   * neither a topic nor a prefix, it keeps those that it was saved with.
+   */
+  feedConsumer(name: string, scope: FeedScope = {}): Promise<Consumer> {
+    return new Consumer(this.#connection, FEED, name, scope).reload();
+  }
+
+  feedConsumers(): AsyncGenerator<ConsumerInfo> {
+    return this.#connection.list(
+      "list_consumers",
+      { stream: String(FEED) },
+      readInfo<ConsumerInfo>,
+    );
   }
 }

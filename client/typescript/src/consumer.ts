@@ -1,5 +1,5 @@
 import { NotFoundError } from "./errors.js";
-import { Follower, type FollowOptions } from "./follow.js";
+import { type FeedOptions, type FeedScope, Follower, type FollowOptions } from "./follow.js";
 import type { ConsumerInfo } from "./info.js";
 import type { FollowPosition } from "./items.js";
 import type { Ack } from "./ledger.js";
@@ -13,17 +13,26 @@ export class Consumer {
   readonly name: string;
   readonly #connection: Connection;
   #saved: { position?: FollowPosition; version: number } = { version: 0 };
+  /** For the feed, the streams that it reads and holds back. */
+  #scope: FeedScope;
 
   /** @internal */
-  constructor(connection: Connection, stream: StreamRef, name: string) {
+  constructor(connection: Connection, stream: StreamRef, name: string, scope: FeedScope = {}) {
+    this.#scope = scope;
     this.#connection = connection;
     this.stream = stream;
     this.name = name;
   }
 
-  /** Follows from the saved position. `now` and `last` count only if there is none. */
-  follow<T = unknown>(options: Omit<FollowOptions, "after"> = {}): Follower<T> {
-    return new Follower(this.#connection, this.stream, { ...options, after: this.#saved.position });
+  /** Follows from the saved position. `now`, `last` and `since` count only if there is none. */
+  follow<T = unknown>(
+    options: Omit<FollowOptions, "after"> & Pick<FeedOptions, "since"> = {},
+  ): Follower<T> {
+    return new Follower(this.#connection, this.stream, {
+      ...options,
+      ...this.#scope,
+      after: this.#saved.position,
+    });
   }
 
   async save(position: FollowPosition): Promise<void> {
@@ -48,7 +57,11 @@ export class Consumer {
   async reload(): Promise<this> {
     const query = { stream: String(this.stream), name: this.name };
     try {
-      this.#saved = await this.#connection.query<ConsumerInfo>("get_consumer", query);
+      const info = await this.#connection.query<ConsumerInfo>("get_consumer", query);
+      this.#saved = info;
+      if ((this.#scope.topic ?? this.#scope.prefix) === undefined) {
+        this.#scope = { topic: info.topic, prefix: info.prefix };
+      }
     } catch (error) {
       if (!(error instanceof NotFoundError)) throw error;
       this.#saved = { version: 0 };
@@ -57,6 +70,12 @@ export class Consumer {
   }
 
   #form(position: FollowPosition) {
-    return { stream: this.stream, name: this.name, position, version: this.#saved.version };
+    return {
+      stream: this.stream,
+      name: this.name,
+      position,
+      version: this.#saved.version,
+      ...this.#scope,
+    };
   }
 }

@@ -1,4 +1,4 @@
-/** Reading a merged view, across any number of connections. */
+/** Reading a merged view or the feed, across any number of connections. */
 
 import { AnabranchError, BadPositionError, InvalidError, UnavailableError } from "./errors.js";
 import { type ItemForm, readItem, snakeCased } from "./forms.js";
@@ -35,14 +35,28 @@ export interface FollowOptions extends Abortable {
   wait?: boolean;
 }
 
+/** The streams that a reader of the feed sees, or that a consumer of the feed holds back. */
+export interface FeedScope {
+  /** Only the streams on this topic. */
+  topic?: string;
+  /** Only the workflows whose ids start with this. */
+  prefix?: string;
+}
+
+export interface FeedOptions
+  extends FeedScope, Pick<FollowOptions, "after" | "now" | "where" | "wait" | "signal"> {
+  /** Without a position, starts at the first record that was written at or after this time. */
+  since?: Date;
+}
+
 /**
- * The items of a merged view, each once and in order, whatever becomes of the connection. Leaving
+ * The items of a merged view or the feed, each once and in order, whatever becomes of the connection. Leaving
  * a `for await` hangs up. Another loop, also after an error, goes on from `position`.
  */
 export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
   readonly #connection: Connection;
   readonly #stream: StreamRef;
-  readonly #options: Omit<FollowOptions, "after" | "where" | "under">;
+  readonly #options: Omit<FollowOptions & FeedOptions, "after" | "where" | "under">;
   readonly #filter: Request["query"];
   #position: FollowPosition | undefined;
   #end: "finished" | "caught_up" | undefined;
@@ -52,7 +66,7 @@ export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
   constructor(
     connection: Connection,
     stream: StreamRef,
-    { after, where, under, ...options }: FollowOptions,
+    { after, where, under, ...options }: FollowOptions & FeedOptions,
   ) {
     this.#connection = connection;
     this.#stream = stream;
@@ -139,15 +153,16 @@ export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
 
   /** Only server-sent events carry a position for every item. */
   #request(): Request {
-    const { signal, now, last, ...options } = this.#options;
+    const { signal, now, last, since, ...options } = this.#options;
     const after = this.#position;
+    const stream = this.#stream.isFeed ? undefined : String(this.#stream);
     return {
-      path: "v1/follow",
+      path: stream ? "v1/follow" : "v1/feed",
       query: {
         ...snakeCased(options),
         ...this.#filter,
-        ...(!after && { now, last }),
-        stream: String(this.#stream),
+        ...(!after && { now, last, since: since?.toISOString() }),
+        stream,
       },
       headers: { accept: EVENT_STREAM, ...(after && { "last-event-id": after }) },
       signal,

@@ -4,7 +4,7 @@ export { Cancelled, Completed, Failed, JobSpec, Join, StreamLink } from "./entri
 export type { JobOptions, LinkOptions } from "./entries.js";
 export * from "./errors.js";
 export { Follower } from "./follow.js";
-export type { FollowOptions } from "./follow.js";
+export type { FeedOptions, FeedScope, FollowOptions } from "./follow.js";
 export type * from "./info.js";
 export type * from "./items.js";
 export { JobHandle } from "./jobs/handle.js";

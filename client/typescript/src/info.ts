@@ -37,6 +37,10 @@ export interface ConsumerInfo {
   version: number;
   saved: Date;
   position: FollowPosition;
+  /** For a consumer of the feed, the topic that it covers. */
+  topic?: string;
+  /** For a consumer of the feed, how the ids of the workflows that it covers start. */
+  prefix?: string;
 }
 
 export type JobState = "delayed" | "ready" | "running" | "succeeded" | "dead" | "cancelled";

@@ -11,6 +11,7 @@ export class StreamRef {
     readonly topic = "events",
     readonly activity?: string,
   ) {
+    if (this.isFeed) return;
     checkName("a workflow id", workflow);
     checkName("a topic", topic);
     if (activity !== undefined) checkName("an activity id", activity);
@@ -29,6 +30,11 @@ export class StreamRef {
     return this.workflow.startsWith(JOB_PREFIX);
   }
 
+  /** Whether this is `/feed`, under which the feed has its consumers. No stream has it. */
+  get isFeed(): boolean {
+    return this.workflow === "" && this.topic === "feed" && this.activity === undefined;
+  }
+
   toString(): string {
     const parts = [this.workflow, this.topic, this.activity].filter((part) => part !== undefined);
     return parts.map((part) => part.replace(/[%/]/g, encodeURIComponent)).join("/");
@@ -38,6 +44,8 @@ export class StreamRef {
     return this.toString();
   }
 }
+
+export const FEED = new StreamRef("", "feed");
 
 /** A written name, a `StreamRef`, a handle or a producer. */
 export type StreamLike = string | StreamRef | { readonly name: StreamRef };

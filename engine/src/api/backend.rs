@@ -5,13 +5,13 @@ use async_trait::async_trait;
 
 use super::engine::Engine;
 use super::session::Session;
-use super::{claims, follow, long_calls, push, reads};
+use super::{claims, feed, follow, long_calls, push, reads, saves};
 use crate::commit::{REQUEST_OVERHEAD_BYTES, SpaceUse};
 use crate::jobs::enqueue::PlainJobs;
 use crate::jobs::{attempts, clear, inspect};
 use crate::log::{self, read};
 use crate::ops::create::Create;
-use crate::ops::{age, consumers};
+use crate::ops::{age, consumers, feed_consumers};
 use crate::schema::{Address, Queue, QueueName};
 use crate::state::paging::Paging;
 
@@ -49,6 +49,12 @@ impl Backend for Engine {
     }
 
     async fn follow(&self, namespace: &Name, request: Follow) -> Result<FollowPages> {
+        if request.stream.is_feed() {
+            return feed::follow(self, namespace, request).await;
+        }
+        if request.scope.is_some() {
+            return Err(Error::invalid("only the feed takes a topic or a prefix"));
+        }
         // A follow keeps its engine open.
         let held = (self.clone(), self.follows().take_one()?);
         follow::follow(&self.0.merges, self.limits(), namespace, request, held).await
@@ -120,13 +126,18 @@ impl Backend for Engine {
     }
 
     async fn save_consumer(&self, namespace: &Name, request: SaveConsumer) -> Result<()> {
-        let save = follow::prepare_save(&self.0.merges, self.limits(), namespace, request).await?;
+        let save = saves::prepare(self, namespace, request).await?;
         self.runner().commit(0, move |transaction| save.apply_unless_repeated(transaction)).await
     }
 
     async fn get_consumer(&self, namespace: &Name, request: ConsumerRef) -> Result<ConsumerInfo> {
         let namespace = namespace.clone();
-        self.runner().query(move |view| consumers::get(view, &namespace, &request)).await
+        self.runner()
+            .query(move |view| match request.stream.is_feed() {
+                true => feed_consumers::get(view, &namespace, &request.name),
+                false => consumers::get(view, &namespace, &request),
+            })
+            .await
     }
 
     async fn list_consumers(
@@ -136,15 +147,19 @@ impl Backend for Engine {
     ) -> Result<Page<ConsumerInfo>> {
         let (namespace, paging) = (namespace.clone(), Paging::new(&request.page)?);
         self.runner()
-            .query(move |view| consumers::list(view, &namespace, request.stream.as_ref(), &paging))
+            .query(move |view| match request.stream.as_ref() {
+                Some(stream) if stream.is_feed() => feed_consumers::list(view, &namespace, &paging),
+                stream => consumers::list(view, &namespace, stream, &paging),
+            })
             .await
     }
 
     async fn delete_consumer(&self, namespace: &Name, request: ConsumerRef) -> Result<()> {
         let namespace = namespace.clone();
         self.runner()
-            .commit_that(SpaceUse::Frees, 0, move |transaction| {
-                consumers::delete(transaction, &namespace, &request)
+            .commit_that(SpaceUse::Frees, 0, move |transaction| match request.stream.is_feed() {
+                true => feed_consumers::delete(transaction, &namespace, &request.name),
+                false => consumers::delete(transaction, &namespace, &request),
             })
             .await
     }

@@ -50,6 +50,7 @@ pub struct Engine(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     pub runner: Runner,
     pub merges: Arc<Directory>,
+    pub sealer: Arc<Sealer>,
     /// The next ticket for a place in a line.
     pub tickets: AtomicU64,
     limits: Limits,
@@ -105,11 +106,13 @@ impl Engine {
         let (inbox, messages) = mpsc::unbounded_channel();
         let runner = Runner::new(state, time, scheduling, inbox, limits.pending_bytes);
         let sealer = Arc::new(Sealer::new(secret, lineage));
-        let merges = Arc::new(Directory::new(Context::new(runner.clone(), sealer, &limits)));
+        let merges =
+            Arc::new(Directory::new(Context::new(runner.clone(), sealer.clone(), &limits)));
         let cleaner = cleaner::clean(merges.clone(), due_chores.clone()).boxed().fuse();
         let engine = Engine(Arc::new(Shared {
             runner,
             merges,
+            sealer,
             tickets: AtomicU64::default(),
             limits,
             health: writer.health(),

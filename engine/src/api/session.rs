@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::engine::Engine;
-use super::follow::prepare_save;
 use super::runner::answered;
+use super::saves;
 use crate::commit::{Applied, Request, reply};
 use crate::log::SubmissionCache;
 use crate::ops::append::append;
@@ -49,12 +49,11 @@ impl AppendSession for Session {
             if let Ok(batch) = &mut batch {
                 bytes += batch.bytes();
                 if let Some(save) = save {
-                    let (merges, limits) = (&self.engine.0.merges, self.engine.limits());
                     // Few appends have a save, and this future is large.
-                    let save = Box::pin(prepare_save(merges, limits, &self.namespace, *save));
+                    let save = Box::pin(saves::prepare(&self.engine, &self.namespace, *save));
                     batch.save = match save.await {
                         Err(error) if error.is_retryable() => return Err(error),
-                        save => Some(save.map(Box::new)),
+                        save => Some(save),
                     };
                 }
             }

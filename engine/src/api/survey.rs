@@ -13,6 +13,10 @@ use crate::state::View;
 pub const SURVEYED_ROWS: usize = 2_000;
 /// A consumer's row can be large.
 const ROWS_PER_SCAN: usize = 50;
+/// A survey counts the lag of a consumer of the feed in this many chunks at most, and takes that
+/// for as much work as this many rows.
+const FEED_LAG_CHUNKS: usize = 10_000;
+const FEED_CONSUMER_ROWS: usize = 10;
 
 /// Each item comes with its namespace.
 #[derive(Default)]
@@ -36,12 +40,20 @@ impl Engine {
                     first_rows(view, keys::all_queues(), &mut is_complete, |space, queue| {
                         Ok((1, inspect::queue(view, space, queue, &now)?))
                     })?;
-                let consumers = first_rows(
+                let mut consumers = first_rows(
                     view,
                     keys::all_consumers(),
                     &mut is_complete,
                     |space, consumer| consumer.info(view, space),
                 )?;
+                consumers.extend(first_rows(
+                    view,
+                    keys::all_feed_consumers(),
+                    &mut is_complete,
+                    |space, consumer| {
+                        Ok((FEED_CONSUMER_ROWS, consumer.info(view, space, FEED_LAG_CHUNKS)?))
+                    },
+                )?);
                 let age_limits =
                     first_rows(view, keys::all_age_limits(), &mut is_complete, |_, limit| {
                         Ok((1, limit.info()))

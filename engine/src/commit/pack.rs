@@ -1,9 +1,10 @@
-//! Turns a layer into one atomic write: chunks of frames, heads, rows and the checkpoint.
+//! Turns a layer into one atomic write: chunks of frames, their index for the feed, heads, rows and
+//! the checkpoint.
 
 use anabranch_types::Result;
 use bytes::Bytes;
 
-use crate::schema::{Frame, chunk, codec, keys};
+use crate::schema::{Frame, IndexWriter, IndexedChunk, chunk, codec, keys};
 use crate::state::{Layer, batch_without};
 use crate::store::WriteBatch;
 
@@ -35,10 +36,35 @@ pub fn pack(layer: &Layer) -> Result<WriteBatch> {
             rows.push((key, Some(value)));
         }
     }
-    // Only the heads are out of order, and this sort makes use of that.
+    index_chunks(layer, &mut rows)?;
+    // Only the heads and the index are out of order, and this sort makes use of that.
     rows.sort_by(|a, b| a.0.cmp(&b.0));
     let dropped = layer.dropped.iter().map(|(stream, dropped)| dropped.keys(*stream));
     Ok(batch_without(dropped.collect(), rows))
+}
+
+/// Adds the rows by which each namespace's feed finds the layer's chunks.
+fn index_chunks(layer: &Layer, rows: &mut Vec<(Bytes, Option<Bytes>)>) -> Result<()> {
+    let mut chunks = Vec::with_capacity(layer.frames.len());
+    for (address, head) in &layer.heads {
+        let Some(head) = head else { continue };
+        let frames = layer.frames.get(&head.id).map_or(&[][..], Vec::as_slice);
+        let all = chunk::runs(frames, Frame::size)
+            .filter_map(|run| IndexedChunk::of(&address.stream, head.id, run));
+        let retained = all.filter(|(_, chunk)| chunk.next() > head.floor);
+        chunks.extend(retained.map(|(time, chunk)| (&address.namespace, time, chunk)));
+    }
+    // Heads are in the order of their first change, so this is nearly sorted already.
+    chunks.sort_by_key(|(namespace, _, chunk)| (*namespace, chunk.order()));
+    let mut chunks = chunks.into_iter().peekable();
+    while let Some(&(namespace, ..)) = chunks.peek() {
+        let mut index = IndexWriter::new(namespace.clone());
+        while let Some((_, time, chunk)) = chunks.next_if(|next| next.0 == namespace) {
+            index.add(time, chunk, rows)?;
+        }
+        index.end_row(rows)?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@
 //! | Timers | One index, under the tag `t` | An index of delays for each queue, and lanes of chores |
 //! | Links | Found only from the stream that holds them | Found from their targets too |
 //! | Positions | A view's whole state | The first checkpoint of a history, when one is used |
+//! | The feed | Nothing | An index of all chunks, in commit order |
 //!
 //! Every other row is the same in both formats, and so are ids, stamps and digests.
 

@@ -115,11 +115,11 @@ pub fn release(
     }
 }
 
-/// Forgets a job whose stream is being deleted.
-pub fn purge(transaction: &mut Transaction, mut job: Job) -> Result<()> {
-    if !job.state().is_final() {
-        attempts::cancel(transaction, &job.namespace, job.id)?;
-        job = Job::indexed(transaction.view(), job.id)?;
+/// Cancels a job whose stream is being deleted, unless it has finished. Gives its row as it then is.
+pub fn end(transaction: &mut Transaction, job: Job) -> Result<Job> {
+    if job.state().is_final() {
+        return Ok(job);
     }
-    index::update(transaction, Some(&job), None)
+    attempts::cancel(transaction, &job.namespace, job.id)?;
+    Job::indexed(transaction.view(), job.id)
 }

@@ -10,8 +10,8 @@ use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 
 use crate::schema::{
-    Address, AgeLimit, AgeLimitId, Chore, Force, Head, Prune, Sweep, SweepId, SweepState, Visit,
-    Work,
+    Address, AgeLimit, AgeLimitId, Chore, Force, Head, Prune, Sweep, SweepId, SweepState, TidyFeed,
+    Visit, Work,
 };
 use crate::state::Transaction;
 
@@ -45,7 +45,7 @@ pub struct Agenda {
     streams: HashMap<StreamId, Pending>,
     /// The id of the cascade, the number of the visit, and the stream whose links it follows.
     visits: BTreeSet<(u64, u64, u64)>,
-    /// The chore that each sweep and each age limit must have, by its id or its generation.
+    /// The chore that each sweep, age limit and tidying of a feed must have, by its id or its generation.
     needed: Vec<(u64, Chore)>,
     scheduled: HashSet<u64>,
 }
@@ -54,6 +54,7 @@ impl Agenda {
     pub fn note_chore(&mut self, chore: &Chore) {
         match chore {
             Chore::Sweep(SweepId(id))
+            | Chore::TidyFeed(TidyFeed { id, .. })
             | Chore::EnforceAgeLimit(AgeLimitId { generation: id, .. }) => {
                 self.scheduled.insert(*id);
             }
@@ -67,6 +68,10 @@ impl Agenda {
         let AgeLimit { stream, generation, .. } = limit;
         let id = AgeLimitId { namespace, stream, generation };
         self.needed.push((generation, Chore::EnforceAgeLimit(id)));
+    }
+
+    pub fn note_feed_tidying(&mut self, namespace: Name, id: u64) {
+        self.needed.push((id, Chore::TidyFeed(TidyFeed::new(namespace, id))));
     }
 
     pub fn note_visit(&mut self, cascade: SweepId, number: u64, visit: &Visit) {
@@ -114,6 +119,9 @@ impl Agenda {
                     let of =
                         stream.as_ref().map(|it| format!("stream {it} of ")).unwrap_or_default();
                     format!("the age limit of {of}namespace {namespace} is not being enforced")
+                }
+                Chore::TidyFeed(TidyFeed { namespace, .. }) => {
+                    format!("the feed of namespace {namespace} is not being tidied")
                 }
                 _ => format!("the cancel, trim or delete with the id {id} has stopped"),
             })

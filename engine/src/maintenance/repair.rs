@@ -11,7 +11,7 @@ use super::findings::Findings;
 use super::screen::{Feed, Screened, screen};
 use super::verify::screen_store;
 use crate::commit::{self, pack};
-use crate::state::{Layer, State};
+use crate::state::{Layer, State, rebuild_feed_index};
 use crate::store::{Space, Store, WriteBatch};
 
 /// Leaves `damaged` as it is, and fills the empty store `repaired` from it, in the current format.
@@ -50,6 +50,10 @@ pub fn repair(
         // A job that is dropped takes with it the records of the jobs that it enqueued.
         let has_changed = mend(&repaired, |it| audit::jobs(it, &screened, &mut findings))?;
         if !has_changed || findings.jobs >= std::mem::replace(&mut kept, findings.jobs) {
+            if let Some(problem) = screened.feed_problem() {
+                findings.problems.push(problem);
+                rebuild_feed_index(&*repaired)?;
+            }
             return Ok(findings);
         }
         drop(screened);

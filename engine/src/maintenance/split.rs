@@ -149,6 +149,7 @@ impl<'a> Owners<'a> {
             Chore::Release { .. } => Owner::Every,
             Chore::ForgetReceipt(queue, _) => self.of_id(queue.0),
             Chore::EnforceAgeLimit(limit) => self.of_namespace(&limit.namespace),
+            Chore::TidyFeed(pass) => self.of_namespace(&pass.namespace),
             Chore::Prune(pass) => self.of_namespace(&pass.address.namespace),
             Chore::ExpireStream(address, _) => self.of_namespace(&address.namespace),
         }

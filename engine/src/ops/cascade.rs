@@ -5,16 +5,14 @@
 //! large for a step goes on as a sweep.
 
 use std::collections::VecDeque;
-use std::future::ready;
 
 use anabranch_types::{
-    Cancelled, Entry, Error, ErrorKind, Name, Offset, Outcome, Reach, Result, StreamId, StreamRef,
-    StreamState,
+    Cancelled, Entry, Error, ErrorKind, Name, Offset, Outcome, Reach, Result, StreamId, StreamState,
 };
 use foldhash::HashSet;
-use futures::FutureExt;
 
 use super::sweep;
+use crate::feed::{origin, reaches};
 use crate::jobs::attempts;
 use crate::log;
 use crate::schema::{Address, Cascade, Head, SweepId, Visit, Work, keys};
@@ -237,18 +235,11 @@ fn links(
 /// A stream that is closed already takes no right, since nothing is done to it.
 fn may_close(view: View, within: Option<&Reach>, address: &Address, head: &Head) -> Result<bool> {
     match within {
-        Some(reach) if !head.is_closed() => covers(view, reach, &address.stream),
+        Some(reach) if !head.is_closed() => {
+            reaches(reach, &address.stream, |job| origin(view, job))
+        }
         _ => Ok(true),
     }
-}
-
-fn covers(view: View, reach: &Reach, stream: &StreamRef) -> Result<bool> {
-    let origin = |id| {
-        let job = view.get(&keys::job(id));
-        ready(job.map(|job| job.map(|job| (job.queue, job.source.map(|source| source.stream)))))
-    };
-    // The look-ups are all ready, so the walk ends on its first poll.
-    reach.covers(stream, origin).now_or_never().unwrap_or(Ok(false))
 }
 
 /// The refusal names no stream, since its caller may have no right to read the links.

@@ -7,6 +7,7 @@ use anabranch_types::{Error, Result};
 use super::cascade::Walk;
 use super::removal::{Pending, Progress};
 use super::{age, expiry, removal, sweep};
+use crate::feed::tidy;
 use crate::jobs::dismissal;
 use crate::log::prune;
 use crate::schema::{Chore, Job, Lane, SweepId, SweepState, Work, keys};
@@ -86,6 +87,7 @@ fn run(
             Ok(())
         }
         Chore::EnforceAgeLimit(id) => age::step(transaction, id),
+        Chore::TidyFeed(pass) => tidy::step(transaction, pass),
         Chore::Prune(pass) => prune::step(transaction, pass),
         Chore::ExpireStream(address, id) => expiry::expire_stream(transaction, address, id),
     }

@@ -154,7 +154,10 @@ impl Consumer {
         let Consumer { root: stream, name, position, version, saved, .. } = self;
         let (position, lag, trimmed) =
             (position.as_str().into(), records.unwrap_or(0), records.is_none());
-        Ok((streams, ConsumerInfo { stream, name, position, version, lag, saved, trimmed }))
+        Ok((
+            streams,
+            ConsumerInfo { stream, name, position, version, lag, saved, trimmed, scope: None },
+        ))
     }
 }
 

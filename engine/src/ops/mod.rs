@@ -12,6 +12,7 @@ pub mod consumers;
 pub mod create;
 pub mod delete_all;
 pub mod expiry;
+pub mod feed_consumers;
 mod kept_links;
 pub mod prepare;
 pub mod removal;

@@ -7,17 +7,40 @@ use anabranch_types::{
 };
 
 use super::consumers::Save;
+use super::feed_consumers::FeedSave;
 use crate::commit::REQUEST_OVERHEAD_BYTES;
 use crate::jobs::enqueue::JobDraft;
 use crate::log::{Identity, StreamBatch};
 use crate::schema::{Address, Batch, Digest};
+use crate::state::Transaction;
 
 pub struct Prepared {
     pub batch: StreamBatch,
     /// The entries that the writer must resolve, each with its index.
     pub unresolved: Vec<(u32, Unresolved)>,
     /// An error here refuses a new batch, but not the resend of one that landed.
-    pub save: Option<Result<Box<Save>>>,
+    pub save: Option<Result<PreparedSave>>,
+}
+
+pub enum PreparedSave {
+    View(Box<Save>),
+    Feed(Box<FeedSave>),
+}
+
+impl PreparedSave {
+    pub fn apply(&self, transaction: &mut Transaction) -> Result<()> {
+        match self {
+            PreparedSave::View(save) => save.apply(transaction),
+            PreparedSave::Feed(save) => save.apply(transaction),
+        }
+    }
+
+    pub fn apply_unless_repeated(&self, transaction: &mut Transaction) -> Result<()> {
+        match self {
+            PreparedSave::View(save) => save.apply_unless_repeated(transaction),
+            PreparedSave::Feed(save) => save.apply_unless_repeated(transaction),
+        }
+    }
 }
 
 pub enum Unresolved {

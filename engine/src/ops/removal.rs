@@ -9,6 +9,7 @@ use std::ops::Range;
 use anabranch_types::{Name, Offset, Result, StreamId};
 
 use super::{consumers, kept_links, sweep};
+use crate::feed::{origin, removals};
 use crate::jobs::dismissal;
 use crate::log::prune;
 use crate::schema::{Address, Force, Head, Removal, SweepId, SweepState, Work, keys};
@@ -46,7 +47,9 @@ pub fn begin(
     let own_jobs = (head.id, head.floor..before.unwrap_or(head.next));
     let uncleared =
         Vec::from_iter((force != Force::None && head.has_references).then_some(own_jobs));
+    let job = stream.job().map(|job| origin(transaction.view(), job)).transpose()?.flatten();
     let mut removal = Removal {
+        job,
         stream,
         id: head.id,
         before,
@@ -140,6 +143,7 @@ fn advance(
         }));
     }
     roots.into_iter().try_for_each(|root| checkpoints::begin_generation(transaction, root))?;
+    removals::note(transaction, address, &mut head, removal)?;
     if !links.is_empty() {
         dismissal::release(
             transaction,

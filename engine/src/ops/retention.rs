@@ -3,8 +3,8 @@
 
 use anabranch_types::{Error, ErrorKind, Offset, Result, StreamId, Trimmed};
 
-use super::{removal, unread};
-use crate::jobs::dismissal;
+use super::{feed_consumers, removal, unread};
+use crate::jobs::{dismissal, index};
 use crate::schema::{Address, Force, Head, Job, Pin, SweepId, keys};
 use crate::state::{Transaction, View};
 
@@ -67,10 +67,11 @@ pub fn delete(
             return Err(Error::new(ErrorKind::Blocked, message));
         }
     }
-    if let Some(job) = job {
-        dismissal::purge(transaction, job)?;
-    }
-    removal::begin(transaction, address, &head, None, force_of(force))
+    // The job's row goes last, since it says which readers of the feed are told of the delete.
+    let job = job.map(|job| dismissal::end(transaction, job)).transpose()?;
+    let sweep = removal::begin(transaction, address, &head, None, force_of(force))?;
+    job.iter().try_for_each(|job| index::update(transaction, Some(job), None))?;
+    Ok(sweep)
 }
 
 fn force_of(is_forced: bool) -> Force {
@@ -97,5 +98,10 @@ pub fn obstacle(view: View, address: &Address, head: &Head) -> Result<Option<Obs
         offset,
         reason: format!("at offset {offset}, {}", job.describe()),
     });
-    Ok(job.into_iter().chain(pin).min_by_key(|obstacle| obstacle.offset))
+    let feed =
+        feed_consumers::first_unread(view, address, head)?.map(|(offset, consumer)| Obstacle {
+            offset,
+            reason: format!("consumer {consumer} of the feed has yet to read offset {offset}"),
+        });
+    Ok(job.into_iter().chain(pin).chain(feed).min_by_key(|obstacle| obstacle.offset))
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
 /// A large batch is cut into frames of about this size, so reading one record never reads it all.
-const FRAME_BYTES: usize = 32 * 1024;
+pub const FRAME_BYTES: usize = 32 * 1024;
 
 /// A 128-bit XXH3 hash. It is compared only with that of one other batch under the same identity, so
 /// forging a collision would fool no one but the forger.

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::address::Address;
+use super::feed::TidyFeed;
 use super::queue::QueueId;
 use super::sweep::SweepId;
 
@@ -29,6 +30,7 @@ pub enum Chore {
     EnforceAgeLimit(AgeLimitId),
     Prune(Prune),
     ExpireStream(Address, StreamId),
+    TidyFeed(TidyFeed),
 }
 
 /// Each lane is an index of its own, and the lanes take turns. So a caller's sweep never waits
@@ -49,7 +51,10 @@ impl Chore {
         match self {
             Chore::Sweep(_) | Chore::Release { .. } => Lane::Sweeps,
             Chore::ExpireJob(_) | Chore::ForgetReceipt(..) => Lane::Jobs,
-            Chore::EnforceAgeLimit(_) | Chore::Prune(_) | Chore::ExpireStream(..) => Lane::Streams,
+            Chore::EnforceAgeLimit(_)
+            | Chore::Prune(_)
+            | Chore::ExpireStream(..)
+            | Chore::TidyFeed(_) => Lane::Streams,
         }
     }
 }

@@ -229,6 +229,11 @@ impl<'a> Frames<'a> {
         Ok(Frames { key, header, envelopes, entries, before: Before::default() })
     }
 
+    /// The first offset of the next frame.
+    pub fn next_offset(&self) -> Offset {
+        self.header.first
+    }
+
     /// The buffer that holds the entries which are left.
     pub fn entries(&self) -> &Bytes {
         &self.entries

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::codec::growable;
 use super::producer::Producer;
+use crate::clock::Stamp;
 
 /// An idle stream is kept a tenth longer than was asked, up to this much. Reads within that grace
 /// of the last use need not be written down, and it still never expires early.
@@ -48,6 +49,10 @@ pub struct Head {
     pub links: u8,
     /// Some of its links have outlived a trim of their records. The flag is never cleared.
     pub has_kept_links: bool,
+    /// The stamp of the last record. It is 0 if there is none, or if format 1 wrote that record.
+    pub last_stamp: Stamp,
+    /// The stamp under which the feed has logged the stream's last trim, or else 0.
+    pub last_trim: Stamp,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,6 +88,8 @@ impl Head {
             forced_removals: 0,
             links: 0,
             has_kept_links: false,
+            last_stamp: Stamp::default(),
+            last_trim: Stamp::default(),
         }
     }
 

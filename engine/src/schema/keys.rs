@@ -5,6 +5,7 @@
 //! |---|---|---|
 //! | `#` | `format`, `secret` or `checkpoint` | the format's version; the key for positions; [`Progress`] |
 //! | `#` | `migration` | [`Migration`], while one is under way |
+//! | `#` | `forgotten` | a stamp and a [`Removed`] that stand for the removals of emptied namespaces |
 //! | `R` | first stamp | [`Run`] |
 //! | `h` | namespace, stream | [`Head`]; the tag is `H` for the streams of jobs |
 //! | `s` | stream id, `c`, last offset | a [chunk](super::chunk) |
@@ -17,6 +18,11 @@
 //! | `l` | stream id, offset | [`Reference`]: an OPEN or a job record |
 //! | `c` | namespace, stream, name | [`Consumer`] |
 //! | `p` | stream id, the consumer's stream and name | [`Pin`] |
+//! | `i` | namespace, latest stamp, number | [`IndexRow`]: chunks, in the order of the feed |
+//! | `I` | namespace, first stamp, number | a part of that index, while it is being rebuilt |
+//! | `m` | namespace, stamp | [`Removed`]: a trim or delete that a reader of the feed may miss |
+//! | `F` | namespace | the id of the [pass](super::TidyFeed) that tidies those rows |
+//! | `f` | namespace, name | [`FeedConsumer`] |
 //! | `A` | namespace, stream or nothing | [`AgeLimit`] |
 //! | `q` | namespace, name | [`Queue`] |
 //! | `D` | time, alarm id | the name of a queue whose [alarm](super::DelayAlarm) this is |
@@ -45,11 +51,14 @@
 
 use std::ops::Range;
 
-use anabranch_types::{JOB_PREFIX, JobId, JobState, Name, Offset, Result, StreamId, StreamRef};
+use anabranch_types::{
+    JOB_PREFIX, JobId, JobState, Name, Offset, Result, StreamId, StreamRef, Timestamp,
+};
 
 use super::address::Address;
 use super::chore::{AgeLimit, Chore, Lane};
 use super::consumer::{Consumer, Pin};
+use super::feed::{FeedConsumer, IndexRow, IndexedChunk, Removed};
 use super::head::Head;
 use super::job::{EnqueueReceipt, Job};
 use super::key::Key;
@@ -205,6 +214,38 @@ pub fn pins(stream: StreamId) -> Key<Pin> {
     Key::tag(b'p').number(stream.0)
 }
 
+pub fn all_feed_indexes() -> Key<IndexRow> {
+    Key::tag(b'i')
+}
+
+pub fn feed_index(namespace: &Name) -> Key<IndexRow> {
+    all_feed_indexes().name(namespace)
+}
+
+pub fn feed_index_runs() -> Key<Vec<(Timestamp, IndexedChunk)>> {
+    Key::tag(b'I')
+}
+
+pub fn removals(namespace: &Name) -> Key<Removed> {
+    Key::tag(b'm').name(namespace)
+}
+
+pub fn forgotten_removals() -> Key<(Stamp, Removed)> {
+    Key::tag(b'#').name("forgotten")
+}
+
+pub fn feed_tidying(namespace: &Name) -> Key<u64> {
+    Key::tag(b'F').name(namespace)
+}
+
+pub fn all_feed_consumers() -> Key<FeedConsumer> {
+    Key::tag(b'f')
+}
+
+pub fn feed_consumers(namespace: &Name) -> Key<FeedConsumer> {
+    all_feed_consumers().name(namespace)
+}
+
 pub fn all_age_limits() -> Key<AgeLimit> {
     Key::tag(b'A')
 }
@@ -357,6 +398,10 @@ pub enum Kind {
     Chunk,
     Consumer,
     Pin,
+    FeedIndex,
+    Removal,
+    FeedTidying,
+    FeedConsumer,
     AgeLimit,
     Queue,
     DelayAlarm,
@@ -380,6 +425,10 @@ pub fn kind(key: &[u8]) -> Kind {
         (Some(b's'), Some(b'c')) => Kind::Chunk,
         (Some(b'c'), _) => Kind::Consumer,
         (Some(b'p'), _) => Kind::Pin,
+        (Some(b'i'), _) => Kind::FeedIndex,
+        (Some(b'm'), _) => Kind::Removal,
+        (Some(b'F'), _) => Kind::FeedTidying,
+        (Some(b'f'), _) => Kind::FeedConsumer,
         (Some(b'A'), _) => Kind::AgeLimit,
         (Some(b'q'), _) => Kind::Queue,
         (Some(b'D'), _) => Kind::DelayAlarm,
@@ -414,6 +463,7 @@ pub fn belonging(key: &[u8]) -> Option<Belonging> {
         b'#' | b'R' => Belonging::WholeStore,
         b'h' | b'H' | b'c' | b'A' | b'q' => Belonging::Namespace,
         b's' | b'p' | b'j' | b'e' | b'w' | b'v' => Belonging::Id,
+        b'i' | b'm' | b'F' | b'f' => Belonging::Namespace,
         b'l' => Belonging::Reference,
         b'T' => Belonging::Target,
         b'D' => Belonging::DelayAlarm,

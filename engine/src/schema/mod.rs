@@ -8,6 +8,8 @@ mod chore;
 pub mod chunk;
 pub mod codec;
 mod consumer;
+mod feed;
+mod feed_index;
 mod frame;
 mod head;
 mod job;
@@ -25,9 +27,13 @@ mod sweep;
 mod view;
 
 pub use address::Address;
-pub use batch::{Batch, Digest};
+pub use batch::{Batch, Digest, FRAME_BYTES};
 pub use chore::{AgeLimit, AgeLimitId, Blocked, Chore, Lane, Prune};
 pub use consumer::{Consumer, Cursor, Pin};
+pub use feed::{
+    FeedConsumer, FeedPoint, IndexRow, IndexedChunk, JobOrigin, Passed, Removed, TidyFeed,
+};
+pub use feed_index::{CHUNKS_PER_ROW, IndexWriter};
 pub use frame::{Frame, Origin, Sent, Target};
 pub use head::{Declared, Head};
 pub use job::{Ending, EnqueueReceipt, Job, Phase, RunningAttempt, Source, Terms};

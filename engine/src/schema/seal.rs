@@ -78,6 +78,11 @@ impl Sealer {
         }
     }
 
+    /// The name of the run that wrote `stamp`.
+    pub fn run_at(&self, stamp: Stamp) -> Nonce {
+        self.lineage.nonce_at(stamp)
+    }
+
     /// Refuses a position unless the run that it names is the one that wrote `stamp`.
     pub fn check_run(&self, nonce: Nonce, stamp: Stamp) -> Result<()> {
         if nonce != self.lineage.nonce_at(stamp) {

@@ -6,6 +6,7 @@ use anabranch_types::{Name, Offset, Reach, StreamId, StreamRef};
 use serde::{Deserialize, Serialize};
 
 use super::codec::growable;
+use super::feed::JobOrigin;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SweepId(pub u64);
@@ -74,6 +75,8 @@ pub struct Removal {
     pub links_marked_before: Offset,
     /// The views that hold the records have been checkpointed.
     pub has_protected_views: bool,
+    /// For a job's stream, where the job came from. Its row may go before the sweep is done.
+    pub job: Option<JobOrigin>,
 }
 
 /// Which unfinished jobs a removal cancels.

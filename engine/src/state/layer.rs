@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use anabranch_types::{Offset, Result, StreamId};
+use anabranch_types::{Name, Offset, Result, StreamId};
 use bytes::Bytes;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
@@ -16,6 +16,7 @@ use indexmap::map::RawEntryApiV1;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::watchers::Subject;
+use crate::clock::Stamp;
 use crate::schema::codec::{self, growable};
 use crate::schema::{Address, Frame, Head, Progress, RowBytes, keys};
 use crate::store::{KeyRange, WriteBatch};
@@ -53,6 +54,19 @@ pub struct Layer {
     pub dropped: HashMap<StreamId, Dropped>,
     #[serde(skip)]
     absorbed_bytes: usize,
+    /// The layer has every frame with a later stamp than this, up to its watermark.
+    #[serde(skip)]
+    pub(super) begins_after: Stamp,
+    /// For each namespace, the heads that published groups have changed, in commit order.
+    #[serde(skip)]
+    pub(super) touches: HashMap<Name, Vec<Touch>>,
+}
+
+pub(super) struct Touch {
+    /// An index into the layer's heads.
+    pub head: usize,
+    /// The group's watermark, which no other group with frames has.
+    pub watermark: Stamp,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -110,7 +124,7 @@ pub fn is_in_any(ranges: &[KeyRange], key: &Bytes) -> bool {
 
 impl Layer {
     pub fn after(progress: Progress) -> Layer {
-        Layer { progress, ..Layer::default() }
+        Layer { progress, begins_after: progress.watermark, ..Layer::default() }
     }
 
     /// An empty layer to follow this one. It will likely touch as many streams, and with room for
@@ -138,6 +152,22 @@ impl Layer {
         let mut encoded = Vec::with_capacity(frame_bytes + items * USUAL_ITEM_BYTES);
         codec::encode_into(self, &mut encoded)?;
         Ok(codec::with_checksum(key, encoded))
+    }
+
+    /// Absorbs a commit group, and notes for the feed which streams it touched in each namespace.
+    pub(super) fn absorb_group(&mut self, mut group: Layer, journal_bytes: usize) {
+        if !group.frames.is_empty() {
+            let watermark = group.progress.watermark;
+            let mut heads = std::mem::take(&mut group.heads).into_iter().peekable();
+            while let Some(namespace) = heads.peek().map(|(first, _)| first.namespace.clone()) {
+                let touches = self.touches.entry(namespace.clone()).or_default();
+                while let Some((address, head)) = heads.next_if(|it| it.0.namespace == namespace) {
+                    touches
+                        .push(Touch { head: self.heads.insert_full(address, head).0, watermark });
+                }
+            }
+        }
+        self.absorb(group, journal_bytes);
     }
 
     /// Lays a newer layer over this one.
@@ -180,6 +210,9 @@ impl Layer {
     /// All that someone may be waiting on among these changes.
     pub fn subjects(&self) -> impl Iterator<Item = Subject> {
         let streams = self.heads.keys().map(|it| Subject::stream(&it.namespace, &it.stream));
+        let mut last = None;
+        let namespaces = self.heads.keys().map(|address| &address.namespace);
+        let feeds = namespaces.filter(move |it| last.replace(*it) != Some(*it)).map(Subject::feed);
         let changed_under = |tag: RowBytes| {
             let keys = self.rows.range(tag.clone()..).map(|(key, _)| key);
             keys.take_while(move |key| key.starts_with(&tag))
@@ -187,7 +220,10 @@ impl Layer {
         let targets =
             changed_under(keys::targets().into_row_bytes()).next().map(|_| Subject::TARGETS);
         let sweeps = changed_under(keys::all_sweeps().into_row_bytes());
-        streams.chain(targets).chain(sweeps.map(|key| Subject::sweep(keys::first_number(key))))
+        streams
+            .chain(feeds)
+            .chain(targets)
+            .chain(sweeps.map(|key| Subject::sweep(keys::first_number(key))))
     }
 
     /// An estimate that bounds both the memory that it holds and the journal that it stands for.

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::layer::Layer;
 use super::view::View;
+use crate::clock::Stamp;
 use crate::schema::{Address, Head, Keys, RowBytes, codec, keys, successor};
 use crate::store::{Budget, KeyRange};
 
@@ -24,10 +25,33 @@ impl View<'_> {
         keys: Keys<V>,
         limit: usize,
     ) -> Result<Vec<(Bytes, V)>> {
-        let rows = self.scan_encoded(keys.range, limit)?;
-        rows.into_iter()
-            .map(|(key, value)| Ok((key.to_bytes(), codec::decode(&key, &value)?)))
-            .collect()
+        decode_all(self.scan_encoded(keys.range, limit)?)
+    }
+
+    /// Does the same for rows that were all written at `stamp` or later. If that is since the last
+    /// pack, it does not need the store.
+    pub fn scan_written_since<V: DeserializeOwned>(
+        &self,
+        stamp: Stamp,
+        keys: Keys<V>,
+        limit: usize,
+    ) -> Result<Vec<(Bytes, V)>> {
+        if stamp > self.packed_through() {
+            let no_store = |_: &KeyRange, _| Ok(Vec::new());
+            let rows = self.merge(keys.range.clone(), limit, first_rows, no_store)?;
+            // A layer may have been packed and let go of meanwhile.
+            if stamp > self.packed_through() {
+                return decode_all(rows);
+            }
+        }
+        self.scan(keys, limit)
+    }
+
+    /// Everything up to this stamp is in the store.
+    pub fn packed_through(&self) -> Stamp {
+        let mut oldest = Stamp::default();
+        self.for_unpacked_layers(|layer| oldest = layer.begins_after);
+        oldest
     }
 
     pub fn first<V: DeserializeOwned>(&self, keys: Keys<V>) -> Result<Option<V>> {
@@ -44,14 +68,8 @@ impl View<'_> {
         range: KeyRange,
         limit: usize,
     ) -> Result<Vec<(RowBytes, RowBytes)>> {
-        let recent = |layer: &Layer, range: &KeyRange, stride| {
-            let rows = layer
-                .rows
-                .range(RowBytes::from(&range.start[..])..range.end[..].into())
-                .take(stride);
-            rows.map(|(key, change)| (key.clone(), change.value.clone())).collect()
-        };
-        self.merge(range, limit, recent, |_, value| Ok(value.into()))
+        self.check_may_block()?;
+        self.merge(range, limit, first_rows, self.packed(|_, value| Ok(value.into())))
     }
 
     pub fn scan_heads(
@@ -59,14 +77,28 @@ impl View<'_> {
         keys: Keys<Head>,
         limit: usize,
     ) -> Result<Vec<(Bytes, (Address, Head))>> {
-        let heads =
-            self.merge(keys.range, limit, first_heads, |key, value| codec::decode(key, value))?;
+        self.check_may_block()?;
+        let packed = self.packed(|key, value| codec::decode(key, value));
+        let heads = self.merge(keys.range, limit, first_heads, packed)?;
         let named = |(key, head): (RowBytes, Head)| {
             let address = keys::address_of_head(&key)
                 .ok_or_else(|| codec::damaged(&key, "has no stream's name"))?;
             Ok((key.to_bytes(), (address, head)))
         };
         heads.into_iter().map(named).collect()
+    }
+
+    /// The store, as a source for [`View::merge`].
+    fn packed<T>(
+        &self,
+        decode: impl Fn(&[u8], &[u8]) -> Result<T>,
+    ) -> impl Fn(&KeyRange, usize) -> Result<Rows<T>> {
+        move |range, stride| {
+            let open = |(key, stored): (Bytes, Bytes)| {
+                Ok((key[..].into(), Some(decode(&key, codec::unseal(&key, &stored)?)?)))
+            };
+            self.scan_packed(range, Budget::rows(stride))?.into_iter().map(open).collect()
+        }
     }
 
     /// Takes a stride of rows from each source, and trusts the merge up to where the first of them
@@ -76,18 +108,13 @@ impl View<'_> {
         mut range: KeyRange,
         limit: usize,
         recent: impl Fn(&Layer, &KeyRange, usize) -> Rows<T>,
-        decode: impl Fn(&[u8], &[u8]) -> Result<T>,
+        packed: impl Fn(&KeyRange, usize) -> Result<Rows<T>>,
     ) -> Result<Vec<(RowBytes, T)>> {
-        self.check_may_block()?;
         let (mut found, mut stride) = (Vec::new(), limit.min(MAX_STRIDE));
         while found.len() < limit && range.start < range.end {
             let mut round = Round { rows: BTreeMap::new(), known: range.clone(), stride };
             self.for_unpacked_layers(|layer| round.lay_under(recent(layer, &round.known, stride)));
-            let packed = self.scan_packed(&round.known, Budget::rows(stride))?;
-            let open = |(key, stored): (Bytes, Bytes)| {
-                Ok((key[..].into(), Some(decode(&key, codec::unseal(&key, &stored)?)?)))
-            };
-            round.lay_under(packed.into_iter().map(open).collect::<Result<_>>()?);
+            round.lay_under(packed(&round.known, stride)?);
 
             let known = round.rows.into_iter().take_while(|(key, _)| key[..] < round.known.end[..]);
             found.extend(
@@ -98,6 +125,17 @@ impl View<'_> {
         }
         Ok(found)
     }
+}
+
+fn decode_all<V: DeserializeOwned>(rows: Vec<(RowBytes, RowBytes)>) -> Result<Vec<(Bytes, V)>> {
+    rows.into_iter()
+        .map(|(key, value)| Ok((key.to_bytes(), codec::decode(&key, &value)?)))
+        .collect()
+}
+
+fn first_rows(layer: &Layer, range: &KeyRange, stride: usize) -> Rows<RowBytes> {
+    let rows = layer.rows.range(RowBytes::from(&range.start[..])..range.end[..].into());
+    rows.take(stride).map(|(key, change)| (key.clone(), change.value.clone())).collect()
 }
 
 /// Heads are hashed, so a layer is searched whole. That is bounded by the size of a pack, and

@@ -79,7 +79,7 @@ impl State {
         // every stream with a record at or below it.
         let mut memory = self.memory.write();
         let marked = self.watchers.mark(group.subjects());
-        memory.active.absorb(group, journal_bytes);
+        memory.active.absorb_group(group, journal_bytes);
         drop(memory);
         marked.wake();
     }

@@ -15,7 +15,7 @@ use super::layer::{Change, Dropped, Layer};
 use super::shared::{Backlog, State};
 use super::view::{Uncommitted, View};
 use super::watchers::Subject;
-use crate::clock::Moment;
+use crate::clock::{Moment, Stamp};
 use crate::schema::{
     Address, Batch, Chore, Frame, Head, Key, Origin, QueueName, RowBytes, Target, codec, keys,
 };
@@ -357,6 +357,14 @@ impl<'a> Transaction<'a> {
         self.woken.pop_first()
     }
 
+    /// Gives a stamp that is later than any before it.
+    #[inline]
+    pub fn take_stamp(&mut self) -> Stamp {
+        let watermark = &mut self.uncommitted.pending.progress.watermark;
+        *watermark = self.now.stamp.max(watermark.next());
+        *watermark
+    }
+
     /// Stamps a batch and adds it at the end of a stream, whose head the caller must then put.
     /// `targets` are paired with the index of their entry.
     pub fn append(
@@ -367,9 +375,8 @@ impl<'a> Transaction<'a> {
         mut targets: &[(u32, Target)],
     ) -> Range<Offset> {
         self.changes += 1;
+        let stamp = self.take_stamp();
         let (pending, time) = (&mut self.uncommitted.pending, self.now.wall);
-        let stamp = self.now.stamp.max(pending.progress.watermark.next());
-        pending.progress.watermark = stamp;
         if head.floor == head.next {
             head.oldest = time;
         }
@@ -402,7 +409,7 @@ impl<'a> Transaction<'a> {
                 (frame.next(), head.bytes.saturating_add(frame.size() as u64));
             frames.push(frame);
         }
-        head.updated = time;
+        (head.updated, head.last_stamp) = (time, stamp);
         first..head.next
     }
 }

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use super::fetched::Fetched;
 use super::layer::Layer;
 use super::shared::State;
+use crate::clock::Stamp;
 use crate::schema::{Address, Head, Key, codec, keys};
 use crate::store::{Budget, KeyRange, Rows, Space, Store};
 
@@ -90,6 +91,11 @@ impl<'a> View<'a> {
         recent.into_iter().map(|recent| recent.map_or_else(&mut next_packed, Ok)).collect()
     }
 
+    /// No record that the view has is stamped later than this.
+    pub fn watermark(&self) -> Stamp {
+        self.newest(|layer| Some(layer.progress.watermark)).unwrap_or_default()
+    }
+
     /// Gives `None` if no layer has the head, and `Some(None)` if one has deleted it.
     pub(super) fn recent_head(&self, address: &Address) -> Option<Option<Head>> {
         let find = Layer::head_finder(address);
@@ -156,7 +162,8 @@ impl<'a> View<'a> {
         stored.map(|stored| codec::open(key, &stored)).transpose()
     }
 
-    fn get_all_packed(&self, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
+    /// Reads rows as the store has them, in one call and without the layers' changes.
+    pub fn get_all_packed(&self, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
         if keys.is_empty() {
             return Ok(Vec::new());
         }

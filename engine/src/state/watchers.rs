@@ -28,6 +28,11 @@ impl Subject {
         Subject(FixedState::with_seed(2).hash_one((namespace, queue, id)))
     }
 
+    /// Any stream of the namespace.
+    pub fn feed(namespace: &Name) -> Subject {
+        Subject(FixedState::with_seed(3).hash_one(namespace))
+    }
+
     pub fn sweep(id: u64) -> Subject {
         Subject(FixedState::with_seed(1).hash_one(id))
     }

@@ -76,7 +76,13 @@ async fn fill(rig: &Rig) {
 
 async fn follow_to_the_end(rig: &Rig, root: &str, consumer: &str) {
     let position = rig.view(Follow::new(stream(root))).await.unwrap().last.unwrap();
-    let save = SaveConsumer { stream: stream(root), name: name(consumer), position, version: 0 };
+    let save = SaveConsumer {
+        stream: stream(root),
+        name: name(consumer),
+        position,
+        version: 0,
+        scope: None,
+    };
     rig.engine.save_consumer(NS, save).await.unwrap();
 }
 
@@ -182,7 +188,7 @@ async fn the_loss_of_any_row_that_another_needs_is_noticed_and_repaired() {
     let sometimes: String = noticed.intersection(&unnoticed).collect();
     // The tags are those of `schema/keys.rs`. Nothing needs the chore of a receipt, a queue whose jobs
     // have all finished, or a visit that is over.
-    assert_eq!((always.as_str(), sometimes.as_str()), ("DHKSTWadjkorsuwx", "Jqv"));
+    assert_eq!((always.as_str(), sometimes.as_str()), ("DHKSTWadijkorsuwx", "Jqv"));
 }
 
 #[tokio::test]

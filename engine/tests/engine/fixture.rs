@@ -76,6 +76,7 @@ async fn fill(rig: &Rig, root: &str) -> FollowPosition {
         name: name("reader"),
         position: position.clone(),
         version: 0,
+        scope: None,
     };
     engine.save_consumer(NS, save).await.unwrap();
     position
@@ -96,6 +97,7 @@ async fn observe(rig: &Rig, root: &str) -> Vec<String> {
         format!("{:?}", engine.list_age_limits(NS, ListAgeLimits::default()).await.unwrap()),
         format!("{:?}", rig.view(after(root, &consumer.position)).await.unwrap().items),
     ];
+    seen.push(format!("{:?}", rig.view(Follow::new(StreamRef::FEED)).await.unwrap().items));
     for info in streams {
         seen.push(format!("{:?}", rig.view(Follow::new(info.stream)).await.unwrap().items));
     }

@@ -6,6 +6,7 @@ mod chunks;
 mod create;
 mod damage_to_each_row;
 mod faults;
+mod feed;
 mod fixture;
 mod follow_properties;
 mod follow_vectors;

@@ -145,7 +145,13 @@ async fn a_position_in_a_deleted_stream_cannot_be_saved_for_a_new_one_of_its_nam
         let position = rig.view(Follow::new(stream("s"))).await.unwrap().last.unwrap();
         rig.delete_all(Scope::Workflow(name("s")), false).await;
         rig.append("s", vec![text("new")]).await;
-        let save = SaveConsumer { stream: stream("s"), name: name("c"), position, version: 0 };
+        let save = SaveConsumer {
+            stream: stream("s"),
+            name: name("c"),
+            position,
+            version: 0,
+            scope: None,
+        };
         let refusal = rig.engine.save_consumer(NS, save).await.unwrap_err();
         assert_eq!(*refusal.kind(), ErrorKind::Deleted);
     }
@@ -169,15 +175,26 @@ async fn a_forced_delete_of_a_namespace_leaves_no_row_behind() {
     rig.engine
         .save_consumer(
             NS,
-            SaveConsumer { stream: stream("parent"), name: name("c"), position, version: 0 },
+            SaveConsumer {
+                stream: stream("parent"),
+                name: name("c"),
+                position,
+                version: 0,
+                scope: None,
+            },
         )
         .await
         .unwrap();
 
     assert_eq!(rig.delete_all(Scope::Namespace, true).await.streams, 2_503);
     rig.pass(8 * 24 * HOUR).await;
-    // The delete of a stream calls for a pack, however little else has changed.
-    rig.append("last", vec![text("")]).await;
+    // The feed remembers for a day the streams of the jobs that have just expired.
+    rig.pass(2 * 24 * HOUR).await;
+    // The delete of a stream calls for a pack, however little else has changed. This one has no
+    // record, whose removal the feed would remember for a day.
+    let create =
+        CreateStream { stream: stream("last"), settings: <_>::default(), entries: Vec::new() };
+    rig.engine.create_stream(NS, create).await.unwrap();
     rig.delete_all(Scope::Namespace, false).await;
     rig.clock.advance(HOUR);
     // A commit that changes nothing, to start the pack; closing waits for it.
@@ -221,6 +238,11 @@ async fn a_stream_that_is_written_and_trimmed_keeps_a_bounded_number_of_rows() {
         let trim = Trim { stream: stream("s"), stream_id: None, before, force: false };
         rig.engine.trim(NS, trim).await.unwrap();
     }
+    // The feed's index is tidied a while after a trim, and the next pack stores that.
+    rig.pass(HOUR).await;
+    rig.append("filler", vec![text("x".repeat(2_000))]).await;
+    rig.delete_all(Scope::Workflow(name("filler")), false).await;
+    rig.pass(HOUR).await;
     let kept = rows(&store, Space::Packed).len();
     assert!(kept < 20, "{kept} rows");
 

@@ -10,7 +10,7 @@ structs! {
     Append => Append { stream, stream_id, entries, producer, expected_offset, save, lane, options }
     AppendOptions => AppendOptions { must_exist, content_type, order_key, keep_earlier_attempts }
     BatchIdentity => BatchIdentity { id, attempt, sequence, digest }
-    SaveConsumer => SaveConsumer { stream, name, position, version }
+    SaveConsumer => SaveConsumer { stream, name, position, version, scope }
     Ack => Ack { stream_id, first, next, duplicate, jobs }
     ProducerInfo => ProducerInfo { stream_id, attempt, next_sequence }
 }

@@ -18,11 +18,12 @@ impl Request for Follow {
     type Message = v1::FollowRequest;
 
     fn into_message(self, namespace: &Name) -> v1::FollowRequest {
-        let Follow { stream, start, max_depth, max_open, wait, filter } = self;
+        let Follow { stream, start, max_depth, max_open, wait, filter, scope } = self;
         let start = match start {
             Start::Oldest => None,
             Start::Now => Some(follow_request::Start::Now(true)),
             Start::Last(count) => Some(follow_request::Start::Last(count)),
+            Start::Since(time) => Some(follow_request::Start::Since(time.encode())),
             Start::After(position) => Some(follow_request::Start::After(position.encode())),
         };
         v1::FollowRequest {
@@ -35,6 +36,7 @@ impl Request for Follow {
             framed: true,
             conditions: filter.conditions.encode(),
             under: filter.under.encode(),
+            scope: scope.encode(),
         }
     }
 
@@ -49,17 +51,27 @@ impl Request for Follow {
             framed: _,
             conditions,
             under,
+            scope,
         } = message;
         let start = match start {
             None | Some(follow_request::Start::Now(false)) => Start::Oldest,
             Some(follow_request::Start::Now(true)) => Start::Now,
             Some(follow_request::Start::Last(count)) => Start::Last(count),
+            Some(follow_request::Start::Since(time)) => Start::Since(field("since", time)?),
             Some(follow_request::Start::After(position)) => Start::After(Wire::decode(position)?),
         };
         let stream = field("stream", stream)?;
         let filter =
             Filter { conditions: Wire::decode(conditions)?, under: field("under", under)? };
-        let follow = Follow { stream, start, max_depth, max_open, wait: !no_wait, filter };
+        let follow = Follow {
+            stream,
+            start,
+            max_depth,
+            max_open,
+            wait: !no_wait,
+            filter,
+            scope: field("scope", scope)?,
+        };
         Ok((decode_namespace(&namespace)?, follow))
     }
 

@@ -85,8 +85,8 @@ macro_rules! guarded_backend {
                 Ok(Box::new(GuardedSession { guard, namespace, session }))
             }
 
-            async fn follow(&self, namespace: &Name, request: Follow) -> Result<FollowPages> {
-                self.rules(namespace)?.follow(&request).await?;
+            async fn follow(&self, namespace: &Name, mut request: Follow) -> Result<FollowPages> {
+                self.rules(namespace)?.follow(&mut request).await?;
                 let pages = self.0.backend.follow(namespace, request).await?;
                 let guard = self.clone();
                 Ok(cut_short(pages, async move { guard.token().expired().await }))
@@ -108,8 +108,8 @@ impl AppendSession for GuardedSession {
     async fn submit(&mut self, appends: Vec<Append>) -> Result<PendingAcks> {
         let rules = self.guard.rules(&self.namespace)?;
         let mut checked = Vec::with_capacity(appends.len());
-        for append in appends {
-            checked.push(match rules.append(&append).await {
+        for mut append in appends {
+            checked.push(match rules.append(&mut append).await {
                 Ok(()) => Ok(append),
                 Err(error) => Err(Refused { lane: append.lane, error }),
             });

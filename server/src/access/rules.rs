@@ -48,13 +48,13 @@ impl Rules<'_> {
     for_each_call!(rules);
 
     /// A follow shows all that its root links, and a position is sealed to its root.
-    pub async fn follow(&self, request: &Follow) -> Result<()> {
-        self.stream(READ, &request.stream).await
+    pub async fn follow(&self, request: &mut Follow) -> Result<()> {
+        self.stream_or_feed(READ, &request.stream, &mut request.scope).await
     }
 
-    pub async fn append(&self, request: &Append) -> Result<()> {
+    pub async fn append(&self, request: &mut Append) -> Result<()> {
         self.batch(&request.stream, request.entries.decode_except_data()).await?;
-        match &request.save {
+        match &mut request.save {
             Some(save) => self.save_consumer(save).await,
             None => Ok(()),
         }
@@ -107,10 +107,23 @@ impl Rules<'_> {
         self.stream_or_all(READ, None).await
     }
 
-    /// The streams of jobs can have consumers too.
+    /// The engine refuses the save if a consumer of the feed covers more than the token.
+    pub async fn save_consumer(&self, request: &mut SaveConsumer) -> Result<()> {
+        self.stream_or_feed(&[Consume], &request.stream, &mut request.scope).await
+    }
+
+    pub async fn get_consumer(&self, request: &ConsumerRef) -> Result<()> {
+        self.consumer(&[Right::Read, Consume], request).await
+    }
+
+    pub async fn delete_consumer(&self, request: &ConsumerRef) -> Result<()> {
+        self.consumer(&[Consume], request).await
+    }
+
+    /// The streams of jobs can have consumers too, and those of the feed can cover any stream.
     pub async fn list_consumers(&self, request: &ListConsumers) -> Result<()> {
         let rights = &[Right::Read, Consume];
-        match &request.stream {
+        match request.stream.as_ref().filter(|stream| !stream.is_feed()) {
             Some(stream) => self.stream(rights, stream).await,
             None => self.demand(rights, self.grant().covers_all_names(), EVERYTHING),
         }
@@ -172,6 +185,31 @@ impl Rules<'_> {
     async fn stream(&self, rights: &[Right], stream: &StreamRef) -> Result<()> {
         let covered = self.has_any(rights) && self.covers(stream).await?;
         self.demand(rights, covered, format_args!("stream {stream}"))
+    }
+
+    /// The feed is not refused to a narrowed token. Its `scope` is narrowed to match.
+    async fn stream_or_feed(
+        &self,
+        rights: &[Right],
+        stream: &StreamRef,
+        scope: &mut Option<FeedScope>,
+    ) -> Result<()> {
+        if !stream.is_feed() {
+            return self.stream(rights, stream).await;
+        }
+        if !self.grant().covers_all_names() {
+            scope.get_or_insert_default().within = Some(self.grant().reach.clone());
+        }
+        self.demand(rights, true, "the feed")
+    }
+
+    /// A consumer of the feed takes a token that covers all that the token which saved it did.
+    async fn consumer(&self, rights: &[Right], consumer: &ConsumerRef) -> Result<()> {
+        let mut own = None;
+        self.stream_or_feed(rights, &consumer.stream, &mut own).await?;
+        let Some(FeedScope { within, .. }) = own else { return Ok(()) };
+        let saved = self.backend.get_consumer(self.namespace, consumer.clone()).await?;
+        saved.scope.unwrap_or_default().check_within(within.as_ref(), &consumer.name)
     }
 
     async fn stream_or_all(&self, rights: &[Right], stream: Option<&StreamRef>) -> Result<()> {

@@ -6,7 +6,7 @@ use super::output::{Output, counted, time_text};
 
 #[derive(clap::Subcommand)]
 pub enum ConsumerCommand {
-    /// List consumers, with their lag
+    /// List consumers, with their lag; give /feed as the stream for those of the feed
     List { stream: Option<StreamRef> },
     /// Show a consumer, with its position
     Show { stream: StreamRef, name: Name },
@@ -66,5 +66,8 @@ fn show(info: &ConsumerInfo, output: &mut Output) -> Result<()> {
         ("saved", time_text(info.saved)),
         ("position", info.position.to_string()),
     ];
-    output.details(info, &fields)
+    let scope = info.scope.clone().unwrap_or_default();
+    let scope = [("topic", scope.topic), ("prefix", scope.prefix)].into_iter();
+    let scope = scope.filter_map(|(label, name)| Some((label, name?.to_string())));
+    output.details(info, &Vec::from_iter(fields.into_iter().chain(scope)))
 }

@@ -1,5 +1,6 @@
 use anabranch::{
-    Client, Condition, Consumer, ErrorKind, Filter, FollowOptions, Follower, Name, Start, StreamRef,
+    Client, Condition, Consumer, ErrorKind, Filter, FollowItem, FollowOptions, Follower, Name,
+    Start, StreamRef,
 };
 use anyhow::Result;
 
@@ -68,7 +69,7 @@ impl Follow {
         };
         let skips_past = matches!(start, Start::Now | Start::Last(_));
         let filter = Filter { conditions, under: under.unwrap_or_default() };
-        let options = FollowOptions { start, max_depth, max_open, no_wait, filter };
+        let options = FollowOptions { start, max_depth, max_open, no_wait, filter, scope: None };
         match consumer {
             Some(name) => {
                 let mut consumer = stream.consumer(name).await?;
@@ -90,13 +91,22 @@ impl Follow {
 }
 
 pub async fn print_view(
+    follower: Follower,
+    consumer: Option<Consumer>,
+    output: &mut Output,
+) -> Result<()> {
+    print_items(follower, consumer, output, print_item).await
+}
+
+pub async fn print_items(
     mut follower: Follower,
     mut consumer: Option<Consumer>,
     output: &mut Output,
+    print: fn(&mut Output, &FollowItem) -> Result<()>,
 ) -> Result<()> {
     let mut reached = follower.started().await?;
     while let Some(items) = follower.advance().await? {
-        items.iter().try_for_each(|item| print_item(output, item))?;
+        items.iter().try_for_each(|item| print(output, item))?;
         output.flush()?;
         // A consumer must not get past items that were never written.
         if output.is_closed() {

@@ -9,6 +9,7 @@ mod consumer;
 mod demo;
 mod descriptors;
 mod enqueue;
+mod feed;
 mod follow;
 mod global;
 mod input;
@@ -89,6 +90,8 @@ enum ClientCommand {
     Retention(RetentionCommand),
     /// Show the merged view of a stream and all that it links
     Follow(follow::Follow),
+    /// Show every record of the namespace, in commit order
+    Feed(feed::Feed),
     /// Named consumers: lag, position and removal
     #[command(subcommand)]
     Consumer(consumer::ConsumerCommand),
@@ -175,6 +178,7 @@ impl ClientCommand {
             ClientCommand::Stream(command) => command.run(client, output).await,
             ClientCommand::Delete(command) => command.run(client, output).await,
             ClientCommand::Retention(command) => command.run(client, output).await,
+            ClientCommand::Feed(command) => command.run(client, output).await,
             ClientCommand::Follow(command) => command.run(client, output).await,
             ClientCommand::Consumer(command) => command.run(client, output).await,
             ClientCommand::Enqueue(command) => command.run(client, output).await,

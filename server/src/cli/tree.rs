@@ -50,6 +50,22 @@ pub fn print_item(output: &mut Output, item: &FollowItem) -> Result<()> {
     output.say_styled(&[(FAINT, &branches), (style, &label), (FAINT, &offset), (text_style, &text)])
 }
 
+/// The feed has no tree, so each line names its stream in full.
+pub fn print_feed_item(output: &mut Output, item: &FollowItem) -> Result<()> {
+    if output.json {
+        return output.json_line(&Json(item));
+    }
+    let stream = &item.place.stream;
+    match &item.event {
+        Event::Report(report) => output.say(&report_text(report, stream)),
+        Event::Record(record) => output.say_styled(&[
+            (Style::new().bold(), stream.as_str()),
+            (FAINT, &format!(" #{}  ", record.offset)),
+            (Style::new(), &describe(record)),
+        ]),
+    }
+}
+
 fn report_text(report: &Report, stream: &StreamRef) -> String {
     match (report, report.reason()) {
         (Report::Done { outcome: Some(outcome), .. }, _) => format!("DONE {}", outcome.word()),

@@ -154,7 +154,7 @@ objects! {
         start: &'a str = start,
     }
 
-    /// A follow with `where` or `under` has moved on, past items that it does not show.
+    /// A follow or a feed with a filter has moved on, past items that it does not show.
     #[serde(deny_unknown_fields)]
     Moved<'_> as "Moved", |Moved(position)| {
         position: Position<'a> = Position(position),

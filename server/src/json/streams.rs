@@ -138,6 +138,10 @@ forms! {
         position: String,
         /// The version being replaced, or 0 to create the consumer.
         version: u64,
+        /// For a consumer of `/feed`, the topic that it holds back.
+        topic: Option<Name>,
+        /// For a consumer of `/feed`, how the ids of the workflows that it holds back start.
+        prefix: Option<Name>,
     }
 
     struct ListConsumersForm {
@@ -220,8 +224,10 @@ impl PageForm {
 
 impl SaveForm {
     fn save(self) -> SaveConsumer {
-        let SaveForm { stream, name, position, version } = self;
-        SaveConsumer { stream, name, position: position.as_str().into(), version }
+        let SaveForm { stream, name, position, version, topic, prefix } = self;
+        let is_scoped = topic.is_some() || prefix.is_some();
+        let scope = is_scoped.then_some(FeedScope { topic, prefix, within: None });
+        SaveConsumer { stream, name, position: position.as_str().into(), version, scope }
     }
 }
 
@@ -326,5 +332,9 @@ objects! {
         version: u64 = info.version,
         saved: Time = time(info.saved),
         position: Position<'a> = Position(&info.position),
+        /// For a consumer of the feed, the topic that it covers.
+        topic?: &'a Name = info.scope.as_ref().and_then(|scope| scope.topic.as_ref()),
+        /// For a consumer of the feed, how the ids of the workflows that it covers start.
+        prefix?: &'a Name = info.scope.as_ref().and_then(|scope| scope.prefix.as_ref()),
     }
 }

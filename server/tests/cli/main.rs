@@ -5,6 +5,7 @@
 mod access;
 mod append;
 mod durable;
+mod feed;
 mod follow;
 mod frames;
 mod grpc;

@@ -5,6 +5,7 @@ mod bulk_retention;
 mod consumers;
 mod dead_jobs;
 mod dedupe;
+mod feed;
 mod follows;
 mod jobs;
 mod leases;

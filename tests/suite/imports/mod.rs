@@ -20,13 +20,13 @@ const ENGINE_LEVELS: Levels = Levels {
         &["format1"],
         &["commit"],
         &["log"],
-        &["jobs", "views"],
+        &["jobs", "views", "feed"],
         &["ops"],
         &["maintenance"],
         &["api"],
         &["lib"],
     ],
-    strangers: &["jobs", "views"],
+    strangers: &["jobs", "views", "feed"],
     reserved: ("Engine", &["api", "lib"]),
 };
 

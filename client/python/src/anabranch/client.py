@@ -3,10 +3,12 @@
 import copy
 import os
 from collections.abc import AsyncIterator, Sequence
-from typing import Self
+from typing import Self, Unpack
 from weakref import WeakValueDictionary
 
+from .consumer import Consumer
 from .errors import AnabranchError, InvalidError
+from .follow import Follower, FollowOptions
 from .info import ConsumerInfo, StreamInfo, list_consumers, read_stream_info
 from .jobs.handle import JobHandle
 from .jobs.info import JobInfo, JobState, QueueInfo, list_jobs, read_queue_info
@@ -14,12 +16,13 @@ from .jobs.queue import Queue
 from .namespace import Namespace
 from .retention import AgeLimit, DeletedAll, delete_all, list_age_limits, set_max_age
 from .stream import StreamHandle
-from .stream_ref import StreamLike, to_ref
+from .stream_ref import FEED, StreamLike, to_ref
 from .transport.connection import Connection
 from .transport.retry import Backoff
 from .transport.server import Server
 from .transport.tokens import Tokens, TokenSource
 from .v1 import jobs_pb2, queues_pb2, streams_pb2
+from .v1.feed_pb2 import FeedScope
 from .v1.retention_pb2 import Scope
 
 DEFAULT_URL = "http://127.0.0.1:7420"
@@ -125,6 +128,33 @@ class Client:
     def consumers(self) -> AsyncIterator[ConsumerInfo]:
         """The named consumers of every stream."""
         return list_consumers(self._caller, None)
+
+    def feed(
+        self,
+        *,
+        topic: str | None = None,
+        prefix: str | None = None,
+        **options: Unpack[FollowOptions],
+    ) -> Follower:
+        """Every record of the namespace that the token covers, in commit order, for `async for`.
+
+        `prefix` is one of workflow ids. The options are `after`, `since`, `now`, `where` and
+        `wait`. A report says that records ahead of the reader were trimmed or deleted.
+        """
+        return Follower(self._caller, FEED, options, FeedScope(topic=topic, prefix=prefix))
+
+    async def feed_consumer(
+        self, name: str, *, topic: str | None = None, prefix: str | None = None
+    ) -> Consumer:
+        """Loads a named consumer of the feed, which holds back removals from its first save on.
+
+        With neither a topic nor a prefix, it keeps those that it was saved with.
+        """
+        scope = FeedScope(topic=topic, prefix=prefix)
+        return await Consumer(self._caller, FEED, name, scope).reload()
+
+    def feed_consumers(self) -> AsyncIterator[ConsumerInfo]:
+        return list_consumers(self._caller, str(FEED))
 
     async def queues(self) -> AsyncIterator[QueueInfo]:
         request = queues_pb2.ListQueuesRequest()

@@ -13,21 +13,26 @@ from .producer.stream_producer import StreamProducer
 from .stream_ref import StreamRef
 from .transport.caller import Caller
 from .v1 import consumers_pb2 as pb
+from .v1.feed_pb2 import FeedScope
 
 
 class Consumer:
-    """A named place in a merged view, as it was when loaded or last saved from here.
+    """A named place in a merged view or the feed, as it was when loaded or last saved from here.
 
     A save raises `ConflictError` if another position was saved since. Load the consumer again, and
     follow from there.
     """
 
-    def __init__(self, caller: Caller, stream: StreamRef, name: str) -> None:
+    def __init__(
+        self, caller: Caller, stream: StreamRef, name: str, scope: FeedScope | None = None
+    ) -> None:
         self.stream, self.name = stream, name
         self.position: FollowPosition | None = None
         """`None` if it has never been saved."""
         self._caller = caller
         self._version = 0
+        self._scope = scope
+        """For the feed, the streams that it reads and holds back."""
 
     async def reload(self) -> Self:
         """Takes up the position that the server holds now."""
@@ -35,6 +40,8 @@ class Consumer:
         with suppress(NotFoundError):
             info = await self.info()
             position, version = info.position, info.version
+            if self.stream.is_feed and not (self._scope and self._scope.ListFields()):
+                self._scope = FeedScope(topic=info.topic, prefix=info.prefix)
         self.position, self._version = position, version
         return self
 
@@ -44,10 +51,10 @@ class Consumer:
         return read_consumer_info(info)
 
     def follow(self, **options: Unpack[FollowOptions]) -> Follower:
-        """Follows from the saved position. Only without one do `after`, `now` and `last` count."""
+        """Follows from the saved position. A start in `options` counts only if there is none."""
         if self.position is not None:
             options["after"] = self.position
-        return Follower(self._caller, self.stream, options)
+        return Follower(self._caller, self.stream, options, self._scope)
 
     async def save(self, position: str) -> None:
         save = self._save(position)
@@ -72,7 +79,9 @@ class Consumer:
 
     def _save(self, position: str) -> pb.SaveConsumer:
         stream, version = str(self.stream), self._version
-        return pb.SaveConsumer(stream=stream, name=self.name, position=position, version=version)
+        return pb.SaveConsumer(
+            stream=stream, name=self.name, position=position, version=version, scope=self._scope
+        )
 
     def _saved(self, save: pb.SaveConsumer) -> None:
         self.position, self._version = FollowPosition(save.position), save.version + 1

@@ -1,9 +1,10 @@
-"""Reading a merged view, across any number of connections."""
+"""Reading a merged view or the feed, across any number of connections."""
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import count
 from typing import Literal, Self, TypedDict
 
@@ -20,6 +21,7 @@ from .transport.connection import Line
 from .transport.failures import overall
 from .transport.retry import Backoff
 from .v1 import follow_pb2 as pb
+from .v1.feed_pb2 import FeedScope
 from .values import Data, to_json
 
 
@@ -48,6 +50,8 @@ class FollowOptions(TypedDict, total=False):
     """How many linked streams may be open at once. By default 10,000, or what the position says."""
     wait: bool
     """If false, stops once caught up, and does not wait for the stream to exist."""
+    since: datetime | None
+    """Without a position, starts the feed at the first record at or after this time."""
 
 
 @dataclass(slots=True)
@@ -139,8 +143,14 @@ class Follower:
     Every way to read it is safe to cancel. After an error, reading on tries again from `position`.
     """
 
-    def __init__(self, caller: Caller, stream: StreamRef, options: FollowOptions) -> None:
-        self._pages = _Pages(caller, _request(caller.namespace, stream, options))
+    def __init__(
+        self,
+        caller: Caller,
+        stream: StreamRef,
+        options: FollowOptions,
+        scope: FeedScope | None = None,
+    ) -> None:
+        self._pages = _Pages(caller, _request(caller.namespace, stream, options, scope))
         self._items: Iterator[FollowItem] = iter(())
         """The rest of the newest page. Wrapping each only as it is taken is faster."""
         self._left = 0
@@ -229,12 +239,16 @@ class Follower:
         self._left, self._end = len(items.events), page.end
 
 
-def _request(namespace: str, stream: StreamRef, options: FollowOptions) -> pb.FollowRequest:
+def _request(
+    namespace: str, stream: StreamRef, options: FollowOptions, scope: FeedScope | None
+) -> pb.FollowRequest:
     wire.check_options(options, FollowOptions)
     if isinstance(options.get("under"), str):
         raise TypeError('under is a list of names, such as ["research", "web"]')
     if options.get("now") and options.get("last") is not None:
         raise ValueError("a follow takes now or last, and not both")
+    if options.get("since") and (options.get("now") or options.get("last") is not None):
+        raise ValueError("the feed takes since or now, and not both")
     where = options.get("where") or {}
     request = pb.FollowRequest(
         namespace=namespace,
@@ -245,6 +259,7 @@ def _request(namespace: str, stream: StreamRef, options: FollowOptions) -> pb.Fo
         framed=True,
         conditions=[pb.Condition(key=key, json=to_json(where[key]).decode()) for key in where],
         under=options.get("under"),
+        scope=scope,
     )
     if (after := options.get("after")) is not None:
         # One that was kept in a file may have a BOM and a line end.
@@ -253,6 +268,8 @@ def _request(namespace: str, stream: StreamRef, options: FollowOptions) -> pb.Fo
         request.now = True
     elif (last := options.get("last")) is not None:
         request.last = last
+    elif since := wire.timestamp(options.get("since")):
+        request.since.CopyFrom(since)
     return request
 
 

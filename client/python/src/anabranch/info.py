@@ -80,6 +80,10 @@ class ConsumerInfo:
     saved: datetime
     trimmed: bool = False
     """Whether its place was trimmed by force. Its lag is then 0."""
+    topic: str | None = None
+    """For a consumer of the feed, the topic that it covers."""
+    prefix: str | None = None
+    """For a consumer of the feed, how the ids of the workflows that it covers start."""
 
 
 def read_stream_info(info: pb.StreamInfo) -> StreamInfo:
@@ -98,7 +102,15 @@ def read_stream_info(info: pb.StreamInfo) -> StreamInfo:
 def read_consumer_info(info: consumers_pb2.ConsumerInfo) -> ConsumerInfo:
     stream, position = StreamRef.parse(info.stream), FollowPosition(info.position)
     return ConsumerInfo(
-        stream, info.name, position, info.version, info.lag, wire.moment(info.saved), info.trimmed
+        stream,
+        info.name,
+        position,
+        info.version,
+        info.lag,
+        wire.moment(info.saved),
+        info.trimmed,
+        wire.optional(info.scope, "topic"),
+        wire.optional(info.scope, "prefix"),
     )
 
 

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 DEFAULT_TOPIC = "events"
 JOB_PREFIX = "job:"
+_FEED_NAME = "/feed"
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _BARE_PERCENT = re.compile(r"%(?![0-9a-fA-F]{2})")
@@ -21,6 +22,8 @@ class StreamRef:
     activity: str | None = None
 
     def __post_init__(self) -> None:
+        if self.is_feed:
+            return
         _check("a workflow id", self.workflow)
         _check("a topic", self.topic)
         if self.activity is not None:
@@ -44,9 +47,19 @@ class StreamRef:
     def is_job(self) -> bool:
         return self.workflow.startswith(JOB_PREFIX)
 
+    @property
+    def is_feed(self) -> bool:
+        """Whether this is `/feed`, under which the feed has its consumers. No stream has it."""
+        return (self.workflow, self.topic, self.activity) == ("", "feed", None)
+
     def __str__(self) -> str:
+        if self.is_feed:
+            return _FEED_NAME
         parts = filter(None, (self.workflow, self.topic, self.activity))
         return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
+
+
+FEED = StreamRef("", "feed")
 
 
 class NamesStream:

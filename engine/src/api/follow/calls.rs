@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anabranch_types::{
-    Follow, FollowPage, FollowPages, Limits, Name, Result, SaveConsumer, Start, check_limit,
+    Error, Follow, FollowPage, FollowPages, Limits, Name, Result, SaveConsumer, Start, check_limit,
 };
 use futures::{StreamExt, stream};
 
@@ -77,6 +77,7 @@ async fn begin(directory: &Directory, namespace: &Name, request: &Follow) -> Res
         Start::Oldest => None,
         Start::Now => Some(0),
         Start::Last(records) => Some(*records as usize),
+        Start::Since(_) => return Err(Error::invalid("only the feed takes since")),
     };
     let (limits, address) = (stated.or(context.default_limits), root.clone());
     let Some(head) = context.runner.query(move |view| view.head(&address)).await? else {

@@ -16,10 +16,19 @@ pub struct Screened {
     pub records: u64,
     pub jobs: u64,
     pub counts: QueueCounts,
+    /// How many streams have records that the feed's index lacks.
+    pub unindexed: usize,
     pub suspects: Suspects,
     pub agenda: Agenda,
     /// The keys of the rows that pass their checksum and cannot be decoded. They count as missing.
     pub undecodable: Vec<(Bytes, Error)>,
+}
+
+impl Screened {
+    pub fn feed_problem(&self) -> Option<String> {
+        let streams = self.unindexed;
+        (streams > 0).then(|| format!("the feed's index lacks records of {streams} of the streams"))
+    }
 }
 
 /// Streams, jobs and queues take their ids from one sequence, and a job shares its id with its

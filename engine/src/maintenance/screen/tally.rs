@@ -1,7 +1,8 @@
 //! Holds rows to each other as they go by, with a few words of memory for each stream and job.
 //!
 //! It leans on the order of the keys' tags: the heads of jobs come before any index of jobs,
-//! consumers before the other heads, all heads before jobs and pins, and jobs before queues and
+//! consumers before the other heads, all heads before jobs, pins and the feed's index,
+//! and jobs before queues and
 //! chunks.
 
 use std::ops::Range;
@@ -20,7 +21,8 @@ use crate::maintenance::agenda::Pending;
 use crate::schema::codec::{self, CHECKSUM_BYTES};
 use crate::schema::keys::{self, Kind};
 use crate::schema::{
-    Address, Chore, Consumer, Head, Job, Phase, Pin, PushQueue, Queue, QueueName, SweepId,
+    Address, Chore, Consumer, FeedConsumer, Head, IndexRow, Job, Phase, Pin, PushQueue, Queue,
+    QueueName, Removed, SweepId,
 };
 
 #[derive(Default)]
@@ -42,6 +44,8 @@ pub struct Tally {
 struct Stream {
     /// The retained records that no chunk has held so far.
     unseen: Range<Offset>,
+    /// The first of the retained records that the feed's index has not listed so far.
+    unindexed: Offset,
     has_consumers: bool,
 }
 
@@ -96,6 +100,10 @@ impl Tally {
                 }
             }
             Kind::Pin => row.value().map(|_: Pin| self.check_has_consumers(id))?,
+            Kind::FeedIndex => self.add_index_row(row.value()?),
+            Kind::Removal => _ = row.value::<Removed>()?,
+            Kind::FeedTidying => agenda.note_feed_tidying(keys::namespace_of(key)?, row.value()?),
+            Kind::FeedConsumer => _ = row.value::<FeedConsumer>()?,
             Kind::AgeLimit => agenda.note_age_limit(keys::namespace_of(key)?, row.value()?),
             Kind::Visit => agenda.note_visit(SweepId(id), keys::last_number(key), &row.value()?),
             Kind::Sweep => agenda.note_sweep(SweepId(id), &row.value()?),
@@ -111,7 +119,7 @@ impl Tally {
         let Head { id, floor, next, has_consumers, .. } = *head;
         let Screened { streams, records, suspects, .. } = &mut self.screened;
         (*streams, *records) = (*streams + 1, records.saturating_add(next.saturating_sub(floor)));
-        self.streams.add(id.0, Stream { unseen: floor..next, has_consumers });
+        self.streams.add(id.0, Stream { unseen: floor..next, unindexed: floor, has_consumers });
         if Pending::of(head) != Pending::default() {
             self.pending.insert(id, Pending::of(head));
         }
@@ -126,6 +134,16 @@ impl Tally {
         }
         let balance = hash(&*address.namespace).wrapping_neg();
         self.jobs.add(job.0, Account { balance, record: 0, first_failure: Offset::MAX });
+    }
+
+    fn add_index_row(&mut self, row: IndexRow) {
+        for chunk in row.chunks {
+            if let Some(stream) = self.streams.get(chunk.id.0)
+                && (chunk.first..chunk.next()).contains(&stream.unindexed)
+            {
+                stream.unindexed = chunk.next();
+            }
+        }
     }
 
     fn check_has_consumers(&mut self, stream: u64) {
@@ -208,7 +226,12 @@ impl Tally {
     }
 
     pub fn finish(mut self) -> Screened {
-        let Screened { suspects, agenda, .. } = &mut self.screened;
+        let Screened { suspects, agenda, unindexed, .. } = &mut self.screened;
+        // Records that no chunk holds are the audit's to report, and one id has one entry in the index.
+        if !self.streams.has_an_id_twice() {
+            let is_unindexed = |it: &Stream| it.unindexed < it.unseen.start.min(it.unseen.end);
+            *unindexed = self.streams.ids_where(is_unindexed).count();
+        }
         if self.streams.has_an_id_twice() || self.jobs.has_an_id_twice() {
             suspects.add_everything();
         }

@@ -41,10 +41,12 @@ pub fn check(world: &World) {
 
 /// Uses no force, so a hold that a sweep has failed to lift keeps its stream.
 async fn delete_everything(engine: &Engine, namespace: &Name) {
-    for consumer in engine.list_consumers(namespace, ListConsumers::default()).await.unwrap().items
-    {
-        let consumer = ConsumerRef { stream: consumer.stream, name: consumer.name };
-        engine.delete_consumer(namespace, consumer).await.unwrap();
+    for stream in [None, Some(StreamRef::FEED)] {
+        let list = ListConsumers { stream, ..ListConsumers::default() };
+        for consumer in engine.list_consumers(namespace, list).await.unwrap().items {
+            let consumer = ConsumerRef { stream: consumer.stream, name: consumer.name };
+            engine.delete_consumer(namespace, consumer).await.unwrap();
+        }
     }
     for queue in engine.list_queues(namespace, ListQueues::default()).await.unwrap().items {
         engine.delete_queue(namespace, QueueRef { queue: queue.name }).await.unwrap();

@@ -7,6 +7,7 @@ mod cascade;
 pub mod dice;
 mod disk;
 pub mod dump;
+mod feed;
 mod flaw;
 mod leftovers;
 mod queue;
@@ -33,12 +34,14 @@ enum Plot {
     Cascade,
     Removal,
     Queue,
+    Feed,
 }
 
 /// Panics if a promise is broken. Otherwise gives all that the actors were told, and how much was written.
 pub fn simulate(dice: Dice) -> String {
     use Plot::*;
-    let plot = dice.pick(&[Tree, Tree, MigratedTree, Cascade, Cascade, Cascade, Removal, Queue]);
+    let plot =
+        dice.pick(&[Tree, Tree, MigratedTree, Cascade, Cascade, Cascade, Removal, Queue, Feed]);
     play(plot, dice, None)
 }
 
@@ -53,7 +56,9 @@ fn play(plot: Plot, dice: Dice, flaw: Option<Flaw>) -> String {
         Plot::Cascade => cascade::play(world),
         Plot::Removal => removal::play(world),
         Plot::Queue => queue::play(world),
+        Plot::Feed => feed::play(world),
     }
+    feed::check_has_every_record(world);
     if matches!(plot, Plot::MigratedTree | Plot::Removal) {
         aging::check(world);
     }
@@ -98,6 +103,8 @@ fn each_check_catches_a_flaw_that_is_planted_for_it() {
         (Plot::Cascade, KeepsRows(b'v'), "rows are left"),
         (Plot::Removal, LosesRows(b'W'), "a removal was left half done"),
         (Plot::Removal, LosesRows(b's'), "cannot be kept"),
+        (Plot::Feed, LosesRows(b'm'), "the feed missed a record in silence"),
+        (Plot::Feed, KeepsRows(b'i'), "rows are left"),
         (Plot::Queue, LosesLastWrite, "was given out twice"),
         (Plot::Queue, ClaimsGoAstray, "workers wait beside a ready job"),
         (Plot::Queue, FastClock, "the rate limit was broken"),

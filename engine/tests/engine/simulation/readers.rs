@@ -84,7 +84,8 @@ async fn copy_a_page(world: &World, engine: &Engine) -> Result<bool> {
         Event::Report(report) => panic!("{report:?} in a stream without links"),
     };
     let ConsumerRef { stream: inbox, name } = consumer;
-    let save = SaveConsumer { stream: inbox, name, position: before.at(last.mark), version };
+    let save =
+        SaveConsumer { stream: inbox, name, position: before.at(last.mark), version, scope: None };
     let append = Append::new(stream(COPIES), items.iter().map(copy).collect::<Vec<_>>());
     engine.append(NS, Append { save: Some(Box::new(save)), ..append }).await?;
     Ok(false)

@@ -79,7 +79,7 @@ async fn enqueue(world: &World, id: StreamId, producer: &str) {
 async fn save_consumers(world: &World, position: &FollowPosition, prefix: &str) {
     for index in 0..world.dice.below(4) {
         let (name, position) = (name(&format!("{prefix}{index}")), position.clone());
-        let save = SaveConsumer { stream: stream(DOOMED), name, position, version: 0 };
+        let save = SaveConsumer { stream: stream(DOOMED), name, position, version: 0, scope: None };
         if let Err(error) = world.call(async |it| it.save_consumer(NS, save.clone()).await).await {
             let is_gone = matches!(error.kind(), ErrorKind::Deleted | ErrorKind::Trimmed { .. });
             assert!(is_gone, "{error}");

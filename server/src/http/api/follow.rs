@@ -1,8 +1,10 @@
-//! `GET /v1/follow`: where a follow starts, and whether it starts at all.
+//! `GET /v1/follow` and `GET /v1/feed`: where a follow starts, and whether it starts at all.
 
 use std::time::Duration;
 
-use anabranch_types::{Error, Filter, Follow, FollowPages, Result, Start, StreamRef};
+use anabranch_types::{
+    Error, FeedScope, Filter, Follow, FollowPages, Name, Result, Start, StreamRef,
+};
 use axum::extract::{Extension, Request, State};
 use axum::http::header::CACHE_CONTROL;
 use axum::http::{HeaderMap, StatusCode};
@@ -10,6 +12,7 @@ use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::follow_body::{CAUGHT_UP, FollowBody, split_id};
 use super::input::{parse_query, query, repeated};
@@ -17,7 +20,7 @@ use crate::access::Pass;
 use crate::http::headers::NO_STORE;
 use crate::http::live::{self, Framing, Render};
 use crate::http::{App, Reader, Refusal, accepts};
-use crate::json::forms;
+use crate::json::{forms, parse_time};
 use crate::pacing::Paced;
 
 forms! {
@@ -45,17 +48,44 @@ forms! {
         /// If false, stops once caught up.
         wait: Option<bool>,
     }
+
+    /// Every record of the namespace that the token covers, in commit order: JSON Lines, or
+    /// server-sent events if `Accept` asks for them.
+    struct FeedForm {
+        /// Only the streams on this topic.
+        topic: Option<Name>,
+        /// Only the workflows whose ids start with this.
+        prefix: Option<Name>,
+        /// `KEY=VALUE`, as in a follow.
+        #[serde(default, rename = "where")]
+        conditions: Vec<String>,
+        /// Resumes after the item that had this position.
+        after: Option<String>,
+        /// Starts at the first record that was written at or after this time, in RFC 3339.
+        since: Option<String>,
+        /// Skips what has been written so far.
+        #[serde(default)]
+        now: bool,
+        /// If false, stops once caught up.
+        wait: Option<bool>,
+    }
 }
 
-pub async fn follow(
+/// The query of a route that follows.
+pub trait Query: DeserializeOwned {
+    /// `conditions` are the values of `where`, which a form cannot read since it may be repeated.
+    fn follow(self, conditions: Vec<String>) -> Result<Follow>;
+}
+
+pub async fn follow<Form: Query>(
     State(app): State<App>,
     Reader(caller): Reader,
     request: Request,
 ) -> Result<Response, Refusal> {
     let framing = framing(request.headers());
-    let form = parse_query(&query(request.uri(), &["namespace", "token", "where"]))?;
-    let form = FollowForm { conditions: repeated(request.uri(), "where"), ..form };
-    let Some(follow) = form.follow(request.headers())? else {
+    let form: Form = parse_query(&query(request.uri(), &["namespace", "token", "where"]))?;
+    let follow = form.follow(repeated(request.uri(), "where"))?;
+    let Some(follow) = after_last_event(follow, request.headers()) else {
         // This is how an EventSource is told to stop reconnecting.
         return Ok(([(CACHE_CONTROL, NO_STORE)], StatusCode::NO_CONTENT).into_response());
     };
@@ -96,30 +126,58 @@ fn framing(headers: &HeaderMap) -> Framing {
     if accepts(headers, Framing::Events.media_type()) { Framing::Events } else { Framing::Lines }
 }
 
-impl FollowForm {
-    /// `None` for a client that comes back only because it was given its last event.
-    fn follow(self, headers: &HeaderMap) -> Result<Option<Follow>> {
+/// `None` for a client that comes back only because it was given its last event.
+fn after_last_event(follow: Follow, headers: &HeaderMap) -> Option<Follow> {
+    let Some(id) = headers.get("last-event-id").filter(|id| !id.is_empty()) else {
+        return Some(follow);
+    };
+    let id = String::from_utf8_lossy(id.as_bytes());
+    let goes_on = split_id(&id).1.is_none_or(|ending| ending == CAUGHT_UP && follow.wait);
+    goes_on.then(|| Follow { start: start_after(&id), ..follow })
+}
+
+fn start_after(id: &str) -> Start {
+    Start::After(split_id(id.trim()).0.into())
+}
+
+/// `other` is the name of the form's own way to start, and that start if it was asked for.
+fn start(after: Option<String>, now: bool, (name, other): (&str, Option<Start>)) -> Result<Start> {
+    let mut given =
+        [after.as_deref().map(start_after), now.then_some(Start::Now), other].into_iter().flatten();
+    match (given.next(), given.next()) {
+        (start, None) => Ok(start.unwrap_or_default()),
+        _ => Err(Error::invalid(format!("give at most one of after, now and {name}"))),
+    }
+}
+
+fn filter(conditions: &[String], under: Option<&str>) -> Result<Filter> {
+    Ok(Filter {
+        conditions: conditions.iter().map(|text| text.parse()).collect::<Result<_>>()?,
+        under: under.map(Filter::parse_under).transpose()?.unwrap_or_default(),
+    })
+}
+
+impl Query for FollowForm {
+    fn follow(self, conditions: Vec<String>) -> Result<Follow> {
         let FollowForm { stream, after, now, last, conditions, under, max_depth, max_open, wait } =
-            self;
-        let wait = wait.unwrap_or(true);
-        if [after.is_some(), now, last.is_some()].into_iter().filter(|given| *given).count() > 1 {
-            return Err(Error::invalid("give at most one of after, now and last"));
-        }
-        let filter = Filter {
-            conditions: conditions.iter().map(|text| text.parse()).collect::<Result<_>>()?,
-            under: under.as_deref().map(Filter::parse_under).transpose()?.unwrap_or_default(),
-        };
-        let last_event = headers.get("last-event-id").filter(|id| !id.is_empty());
-        let last_event = last_event.map(|id| String::from_utf8_lossy(id.as_bytes()));
-        let ending = last_event.as_deref().and_then(|id| split_id(id).1);
-        if ending.is_some_and(|ending| ending != CAUGHT_UP || !wait) {
-            return Ok(None);
-        }
-        let start = match last_event.as_deref().or(after.as_deref()) {
-            Some(id) => Start::After(split_id(id.trim()).0.into()),
-            None if now => Start::Now,
-            None => last.map_or(Start::Oldest, Start::Last),
-        };
-        Ok(Some(Follow { stream, start, max_depth, max_open, wait, filter }))
+            FollowForm { conditions, ..self };
+        let start = start(after, now, ("last", last.map(Start::Last)))?;
+        let (filter, wait) = (filter(&conditions, under.as_deref())?, wait.unwrap_or(true));
+        Ok(Follow { stream, start, max_depth, max_open, wait, filter, scope: None })
+    }
+}
+
+impl Query for FeedForm {
+    fn follow(self, conditions: Vec<String>) -> Result<Follow> {
+        let FeedForm { topic, prefix, conditions, after, since, now, wait } =
+            FeedForm { conditions, ..self };
+        let since = since.map(|time| parse_time("since", &time)).transpose()?;
+        Ok(Follow {
+            start: start(after, now, ("since", since.map(Start::Since)))?,
+            wait: wait.unwrap_or(true),
+            filter: filter(&conditions, None)?,
+            scope: Some(FeedScope { topic, prefix, within: None }),
+            ..Follow::new(StreamRef::FEED)
+        })
     }
 }

@@ -3,7 +3,7 @@
 use std::{io, mem};
 
 use anabranch_types::{
-    Error, ErrorKind, Follow, FollowEnd, FollowPage, FollowPosition, Result, Start,
+    Error, ErrorKind, FeedScope, Follow, FollowEnd, FollowPage, FollowPosition, Result, Start,
 };
 use bytes::Bytes;
 
@@ -118,9 +118,10 @@ impl FollowBody {
         let start_to_tell = match follow.start {
             Start::Now => Some("now"),
             Start::Last(_) => Some("last"),
-            Start::Oldest | Start::After(_) => None,
+            Start::Oldest | Start::Since(_) | Start::After(_) => None,
         };
-        let takes_position_lines = !follow.filter.is_empty();
+        let is_scoped = follow.scope.as_ref().is_some_and(|scope| *scope != FeedScope::default());
+        let takes_position_lines = is_scoped || !follow.filter.is_empty();
         FollowBody { start_to_tell, takes_position_lines, ..FollowBody::new(framing) }
     }
 

@@ -16,15 +16,18 @@ use axum::response::Response;
 use axum::routing::{MethodFilter, get, on};
 
 use self::calls::{CALLS, Call};
+use self::follow::{FeedForm, FollowForm};
 use self::input::Input;
 use super::headers::NO_STORE;
 use super::{App, Caller, Refusal};
 
 const FOLLOW_PATH: &str = "/v1/follow";
+const FEED_PATH: &str = "/v1/feed";
 
 pub fn routes() -> Router<App> {
     let routes = Router::new()
-        .route(FOLLOW_PATH, get(follow::follow))
+        .route(FOLLOW_PATH, get(follow::follow::<FollowForm>))
+        .route(FEED_PATH, get(follow::follow::<FeedForm>))
         .route("/v1/openapi.json", get(openapi::document));
     CALLS.iter().fold(routes, |routes, call| {
         let method = if call.kind.is_query() { MethodFilter::GET } else { MethodFilter::POST };
@@ -34,7 +37,9 @@ pub fn routes() -> Router<App> {
 }
 
 pub fn routes_when_full() -> Router<App> {
-    Router::new().route(FOLLOW_PATH, get(follow::turn_away))
+    Router::new()
+        .route(FOLLOW_PATH, get(follow::turn_away))
+        .route(FEED_PATH, get(follow::turn_away))
 }
 
 async fn answer(

@@ -10,7 +10,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
 use super::calls::CALLS;
-use super::follow::FollowForm;
+use super::follow::{FeedForm, FollowForm};
 use super::replies::STREAM_ID_HEADER;
 use crate::http::live::Framing;
 use crate::http::{Caller, json_reply};
@@ -39,7 +39,8 @@ fn generate() -> Value {
         "description": "Give it as `stream_id`, and no later batch lands in a recreated stream.",
         "schema": {"type": "integer"},
     }});
-    paths.insert("/v1/follow".into(), json!({"get": follow(schemas)}));
+    paths.insert("/v1/follow".into(), json!({"get": follow::<FollowForm>("follow", schemas)}));
+    paths.insert("/v1/feed".into(), json!({"get": follow::<FeedForm>("feed", schemas)}));
     let refusal = content(schemas.subschema_for::<Json<Failed>>());
     json!({
         "openapi": "3.1.0",
@@ -60,15 +61,15 @@ fn generate() -> Value {
     })
 }
 
-fn follow(schemas: &mut SchemaGenerator) -> Value {
+fn follow<Form: JsonSchema>(name: &str, schemas: &mut SchemaGenerator) -> Value {
     let reply = json!({
-        "description": "The merged view. The schema is that of one line, or of one event's data.",
+        "description": "The items. The schema is that of one line, or of one event's data.",
         "content": {
             Framing::Lines.media_type(): {"schema": follow_line(schemas)},
             Framing::Events.media_type(): {"schema": {"type": "string"}},
         },
     });
-    let mut operation = operation("follow", true, FollowForm::json_schema(schemas), reply);
+    let mut operation = operation(name, true, Form::json_schema(schemas), reply);
     operation["responses"]["204"] =
         json!({"description": "Last-Event-ID is that of a last event."});
     if let Some(parameters) = operation["parameters"].as_array_mut() {

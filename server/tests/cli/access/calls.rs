@@ -64,8 +64,7 @@ fn table(id: JobId) -> Vec<Call> {
             stream: run(),
             name: name("reader"),
             position: "none".into(),
-            version: 0,
-        });
+            version: 0, scope: None });
         read | consume: get_consumer(consumer());
         read | consume: list_consumers(ListConsumers { stream: Some(run()), page: page() });
         consume: delete_consumer(consumer());

@@ -1,6 +1,7 @@
 //! Tokens, over gRPC. `tests/node/access.test.js` holds the same of HTTP.
 
 mod calls;
+mod feed;
 mod reach;
 mod tokens;
 

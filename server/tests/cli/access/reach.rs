@@ -78,8 +78,13 @@ async fn a_follow_shows_what_its_root_links_and_a_position_opens_nothing_else() 
         let answer = follow("mine", Start::After(position)).await;
         assert_eq!(refusal(answer), Some(ErrorKind::BadPosition));
     }
-    let save =
-        SaveConsumer { stream: stream("theirs"), name: name("c"), position: theirs, version: 0 };
+    let save = SaveConsumer {
+        stream: stream("theirs"),
+        name: name("c"),
+        position: theirs,
+        version: 0,
+        scope: None,
+    };
     let saving = Append { save: Some(save.into()), ..batch("mine", data()) };
     assert_eq!(refusal(holder.append(SPACE, saving).await), DENIED);
 }

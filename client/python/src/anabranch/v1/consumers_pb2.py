@@ -22,27 +22,28 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from anabranch.v1 import feed_pb2 as anabranch_dot_v1_dot_feed__pb2
 from anabranch.v1 import streams_pb2 as anabranch_dot_v1_dot_streams__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x61nabranch/v1/consumers.proto\x12\x0c\x61nabranch.v1\x1a\x1a\x61nabranch/v1/streams.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"O\n\x0cSaveConsumer\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\x04\"R\n\x13SaveConsumerRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12(\n\x04save\x18\x02 \x01(\x0b\x32\x1a.anabranch.v1.SaveConsumer\"B\n\x0f\x43onsumerRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"r\n\x14ListConsumersRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x13\n\x06stream\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\'\n\x04page\x18\x03 \x01(\x0b\x32\x19.anabranch.v1.PageRequestB\t\n\x07_stream\"\x98\x01\n\x0c\x43onsumerInfo\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\x04\x12\x0b\n\x03lag\x18\x05 \x01(\x04\x12)\n\x05saved\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07trimmed\x18\x07 \x01(\x08\"U\n\x0c\x43onsumerPage\x12)\n\x05items\x18\x01 \x03(\x0b\x32\x1a.anabranch.v1.ConsumerInfo\x12\x11\n\x04next\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_nextb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x61nabranch/v1/consumers.proto\x12\x0c\x61nabranch.v1\x1a\x17\x61nabranch/v1/feed.proto\x1a\x1a\x61nabranch/v1/streams.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"w\n\x0cSaveConsumer\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\x04\x12&\n\x05scope\x18\x05 \x01(\x0b\x32\x17.anabranch.v1.FeedScope\"R\n\x13SaveConsumerRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12(\n\x04save\x18\x02 \x01(\x0b\x32\x1a.anabranch.v1.SaveConsumer\"B\n\x0f\x43onsumerRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"r\n\x14ListConsumersRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x13\n\x06stream\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\'\n\x04page\x18\x03 \x01(\x0b\x32\x19.anabranch.v1.PageRequestB\t\n\x07_stream\"\xc0\x01\n\x0c\x43onsumerInfo\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\x04\x12\x0b\n\x03lag\x18\x05 \x01(\x04\x12)\n\x05saved\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07trimmed\x18\x07 \x01(\x08\x12&\n\x05scope\x18\x08 \x01(\x0b\x32\x17.anabranch.v1.FeedScope\"U\n\x0c\x43onsumerPage\x12)\n\x05items\x18\x01 \x03(\x0b\x32\x1a.anabranch.v1.ConsumerInfo\x12\x11\n\x04next\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_nextb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'anabranch.v1.consumers_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SAVECONSUMER']._serialized_start=107
-  _globals['_SAVECONSUMER']._serialized_end=186
-  _globals['_SAVECONSUMERREQUEST']._serialized_start=188
-  _globals['_SAVECONSUMERREQUEST']._serialized_end=270
-  _globals['_CONSUMERREQUEST']._serialized_start=272
-  _globals['_CONSUMERREQUEST']._serialized_end=338
-  _globals['_LISTCONSUMERSREQUEST']._serialized_start=340
-  _globals['_LISTCONSUMERSREQUEST']._serialized_end=454
-  _globals['_CONSUMERINFO']._serialized_start=457
-  _globals['_CONSUMERINFO']._serialized_end=609
-  _globals['_CONSUMERPAGE']._serialized_start=611
-  _globals['_CONSUMERPAGE']._serialized_end=696
+  _globals['_SAVECONSUMER']._serialized_start=132
+  _globals['_SAVECONSUMER']._serialized_end=251
+  _globals['_SAVECONSUMERREQUEST']._serialized_start=253
+  _globals['_SAVECONSUMERREQUEST']._serialized_end=335
+  _globals['_CONSUMERREQUEST']._serialized_start=337
+  _globals['_CONSUMERREQUEST']._serialized_end=403
+  _globals['_LISTCONSUMERSREQUEST']._serialized_start=405
+  _globals['_LISTCONSUMERSREQUEST']._serialized_end=519
+  _globals['_CONSUMERINFO']._serialized_start=522
+  _globals['_CONSUMERINFO']._serialized_end=714
+  _globals['_CONSUMERPAGE']._serialized_start=716
+  _globals['_CONSUMERPAGE']._serialized_end=801
 # @@protoc_insertion_point(module_scope)

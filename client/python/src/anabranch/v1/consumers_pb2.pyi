@@ -1,5 +1,6 @@
 import datetime
 
+from anabranch.v1 import feed_pb2 as _feed_pb2
 from anabranch.v1 import streams_pb2 as _streams_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
@@ -11,16 +12,18 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class SaveConsumer(_message.Message):
-    __slots__ = ("stream", "name", "position", "version")
+    __slots__ = ("stream", "name", "position", "version", "scope")
     STREAM_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    SCOPE_FIELD_NUMBER: _ClassVar[int]
     stream: str
     name: str
     position: str
     version: int
-    def __init__(self, stream: _Optional[str] = ..., name: _Optional[str] = ..., position: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
+    scope: _feed_pb2.FeedScope
+    def __init__(self, stream: _Optional[str] = ..., name: _Optional[str] = ..., position: _Optional[str] = ..., version: _Optional[int] = ..., scope: _Optional[_Union[_feed_pb2.FeedScope, _Mapping]] = ...) -> None: ...
 
 class SaveConsumerRequest(_message.Message):
     __slots__ = ("namespace", "save")
@@ -51,7 +54,7 @@ class ListConsumersRequest(_message.Message):
     def __init__(self, namespace: _Optional[str] = ..., stream: _Optional[str] = ..., page: _Optional[_Union[_streams_pb2.PageRequest, _Mapping]] = ...) -> None: ...
 
 class ConsumerInfo(_message.Message):
-    __slots__ = ("stream", "name", "position", "version", "lag", "saved", "trimmed")
+    __slots__ = ("stream", "name", "position", "version", "lag", "saved", "trimmed", "scope")
     STREAM_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
@@ -59,6 +62,7 @@ class ConsumerInfo(_message.Message):
     LAG_FIELD_NUMBER: _ClassVar[int]
     SAVED_FIELD_NUMBER: _ClassVar[int]
     TRIMMED_FIELD_NUMBER: _ClassVar[int]
+    SCOPE_FIELD_NUMBER: _ClassVar[int]
     stream: str
     name: str
     position: str
@@ -66,7 +70,8 @@ class ConsumerInfo(_message.Message):
     lag: int
     saved: _timestamp_pb2.Timestamp
     trimmed: bool
-    def __init__(self, stream: _Optional[str] = ..., name: _Optional[str] = ..., position: _Optional[str] = ..., version: _Optional[int] = ..., lag: _Optional[int] = ..., saved: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., trimmed: bool = ...) -> None: ...
+    scope: _feed_pb2.FeedScope
+    def __init__(self, stream: _Optional[str] = ..., name: _Optional[str] = ..., position: _Optional[str] = ..., version: _Optional[int] = ..., lag: _Optional[int] = ..., saved: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., trimmed: bool = ..., scope: _Optional[_Union[_feed_pb2.FeedScope, _Mapping]] = ...) -> None: ...
 
 class ConsumerPage(_message.Message):
     __slots__ = ("items", "next")

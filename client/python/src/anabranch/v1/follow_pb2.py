@@ -22,10 +22,12 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from anabranch.v1 import feed_pb2 as anabranch_dot_v1_dot_feed__pb2
 from anabranch.v1 import records_pb2 as anabranch_dot_v1_dot_records__pb2
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x61nabranch/v1/follow.proto\x12\x0c\x61nabranch.v1\x1a\x1a\x61nabranch/v1/records.proto\"\x92\x02\n\rFollowRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\r\n\x03now\x18\x03 \x01(\x08H\x00\x12\x0f\n\x05\x61\x66ter\x18\x04 \x01(\tH\x00\x12\x0e\n\x04last\x18\t \x01(\rH\x00\x12\x16\n\tmax_depth\x18\x05 \x01(\rH\x01\x88\x01\x01\x12\x15\n\x08max_open\x18\x06 \x01(\rH\x02\x88\x01\x01\x12\x0f\n\x07no_wait\x18\x07 \x01(\x08\x12\x0e\n\x06\x66ramed\x18\x08 \x01(\x08\x12+\n\nconditions\x18\n \x03(\x0b\x32\x17.anabranch.v1.Condition\x12\r\n\x05under\x18\x0b \x03(\tB\x07\n\x05startB\x0c\n\n_max_depthB\x0b\n\t_max_open\"&\n\tCondition\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0c\n\x04json\x18\x02 \x01(\t\"\xc1\x01\n\nFollowPage\x12#\n\x06places\x18\x01 \x03(\x0b\x32\x13.anabranch.v1.Place\x12!\n\x05items\x18\x02 \x03(\x0b\x32\x12.anabranch.v1.Item\x12\x10\n\x08position\x18\x03 \x01(\t\x12)\n\x03\x65nd\x18\x04 \x01(\x0e\x32\x17.anabranch.v1.FollowEndH\x00\x88\x01\x01\x12&\n\x05\x66rame\x18\x05 \x01(\x0b\x32\x17.anabranch.v1.ItemFrameB\x06\n\x04_end\"\xd3\x01\n\tItemFrame\x12\x0e\n\x06places\x18\x01 \x03(\r\x12\r\n\x05marks\x18\x02 \x03(\x06\x12\x35\n\x07reports\x18\x03 \x03(\x0b\x32$.anabranch.v1.ItemFrame.ReportsEntry\x12*\n\x07records\x18\x04 \x01(\x0b\x32\x19.anabranch.v1.RecordFrame\x1a\x44\n\x0cReportsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.anabranch.v1.Report:\x02\x38\x01\"%\n\x05Place\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x03(\t\"|\n\x04Item\x12\r\n\x05place\x18\x01 \x01(\r\x12\x0c\n\x04mark\x18\x02 \x01(\x04\x12&\n\x06record\x18\x03 \x01(\x0b\x32\x14.anabranch.v1.RecordH\x00\x12&\n\x06report\x18\x04 \x01(\x0b\x32\x14.anabranch.v1.ReportH\x00\x42\x07\n\x05\x65vent\"\xc1\x01\n\x06Report\x12&\n\x06opened\x18\x01 \x01(\x0b\x32\x14.anabranch.v1.OpenedH\x00\x12\"\n\x04\x64one\x18\x02 \x01(\x0b\x32\x12.anabranch.v1.DoneH\x00\x12\x36\n\x0bunavailable\x18\x03 \x01(\x0e\x32\x1f.anabranch.v1.UnavailableReasonH\x00\x12+\n\x07skipped\x18\x04 \x01(\x0e\x32\x18.anabranch.v1.SkipReasonH\x00\x42\x06\n\x04kind\"\x19\n\x06Opened\x12\x0f\n\x07resumed\x18\x01 \x01(\x08\"=\n\x04\x44one\x12\r\n\x05until\x18\x01 \x01(\x04\x12&\n\x07outcome\x18\x02 \x01(\x0b\x32\x15.anabranch.v1.Outcome*Z\n\tFollowEnd\x12\x1a\n\x16\x46OLLOW_END_UNSPECIFIED\x10\x00\x12\x17\n\x13\x46OLLOW_END_FINISHED\x10\x01\x12\x18\n\x14\x46OLLOW_END_CAUGHT_UP\x10\x02*\xd9\x01\n\x11UnavailableReason\x12\"\n\x1eUNAVAILABLE_REASON_UNSPECIFIED\x10\x00\x12\x1e\n\x1aUNAVAILABLE_REASON_STALLED\x10\x01\x12 \n\x1cUNAVAILABLE_REASON_NOT_FOUND\x10\x02\x12\x1e\n\x1aUNAVAILABLE_REASON_DELETED\x10\x03\x12\x1e\n\x1aUNAVAILABLE_REASON_TRIMMED\x10\x04\x12\x1e\n\x1aUNAVAILABLE_REASON_CORRUPT\x10\x05*\x84\x01\n\nSkipReason\x12\x1b\n\x17SKIP_REASON_UNSPECIFIED\x10\x00\x12\x15\n\x11SKIP_REASON_DEPTH\x10\x01\x12\x15\n\x11SKIP_REASON_CYCLE\x10\x02\x12\x14\n\x10SKIP_REASON_OPEN\x10\x03\x12\x15\n\x11SKIP_REASON_LIMIT\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x61nabranch/v1/follow.proto\x12\x0c\x61nabranch.v1\x1a\x17\x61nabranch/v1/feed.proto\x1a\x1a\x61nabranch/v1/records.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe7\x02\n\rFollowRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\r\n\x03now\x18\x03 \x01(\x08H\x00\x12\x0f\n\x05\x61\x66ter\x18\x04 \x01(\tH\x00\x12\x0e\n\x04last\x18\t \x01(\rH\x00\x12+\n\x05since\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x00\x12\x16\n\tmax_depth\x18\x05 \x01(\rH\x01\x88\x01\x01\x12\x15\n\x08max_open\x18\x06 \x01(\rH\x02\x88\x01\x01\x12\x0f\n\x07no_wait\x18\x07 \x01(\x08\x12\x0e\n\x06\x66ramed\x18\x08 \x01(\x08\x12+\n\nconditions\x18\n \x03(\x0b\x32\x17.anabranch.v1.Condition\x12\r\n\x05under\x18\x0b \x03(\t\x12&\n\x05scope\x18\r \x01(\x0b\x32\x17.anabranch.v1.FeedScopeB\x07\n\x05startB\x0c\n\n_max_depthB\x0b\n\t_max_open\"&\n\tCondition\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0c\n\x04json\x18\x02 \x01(\t\"\xc1\x01\n\nFollowPage\x12#\n\x06places\x18\x01 \x03(\x0b\x32\x13.anabranch.v1.Place\x12!\n\x05items\x18\x02 \x03(\x0b\x32\x12.anabranch.v1.Item\x12\x10\n\x08position\x18\x03 \x01(\t\x12)\n\x03\x65nd\x18\x04 \x01(\x0e\x32\x17.anabranch.v1.FollowEndH\x00\x88\x01\x01\x12&\n\x05\x66rame\x18\x05 \x01(\x0b\x32\x17.anabranch.v1.ItemFrameB\x06\n\x04_end\"\xd3\x01\n\tItemFrame\x12\x0e\n\x06places\x18\x01 \x03(\r\x12\r\n\x05marks\x18\x02 \x03(\x06\x12\x35\n\x07reports\x18\x03 \x03(\x0b\x32$.anabranch.v1.ItemFrame.ReportsEntry\x12*\n\x07records\x18\x04 \x01(\x0b\x32\x19.anabranch.v1.RecordFrame\x1a\x44\n\x0cReportsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.anabranch.v1.Report:\x02\x38\x01\"%\n\x05Place\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x03(\t\"|\n\x04Item\x12\r\n\x05place\x18\x01 \x01(\r\x12\x0c\n\x04mark\x18\x02 \x01(\x04\x12&\n\x06record\x18\x03 \x01(\x0b\x32\x14.anabranch.v1.RecordH\x00\x12&\n\x06report\x18\x04 \x01(\x0b\x32\x14.anabranch.v1.ReportH\x00\x42\x07\n\x05\x65vent\"\xc1\x01\n\x06Report\x12&\n\x06opened\x18\x01 \x01(\x0b\x32\x14.anabranch.v1.OpenedH\x00\x12\"\n\x04\x64one\x18\x02 \x01(\x0b\x32\x12.anabranch.v1.DoneH\x00\x12\x36\n\x0bunavailable\x18\x03 \x01(\x0e\x32\x1f.anabranch.v1.UnavailableReasonH\x00\x12+\n\x07skipped\x18\x04 \x01(\x0e\x32\x18.anabranch.v1.SkipReasonH\x00\x42\x06\n\x04kind\"\x19\n\x06Opened\x12\x0f\n\x07resumed\x18\x01 \x01(\x08\"=\n\x04\x44one\x12\r\n\x05until\x18\x01 \x01(\x04\x12&\n\x07outcome\x18\x02 \x01(\x0b\x32\x15.anabranch.v1.Outcome*Z\n\tFollowEnd\x12\x1a\n\x16\x46OLLOW_END_UNSPECIFIED\x10\x00\x12\x17\n\x13\x46OLLOW_END_FINISHED\x10\x01\x12\x18\n\x14\x46OLLOW_END_CAUGHT_UP\x10\x02*\xd9\x01\n\x11UnavailableReason\x12\"\n\x1eUNAVAILABLE_REASON_UNSPECIFIED\x10\x00\x12\x1e\n\x1aUNAVAILABLE_REASON_STALLED\x10\x01\x12 \n\x1cUNAVAILABLE_REASON_NOT_FOUND\x10\x02\x12\x1e\n\x1aUNAVAILABLE_REASON_DELETED\x10\x03\x12\x1e\n\x1aUNAVAILABLE_REASON_TRIMMED\x10\x04\x12\x1e\n\x1aUNAVAILABLE_REASON_CORRUPT\x10\x05*\x84\x01\n\nSkipReason\x12\x1b\n\x17SKIP_REASON_UNSPECIFIED\x10\x00\x12\x15\n\x11SKIP_REASON_DEPTH\x10\x01\x12\x15\n\x11SKIP_REASON_CYCLE\x10\x02\x12\x14\n\x10SKIP_REASON_OPEN\x10\x03\x12\x15\n\x11SKIP_REASON_LIMIT\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,30 +36,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ITEMFRAME_REPORTSENTRY']._loaded_options = None
   _globals['_ITEMFRAME_REPORTSENTRY']._serialized_options = b'8\001'
-  _globals['_FOLLOWEND']._serialized_start=1249
-  _globals['_FOLLOWEND']._serialized_end=1339
-  _globals['_UNAVAILABLEREASON']._serialized_start=1342
-  _globals['_UNAVAILABLEREASON']._serialized_end=1559
-  _globals['_SKIPREASON']._serialized_start=1562
-  _globals['_SKIPREASON']._serialized_end=1694
-  _globals['_FOLLOWREQUEST']._serialized_start=72
-  _globals['_FOLLOWREQUEST']._serialized_end=346
-  _globals['_CONDITION']._serialized_start=348
-  _globals['_CONDITION']._serialized_end=386
-  _globals['_FOLLOWPAGE']._serialized_start=389
-  _globals['_FOLLOWPAGE']._serialized_end=582
-  _globals['_ITEMFRAME']._serialized_start=585
-  _globals['_ITEMFRAME']._serialized_end=796
-  _globals['_ITEMFRAME_REPORTSENTRY']._serialized_start=728
-  _globals['_ITEMFRAME_REPORTSENTRY']._serialized_end=796
-  _globals['_PLACE']._serialized_start=798
-  _globals['_PLACE']._serialized_end=835
-  _globals['_ITEM']._serialized_start=837
-  _globals['_ITEM']._serialized_end=961
-  _globals['_REPORT']._serialized_start=964
-  _globals['_REPORT']._serialized_end=1157
-  _globals['_OPENED']._serialized_start=1159
-  _globals['_OPENED']._serialized_end=1184
-  _globals['_DONE']._serialized_start=1186
-  _globals['_DONE']._serialized_end=1247
+  _globals['_FOLLOWEND']._serialized_start=1392
+  _globals['_FOLLOWEND']._serialized_end=1482
+  _globals['_UNAVAILABLEREASON']._serialized_start=1485
+  _globals['_UNAVAILABLEREASON']._serialized_end=1702
+  _globals['_SKIPREASON']._serialized_start=1705
+  _globals['_SKIPREASON']._serialized_end=1837
+  _globals['_FOLLOWREQUEST']._serialized_start=130
+  _globals['_FOLLOWREQUEST']._serialized_end=489
+  _globals['_CONDITION']._serialized_start=491
+  _globals['_CONDITION']._serialized_end=529
+  _globals['_FOLLOWPAGE']._serialized_start=532
+  _globals['_FOLLOWPAGE']._serialized_end=725
+  _globals['_ITEMFRAME']._serialized_start=728
+  _globals['_ITEMFRAME']._serialized_end=939
+  _globals['_ITEMFRAME_REPORTSENTRY']._serialized_start=871
+  _globals['_ITEMFRAME_REPORTSENTRY']._serialized_end=939
+  _globals['_PLACE']._serialized_start=941
+  _globals['_PLACE']._serialized_end=978
+  _globals['_ITEM']._serialized_start=980
+  _globals['_ITEM']._serialized_end=1104
+  _globals['_REPORT']._serialized_start=1107
+  _globals['_REPORT']._serialized_end=1300
+  _globals['_OPENED']._serialized_start=1302
+  _globals['_OPENED']._serialized_end=1327
+  _globals['_DONE']._serialized_start=1329
+  _globals['_DONE']._serialized_end=1390
 # @@protoc_insertion_point(module_scope)

@@ -1,4 +1,8 @@
+import datetime
+
+from anabranch.v1 import feed_pb2 as _feed_pb2
 from anabranch.v1 import records_pb2 as _records_pb2
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -46,30 +50,34 @@ SKIP_REASON_OPEN: SkipReason
 SKIP_REASON_LIMIT: SkipReason
 
 class FollowRequest(_message.Message):
-    __slots__ = ("namespace", "stream", "now", "after", "last", "max_depth", "max_open", "no_wait", "framed", "conditions", "under")
+    __slots__ = ("namespace", "stream", "now", "after", "last", "since", "max_depth", "max_open", "no_wait", "framed", "conditions", "under", "scope")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     STREAM_FIELD_NUMBER: _ClassVar[int]
     NOW_FIELD_NUMBER: _ClassVar[int]
     AFTER_FIELD_NUMBER: _ClassVar[int]
     LAST_FIELD_NUMBER: _ClassVar[int]
+    SINCE_FIELD_NUMBER: _ClassVar[int]
     MAX_DEPTH_FIELD_NUMBER: _ClassVar[int]
     MAX_OPEN_FIELD_NUMBER: _ClassVar[int]
     NO_WAIT_FIELD_NUMBER: _ClassVar[int]
     FRAMED_FIELD_NUMBER: _ClassVar[int]
     CONDITIONS_FIELD_NUMBER: _ClassVar[int]
     UNDER_FIELD_NUMBER: _ClassVar[int]
+    SCOPE_FIELD_NUMBER: _ClassVar[int]
     namespace: str
     stream: str
     now: bool
     after: str
     last: int
+    since: _timestamp_pb2.Timestamp
     max_depth: int
     max_open: int
     no_wait: bool
     framed: bool
     conditions: _containers.RepeatedCompositeFieldContainer[Condition]
     under: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, namespace: _Optional[str] = ..., stream: _Optional[str] = ..., now: bool = ..., after: _Optional[str] = ..., last: _Optional[int] = ..., max_depth: _Optional[int] = ..., max_open: _Optional[int] = ..., no_wait: bool = ..., framed: bool = ..., conditions: _Optional[_Iterable[_Union[Condition, _Mapping]]] = ..., under: _Optional[_Iterable[str]] = ...) -> None: ...
+    scope: _feed_pb2.FeedScope
+    def __init__(self, namespace: _Optional[str] = ..., stream: _Optional[str] = ..., now: bool = ..., after: _Optional[str] = ..., last: _Optional[int] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., max_depth: _Optional[int] = ..., max_open: _Optional[int] = ..., no_wait: bool = ..., framed: bool = ..., conditions: _Optional[_Iterable[_Union[Condition, _Mapping]]] = ..., under: _Optional[_Iterable[str]] = ..., scope: _Optional[_Union[_feed_pb2.FeedScope, _Mapping]] = ...) -> None: ...
 
 class Condition(_message.Message):
     __slots__ = ("key", "json")
