@@ -96,7 +96,7 @@ async def test_an_exception_is_retried_until_the_job_is_dead_and_a_retry_starts_
         with pytest.raises(ClosedError, match="RuntimeError: attempt 2"):
             await job.result()
         (dead,) = await collect(queue.jobs("dead"))
-        assert [failure.error for failure in dead.failures] == [
+        assert [failure.error.splitlines()[0] for failure in dead.failures] == [
             "RuntimeError: attempt 1",
             "RuntimeError: attempt 2",
         ]

@@ -66,7 +66,7 @@ def _job_options(options: JobOptions) -> bytes:
     priority = wire.job_options(options).priority
     parts = (
         _number(2 * priority if priority >= 0 else -2 * priority - 1),
-        _time(options.get("delay") or 0),
+        _time(max(options.get("delay") or 0, 0)),
         _optional(_text, options.get("key")),
         _optional(_text, options.get("unique")),
         _optional(_number, options.get("max_attempts")),

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import TypedDict, Unpack
 
+from .reasons import describe, printable
 from .stream_ref import NamesStream, StreamLike, StreamRef, to_ref
-from .values import Data, describe
+from .values import Data
 
 
 @dataclass(slots=True, init=False)
@@ -93,7 +94,9 @@ class Failed:
 
     def __init__(self, error: object) -> None:
         self.error = (
-            Data.text(describe(error)) if isinstance(error, BaseException) else Data.of(error)
+            Data.text(printable(describe(error)))
+            if isinstance(error, BaseException)
+            else Data.of(error)
         )
 
 

@@ -217,6 +217,10 @@ class Follower:
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
+    def _next_at_hand(self) -> FollowItem | None:
+        """The next item, if it has arrived. Taking it needs no event loop."""
+        return self._take() if self._left else None
+
     def _take(self) -> FollowItem:
         self._taken = taken = next(self._items)
         self._left -= 1

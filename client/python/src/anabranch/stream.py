@@ -156,7 +156,7 @@ class StreamHandle(NamesStream):
             stream=str(self.name),
             from_offset=from_offset,
             limit=limit,
-            wait=wire.duration(wait),
+            wait=wire.delay(wait),
             framed=True,
         )
         page = await self._caller.query("Read", request, pb.ReadPage)

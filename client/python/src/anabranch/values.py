@@ -101,9 +101,3 @@ def _adapter(as_type: Any) -> Any:
     from pydantic import TypeAdapter
 
     return TypeAdapter(as_type)
-
-
-def describe(error: BaseException) -> str:
-    """An exception as the error of a stream or a job."""
-    name = type(error).__name__
-    return f"{name}: {error}" if str(error) else name

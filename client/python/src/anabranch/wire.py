@@ -31,6 +31,11 @@ def duration(seconds: float | None) -> Duration | None:
     return Duration(seconds=whole, nanos=nanos)
 
 
+def delay(seconds: float | None) -> Duration | None:
+    """A time to wait. One that was computed from a moment that has just passed means "now"."""
+    return duration(None if seconds is None else max(seconds, 0))
+
+
 def seconds(message: Message, field: str) -> float | None:
     time: Duration | None = optional(message, field)
     return None if time is None else time.ToNanoseconds() / 1e9
@@ -85,6 +90,8 @@ def read_fields(message: Message) -> Any:
 
 
 def job_options(options: JobOptions) -> pb.JobOptions:
+    if "delay" in options and (options["delay"] or 0) < 0:
+        options = {**options, "delay": 0}
     return pb.JobOptions(**fields(pb.JobOptions, options, JobOptions))
 
 

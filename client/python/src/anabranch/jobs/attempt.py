@@ -7,10 +7,15 @@ from contextlib import suppress
 from ..errors import AnabranchError, InvalidError, LeaseLostError, TooLargeError
 from ..log import log
 from ..transport.caller import GONE
-from ..values import Data, describe
-from .job import Job, JobError, JobHandler
+from ..values import Data
+from .handler import Handler, HandlerCall
+from .job import Job, JobError, as_job_error
 from .queue import Queue
 
+_STOP_SECONDS = 3
+"""How long a handler that was told to stop keeps its worker."""
+_LAST_CALL_SECONDS = 1
+"""How long an event loop that is ending waits for a job to be handed back."""
 _WATCH_AFTER_SECONDS = 0.2
 """A job that is done sooner costs no call beyond its claim and its verdict."""
 _RENEWALS_PER_LEASE = 3
@@ -20,61 +25,76 @@ _SHORT_ERROR_CHARACTERS = 500
 
 
 class Attempt:
-    def __init__(self, queue: Queue, job: Job, handler: JobHandler) -> None:
+    def __init__(self, queue: Queue, job: Job, handler: Handler) -> None:
         self._queue, self._job = queue, job
         self._lost = False
         self._guards: list[asyncio.Task[None]] = []
+        self._timers: list[asyncio.TimerHandle] = []
         # A task of its own, so that cancelling it stops neither the renewals nor the verdict.
-        self._handling = asyncio.create_task(self._handle(handler))
+        self.call = HandlerCall(handler, job)
         self.task = asyncio.create_task(self._run())
 
     def stop(self) -> None:
         """Cancels the handler, if it is still running."""
-        if not self._job.is_stopped and self._handling.cancel():
+        if not self._job.is_stopped and self.call.cancel():
             self._job.is_stopped = True
+            self._timers.append(self.task.get_loop().call_later(_STOP_SECONDS, self._abandon))
 
-    async def _handle(self, handler: JobHandler) -> Data | None:
-        result = await handler(self._job)
-        try:
-            return None if result is None else Data.of(result)
-        except ValueError as error:
-            raise JobError(str(error), permanent=True) from error
+    def _abandon(self) -> None:
+        if not self.call.ended.done():
+            log.warning(
+                "the handler of %r is still running %g s after it was told to stop, so its worker "
+                "goes on without it",
+                self._job,
+                _STOP_SECONDS,
+            )
+            self.call.abandon()
 
     async def _run(self) -> None:
         loop, job = asyncio.get_running_loop(), self._job
-        interval = job.lease_time / _RENEWALS_PER_LEASE
-        timers = [loop.call_later(min(_WATCH_AFTER_SECONDS, interval), self._guard, loop.time())]
+        first_look = min(_WATCH_AFTER_SECONDS, job.lease_time / _RENEWALS_PER_LEASE)
+        self._timers.append(loop.call_later(first_look, self._guard, loop.time()))
         if job.timeout:
-            timers.append(loop.call_later(job.timeout, self._lose))
+            self._timers.append(loop.call_later(job.timeout, self._lose))
         try:
-            # The worker is not free until the handler is really gone.
-            await asyncio.wait([self._handling])
+            await self._wait_for_handler()
             await self._report()
         except AnabranchError as error:
             log.warning("the outcome of %r was not recorded: %s", job, error)
         finally:
-            for timer in timers:
+            for timer in self._timers:
                 timer.cancel()
-            for task in (*self._guards, self._handling):
-                task.cancel()
+            for guard in self._guards:
+                guard.cancel()
+
+    async def _wait_for_handler(self) -> None:
+        try:
+            await self.call.ended
+        except asyncio.CancelledError:
+            # The event loop is ending with no shutdown of the pool, as at a second Ctrl-C.
+            self._job.is_stopped = True
+            self.call.cancel()
+            with suppress(AnabranchError, TimeoutError):
+                async with asyncio.timeout(_LAST_CALL_SECONDS):
+                    await self._queue.release(self._job)
+            raise
 
     async def _report(self) -> None:
-        handling = self._handling
-        error = (
-            JobError("the handler was cancelled") if handling.cancelled() else handling.exception()
-        )
         if self._lost:
             # Its last output is refused, and that is no news.
             with suppress(AnabranchError):
                 await self._job._flush()
-        elif self._job.is_stopped:
+            return
+        if self._job.is_stopped:
             # Whatever a handler returns once it was told to stop, its work may be half done.
-            await self._queue.release(self._job)
-        elif error:
-            log.warning("%r failed", self._job, exc_info=error)
-            await self._fail(error if isinstance(error, JobError) else JobError(describe(error)))
+            await self._insist(lambda: self._queue.release(self._job))
+            return
+        result, error = self.call.outcome()
+        if error is None:
+            await self._complete(result)
         else:
-            await self._complete(handling.result())
+            log.warning("%r failed", self._job, exc_info=error)
+            await self._fail(as_job_error(error))
 
     async def _complete(self, result: Data | None) -> None:
         """A refused result fails the attempt, so that the job does not wait out its lease."""
@@ -135,7 +155,7 @@ class Attempt:
         while True:
             try:
                 with suppress(*GONE):
-                    await self._job.handle.outcome()
+                    await self._job._handle.outcome()
                 return self._lose()
             except AnabranchError as error:
                 if not error.retryable:

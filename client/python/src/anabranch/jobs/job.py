@@ -3,12 +3,13 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar, overload
 
-from .. import wire
+from .. import reasons, wire
+from ..blocking import blocking
 from ..namespace import Namespace
 from ..producer.stream_producer import StreamProducer
 from ..records import JOB_EVENT_HEADER
@@ -30,16 +31,41 @@ class JobError(Exception):
     left. If the error is `permanent`, the job is dead at once.
     """
 
+    retry_after: float | None = None
+    permanent = False
+
     def __init__(
         self, message: str, *, retry_after: float | None = None, permanent: bool = False
     ) -> None:
         super().__init__(message)
-        wire.duration(retry_after)
+        wire.delay(retry_after)
         self.retry_after, self.permanent = retry_after, permanent
 
 
+def as_job_error(error: BaseException) -> JobError:
+    """What a handler's exception means for its job. In a group, the strictest member decides."""
+    members = list(reasons.leaves(error))
+    verdicts = [each for each in members if isinstance(each, JobError)]
+    is_decision = len(verdicts) == len(members)
+    if is_decision:
+        texts = (reasons.message(each) + reasons.causes(each) for each in verdicts)
+        text = "; ".join(dict.fromkeys(texts))
+    else:
+        text = reasons.describe(error)
+    # A `JobError` by itself is a decision and not a bug, so its text is all that it says.
+    if not is_decision or any(each.__cause__ is not None for each in verdicts):
+        text = f"{text}\n\n{reasons.stack(error)}"
+    waits = [each.retry_after for each in verdicts if each.retry_after is not None]
+    permanent = any(each.permanent for each in verdicts)
+    return JobError(text, retry_after=max(waits, default=None), permanent=permanent)
+
+
 class Job:
-    """One attempt at a job."""
+    """One attempt at a job.
+
+    In a handler that is a plain function, `output`, `progress` and `handle` block and are not
+    awaited, like those of a `SyncClient`.
+    """
 
     def __init__(self, namespace: Namespace, claimed: pb.ClaimedJob) -> None:
         self.id = claimed.lease.job
@@ -52,8 +78,10 @@ class Job:
         self.timeout = wire.seconds(claimed, "timeout")
         """How many seconds the attempt may take."""
         self.is_stopped = False
-        """Set when a pool cancels the handler, for work that it has put on another thread."""
-        self.handle = JobHandle(namespace, self.id)
+        """Set when a pool stops the handler. A thread cannot be cancelled, so it looks here."""
+        self._handle = JobHandle(namespace, self.id)
+        self._is_plain = False
+        """Whether a handler that is not async is running it."""
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
 
     @overload
@@ -67,15 +95,28 @@ class Job:
         except ValueError as error:
             raise JobError(
                 f"the payload is not what was expected: {error}", permanent=True
-            ) from error
+            ) from None
 
-    @cached_property
+    @property
+    def handle(self) -> JobHandle:
+        return self._for_caller(self._handle)
+
+    @property
     def output(self) -> StreamProducer:
         """Writes data, links and child jobs to the job's own stream.
 
         A later attempt supersedes the data. All of it is stored before the attempt is finished.
         """
-        return self.handle.stream.producer_at(_WORKER, self.attempt, 0)
+        return self._for_caller(self._output)
+
+    @cached_property
+    def _output(self) -> StreamProducer:
+        return self._handle.stream.producer_at(_WORKER, self.attempt, 0)
+
+    def _for_caller(self, handle: T) -> T:
+        if self._is_plain and threading.get_ident() != self._thread:
+            handle = blocking(handle, lambda: self._loop)
+        return handle
 
     @cached_property
     def logger(self) -> logging.Logger:
@@ -85,26 +126,27 @@ class Job:
         logger.addHandler(_LogHandler(self._log))
         return logger
 
-    async def progress(self, progress: object) -> None:
+    def progress(self, progress: object) -> Coroutine[Any, Any, object]:
         """Reports any value as the job's progress. It waits only for room to queue it."""
-        await self.output.send(_event("progress", Data.of(progress)))
+        return self.output.send(_event("progress", Data.of(progress)))
 
     def _log(self, line: Data) -> None:
         if threading.get_ident() == self._thread:
-            self.output.append(line)
-        else:
+            self._output.append(line)
+        elif not self._loop.is_closed():
             self._loop.call_soon_threadsafe(self._log, line)
 
     async def _flush(self) -> None:
-        if "output" in vars(self):
-            await self.output.flush()
+        if "_output" in vars(self):
+            await self._output.flush()
 
     def __repr__(self) -> str:
         return f"Job({self.id}, attempt {self.attempt})"
 
 
-JobHandler = Callable[[Job], Awaitable[object]]
-"""Does one job. What it returns is the result, and an exception fails the attempt."""
+JobHandler = Callable[[Job], object]
+"""Does one job. What it returns is the result, what it yields is output, and an exception fails
+the attempt. It is awaited if it is async, and otherwise runs on a thread."""
 
 
 class _LogHandler(logging.Handler):
@@ -117,7 +159,7 @@ class _LogHandler(logging.Handler):
             line = self.format(record)
             if len(line) > _LOG_LINE_CHARACTERS:
                 line = f"{line[:_LOG_LINE_CHARACTERS]}... [cut from {len(line)} characters]"
-            self._write(_event(_level(record.levelno), Data.text(line)))
+            self._write(_event(_level(record.levelno), Data.text(reasons.printable(line))))
         except Exception:
             self.handleError(record)
 

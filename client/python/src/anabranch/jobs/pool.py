@@ -5,11 +5,14 @@ import secrets
 from contextlib import suppress
 from typing import Self
 
+from ..blocking import unwrap
 from ..errors import AnabranchError, InvalidError, UnavailableError
 from ..log import log
 from .attempt import Attempt
+from .handler import Handler, HandlerCall
 from .job import Job, JobHandler
 from .queue import Queue
+from .signals import on_termination
 
 _CLAIM_WAIT_SECONDS = 20
 """How long one claim waits, unless a job or a shutdown ends it. Proxies commonly cut off a call
@@ -21,10 +24,11 @@ _SHUTDOWN_SLACK_SECONDS = 5
 
 
 class WorkerPool:
-    """Runs an async handler on a queue's jobs, `workers` at once and never more.
+    """Runs a handler on a queue's jobs, `workers` at once and never more.
 
     It renews their leases, and waits out any outage. A handler is cancelled when its job is, when
-    its lease is lost and when its time is up. It must not block the event loop.
+    its lease is lost and when its time is up. One that is not async runs on a thread, and sees
+    `job.is_stopped` instead. If it goes on all the same, its worker is freed without it.
 
     Use it with `async with`, or await `run`. At a shutdown, running jobs have `grace` seconds to
     finish; the rest are cancelled, and handed back without spending their budget.
@@ -35,8 +39,12 @@ class WorkerPool:
     ) -> None:
         if workers < 1:
             raise InvalidError("a worker pool needs at least one worker")
-        self._queue, self._handler, self._workers, self._grace = queue, handler, workers, grace
+        self._queue: Queue = unwrap(queue)
+        self._handler, self._workers, self._grace = Handler(handler), workers, grace
         self._attempts: set[Attempt] = set()
+        self._abandoned: set[HandlerCall] = set()
+        self._signalled: asyncio.Task[None] | None = None
+        """The shutdown that a signal began."""
         self._claim_id = secrets.randbits(64)
         self._stopping = asyncio.Event()
         self._changed = asyncio.Event()
@@ -49,26 +57,49 @@ class WorkerPool:
         return self
 
     async def run(self) -> None:
-        """Works until this is cancelled, the pool is shut down or a claim is refused."""
-        async with self:
-            await self.wait()
+        """Works until this is cancelled, the pool is shut down or a claim is refused.
+
+        SIGTERM and SIGHUP shut it down, unless the program handles them itself. A second signal
+        ends the grace.
+        """
+        with on_termination(self._terminate):
+            async with self:
+                await self.wait()
 
     async def wait(self) -> None:
-        """Waits until the pool ends. By itself it does so only when a claim is refused."""
-        if self._task is not None:
-            await asyncio.shield(self._task)
+        """Waits until the pool ends: at a shutdown, a signal as in `run`, or a refused claim."""
+        if self._task is None:
+            return
+        with on_termination(self._terminate):
+            await asyncio.wait([self._task])
+            if self._signalled is not None:
+                await self._signalled
+        if not self._task.cancelled():
+            self._task.result()
+
+    def _terminate(self) -> None:
+        if self._stopping.is_set():
+            self._stop_attempts()
+        elif self._signalled is None:
+            self._signalled = asyncio.create_task(self.shutdown())
+
+    def _stop_attempts(self) -> None:
+        for attempt in self._attempts:
+            attempt.stop()
 
     async def shutdown(self, grace: float | None = None) -> None:
-        if (task := self._task) is None:
+        if (task := self._task) is None or task.cancelled():
             return
+        self._handler.is_stopping = True
         self._stopping.set()
         self._changed.set()
         try:
             await asyncio.wait([task], timeout=self._grace if grace is None else grace)
         finally:
-            for attempt in self._attempts:
-                attempt.stop()
+            self._stop_attempts()
         await asyncio.wait([task], timeout=_SHUTDOWN_SLACK_SECONDS)
+        while self._abandoned:
+            self._abandoned.pop().kill()
         if task.done():
             task.result()
             return
@@ -148,6 +179,9 @@ class WorkerPool:
 
     def _ended(self, attempt: Attempt) -> None:
         self._attempts.discard(attempt)
+        if attempt.call.holds_the_loop:
+            self._abandoned = {call for call in self._abandoned if call.holds_the_loop}
+            self._abandoned.add(attempt.call)
         self._changed.set()
 
     async def _change(self) -> None:

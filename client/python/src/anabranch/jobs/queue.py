@@ -10,12 +10,13 @@ from .. import wire
 from ..entries import Completed, JobOptions
 from ..errors import AnabranchError, NotFoundError
 from ..namespace import Namespace
+from ..reasons import printable
 from ..v1 import jobs_pb2 as pb
 from ..v1 import queues_pb2
-from ..values import Data, describe
+from ..values import Data
 from .handle import JobHandle
 from .info import JobInfo, JobState, QueueInfo, QueueSettings, list_jobs, read_queue_info
-from .job import Job, JobError
+from .job import Job, JobError, as_job_error
 
 
 class Queue:
@@ -54,7 +55,7 @@ class Queue:
         stop it safely, give it a random `id` and use `end_claim`.
         """
         request = pb.ClaimRequest(
-            queue=self.name, max_jobs=max_jobs, wait=wire.duration(wait), lease=self._lease, id=id
+            queue=self.name, max_jobs=max_jobs, wait=wire.delay(wait), lease=self._lease, id=id
         )
         claimed = await self._caller.write("Claim", request, pb.Claimed)
         return [Job(self._caller, job) for job in claimed.jobs]
@@ -79,13 +80,12 @@ class Queue:
 
     async def fail(self, job: Job, error: str | BaseException) -> None:
         """Fails the attempt. The job is retried if it has attempts left, as a `JobError` says."""
-        if not isinstance(error, JobError):
-            error = JobError(error if isinstance(error, str) else describe(error))
-        text = Data.text(str(error)).to_text()
+        error = JobError(error) if isinstance(error, str) else as_job_error(error)
+        text = printable(str(error))
         if error.permanent:
             await self._give_up(job, pb.FinishedAttempt(lease=_lease(job), fail=text))
         else:
-            retry = pb.Retry(error=text, after=wire.duration(error.retry_after))
+            retry = pb.Retry(error=text, after=wire.delay(error.retry_after))
             await self._give_up(job, pb.FinishedAttempt(lease=_lease(job), retry=retry))
 
     async def release(self, job: Job) -> None:

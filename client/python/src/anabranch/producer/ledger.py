@@ -160,6 +160,10 @@ class PendingAck:
         self._waiters += (waiter,)
         return waiter
 
+    async def result(self) -> Ack:
+        """The same as awaiting it, for code that is not async."""
+        return await self
+
     def __await__(self) -> Generator[Any, None, Ack]:
         while self.answer is None:
             yield from self.answered()

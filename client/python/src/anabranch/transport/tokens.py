@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable
 
 from ..errors import InvalidError, UnavailableError
-from ..values import describe
+from ..reasons import describe
 
 TokenSource = str | Callable[[], str | Awaitable[str]]
 """A token, or a function that gives one: at first, and whenever the server refuses the last."""

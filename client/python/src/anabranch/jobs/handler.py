@@ -1,0 +1,136 @@
+"""One call of a user's handler, whatever kind of function it is and however it ends."""
+
+import asyncio
+import inspect
+import signal
+from collections.abc import AsyncGenerator, Generator
+from contextlib import aclosing, closing, suppress
+from functools import partial
+from typing import Any
+
+from ..threads import Outcome, result_of, start_on_thread
+from ..values import Data
+from .job import Job, JobError, JobHandler
+
+
+class Handler:
+    def __init__(self, function: JobHandler) -> None:
+        if not callable(function):
+            raise TypeError(f"a handler is a function that takes a job, and not {function!r}")
+        self.function = function
+        self.is_async = _is_async(function)
+        self.is_stopping = False
+        """Whether its pool is shutting down, when a `KeyboardInterrupt` is a second Ctrl-C."""
+
+
+class HandlerCall:
+    def __init__(self, handler: Handler, job: Job) -> None:
+        self._handler, self._job = handler, job
+        self._thread: asyncio.Future[Outcome] | None = None
+        self._task = asyncio.create_task(self._run())
+        self._task.add_done_callback(self._check_ended)
+        self.ended: asyncio.Future[None] = self._task.get_loop().create_future()
+        """Resolves once the handler is really gone, and with it any thread that it ran on."""
+
+    def cancel(self) -> bool:
+        """Says whether the handler was still running."""
+        return self._task.cancel()
+
+    def outcome(self) -> tuple[Data | None, BaseException | None]:
+        """The result or the error of a handler that has ended."""
+        if self._task.cancelled():
+            return None, JobError("the handler was cancelled")
+        return self._task.result()
+
+    def abandon(self) -> None:
+        """Stops waiting for a handler that goes on after it was cancelled."""
+        if not self.ended.done():
+            self.ended.set_result(None)
+
+    @property
+    def holds_the_loop(self) -> bool:
+        """Whether `asyncio.run` would wait for it before it returns."""
+        return not self._task.done()
+
+    def kill(self) -> None:
+        """Ends a coroutine that swallows cancellations, by raising `GeneratorExit` in it."""
+        self._task.add_done_callback(lambda task: task.cancelled() or task.exception())
+        coroutine: Any = self._task.get_coro()
+        with suppress(RuntimeError):
+            coroutine.close()
+        self._task.cancel()
+
+    def _check_ended(self, _: object) -> None:
+        if self._thread is not None and not self._thread.done():
+            self._thread.add_done_callback(self._check_ended)
+        elif not self.ended.done():
+            self.ended.set_result(None)
+
+    async def _run(self) -> tuple[Data | None, BaseException | None]:
+        """Errors are returned, because a task that raises `SystemExit` stops its whole loop."""
+        try:
+            result = await self._call()
+            return None if result is None else _storable(result), None
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt) and self._may_be_ctrl_c():
+                raise
+            return None, error
+
+    def _may_be_ctrl_c(self) -> bool:
+        """`asyncio.run` turns the first Ctrl-C into a cancel. Other runners raise it anywhere."""
+        raises = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        return self._thread is None and (raises or self._handler.is_stopping)
+
+    async def _call(self) -> object:
+        if self._handler.is_async:
+            result = self._handler.function(self._job)
+        else:
+            self._thread = start_on_thread(self._call_plain)
+            result = await result_of(self._thread)
+        # A lambda or a decorator that is not async itself may give either of these.
+        while inspect.isawaitable(result):
+            result = await result
+        if isinstance(result, AsyncGenerator):
+            async with aclosing(result):
+                async for output in result:
+                    await self._job.output.send(_storable(output))
+            return None
+        return result
+
+    def _call_plain(self) -> object:
+        self._job._is_plain = True
+        try:
+            result = self._handler.function(self._job)
+            return self._write_all(result) if isinstance(result, Generator) else result
+        finally:
+            self._job._is_plain = False
+
+    def _write_all(self, outputs: Generator[object, None, object]) -> object:
+        """Gives what the generator returns."""
+        producer: Any = self._job.output
+        with closing(outputs):
+            while not self._job.is_stopped:
+                try:
+                    output = next(outputs)
+                except StopIteration as end:
+                    return end.value
+                producer.send(_storable(output))
+        return None
+
+
+def _is_async(function: Any) -> bool:
+    while isinstance(function, partial):
+        function = function.func
+    return any(
+        inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
+        for each in (function, type(function).__call__)
+    )
+
+
+def _storable(value: object) -> Data:
+    try:
+        return Data.of(value)
+    except ValueError as error:
+        raise JobError(str(error), permanent=True) from None

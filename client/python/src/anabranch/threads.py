@@ -1,0 +1,112 @@
+"""The SDK's own threads. All are daemons, and a forked child starts with none."""
+
+import asyncio
+import contextvars
+import os
+import queue
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+Outcome = tuple[Any, BaseException | None]
+"""What a function returned, or what it raised. A future refuses some exceptions as its own."""
+
+_IDLE_SECONDS = 60
+
+
+class _Threads:
+    """Runs each function at once, on an idle thread if there is one.
+
+    `ThreadPoolExecutor` will not do: a function that never returns would keep one of its fixed
+    number of threads, and would keep the process from exiting.
+    """
+
+    def __init__(self) -> None:
+        self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+        self._starting = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def submit(self, work: Callable[[], Outcome], deliver: Callable[[Outcome], None]) -> None:
+        def run() -> None:
+            outcome = work()
+            # The thread counts as idle before anyone hears, so the next function can reuse it.
+            self._idle.release()
+            deliver(outcome)
+
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, name="anabranch-call", daemon=True).start()
+        self._work.put(run)
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                self._work.get(timeout=_IDLE_SECONDS)()
+            except queue.Empty:
+                if self._idle.acquire(blocking=False):
+                    return
+
+    def loop(self) -> asyncio.AbstractEventLoop:
+        with self._starting:
+            if self._loop is None:
+                loop = asyncio.new_event_loop()
+                running = threading.Event()
+                loop.call_soon(running.set)
+                threading.Thread(target=loop.run_forever, name="anabranch", daemon=True).start()
+                running.wait()
+                self._loop = loop
+            return self._loop
+
+
+_threads = _Threads()
+
+
+def _start_afresh() -> None:
+    global _threads
+    _threads = _Threads()
+
+
+def after_fork(reset: Callable[[], None]) -> None:
+    """Has `reset` called in each forked child, on systems that fork."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=reset)
+
+
+after_fork(_start_afresh)
+
+
+def background_loop() -> asyncio.AbstractEventLoop:
+    """This process's event loop for work that must not depend on any loop of the user's."""
+    return _threads.loop()
+
+
+def start_on_thread(function: Callable[[], object]) -> asyncio.Future[Outcome]:
+    """Calls a function that may block, with the caller's context variables."""
+    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+    future: asyncio.Future[Outcome] = loop.create_future()
+
+    def work() -> Outcome:
+        try:
+            return context.run(function), None
+        except BaseException as error:
+            return None, error
+
+    def settle(outcome: Outcome) -> None:
+        if not future.done():
+            future.set_result(outcome)
+
+    def deliver(outcome: Outcome) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(settle, outcome)
+
+    _threads.submit(work, deliver)
+    return future
+
+
+async def result_of(call: asyncio.Future[Outcome]) -> Any:
+    """Cancelling this leaves `call` pending, since its thread goes on."""
+    result, error = await asyncio.shield(call)
+    if error is not None:
+        raise error
+    return result
