@@ -39,11 +39,15 @@ impl Client {
         Client::connect_with(url, Credentials::default()).await
     }
 
-    /// The same, with a token or a certificate authority.
+    /// The same, with a token or a certificate authority. If the token is for one namespace, the
+    /// client is in that one.
     pub async fn connect_with(url: &str, credentials: Credentials) -> Result<Client> {
         let servers = Failover::new(url, &credentials)?;
         let cause = match tokio::time::timeout(CONNECT_TIMEOUT, reach(&servers)).await {
-            Ok(Ok(())) => return Ok(Client::new(servers.into_backend())),
+            Ok(Ok(())) => {
+                let connection = Connection::new(servers.into_backend(), None);
+                return Ok(Client::first(connection, Name::UNNAMED_NAMESPACE));
+            }
             Ok(Err(error)) => error.to_string(),
             Err(_) => format!("no answer within {CONNECT_TIMEOUT:?}"),
         };
@@ -56,8 +60,12 @@ impl Client {
     }
 
     pub(crate) fn owning(backend: Arc<dyn Backend>, shutdown: Option<Shutdown>) -> Client {
-        let connection = Arc::new(Connection::new(backend, shutdown));
-        let name = Name::DEFAULT_NAMESPACE;
+        Client::first(Connection::new(backend, shutdown), Name::DEFAULT_NAMESPACE)
+    }
+
+    /// The first client of a connection, from which those of other namespaces are made.
+    fn first(connection: Connection, name: Name) -> Client {
+        let connection = Arc::new(connection);
         let namespace = Arc::new(Namespace::new(Caller { connection, namespace: name.clone() }));
         let siblings = HashMap::from([(name, Arc::downgrade(&namespace))]);
         Client { namespace, siblings: Arc::new(Mutex::new(siblings)) }

@@ -15,6 +15,10 @@ pub struct Name(SmolStr);
 
 impl Name {
     pub const DEFAULT_NAMESPACE: Name = Name(SmolStr::new_inline("default"));
+    /// Stands for the namespace that a caller's token is for, or else the default one. It is the
+    /// one name that is empty, and a server replaces it before the call goes any further.
+    #[doc(hidden)]
+    pub const UNNAMED_NAMESPACE: Name = Name(SmolStr::new_inline(""));
     /// The producer under which a job's lease holder writes to the job's stream.
     pub const WORKER: Name = Name(SmolStr::new_inline("worker"));
 

@@ -39,7 +39,7 @@ pub trait Reply: Sized {
 
 fn decode_namespace(namespace: &str) -> Result<Name> {
     if namespace.is_empty() {
-        return Ok(Name::DEFAULT_NAMESPACE);
+        return Ok(Name::UNNAMED_NAMESPACE);
     }
     Name::new(namespace).map_err(|error| in_field("namespace", error))
 }

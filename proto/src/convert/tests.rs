@@ -40,7 +40,7 @@ fn an_append_of_every_kind_of_entry_survives_the_trip() {
 fn a_request_may_leave_out_what_has_a_default_and_a_bad_field_is_named() {
     let message = v1::ReadRequest { stream: "run".into(), ..Default::default() };
     let (namespace, read) = Read::from_message(message.clone()).unwrap();
-    assert_eq!((namespace, read.wait), (Name::DEFAULT_NAMESPACE, Duration::ZERO));
+    assert_eq!((namespace, read.wait), (Name::UNNAMED_NAMESPACE, Duration::ZERO));
 
     let wait = Some(prost_types::Duration { seconds: -1, nanos: 0 });
     let error = Read::from_message(v1::ReadRequest { wait, ..message }).unwrap_err();

@@ -65,9 +65,13 @@ impl Pass {
         Pass { backend, guard: None }
     }
 
-    /// The one namespace that the token is for.
-    pub fn namespace(&self) -> Option<&Name> {
-        self.grant()?.namespace.as_ref()
+    /// The namespace of a call that gave `named`. If it gave none, that is the one which the token
+    /// is for, or else the default.
+    pub fn namespace(&self, named: Name) -> Name {
+        if named != Name::UNNAMED_NAMESPACE {
+            return named;
+        }
+        self.grant().and_then(|grant| grant.namespace.clone()).unwrap_or(Name::DEFAULT_NAMESPACE)
     }
 
     /// For what concerns the whole server, such as its metrics or a backup.

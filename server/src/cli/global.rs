@@ -19,7 +19,7 @@ pub struct GlobalOptions {
     /// Open this data folder, with no server [for serve, env: ANABRANCH_DATA, default: anabranch-data]
     #[arg(long, global = true, value_name = "DIR", value_parser = folder_parser())]
     pub data: Option<PathBuf>,
-    /// The namespace that every name belongs to [default: default]
+    /// The namespace that every name belongs to [default: the token's, or else default]
     #[arg(long, global = true, env = "ANABRANCH_NAMESPACE", value_name = "NAME")]
     pub namespace: Option<Name>,
     /// The token for a server that has a secret
@@ -68,6 +68,9 @@ impl GlobalOptions {
             None => Client::connect_with(&self.server_url(), self.credentials()?).await?,
         };
         client.set_retry_time(self.retry_time.into());
-        Ok(client.namespace(self.namespace.unwrap_or(Name::DEFAULT_NAMESPACE))?)
+        match self.namespace {
+            Some(namespace) => Ok(client.namespace(namespace)?),
+            None => Ok(client),
+        }
     }
 }

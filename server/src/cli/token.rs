@@ -10,17 +10,18 @@ pub struct Token {
     /// How long it lasts
     #[arg(long, value_name = "TIME", default_value = "1h")]
     ttl: humantime::Duration,
-    /// What it may do, separated by commas [default: admin, which holds the others]
+    /// What it may do, separated by commas [default: admin, which holds the others. With
+    /// --workflow, --workflow-prefix or --queue, all but admin]
     #[arg(long, value_delimiter = ',')]
     rights: Vec<Right>,
     /// Narrow it to this workflow. Repeat it for more
-    #[arg(long, value_name = "ID", requires = "rights")]
+    #[arg(long, value_name = "ID")]
     workflow: Vec<Name>,
     /// Narrow it to the workflows whose ids start with this
-    #[arg(long, value_name = "PREFIX", requires = "rights")]
+    #[arg(long, value_name = "PREFIX")]
     workflow_prefix: Vec<Name>,
     /// Narrow it to this queue. Repeat it for more
-    #[arg(long, value_name = "NAME", requires = "rights")]
+    #[arg(long, value_name = "NAME")]
     queue: Vec<Name>,
     /// Cover every workflow, and only the queues that are named
     #[arg(long, conflicts_with_all = ["workflow", "workflow_prefix"])]
@@ -49,6 +50,8 @@ impl Token {
     }
 
     fn narrowing(self, namespace: Option<Name>) -> Option<Narrowing> {
+        let names_some =
+            [&self.workflow, &self.workflow_prefix, &self.queue].iter().any(|it| !it.is_empty());
         let mut narrowing = Narrowing {
             rights: self.rights,
             namespace,
@@ -66,7 +69,12 @@ impl Token {
             (narrowing.all_workflows, narrowing.all_queues) = (true, true);
         }
         if narrowing.rights.is_empty() {
-            narrowing.rights.push(Right::Admin);
+            // A token for one workflow or queue is made to be handed out, so it gets the right to
+            // delete data or to send jobs elsewhere only if that is asked for.
+            narrowing.rights = match names_some {
+                true => vec![Right::Read, Right::Write, Right::Cancel, Right::Consume, Right::Work],
+                false => vec![Right::Admin],
+            };
         }
         Some(narrowing)
     }

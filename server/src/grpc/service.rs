@@ -42,6 +42,7 @@ macro_rules! service {
                 };
                 let answer = async {
                     let (namespace, request) = <$request>::from_message(message)?;
+                    let namespace = pass.namespace(namespace);
                     let call = pass.backend.$call(&namespace, request);
                     self.stopping.bound(CallKind::$kind, call).await
                 };
@@ -78,7 +79,7 @@ macro_rules! service {
                 let is_framed = Follow::asks_for_frames(&message);
                 let opening = async {
                     let (namespace, follow) = Follow::from_message(message)?;
-                    pass.backend.follow(&namespace, follow).await
+                    pass.backend.follow(&pass.namespace(namespace), follow).await
                 };
                 let pages = self.stopping.cut(Duration::ZERO, opening).await.map_err(to_status)?;
                 let encode = move |page| if is_framed { Ok(framed_page(page)) } else { plain_page(page) };

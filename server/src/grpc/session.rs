@@ -68,6 +68,7 @@ async fn submit_all(
         let next = stopping.cut(Duration::ZERO, next).await.map_err(to_status)?;
         let Some(request) = next? else { break };
         let (namespace, appends) = request.into_appends().map_err(to_status)?;
+        let namespace = pass.namespace(namespace);
         let session = match &mut session {
             Some(session) => session,
             None => session.insert(Session::open(pass, &namespace).await.map_err(to_status)?),

@@ -31,8 +31,7 @@ pub struct Reader(pub Caller);
 
 impl Caller {
     fn new(pass: Pass, named: Option<Name>) -> Caller {
-        let namespace = named.or_else(|| pass.namespace().cloned());
-        let namespace = namespace.unwrap_or(Name::DEFAULT_NAMESPACE);
+        let namespace = pass.namespace(named.unwrap_or(Name::UNNAMED_NAMESPACE));
         Caller { backend: pass.backend.clone(), namespace, pass }
     }
 

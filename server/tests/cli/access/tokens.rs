@@ -149,7 +149,6 @@ fn the_command_line_makes_and_uses_tokens() {
         with(secret, "serve --listen 127.0.0.1:0").finish().fails_with(&["too short"]);
     }
     Running::start(&mut anabranch("token")).finish().fails_with(&["ANABRANCH_SECRET"]);
-    with(SECRET, "token --workflow run").finish().fails_with(&["--rights"]);
 
     let mut server = with(SECRET, "serve --listen 127.0.0.1:0");
     let url = server.line().replace("listening on", "--url");
@@ -170,4 +169,29 @@ fn the_command_line_makes_and_uses_tokens() {
     run("--rights write --queue mail", "queue pause mail").fails_with(&["admin right"]);
     run("--rights work --queue mail", "work mail --until-empty -- cat").ok();
     assert!(run("--rights read --queue mail", "job list mail").ok().contains("succeeded"));
+
+    run("--queue mail", "enqueue mail").ok();
+    run("--queue mail", "work mail --until-empty -- cat").ok();
+    run("--queue mail", "queue delete mail").fails_with(&["admin right"]);
+    run("--queue mail", "enqueue other").fails_with(&["queue other"]);
+    assert!(run("--namespace acme", "list").ok().contains("run/events"));
+}
+
+#[tokio::test]
+async fn a_client_that_names_no_namespace_is_in_its_tokens() {
+    let server = Guarded::start().await;
+    for (mut claim, home) in
+        [(json!({"namespace": "acme"}), "acme"), (json!({"all_namespaces": true}), "default")]
+    {
+        (claim["rights"], claim["all_workflows"]) = (json!(["admin"]), json!(true));
+        let token = sign(json!({"exp": from_now(600.0), "anabranch": claim}));
+        let credentials = Credentials::default().token(token);
+        let client = Client::connect_with(&server.url, credentials).await.unwrap();
+        let run = client.stream("run").unwrap();
+        run.producer().complete(home).await.unwrap();
+        assert_eq!(run.follow().try_collect::<Vec<_>>().await.unwrap().len(), 1);
+        assert_eq!(client.streams("").try_collect::<Vec<_>>().await.unwrap().len(), 1);
+        let request = GetStream { stream: stream("run") };
+        assert_eq!(server.engine.get_stream(&name(home), request).await.unwrap().next, 1);
+    }
 }
