@@ -39,9 +39,9 @@ flags!(SizeFlags for Limits {
 flags!(ServerFlags for Limits {
     /// One name, or one part of a stream's name
     name_bytes: usize = "max-name-bytes", "ANABRANCH_MAX_NAME_BYTES";
-    /// The highest --max-depth that a follow may ask for
+    /// The --max-depth of a follow that states none, and the highest that it may state
     follow_depth: u32 = "max-follow-depth", "ANABRANCH_MAX_FOLLOW_DEPTH";
-    /// The highest --max-open that a follow may ask for
+    /// The --max-open of a follow that states none, and the highest that it may state
     follow_open: u32 = "max-follow-open", "ANABRANCH_MAX_FOLLOW_OPEN";
     /// Bytes waiting to commit. Past it, writers wait
     pending_bytes: usize = "max-pending-bytes", "ANABRANCH_MAX_PENDING_BYTES";
