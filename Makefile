@@ -33,7 +33,7 @@ $(VENV): requirements-dev.txt client/python/pyproject.toml
 	.venv/bin/pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e client/python
 	touch $@
 
-# Run it after changing a .proto file, the table of calls or the table of queue settings.
+# Run it after changing a .proto file, the table of calls, the table of queue settings or a Python call.
 generate: $(VENV)
 	cargo run --locked --quiet --package anabranch-types --example generate
 	.venv/bin/python client/python/scripts/generate.py

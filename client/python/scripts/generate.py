@@ -1,10 +1,15 @@
-"""Writes src/anabranch/v1 from the .proto files. With --check, says whether it is current."""
+"""Writes src/anabranch/v1 from the .proto files, and sync.pyi from the async classes.
+
+With --check, it says whether they are current.
+"""
 
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from sync_types import STUB, sync_types
 
 PACKAGE = Path(__file__).resolve().parents[1]
 PROTO = PACKAGE.parents[1] / "proto"
@@ -29,5 +34,8 @@ with tempfile.TemporaryDirectory() as scratch:
     if "--check" not in sys.argv:
         shutil.rmtree(GENERATED, ignore_errors=True)
         shutil.copytree(fresh, GENERATED)
+        STUB.write_text(sync_types())
     elif contents(fresh) != contents(GENERATED):
         sys.exit("the Python protobuf code is out of date: run `make generate`")
+    elif STUB.read_text() != sync_types():
+        sys.exit("the types of SyncClient are out of date: run `make generate`")

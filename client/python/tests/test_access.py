@@ -11,6 +11,7 @@ from anabranch import (
     Client,
     DeniedError,
     InvalidError,
+    StreamLink,
     UnauthenticatedError,
     UnavailableError,
     WorkerPool,
@@ -61,6 +62,20 @@ async def test_a_token_is_taken_as_a_file_holds_it_and_goes_only_to_its_own_url(
             await named.stream("from-file").info()
     with pytest.raises(InvalidError, match="token"):
         Client(token="two\nlines")
+
+
+@pytest.mark.parametrize("given", [str, lambda text: lambda: text], ids=["string", "callback"])
+async def test_a_client_that_names_no_namespace_is_in_its_tokens(guarded, admin, given, request):
+    name = request.node.name
+    scoped = token(rights=["admin"], namespace=name, all_workflows=True, all_queues=True)
+    async with Client(guarded.url, token=given(scoped)) as client:
+        child = client.namespace(name).stream("child")
+        await client.stream("run").producer().append(1, StreamLink("child", child))
+        assert client.stream("run").namespace == name
+        assert (await anext(client.stream("run").follow())).data.value == 1
+        with pytest.raises(DeniedError):
+            await client.namespace("default").stream("run").info()
+    assert await values(admin.namespace(name).stream("run")) == [1]
 
 
 async def test_each_narrow_token_does_its_own_part_and_no_more(guarded, admin):

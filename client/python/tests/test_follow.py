@@ -10,6 +10,7 @@ from anabranch import (
     Data,
     Done,
     FollowItem,
+    IndeterminateError,
     Join,
     NotFoundError,
     Opened,
@@ -19,6 +20,7 @@ from anabranch import (
     StreamRef,
     Unavailable,
 )
+from anabranch.v1.follow_pb2 import FollowPage
 
 
 async def write_tree(client, root="run"):
@@ -159,10 +161,10 @@ async def test_leaving_the_loop_hangs_up(client):
     await client.stream("run").producer().append(1)
     follower = client.stream("run").follow()
     await anext(follower)
-    ended = asyncio.Event()
-    follower._pages._open[1].add_done_callback(lambda _: ended.set())
+    call = follower._pages._open[1]
     del follower
-    await ended.wait()
+    with pytest.raises(IndeterminateError, match="cancelled"):
+        await call.read(FollowPage)
 
 
 async def test_unread_follows_hold_up_nothing_and_later_go_on_without_a_gap(client):

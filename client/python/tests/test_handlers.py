@@ -185,6 +185,23 @@ async def test_a_handler_that_never_ends_frees_its_worker_with_a_warning(
     assert f"Job({stuck.id}, attempt 1) is still running" in caplog.text
 
 
+async def test_a_handler_that_blocks_the_event_loop_costs_no_job_its_lease(client):
+    queue, started, unblocked = client.queue("work", lease=1.5), asyncio.Event(), asyncio.Event()
+
+    async def handle(job):
+        if job.payload() == "blocks":
+            await started.wait()
+            threading.Event().wait(2 * job.lease_time)
+            unblocked.set()
+        started.set()
+        await unblocked.wait()
+        return job.attempt
+
+    jobs = await queue.enqueue_all(["blocks", "waits"], max_attempts=1)
+    async with WorkerPool(queue, handle, workers=2):
+        assert [await job.result() for job in jobs] == [1, 1]
+
+
 WORKER = """
 import asyncio, sys, threading
 from anabranch import Client, WorkerPool

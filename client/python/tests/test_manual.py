@@ -45,6 +45,9 @@ def test_it_installs_from_its_own_folder_alone_and_runs_the_manual(own_server, t
     shutil.copytree(ROOT / "client/python", checkout / "client/python")
     run(*PIP, "install", *OFFLINE, "--target", site, package(checkout))
     assert (site / "anabranch/py.typed").exists()
+    (metadata,) = site.glob("anabranch-*.dist-info")
+    assert (metadata / "licenses/LICENSE").read_text() == (ROOT / "LICENSE").read_text()
+    assert (ROOT / "client/python/README.md").read_text() in (metadata / "METADATA").read_text()
 
     program = f"{manuals_program()}\nimport anabranch\nprint(anabranch.__file__)"
     settings = environment(ANABRANCH_URL=own_server.url, PYTHONPATH=str(site))
@@ -52,6 +55,7 @@ def test_it_installs_from_its_own_folder_alone_and_runs_the_manual(own_server, t
         "() Planning",
         "('research',) Found it",
         "() Done",
+        "HELLO",
         "search Rivers",
         "finished with three sources",
         "receipt for ada@example.com",

@@ -1,11 +1,13 @@
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 import pytest
 from harness import collect, values
 from pydantic import BaseModel, Field
 
-from anabranch import Data, StreamLink, StreamRef
+from anabranch import Data, StreamLink, StreamRef, join_text
 
 
 @dataclass
@@ -46,13 +48,45 @@ async def test_plain_values_bytes_and_headers_come_back_as_they_went(client):
     assert (await collect(stream.read()))[-1].data == tagged
 
 
-@pytest.mark.parametrize("value", [float("nan"), {"x": [float("inf")]}, object(), "\ud83d"])
+class Loose(BaseModel):
+    anything: Any = None
+
+
+NAN = float("nan")
+IN_MODELS = [Answer(tokens=[], totalCost=NAN), [{"deep": Loose(anything=[-math.inf])}]]
+BESIDE_HALF_AN_EMOJI = [["\ud83d", NAN], ["\ud83d", object()], Loose(anything=["\ud83d", NAN])]
+
+
+@pytest.mark.parametrize(
+    "value", [NAN, {"x": [math.inf]}, object(), *IN_MODELS, *BESIDE_HALF_AN_EMOJI]
+)
 async def test_a_value_that_is_not_json_is_refused_and_the_producer_goes_on(client, value):
     producer = client.stream("run").producer()
     with pytest.raises(ValueError, match="cannot be made JSON"):
         producer.append(1, value)
     await producer.append(2)
     assert await values(client.stream("run")) == [2]
+
+
+def test_a_model_keeps_its_own_nulls_and_its_own_way_to_write_nan():
+    class Spelled(Loose, ser_json_inf_nan="strings"):
+        score: float = NAN
+
+    assert Data.of(Loose(anything=["NaN", None])).value == {"anything": ["NaN", None]}
+    assert Data.of(Spelled()).value == {"anything": None, "score": "NaN"}
+
+
+async def test_half_an_emoji_is_stored_and_is_whole_once_joined(client):
+    halves = ["wave \ud83c", "\udf0a é"]
+    tokens = [Token(half, datetime(2026, 1, 2, tzinfo=UTC)) for half in halves]
+    answer = Answer(tokens=tokens, totalCost=0.5)
+    stream = client.stream("run")
+    await stream.producer().append(*halves, *map(Data.text, halves), {halves[0]: 1}, answer)
+
+    *texts, keyed, _ = await values(stream)
+    assert (texts, keyed) == (halves * 2, {halves[0]: 1})
+    assert join_text(texts) == "wave 🌊 é" * 2
+    assert (await collect(stream.read()))[-1].data.decode(Answer) == answer
 
 
 async def test_a_list_of_entries_is_not_mistaken_for_a_value(client):

@@ -1,7 +1,7 @@
 """The Python SDK for Anabranch: durable streams, links between them, one merged view, and jobs.
 
-Everything starts from a `Client`. Calls retry, reconnect and resume by themselves, losing and
-repeating nothing. Times are in seconds.
+Everything starts from a `Client`, or a `SyncClient` in code that is not async. Calls retry,
+reconnect and resume by themselves, losing and repeating nothing. Times are in seconds.
 """
 
 from .client import Client
@@ -68,8 +68,9 @@ from .retention import AgeLimit, DeletedAll
 from .stream import StreamHandle
 from .stream_ref import StreamRef
 from .supersede import apply_superseded
+from .sync import SyncClient, SyncJob, SyncWorkerPool
 from .transport.tokens import TokenSource
-from .values import Data
+from .values import Data, join_text
 
 __all__ = [
     "JOB_EVENT_HEADER",
@@ -140,6 +141,9 @@ __all__ = [
     "StreamRef",
     "StreamState",
     "Superseded",
+    "SyncClient",
+    "SyncJob",
+    "SyncWorkerPool",
     "TokenSource",
     "TooLargeError",
     "TooOldError",
@@ -151,4 +155,5 @@ __all__ = [
     "UnusableError",
     "WorkerPool",
     "apply_superseded",
+    "join_text",
 ]

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from functools import cache, wraps
 from typing import Any, Self, TypeVar
 
-from .errors import InvalidError
+from .errors import InvalidError, UnusableError
 from .stream_ref import NamesStream
 
 T = TypeVar("T")
@@ -28,6 +28,9 @@ def wait_for(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T
     if asyncio._get_running_loop() is loop:
         work.close()
         raise InvalidError("a blocking call cannot be made from the event loop that serves it")
+    if loop.is_closed():
+        work.close()
+        raise UnusableError("the worker pool has ended")
     future = asyncio.run_coroutine_threadsafe(work, loop)
     try:
         return future.result()

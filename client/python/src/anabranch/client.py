@@ -32,23 +32,25 @@ _CONNECT_RETRY_SECONDS = 1
 
 
 class Client:
-    """A way in to one namespace of a log, for use within one event loop.
+    """A way in to one namespace of a log. Any event loop, thread or forked child may use it.
 
     `url` is a server, or several of one cluster, in a list or with commas between them. Without
     it, `ANABRANCH_URL` and `ANABRANCH_TOKEN` are used. `https://` checks the server against the
-    PEM `ca_certificates`, by default gRPC's roots.
+    PEM `ca_certificates`, by default the system's roots. The `namespace` is by default the token's,
+    or else `default`.
 
     A call goes on retrying for `retry_time` seconds after a passing failure. A server that is
     silent for `keepalive` seconds is pinged, and has as long again to answer.
 
-    `async with` connects and closes. Without it, the first call connects.
+    `async with` connects, and the last such block to end closes the client until the next begins.
+    Without it, the first call connects.
     """
 
     def __init__(
         self,
         url: str | Sequence[str] | None = None,
         *,
-        namespace: str = "default",
+        namespace: str | None = None,
         token: TokenSource | None = None,
         ca_certificates: bytes | None = None,
         retry_time: float = 30,
@@ -65,14 +67,18 @@ class Client:
         servers = [Server(each.strip(), ca_certificates, keepalive) for each in urls]
         self._connection = Connection(servers, Tokens(token), retry_time)
         self._namespaces: WeakValueDictionary[str, Namespace] = WeakValueDictionary()
-        self._caller = self._find(namespace)
+        self._caller = (
+            Namespace(self._connection, "") if namespace is None else self._find(namespace)
+        )
+        self._blocks: list[None] = []
+        """One for each `async with` that is open, in any namespace of this connection."""
 
     async def connect(self) -> Self:
         """Reaches a server, and raises `UnavailableError` within seconds if none answers."""
         backoff = Backoff(self._connection, _CONNECT_RETRY_SECONDS)
         while True:
             try:
-                await self._connection.line()
+                await (await self._connection.line()).probe()
             except AnabranchError as error:
                 failure = error
             else:
@@ -82,19 +88,26 @@ class Client:
     async def close(self) -> None:
         """Waits for the answers to queued appends, then ends every handle of this connection."""
         try:
-            await self._connection.backlog.at_most(0)
+            await self._connection.flush()
         finally:
             await self._connection.close()
 
     async def __aenter__(self) -> Self:
+        self._blocks.append(None)
+        self._connection.is_closed = False
         try:
             return await self.connect()
         except BaseException:
-            await self._connection.close()
+            await self.__aexit__()
             raise
 
     async def __aexit__(self, *exception: object) -> None:
-        await self.close()
+        try:
+            await self._connection.flush()
+        finally:
+            self._blocks.pop()
+            if not self._blocks:
+                await self._connection.close()
 
     def namespace(self, name: str) -> Self:
         """The same connection, in another namespace."""
@@ -103,7 +116,7 @@ class Client:
         return sibling
 
     def _find(self, name: str) -> Namespace:
-        # On the wire an empty name means "default", which a missing tenant id must not reach.
+        # On the wire an empty name means the token's, which a missing tenant id must not reach.
         if not name:
             raise InvalidError("a namespace's name cannot be empty")
         return self._namespaces.setdefault(name, Namespace(self._connection, name))
@@ -189,4 +202,4 @@ class Client:
         return list_age_limits(self._caller)
 
     def __repr__(self) -> str:
-        return f"Client(namespace={self._caller.namespace!r})"
+        return f"Client(namespace={self._caller.name!r})"

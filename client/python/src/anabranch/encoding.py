@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from . import wire
 from .entries import Cancelled, Completed, Failed, JobOptions, JobSpec, Join, StreamLink
 from .records import Body, JobRecord, Superseded
+from .stream_ref import may_be_same_namespace
 from .values import JSON, TEXT, Data
 
 T = TypeVar("T")
@@ -32,7 +33,7 @@ def _entry(entry: object, namespace: str) -> bytes:
         return _data(Data.of(entry), _BYTES[_DATA])
     match entry:
         case StreamLink(name, stream, from_offset, patience):
-            if entry.namespace not in (None, namespace):
+            if not may_be_same_namespace(entry.namespace, namespace):
                 raise ValueError(f"a link cannot leave its namespace for {entry.namespace!r}")
             target = _text(str(stream)) + _optional(_number, from_offset)
             return _BYTES[_OPEN] + _text(name) + target + _optional(_time, patience)

@@ -2,20 +2,17 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
 from typing import Literal, Self, TypedDict
-
-import grpc
-from google.protobuf.message import Message
 
 from . import wire
 from .errors import AnabranchError, InvalidError, UnavailableError
 from .frames import Items
 from .records import JobEvent, Record, Report
 from .stream_ref import StreamRef
+from .transport.call import Call
 from .transport.caller import Caller
 from .transport.connection import Line
 from .transport.failures import overall
@@ -282,15 +279,13 @@ class _Pages:
 
     def __init__(self, caller: Caller, request: pb.FollowRequest) -> None:
         self._connection, self._request = caller.connection, request
-        self._open: tuple[Line, grpc.aio.UnaryStreamCall[Message, pb.FollowPage]] | None = None
+        self._open: tuple[Line, Call] | None = None
         self._backoff = Backoff(caller.connection)
         self._reading = False
 
     def __del__(self) -> None:
-        # gRPC keeps an open call alive, so leaving an `async for` would not end it.
-        if self._open:
-            with suppress(RuntimeError):  # The loop has closed.
-                self._loop.call_soon_threadsafe(self._open[1].cancel)
+        # A channel keeps its open calls alive, so leaving an `async for` would not end this one.
+        self.hang_up()
 
     async def next(self) -> tuple[pb.FollowPage, Items]:
         if self._reading:
@@ -299,7 +294,6 @@ class _Pages:
         try:
             return await self._next()
         except BaseException as error:
-            # Cancelling a read cancels its call.
             self.hang_up()
             self._backoff.reset()
             if isinstance(error, AnabranchError):
@@ -320,15 +314,16 @@ class _Pages:
             await self._backoff.pause(failure)
 
     async def _try_next(self) -> tuple[pb.FollowPage, Items]:
+        if self._open and self._open[1].loop is not asyncio.get_running_loop():
+            self.hang_up()
         is_first = self._open is None
         if self._open is None:
             line = await self._connection.line()
-            self._loop = asyncio.get_running_loop()
-            self._open = line, line.stream("Follow", self._request, pb.FollowPage)
+            self._open = line, line.stream("Follow", self._request)
         line, call = self._open
         with line.explained():
-            page = await call.read()
-            if not isinstance(page, pb.FollowPage):
+            page = await call.read(pb.FollowPage)
+            if page is None:
                 raise UnavailableError("the follow was cut off")
         items = Items(page)
         self._request.after = page.position
@@ -341,5 +336,5 @@ class _Pages:
 
     def hang_up(self) -> None:
         if self._open:
-            self._open[1].cancel()
+            self._open[1].cancel_soon()
         self._open = None

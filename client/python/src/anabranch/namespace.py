@@ -3,14 +3,27 @@
 from .jobs.coalesce import Enqueues, Finishes, Renewals
 from .producer.pipeline import Pipeline
 from .transport.caller import Caller
-from .transport.connection import Connection
+from .transport.home import Home
+
+
+class Senders:
+    """Those of one namespace on one event loop."""
+
+    def __init__(self, caller: Caller, home: Home) -> None:
+        self.appends = Pipeline(caller.connection, caller.namespace, home)
+        self.enqueues = Enqueues(caller, home)
+        self.renewals = Renewals(caller, home)
+        self.finishes = Finishes(caller, home)
 
 
 class Namespace(Caller):
-    def __init__(self, connection: Connection, name: str) -> None:
-        super().__init__(connection, name)
-        caller = Caller(connection, name)
-        self.appends = Pipeline(connection, name)
-        self.enqueues = Enqueues(caller)
-        self.renewals = Renewals(caller)
-        self.finishes = Finishes(caller)
+    @property
+    def senders(self) -> Senders:
+        """Those of the running event loop."""
+        home = self.connection.home()
+        senders: Senders | None = home.by_namespace.get(self)
+        if senders is None:
+            # They get a caller of their own, so that they do not keep this key alive.
+            caller = Caller(self.connection, self.namespace)
+            senders = home.by_namespace[self] = Senders(caller, home)
+        return senders

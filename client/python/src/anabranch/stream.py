@@ -1,6 +1,5 @@
 """Everything that is done to one stream."""
 
-import secrets
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from datetime import datetime
@@ -49,7 +48,7 @@ class StreamHandle(NamesStream):
     """Names a workflow's or an activity's stream, which need not exist yet."""
 
     def __init__(self, namespace: Namespace, stream: StreamRef) -> None:
-        self.name, self.namespace = stream, namespace.namespace
+        self.name, self.namespace = stream, namespace.name
         self._caller = namespace
 
     async def info(self) -> StreamInfo:
@@ -82,7 +81,7 @@ class StreamHandle(NamesStream):
 
     def producer(self) -> StreamProducer:
         """A producer with a random identity, which is all that safe retries need."""
-        return self.producer_at(secrets.token_urlsafe(16), FIRST_ATTEMPT, 0)
+        return StreamProducer(self._caller, self.name, None, FIRST_ATTEMPT, 0)
 
     def producer_at(self, id: str, attempt: int, sequence: int) -> StreamProducer:
         """The producer called `id`, whose next batch has this attempt and sequence."""

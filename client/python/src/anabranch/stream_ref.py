@@ -83,6 +83,11 @@ def to_ref(stream: StreamLike) -> StreamRef:
     raise ValueError(f"{stream!r} is not a stream")
 
 
+def may_be_same_namespace(one: str | None, other: str | None) -> bool:
+    """A bare name has no namespace, and a handle's is unknown until its client has a token."""
+    return not one or not other or one == other
+
+
 def _check(what: str, text: str) -> None:
     if not text:
         raise ValueError(f"{what} cannot be empty")

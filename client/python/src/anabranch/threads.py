@@ -60,11 +60,13 @@ class _Threads:
 
 
 _threads = _Threads()
+forks = 0
+"""How many forks lie behind this process. It is cheaper to compare than the process's id."""
 
 
 def _start_afresh() -> None:
-    global _threads
-    _threads = _Threads()
+    global _threads, forks
+    _threads, forks = _Threads(), forks + 1
 
 
 def after_fork(reset: Callable[[], None]) -> None:
@@ -79,6 +81,10 @@ after_fork(_start_afresh)
 def background_loop() -> asyncio.AbstractEventLoop:
     """This process's event loop for work that must not depend on any loop of the user's."""
     return _threads.loop()
+
+
+def is_on_background_loop() -> bool:
+    return asyncio.get_running_loop() is _threads._loop
 
 
 def start_on_thread(function: Callable[[], object]) -> asyncio.Future[Outcome]:

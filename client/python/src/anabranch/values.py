@@ -2,9 +2,13 @@
 
 import builtins
 import json
+import marshal
+import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, cast, overload
 
 import pydantic_core
 
@@ -35,7 +39,11 @@ class Data:
 
     @classmethod
     def text(cls, text: str) -> Self:
-        return cls(text.encode(errors="backslashreplace"), TEXT)
+        """Half an emoji has no form in UTF-8, so text with one is stored as a JSON string."""
+        try:
+            return cls(text.encode(), TEXT)
+        except UnicodeEncodeError:
+            return cls(to_json(text), JSON)
 
     @property
     def value(self) -> Any:
@@ -61,7 +69,15 @@ class Data:
 
         Raises `ValueError` if it does not fit.
         """
-        return self.value if as_type is None else _adapter(as_type).validate_json(self.bytes)
+        if as_type is None:
+            return self.value
+        try:
+            return _adapter(as_type).validate_json(self.bytes)
+        except ValueError:
+            if not _ESCAPED_SURROGATE.search(self.bytes):
+                raise
+        # The parser of pydantic refuses half an emoji.
+        return _adapter(as_type).validate_python(json.loads(self.bytes))
 
     def to_text(self) -> str:
         """Its bytes, with any that are not UTF-8 replaced."""
@@ -72,6 +88,17 @@ class Data:
 
 
 _BINARY = (bytes, bytearray, memoryview)
+_ESCAPED_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_ANY = pydantic_core.SchemaSerializer(pydantic_core.core_schema.any_schema())
+_NOT_FINITE = "the value cannot be made JSON: it holds NaN or infinity"
+
+
+def join_text(chunks: Iterable[str]) -> str:
+    """Joins chunks of text, and makes whole any emoji that was cut between two of them.
+
+    JavaScript can cut one in half, and Python's own `join` leaves the halves side by side.
+    """
+    return "".join(chunks).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 
 def _from_json(encoded: bytes) -> Any:
@@ -85,14 +112,53 @@ def _from_json(encoded: bytes) -> Any:
 def to_json(value: object) -> bytes:
     try:
         encoded = pydantic_core.to_json(value)
-        # These are not JSON, and readers in other languages would refuse them.
-        if b"NaN" in encoded or b"Infinity" in encoded:
-            pydantic_core.from_json(encoded, allow_inf_nan=False)
-    except pydantic_core.PydanticSerializationError as error:
-        raise ValueError(f"the value cannot be made JSON: {error}") from error
     except ValueError as error:
-        raise ValueError("the value cannot be made JSON: it holds NaN or infinity") from error
+        encoded = _to_json_with_surrogates(value, error)
+    # Every append comes this way, and `find` costs less than `in`.
+    find = encoded.find
+    if (find(b"NaN") >= 0 or find(b"Infinity") >= 0) and _has_non_finite(encoded):
+        raise ValueError(_NOT_FINITE)
+    if find(b"null") >= 0 and _hides_non_finite(value, encoded):
+        raise ValueError(_NOT_FINITE)
     return encoded
+
+
+def _to_json_with_surrogates(value: object, refusal: ValueError) -> bytes:
+    """JSON can spell half an emoji as an escape, but pydantic's writer does not."""
+    try:
+        if "surrogates not allowed" in str(refusal):
+            return join_text([_dump(value)]).encode(errors="backslashreplace")
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ValueError(f"the value cannot be made JSON: {error}") from error
+    raise ValueError(f"the value cannot be made JSON: {refusal}") from refusal
+
+
+def _dump(value: object) -> str:
+    """Slow, but it writes surrogates and NaN as they are, wherever in a model they lie."""
+    plain = _ANY.to_python(value, by_alias=True, warnings=False)
+    default = pydantic_core.to_jsonable_python
+    return json.dumps(plain, default=default, ensure_ascii=False, separators=(",", ":"))
+
+
+def _has_non_finite(encoded: bytes) -> bool:
+    """NaN and infinity are not JSON, and readers in other languages would refuse them."""
+    constants: list[str] = []
+    json.loads(encoded, parse_constant=constants.append, parse_int=str)
+    return bool(constants)
+
+
+def _hides_non_finite(value: object, encoded: bytes) -> bool:
+    """A pydantic model writes NaN and infinity as null, so this writes it again as plain data."""
+    with suppress(ValueError):
+        # This takes only built-in types, so it is a quick proof that there is no model.
+        marshal.dumps(cast(Any, value))
+        return False
+    plain = _ANY.to_python(value, by_alias=True, warnings=False)
+    try:
+        again = pydantic_core.to_json(plain, serialize_unknown=True, bytes_mode="hex")
+    except ValueError:
+        return False
+    return again.count(b"null") < encoded.count(b"null") and _has_non_finite(again)
 
 
 @lru_cache(maxsize=256)

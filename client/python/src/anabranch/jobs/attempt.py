@@ -10,6 +10,7 @@ from ..transport.caller import GONE
 from ..values import Data
 from .handler import Handler, HandlerCall
 from .job import Job, JobError, as_job_error
+from .leases import Leases
 from .queue import Queue
 
 _STOP_SECONDS = 3
@@ -18,17 +19,16 @@ _LAST_CALL_SECONDS = 1
 """How long an event loop that is ending waits for a job to be handed back."""
 _WATCH_AFTER_SECONDS = 0.2
 """A job that is done sooner costs no call beyond its claim and its verdict."""
-_RENEWALS_PER_LEASE = 3
-"""So that a lease survives one renewal that is lost or late."""
 _SHORT_ERROR_CHARACTERS = 500
 """How much is kept of an error that was refused for its size."""
 
 
 class Attempt:
-    def __init__(self, queue: Queue, job: Job, handler: Handler) -> None:
+    def __init__(self, queue: Queue, job: Job, handler: Handler, leases: Leases) -> None:
         self._queue, self._job = queue, job
         self._lost = False
-        self._guards: list[asyncio.Task[None]] = []
+        self._watching: asyncio.Task[None] | None = None
+        self._held = leases.hold(job, self._lose)
         self._timers: list[asyncio.TimerHandle] = []
         # A task of its own, so that cancelling it stops neither the renewals nor the verdict.
         self.call = HandlerCall(handler, job)
@@ -52,8 +52,7 @@ class Attempt:
 
     async def _run(self) -> None:
         loop, job = asyncio.get_running_loop(), self._job
-        first_look = min(_WATCH_AFTER_SECONDS, job.lease_time / _RENEWALS_PER_LEASE)
-        self._timers.append(loop.call_later(first_look, self._guard, loop.time()))
+        self._timers.append(loop.call_later(_WATCH_AFTER_SECONDS, self._start_watching))
         if job.timeout:
             self._timers.append(loop.call_later(job.timeout, self._lose))
         try:
@@ -62,10 +61,11 @@ class Attempt:
         except AnabranchError as error:
             log.warning("the outcome of %r was not recorded: %s", job, error)
         finally:
+            self._held.pop(job, None)
             for timer in self._timers:
                 timer.cancel()
-            for guard in self._guards:
-                guard.cancel()
+            if self._watching:
+                self._watching.cancel()
 
     async def _wait_for_handler(self) -> None:
         try:
@@ -129,26 +129,13 @@ class Attempt:
             shortened = JobError(short, retry_after=after, permanent=error.permanent)
             await self._insist(lambda: self._queue.fail(self._job, shortened))
 
-    def _guard(self, claimed: float) -> None:
-        self._guards += map(asyncio.create_task, (self._renew(claimed), self._watch()))
+    def _start_watching(self) -> None:
+        self._watching = asyncio.create_task(self._watch())
 
     def _lose(self) -> None:
         """The attempt is no longer this worker's to finish."""
         self._lost = True
         self.stop()
-
-    async def _renew(self, renewed: float) -> None:
-        loop = asyncio.get_running_loop()
-        while True:
-            await asyncio.sleep(renewed + self._job.lease_time / _RENEWALS_PER_LEASE - loop.time())
-            renewed = loop.time()
-            try:
-                await self._queue.renew(self._job)
-            except AnabranchError as error:
-                if not error.retryable:
-                    return self._lose()
-                # A server that comes back gives running jobs a fresh lease, so the work goes on.
-                log.warning("cannot renew the lease of %r: %s", self._job, error)
 
     async def _watch(self) -> None:
         """Waits for the job's stream to close, as it does at a cancel."""

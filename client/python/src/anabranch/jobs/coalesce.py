@@ -17,6 +17,7 @@ from google.protobuf.message import Message
 from ..errors import AnabranchError, DeniedError, UnauthenticatedError, UnusableError
 from ..transport.caller import Caller
 from ..transport.failures import read_error
+from ..transport.home import Home
 from ..v1 import jobs_pb2 as pb
 
 Element = TypeVar("Element", bound=Message)
@@ -30,8 +31,8 @@ _BLAMELESS = (DeniedError, UnauthenticatedError, UnusableError)
 
 
 class Coalescer(ABC, Generic[Element, Reply]):
-    def __init__(self, caller: Caller) -> None:
-        self._caller = caller
+    def __init__(self, caller: Caller, home: Home) -> None:
+        self._caller, self._home = caller, home
         self._waiting: dict[str, deque[tuple[Element, asyncio.Future[Reply | AnabranchError]]]] = {}
 
     @abstractmethod
@@ -41,7 +42,7 @@ class Coalescer(ABC, Generic[Element, Reply]):
     async def call(self, queue: str, element: Element) -> Reply:
         if queue not in self._waiting:
             self._waiting[queue] = deque()
-            self._caller.connection.spawn(self._serve(queue))
+            self._home.spawn(self._serve(queue))
         future: asyncio.Future[Reply | AnabranchError] = asyncio.Future()
         self._waiting[queue].append((element, future))
         answer = await future

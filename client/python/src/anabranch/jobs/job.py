@@ -2,14 +2,14 @@
 
 import asyncio
 import logging
-import threading
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar, overload
 
-from .. import reasons, wire
+from .. import reasons, threads, wire
 from ..blocking import blocking
+from ..errors import InvalidError
 from ..namespace import Namespace
 from ..producer.stream_producer import StreamProducer
 from ..records import JOB_EVENT_HEADER
@@ -82,7 +82,8 @@ class Job:
         self._handle = JobHandle(namespace, self.id)
         self._is_plain = False
         """Whether a handler that is not async is running it."""
-        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        self._loop = asyncio.get_running_loop()
+        self._fork = threads.forks
 
     @overload
     def payload(self) -> Any: ...
@@ -114,9 +115,14 @@ class Job:
         return self._handle.stream.producer_at(_WORKER, self.attempt, 0)
 
     def _for_caller(self, handle: T) -> T:
-        if self._is_plain and threading.get_ident() != self._thread:
-            handle = blocking(handle, lambda: self._loop)
+        if self._is_plain and asyncio._get_running_loop() is not self._loop:
+            handle = blocking(handle, self._find_loop)
         return handle
+
+    def _find_loop(self) -> asyncio.AbstractEventLoop:
+        if self._fork != threads.forks:
+            raise InvalidError("a job can be written to only by the process that claimed it")
+        return self._loop
 
     @cached_property
     def logger(self) -> logging.Logger:
@@ -131,10 +137,11 @@ class Job:
         return self.output.send(_event("progress", Data.of(progress)))
 
     def _log(self, line: Data) -> None:
-        if threading.get_ident() == self._thread:
+        loop = self._find_loop()
+        if asyncio._get_running_loop() is loop:
             self._output.append(line)
-        elif not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(self._log, line)
+        elif not loop.is_closed():
+            loop.call_soon_threadsafe(self._log, line)
 
     async def _flush(self) -> None:
         if "_output" in vars(self):
@@ -144,9 +151,9 @@ class Job:
         return f"Job({self.id}, attempt {self.attempt})"
 
 
-JobHandler = Callable[[Job], object]
+JobHandler = Callable[[Any], object]
 """Does one job. What it returns is the result, what it yields is output, and an exception fails
-the attempt. It is awaited if it is async, and otherwise runs on a thread."""
+the attempt. An async one takes a `Job`. Any other runs on a thread, and takes a `SyncJob`."""
 
 
 class _LogHandler(logging.Handler):

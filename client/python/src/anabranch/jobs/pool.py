@@ -11,6 +11,7 @@ from ..log import log
 from .attempt import Attempt
 from .handler import Handler, HandlerCall
 from .job import Job, JobHandler
+from .leases import Leases
 from .queue import Queue
 from .signals import on_termination
 
@@ -41,6 +42,7 @@ class WorkerPool:
             raise InvalidError("a worker pool needs at least one worker")
         self._queue: Queue = unwrap(queue)
         self._handler, self._workers, self._grace = Handler(handler), workers, grace
+        self._leases = Leases(self._queue)
         self._attempts: set[Attempt] = set()
         self._abandoned: set[HandlerCall] = set()
         self._signalled: asyncio.Task[None] | None = None
@@ -173,7 +175,7 @@ class WorkerPool:
         return []
 
     def _begin(self, job: Job) -> None:
-        attempt = Attempt(self._queue, job, self._handler)
+        attempt = Attempt(self._queue, job, self._handler, self._leases)
         self._attempts.add(attempt)
         attempt.task.add_done_callback(lambda _: self._ended(attempt))
 

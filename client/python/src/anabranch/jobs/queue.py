@@ -29,7 +29,7 @@ class Queue:
 
     async def enqueue(self, payload: object, **options: Unpack[JobOptions]) -> JobHandle:
         """Enqueues a job that belongs to no workflow."""
-        id = await self._caller.enqueues.call(self.name, _plain_job(payload, options))
+        id = await self._caller.senders.enqueues.call(self.name, _plain_job(payload, options))
         return JobHandle(self._caller, id)
 
     async def enqueue_all(
@@ -43,7 +43,7 @@ class Queue:
         if isinstance(payloads, str | bytes | Mapping):
             raise TypeError("enqueue_all takes a list of payloads; enqueue takes one")
         jobs = [_plain_job(payload, options) for payload in payloads]
-        ids = await self._caller.enqueues.send(self.name, jobs, idempotency_key)
+        ids = await self._caller.senders.enqueues.send(self.name, jobs, idempotency_key)
         return [JobHandle(self._caller, id) for id in ids]
 
     async def claim(
@@ -69,14 +69,14 @@ class Queue:
 
     async def renew(self, job: Job) -> None:
         """Starts the job's lease time afresh."""
-        await self._caller.renewals.call(self.name, _lease(job))
+        await self._caller.senders.renewals.call(self.name, _lease(job))
 
     async def complete(self, job: Job, result: object = None) -> None:
         """Ends the job, once its output is stored. If any was refused unseen, that is raised."""
         attempt = pb.FinishedAttempt(lease=_lease(job))
         wire.write_completed(attempt.complete, Completed(result))
         await job._flush()
-        await self._caller.finishes.call(self.name, attempt)
+        await self._caller.senders.finishes.call(self.name, attempt)
 
     async def fail(self, job: Job, error: str | BaseException) -> None:
         """Fails the attempt. The job is retried if it has attempts left, as a `JobError` says."""
@@ -95,7 +95,7 @@ class Queue:
     async def _give_up(self, job: Job, attempt: pb.FinishedAttempt) -> None:
         with suppress(AnabranchError):
             await job._flush()
-        await self._caller.finishes.call(self.name, attempt)
+        await self._caller.senders.finishes.call(self.name, attempt)
 
     async def len(self) -> int:
         """How many jobs are delayed, ready or running."""

@@ -11,6 +11,7 @@ from .. import errors
 from ..errors import AnabranchError
 from ..log import log
 from ..transport.failures import overall
+from ..transport.home import Home
 from ..v1 import appends_pb2 as pb
 
 _MAX_UNANSWERED_BYTES = 256 << 20
@@ -56,6 +57,12 @@ class Ledger:
         self._last_refusal: AnabranchError | None = None
         self._newest: PendingAck | None = None
         self._unanswered_bytes = 0
+        self.home: Home | None = None
+        """Where its batches are answered."""
+
+    @property
+    def is_idle(self) -> bool:
+        return self._newest is None
 
     def __del__(self) -> None:
         if self.unseen:
@@ -156,9 +163,16 @@ class PendingAck:
                 waiter.set_result(None)
 
     def answered(self) -> asyncio.Future[None]:
-        waiter = asyncio.get_running_loop().create_future()
+        loop, home = asyncio.get_running_loop(), self.ledger.home
+        if home is None or home.is_inherited or home.loop not in (loop, None):
+            raise in_use_elsewhere()
+        waiter = loop.create_future()
         self._waiters += (waiter,)
         return waiter
+
+    def forget_waiters(self) -> None:
+        """For when their event loop has closed."""
+        self._waiters = ()
 
     async def result(self) -> Ack:
         """The same as awaiting it, for code that is not async."""
@@ -172,6 +186,13 @@ class PendingAck:
         if self.ledger.unseen is self.answer:
             self.ledger.unseen = None
         raise self.answer
+
+
+def in_use_elsewhere() -> AnabranchError:
+    return errors.InvalidError(
+        "this producer has unanswered batches on another event loop or in another process: flush "
+        "it there first, give each its own producer, or share one of a SyncClient between threads"
+    )
 
 
 def _stopped_by(cause: AnabranchError, in_doubt: bool) -> AnabranchError:

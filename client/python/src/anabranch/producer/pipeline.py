@@ -5,12 +5,9 @@ busy client sends few, large messages.
 """
 
 import asyncio
+import itertools
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
-
-import grpc
-from google.protobuf.message import Message
 
 from ..errors import (
     AnabranchError,
@@ -20,7 +17,9 @@ from ..errors import (
     UnauthenticatedError,
     UnusableError,
 )
+from ..transport.call import Call
 from ..transport.connection import Connection
+from ..transport.home import Home
 from ..transport.retry import Backoff
 from ..v1 import appends_pb2 as pb
 from .frames import Answer, misfit, read_answer, read_frame, write_append, write_frame
@@ -34,7 +33,8 @@ _IDLE_SECONDS = 60
 
 
 class Pipeline:
-    def __init__(self, connection: Connection, namespace: str) -> None:
+    def __init__(self, connection: Connection, namespace: str, home: Home) -> None:
+        self.home = home
         self._connection, self._namespace = connection, namespace
         self._waiting: deque[PendingAck] = deque()
         self._sent: deque[deque[PendingAck]] = deque()
@@ -43,10 +43,15 @@ class Pipeline:
         self._backoff = Backoff(connection)
         self._running = False
         self._used = False
+        self._message_bytes = _MESSAGE_BYTES
+        """A larger batch travels alone. Each lost session shrinks it, and answers restore it."""
+
+    def unanswered(self) -> list[PendingAck]:
+        return [*itertools.chain(*self._sent), *self._waiting]
 
     def push(self, batch: PendingAck) -> None:
         self._waiting.append(batch)
-        self._connection.backlog.bytes += batch.size
+        self.home.backlog.bytes += batch.size
         self._used = True
         self._changed.set()
         if not self._running:
@@ -54,22 +59,22 @@ class Pipeline:
 
     def _start(self) -> None:
         self._running = True
-        self._connection.spawn(self._run()).add_done_callback(self._ended)
+        self.home.spawn(self._run()).add_done_callback(self._ended)
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._running = False
-        if task.cancelled() or task.exception():
-            cause = "it was cancelled" if task.cancelled() else repr(task.exception())
-            self._take_back()
-            self._refuse_waiting(UnusableError(f"the task that sends batches ended: {cause}"))
+        self._take_back()
+        if not task.cancelled() and (cause := task.exception()):
+            self._refuse_waiting(UnusableError(f"the task that sends batches ended: {cause!r}"))
         elif self._waiting:
+            # `asyncio.run` cancels every task as it ends, and what is queued must still be stored.
             self._start()
 
     async def _run(self) -> None:
         self._backoff.reset()
         while self._waiting:
             try:
-                if self._waiting[0].size > _MESSAGE_BYTES:
+                if self._waiting[0].size > self._message_bytes:
                     await self._send_alone()
                 else:
                     await self._converse()
@@ -107,33 +112,41 @@ class Pipeline:
     async def _converse(self) -> None:
         """Runs one session, until it fails or has nothing more to carry."""
         line = await self._connection.line()
-        session = line.session("AppendFrames", pb.AckFrame)
+        session = line.session("AppendFrames")
         tasks: list[asyncio.Task[None]] = []
         try:
             with line.explained():
                 # A session that is refused before it has carried a batch leaves none in doubt.
-                await self._write(session, [])
+                session.send(write_frame(self._namespace, []))
                 await _read(session)
                 parts = (self._receive(session), self._submit(session), self._until_idle())
                 tasks += map(asyncio.create_task, parts)
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 next(task for task in tasks if task.done()).result()
+        except AnabranchError as error:
+            # A proxy that limits a body's size counts the whole session as one, and cuts it off.
+            # Smaller messages get through, and only a batch that is sent alone is to blame.
+            if self._sent:
+                self._message_bytes = max(self._message_bytes // 4, 1)
+            if isinstance(error, TooLargeError):
+                raise IndeterminateError(str(error)) from None
+            raise
         finally:
             session.cancel()
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _submit(self, session: "_Session") -> None:
+    async def _submit(self, session: Call) -> None:
         """Returns when it is the turn of a large batch."""
         while True:
             while not self._may_send():
                 self._changed.clear()
                 await self._changed.wait()
-            if self._waiting[0].size > _MESSAGE_BYTES:
+            if self._waiting[0].size > self._message_bytes:
                 return
             if batches := self._next_message():
-                await self._write(session, batches)
+                session.send(write_frame(self._namespace, batches))
 
     async def _until_idle(self) -> None:
         while self._used or self._sent or self._waiting:
@@ -143,15 +156,10 @@ class Pipeline:
     def _may_send(self) -> bool:
         if not self._waiting:
             return False
-        large = self._waiting[0].size > _MESSAGE_BYTES
+        large = self._waiting[0].size > self._message_bytes
         return len(self._sent) < (1 if large else _MESSAGES_IN_FLIGHT)
 
-    async def _write(self, session: "_Session", batches: list[PendingAck]) -> None:
-        # If the call has failed, it is reading that tells why.
-        with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
-            await session.write(write_frame(self._namespace, batches))
-
-    async def _receive(self, session: "_Session") -> None:
+    async def _receive(self, session: Call) -> None:
         while True:
             self._settle(read_frame(await _read(session)))
             if self._waiting:
@@ -160,7 +168,7 @@ class Pipeline:
     def _next_message(self) -> list[PendingAck]:
         message: deque[PendingAck] = deque()
         size, waiting = 0, self._waiting
-        while waiting and (not size or size + waiting[0].size <= _MESSAGE_BYTES):
+        while waiting and (not size or size + waiting[0].size <= self._message_bytes):
             batch = waiting.popleft()
             size += batch.size
             if batch.is_behind_refusal:
@@ -179,7 +187,7 @@ class Pipeline:
         """
         if not self._sent or len(self._sent[0]) != len(answers):
             raise misfit()
-        message, backlog = self._sent[0], self._connection.backlog
+        message, backlog = self._sent[0], self.home.backlog
         for answer in answers:
             if isinstance(answer, Ack):
                 batch = message.popleft()
@@ -190,6 +198,7 @@ class Pipeline:
                 raise answer
             self._refuse(message.popleft(), answer)
         self._sent.popleft()
+        self._message_bytes = min(self._message_bytes * 5 // 4 + 64, _MESSAGE_BYTES)
         self._backoff.reset()
 
     def _take_back(self, in_doubt: bool = True) -> None:
@@ -205,14 +214,11 @@ class Pipeline:
 
     def _refuse(self, batch: PendingAck, error: AnabranchError) -> None:
         batch.ledger.refuse(batch, error)
-        self._connection.backlog.remove(batch.size)
+        self.home.backlog.remove(batch.size)
 
 
-_Session = grpc.aio.StreamStreamCall[Message, pb.AckFrame]
-
-
-async def _read(session: _Session) -> pb.AckFrame:
-    reply = await session.read()
-    if not isinstance(reply, pb.AckFrame):
+async def _read(session: Call) -> pb.AckFrame:
+    reply = await session.read(pb.AckFrame)
+    if reply is None:
         raise IndeterminateError("the server ended the append session")
     return reply

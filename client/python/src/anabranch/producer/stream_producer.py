@@ -1,10 +1,13 @@
 """The calls that write to a stream."""
 
 import asyncio
+import secrets
+import threading
 from contextlib import suppress
 from types import TracebackType
 from typing import Self, Unpack
 
+from .. import threads
 from ..encoding import encode_entries
 from ..entries import Cancelled, Completed, Failed, JobOptions, JobSpec, Join, Outcome, StreamLink
 from ..errors import AnabranchError
@@ -13,7 +16,8 @@ from ..namespace import Namespace
 from ..stream_ref import NamesStream, StreamLike, StreamRef, to_ref
 from ..v1.appends_pb2 import Append, BatchIdentity
 from ..v1.consumers_pb2 import SaveConsumer
-from .ledger import Ack, Ledger, PendingAck
+from .ledger import Ack, Ledger, PendingAck, in_use_elsewhere
+from .pipeline import Pipeline
 
 FIRST_ATTEMPT = 1
 
@@ -38,22 +42,34 @@ class StreamProducer(NamesStream):
 
     `async with` closes the stream, unless the block has: as completed, as failed with the block's
     exception, or as cancelled if its task was.
+
+    It can move to another event loop whenever it has nothing unanswered. In a forked child, one
+    with a random identity takes a new one.
     """
 
     def __init__(
         self,
         namespace: Namespace,
         stream: StreamRef,
-        id: str,
+        id: str | None,
         attempt: int,
         sequence: int,
         stream_id: int | None = None,
     ) -> None:
-        self.name, self.namespace = stream, namespace.namespace
-        self.id, self.attempt = id, attempt
-        self._namespace = namespace
-        self._ledger = Ledger(str(stream), id, attempt, sequence, stream_id)
+        """With no `id`, it takes a random one."""
+        self.name, self.namespace = stream, namespace.name
+        self.attempt = attempt
+        self._namespace, self._given_id = namespace, id
+        self._begin(sequence, stream_id)
+
+    def _begin(self, sequence: int, stream_id: int | None) -> None:
+        self.id = secrets.token_urlsafe(16) if self._given_id is None else self._given_id
+        self._ledger = Ledger(str(self.name), self.id, self.attempt, sequence, stream_id)
         self._close: PendingAck | None = None
+        self._pipeline: Pipeline | None = None
+        self._entering = threading.Lock()
+        """Keeps another thread from moving the producer to its own loop while a batch enters."""
+        self._fork = threads.forks
 
     def append(
         self, *entries: object, expected_offset: int | None = None, digest: bytes | None = None
@@ -72,9 +88,8 @@ class StreamProducer(NamesStream):
         self, *entries: object, expected_offset: int | None = None, digest: bytes | None = None
     ) -> PendingAck:
         """Waits until the client has room, then appends. Raises if the producer is stopped."""
-        backlog = self._namespace.connection.backlog
-        if backlog.bytes > _ROOM_BYTES:
-            await backlog.at_most(_ROOM_BYTES)
+        if self._pipeline is None or self._pipeline.home.backlog.bytes > _ROOM_BYTES:
+            await self._namespace.connection.home().backlog.at_most(_ROOM_BYTES)
         elif self._ledger.sequence % _SENDS_PER_TURN == _SENDS_PER_TURN - 1:
             await asyncio.sleep(0)
         self._ledger.check_running()
@@ -91,15 +106,48 @@ class StreamProducer(NamesStream):
         if expected_offset is not None or digest is not None or save is not None:
             producer = BatchIdentity(digest=digest)
             extras = Append(expected_offset=expected_offset, producer=producer, save=save)
-        batch = self._ledger.enter(encode_entries(entries, self.namespace), extras)
-        if batch.answer is None:
-            self._namespace.appends.push(batch)
+        encoded = encode_entries(entries, self.namespace)
+        if self._fork != threads.forks:
+            self._leave_parent()
+        with self._entering:
+            pipeline = self._move_here()
+            batch = self._ledger.enter(encoded, extras)
+            if batch.answer is None:
+                pipeline.push(batch)
         if entries and isinstance(entries[-1], Outcome):
             self._close = batch
         return batch
 
+    def _leave_parent(self) -> None:
+        """The parent sends what was queued. Under its identity, ours would pass for its resends."""
+        self._begin(0 if self._given_id is None else self._ledger.sequence, self._ledger.stream_id)
+
+    def _move_here(self) -> Pipeline:
+        """The pipeline of the running loop. A producer's batches keep their order only in one."""
+        last = self._pipeline
+        if last is not None and last.home.loop is asyncio.get_running_loop():
+            return last
+        pipeline = self._namespace.senders.appends
+        if last is not None and not self._ledger.is_idle:
+            if last.home.loop is None:
+                # Its client has been closed, and is about to refuse them.
+                return last
+            if not last.home.loop.is_closed():
+                raise in_use_elsewhere()
+            for batch in last.unanswered():
+                if batch.ledger is self._ledger:
+                    batch.in_doubt = True
+                    batch.forget_waiters()
+                    pipeline.push(batch)
+        self._pipeline, self._ledger.home = pipeline, pipeline.home
+        return pipeline
+
     async def flush(self) -> None:
         """Waits for every batch queued so far, and raises a refusal that has not been raised."""
+        if self._fork != threads.forks:
+            self._leave_parent()
+        with self._entering:
+            self._move_here()
         await self._ledger.flush()
 
     def link(

@@ -7,7 +7,8 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
 
 from ..errors import AnabranchError, DeletedError, NotFoundError, UnauthenticatedError
-from .connection import Connection, Reply
+from .call import Reply
+from .connection import Connection
 from .failures import overall
 from .retry import Backoff
 
@@ -15,10 +16,15 @@ GONE = (NotFoundError, DeletedError)
 
 
 class Caller:
-    """It fills in the namespace of each request."""
+    """It fills in the namespace of each request. An empty one stands for the token's."""
 
     def __init__(self, connection: Connection, namespace: str) -> None:
         self.connection, self.namespace = connection, namespace
+
+    @property
+    def name(self) -> str:
+        """The namespace that its calls are in. It is empty while that waits for a first token."""
+        return self.namespace or self.connection.tokens.namespace
 
     async def query(self, method: str, request: Any, reply: type[Reply]) -> Reply:
         """For a call that changes nothing."""

@@ -1,25 +1,23 @@
-"""What every handle of one client shares. Nothing here retries."""
+"""What every handle of one client shares, in any thread or process. Nothing here retries."""
 
 import asyncio
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from time import monotonic
-from typing import Any, TypeVar
-from weakref import WeakSet
 
-import grpc
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
 
 from ..errors import AnabranchError, IndeterminateError, UnauthenticatedError
-from .backlog import Backlog
-from .failures import closed, explain
-from .server import Server
+from .call import Call, Reply
+from .channel import Channel
+from .failures import ProxyWantsTokenError, closed
+from .home import Home
+from .server import CONNECT_SECONDS, Server
 from .tokens import Tokens
 
-Reply = TypeVar("Reply", bound=Message)
-Call = TypeVar("Call", bound=grpc.aio.Call)
-
 _SERVICE = "/anabranch.v1.Anabranch/"
+_HEALTH = "/grpc.health.v1.Health/Check"
 
 
 class Connection:
@@ -27,25 +25,34 @@ class Connection:
         self.servers = servers
         self.tokens = tokens
         self.retry_time = retry_time
-        self.backlog = Backlog()
         self.is_closed = False
         self._current = 0
-        self._calls: WeakSet[grpc.aio.Call] = WeakSet()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._homes: dict[asyncio.AbstractEventLoop, Home] = {}
+
+    def home(self) -> Home:
+        """That of the running event loop."""
+        loop = asyncio.get_running_loop()
+        home = self._homes.get(loop)
+        if home is None or home.loop is None:
+            for other in self._homes.copy():
+                if other.is_closed():
+                    self._homes.pop(other, None)
+            home = self._homes[loop] = Home()
+        if not self.is_closed:
+            home.close_with_loop()
+        return home
 
     async def line(self) -> "Line":
-        """A connected server and a token. If this fails, nothing has been sent."""
+        """A connected server and a token, to use at once. If this fails, nothing has been sent."""
+        self.check_open()
+        token = self.tokens.token or await self.tokens.fetch(self.home().fetching_token)
         self.check_open()
         server = self.servers[self._current]
-        if not server.is_connected:
-            with Line(self, server, None).explained():
-                try:
-                    await self.track(server.probe())
-                except grpc.aio.AioRpcError as status:
-                    server.check_probe(status)
-        token = await self.tokens.current()
-        self.check_open()
-        return Line(self, server, token)
+        try:
+            return Line(self, server, await self.home().channel(server), token)
+        except AnabranchError:
+            self.leave(server)
+            raise
 
     def check_open(self) -> None:
         if self.is_closed:
@@ -56,77 +63,88 @@ class Connection:
         if self.servers[self._current] is server:
             self._current = (self._current + 1) % len(self.servers)
 
-    def track(self, call: Call) -> Call:
-        self._calls.add(call)
-        return call
-
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Runs work that ends by itself once its calls fail."""
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
+    async def flush(self) -> None:
+        """Waits for the answers to queued appends, on every loop that is running."""
+        elsewhere = [
+            asyncio.wrap_future(asyncio.run_coroutine_threadsafe(home.backlog.at_most(0), loop))
+            for loop, home in self._other_homes()
+            if home.backlog.bytes and loop.is_running()
+        ]
+        await self.home().backlog.at_most(0)
+        if elsewhere:
+            # Another loop may stop at any moment, and then it never answers.
+            await asyncio.wait(elsewhere, timeout=self.retry_time + CONNECT_SECONDS)
 
     async def close(self) -> None:
         self.is_closed = True
-        for call in list(self._calls):
-            call.cancel()
-        if self._tasks:
-            await asyncio.wait(self._tasks)
-        for server in self.servers:
-            await server.close()
+        for loop, home in self._other_homes():
+            home.close_soon(loop)
+        await self.home().close()
+
+    def _other_homes(self) -> list[tuple[asyncio.AbstractEventLoop, Home]]:
+        running = asyncio.get_running_loop()
+        return [
+            (loop, home)
+            for loop, home in self._homes.copy().items()
+            if home.loop is not None and loop is not running
+        ]
 
 
 class Line:
     """One server and one token, for one try at a call."""
 
-    def __init__(self, connection: Connection, server: Server, token: str | None) -> None:
-        self._connection, self._server, self._token = connection, server, token
-        self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
+    def __init__(
+        self, connection: Connection, server: Server, channel: Channel, token: str | None
+    ) -> None:
+        self._connection, self._server, self._channel = connection, server, channel
+        self._token = token
         self.opened = monotonic()
 
     async def call(self, method: str, request: Message, reply: type[Reply]) -> Reply:
-        start = self._server.channel.unary_unary(_SERVICE + method, _encode, reply.FromString)
         with self.explained():
-            answer: Reply = await self._connection.track(start(request, metadata=self._metadata))
+            return await self._ask(_SERVICE + method, request, reply)
+
+    def stream(self, method: str, request: Message) -> Call:
+        call = self.session(method)
+        call.send(request, last=True)
+        return call
+
+    def session(self, method: str) -> Call:
+        return self._open(_SERVICE + method)
+
+    async def probe(self) -> None:
+        """Checks that a server is there, and not only its proxy. Any answer of its own will do."""
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                await self._ask(_HEALTH, Empty(), Empty)
+        except (IndeterminateError, TimeoutError) as error:
+            self._connection.leave(self._server)
+            raise self._server.unreachable(str(error) or "it does not answer") from None
+        except AnabranchError:
+            pass
+
+    def _open(self, path: str) -> Call:
+        return self._channel.open(self._server.headers(path, self._token))
+
+    async def _ask(self, path: str, request: Message, reply: type[Reply]) -> Reply:
+        call = self._open(path)
+        try:
+            call.send(request, last=True)
+            answer = await call.read(reply)
+            if answer is None or await call.read(reply) is not None:
+                raise IndeterminateError(f"{self._server.url} did not answer with one message")
             return answer
-
-    def stream(
-        self, method: str, request: Message, reply: type[Reply]
-    ) -> "grpc.aio.UnaryStreamCall[Message, Reply]":
-        start = self._server.channel.unary_stream(_SERVICE + method, _encode, reply.FromString)
-        return self._connection.track(start(request, metadata=self._metadata))
-
-    def session(
-        self, method: str, reply: type[Reply]
-    ) -> "grpc.aio.StreamStreamCall[Message, Reply]":
-        start = self._server.channel.stream_stream(_SERVICE + method, _encode, reply.FromString)
-        return self._connection.track(start(metadata=self._metadata))
+        finally:
+            call.cancel()
 
     @contextmanager
     def explained(self) -> Iterator[None]:
-        """Turns gRPC's failures into ours, and sets up the next try to fare better."""
+        """Sets up the next try to fare better than one that fails."""
         try:
             yield
-        except grpc.aio.AioRpcError as status:
-            raise self._noted(explain(status, self._server.url)) from None
         except AnabranchError as error:
-            self._noted(error)
+            if error.retryable:
+                self._connection.leave(self._server)
+            if isinstance(error, UnauthenticatedError | ProxyWantsTokenError):
+                self._connection.tokens.reject(self._token)
             raise
-        except asyncio.CancelledError:
-            # A call that the close has cancelled raises this in a task that no one cancelled.
-            task = asyncio.current_task()
-            if self._connection.is_closed and task and not task.cancelling():
-                raise IndeterminateError(str(closed())) from None
-            raise
-
-    def _noted(self, error: AnabranchError) -> AnabranchError:
-        if error.retryable:
-            self._connection.leave(self._server)
-        elif isinstance(error, UnauthenticatedError):
-            self._connection.tokens.reject(self._token)
-        return error
-
-
-def _encode(message: Message) -> bytes:
-    return message.SerializeToString()

@@ -1,6 +1,10 @@
 """What a failed call means for its caller: may it be retried, and was anything written?"""
 
-import grpc
+import base64
+import re
+from collections.abc import Mapping
+from urllib.parse import unquote
+
 from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status
 
@@ -15,18 +19,15 @@ _CLASSES: dict[int, type[AnabranchError]] = {
     if number
 }
 
-_REFUSALS = {
-    grpc.StatusCode.OUT_OF_RANGE: (
-        errors.TooLargeError,
-        "takes no request far past its limit (max-batch-bytes)",
-    ),
-    grpc.StatusCode.UNIMPLEMENTED: (
-        errors.InvalidError,
-        "does not offer this call, and may need an upgrade",
-    ),
-    grpc.StatusCode.UNAUTHENTICATED: (errors.UnauthenticatedError, "wants a valid token"),
-    grpc.StatusCode.PERMISSION_DENIED: (errors.DeniedError, "does not allow this call"),
-}
+Headers = list[tuple[bytes, bytes]]
+
+_OK, _DENIED, _OUT_OF_RANGE, _UNIMPLEMENTED, _UNAUTHENTICATED = b"0", b"7", b"11", b"12", b"16"
+"""Values of `grpc-status`."""
+
+
+class ProxyWantsTokenError(UnavailableError):
+    """A gateway may check tokens itself, so the next try fetches a fresh one."""
+
 
 # These never looked at the request, so they do not rule out that an earlier try landed.
 _BLIND = (
@@ -54,24 +55,65 @@ def read_error(message: errors_pb2.Error) -> AnabranchError:
     return error
 
 
-def explain(status: grpc.aio.AioRpcError, url: str) -> AnabranchError:
-    """A failure of the transport leaves a write in doubt; `overall` lifts that from a read."""
-    if error := _server_error(status):
-        return error
-    if refusal := _REFUSALS.get(status.code()):
-        kind, problem = refusal
-        return kind(f"the server at {url} {problem}: {status.details()}")
-    return IndeterminateError(f"the connection to {url} failed: {status.details()}")
-
-
-def _server_error(status: grpc.aio.AioRpcError) -> AnabranchError | None:
-    trailer = (status.trailing_metadata() or grpc.aio.Metadata()).get("grpc-status-details-bin")
-    if not isinstance(trailer, bytes):
+def read_headers(headers: Mapping[bytes, bytes], url: str) -> AnabranchError | None:
+    """The failure that the first headers of a reply tell of, if any."""
+    if b"grpc-status" in headers:
+        return read_status(headers, url)
+    status = headers.get(b":status", b"").decode(errors="replace")
+    if status == "200" and headers.get(b"content-type", b"").startswith(b"application/grpc"):
         return None
+    if status == "413":
+        return _past_the_proxys_limit(url)
+    problem = f"a proxy, or something else that is not the server, answered {url} with {status}"
+    if status == "401":
+        return ProxyWantsTokenError(problem)
+    # With these a proxy turns a request away. With any other, it may have passed it on first.
+    turned_away = status.startswith(("3", "4")) and status not in ("408", "499")
+    return (UnavailableError if turned_away else IndeterminateError)(problem)
+
+
+def read_status(trailers: Mapping[bytes, bytes], url: str) -> AnabranchError | None:
+    """Only the server's own answer is final, and it is known by the `Error` in its details.
+
+    A failure of the transport leaves a write in doubt; `overall` lifts that from a read.
+    """
+    status = trailers.get(b"grpc-status")
+    if status == _OK:
+        return None
+    if error := _server_error(trailers.get(b"grpc-status-details-bin", b"")):
+        return error
+    details = unquote(trailers.get(b"grpc-message", b""))
+    if status == _OUT_OF_RANGE:
+        return errors.TooLargeError(
+            f"the server at {url} takes no request far past its limit (max-batch-bytes): {details}"
+        )
+    # Some proxies put their HTTP statuses into gRPC's form.
+    if re.search("(payload|entity|content) too large", details, re.IGNORECASE):
+        return _past_the_proxys_limit(url)
+    if status == _UNIMPLEMENTED:
+        return UnavailableError(
+            f"{url} does not offer this call, so a proxy has no route to the server, or the server "
+            f"needs an upgrade: {details}"
+        )
+    if status in (_UNAUTHENTICATED, _DENIED):
+        return ProxyWantsTokenError(f"a proxy at {url} does not allow this call: {details}")
+    return IndeterminateError(f"the connection to {url} failed: {details}")
+
+
+def _past_the_proxys_limit(url: str) -> AnabranchError:
+    return errors.TooLargeError(
+        f"a proxy at {url} refused the request for its size (413): raise the proxy's limit on a "
+        "request's body, which is client_max_body_size in nginx"
+    )
+
+
+def _server_error(trailer: bytes) -> AnabranchError | None:
     message = errors_pb2.Error()
     try:
-        found = any(detail.Unpack(message) for detail in Status.FromString(trailer).details)
-    except DecodeError:
+        # gRPC leaves out the padding.
+        status = Status.FromString(base64.b64decode(trailer + b"=="))
+        found = any(detail.Unpack(message) for detail in status.details)
+    except (DecodeError, ValueError):
         return None
     return read_error(message) if found else None
 

@@ -1,83 +1,119 @@
-"""One server's address, and the channel to it."""
+"""One server's address, and how to connect to it."""
 
+import asyncio
+import ipaddress
 import re
-from functools import cached_property
+import socket
+import ssl
+from contextlib import suppress
+from functools import lru_cache, partial
 from urllib.parse import urlsplit
 
-import grpc
+import certifi
 
 from ..errors import InvalidError, UnavailableError
+from ..threads import result_of, start_on_thread
+from .channel import Channel
+from .failures import Headers
 
 CONNECT_SECONDS = 3
+_LOOK_UP_SECONDS = 10
 
 
 class Server:
     def __init__(self, url: str, ca_certificates: bytes | None, keepalive: float) -> None:
         self.url = url
-        self._target, self._secure = _parse(url)
-        self._ca_certificates = ca_certificates
-        self._keepalive_ms = max(round(keepalive * 1000), 1)
+        self._host, self._port, secure = _parse(url)
+        self._tls = _tls_context(ca_certificates) if secure else None
+        self._keepalive = keepalive
+        host = f"[{self._host}]" if ":" in self._host else self._host
+        self._authority = f"{host}:{self._port}".encode()
 
-    @cached_property
-    def channel(self) -> grpc.aio.Channel:
-        """Made on first use, since it belongs to the event loop that makes it."""
-        options = {
-            "grpc.max_receive_message_length": -1,
-            "grpc.keepalive_time_ms": self._keepalive_ms,
-            "grpc.keepalive_timeout_ms": self._keepalive_ms,
-            "grpc.http2.ping_timeout_ms": self._keepalive_ms,
-            "grpc.keepalive_permit_without_calls": 1,
-            "grpc.http2.max_pings_without_data": 0,
-            "grpc.initial_reconnect_backoff_ms": 100,
-            "grpc.max_reconnect_backoff_ms": 500,
-            # In spite of its name, this is how long one try to connect may take.
-            "grpc.min_reconnect_backoff_ms": CONNECT_SECONDS * 1000,
-            # A server that comes back may have another address.
-            "grpc.dns_min_time_between_resolutions_ms": 1000,
-            # Only this SDK knows which calls are safe to repeat.
-            "grpc.enable_retries": 0,
-            "grpc.enable_http_proxy": 0,
-            "grpc.use_local_subchannel_pool": 1,
-        }.items()
-        if not self._secure:
-            return grpc.aio.insecure_channel(self._target, list(options))
-        credentials = grpc.ssl_channel_credentials(self._ca_certificates)
-        return grpc.aio.secure_channel(self._target, credentials, list(options))
+    def headers(self, path: str, token: str | None) -> Headers:
+        headers = [
+            (b":method", b"POST"),
+            (b":scheme", b"https" if self._tls else b"http"),
+            (b":path", path.encode()),
+            (b":authority", self._authority),
+            (b"content-type", b"application/grpc"),
+            (b"te", b"trailers"),
+        ]
+        if token:
+            headers.append((b"authorization", f"Bearer {token}".encode()))
+        return headers
 
-    @property
-    def is_connected(self) -> bool:
-        return self.channel.get_state() == grpc.ChannelConnectivity.READY
+    def unreachable(self, problem: str) -> UnavailableError:
+        return UnavailableError(
+            f"cannot connect to a server at {self.url} (is `anabranch serve` running there?): "
+            f"{problem}"
+        )
 
-    def probe(self) -> "grpc.aio.UnaryUnaryCall[bytes, bytes]":
-        """Connects with a call that changes nothing.
+    async def connect(self) -> Channel:
+        """Tries each address of the host in turn, and raises the last one's `OSError`."""
+        *others, last = await self._addresses()
+        for address in others:
+            with suppress(OSError):
+                return await self._connect_to(address)
+        return await self._connect_to(last)
 
-        gRPC fails a write that it could not send just as it does one that was cut off. This is
-        how the first is known to have written nothing.
-        """
-        check: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes]
-        check = self.channel.unary_unary("/grpc.health.v1.Health/Check")
-        return check(b"", timeout=CONNECT_SECONDS)
+    async def _addresses(self) -> list[str]:
+        """They are looked up each time, since a server that comes back may have another."""
+        with suppress(ValueError):
+            return [str(ipaddress.ip_address(self._host))]
+        # The loop's own look-up uses an executor, which takes no work once the process is exiting.
+        look_up = partial(socket.getaddrinfo, self._host, self._port, type=socket.SOCK_STREAM)
+        try:
+            async with asyncio.timeout(_LOOK_UP_SECONDS):
+                found = await result_of(start_on_thread(look_up))
+        except TimeoutError:
+            raise OSError(f"its name was not resolved in {_LOOK_UP_SECONDS} s") from None
+        return list(dict.fromkeys(address[0] for *_, address in found))
 
-    def check_probe(self, status: grpc.aio.AioRpcError) -> None:
-        """Any answer will do, a refusal included."""
-        if status.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
-            raise UnavailableError(
-                f"cannot connect to a server at {self.url} (is `anabranch serve` running there?): "
-                f"{status.details()}"
+    async def _connect_to(self, address: str) -> Channel:
+        async with asyncio.timeout(CONNECT_SECONDS):
+            _, channel = await asyncio.get_running_loop().create_connection(
+                partial(Channel, self.url, self._keepalive),
+                address,
+                self._port,
+                ssl=self._tls,
+                server_hostname=self._host if self._tls else None,
             )
+            try:
+                await channel.settled.wait()
+                if not channel.has_room:
+                    raise ConnectionError(channel.failure or "it takes no calls")
+            except BaseException:
+                channel.close("it was given up on")
+                raise
+        return channel
 
-    async def close(self) -> None:
-        if "channel" in vars(self):
-            await self.channel.close(None)
+
+@lru_cache(maxsize=8)
+def _tls_context(ca_certificates: bytes | None) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.set_alpn_protocols(["h2"])
+    # Any certificate that the user gives is trusted, whether or not it is a root.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if ca_certificates is not None:
+        try:
+            context.load_verify_locations(cadata=ca_certificates.decode("ascii", "ignore"))
+        except (ssl.SSLError, ValueError) as error:
+            raise InvalidError(f"ca_certificates holds no certificate as PEM: {error}") from None
+        return context
+    context.load_default_certs()
+    if not context.cert_store_stats()["x509_ca"]:
+        # Slim containers, and python.org's builds for macOS, come with no roots.
+        context.load_verify_locations(certifi.where())
+    return context
 
 
-def _parse(url: str) -> tuple[str, bool]:
-    """gRPC's name for the address, and whether it takes TLS."""
+def _parse(url: str) -> tuple[str, int, bool]:
+    """The host, the port, and whether it takes TLS."""
     try:
         parts = urlsplit(url)
-        host, port = parts.hostname, parts.port
+        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
     except ValueError:
-        host = None
+        host = ""
     if (
         not host
         or parts.scheme not in ("http", "https")
@@ -92,4 +128,4 @@ def _parse(url: str) -> tuple[str, bool]:
     secure = parts.scheme == "https"
     if port is None:
         port = 443 if secure else 80
-    return f"dns:///[{host}]:{port}" if ":" in host else f"dns:///{host}:{port}", secure
+    return host, port, secure
