@@ -65,6 +65,13 @@ pub fn kept(view: View, address: &Address, offsets: Range<Offset>) -> Result<Vec
     Ok(links)
 }
 
+/// The same links, and also those whose targets have been deleted. A view that came upon the trim
+/// before such a delete has reported on them, and must do so again when it is retraced.
+pub fn kept_with_deleted(view: View, id: StreamId, offsets: Range<Offset>) -> Result<Vec<Link>> {
+    let link = |Reference { stream, id, kept, .. }| Some(Link { stream, id, terms: kept? });
+    Ok(view.all(keys::references(id).numbers(offsets))?.into_iter().filter_map(link).collect())
+}
+
 /// A part of a stream whose links are to be followed.
 pub struct Branch {
     pub id: StreamId,

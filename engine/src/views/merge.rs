@@ -305,6 +305,10 @@ impl Merge {
     /// Remembers what the segment delivered, so that a later link goes on from there.
     fn remove(&mut self, id: StreamId, is_closed: bool) {
         let Some(open) = self.open.remove(id) else { return };
+        // A JOIN's `until` can end a segment that is itself waiting at a JOIN.
+        if let Some(child) = open.segment.awaits {
+            self.set_awaited(child, None);
+        }
         self.delivered.insert(id, open.segment.delivered);
         if let Some(forgotten) = self.format1.as_mut().and_then(|it| it.note_left(id, is_closed)) {
             self.delivered.remove(&forgotten);

@@ -101,7 +101,9 @@ impl Reads {
 
     fn loss(&self, view: View, wanted: &Wanted, error: Error) -> Result<Loss> {
         let kept_links = match *error.kind() {
-            ErrorKind::Trimmed { floor } => links::kept(view, &wanted.address, wanted.from..floor),
+            ErrorKind::Trimmed { floor } => {
+                links::kept_with_deleted(view, wanted.id, wanted.from..floor)
+            }
             _ => Ok(Vec::new()),
         };
         // This is read after the loss, so it counts the removal that caused it.

@@ -188,6 +188,8 @@ impl MergeState {
     /// How far the view has come in each stream that it has open, or is about to open.
     pub fn cursors(&self) -> Vec<Cursor> {
         let linked = self.tasks.iter().filter_map(|task| match task {
+            // A link to a stream that led here is about to be skipped.
+            Task::Link(link) if link.trail.contains(&link.id) => None,
             Task::Link(link) | Task::Open(link) => Some(&**link),
             Task::Deliver(_) | Task::EndAtUntil(_) => None,
         });

@@ -201,7 +201,7 @@ impl Driver {
     }
 
     /// Stores a checkpoint at exactly this place, also on a full disk.
-    pub async fn checkpoint_for_removal(&mut self, purpose: Purpose) -> Result<()> {
+    pub async fn checkpoint_without_fail(&mut self, purpose: Purpose) -> Result<()> {
         let checkpoint = self.new_checkpoint(purpose).await?;
         self.store(checkpoint, SpaceUse::Frees).await
     }

@@ -133,7 +133,7 @@ impl StoredHistory<'_> {
         }
         let Some(mut driver) = base else { return Ok(()) };
         if driver.skip(None, |merge| goal.is_met_by(merge)).await? {
-            driver.checkpoint_for_removal(purpose).await?;
+            driver.checkpoint_without_fail(purpose).await?;
         }
         Ok(())
     }

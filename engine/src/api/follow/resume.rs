@@ -42,7 +42,7 @@ pub async fn resume(
     position: &FollowPosition,
     stated: StatedLimits,
 ) -> Result<Driver> {
-    let (mut driver, mut forks, own_limits) =
+    let (mut driver, leaves_format1, own_limits) =
         match context.sealer.unseal(&root.namespace, position)? {
             (position_kind::FORMAT_1, body) => {
                 let mut driver = reach_in_format1(context, root, &body, position.mark()).await?;
@@ -55,9 +55,14 @@ pub async fn resume(
                 (reach(context, root, page, position.mark()).await?, false, Some(page.limits))
             }
         };
-    forks |= driver.merge.set_limits(stated.or(own_limits.unwrap_or(context.default_limits)));
-    if forks {
+    let limits = stated.or(own_limits.unwrap_or(context.default_limits));
+    let changes_limits = driver.merge.set_limits(limits);
+    if changes_limits || leaves_format1 {
         driver.fork().await?;
+    }
+    if leaves_format1 {
+        // No replay leads to this history, so its positions are good only once this is stored.
+        driver.checkpoint_without_fail(Purpose::Follower).await?;
     }
     Ok(driver)
 }

@@ -91,9 +91,10 @@ pub async fn last(
         if place.is_some() || before == 0 || from <= head.floor {
             let mut driver = Driver::new(context, &root.namespace, state.into());
             // Others will ask for about the same, and the nearest checkpoint may have been far away.
-            driver.skip(None, |merge| place.is_none() || merge.count() >= before).await?;
+            let place = place.unwrap_or(from);
+            driver.skip(None, |merge| merge.count() >= before.min(place)).await?;
             driver.checkpoint_here(Purpose::Follower).await;
-            driver.skip(None, |merge| place.is_none_or(|place| merge.count() >= place)).await?;
+            driver.skip(None, |merge| merge.count() >= place).await?;
             return Ok(driver);
         }
         let scanned = scout.count().saturating_sub(from).max(1);
