@@ -1,4 +1,4 @@
-//! Edits a real position. It must be refused, or resume exactly after some item.
+//! Edits a real position of a view with links. It must be refused, or resume exactly after some item.
 
 #![no_main]
 
@@ -24,10 +24,14 @@ libfuzzer_sys::fuzz_target!(|edit: (u8, u8, u8, &str)| {
         let position = FollowPosition::from(text.as_str());
         match rig.view("root", Start::After(position.clone())) {
             Ok(rest) => {
-                // With no mark, or that of no items, it is the position of the start.
-                let delivered = view.iter().position(|(_, after)| *after == position);
-                assert!(delivered.is_some() || position.mark().is_none_or(|mark| mark == 0));
-                let expected = &view[delivered.map_or(0, |last| last + 1)..];
+                // A mark names its item with any page before it. Otherwise the position is that of a
+                // page, whose own mark has no checksum until the view has come to a link.
+                let marked = view.iter().position(|(item, _)| Some(item.mark) == position.mark());
+                let first = marked.map(|last| last + 1).unwrap_or_else(|| {
+                    assert!(position.mark().is_none_or(|mark| mark as u32 == 0));
+                    view.iter().position(|(_, it)| it.sealed() == position.sealed()).unwrap()
+                });
+                let expected = &view[first..];
                 assert!(rest.iter().map(|it| &it.0).eq(expected.iter().map(|it| &it.0)));
             }
             Err(error) => assert_eq!(*error.kind(), ErrorKind::BadPosition),

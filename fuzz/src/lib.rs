@@ -1,5 +1,7 @@
 //! Small stores with every kind of row, and a way to run calls on one without threads.
 
+#[path = "../../engine/tests/engine/model.rs"]
+pub mod model;
 pub mod samples;
 #[path = "../../engine/tests/engine/shorthand.rs"]
 pub mod shorthand;

@@ -9,10 +9,12 @@ use anabranch_types::*;
 use bytes::Bytes;
 
 use crate::shorthand::*;
+use crate::simulation::checkpoints::is_checkpoint;
 use crate::simulation::dump::DUMPS;
 use crate::stepped::Stepped;
 
-/// Every tag of `schema/keys.rs`, except that of push targets, which only a server can set.
+/// Every tag of `schema/keys.rs`, except those of the feed, and that of push targets, which only a
+/// server can set.
 const TAGS: &[u8] = b"#RhHslcpAqDjeWJSwvadrxkKuo";
 
 /// The journal's rows and the packed rows of each store. The first has all its rows packed, the
@@ -34,6 +36,7 @@ pub static SAMPLES: LazyLock<Vec<[Rows; 2]>> = LazyLock::new(|| {
             *tag as char
         );
     }
+    assert!(packed.iter().any(|(key, _)| is_checkpoint(key)), "no view has a checkpoint");
     let is_chunk = |key: &Bytes| key[0] == b's' && key[9] == b'c';
     assert!(packed.iter().any(|(key, chunk)| is_chunk(key) && chunk[0] != 0), "none is compressed");
     let format_1 = DUMPS.iter().map(|dump| dump.rows.clone());

@@ -65,7 +65,7 @@ impl Engine {
     /// Recovers whatever the store holds, after migrating it if it has an older format. It blocks
     /// while it does.
     pub fn open(store: Arc<dyn Store>, config: Config) -> Result<Engine> {
-        let (engine, Stepper { writer, inbox, cleaner }) =
+        let (engine, Stepper { writer, inbox, cleaner, .. }) =
             Engine::recover(store, config, Scheduling::Threads)?;
         let writer = spawn("anabranch-write", move |runtime| writer.run(inbox, runtime))?;
         *engine.0.writer.lock() = Some(writer);
@@ -104,7 +104,7 @@ impl Engine {
 
         limits.pending_bytes = limits.pending_bytes.clamp(1, u32::MAX as usize);
         let (inbox, messages) = mpsc::unbounded_channel();
-        let runner = Runner::new(state, time, scheduling, inbox, limits.pending_bytes);
+        let runner = Runner::new(state.clone(), time, scheduling, inbox, limits.pending_bytes);
         let sealer = Arc::new(Sealer::new(secret, lineage));
         let merges =
             Arc::new(Directory::new(Context::new(runner.clone(), sealer.clone(), &limits)));
@@ -121,7 +121,7 @@ impl Engine {
             waiting_calls: Quota::new("waiting calls", "max-waiting-calls", limits.waiting_calls),
             writer: Mutex::default(),
         }));
-        Ok((engine, Stepper { writer, inbox: Inbox::new(messages), cleaner }))
+        Ok((engine, Stepper { writer, inbox: Inbox::new(messages), cleaner, state }))
     }
 
     /// Commits what is queued, ends every wait with an error, and releases the store.

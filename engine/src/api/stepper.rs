@@ -1,10 +1,17 @@
 //! The writer, the cleaner and the packer without their threads, for simulations that must repeat
 //! exactly.
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch_types::{Name, Result, StreamRef};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Fuse};
 
 use crate::commit::{Inbox, Writer};
+use crate::log::read::fetch;
+use crate::schema::Address;
+use crate::state::{State, View};
 
 /// Nothing is committed, cleaned or packed unless this is called. Dropping it is a crash: what is
 /// queued is never answered, and a sync or a pack that has not run is lost.
@@ -12,6 +19,7 @@ pub struct Stepper {
     pub(super) writer: Writer,
     pub(super) inbox: Inbox,
     pub(super) cleaner: Fuse<BoxFuture<'static, ()>>,
+    pub(super) state: Arc<State>,
 }
 
 impl Stepper {
@@ -30,5 +38,18 @@ impl Stepper {
     /// Runs the pack that has been started, if there is one.
     pub fn pack(&mut self) {
         self.writer.packer().finish();
+    }
+
+    /// The running time at which each retained record of a stream was committed. No client is told
+    /// this, and a model of the follow order needs it.
+    pub fn stamps(&self, namespace: &Name, stream: &StreamRef) -> Result<Vec<Duration>> {
+        let (view, address) = (View::durable(&self.state), Address::new(namespace, stream.clone()));
+        let (mut stamps, mut from) = (Vec::new(), None);
+        loop {
+            let (_, records) = fetch(view, &address, None, from, (usize::MAX, usize::MAX))?;
+            let Some(last) = records.last() else { return Ok(stamps) };
+            from = Some(last.offset.saturating_add(1));
+            stamps.extend(records.iter().map(|record| Duration::from_nanos(record.stamp.0)));
+        }
     }
 }

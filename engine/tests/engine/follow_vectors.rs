@@ -1,11 +1,13 @@
-//! Each vector is a history of appends, stamped in milliseconds, with the items that an independent
-//! model of the follow order gives for it. `ANABRANCH_FOLLOW_VECTORS` names a file of more.
+//! Each vector is a history of appends, stamped in milliseconds, with the items that a separate program
+//! worked out for it. Both the engine and [the model](crate::model) must give those.
+//! `ANABRANCH_FOLLOW_VECTORS` names a file of more.
 
 use std::time::Duration;
 
 use anabranch_types::*;
 use serde_json::{Value, json};
 
+use crate::model::{DEFAULT_LIMITS, Follower, Log, Shown, ViewLimits, What, assert_same};
 use crate::rig::*;
 
 #[tokio::test]
@@ -29,30 +31,47 @@ async fn check_all(vectors: &str) {
 }
 
 async fn check(case: Value) {
-    let rig = Rig::in_memory(16 * 1024);
-    let watermark = case["watermark"].as_u64().unwrap();
-    let mut now = 0;
+    // The commit that ends a pack could take a batch's stamp, and put it a nanosecond past a deadline.
+    let (rig, mut log) = (Rig::in_memory(usize::MAX), Log::default());
+    let millis = |value: &Value| Duration::from_millis(value.as_u64().unwrap());
+    let (watermark, mut now) = (millis(&case["watermark"]), Duration::ZERO);
     for append in case["appends"].as_array().unwrap() {
-        let stamp = append["stamp"].as_u64().unwrap();
+        let (to, stamp) = (append["stream"].as_str().unwrap(), millis(&append["stamp"]));
+        let entries: Vec<_> = append["entries"].as_array().unwrap().iter().map(entry).collect();
+        log.append(&stream(to), stamp, &entries);
         if stamp <= watermark {
-            rig.clock.advance(Duration::from_millis(stamp - std::mem::replace(&mut now, stamp)));
-            let entries = append["entries"].as_array().unwrap().iter().map(entry).collect();
-            rig.append(append["stream"].as_str().unwrap(), entries).await;
+            rig.clock.advance(stamp - std::mem::replace(&mut now, stamp));
+            rig.append(to, entries).await;
         }
     }
-    rig.clock.advance(Duration::from_millis(watermark - now));
+    rig.clock.advance(watermark - now);
 
     let limit = |name: &str| case["limits"][name].as_u64().map(|limit| limit as u32);
-    let root = stream(case["root"].as_str().unwrap());
-    let follow =
-        Follow { max_depth: limit("max_depth"), max_open: limit("max_open"), ..Follow::new(root) };
-    let seen = match rig.view(follow).await {
+    let (max_depth, max_open) = (limit("max_depth"), limit("max_open"));
+    let (root, name) = (stream(case["root"].as_str().unwrap()), case["name"].as_str().unwrap());
+    let (mut expected, mut is_finished) = (Vec::new(), false);
+    if log.get(&root).is_some() {
+        let limits = ViewLimits {
+            max_depth: max_depth.unwrap_or(DEFAULT_LIMITS.max_depth),
+            max_open: max_open.unwrap_or(DEFAULT_LIMITS.max_open),
+        };
+        let mut follower = Follower::new(&log, &root, limits);
+        expected = follower.take(&log, watermark, usize::MAX);
+        is_finished = follower.is_finished();
+    }
+    assert_eq!(
+        json!(Vec::from_iter(expected.iter().map(item))),
+        case["items"],
+        "the model, {name}"
+    );
+    assert_eq!(json!(is_finished), case["ended"], "the model, {name}");
+
+    let seen = match rig.view(Follow { max_depth, max_open, ..Follow::new(root) }).await {
         Err(error) if *error.kind() == ErrorKind::NotFound => Seen::default(),
         seen => seen.unwrap(),
     };
-    let items: Vec<_> = seen.items.iter().map(item).collect();
-    assert_eq!(json!(items), case["items"], "{}", case["name"]);
-    assert_eq!(json!(seen.end == Some(FollowEnd::Finished)), case["ended"], "{}", case["name"]);
+    assert_same(&seen.shown(), &expected, name);
+    assert_eq!(seen.end == Some(FollowEnd::Finished), is_finished, "{name}");
 }
 
 fn entry(entry: &Value) -> Entry {
@@ -72,11 +91,11 @@ fn entry(entry: &Value) -> Entry {
     }
 }
 
-fn item((place, event): &(Place, Event)) -> Value {
+fn item(Shown { place, what }: &Shown) -> Value {
     let mut item = json!({"stream": place.stream, "depth": place.depth(), "path": place.path});
-    match event {
-        Event::Record(record) => item["offset"] = json!(record.offset),
-        Event::Report(report) => {
+    match what {
+        What::Record(offset, _) => item["offset"] = json!(offset),
+        What::Report(report) => {
             item["report"] = json!(report.word());
             if let Some(reason) = report.reason() {
                 item["reason"] = json!(reason);

@@ -7,6 +7,7 @@ use anabranch_engine::{Engine, ManualClock, MemoryStore, RocksStore, Store};
 use anabranch_types::*;
 use futures::TryStreamExt;
 
+use crate::model::Shown;
 pub use crate::shorthand::*;
 
 /// An engine that can be reopened on the same store and clock.
@@ -71,6 +72,8 @@ pub struct Seen {
     pub items: Vec<(Place, Event)>,
     /// One for each item.
     pub positions: Vec<FollowPosition>,
+    /// The positions of the first page, which has no items, and of the last.
+    pub first: Option<FollowPosition>,
     pub last: Option<FollowPosition>,
     pub end: Option<FollowEnd>,
 }
@@ -81,7 +84,12 @@ impl Seen {
             self.positions.push(self.last.as_ref().unwrap().at(item.mark));
             self.items.push(((*item.place).clone(), item.event));
         }
+        self.first.get_or_insert_with(|| page.position.clone());
         (self.last, self.end) = (Some(page.position), page.end);
+    }
+
+    pub fn shown(&self) -> Vec<Shown> {
+        self.items.iter().map(|(place, event)| Shown::of(place, event)).collect()
     }
 }
 

@@ -216,13 +216,25 @@ pub fn check_has_every_record(world: &World) {
             }
         }
         for prefix in ["", JOB_PREFIX] {
-            let page = PageRequest { after: None, limit: Some(1_000) };
-            let listed = engine.list_streams(NS, ListStreams { prefix: prefix.into(), page }).await;
-            for StreamInfo { stream, .. } in listed.unwrap().items {
+            for StreamInfo { stream, .. } in all_streams(&engine, prefix).await {
                 let records = read_all(&engine, &stream).await;
                 assert!(fed.remove(&stream).unwrap_or_default() == records, "the feed of {stream}");
             }
         }
         assert!(fed.is_empty(), "the feed has records that are gone");
     });
+}
+
+async fn all_streams(engine: &Engine, prefix: &str) -> Vec<StreamInfo> {
+    let (mut streams, mut after) = (Vec::new(), None);
+    loop {
+        let page = PageRequest { after, limit: Some(1_000) };
+        let listed = engine.list_streams(NS, ListStreams { prefix: prefix.into(), page }).await;
+        let Page { items, next } = listed.unwrap();
+        streams.extend(items);
+        if next.is_none() {
+            return streams;
+        }
+        after = next;
+    }
 }

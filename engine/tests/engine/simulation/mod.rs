@@ -4,6 +4,7 @@
 
 mod aging;
 mod cascade;
+pub mod checkpoints;
 pub mod dice;
 mod disk;
 pub mod dump;
@@ -16,6 +17,8 @@ mod removal;
 mod stage;
 mod time;
 mod tree;
+pub mod trees;
+mod view;
 mod workers;
 mod world;
 mod writers;
@@ -35,13 +38,14 @@ enum Plot {
     Removal,
     Queue,
     Feed,
+    View,
 }
 
 /// Panics if a promise is broken. Otherwise gives all that the actors were told, and how much was written.
 pub fn simulate(dice: Dice) -> String {
     use Plot::*;
-    let plot =
-        dice.pick(&[Tree, Tree, MigratedTree, Cascade, Cascade, Cascade, Removal, Queue, Feed]);
+    let plots = [Tree, Tree, MigratedTree, Cascade, Cascade, Cascade, Removal, Queue, Feed, View];
+    let plot = dice.pick(&plots);
     play(plot, dice, None)
 }
 
@@ -57,6 +61,7 @@ fn play(plot: Plot, dice: Dice, flaw: Option<Flaw>) -> String {
         Plot::Removal => removal::play(world),
         Plot::Queue => queue::play(world),
         Plot::Feed => feed::play(world),
+        Plot::View => view::play(world),
     }
     feed::check_has_every_record(world);
     if matches!(plot, Plot::MigratedTree | Plot::Removal) {
@@ -105,6 +110,8 @@ fn each_check_catches_a_flaw_that_is_planted_for_it() {
         (Plot::Removal, LosesRows(b's'), "cannot be kept"),
         (Plot::Feed, LosesRows(b'm'), "the feed missed a record in silence"),
         (Plot::Feed, KeepsRows(b'i'), "rows are left"),
+        (Plot::View, LosesRows(b'l'), "a view that began after the trims"),
+        (Plot::View, LosesLastWrite, "differs from the model"),
         (Plot::Queue, LosesLastWrite, "was given out twice"),
         (Plot::Queue, ClaimsGoAstray, "workers wait beside a ready job"),
         (Plot::Queue, FastClock, "the rate limit was broken"),

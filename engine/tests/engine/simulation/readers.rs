@@ -74,8 +74,12 @@ async fn copy_a_page(world: &World, engine: &Engine) -> Result<bool> {
     };
     world.told.borrow_mut().has_consumer |= version > 0;
     let mut pages = engine.follow(NS, Follow { start, ..Follow::new(stream(INBOX)) }).await?;
-    let before = pages.try_next().await?.unwrap().position;
-    let items = pages.try_next().await?.unwrap().items.decode()?;
+    let (mut before, mut page) = (None, pages.try_next().await?.unwrap());
+    // A page may move the position and have no items.
+    while page.items.is_empty() && page.end.is_none() {
+        (before, page) = (Some(page.position), pages.try_next().await?.unwrap());
+    }
+    let items = page.items.decode()?;
     let items = &items[..items.len().min(1 + world.dice.below(4))];
     let Some(last) = items.last() else { return Ok(true) };
 
@@ -84,8 +88,8 @@ async fn copy_a_page(world: &World, engine: &Engine) -> Result<bool> {
         Event::Report(report) => panic!("{report:?} in a stream without links"),
     };
     let ConsumerRef { stream: inbox, name } = consumer;
-    let save =
-        SaveConsumer { stream: inbox, name, position: before.at(last.mark), version, scope: None };
+    let position = before.unwrap().at(last.mark);
+    let save = SaveConsumer { stream: inbox, name, position, version, scope: None };
     let append = Append::new(stream(COPIES), items.iter().map(copy).collect::<Vec<_>>());
     engine.append(NS, Append { save: Some(Box::new(save)), ..append }).await?;
     Ok(false)

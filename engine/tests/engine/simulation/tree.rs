@@ -12,6 +12,7 @@ use super::dump::{Dump, Seen};
 use super::stage::{Stage, calmly};
 use super::world::*;
 use super::{readers, workers, writers};
+use crate::model::{self, DEFAULT_LIMITS, Log, Shown, Stamp, assert_same};
 
 /// With a dump, the actors go on from where they were when it was made.
 pub fn play(world: &World, dump: Option<&Dump>) {
@@ -59,7 +60,7 @@ async fn check(world: &World) {
     for (stream, acknowledged) in &told.acknowledged {
         check_stream(&engine, stream, acknowledged, &told).await;
     }
-    check_views(&engine, &told.views).await;
+    check_views(world, &told.views).await;
     check_jobs(&engine, &told).await;
     world.told.replace(told);
 }
@@ -109,11 +110,29 @@ async fn check_stream(engine: &Engine, name: &StreamRef, batches: &[(Append, Ack
     assert_eq!(bodies(read_all(engine, name).await), expected, "stream {name}");
 }
 
-async fn check_views(engine: &Engine, views: &[(Vec<Seen>, View)]) {
+/// The model's view of the streams of the tree, and of their jobs, as the store holds them.
+async fn modelled_view(world: &World) -> Vec<Shown> {
+    let (mut log, mut streams) = (Log::default(), Vec::from(TREE.map(stream)));
+    while let Some(stream) = streams.pop() {
+        let records = read_all(&world.engine(), &stream).await;
+        for (Record { body, .. }, stamp) in records.into_iter().zip(world.stamps(&stream)) {
+            if let Body::Job(job) = &body {
+                streams.push(StreamRef::of_job(job.id));
+            }
+            log.push(&stream, stamp, body);
+        }
+    }
+    model::replay(&log, &stream(TREE[0]), DEFAULT_LIMITS, Stamp::MAX)
+}
+
+async fn check_views(world: &World, views: &[(Vec<Seen>, View)]) {
+    let engine = &world.engine();
     let pages = engine.follow(NS, Follow::new(stream(TREE[0]))).await.unwrap();
     let pages: Vec<_> = pages.try_collect().await.unwrap();
     let items = pages.iter().flat_map(|page| page.items.decode().unwrap());
     let replay: View = items.map(|item| (item.place, item.event)).collect();
+    let shown: Vec<_> = replay.iter().map(|(place, event)| Shown::of(place, event)).collect();
+    assert_same(&shown, &modelled_view(world).await, "the replay");
     assert!(!views.is_empty());
     for (seen, view) in views {
         let (before, rest) = replay.split_at(replay.len().saturating_sub(view.len()));

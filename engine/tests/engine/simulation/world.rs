@@ -149,6 +149,13 @@ impl World {
         self.call(async |engine| engine.await_outcome(NS, request.clone()).await).await
     }
 
+    /// The stamps of the records that a stream retains.
+    pub fn stamps(&self, stream: &StreamRef) -> Vec<Duration> {
+        let stepper = self.disk.stepper.lock();
+        let read = || unless_passing(stepper.as_ref().unwrap().stamps(NS, stream));
+        std::iter::repeat_with(read).flatten().next().unwrap().unwrap()
+    }
+
     /// Lets the others go first for a while.
     pub async fn dawdle(&self) {
         for _ in 0..self.dice.below(8) {
