@@ -137,6 +137,8 @@ pub struct Follower {
     /// `None` until the follow has begun.
     positions: Option<Positions>,
     end: Option<FollowEnd>,
+    /// With a filter, a page's position can lie past its last item, and so is not that item's.
+    is_filtered: bool,
 }
 
 struct Positions {
@@ -150,6 +152,7 @@ impl Follower {
     pub(crate) fn new(caller: Caller, stream: StreamRef, options: FollowOptions) -> Follower {
         let FollowOptions { start, max_depth, max_open, no_wait, filter, scope } = options;
         let request = Follow { stream, start, max_depth, max_open, wait: !no_wait, filter, scope };
+        let is_filtered = !request.filter.is_empty() || request.scope.is_some();
         let source = Source { caller, request, pages: None, backoff: Backoff::default() };
         let pages = stream::try_unfold(Some(source), |source| async {
             let Some(mut source) = source else { return Ok(None) };
@@ -158,7 +161,7 @@ impl Follower {
             Ok(Some((page, rest)))
         });
         let pages = pages.boxed().fuse();
-        Follower { pages, items: ItemDecoder::default(), positions: None, end: None }
+        Follower { pages, items: ItemDecoder::default(), positions: None, end: None, is_filtered }
     }
 
     /// Waits until the follow has begun, and gives its position.
@@ -223,8 +226,11 @@ impl Follower {
         let Positions { taken, page } = self.positions.as_mut()?;
         match self.items.next()? {
             Ok(Item { place, event, mark }) => {
-                *taken = if self.items.len() == 0 { page.clone() } else { taken.at(mark) };
-                Some(FollowItem { place, event, position: taken.clone() })
+                let is_last = self.items.len() == 0;
+                let position =
+                    if is_last && !self.is_filtered { page.clone() } else { taken.at(mark) };
+                *taken = if is_last { page.clone() } else { position.clone() };
+                Some(FollowItem { place, event, position })
             }
             Err(error) => {
                 self.pages = stream::iter([Err(error)]).boxed().fuse();
@@ -314,8 +320,13 @@ mod tests {
         let (first, end) = (FollowPage::at("a".into()), Some(FollowEnd::Finished));
         let last = FollowPage { items: items.finish(), end, ..FollowPage::at("b".into()) };
         let pages = stream::iter([Ok(first), Ok(last)]).boxed().fuse();
-        let mut follower =
-            Follower { pages, items: Default::default(), positions: None, end: None };
+        let mut follower = Follower {
+            pages,
+            items: Default::default(),
+            positions: None,
+            end: None,
+            is_filtered: false,
+        };
 
         assert_eq!(follower.next_page().await.unwrap().unwrap().len(), 1);
         assert_eq!(*follower.next_page().await.unwrap_err().kind(), ErrorKind::Corrupt);

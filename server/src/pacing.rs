@@ -22,13 +22,20 @@ pub struct PacedPage {
 pub struct Paced {
     pages: FollowPages,
     has_begun: bool,
+    repeats_positions: bool,
     /// The newest position that has not been given, and the end of its wait.
     waiting: Option<(FollowPosition, Pin<Box<Sleep>>)>,
 }
 
 impl Paced {
     pub fn new(pages: FollowPages) -> Paced {
-        Paced { pages, has_begun: false, waiting: None }
+        Paced { pages, has_begun: false, repeats_positions: false, waiting: None }
+    }
+
+    /// For a client that is not told the position of a page with items. That position comes after
+    /// a pause, on a page of its own.
+    pub fn repeating_positions(pages: FollowPages) -> Paced {
+        Paced { repeats_positions: true, ..Paced::new(pages) }
     }
 
     /// For a client that makes its items' positions itself, and so needs each that was held back.
@@ -59,6 +66,9 @@ impl Stream for Paced {
             let (held_back, pause) = self.waiting.take().unzip();
             let is_first = !std::mem::replace(&mut self.has_begun, true);
             if is_first || !page.items.is_empty() || page.end.is_some() {
+                if self.repeats_positions && !is_first && page.end.is_none() {
+                    self.waiting = Some((page.position.clone(), Box::pin(sleep(PAUSE))));
+                }
                 return Poll::Ready(Some(Ok(PacedPage { held_back, page })));
             }
             self.waiting = Some((page.position, pause.unwrap_or_else(|| Box::pin(sleep(PAUSE)))));

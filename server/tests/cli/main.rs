@@ -6,6 +6,7 @@ mod access;
 mod append;
 mod durable;
 mod feed;
+mod filters;
 mod follow;
 mod frames;
 mod grpc;

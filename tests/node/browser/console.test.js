@@ -94,6 +94,16 @@ test("superseded output, skipped links and jobs that are not linked are shown as
   await textsOf(page, ".label").toContain("child open");
 });
 
+test("a tree of 2,000 children is whole by default, and only the lanes in sight are drawn", async () => {
+  await write("wide", ...range(2_000).map((n) => new StreamLink(`c${n}`, `wide-${n}`)));
+  const page = await open("workflow", { stream: "wide" });
+  await write("wide-1999", "from the last");
+  await textsOf(page, ".payload").toContain("from the last");
+  await textsOf(page, ".heading").toEqual(containing("2,001 streams"));
+  expect(await page.locator(".notice").count()).toBe(0);
+  expect(await page.locator(".lane").count()).toBeLessThan(100);
+});
+
 test("a dead job shows its payload, error and log, and is retried; its queue is paused", async () => {
   const id = await deadJob("mail", { to: "ops" }, "mailbox full");
   const page = await open("queues");
@@ -175,7 +185,10 @@ test("consumers are listed with their lag", async () => {
   await write("audited", 1, 2, 3);
   const consumer = await server.client.stream("audited").consumer("audit");
   await consumer.save((await collect(consumer.follow({ wait: false })))[0].position);
-  await textsOf(await open("consumers"), "tbody tr").toEqual(containing("audit audited 2 records"));
+  const page = await open("consumers");
+  await textsOf(page, "tbody tr").toEqual(containing("audit audited 2 records"));
+  await ask(server.url, "trim", { stream: "audited", before: 2, force: true });
+  await textsOf(page, "tbody tr").toEqual(containing("audit audited trimmed"));
 });
 
 test("an empty namespace, a missing job and an outage each say so, in either look", async () => {

@@ -157,6 +157,8 @@ class Follower:
         self._after: FollowPosition | None = None
         self._start = options.get("after")
         self._end = pb.FOLLOW_END_UNSPECIFIED
+        self._is_filtered = bool(options.get("where") or options.get("under") or scope)
+        """With a filter, a page's position can lie past its last item, and is not that item's."""
 
     @property
     def position(self) -> FollowPosition | None:
@@ -221,7 +223,7 @@ class Follower:
     def _take(self) -> FollowItem:
         self._taken = taken = next(self._items)
         self._left -= 1
-        if not self._left:
+        if not self._left and not self._is_filtered:
             taken._position = self._after
         return taken
 

@@ -21,7 +21,6 @@ use crate::http::headers::NO_STORE;
 use crate::http::live::{self, Framing, Render};
 use crate::http::{App, Reader, Refusal, accepts};
 use crate::json::{forms, parse_time};
-use crate::pacing::Paced;
 
 forms! {
     /// The merged view of a stream and all that it links: JSON Lines, or server-sent events if
@@ -119,7 +118,7 @@ fn respond(
         }
         Err(error) => return Err(error.into()),
     };
-    Ok(live::respond(app, pass, Paced::new(pages).boxed(), body))
+    Ok(live::respond(app, pass, body.pace(pages).boxed(), body))
 }
 
 fn framing(headers: &HeaderMap) -> Framing {

@@ -3,14 +3,15 @@
 use std::{io, mem};
 
 use anabranch_types::{
-    Error, ErrorKind, FeedScope, Follow, FollowEnd, FollowPage, FollowPosition, Result, Start,
+    Error, ErrorKind, FeedScope, Follow, FollowEnd, FollowPage, FollowPages, FollowPosition,
+    Result, Start,
 };
 use bytes::Bytes;
 
 use super::item_writer::{ItemWriter, PIECE_BYTES, estimate};
 use crate::http::live::{Event, Framing, RETRY_IN_A_SECOND, Render, Step};
 use crate::json::{Ended, Failed, Json, Moved, Started};
-use crate::pacing::PacedPage;
+use crate::pacing::{Paced, PacedPage};
 
 /// A shared page is rendered whole and once, up to this size. It is kept as long as its slowest
 /// follower has it, so each follower renders a larger one for itself, in pieces.
@@ -34,8 +35,8 @@ pub struct FollowBody {
     /// The word for a start that depends on the moment. Such a follow tells where it starts, or a
     /// reconnect before any item would lose some.
     start_to_tell: Option<&'static str>,
-    /// Only a client that asks for a filter can be expected to know a line that is just a position.
-    takes_position_lines: bool,
+    /// With a filter, a page's position can lie past its last item, and so is not that item's.
+    is_filtered: bool,
     /// The position after the last page that was sent whole.
     position: Option<FollowPosition>,
     state: State,
@@ -111,7 +112,7 @@ impl Render for FollowBody {
 impl FollowBody {
     pub fn new(framing: Framing) -> FollowBody {
         let (position, state) = (None, State::Opening);
-        FollowBody { framing, start_to_tell: None, takes_position_lines: false, position, state }
+        FollowBody { framing, start_to_tell: None, is_filtered: false, position, state }
     }
 
     pub fn of(framing: Framing, follow: &Follow) -> FollowBody {
@@ -121,8 +122,13 @@ impl FollowBody {
             Start::Oldest | Start::Since(_) | Start::After(_) => None,
         };
         let is_scoped = follow.scope.as_ref().is_some_and(|scope| *scope != FeedScope::default());
-        let takes_position_lines = is_scoped || !follow.filter.is_empty();
-        FollowBody { start_to_tell, takes_position_lines, ..FollowBody::new(framing) }
+        let is_filtered = is_scoped || !follow.filter.is_empty();
+        FollowBody { start_to_tell, is_filtered, ..FollowBody::new(framing) }
+    }
+
+    /// The pages that this body is to be given.
+    pub fn pace(&self, pages: FollowPages) -> Paced {
+        if self.is_filtered { Paced::repeating_positions(pages) } else { Paced::new(pages) }
     }
 
     fn begin(&self, held_back: Option<FollowPosition>, page: FollowPage) -> State {
@@ -132,7 +138,8 @@ impl FollowBody {
             return State::Moving(page);
         }
         let before = held_back.as_ref().or(self.position.as_ref()).unwrap_or(&page.position);
-        let writer = |items| ItemWriter::new(framing, items, before.clone(), page.position.clone());
+        let after = (!self.is_filtered).then_some(&page.position);
+        let writer = |items| ItemWriter::new(framing, items, before.clone(), after.cloned());
         let render_whole = || {
             let mut writer =
                 (estimate(&items) < MAX_SHARED_BYTES).then(|| writer(items.clone()))?;
@@ -159,7 +166,8 @@ impl FollowBody {
                     event.id(position)?;
                     event.end();
                 }
-                Framing::Lines if self.takes_position_lines => {
+                // Only a client that asks for a filter can be expected to know such a line.
+                Framing::Lines if self.is_filtered => {
                     self.framing.write(piece, None, Some(position), &Json(&Moved(position)))?;
                 }
                 // Each page puts off the next heartbeat, so this stands in for one.
@@ -243,22 +251,27 @@ mod tests {
         }
     }
 
+    fn filtered(framing: Framing) -> FollowBody {
+        FollowBody { is_filtered: true, ..FollowBody::new(framing) }
+    }
+
     #[test]
-    fn ids_count_from_a_position_that_was_held_back() {
-        let page = page(vec![Data::raw_json("1"); 2], Rendered::default());
-        let sent = pieces(FollowBody::new(Framing::Events), Some("held"), page).concat();
-        let ids = str::from_utf8(&sent).unwrap().lines().filter_map(|it| it.strip_prefix("id: "));
-        assert_eq!(ids.collect::<Vec<_>>(), ["held.0", "after"]);
+    fn ids_count_from_a_held_position_and_behind_a_filter_none_is_the_pages() {
+        let plain = FollowBody::new(Framing::Events);
+        for (body, last) in [(plain, "after"), (filtered(Framing::Events), "held.1")] {
+            let page = page(vec![Data::raw_json("1"); 2], Rendered::default());
+            let sent = String::from_utf8(pieces(body, Some("held"), page).concat()).unwrap();
+            let ids = sent.lines().filter_map(|line| line.strip_prefix("id: "));
+            assert_eq!(ids.collect::<Vec<_>>(), ["held.0", last]);
+        }
     }
 
     #[test]
     fn a_position_alone_is_an_id_or_a_line_that_only_a_filtered_follow_gets() {
-        let mut filtered = Follow::new("run".parse().unwrap());
-        filtered.filter.conditions.push("a=1".parse().unwrap());
         for (body, expected) in [
             (FollowBody::new(Framing::Events), "id: next\n\n"),
             (FollowBody::new(Framing::Lines), " "),
-            (FollowBody::of(Framing::Lines, &filtered), "{\"position\":\"next\"}\n"),
+            (filtered(Framing::Lines), "{\"position\":\"next\"}\n"),
         ] {
             assert_eq!(pieces(body, None, FollowPage::at("next".into())), [expected]);
         }

@@ -23,8 +23,8 @@ pub struct ItemWriter {
     items: ItemDecoder,
     /// The position of the page before, from which the items' marks count.
     before: FollowPosition,
-    /// The page's own position, which its last item carries.
-    after: FollowPosition,
+    /// The page's own position, if it is also that of its last item.
+    after: Option<FollowPosition>,
     /// About how many bytes are still to be written.
     estimate: usize,
     long_text: Option<LongText>,
@@ -48,7 +48,7 @@ impl ItemWriter {
         framing: Framing,
         items: Items,
         before: FollowPosition,
-        after: FollowPosition,
+        after: Option<FollowPosition>,
     ) -> ItemWriter {
         let (estimate, items) = (estimate(&items), items.into_decoder());
         ItemWriter { framing, items, before, after, estimate, long_text: None }
@@ -77,12 +77,10 @@ impl ItemWriter {
 
     fn write(&mut self, piece: &mut Vec<u8>, mut item: Item) -> io::Result<()> {
         let (start, text) = (piece.len(), take_long_text(&mut item));
-        let last = (self.items.len() == 0).then_some(&self.after);
-        let id = std::fmt::from_fn(|f| match last {
-            Some(after) => write!(f, "{after}"),
-            None => write!(f, "{}", self.before.at(item.mark)),
-        });
-        self.framing.write(piece, None, Some(id), &Json(&Followed(&item, last)))?;
+        let is_last = self.items.len() == 0;
+        let position = self.after.take_if(|_| is_last).unwrap_or_else(|| self.before.at(item.mark));
+        let followed = Followed(&item, is_last.then_some(&position));
+        self.framing.write(piece, None, Some(&position), &Json(&followed))?;
         if let Some(text) = text {
             let field = piece[start..].windows(EMPTY_TEXT.len()).position(|it| it == EMPTY_TEXT);
             let closing_quote =
