@@ -262,6 +262,24 @@ def test_gunicorns_workers_use_the_clients_that_were_preloaded(server, sync, tmp
     assert written.queue("work").len() == 40
 
 
+GREENLETS = """
+from gevent import monkey
+monkey.patch_all()
+
+import sys, gevent
+from anabranch import SyncClient
+
+stream = SyncClient(namespace=sys.argv[1]).stream("run")
+gevent.joinall([gevent.spawn(stream.producer().append, 1) for _ in range(5)], raise_error=True)
+stream.producer().send(2)
+"""
+
+
+def test_a_sync_client_works_under_gevent(server, sync):
+    run_program(GREENLETS, server, sync.stream("run").namespace)
+    assert stored(sync.stream("run")) == [1] * 5 + [2]
+
+
 def test_the_packages_readme_runs(own_server):
     (program,) = re.findall(
         r"```python\n(.*?)```", (ROOT / "client/python/README.md").read_text(), re.DOTALL

@@ -238,3 +238,34 @@ async def test_a_signal_drains_every_pool_and_a_stuck_thread_does_not_hold_the_p
     assert (worker.returncode, await finishes.result()) == (0, "done")
     info = await stuck.info()
     assert (info.state, info.failures) == ("ready", [])
+
+
+INTERRUPTED = """
+import asyncio, signal, sys
+from anabranch import Client, WorkerPool
+
+async def main():
+    async def handle(job):
+        signal.raise_signal(signal.SIGINT)
+        await pool._stopping.wait()
+        signal.raise_signal(signal.SIGINT)
+
+    async with Client(namespace=sys.argv[1]) as client:
+        pool = WorkerPool(client.queue("work"), handle, grace=3600)
+        await pool.run()
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+asyncio.run(main())
+"""
+
+
+async def test_a_second_ctrl_c_ends_the_grace_and_still_hands_the_job_back(server, client):
+    job = await client.queue("work").enqueue(1)
+    worker = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-c", INTERRUPTED, job.stream.namespace),
+        env=environment(ANABRANCH_URL=server.url),
+        stderr=asyncio.subprocess.PIPE,
+    )
+    assert b"KeyboardInterrupt" in (await worker.communicate())[1]
+    info = await job.info()
+    assert (info.state, info.attempts, info.failures) == ("ready", 1, [])

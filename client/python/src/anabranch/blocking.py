@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 
 from .errors import InvalidError, UnusableError
 from .stream_ref import NamesStream
+from .threads import is_in_task_of
 
 T = TypeVar("T")
 
@@ -25,7 +26,7 @@ _ITEMS_PER_TURN = 256
 
 def wait_for(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:
     """Runs `work` on the loop of another thread. An interrupt, such as Ctrl-C, cancels it."""
-    if asyncio._get_running_loop() is loop:
+    if is_in_task_of(loop):
         work.close()
         raise InvalidError("a blocking call cannot be made from the event loop that serves it")
     if loop.is_closed():

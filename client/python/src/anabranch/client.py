@@ -76,6 +76,7 @@ class Client:
     async def connect(self) -> Self:
         """Reaches a server, and raises `UnavailableError` within seconds if none answers."""
         backoff = Backoff(self._connection, _CONNECT_RETRY_SECONDS)
+        backoff.count_from_now()
         while True:
             try:
                 await (await self._connection.line()).probe()

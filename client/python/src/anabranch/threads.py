@@ -51,22 +51,24 @@ class _Threads:
         with self._starting:
             if self._loop is None:
                 loop = asyncio.new_event_loop()
-                running = threading.Event()
-                loop.call_soon(running.set)
                 threading.Thread(target=loop.run_forever, name="anabranch", daemon=True).start()
-                running.wait()
                 self._loop = loop
             return self._loop
 
 
-_threads = _Threads()
 forks = 0
 """How many forks lie behind this process. It is cheaper to compare than the process's id."""
+_by_fork: dict[int, _Threads] = {}
 
 
-def _start_afresh() -> None:
-    global _threads, forks
-    _threads, forks = _Threads(), forks + 1
+def _threads() -> _Threads:
+    """They are made on first use, since gevent replaces locks and queues only after a fork."""
+    return _by_fork.get(forks) or _by_fork.setdefault(forks, _Threads())
+
+
+def _count_fork() -> None:
+    global forks
+    forks += 1
 
 
 def after_fork(reset: Callable[[], None]) -> None:
@@ -75,16 +77,21 @@ def after_fork(reset: Callable[[], None]) -> None:
         os.register_at_fork(after_in_child=reset)
 
 
-after_fork(_start_afresh)
+after_fork(_count_fork)
 
 
 def background_loop() -> asyncio.AbstractEventLoop:
     """This process's event loop for work that must not depend on any loop of the user's."""
-    return _threads.loop()
+    return _threads().loop()
 
 
 def is_on_background_loop() -> bool:
-    return asyncio.get_running_loop() is _threads._loop
+    return asyncio.get_running_loop() is _threads()._loop
+
+
+def is_in_task_of(loop: asyncio.AbstractEventLoop) -> bool:
+    """The running loop alone does not tell, since under gevent every greenlet sees the same one."""
+    return asyncio._get_running_loop() is loop and asyncio.current_task() is not None
 
 
 def start_on_thread(function: Callable[[], object]) -> asyncio.Future[Outcome]:
@@ -106,7 +113,7 @@ def start_on_thread(function: Callable[[], object]) -> asyncio.Future[Outcome]:
         with suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(settle, outcome)
 
-    _threads.submit(work, deliver)
+    _threads().submit(work, deliver)
     return future
 
 

@@ -75,6 +75,8 @@ class HandlerCall:
             raise
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt) and self._may_be_ctrl_c():
+                # The job is not to blame, so it is handed back as the loop ends.
+                self._job.is_stopped = True
                 raise
             return None, error
 

@@ -115,7 +115,7 @@ class Job:
         return self._handle.stream.producer_at(_WORKER, self.attempt, 0)
 
     def _for_caller(self, handle: T) -> T:
-        if self._is_plain and asyncio._get_running_loop() is not self._loop:
+        if self._is_plain and not threads.is_in_task_of(self._loop):
             handle = blocking(handle, self._find_loop)
         return handle
 

@@ -85,6 +85,9 @@ class WorkerPool:
         elif self._signalled is None:
             self._signalled = asyncio.create_task(self.shutdown())
 
+    def _attempt_tasks(self) -> list[asyncio.Task[None]]:
+        return [attempt.task for attempt in self._attempts]
+
     def _stop_attempts(self) -> None:
         for attempt in self._attempts:
             attempt.stop()
@@ -97,15 +100,19 @@ class WorkerPool:
         self._changed.set()
         try:
             await asyncio.wait([task], timeout=self._grace if grace is None else grace)
-        finally:
+        except asyncio.CancelledError:
+            # As at a second Ctrl-C. The client is about to be closed, so the jobs go back now.
             self._stop_attempts()
+            await asyncio.wait([task, *self._attempt_tasks()], timeout=_SHUTDOWN_SLACK_SECONDS)
+            raise
+        self._stop_attempts()
         await asyncio.wait([task], timeout=_SHUTDOWN_SLACK_SECONDS)
         while self._abandoned:
             self._abandoned.pop().kill()
         if task.done():
             task.result()
             return
-        unreturned = [attempt.task for attempt in self._attempts]
+        unreturned = self._attempt_tasks()
         for running in (task, *unreturned):
             running.cancel()
         if unreturned:

@@ -27,6 +27,10 @@ class Backoff:
         self._pause = _FIRST_PAUSE_SECONDS
         self._failures = 0
 
+    def count_from_now(self) -> None:
+        """Counts the first try against the time as well, and not only those after it."""
+        self._since = monotonic()
+
     def reset_if_healthy(self, opened: float) -> None:
         """A call that has been open for a while was working, so its failure is a new one."""
         if monotonic() - opened >= _HEALTHY_SECONDS:
