@@ -4,7 +4,7 @@ A resend is known by a hash of these bytes, so they must be exactly those that e
 and the server would write.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from . import wire
@@ -21,8 +21,10 @@ _BYTES = [bytes([byte]) for byte in range(256)]
 _NONE, _SOME = _BYTES[:2]
 
 
-def encode_entries(entries: Iterable[object], namespace: str) -> bytes:
+def encode_entries(entries: Sequence[object], namespace: str) -> bytes:
     """Raises `ValueError` or `TypeError` for an entry that has no encoding."""
+    if len(entries) == 1:
+        return _entry(entries[0], namespace)
     return b"".join([_entry(entry, namespace) for entry in entries])
 
 

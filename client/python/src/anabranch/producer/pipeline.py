@@ -50,10 +50,11 @@ class Pipeline:
         return [*itertools.chain(*self._sent), *self._waiting]
 
     def push(self, batch: PendingAck) -> None:
+        if not self._waiting:
+            self._used = True
+            self._changed.set()
         self._waiting.append(batch)
         self.home.backlog.bytes += batch.size
-        self._used = True
-        self._changed.set()
         if not self._running:
             self._start()
 
@@ -187,16 +188,19 @@ class Pipeline:
         """
         if not self._sent or len(self._sent[0]) != len(answers):
             raise misfit()
-        message, backlog = self._sent[0], self.home.backlog
-        for answer in answers:
-            if isinstance(answer, Ack):
-                batch = message.popleft()
-                batch.ledger.acknowledge(batch, answer)
-                backlog.remove(batch.size)
-                continue
-            if answer.retryable or isinstance(answer, UnauthenticatedError):
-                raise answer
-            self._refuse(message.popleft(), answer)
+        message, stored_bytes = self._sent[0], 0
+        try:
+            for answer in answers:
+                if isinstance(answer, Ack):
+                    batch = message.popleft()
+                    batch.ledger.acknowledge(batch, answer)
+                    stored_bytes += batch.size
+                elif answer.retryable or isinstance(answer, UnauthenticatedError):
+                    raise answer
+                else:
+                    self._refuse(message.popleft(), answer)
+        finally:
+            self.home.backlog.remove(stored_bytes)
         self._sent.popleft()
         self._message_bytes = min(self._message_bytes * 5 // 4 + 64, _MESSAGE_BYTES)
         self._backoff.reset()

@@ -23,8 +23,11 @@ FIRST_ATTEMPT = 1
 
 _ROOM_BYTES = 8 << 20
 """Past this backlog, `send` waits. It keeps the append session full."""
-_SENDS_PER_TURN = 64
-"""So that a loop of sends lets the event loop carry them off, and run its other tasks."""
+_SENDS_PER_TURN = 256
+"""So that a loop of sends lets the event loop carry them off, and run its other tasks.
+
+Each turn costs a message, and this many sends take about a millisecond.
+"""
 _HURRIED_CLOSE_SECONDS = 2
 """For a task that was cancelled, or that has waited out an outage already."""
 
