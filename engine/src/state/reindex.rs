@@ -22,12 +22,16 @@ const SCAN_BUDGET: Budget = Budget { rows: 1_024, bytes: 1 << 20 };
 
 /// The store must have no journal to replay. Damaged rows are left out.
 pub fn rebuild_feed_index(store: &dyn Store) -> Result<()> {
+    rebuild(store, SORTED_AT_ONCE)
+}
+
+fn rebuild(store: &dyn Store, at_once: usize) -> Result<()> {
     for outdated in [keys::feed_index_runs().all().range, keys::all_feed_indexes().all().range] {
         for_each_page(store, outdated, |rows| {
             write(store, rows.into_iter().map(|(key, _)| (key, None)).collect())
         })?;
     }
-    let mut runs = Runs { store, streams: Vec::new(), chunks: Vec::new(), rows_made: 0 };
+    let mut runs = Runs { store, at_once, streams: Vec::new(), chunks: Vec::new(), rows_made: 0 };
     for heads in keys::all_heads() {
         for_each_page(store, heads.all().range, |rows| runs.add_heads(rows))?;
     }
@@ -39,6 +43,7 @@ pub fn rebuild_feed_index(store: &dyn Store) -> Result<()> {
 /// Describes the chunks of all streams, in sorted runs.
 struct Runs<'a> {
     store: &'a dyn Store,
+    at_once: usize,
     /// The id and the floor of each stream whose chunks are still to be read.
     streams: Vec<(u64, Offset, Address)>,
     chunks: Vec<(Name, Timestamp, IndexedChunk)>,
@@ -51,7 +56,7 @@ impl Runs<'_> {
             let head = codec::open(key, stored).ok().filter(|it: &Head| it.floor < it.next)?;
             Some((head.id.0, head.floor, keys::address_of_head(key)?))
         }));
-        if self.streams.len() >= SORTED_AT_ONCE { self.read_chunks() } else { Ok(()) }
+        if self.streams.len() >= self.at_once { self.read_chunks() } else { Ok(()) }
     }
 
     /// One scan serves all the streams that lie close together, and the gaps are skipped.
@@ -76,7 +81,7 @@ impl Runs<'_> {
                     self.chunks.push((address.namespace.clone(), time, chunk));
                 }
             }
-            if self.chunks.len() >= SORTED_AT_ONCE {
+            if self.chunks.len() >= self.at_once {
                 self.end_run()?;
             }
         }
@@ -176,4 +181,42 @@ fn write(store: &dyn Store, mut rows: Vec<(Bytes, Option<Bytes>)>) -> Result<()>
     }
     rows.sort_by(|a, b| a.0.cmp(&b.0));
     store.write(Space::Packed, WriteBatch { rows, ..WriteBatch::default() })
+}
+
+#[cfg(test)]
+mod tests {
+    use anabranch_types::StreamRef;
+
+    use super::*;
+    use crate::schema::{Frame, IndexRow, chunk};
+    use crate::store::MemoryStore;
+
+    #[test]
+    fn runs_that_overlap_are_merged_into_each_namespaces_commit_order() {
+        let (store, mut rows) = (MemoryStore::default(), Vec::new());
+        let namespaces = ["a", "b"].map(|name| Name::new(name).unwrap());
+        // The orders of the names, of the ids and of the stamps all differ.
+        for id in 0..5_000 {
+            let stream = StreamRef::workflow(&(id * 7 % 5_000).to_string()).unwrap();
+            let head = Head { next: 1, ..Head::new(StreamId(id), Timestamp(0)) };
+            let address = Address::new(&namespaces[id as usize % 2], stream);
+            rows.push(keys::head(&address).row(&head).unwrap());
+            let (time, origin, targets) = Default::default();
+            let (stamp, entries) = (Stamp(id * 1_231 % 5_000), Bytes::from_static(&[0; 4]));
+            let frame = Frame { first: 0, count: 1, stamp, time, origin, targets, entries };
+            let key = keys::chunks(head.id).number(0).into_bytes();
+            let encoded = chunk::Encoder::default().encode(&[frame]).unwrap();
+            rows.push((key.clone(), Some(codec::with_checksum(&key, encoded))));
+        }
+        write(&store, rows).unwrap();
+
+        rebuild(&store, 1_000).unwrap();
+        for (first, namespace) in (0..).zip(&namespaces) {
+            let index = keys::feed_index(namespace).all().range;
+            let rows = store.scan(Space::Packed, &index, SCAN_BUDGET).unwrap();
+            let rows = rows.iter().map(|(key, row)| codec::open::<IndexRow>(key, row).unwrap());
+            let stamps = rows.flat_map(|row| row.chunks).map(|chunk| chunk.first_stamp.0);
+            assert!(stamps.eq((first..5_000).step_by(2)));
+        }
+    }
 }

@@ -66,6 +66,9 @@ impl Fixture {
     /// Makes every recorded call, and has each push queue deliver. Some of the calls write, so a
     /// store can be checked only once.
     pub async fn check(&self, url: &str) -> Test {
+        for namespace in NAMESPACES {
+            check_feed(url, namespace).await.context("the feed")?;
+        }
         for Call { path, body, status, answer } in &self.calls {
             let found = send(url, path, body.as_deref()).await?;
             let call = || format!("{path} {}", body.as_deref().unwrap_or_default());
@@ -91,6 +94,24 @@ fn compare(expected: &Value, found: &Value) -> Test {
             }
         }
         _ => ensure!(expected == found, "expected {expected}, and found {found}"),
+    }
+    Ok(())
+}
+
+/// The feed must have the old records of every workflow, and its times must never go back.
+async fn check_feed(url: &str, namespace: &str) -> Test {
+    let (_, lines) = send(url, &format!("/v1/feed?wait=false&namespace={namespace}"), None).await?;
+    let lines = lines.as_array().context("the feed has no lines")?;
+    let records: Vec<_> = lines.iter().filter(|line| line["offset"].is_u64()).collect();
+    ensure!(records.is_sorted_by_key(|record| record["time"].as_str()), "it is out of order");
+
+    // An age limit may trim meanwhile, so the streams are listed afterwards.
+    let (_, page) = send(url, &format!("/v1/list_streams?namespace={namespace}"), None).await?;
+    for info in page[0]["items"].as_array().filter(|it| !it.is_empty()).context("no streams")? {
+        let [floor, next] = ["floor", "next"].map(|field| info[field].as_u64().unwrap());
+        let own = records.iter().filter(|record| record["stream"] == info["stream"]);
+        let offsets = own.flat_map(|record| record["offset"].as_u64()).filter(|it| *it >= floor);
+        ensure!(offsets.eq(floor..next), "it does not have each record of {info} once");
     }
     Ok(())
 }
