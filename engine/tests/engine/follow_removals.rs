@@ -61,7 +61,13 @@ impl Reader {
         let seen = match mirror.rig.view(request).await {
             Ok(seen) => seen,
             Err(error) => {
-                assert!(is_unreachable(&error) && !self.must_resume, "a resume failed: {error}");
+                // A root that was trimmed while it waited at a JOIN fails only once that wait ends.
+                let fails_too = self.models.iter_mut().any(|model| {
+                    model.take(&mirror.log, mirror.now, usize::MAX);
+                    model.has_failed
+                });
+                let may_fail = fails_too || !self.must_resume;
+                assert!(is_unreachable(&error) && may_fail, "a resume failed: {error}");
                 return false;
             }
         };
