@@ -104,9 +104,15 @@ pub async fn reach(
             (driver, Some(Purpose::Follower))
         }
     };
-    driver.skip(purpose, |merge| merge.count() >= tally.count).await?;
-    if driver.merge.bookmark.tally != tally {
-        return Err(unreachable());
+    let mut from = driver.count();
+    let mut skipped = driver.skip(purpose, |merge| merge.count() >= tally.count).await;
+    while driver.merge.bookmark.tally != tally {
+        // A trim that came meanwhile has left a checkpoint past the records that it dropped.
+        let nearer = runner.query(nearest).await?.filter(|it| it.bookmark.tally.count > from);
+        let Some(state) = nearer else { return skipped.and(Err(unreachable())) };
+        driver = Driver::retracing(context, &root.namespace, state);
+        from = driver.count();
+        skipped = driver.skip(None, |merge| merge.count() >= tally.count).await;
     }
     driver.merge.set_retracing(false);
     driver.stop_at_present();
