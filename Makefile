@@ -1,10 +1,13 @@
-.PHONY: setup chromium postgres build demo test lint generate python-bench bench bench-cluster soak fuzz package
+.PHONY: setup chromium postgres nginx build demo test lint generate python-bench bench bench-cluster soak fuzz package
 
 setup:
 	@scripts/setup
 
 postgres:
 	@scripts/postgres install
+
+nginx:
+	@scripts/nginx install
 
 build: setup
 	cargo build --locked --release --bin anabranch
@@ -21,7 +24,7 @@ $(NODE_MODULES): tests/node/package-lock.json
 	cd tests/node && npm ci --no-audit --no-fund
 
 NODE_BIN = tests/node/node_modules/.bin
-WEB = client/typescript server/console examples tests/node/sdk tests/node/browser
+WEB = client/typescript server/console examples tests/node/sdk tests/node/browser tests/node/workers
 
 # The tests of the console and of the guide drive it.
 chromium:
@@ -43,7 +46,7 @@ python-bench: build $(VENV)
 	PYTHONPATH=tests .venv/bin/python client/python/scripts/benchmark.py $(ARGS)
 
 # cargo test also builds target/debug/anabranch, which the tests in other languages start.
-test: setup chromium postgres $(NODE_MODULES) $(VENV)
+test: setup chromium postgres nginx $(NODE_MODULES) $(VENV)
 	cargo test --locked --workspace
 	cd tests/node && npm test
 	.venv/bin/pytest --quiet client/python

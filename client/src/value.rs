@@ -6,6 +6,8 @@ use anabranch_types::{Data, Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::finite;
+
 /// A payload: a reference to any serde value, which is stored as JSON, or [`Data`] as it is.
 pub trait IntoData {
     fn into_data(self) -> Result<Data>;
@@ -19,9 +21,13 @@ impl IntoData for Data {
 
 impl<T: Serialize + ?Sized> IntoData for &T {
     fn into_data(self) -> Result<Data> {
-        serde_json::to_vec(self)
-            .map(Data::raw_json)
-            .map_err(|error| Error::invalid(format!("the value cannot be made JSON: {error}")))
+        let refuse = |error| Error::invalid(format!("the value cannot be made JSON: {error}"));
+        let json = serde_json::to_string(self).map_err(refuse)?;
+        // A NaN or an infinity is written as `null`, so most values need no second look.
+        if json.contains("null") {
+            finite::check(self).map_err(refuse)?;
+        }
+        Ok(Data::raw_json(json))
     }
 }
 
@@ -49,5 +55,38 @@ impl Decode for Data {
 
     fn to_text(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(&self.bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[derive(Serialize)]
+    enum Reading {
+        Plain(f64),
+        Pair(u128, f32),
+        Named { levels: BTreeMap<&'static str, Vec<Option<f64>>> },
+    }
+
+    fn readings(number: f64) -> [Reading; 3] {
+        let levels = BTreeMap::from([("weir", vec![None, Some(number)])]);
+        [Reading::Plain(number), Reading::Pair(1, number as f32), Reading::Named { levels }]
+    }
+
+    #[test]
+    fn a_number_that_json_cannot_hold_is_refused_wherever_it_lies() {
+        for number in [f64::NAN, f64::INFINITY, f64::NEG_INFINITY] {
+            for reading in readings(number) {
+                let refusal = (&reading).into_data().unwrap_err();
+                assert!(refusal.message().ends_with(&format!("it holds {number}")), "{refusal}");
+            }
+        }
+        assert_eq!(
+            (&readings(1.5)).into_data().unwrap().to_text(),
+            r#"[{"Plain":1.5},{"Pair":[1,1.5]},{"Named":{"levels":{"weir":[null,1.5]}}}]"#
+        );
     }
 }

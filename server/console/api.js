@@ -56,7 +56,9 @@ export async function send(call, query, init) {
     cache: "no-store",
   });
   if (response.ok) return response;
-  const error = new ApiError((await response.json()).error);
+  const form = (await response.json()).error;
+  // A proxy's refusal may be JSON too, but it does not say whether to try again.
+  const error = form?.retryable === undefined ? ApiError.of(form) : new ApiError(form);
   if (error.kind === "unauthenticated") session.refuse(error.message);
   throw error;
 }

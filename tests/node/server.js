@@ -18,7 +18,7 @@ export function environment(settings = {}) {
 
 /**
  * Resolves to `{ url, stop, restart }` once `anabranch serve ...flags` listens. `restart(signal)`
- * ends it, and starts another on the same folder and port.
+ * ends it, awaits `meanwhile` if that is given, and starts another on the same folder and port.
  */
 export async function startServer({ flags = [], env = {} } = {}) {
   const data = await mkdtemp(join(tmpdir(), "anabranch-"));
@@ -31,8 +31,9 @@ export async function startServer({ flags = [], env = {} } = {}) {
   return {
     url: server.url,
     stop: () => server.end("SIGKILL").then(removeData),
-    async restart(signal) {
+    async restart(signal, meanwhile) {
       await server.end(signal);
+      await meanwhile?.();
       server = await listen(new URL(server.url).host);
     },
   };

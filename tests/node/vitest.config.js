@@ -5,6 +5,11 @@ const sdk = fileURLToPath(new URL("../../client/typescript/src/index.ts", import
 
 export default defineConfig({
   resolve: { alias: { anabranch: sdk } },
-  // A debug build on a busy machine needs longer than the defaults allow.
-  test: { testTimeout: 30_000, hookTimeout: 30_000, expect: { poll: { timeout: 20_000 } } },
+  test: {
+    globalSetup: "workers/compile-sdk.js",
+    // A debug build on a busy machine needs longer than the defaults allow.
+    testTimeout: 30_000,
+    hookTimeout: 30_000,
+    expect: { poll: { timeout: 20_000 } },
+  },
 });

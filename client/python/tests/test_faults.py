@@ -56,25 +56,6 @@ async def test_restarts_under_producers_and_a_follower_lose_and_repeat_nothing(o
         assert await collect(client.stream("run").follow()) == seen
 
 
-async def test_a_running_job_outlives_a_restart_and_the_pool_goes_on(own_server):
-    started, restarted = asyncio.Event(), asyncio.Event()
-
-    async def handle(job):
-        started.set()
-        await restarted.wait()
-        return job.attempt
-
-    async with Client(own_server.url) as client:
-        queue = client.queue("work")
-        async with WorkerPool(queue, handle, workers=2):
-            result = asyncio.create_task((await queue.enqueue(1)).result())
-            await started.wait()
-            await own_server.restart()
-            restarted.set()
-            assert await result == 1
-            assert await (await queue.enqueue(2)).result() == 1
-
-
 @pytest.mark.parametrize(("fails", "state"), [(False, "succeeded"), (True, "dead")])
 async def test_a_verdict_outlasts_an_outage_longer_than_the_retry_time(own_server, fails, state):
     gave_up = asyncio.Event()

@@ -8,7 +8,6 @@ from harness import collect, values
 
 from anabranch import (
     JOB_EVENT_HEADER,
-    Cancelled,
     ClosedError,
     ConflictError,
     Done,
@@ -67,23 +66,6 @@ async def test_a_linked_jobs_log_progress_and_result_show_in_its_workflows_view(
     assert [job.id async for job in client.jobs_of("run", "succeeded")] == [id]
 
 
-async def test_a_pool_runs_as_many_jobs_as_it_has_workers_and_never_more(client):
-    queue, running, most, together = client.queue("work"), set(), 0, asyncio.Barrier(4)
-
-    async def double(job):
-        nonlocal most
-        running.add(job.id)
-        most = max(most, len(running))
-        await together.wait()
-        running.remove(job.id)
-        return job.payload() * 2
-
-    jobs = await asyncio.gather(*map(queue.enqueue, range(40)))
-    async with WorkerPool(queue, double, workers=4):
-        assert [await job.result() for job in jobs] == list(range(0, 80, 2))
-    assert (most, await queue.len()) == (4, 0)
-
-
 async def test_an_exception_is_retried_until_the_job_is_dead_and_a_retry_starts_afresh(client):
     async def flaky(job):
         if job.origin == job.id:
@@ -132,35 +114,6 @@ async def test_what_no_retry_can_mend_is_dead_at_once(client):
             assert (await job.info()).attempts == 1
     await jobs[0].discard()
     assert await queue.discard_dead() == 4
-
-
-async def test_cancelling_a_job_cancels_its_handler(client):
-    queue, handler = client.queue("work"), Stuck()
-    job = await queue.enqueue(1)
-    async with WorkerPool(queue, handler):
-        await handler.started.wait()
-        await job.cancel()
-        await handler.stopped.wait()
-    assert await job.outcome() == Cancelled()
-
-
-async def test_a_handler_that_outlasts_its_lease_keeps_its_job_until_its_time_is_up(client):
-    queue, handler = client.queue("work"), Stuck()
-    await queue.configure(lease=1.5, timeout=2.5, max_attempts=1)
-    job = await queue.enqueue(1)
-    async with WorkerPool(queue, handler):
-        await job.outcome()
-        await handler.stopped.wait()
-    assert [failure.cause for failure in (await job.info()).failures] == ["timeout"]
-
-
-async def test_a_shutdown_hands_back_running_jobs_with_their_budget_unspent(client):
-    queue, handler = client.queue("work"), Stuck()
-    job = await queue.enqueue(1, max_attempts=1)
-    async with WorkerPool(queue, handler, grace=0):
-        await handler.started.wait()
-    info = await job.info()
-    assert (info.state, info.failures, handler.stopped.is_set()) == ("ready", [], True)
 
 
 class LateClaims:

@@ -18,6 +18,8 @@ const WATCH_AFTER: Duration = Duration::from_millis(200);
 const RENEWALS_PER_LEASE: u32 = 3;
 /// How long a handler that has been told to stop has to return, before it is dropped.
 const WIND_DOWN: Duration = Duration::from_secs(2);
+/// How long a handler may take to be dropped. One that takes longer is blocking its thread.
+const DROP_TIME: Duration = Duration::from_secs(1);
 /// How much is kept of an error that was refused for its size.
 const SHORT_ERROR_BYTES: usize = 500;
 
@@ -75,8 +77,10 @@ impl<Q: Queue, H: JobHandler> Workers<Q, H> {
         job.stop();
         if timeout(WIND_DOWN, &mut task).await.is_err() {
             task.abort();
-            // The worker is not free until the handler is really gone.
-            let _ = task.await;
+            match timeout(DROP_TIME, task).await {
+                Ok(_) => tracing::warn!(?job, "the handler did not stop in time, and was dropped"),
+                Err(_) => tracing::warn!(?job, "the handler did not stop, and blocks a thread"),
+            }
         }
         // Whatever a handler returns once it was told to stop, its work may be half done.
         (!lost).then_some(Verdict::Release)
@@ -116,12 +120,18 @@ impl<Q: Queue, H: JobHandler> Workers<Q, H> {
 
     /// Gives the next job, if one came with the answer.
     async fn report(&self, job: &Job, verdict: Verdict) -> Option<Job> {
+        // A handler that could not write its output has failed through no fault of its job.
+        let is_blameless = matches!(verdict, Verdict::Retry { .. }) && job.has_lost_output();
+        let verdict = if is_blameless { Verdict::Release } else { verdict };
         let mut error = match self.insist(job, &verdict).await {
             Ok(next) => return next,
             Err(error) => error,
         };
         if let Some(verdict) = in_place_of(verdict, &error) {
-            error = self.queue.finish(job, verdict).await.err()?;
+            error = match self.insist(job, &verdict).await {
+                Ok(next) => return next,
+                Err(error) => error,
+            };
         }
         tracing::warn!(?job, %error, "the attempt's outcome was not recorded");
         None
@@ -184,6 +194,8 @@ fn in_place_of(verdict: Verdict, refusal: &Error) -> Option<Verdict> {
     };
     match verdict {
         _ if *refusal.kind() == ErrorKind::LeaseLost => None,
+        // An outage took the output, so the job runs again with its budget unspent.
+        Verdict::Complete(_) if refusal.is_retryable() => Some(Verdict::Release),
         Verdict::Complete(_) => {
             let error = format!("the job's result or output was not stored: {refusal}");
             Some(if unfit {

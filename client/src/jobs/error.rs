@@ -12,16 +12,16 @@ pub struct JobError(Verdict);
 impl JobError {
     /// The job is retried after a backoff, if it has attempts left.
     pub fn retry(error: impl Display) -> JobError {
-        JobError(Verdict::Retry { error: error.to_string(), after: None })
+        JobError(Verdict::Retry { error: reason(error), after: None })
     }
 
     pub fn retry_after(wait: Duration, error: impl Display) -> JobError {
-        JobError(Verdict::Retry { error: error.to_string(), after: Some(wait) })
+        JobError(Verdict::Retry { error: reason(error), after: Some(wait) })
     }
 
     /// The job is dead at once.
     pub fn permanent(error: impl Display) -> JobError {
-        JobError(Verdict::Fail { error: error.to_string() })
+        JobError(Verdict::Fail { error: reason(error) })
     }
 
     pub fn into_verdict(self) -> Verdict {
@@ -35,4 +35,9 @@ impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for JobError {
         let causes = std::iter::successors(error.source(), |cause| cause.source());
         JobError::retry(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
     }
+}
+
+/// The alternate form is the one in which `anyhow` and `eyre` also give an error's causes.
+pub(super) fn reason(error: impl Display) -> String {
+    format!("{error:#}")
 }

@@ -113,6 +113,11 @@ impl Job {
         JobHandle::new(self.0.namespace.clone(), self.id())
     }
 
+    /// Whether some of its output was given up on during an outage.
+    pub(super) fn has_lost_output(&self) -> bool {
+        self.0.output.get().is_some_and(StreamProducer::has_given_up)
+    }
+
     pub(super) async fn flush(&self) -> Result<()> {
         match self.0.output.get() {
             Some(output) => output.flush().await,

@@ -6,6 +6,7 @@ mod error;
 mod handle;
 mod handler;
 mod job;
+mod nudge;
 mod pool;
 mod queue;
 mod queue_handle;

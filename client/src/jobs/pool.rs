@@ -1,5 +1,6 @@
 //! Claiming jobs for a fixed number of handlers.
 
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,8 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::attempt::Workers;
-use crate::{Job, JobHandler, Queue};
+use super::nudge::nudge_runtime;
+use crate::{Job, JobHandler, Queue, StopSignals};
 
 /// How long one claim waits, unless a job or a shutdown ends it. Proxies commonly cut off a call
 /// that has been silent for 30 s or more.
@@ -25,7 +27,7 @@ const MAX_CLAIM_JOBS: u32 = 96;
 /// How long a shutdown waits for a server that does not answer. Leases then do the rest.
 const SHUTDOWN_SLACK: Duration = Duration::from_secs(5);
 
-/// Runs a handler on a queue's jobs, a stated number at once and never more.
+/// Runs a handler on a queue's jobs, a stated number at once.
 ///
 /// It renews their leases, and waits out any outage. Dropping it is a shutdown with no grace, which
 /// goes on in the background.
@@ -51,6 +53,7 @@ impl WorkerPool {
             }),
             free: Arc::new(Semaphore::new(workers as usize)),
         };
+        nudge_runtime(Arc::downgrade(&dispatcher.free), workers as usize);
         let task = tokio::spawn(dispatcher.run(workers));
         let lost = |error| Err(Error::unavailable(format!("the worker pool was lost: {error}")));
         let done = task.map(move |ended| ended.unwrap_or_else(lost)).boxed().shared();
@@ -62,12 +65,33 @@ impl WorkerPool {
         self.done.clone().await
     }
 
+    /// Works until the process gets one of the [`StopSignals`], and then shuts down. A second signal
+    /// ends the grace early.
+    pub async fn run(self, grace: Duration) -> Result<()> {
+        let mut signals = StopSignals::listen()?;
+        tokio::select! {
+            ended = self.wait() => return ended,
+            () = signals.next() => {}
+        }
+        self.shut_down_unless_hurried(grace, signals.next()).await
+    }
+
     /// Stops claiming, and gives running jobs `grace` to finish. The rest are told to stop, and
     /// handed back without spending their budget.
     pub async fn shutdown(self, grace: Duration) -> Result<()> {
+        self.shut_down_unless_hurried(grace, pending()).await
+    }
+
+    async fn shut_down_unless_hurried(
+        self,
+        grace: Duration,
+        hurry: impl Future<Output = ()>,
+    ) -> Result<()> {
         self.stop_claiming.cancel();
-        if let Ok(ended) = timeout(grace, self.wait()).await {
-            return ended;
+        tokio::select! {
+            biased;
+            ended = self.wait() => return ended,
+            _ = timeout(grace, hurry) => {}
         }
         self.hand_back.cancel();
         timeout(SHUTDOWN_SLACK, self.wait()).await.unwrap_or_else(|_| {

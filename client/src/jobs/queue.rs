@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use anabranch_types::{JobId, JobOptions, Result, Verdict};
 
+use super::error::reason;
 use crate::{IntoData, IntoJobResult, Job};
 
 /// What producers and workers do with a queue, and all that a [`WorkerPool`](crate::WorkerPool)
@@ -67,7 +68,7 @@ pub trait Queue: Send + Sync + 'static {
 
     /// Fails the attempt. The job is retried after a backoff if it has attempts left.
     fn fail(&self, job: &Job, error: impl Display) -> impl Future<Output = Result<()>> + Send {
-        self.finish(job, Verdict::Retry { error: error.to_string(), after: None })
+        self.finish(job, Verdict::Retry { error: reason(error), after: None })
     }
 
     /// How many jobs are delayed, ready or running.

@@ -65,6 +65,11 @@ impl Ledger {
         self.state.lock().unseen.as_ref().map_or(Ok(()), |(_, cause)| Err(stopped_by(cause, false)))
     }
 
+    /// Whether the latest refusal was an outage that outlasted the retry time.
+    pub fn has_given_up(&self) -> bool {
+        self.state.lock().last_refusal.as_ref().is_some_and(Error::is_retryable)
+    }
+
     /// `push` hands the batch to the pipeline, or gives it back if the client has been closed.
     pub fn queue(
         self: &Arc<Self>,

@@ -69,6 +69,10 @@ impl StreamProducer {
         self.ledger.flush().await
     }
 
+    pub(crate) fn has_given_up(&self) -> bool {
+        self.ledger.has_given_up()
+    }
+
     /// Brings `stream` into the view of whoever follows this one.
     pub fn link(&self, name: impl AsRef<str>, stream: impl AsRef<str>) -> PendingAck {
         self.append(Batch::new().link(name, stream))

@@ -99,8 +99,23 @@ impl Driver {
 
     /// Runs one session, until it fails or there is nothing more to do.
     async fn converse(&self, outbox: &mut Outbox, backoff: &mut Backoff) -> Result<()> {
+        // A proxy that limits the size of requests counts a whole session as one, and cuts it off
+        // without saying why. So what was cut off is first sent in a way that gets an answer.
+        let was_cut_off = outbox.waiting.front().is_some_and(|oldest| oldest.in_doubt);
+        if was_cut_off && outbox.waiting.front().is_some_and(|it| it.bytes > MESSAGE_BYTES) {
+            self.send_in_a_call(outbox).await?;
+            *backoff = Backoff::default();
+            return Ok(());
+        }
         let mut session =
             self.caller.once(|backend, namespace| backend.append_session(namespace)).await?;
+        if was_cut_off
+            && let appends = self.next_message(outbox)
+            && !appends.is_empty()
+        {
+            self.settle(session.submit(appends).await?.await?)?;
+            *backoff = Backoff::default();
+        }
         let (in_flight, mut oldest) = mpsc::channel::<PendingAcks>(MESSAGES_IN_FLIGHT - 1);
         let answer = async {
             while let Some(acks) = oldest.recv().await {
@@ -110,6 +125,18 @@ impl Driver {
             Ok(())
         };
         future::try_join(answer, self.submit(&mut *session, outbox, in_flight)).await.map(drop)
+    }
+
+    /// Sends the oldest batch outside any session, so that a proxy can refuse it with a status.
+    async fn send_in_a_call(&self, outbox: &mut Outbox) -> Result<()> {
+        let Some(queued) = outbox.pop() else { return Ok(()) };
+        let Some(append) = queued.to_send() else {
+            self.refuse([queued], &not_sent());
+            return Ok(());
+        };
+        self.sent.lock().push_back(vec![queued]);
+        let call = self.caller.once(|backend, namespace| backend.append(namespace, append.clone()));
+        self.settle(vec![call.await])
     }
 
     async fn submit(
@@ -148,7 +175,7 @@ impl Driver {
                 break;
             }
             let Some(append) = queued.to_send() else {
-                self.refuse([queued], &Error::new(ErrorKind::Stopped, "not sent"));
+                self.refuse([queued], &not_sent());
                 continue;
             };
             bytes += queued.bytes;
@@ -214,4 +241,9 @@ impl Driver {
         }
         self.caller.connection.backlog.remove(bytes);
     }
+}
+
+/// For a batch that stands behind a refused one. Its ledger replaces this with the cause.
+fn not_sent() -> Error {
+    Error::new(ErrorKind::Stopped, "not sent")
 }

@@ -3,9 +3,10 @@
 import { Consumer } from "./consumer.js";
 import { type FeedOptions, type FeedScope, Follower } from "./follow.js";
 import { readInfo } from "./forms.js";
-import type { ConsumerInfo, QueueInfo, StreamInfo } from "./info.js";
+import type { AgeLimit, ConsumerInfo, DeletedAll, QueueInfo, StreamInfo } from "./info.js";
 import { JobHandle } from "./jobs/handle.js";
 import { Queue } from "./jobs/queue.js";
+import { deleteAll, type DeleteScope, type Forceable, setMaxAge } from "./retention.js";
 import { FEED, type StreamLike, toRef } from "./stream-ref.js";
 import { StreamHandle } from "./stream.js";
 import { type ClientOptions, Connection } from "./transport/connection.js";
@@ -46,6 +47,24 @@ export class Client {
   /** The streams whose written names start with `prefix`, in order. */
   streams(prefix = ""): AsyncGenerator<StreamInfo> {
     return this.#connection.list("list_streams", { prefix }, readInfo<StreamInfo>);
+  }
+
+  /**
+   * Deletes streams with their consumers and their jobs' streams. Those that a consumer or a job
+   * still needs are kept, and counted. It is not repeated when its reply is lost.
+   */
+  deleteAll(scope: DeleteScope, options: Forceable = {}): Promise<DeletedAll> {
+    return deleteAll(this.#connection, scope, options);
+  }
+
+  /** Has older records trimmed in every stream with no limit of its own. `null` removes the limit. */
+  setMaxAge(maxAgeMs: number | null): Promise<void> {
+    return setMaxAge(this.#connection, { allStreams: true }, maxAgeMs);
+  }
+
+  /** The namespace's age limit and then its streams' own, each with what has stopped it. */
+  ageLimits(): AsyncGenerator<AgeLimit> {
+    return this.#connection.list("list_age_limits", {}, readInfo<AgeLimit>);
   }
 
   queues(): AsyncGenerator<QueueInfo> {

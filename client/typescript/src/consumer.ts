@@ -69,6 +69,12 @@ export class Consumer {
     return this;
   }
 
+  /** Deletes the consumer, so that it holds back no trim or delete. */
+  async delete(): Promise<void> {
+    await this.#connection.remove("consumer", { stream: String(this.stream), name: this.name });
+    this.#saved = { version: 0 };
+  }
+
   #form(position: FollowPosition) {
     return {
       stream: this.stream,

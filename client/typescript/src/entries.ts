@@ -2,6 +2,7 @@
 
 import { InvalidError } from "./errors.js";
 import { snakeCased } from "./forms.js";
+import { withCauses } from "./reasons.js";
 import { type StreamLike, type StreamRef, toRef } from "./stream-ref.js";
 import { writePayload } from "./values.js";
 
@@ -69,9 +70,9 @@ export class Completed {
 export class Failed {
   readonly error: unknown;
 
-  /** Takes any JSON value, or an `Error`, which is stored as its text. */
+  /** Takes any JSON value, or an `Error`, which is stored as its text with its causes. */
   constructor(error: unknown) {
-    this.error = error instanceof Error ? String(error) : (error ?? null);
+    this.error = error instanceof Error ? withCauses(error) : (error ?? null);
   }
 }
 

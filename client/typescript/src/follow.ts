@@ -3,13 +3,13 @@
 import { AnabranchError, BadPositionError, InvalidError, UnavailableError } from "./errors.js";
 import { type ItemForm, readItem, snakeCased } from "./forms.js";
 import type { FollowItem, FollowPosition } from "./items.js";
+import { parseJson, toJson } from "./json.js";
 import type { StreamRef } from "./stream-ref.js";
 import type { Abortable, Connection } from "./transport/connection.js";
 import { EventParser, type ServerEvent } from "./transport/events.js";
 import { Exchange, type Request } from "./transport/exchange.js";
 import { type ErrorForm, notAnabranch, readError } from "./transport/failures.js";
 import { Backoff } from "./transport/retry.js";
-import { toJson } from "./values.js";
 
 const EVENT_STREAM = "text/event-stream";
 /** A follow that has been open this long was working, so its failure is a new one. */
@@ -110,7 +110,7 @@ export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
       return undefined;
     }
     if (event === "") {
-      const item = readItem<T>(JSON.parse(data) as ItemForm);
+      const item = readItem<T>(parseJson(data) as ItemForm);
       return Object.assign(item, { position: (this.#position = id) });
     }
     const mark = JSON.parse(data) as { position: string; end?: "finished" | "caught_up" };
@@ -137,7 +137,7 @@ export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
           const failed = events.at(-1)?.event === "failure" ? events.pop() : undefined;
           if (events.length > 0) backoff.reset();
           yield events;
-          if (failed) throw readError((JSON.parse(failed.data) as { error: ErrorForm }).error);
+          if (failed) throw readError((parseJson(failed.data) as { error: ErrorForm }).error);
         }
         throw new UnavailableError(`the follow was cut off by ${exchange.url}`);
       } catch (error) {

@@ -8,6 +8,9 @@ export const JOB_EVENT_HEADER = "anabranch-event";
 
 const TIMES = new Set(["updated", "expires", "saved", "enqueued", "due", "time"]);
 
+/** A wait that was computed from a moment which has passed is negative, and means no wait. */
+const WAITS = new Set(["delayMs", "afterMs", "waitMs"]);
+
 export interface OutcomeForm {
   result?: unknown;
   error?: unknown;
@@ -39,11 +42,20 @@ export type JobForm = PayloadForm & { outcome?: OutcomeForm };
 /** Every option goes to the server, which refuses a misspelt one. */
 export function snakeCased(options: object): Record<string, unknown> {
   const rename = (key: string) => key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-  return Object.fromEntries(Object.entries(options).map(([key, value]) => [rename(key), value]));
+  const field = ([key, value]: [string, unknown]) => [rename(key), wholeIfTime(key, value)];
+  return Object.fromEntries(Object.entries(options).map(field));
+}
+
+/** The server takes whole milliseconds. They are rounded up, because zero often means no limit. */
+function wholeIfTime(key: string, value: unknown): unknown {
+  if (typeof value !== "number" || !key.endsWith("Ms")) return value;
+  if (value > 0) return Math.ceil(value);
+  return WAITS.has(key) ? Math.max(value, 0) : value;
 }
 
 /** For a reply that holds nothing of a user's own shape. */
 export function readInfo<T>(form: unknown): T {
+  if (typeof form === "bigint") return Number(form) as T;
   if (Array.isArray(form)) return form.map(readInfo) as T;
   if (typeof form !== "object" || form === null) return form as T;
   const fields = Object.entries(form).map(([key, value]) => [

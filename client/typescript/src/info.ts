@@ -27,6 +27,31 @@ export interface Cancellation {
   left?: number;
 }
 
+export interface Trimmed {
+  /** The oldest offset that is still retained. */
+  floor: number;
+  /** Why the floor is lower than was asked. */
+  stoppedBy?: string;
+}
+
+export interface DeletedAll {
+  streams: number;
+  /** How many streams a consumer or a job still needs. */
+  kept: number;
+  /** Why, for the first few. */
+  stoppedBy: string[];
+}
+
+export interface AgeLimit {
+  /** Left out for the namespace's own limit. */
+  stream?: string;
+  maxAgeMs: number;
+  /** How many streams it could not trim as far as it should have, when it last ran. */
+  blocked: number;
+  /** Why, for one of them. */
+  stoppedBy?: string;
+}
+
 export interface ConsumerInfo {
   stream: string;
   name: string;

@@ -1,10 +1,11 @@
 /** One producer's books: its next sequence, what is unanswered, and what has stopped it. */
 
 import { AnabranchError, StoppedError, TooLargeError } from "./errors.js";
+import { toJson } from "./json.js";
+import { describe } from "./reasons.js";
 import type { StreamRef } from "./stream-ref.js";
 import type { Connection } from "./transport/connection.js";
-import { Backoff } from "./transport/retry.js";
-import { describe, toJson } from "./values.js";
+import { Backoff, isPassing } from "./transport/retry.js";
 
 const MAX_UNANSWERED_BYTES = 256 << 20;
 /** What a queued batch costs in memory, beyond its content. */
@@ -38,6 +39,8 @@ interface Lane {
 }
 
 export class Ledger {
+  /** Whether the latest refusal was an outage that outlasted the retry time. */
+  hasGivenUp = false;
   #lane: Lane = {};
   /** Settles when every batch queued so far has. It never rejects. */
   #answered: Promise<unknown> = Promise.resolve();
@@ -64,6 +67,7 @@ export class Ledger {
         if (lane.refusal) throw stoppedBy(lane.refusal.error);
         return await send();
       } catch (error) {
+        if (!lane.refusal) this.hasGivenUp = isPassing(error);
         lane.refusal ??= { error };
         throw error;
       } finally {
@@ -93,7 +97,11 @@ export class Ledger {
     return async () => {
       const { streamId, ...producer } = this.next;
       const head = toJson({ stream: this.stream, stream_id: streamId, producer });
-      const request = { path: "v1/append", body: `${head.slice(0, -1)},${fields}}` };
+      const request = {
+        path: "v1/append",
+        body: `${head.slice(0, -1)},${fields}}`,
+        replyHas: "next",
+      };
       const backoff = new Backoff(this.connection, "write");
       const [ack, headers] = await this.connection.call<Ack>(request, backoff);
       this.next.sequence += 1;

@@ -3,10 +3,10 @@
 import * as entries from "./entries.js";
 import { readInfo } from "./forms.js";
 import type { StreamInfo } from "./info.js";
+import { toJson } from "./json.js";
 import { type Ack, type Identity, Ledger } from "./ledger.js";
 import { type StreamLike, type StreamRef, toRef } from "./stream-ref.js";
 import type { Connection } from "./transport/connection.js";
-import { toJson } from "./values.js";
 
 /** With this much gathered, `pipe` waits before it takes more from its source. */
 const PIPED_BATCH_ENTRIES = 1000;
@@ -39,6 +39,11 @@ export class StreamProducer {
   /** How many batches this attempt has stored. */
   get sequence(): number {
     return this.#ledger.next.sequence;
+  }
+
+  /** @internal */
+  get hasGivenUp(): boolean {
+    return this.#ledger.hasGivenUp;
   }
 
   /**

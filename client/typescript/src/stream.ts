@@ -4,13 +4,16 @@ import { Consumer } from "./consumer.js";
 import { ClosedError, DeniedError, IndeterminateError, NotFoundError } from "./errors.js";
 import { Follower, type FollowOptions } from "./follow.js";
 import { type ItemForm, type OutcomeForm, readInfo, readOutcome, readRecord } from "./forms.js";
-import type { Cancellation, StreamInfo } from "./info.js";
+import type { Cancellation, StreamInfo, Trimmed } from "./info.js";
 import type { Outcome, StreamRecord } from "./items.js";
 import type { Ack } from "./ledger.js";
 import { StreamProducer } from "./producer.js";
+import { describe } from "./reasons.js";
+import { type Forceable, REMOVAL_WAIT_MS, setMaxAge } from "./retention.js";
 import type { StreamRef } from "./stream-ref.js";
 import { type Abortable, type Connection, LONG_POLL_MS } from "./transport/connection.js";
 import type { Request } from "./transport/exchange.js";
+import { isGone } from "./transport/retry.js";
 import { randomId } from "./values.js";
 
 const FIRST_ATTEMPT = 1;
@@ -135,8 +138,7 @@ export class StreamHandle {
   async result<T = unknown>(options?: Abortable): Promise<T> {
     const outcome = await this.outcome(options);
     if (outcome.state === "completed") return outcome.result as T;
-    const how =
-      outcome.state === "failed" ? `failed: ${JSON.stringify(outcome.error)}` : "was cancelled";
+    const how = outcome.state === "failed" ? `failed: ${describe(outcome.error)}` : "was cancelled";
     throw Object.assign(new ClosedError(`${this.name} ${how}`), { outcome });
   }
 
@@ -160,6 +162,30 @@ export class StreamHandle {
         .write<Cancellation>("cancel", request, patience)
         .catch(() => Promise.reject(error));
     }
+  }
+
+  /** Drops the records below the offset `before`, as far as consumers and jobs allow. */
+  async trim(before: number, { force }: Forceable = {}): Promise<Trimmed> {
+    return readInfo(await this.#remove("trim", await this.info(), { before, force }));
+  }
+
+  /** Deletes the stream. It throws `BlockedError` if a consumer or an unfinished job needs it. */
+  async delete({ force }: Forceable = {}): Promise<void> {
+    await this.#remove("delete", await this.info(), { force }).catch((error: unknown) => {
+      // It was there when the call began, so either this call or another has deleted it.
+      if (!isGone(error)) throw error;
+    });
+  }
+
+  /** The stream's id keeps a repeat of the call away from a newer stream of the same name. */
+  #remove(call: string, { streamId }: StreamInfo, fields: object): Promise<unknown> {
+    const request = { stream: this.name, stream_id: streamId, ...fields };
+    return this.#connection.write(call, request, { waitMs: REMOVAL_WAIT_MS });
+  }
+
+  /** Gives this stream an age limit in place of its namespace's. `null` removes it. */
+  setMaxAge(maxAgeMs: number | null): Promise<void> {
+    return setMaxAge(this.#connection, { stream: String(this.name) }, maxAgeMs);
   }
 
   /** Loads a named consumer of this stream's merged view. Its first save creates it. */

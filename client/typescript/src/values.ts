@@ -1,6 +1,11 @@
 /** Between JavaScript values and the JSON form of a payload. */
 
 import { InvalidError } from "./errors.js";
+import { isBinary, WholePayload } from "./json.js";
+
+const PLAIN_TEXT = "text/plain";
+/** Half of a character such as an emoji, which UTF-8 cannot hold. */
+const LONE_SURROGATE = /\p{Cs}/u;
 
 /** Exactly one of `data`, `text` and `base64` is there. */
 export interface PayloadForm {
@@ -12,15 +17,17 @@ export interface PayloadForm {
 }
 
 /** A payload with its own content type or headers. Any other value is JSON, or bytes. */
-export class Data {
+export class Data extends WholePayload {
   /** With a `contentType`, a string is stored as it is and not as JSON. */
   constructor(
     readonly value: unknown,
     readonly options: { contentType?: string; headers?: Record<string, string> } = {},
-  ) {}
+  ) {
+    super();
+  }
 
   static text(text: string, headers?: Record<string, string>): Data {
-    return new Data(text, { contentType: "text/plain", headers });
+    return new Data(text, { contentType: PLAIN_TEXT, headers });
   }
 }
 
@@ -28,43 +35,18 @@ export function writePayload(payload: unknown): PayloadForm {
   const { value, options } = payload instanceof Data ? payload : new Data(payload);
   const about = { content_type: options.contentType, headers: options.headers };
   if (isBinary(value)) return { base64: toBase64(toBytes(value)), ...about };
-  if (typeof value === "string" && options.contentType) return { text: value, ...about };
+  if (typeof value === "string" && options.contentType) {
+    if (!LONE_SURROGATE.test(value)) return { text: value, ...about };
+    // A JSON string can hold half a character, and is read back as the same string.
+    if (options.contentType === PLAIN_TEXT) return { data: value, headers: options.headers };
+    throw new InvalidError(`${options.contentType} cannot hold half a character; plain text can`);
+  }
   if (value === undefined) throw new InvalidError("undefined is not a payload; null is");
   return { data: value, ...about };
 }
 
 export function readPayload(form: PayloadForm): unknown {
   return form.base64 === undefined ? (form.text ?? form.data) : fromBase64(form.base64);
-}
-
-/** Refuses what `JSON.stringify` would quietly turn into `null` or `{}`, or leave out. */
-export function toJson(value: unknown): string {
-  try {
-    return JSON.stringify(value, (key, part: unknown) => {
-      const lost = lostInJson(part);
-      if (lost) throw new TypeError(`"${key}" is ${lost}`);
-      return part;
-    });
-  } catch (cause) {
-    throw new InvalidError(`the value is not JSON: ${describe(cause)}`, { cause });
-  }
-}
-
-function lostInJson(value: unknown): string | undefined {
-  if (typeof value === "number") return Number.isFinite(value) ? undefined : String(value);
-  if (typeof value === "function" || typeof value === "symbol") return `a ${typeof value}`;
-  if (isBinary(value)) return "bytes, which can only be a whole payload";
-  if (value instanceof Data) return "a Data, which can only be a whole payload";
-  const opaque = [Map, Set, Promise, Error].find((type) => value instanceof type);
-  return opaque && `of type ${opaque.name}`;
-}
-
-export function describe(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
-}
-
-function isBinary(value: unknown): value is ArrayBuffer | ArrayBufferView {
-  return value instanceof ArrayBuffer || ArrayBuffer.isView(value);
 }
 
 export function toBytes(value: ArrayBuffer | ArrayBufferView): Uint8Array {

@@ -5,8 +5,10 @@ use std::iter::successors;
 use std::sync::Arc;
 
 use anabranch_types::{CallKind, Error, ErrorKind};
+use tonic::codegen::http::StatusCode;
 use tonic::{Code, ConnectError, Status};
 
+use super::channel::ForeignAnswer;
 use super::credentials::Bearer;
 use crate::status::from_status;
 
@@ -32,17 +34,25 @@ pub struct Peer {
 
 impl Peer {
     pub async fn explain(&self, effect: Effect, status: Status) -> Error {
-        self.bearer.renew_after(self.meaning(effect, &status)).await
+        if let Some(error) = from_status(&status) {
+            return self.bearer.renew_after(error).await;
+        }
+        // Any other refusal is a proxy's or the transport's, and may pass. A proxy that checks tokens
+        // gets a fresh one meanwhile.
+        let error = self.bearer.renew_after(self.meaning(effect, &status)).await;
+        match error.kind() {
+            ErrorKind::Unauthenticated => Error::unavailable(error.message()),
+            _ => error,
+        }
     }
 
     fn meaning(&self, effect: Effect, status: &Status) -> Error {
-        if let Some(error) = from_status(status) {
-            return error;
-        }
         let url = &self.url;
         let causes = || successors(status.source(), |&error| error.source());
         if let Some(cause) = causes().last() {
-            return if causes().any(|error| error.is::<ConnectError>()) {
+            return if let Some(answer) = cause.downcast_ref() {
+                self.proxy_answered(effect, answer)
+            } else if causes().any(|error| error.is::<ConnectError>()) {
                 Error::unavailable(format!("cannot connect to a server at {url}: {cause}"))
             } else {
                 self.failed(effect, &cause.to_string())
@@ -53,14 +63,35 @@ impl Peer {
             Code::OutOfRange => {
                 (ErrorKind::TooLarge, "takes no request far past its limit (max-batch-bytes)")
             }
-            Code::Unimplemented => {
-                (ErrorKind::Invalid, "does not offer this call, and may need an upgrade")
-            }
+            // A proxy that speaks gRPC says this in place of 404, while it has no route.
+            Code::Unimplemented => (
+                ErrorKind::Unavailable,
+                "does not offer this call: it needs an upgrade, or a proxy has no route to it",
+            ),
             Code::Unauthenticated => (ErrorKind::Unauthenticated, "wants a valid token"),
-            Code::PermissionDenied => (ErrorKind::Denied, "does not allow this call"),
+            Code::PermissionDenied => {
+                (ErrorKind::Unavailable, "is behind a proxy that refuses this")
+            }
             _ => return self.failed(effect, status.message()),
         };
         Error::new(kind, format!("the server at {url} {problem}: {}", status.message()))
+    }
+
+    fn proxy_answered(&self, effect: Effect, answer: &ForeignAnswer) -> Error {
+        let cause = format!("a proxy, or a server that is not Anabranch, answered with {answer}");
+        let at_url = |kind, advice| Error::new(kind, format!("at {}, {cause}{advice}", self.url));
+        match answer.0 {
+            StatusCode::PAYLOAD_TOO_LARGE => at_url(
+                ErrorKind::TooLarge,
+                ": raise the proxy's limit on the size of a request (in nginx, client_max_body_size)",
+            ),
+            StatusCode::UNAUTHORIZED => at_url(ErrorKind::Unauthenticated, ""),
+            StatusCode::FORBIDDEN | StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
+                at_url(ErrorKind::Unavailable, "")
+            }
+            // Even a 404 can follow a write: nginx gives one if its page for a 502 is missing.
+            _ => self.failed(effect, &cause),
+        }
     }
 
     pub fn failed(&self, effect: Effect, cause: &str) -> Error {

@@ -1,5 +1,6 @@
 //! The client's end of the protocol.
 
+mod channel;
 mod credentials;
 mod failure;
 mod session;
@@ -14,8 +15,9 @@ use anabranch_types::{
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use tonic::Streaming;
-use tonic::transport::{Channel, Endpoint, Uri};
+use tonic::transport::{Endpoint, Uri};
 
+use self::channel::GrpcChannel;
 pub use self::credentials::Credentials;
 use self::failure::{Effect, Peer};
 use self::session::RemoteSession;
@@ -34,7 +36,7 @@ const CALL_WINDOW_BYTES: u32 = 512 << 10;
 /// ever retried.
 #[derive(Clone)]
 pub struct Remote {
-    client: AnabranchClient<Channel>,
+    client: AnabranchClient<GrpcChannel>,
     url: Arc<str>,
     credentials: Credentials,
 }
@@ -65,7 +67,8 @@ impl Remote {
             .initial_stream_window_size(CALL_WINDOW_BYTES)
             .max_frame_size(MAX_FRAME_BYTES)
             .connect_lazy();
-        let client = AnabranchClient::new(channel).max_decoding_message_size(usize::MAX);
+        let client =
+            AnabranchClient::new(GrpcChannel(channel)).max_decoding_message_size(usize::MAX);
         Ok(Remote { client, url: Arc::from(url), credentials })
     }
 

@@ -5,8 +5,8 @@ use async_trait::async_trait;
 use futures::{FutureExt, StreamExt, future, stream};
 use tokio::sync::{mpsc, oneshot};
 use tonic::Streaming;
-use tonic::transport::Channel;
 
+use super::channel::GrpcChannel;
 use super::failure::{Effect, Peer};
 use crate::convert::{decode_acks, encode_appends};
 use crate::v1::{self, anabranch_client::AnabranchClient};
@@ -26,7 +26,7 @@ pub struct RemoteSession {
 
 impl RemoteSession {
     pub async fn open(
-        mut client: AnabranchClient<Channel>,
+        mut client: AnabranchClient<GrpcChannel>,
         peer: Peer,
         namespace: &Name,
     ) -> Result<Self> {

@@ -23,7 +23,6 @@ mod push;
 mod queue;
 mod retention;
 mod serve;
-mod signals;
 mod streams;
 mod token;
 mod tree;

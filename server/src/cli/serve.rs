@@ -3,6 +3,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use anabranch::StopSignals;
 use anabranch_engine::{Config, Engine, RocksStore};
 use anyhow::{Context, Result};
 use humantime::Duration;
@@ -11,7 +12,6 @@ use super::arguments::{folder, positive};
 use super::cluster::ClusterFlags;
 use super::limits::{CapacityFlags, ServerFlags, SizeFlags};
 use super::push::PushFlags;
-use super::signals::Signals;
 use super::{GlobalOptions, descriptors};
 use crate::access::Secret;
 use crate::{AllowedOrigin, Server, ServerOptions, Tls};
@@ -70,7 +70,7 @@ impl Serve {
         // Half-used huge pages inflate memory under load. This holds for all of the process.
         #[cfg(target_os = "linux")]
         let _ = rustix::thread::disable_transparent_huge_pages(true);
-        let signals = Signals::listen()?;
+        let signals = StopSignals::listen()?;
         let secret = Secret::from_environment()?;
         let tls = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
         let tls = tls.map(|(chain, key)| Tls::from_files(chain, key)).transpose()?;
@@ -117,7 +117,7 @@ impl Serve {
 async fn until_signalled(
     options: ServerOptions,
     start: impl AsyncFnOnce(ServerOptions) -> anabranch::Result<Server>,
-    mut signals: Signals,
+    mut signals: StopSignals,
 ) -> Result<()> {
     let scheme = options.scheme();
     let server = start(options).await?;

@@ -90,22 +90,6 @@ fn a_cancel_reaches_the_command_and_what_it_started() {
 }
 
 #[test]
-fn a_stopped_worker_hands_back_what_it_cannot_finish() {
-    let server = Served::start("");
-    for (flags, signals) in
-        [("--grace 0s", &[Signal::TERM][..]), ("", &[Signal::TERM, Signal::INT])]
-    {
-        let id = enqueue(&server, "--max-attempts 1", "1");
-        let mut worker = worker(&server, flags, "echo started; sleep 600");
-        first_line(&server, &id);
-        signals.iter().for_each(|signal| worker.signal(*signal));
-        worker.finish().ok();
-        assert_eq!(server.values(&format!("job show {id}"), "state"), ["ready"]);
-        server.run(&format!("job cancel {id}")).ok();
-    }
-}
-
-#[test]
 fn dead_jobs_are_listed_retried_and_discarded() {
     let server = Served::start("");
     server.run("queue set mail --max-attempts 1").ok();

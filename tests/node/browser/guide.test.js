@@ -50,6 +50,12 @@ async function ask(question) {
   return page;
 }
 
+test("the packed SDK has its README and the project's licence", async () => {
+  const packed = (name) => readFile(join(app, "node_modules/anabranch", name), "utf8");
+  expect(await packed("README.md")).toContain("WorkerPool");
+  expect(await packed("LICENSE")).toBe(await readFile(repository("LICENSE"), "utf8"));
+});
+
 test("the packed SDK works in Node, and its types compile and catch a mistake", async () => {
   const program = `
     import { Client, type FollowItem } from "anabranch";

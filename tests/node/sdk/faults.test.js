@@ -1,6 +1,6 @@
 import { createServer as createWebServer } from "node:http";
 import { createServer } from "node:net";
-import { Client, IndeterminateError, UnavailableError, UnusableError } from "anabranch";
+import { Client, IndeterminateError, UnavailableError } from "anabranch";
 import { expect, test } from "vitest";
 import { ask } from "../api.js";
 import {
@@ -157,8 +157,21 @@ test("each address gets a try, and the one that works is kept", async () => {
   expect(retries).toBe(2);
 });
 
-test("another kind of server is named as such", async () => {
-  const client = new Client(await listen(createWebServer((_, reply) => reply.end("<html>"))));
-  await expect(client.stream("a").info()).rejects.toThrow(UnusableError);
-  await expect(collect(client.stream("a").follow())).rejects.toThrow(/not answer as an Anabranch/);
+test("another kind of server is named as such, once the retry time is over", async () => {
+  const url = await listen(createWebServer((_, reply) => reply.end("<html>")));
+  const stream = new Client(url, { retryTimeMs: 50 }).stream("a");
+  await expect(stream.info()).rejects.toThrow(/gave up.*not answer as an Anabranch/);
+  await expect(collect(stream.follow())).rejects.toThrow(/gave up.*not answer as an Anabranch/);
+});
+
+test("a gateway's JSON is taken neither for an acknowledgement nor for a refusal", async () => {
+  const answers = [
+    Response.json({ status: "down for maintenance" }),
+    Response.json({ error: { kind: "no_route", message: "no route" } }, { status: 404 }),
+  ];
+  const client = new Client(server.url, {
+    fetch: async (...it) => answers.shift() ?? fetch(...it),
+  });
+  expect(await client.stream("gateway").producer().append(1)).toMatchObject({ first: 0, next: 1 });
+  expect(answers).toEqual([]);
 });

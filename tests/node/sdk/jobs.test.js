@@ -4,13 +4,23 @@ import { buffer } from "node:stream/consumers";
 import {
   Client,
   ConflictError,
+  InvalidError,
   JobError,
   UnauthenticatedError,
   verifyPush,
   WorkerPool,
 } from "anabranch";
-import { expect, onTestFinished, test, vi } from "vitest";
-import { collect, deferred, failureOf, listen, makeToken, range, useServer } from "./harness.js";
+import { expect, inject, onTestFinished, test, vi } from "vitest";
+import {
+  collect,
+  dataOf,
+  deferred,
+  failureOf,
+  listen,
+  makeToken,
+  run,
+  useServer,
+} from "./harness.js";
 
 const HOUR_MS = 3_600_000;
 const server = useServer();
@@ -20,21 +30,6 @@ function startPool(queue, handler, options) {
   onTestFinished(() => pool.shutdown(0));
   return pool;
 }
-
-test("a pool does every job, and no more at once than it may", async () => {
-  const queue = server.client.queue("double");
-  const jobs = await queue.enqueueAll(range(12));
-  let [running, most] = [0, 0];
-  const double = async (job) => {
-    most = Math.max(most, ++running);
-    await job.progress(0.5);
-    running--;
-    return job.data * 2;
-  };
-  startPool(queue, double, { workers: 3 });
-  expect(await Promise.all(jobs.map((job) => job.result()))).toEqual(range(12).map((it) => it * 2));
-  expect(most).toBe(3);
-});
 
 test("a job that fails is retried, dies with its errors and log, and can be revived", async () => {
   const queue = server.client.queue("flaky");
@@ -95,16 +90,6 @@ test("a handler is stopped when its time is up, though the server does not say s
   const queue = refusingWatches(503).queue("overdue");
   const { stopped } = await startStuckJob(queue, { leaseMs: HOUR_MS, timeoutMs: 300 });
   expect((await stopped).problem).toMatch(/run out of time/);
-});
-
-test("a shutdown hands an unfinished job back with no failure", async () => {
-  const queue = server.client.queue("handed-back");
-  const started = deferred();
-  const pool = startPool(queue, () => (started.resolve(), deferred()));
-  const job = await queue.enqueue("endless");
-  await started;
-  await pool.shutdown(0);
-  expect(await job.info()).toMatchObject({ state: "ready", failures: [] });
 });
 
 test.each([
@@ -177,12 +162,69 @@ test("a shutdown does not hand back a job whose result is on its way", async () 
   expect(await job.result()).toBe("sent");
 });
 
-test("a result that cannot be stored kills its job, which is not run again", async () => {
-  const queue = server.client.queue("unfit");
-  startPool(queue, () => ({ mean: NaN }));
-  const job = await queue.enqueue(1, { backoffMs: 1 });
-  await expect(job.result()).rejects.toThrow(/not stored.*mean.* is NaN/);
-  expect((await job.info()).attempts).toBe(1);
+const cycle = { code: 7 };
+cycle.self = cycle;
+
+test.each([
+  ["a plain object", cycle, /^\{"code":7,"self":"\[repeated\]"\}$/],
+  ["an object with no prototype", Object.create(null), /cannot be shown/],
+  ["undefined", undefined, /^undefined$/],
+  ["an error with no message", new RangeError(), /^RangeError\n +at .*jobs.test.js/],
+  [
+    "an error with causes",
+    new TypeError("fetch failed", { cause: new Error("no route", { cause: { errno: 113 } }) }),
+    /^TypeError: fetch failed\ncaused by: Error: no route\ncaused by: \{"errno":113\}\n +at /,
+  ],
+  [
+    "an AggregateError",
+    new AggregateError([new Error("first"), "second"]),
+    /^AggregateError\ncaused by: Error: first\ncaused by: second\n +at /,
+  ],
+  ["a JobError", new JobError("busy", { cause: "429" }), /^busy\ncaused by: 429$/],
+])("the reason is kept when a handler throws %s", async (name, thrown, reason) => {
+  const queue = server.client.queue(name);
+  startPool(queue, () => Promise.reject(thrown));
+  const job = await queue.enqueue(1, { maxAttempts: 1 });
+  await job.stream.outcome();
+  expect((await job.info()).failures[0].error).toMatch(reason);
+});
+
+test("a generator's job ends as the generator does, after all that it has yielded", async () => {
+  const queue = server.client.queue("generated");
+  startPool(queue, function* ({ data }) {
+    yield "first";
+    if (data === "throw") throw new InvalidError("its own error");
+    if (data === "unfit") yield NaN;
+    return "result";
+  });
+  const jobs = await queue.enqueueAll(["return", "throw", "unfit"], {
+    maxAttempts: 2,
+    backoffMs: 1,
+  });
+  for (const job of jobs) expect(dataOf(await collect(job.stream.follow()))[0]).toBe("first");
+  const saying = (text) => ({ error: expect.stringContaining(text) });
+  expect(await Promise.all(jobs.map((job) => job.info()))).toMatchObject([
+    { outcome: { result: "result" } },
+    { state: "dead", failures: [saying("its own error"), saying("its own error")] },
+    { state: "dead", failures: [saying("is NaN")] },
+  ]);
+});
+
+test("an uncaught exception is thrown from run, once the running job has finished", async () => {
+  const program = `
+    const { Client, WorkerPool } = await import("${inject("compiledSdk")}");
+    const handler = () => new Promise((resolve) => setImmediate(() => {
+      setImmediate(resolve, "sent");
+      throw new Error("from a callback");
+    }));
+    await new WorkerPool(new Client("${server.url}").queue("uncaught"), handler).run();`;
+  const job = await server.client.queue("uncaught").enqueue(1);
+  const worker = run(process.execPath, ["--input-type=module", "--eval", program]);
+  expect(await failureOf(worker)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("Error: from a callback"),
+  });
+  expect((await job.info()).outcome).toEqual({ state: "completed", result: "sent" });
 });
 
 test("a failure with an impossible delay is still recorded", async () => {

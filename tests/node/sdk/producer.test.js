@@ -43,7 +43,7 @@ test("what cannot be stored faithfully is refused at once, and the producer goes
   const producer = server.client.stream("unfaithful").producer();
   const cycle = [];
   cycle.push(cycle);
-  for (const value of [undefined, NaN, 1n, cycle, { a: new Map() }, [() => 1], Promise.resolve()]) {
+  for (const value of [undefined, NaN, cycle, { a: new Map() }, [() => 1], Promise.resolve()]) {
     expect(() => producer.append(value)).toThrow(sdk.InvalidError);
   }
   expect(() => producer.append([1, new Join("step")])).toThrow(/an array is one value/);

@@ -1,15 +1,10 @@
 /** One attempt at one job, from its claim to its verdict. */
 
-import {
-  DeletedError,
-  InvalidError,
-  LeaseLostError,
-  NotFoundError,
-  TooLargeError,
-} from "../errors.js";
-import { isPassing, sleep } from "../transport/retry.js";
-import { describe } from "../values.js";
-import { type Job, JobError, type JobHandler } from "./job.js";
+import { LeaseLostError, TooLargeError } from "../errors.js";
+import { describe } from "../reasons.js";
+import { isGone, isPassing, settleWithin, sleep } from "../transport/retry.js";
+import { isUnfit, type JobHandler, notStored, runHandler } from "./handler.js";
+import { type Job, JobError, readFailure } from "./job.js";
 
 /** So that a lease survives one renewal that is lost or late. */
 const RENEWALS_PER_LEASE = 3;
@@ -19,27 +14,36 @@ const WATCH_AFTER_MS = 200;
 const OUTAGE_PAUSE_MS = 200;
 /** A browser has six connections to a server, and watches would leave none for renewals. */
 const IN_BROWSER = "document" in globalThis || "WorkerGlobalScope" in globalThis;
+/** How long a handler that has been told to stop keeps its worker from another job. */
+const WIND_DOWN_MS = 2000;
 /** How much is kept of an error that was refused. */
 const SHORT_ERROR_CHARACTERS = 500;
 
+/** What the attempts of one pool share. */
+export interface Workers<T> {
+  handler: JobHandler<T>;
+  warn: (message: string) => void;
+  /** Once it is aborted, no outage is waited out. */
+  abandoned: AbortSignal;
+}
+
 export class Attempt<T> {
-  /** Settles when the handler is gone and its verdict has been told. It never rejects. */
+  /** Settles when the attempt no longer needs a worker. It never rejects. */
   readonly ended: Promise<void>;
   readonly #job: Job<T>;
-  readonly #abandoned: AbortSignal;
+  readonly #workers: Workers<T>;
   readonly #stop = new AbortController();
   #hasVerdict = false;
 
-  /** Once `abandoned` is aborted, no outage is waited out. */
-  constructor(job: Job<T>, handler: JobHandler<T>, abandoned: AbortSignal) {
+  constructor(job: Job<T>, workers: Workers<T>) {
     this.#job = job;
-    this.#abandoned = abandoned;
+    this.#workers = workers;
     void this.#keepLease();
     if (job.timeoutMs) void this.#keepTime(job.timeoutMs);
     if (!IN_BROWSER) void this.#watch();
     // If no verdict can be told, the lease runs out, which fails the attempt.
-    this.ended = this.#run(handler)
-      .catch(() => {})
+    this.ended = this.#run()
+      .catch((error: unknown) => this.#warn(`its outcome was not recorded: ${describe(error)}`))
       .finally(() => this.#stop.abort());
   }
 
@@ -50,14 +54,26 @@ export class Attempt<T> {
     return this.#job.release();
   }
 
-  async #run(handler: JobHandler<T>): Promise<void> {
+  async #run(): Promise<void> {
     const { signal } = this.#stop;
-    const [handled] = await Promise.allSettled([(async () => handler(this.#job, signal))()]);
+    const stopped = new Promise<[]>((resolve) =>
+      signal.addEventListener("abort", () => resolve([])),
+    );
+    const handling = Promise.allSettled([runHandler(this.#workers.handler, this.#job, signal)]);
+    const [handled] = await Promise.race([handling, stopped]);
     // Whatever a handler returns once it was told to stop, its work may be half done.
-    if (signal.aborted) return;
+    if (!handled || signal.aborted) return this.#windDown(handling);
     this.#hasVerdict = true;
     if (handled.status === "fulfilled") await this.#complete(handled.value);
     else await this.#fail(handled.reason);
+  }
+
+  /** A promise cannot be cancelled, so a handler that ignores its signal is left behind. */
+  async #windDown(handling: Promise<unknown>): Promise<void> {
+    if (await settleWithin(WIND_DOWN_MS, [handling])) return;
+    this.#warn(
+      "its handler did not stop when its signal was aborted, and no longer counts as a worker",
+    );
   }
 
   /** A refused result fails the attempt, so that the job does not wait out its lease. */
@@ -67,27 +83,32 @@ export class Attempt<T> {
       await this.#job.output.flush();
       await this.#insist(() => this.#job.complete(result));
     } catch (refusal) {
-      if (refusal instanceof LeaseLostError) return;
-      const message = `the job's result or output was not stored: ${describe(refusal)}`;
-      await this.#fail(new JobError(message, { permanent: isUnfit(refusal) }));
+      if (!(refusal instanceof LeaseLostError)) await this.#fail(notStored(refusal));
     }
   }
 
-  async #fail(error: unknown): Promise<void> {
+  async #fail(thrown: unknown): Promise<void> {
+    const { error, permanent, retryAfterMs } = readFailure(thrown);
+    // A handler that could not write its output has failed through no fault of its job.
+    if (!permanent && this.#job.output.hasGivenUp) return this.#insist(() => this.#job.release());
+    const tell = (error: string, retryAfterMs?: number) =>
+      this.#insist(() => this.#job.fail(new JobError(error, { permanent, retryAfterMs })));
     try {
-      await this.#insist(() => this.#job.fail(error));
+      await tell(error, retryAfterMs);
     } catch (refusal) {
-      if (!isUnfit(refusal)) return;
-      const options = error instanceof JobError ? error.options : {};
-      const retryAfterMs = refusal instanceof TooLargeError ? options.retryAfterMs : undefined;
-      const short = `${describe(error).slice(0, SHORT_ERROR_CHARACTERS)} [${refusal.problem}]`;
-      await this.#insist(() => this.#job.fail(new JobError(short, { ...options, retryAfterMs })));
+      if (!isUnfit(refusal)) throw refusal;
+      const short = `${error.slice(0, SHORT_ERROR_CHARACTERS)} [${refusal.problem}]`;
+      await tell(short, refusal instanceof TooLargeError ? retryAfterMs : undefined);
     }
+  }
+
+  #warn(problem: string): void {
+    this.#workers.warn(`job ${this.#job.id}, attempt ${this.#job.attempt}: ${problem}`);
   }
 
   /** Waits out an outage with the same verdict, since a server that comes back renews the lease. */
   async #insist(tell: () => Promise<void>): Promise<void> {
-    while (!this.#abandoned.aborted) {
+    while (!this.#workers.abandoned.aborted) {
       try {
         return await tell();
       } catch (error) {
@@ -121,7 +142,7 @@ export class Attempt<T> {
         const { state } = await this.#job.handle.stream.outcome({ signal });
         return this.#lose(`has ended as ${state}`);
       } catch (error) {
-        if (error instanceof NotFoundError || error instanceof DeletedError) this.#lose("is gone");
+        if (isGone(error)) this.#lose("is gone");
         // The next renewal will tell.
         if (!isPassing(error)) return;
       }
@@ -132,9 +153,4 @@ export class Attempt<T> {
   #lose(how: string): void {
     this.#stop.abort(new LeaseLostError(`job ${this.#job.id} ${how}`));
   }
-}
-
-/** No later attempt would make it fit. */
-function isUnfit(refusal: unknown): refusal is InvalidError | TooLargeError {
-  return refusal instanceof InvalidError || refusal instanceof TooLargeError;
 }

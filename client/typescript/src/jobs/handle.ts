@@ -46,4 +46,10 @@ export class JobHandle {
     if (id === undefined) throw new ConflictError(`job ${this.id} is no longer dead`);
     return new JobHandle(this.#connection, id);
   }
+
+  /** Forgets a dead job. */
+  async discard(): Promise<void> {
+    const dead = { queue: (await this.info()).queue, id: this.id };
+    await this.#connection.writeAtMostOnce("discard_dead", dead);
+  }
 }

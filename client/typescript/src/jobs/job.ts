@@ -1,11 +1,12 @@
 /** A job as the worker that holds it sees it. */
 
-import { JOB_EVENT_HEADER } from "../forms.js";
+import { JOB_EVENT_HEADER, snakeCased } from "../forms.js";
 import type { Ack } from "../ledger.js";
 import type { StreamProducer } from "../producer.js";
+import { describe, withCauses, withCausesAndStack, withInnerErrors } from "../reasons.js";
 import type { Connection } from "../transport/connection.js";
 import { type ErrorForm, readError } from "../transport/failures.js";
-import { Data, describe, type PayloadForm, readPayload, writePayload } from "../values.js";
+import { Data, type PayloadForm, readPayload, writePayload } from "../values.js";
 import { JobHandle } from "./handle.js";
 
 /** A line or an error that was refused for its size would take the job's verdict with it. */
@@ -19,18 +20,34 @@ export interface ClaimedForm extends PayloadForm {
   origin?: string;
 }
 
-/** Does one job. What it returns is the result, and what it throws fails the attempt. */
-export type JobHandler<T = unknown> = (job: Job<T>, signal: AbortSignal) => unknown;
-
 /** Fails the attempt, as any error does, with a say in what happens next. */
 export class JobError extends Error {
   /** `retryAfterMs` replaces the backoff. If the error is `permanent`, the job is dead at once. */
   constructor(
     message: string,
-    readonly options: { retryAfterMs?: number; permanent?: boolean } = {},
+    readonly options: { retryAfterMs?: number; permanent?: boolean; cause?: unknown } = {},
   ) {
-    super(message);
+    super(message, options);
   }
+}
+
+/** How an attempt failed, in the words that are stored. */
+export interface Failure {
+  error: string;
+  retryAfterMs?: number;
+  permanent?: boolean;
+}
+
+/** A `JobError` has its say even from inside an `AggregateError`, or as another error's cause. */
+export function readFailure(thrown: unknown): Failure {
+  const errors = withInnerErrors(thrown);
+  const say = errors.find((error) => error instanceof JobError)?.options;
+  // A `JobError` is thrown on purpose, so its message is all that there is to tell.
+  const error =
+    thrown instanceof JobError
+      ? withCauses(thrown).replace(/^Error: /, "")
+      : withCausesAndStack(thrown);
+  return { error: storable(error), retryAfterMs: say?.retryAfterMs, permanent: say?.permanent };
 }
 
 /** One attempt at a job. */
@@ -66,7 +83,7 @@ export class Job<T = unknown> {
 
   /** Adds a line to the job's log. It need not be awaited. */
   log(line: string, level: "info" | "warning" | "error" = "info"): Promise<Ack> {
-    return this.output.append(Data.text(storable(line), { [JOB_EVENT_HEADER]: level }));
+    return this.output.append(Data.text(storable(describe(line)), { [JOB_EVENT_HEADER]: level }));
   }
 
   progress(progress: unknown): Promise<Ack> {
@@ -87,10 +104,10 @@ export class Job<T = unknown> {
 
   /** Fails the attempt. The job is retried if it has attempts left, as a `JobError` says. */
   fail(cause: unknown): Promise<void> {
-    const { permanent, retryAfterMs } = cause instanceof JobError ? cause.options : {};
-    const error = storable(describe(cause));
-    const after_ms = retryAfterMs && Math.ceil(retryAfterMs);
-    return this.#giveUp(permanent ? { fail: { error } } : { retry: { error, after_ms } });
+    const { error, permanent, retryAfterMs: afterMs } = readFailure(cause);
+    return this.#giveUp(
+      permanent ? { fail: { error } } : { retry: snakeCased({ error, afterMs }) },
+    );
   }
 
   /** Hands the job back without spending its budget. */
@@ -112,6 +129,7 @@ export class Job<T = unknown> {
     const { answers } = await this.#connection.write<{ answers: { error?: ErrorForm }[] }>(
       call,
       request,
+      { replyHas: "answers" },
     );
     if (answers[0]?.error) throw readError(answers[0].error);
   }

@@ -1,6 +1,7 @@
 /** Proof that a request is a push queue's delivery. */
 
 import { InvalidError, UnauthenticatedError } from "../errors.js";
+import { parseJson } from "../json.js";
 import { fromBase64, toBytes, toHex } from "../values.js";
 
 const AUDIENCE = "anabranch-push";
@@ -84,5 +85,5 @@ async function rawBody(request: Request | RawRequest): Promise<Uint8Array<ArrayB
 }
 
 function parse<T>(json: Uint8Array): T {
-  return JSON.parse(new TextDecoder().decode(json)) as T;
+  return parseJson(new TextDecoder().decode(json)) as T;
 }

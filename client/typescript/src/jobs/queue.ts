@@ -1,6 +1,7 @@
 import { type JobOptions, writeJob } from "../entries.js";
 import { readInfo, readJobInfo, snakeCased } from "../forms.js";
 import type { JobInfo, JobState, QueueInfo, QueueSettings } from "../info.js";
+import { REMOVAL_WAIT_MS } from "../retention.js";
 import { checkName } from "../stream-ref.js";
 import type { Abortable, Connection } from "../transport/connection.js";
 import { randomId } from "../values.js";
@@ -35,7 +36,9 @@ export class Queue {
     const { idempotencyKey = randomId(), ...each } = options;
     const jobs = payloads.map((payload) => writeJob(payload, each));
     const request = { queue: this.name, jobs, idempotency_key: idempotencyKey };
-    const enqueued = await this.#connection.write<{ jobs: string[] }>("enqueue", request);
+    const enqueued = await this.#connection.write<{ jobs: string[] }>("enqueue", request, {
+      replyHas: "jobs",
+    });
     return enqueued.jobs.map((id) => new JobHandle(this.#connection, id));
   }
 
@@ -48,7 +51,7 @@ export class Queue {
   ): Promise<Job[]> {
     const { signal, ...fields } = options;
     const request = { ...snakeCased(fields), queue: this.name };
-    const more = { waitMs: fields.waitMs, signal };
+    const more = { waitMs: Math.max(fields.waitMs ?? 0, 0), signal, replyHas: "jobs" };
     const { jobs } = await this.#connection.write<{ jobs: ClaimedForm[] }>("claim", request, more);
     return jobs.map((job) => new Job(this.#connection, this.name, job));
   }
@@ -87,6 +90,28 @@ export class Queue {
     return readInfo(
       await this.#connection.write("configure_queue", { ...changes, queue: this.name }),
     );
+  }
+
+  /** Replaces every dead job with a new one, and says how many. */
+  retryDead(): Promise<number> {
+    return this.#withAllDead("retry_dead");
+  }
+
+  /** Forgets every dead job, and says how many. */
+  discardDead(): Promise<number> {
+    return this.#withAllDead("discard_dead");
+  }
+
+  /** A second round could take in jobs that have died since, so a lost reply is not repeated. */
+  async #withAllDead(call: string): Promise<number> {
+    const [request, patience] = [{ queue: this.name, all: true }, { waitMs: REMOVAL_WAIT_MS }];
+    return (await this.#connection.writeAtMostOnce<{ count: number }>(call, request, patience))
+      .count;
+  }
+
+  /** Deletes the queue and cancels its jobs. */
+  delete(): Promise<void> {
+    return this.#connection.remove("queue", { queue: this.name }, { waitMs: REMOVAL_WAIT_MS });
   }
 
   /** The jobs that are in one of `states`, by default any. */

@@ -1,11 +1,11 @@
 /** The servers of one client, and the calls that are made on them. */
 
-import { AnabranchError, InvalidError } from "../errors.js";
+import { AnabranchError, IndeterminateError, InvalidError } from "../errors.js";
+import { toJson } from "../json.js";
 import { checkName } from "../stream-ref.js";
-import { toJson } from "../values.js";
 import { Exchange, type Request } from "./exchange.js";
 import { notAnabranch, parseOrSkip } from "./failures.js";
-import { Backoff } from "./retry.js";
+import { Backoff, isGone } from "./retry.js";
 import { Tokens, type TokenSource } from "./tokens.js";
 
 /** How long one call waits at the server. Short enough for the proxies on the way. */
@@ -89,6 +89,23 @@ export class Connection {
     return (await this.call<T>(request, new Backoff(this, "once")))[0];
   }
 
+  /**
+   * Deletes by name, where a repeat could remove a newcomer. When the reply is lost, a look-up
+   * settles whether the name is gone.
+   */
+  async remove(
+    what: "queue" | "consumer",
+    name: Query & object,
+    more?: Partial<Request>,
+  ): Promise<void> {
+    try {
+      await this.writeAtMostOnce(`delete_${what}`, name, more);
+    } catch (error) {
+      if (!(error instanceof IndeterminateError)) throw error;
+      if (!(await this.query(`get_${what}`, name).then(() => false, isGone))) throw error;
+    }
+  }
+
   async *list<Form, T>(call: string, query: Query, read: (form: Form) => T): AsyncGenerator<T> {
     let after: string | undefined;
     do {
@@ -105,7 +122,7 @@ export class Connection {
       try {
         const response = await exchange.send();
         const reply = parseOrSkip(await exchange.text(response));
-        if (reply === undefined) throw notAnabranch(exchange.url);
+        if (!isReplyTo(request, reply)) throw notAnabranch(exchange.url);
         return [reply as T, response.headers];
       } catch (error) {
         if (!(error instanceof AnabranchError)) throw error;
@@ -116,6 +133,10 @@ export class Connection {
       await backoff.pause(failure, request.signal);
     }
   }
+}
+
+function isReplyTo({ replyHas }: Request, reply: unknown): boolean {
+  return typeof reply === "object" && reply !== null && (!replyHas || replyHas in reply);
 }
 
 function readUrl(text: string): string {

@@ -14,6 +14,8 @@ export interface Request {
   /** Makes it a POST. */
   body?: string;
   headers?: Record<string, string>;
+  /** A field that the reply must have, or else it is a proxy's page that happens to be JSON. */
+  replyHas?: string;
   /** How long the server may hold back its answer. */
   waitMs?: number;
   signal?: AbortSignal;
@@ -56,6 +58,8 @@ export class Exchange {
     const uploadMs = (body?.length ?? 0) / SLOWEST_BYTES_PER_MS;
     const response = await this.#within(timeoutMs + waitMs + uploadMs, sending);
     if (response.status === 200) return response;
+    // A proxy that checks tokens refuses an old one in words of its own.
+    if (response.status === 401) this.#connection.tokens.discard(this.#token);
     throw refusal(this.url, response.status, await this.text(response));
   }
 

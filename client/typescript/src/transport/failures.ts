@@ -2,11 +2,13 @@
 
 import * as errors from "../errors.js";
 import { type OutcomeForm, readOutcome } from "../forms.js";
-import { describe } from "../values.js";
+import { parseJson } from "../json.js";
+import { describe } from "../reasons.js";
 
 export interface ErrorForm {
   kind: string;
   message: string;
+  retryable?: boolean;
   floor?: number;
   next?: number;
   attempt?: number;
@@ -41,6 +43,9 @@ const KINDS: Record<string, new (problem: string) => errors.AnabranchError> = {
 /** With these, Node says that no connection was made. A browser never says why. */
 const NEVER_SENT = new Set(["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"]);
 
+/** With these statuses, a proxy turns a request away before the server has it. */
+const NEVER_FORWARDED = new Set([401, 403, 408, 429]);
+
 export function readError(form: ErrorForm): errors.AnabranchError {
   const error = new (KINDS[form.kind] ?? errors.UnusableError)(form.message);
   for (const field of ["floor", "next", "attempt", "expected"] as const) {
@@ -49,25 +54,29 @@ export function readError(form: ErrorForm): errors.AnabranchError {
   return form.outcome ? Object.assign(error, { outcome: readOutcome(form.outcome) }) : error;
 }
 
-/** For any status but 200. It may be a proxy that answered. */
+/** For any status but 200. A refusal that is not the server's own is a proxy's, and may pass. */
 export function refusal(url: string, status: number, body: string): errors.AnabranchError {
   const form = (parseOrSkip(body) as { error?: ErrorForm } | undefined)?.error;
-  if (typeof form?.kind === "string") return readError(form);
-  const problem = `${url} answered with status ${status}`;
-  if (status === 401) return new errors.UnauthenticatedError(problem);
-  if (status === 403) return new errors.DeniedError(problem);
-  if (status === 413) return new errors.TooLargeError(problem);
-  if (status === 408 || status === 429) return new errors.UnavailableError(problem);
-  return status >= 500 ? new errors.IndeterminateError(problem) : notAnabranch(url);
+  if (typeof form?.kind === "string" && "retryable" in form) return readError(form);
+  const problem = `a proxy at ${url} answered with status ${status}`;
+  if (status === 413) {
+    const advice = "raise its limit on the size of a request (in nginx, client_max_body_size)";
+    return new errors.TooLargeError(`${problem}: ${advice}`);
+  }
+  if (NEVER_FORWARDED.has(status)) return new errors.UnavailableError(problem);
+  // Even a 404 can follow a write: nginx gives one if its page for a 502 is missing.
+  return status >= 500 ? new errors.IndeterminateError(problem) : notAnabranch(url, status);
 }
 
-export function notAnabranch(url: string): errors.AnabranchError {
-  return new errors.UnusableError(`${url} does not answer as an Anabranch server does`);
+/** A proxy's maintenance page looks like this too, so it counts as a passing failure. */
+export function notAnabranch(url: string, status = 200): errors.AnabranchError {
+  const problem = `${url} does not answer as an Anabranch server does (status ${status})`;
+  return new errors.IndeterminateError(problem);
 }
 
 export function parseOrSkip(text: string): unknown {
   try {
-    return JSON.parse(text);
+    return parseJson(text);
   } catch {
     return undefined;
   }

@@ -2,7 +2,9 @@
 
 import {
   AnabranchError,
+  DeletedError,
   IndeterminateError,
+  NotFoundError,
   UnauthenticatedError,
   UnavailableError,
 } from "../errors.js";
@@ -74,6 +76,10 @@ export function isPassing(error: unknown): boolean {
   return error instanceof AnabranchError && error.retryable;
 }
 
+export function isGone(error: unknown): boolean {
+  return error instanceof NotFoundError || error instanceof DeletedError;
+}
+
 /** Ends early, and quietly, if the signal is aborted. */
 export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve) => {
@@ -86,4 +92,12 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
     const timer = setTimeout(wake, Math.min(ms, LONGEST_TIMER_MS));
     signal?.addEventListener("abort", wake);
   });
+}
+
+/** Waits for every task, but no longer than `ms`. Gives whether they have all settled. */
+export async function settleWithin(ms: number, tasks: Promise<unknown>[]): Promise<boolean> {
+  const settled = new AbortController();
+  void Promise.allSettled(tasks).then(() => settled.abort());
+  await sleep(ms, settled.signal);
+  return settled.signal.aborted;
 }

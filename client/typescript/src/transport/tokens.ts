@@ -1,5 +1,5 @@
 import { AnabranchError, InvalidError, UnavailableError } from "../errors.js";
-import { describe } from "../values.js";
+import { describe } from "../reasons.js";
 
 /** A token, or a function that is asked for a first one and again whenever one is refused. */
 export type TokenSource = string | (() => string | Promise<string>);

@@ -1,24 +1,31 @@
 //! A worker in any language: a pool whose handler runs a command.
 
 mod process;
+mod reaper;
 
 use std::ffi::OsString;
+use std::future::ready;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch::{Client, Job, JobError, Name, Queue, QueueHandle, Verdict, WorkerPool};
+use anabranch::{
+    Client, Job, JobError, Name, Queue, QueueHandle, StopSignals, Verdict, WorkerPool,
+};
 use anyhow::{Result, anyhow};
 use serde_json::json;
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use self::process::Process;
+use self::process::{BadExit, Process};
+use self::reaper::Reaper;
 use super::output::Output;
 use super::positive;
-use super::signals::Signals;
 
 const EMPTY_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// A supervisor that signals a worker and its commands together may reach a command first.
+const SIGNAL_SPREAD: Duration = Duration::from_millis(500);
 /// Past this many, attempts wait for the worker's own output to be read.
 const UNPRINTED_ATTEMPTS: usize = 1_024;
 
@@ -31,7 +38,7 @@ pub struct Work {
     /// Replaces the queue's lease time
     #[arg(long, value_name = "TIME")]
     lease: Option<humantime::Duration>,
-    /// How long running jobs may go on after SIGINT or SIGTERM, before they are handed back
+    /// How long running jobs may go on after SIGINT, SIGTERM or SIGHUP, before they are handed back
     #[arg(long, value_name = "TIME", default_value = "30s")]
     grace: humantime::Duration,
     /// Exit once the queue has no delayed, ready or running job
@@ -50,6 +57,9 @@ struct Worker {
     command: Vec<OsString>,
     ended: mpsc::Sender<Ended>,
     cannot_start: mpsc::Sender<anyhow::Error>,
+    reaper: Option<Arc<Reaper>>,
+    /// Cancelled once the worker has begun to stop.
+    stopping: CancellationToken,
     /// Ends the grace time early.
     hurry: CancellationToken,
 }
@@ -67,25 +77,38 @@ impl Work {
         let (ended, mut to_print) = mpsc::channel(UNPRINTED_ATTEMPTS);
         // A task of its own, so that output that is not read does not keep it from a signal.
         let mut working = tokio::spawn(self.supervise(queue, ended));
+        // A closed terminal or a full disk must not strand the running jobs, so a failure to print
+        // is reported only at the end.
+        let mut printed = Ok(());
         loop {
             tokio::select! {
                 biased;
-                Some(ended) = to_print.recv() => print_ended(ended, output)?,
+                Some(ended) = to_print.recv() => printed = printed.and(print_ended(ended, output)),
                 result = &mut working => {
                     while let Ok(ended) = to_print.try_recv() {
-                        print_ended(ended, output)?;
+                        printed = printed.and(print_ended(ended, output));
                     }
-                    return result?;
+                    return result?.and(printed);
                 }
             }
         }
     }
 
     async fn supervise(self, queue: QueueHandle, ended: mpsc::Sender<Ended>) -> Result<()> {
-        let mut signals = Signals::listen()?;
+        let mut signals = StopSignals::listen()?;
         let (cannot_start, mut start_failure) = mpsc::channel(1);
-        let hurry = CancellationToken::new();
-        let worker = Arc::new(Worker { queue, command: self.command, ended, cannot_start, hurry });
+        let reaper = Reaper::start().inspect_err(|error| {
+            tracing::warn!(%error, "cannot run /bin/sh, so commands would outlive a killed worker");
+        });
+        let worker = Arc::new(Worker {
+            queue,
+            command: self.command,
+            ended,
+            cannot_start,
+            reaper: reaper.ok().map(Arc::new),
+            stopping: CancellationToken::new(),
+            hurry: CancellationToken::new(),
+        });
         let handler = worker.clone();
         let pool = WorkerPool::start(worker.queue.clone(), self.concurrency, move |job| {
             handler.clone().attempt(job)
@@ -100,7 +123,10 @@ impl Work {
         let mut shutdown = pin!(pool.shutdown(grace));
         loop {
             tokio::select! {
+                biased;
                 stopped = &mut shutdown => return result.and(stopped.map_err(Into::into)),
+                // The pool has stopped claiming by now, so it will not take back what is released.
+                () = ready(()), if !worker.stopping.is_cancelled() => worker.stopping.cancel(),
                 () = signals.next() => worker.hurry.cancel(),
             }
         }
@@ -109,33 +135,54 @@ impl Work {
 
 impl Worker {
     async fn attempt(self: Arc<Self>, job: Job) -> Result<(), JobError> {
-        let process = match Process::start(&self.command, self.queue.name(), &job) {
-            Ok(process) => process,
-            // The fault is this worker's, so it stops, and its pool hands the job back.
-            Err(error) => {
-                let _ = self
-                    .cannot_start
-                    .try_send(anyhow!("cannot run {:?}: {error}", self.command[0]));
-                job.stopped().await;
-                return Err(error.into());
-            }
-        };
+        let process =
+            match Process::start(&self.command, self.queue.name(), &job, self.reaper.clone()) {
+                Ok(process) => process,
+                // The fault is this worker's, so it stops, and its pool hands the job back.
+                Err(error) => {
+                    let _ = self
+                        .cannot_start
+                        .try_send(anyhow!("cannot run {:?}: {error}", self.command[0]));
+                    job.stopped().await;
+                    return Err(error.into());
+                }
+            };
         let Some(result) = self.hurry.run_until_cancelled(process.finish(&job)).await else {
-            // The release ends the attempt, so the error counts only if the release is lost.
-            self.queue.finish(&job, Verdict::Release).await?;
-            return Err(JobError::retry("the worker was stopped"));
+            return self.hand_back(&job).await;
         };
+        if self.was_stopped_along(&job, &result).await {
+            return self.hand_back(&job).await;
+        }
         let error = result.err().map(|error| format!("{error:#}"));
         let _ = self.ended.send((job, error.clone())).await;
         error.map_or(Ok(()), |error| Err(JobError::retry(error)))
     }
+
+    /// Whether the command was ended by a signal that also stopped this worker. That is how systemd
+    /// stops a service, and it is no fault of the job.
+    async fn was_stopped_along(&self, job: &Job, result: &Result<()>) -> bool {
+        let exit = result.as_ref().err().and_then(|error| error.downcast_ref());
+        exit.is_some_and(BadExit::is_by_stop_signal)
+            && !job.is_stopped()
+            && timeout(SIGNAL_SPREAD, self.stopping.cancelled()).await.is_ok()
+    }
+
+    async fn hand_back(&self, job: &Job) -> Result<(), JobError> {
+        // The release ends the attempt, so the error counts only if the release is lost.
+        self.queue.finish(job, Verdict::Release).await?;
+        Err(JobError::retry("the worker was stopped"))
+    }
 }
 
 async fn emptied(queue: &QueueHandle) -> Result<()> {
-    while queue.len().await? > 0 {
-        tokio::time::sleep(EMPTY_CHECK_INTERVAL).await;
+    loop {
+        match queue.len().await {
+            Ok(0) => return Ok(()),
+            // The pool waits out an outage, so this must too.
+            Err(error) if !error.is_retryable() => return Err(error.into()),
+            _ => tokio::time::sleep(EMPTY_CHECK_INTERVAL).await,
+        }
     }
-    Ok(())
 }
 
 fn print_ended((job, error): Ended, output: &mut Output) -> Result<()> {

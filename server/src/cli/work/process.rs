@@ -1,9 +1,11 @@
 //! One run of a worker's command.
 
 use std::ffi::OsString;
-use std::io;
-use std::process::Stdio;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
 use anabranch::{Job, Name};
 use anyhow::{Result, bail};
@@ -14,6 +16,8 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWri
 use tokio::process::{Child, Command};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
+
+use super::reaper::Reaper;
 
 /// A longer line is stored in pieces.
 const LINE_BYTES: usize = 64 << 10;
@@ -28,23 +32,71 @@ pub struct Process {
     group: Group,
 }
 
-struct Group(Option<Pid>);
+/// A command's process group, which the reaper knows of until it is let go.
+struct Group {
+    leader: Option<Pid>,
+    reaper: Option<Arc<Reaper>>,
+}
 
 impl Group {
+    fn new(leader: Option<Pid>, reaper: Option<Arc<Reaper>>) -> Group {
+        if let (Some(leader), Some(reaper)) = (leader, &reaper) {
+            reaper.watch(leader);
+        }
+        Group { leader, reaper }
+    }
+
     fn signal(&self, signal: Signal) {
         // It fails only if they have all gone.
-        let _ = self.0.map(|leader| kill_process_group(leader, signal));
+        let _ = self.leader.map(|leader| kill_process_group(leader, signal));
+    }
+
+    fn let_go(&mut self) {
+        if let (Some(leader), Some(reaper)) = (self.leader.take(), &self.reaper) {
+            reaper.forget(leader);
+        }
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
+        self.let_go();
     }
 }
 
+/// The command ended with another status than 0.
+#[derive(Debug)]
+pub struct BadExit {
+    status: ExitStatus,
+    /// The start of its last line on standard error.
+    complaint: String,
+}
+
+impl BadExit {
+    /// Whether one of the signals that stop a worker ended it. A shell adds 128 to such a signal.
+    pub fn is_by_stop_signal(&self) -> bool {
+        let signal = self.status.signal().or(self.status.code().map(|code| code - 128));
+        [Signal::HUP, Signal::INT, Signal::TERM].iter().any(|stop| Some(stop.as_raw()) == signal)
+    }
+}
+
+impl fmt::Display for BadExit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let separator = if self.complaint.is_empty() { "" } else { ": " };
+        write!(f, "{}{separator}{}", self.status, self.complaint)
+    }
+}
+
+impl std::error::Error for BadExit {}
+
 impl Process {
-    pub fn start(command: &[OsString], queue: &Name, job: &Job) -> io::Result<Process> {
+    pub fn start(
+        command: &[OsString],
+        queue: &Name,
+        job: &Job,
+        reaper: Option<Arc<Reaper>>,
+    ) -> io::Result<Process> {
         let child = Command::new(&command[0])
             .args(&command[1..])
             .env("ANABRANCH_QUEUE", queue.as_str())
@@ -57,7 +109,7 @@ impl Process {
             // A cancel then reaches all of it, and a Ctrl-C meant for the worker none of it.
             .process_group(0)
             .spawn()?;
-        let group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+        let group = Group::new(child.id().and_then(|id| Pid::from_raw(id.cast_signed())), reaper);
         Ok(Process { child, group })
     }
 
@@ -99,12 +151,8 @@ impl Process {
             ran = run => ran?,
             never = join3(feed, stop, end_stragglers).then(|_| pending()) => never,
         };
-        self.group.0 = None;
-        match (status.success(), complaint.is_empty()) {
-            (true, _) => Ok(()),
-            (false, true) => bail!("{status}"),
-            (false, false) => bail!("{status}: {complaint}"),
-        }
+        self.group.let_go();
+        if status.success() { Ok(()) } else { Err(BadExit { status, complaint }.into()) }
     }
 }
 

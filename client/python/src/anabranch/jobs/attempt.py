@@ -15,7 +15,7 @@ from .queue import Queue
 
 _STOP_SECONDS = 3
 """How long a handler that was told to stop keeps its worker."""
-_LAST_CALL_SECONDS = 1
+_LAST_CALL_SECONDS = 3
 """How long an event loop that is ending waits for a job to be handed back."""
 _WATCH_AFTER_SECONDS = 0.2
 """A job that is done sooner costs no call beyond its claim and its verdict."""
@@ -121,6 +121,9 @@ class Attempt:
             await asyncio.sleep(_WATCH_AFTER_SECONDS)
 
     async def _fail(self, error: JobError) -> None:
+        if not error.permanent and self._job._has_lost_output():
+            # An outage took the output, so the job runs again with its budget unspent.
+            return await self._insist(lambda: self._queue.release(self._job))
         try:
             await self._insist(lambda: self._queue.fail(self._job, error))
         except (TooLargeError, InvalidError) as refusal:

@@ -143,6 +143,9 @@ class Job:
         elif not loop.is_closed():
             loop.call_soon_threadsafe(self._log, line)
 
+    def _has_lost_output(self) -> bool:
+        return "_output" in vars(self) and self._output._ledger.has_given_up
+
     async def _flush(self) -> None:
         if "_output" in vars(self):
             await self._output.flush()

@@ -70,6 +70,11 @@ class Ledger:
                 "no one awaited a refused batch of %s: %s", self.template.stream, self.unseen
             )
 
+    @property
+    def has_given_up(self) -> bool:
+        """Whether the latest refusal was an outage that outlasted the retry time."""
+        return self._last_refusal is not None and self._last_refusal.retryable
+
     def check_running(self) -> None:
         if self.unseen:
             raise _stopped_by(self.unseen, in_doubt=False)
