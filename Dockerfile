@@ -9,9 +9,11 @@ RUN if [ "$(uname -m)" = x86_64 ]; then export RUSTFLAGS="-C target-feature=+sse
 FROM debian:bookworm-slim
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates \
     && rm -rf /var/lib/apt/lists/* \
-    && useradd --system --create-home --home-dir /data anabranch
+    && groupadd --system --gid 999 anabranch \
+    && useradd --system --uid 999 --gid 999 --create-home --home-dir /data anabranch
 COPY --from=build /usr/local/bin/anabranch /usr/local/bin/
-USER anabranch
+# Kubernetes' runAsNonRoot can check only a number.
+USER 999:999
 # The default data folder is made in here.
 WORKDIR /data
 VOLUME /data

@@ -131,6 +131,12 @@ impl Database {
         let mut options = WriteOptions::default();
         options.disable_wal(true);
         self.db.write_opt(write, &options).and_then(|()| self.db.flush()).map_err(translate)?;
+        // On macOS a RocksDB that was built without `HAVE_FULLFSYNC` leaves the pack in the drive's
+        // cache. Rust's own sync empties that cache, before the pack's journal can be reused.
+        if cfg!(target_vendor = "apple") {
+            let synced = fs::File::open(self.db.path()).and_then(|folder| folder.sync_all());
+            synced.map_err(|error| Error::unavailable(format!("cannot sync a pack: {error}")))?;
+        }
         Ok(deleted)
     }
 
