@@ -95,8 +95,11 @@ fn fill(rig: &mut Stepped) {
         let job = engine.enqueue(NS, enqueue).await?.jobs[0];
         engine.cancel_job(NS, JobRef { job }).await?;
 
-        let settings =
-            StreamSettings { content_type: None, expiry: Some(Expiry::At(Timestamp(1 << 51))) };
+        let settings = StreamSettings {
+            content_type: None,
+            expiry: Some(Expiry::At(Timestamp(1 << 51))),
+            tag: 0,
+        };
         let create = CreateStream { stream: stream("c"), settings, entries: vec![text("x")] };
         engine.create_stream(NS, create).await?;
         engine

@@ -45,7 +45,11 @@ impl App {
             log,
             live_reads: LiveReads::new(backend.clone(), options.keepalive),
             access: Access { backend, secret: options.secret.clone() },
-            admission: Admission::new(options.capacity, options.stall_timeout),
+            admission: Admission::new(
+                options.capacity,
+                options.stall_timeout,
+                options.secret.is_some(),
+            ),
             options,
             stopping: Stopping::default(),
             backups: Quota::new("backups", "one at a time", 1),

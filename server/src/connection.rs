@@ -115,7 +115,7 @@ impl Connections {
         let is_grpc =
             is_http2 && content_type.is_some_and(|it| it.starts_with(b"application/grpc"));
         let mut request = request
-            .map(|body| if is_http2 { Body::new(body) } else { Body::new(Lingering(Some(body))) });
+            .map(|body| if is_grpc { Body::new(body) } else { Body::new(Lingering(Some(body))) });
         let routers = if is_grpc { &self.grpc } else { &self.http };
         let (router, call) = match self.admit(slot, &mut request, is_grpc) {
             Ok(call) => (&routers.admitted, Some(call)),
@@ -134,28 +134,41 @@ impl Connections {
         })
     }
 
-    /// An HTTP route admits its own [`Caller`](crate::http::Caller), so that a refusal gets the
-    /// form of that route's protocol.
+    /// An HTTP request is let through without a good token, so that its route can refuse it in the
+    /// form of that route's protocol. It is counted as a stranger's.
     fn admit(
         &self,
         slot: &ConnectionSlot,
         request: &mut Request<Body>,
         is_grpc: bool,
     ) -> Result<Call> {
-        if self.app.access.secret.is_none() {
-            check_local(request, &self.app.options.allowed_origins)?;
+        let (app, is_open) = (&self.app, self.app.access.secret.is_none());
+        if is_open {
+            check_local(request, &app.options.allowed_origins)?;
         }
-        if is_grpc && grpc::needs_token(request.uri().path()) {
-            let pass = peers::admit(&self.app, request.headers())?;
-            request.extensions_mut().insert(pass);
+        if !is_grpc || !grpc::needs_token(request.uri().path()) {
+            return match is_open || http::verify_token(app, request) {
+                true => app.admission.admit(slot, request, is_grpc),
+                false => app.admission.admit_stranger(slot, request),
+            };
         }
-        self.app.admission.admit(slot, request, is_grpc)
+        match peers::admit(app, request.headers()) {
+            Ok(pass) => {
+                request.extensions_mut().insert(pass);
+                app.admission.admit(slot, request, is_grpc)
+            }
+            Err(refusal) => {
+                // The call is counted, and is told of its token whether or not there was room.
+                drop(app.admission.admit_stranger(slot, request));
+                Err(refusal)
+            }
+        }
     }
 }
 
 fn protocol(options: &ServerOptions) -> Builder<TokioExecutor> {
     let mut builder = Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(options.keepalive);
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(options.idle_timeout);
     builder
         .http2()
         .timer(TokioTimer::new())

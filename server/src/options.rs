@@ -19,8 +19,12 @@ pub struct ServerOptions {
     pub secret: Option<Secret>,
     /// With it, the port speaks only TLS.
     pub tls: Option<Tls>,
-    /// A client that is silent for this long is pinged, and has as long again to answer.
+    /// A client that is silent for this long is pinged, and has as long again to answer. A live
+    /// response that is silent for this long sends a heartbeat.
     pub keepalive: Duration,
+    /// How long an HTTP/1 connection is kept between requests. A proxy must be the one to close
+    /// an idle connection, or a request that it sends can cross the server's close.
+    pub idle_timeout: Duration,
     /// How long a shutdown waits for clients to take their last answers, and for targets to give
     /// theirs.
     pub drain: Duration,
@@ -41,6 +45,8 @@ impl Default for ServerOptions {
             secret: None,
             tls: None,
             keepalive: Duration::from_secs(20),
+            // Most load balancers keep a connection for a minute, and some for ten.
+            idle_timeout: Duration::from_mins(11),
             drain: Duration::from_secs(3),
             stall_timeout: Duration::from_secs(10),
             long_poll_timeout: Duration::from_secs(20),
@@ -71,6 +77,7 @@ impl ServerOptions {
         }
         for (setting, time) in [
             ("keepalive", self.keepalive),
+            ("idle-timeout", self.idle_timeout),
             ("stall-timeout", self.stall_timeout),
             ("long-poll-timeout", self.long_poll_timeout),
         ] {

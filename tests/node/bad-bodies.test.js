@@ -3,7 +3,9 @@
 import { once } from "node:events";
 import http from "node:http";
 import { json } from "node:stream/consumers";
+import { setTimeout } from "node:timers/promises";
 
+import { DurableStream } from "@durable-streams/client";
 import { afterAll, describe, expect, test } from "vitest";
 
 import { startServer } from "./server.js";
@@ -23,6 +25,17 @@ async function refusal(method, path, start, more = {}) {
   request.destroy();
   return [response.statusCode, reason];
 }
+
+test.concurrent("a Durable Streams append that is streamed may trickle for longer than a stall", async () => {
+  const url = `${server.url}/v1/stream/tokens`;
+  const stream = await DurableStream.create({ url, contentType: "text/plain" });
+  // The time that the body takes is what is tested.
+  async function* tokens() {
+    for (let count = 0; count < 20; count++) yield await setTimeout(100, "token ");
+  }
+  await stream.appendStream(tokens());
+  expect(await (await fetch(stream.url)).text()).toBe("token ".repeat(20));
+});
 
 describe.concurrent.for([
   ["PUT", "/v1/stream/run"],

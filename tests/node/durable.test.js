@@ -1,7 +1,8 @@
 // What the protocol's own suite leaves open.
 
-import { afterAll, expect, test } from "vitest";
+import { afterAll, expect, onTestFinished, test } from "vitest";
 
+import { ask } from "./api.js";
 import { startServer } from "./server.js";
 
 const server = await startServer();
@@ -112,4 +113,95 @@ test("a stream that claims to be a web page is neither run nor shared by a cache
   const { headers } = await fetch(url("page"));
   expect(headers.get("Content-Security-Policy")).toContain("sandbox");
   expect(headers.get("Cache-Control")).toBe("private, no-cache");
+});
+
+const read = async (path) => {
+  const response = await fetch(url(path));
+  return response.ok ? response.text() : response.status;
+};
+
+test.for([
+  ["room-1", "room-1/events"],
+  ["room-2/events", "room-2"],
+  ["team/7/chat/42", "team/7/chat%2F42"],
+  ["team/8/chat%2F42", "team/8/chat/42"],
+  ["a/b/c%2Fd/e", "a/b/c/d%2Fe"],
+  ["a/b/c/d/e/f/g", "a/b/c/d/e/f/g/"],
+])("%s and %s are a stream each", async ([first, second]) => {
+  const producer = { ...text, "Producer-Id": "p", "Producer-Epoch": "0", "Producer-Seq": "0" };
+  expect((await put(first, text, "a")).status).toBe(201);
+  expect((await post(first, producer, "b")).status).toBe(200);
+  for (const method of ["HEAD", "GET", "DELETE"]) {
+    expect((await fetch(url(second), { method })).status).toBe(404);
+  }
+  expect((await post(second, producer, "lost")).status).toBe(404);
+
+  const created = await put(second, text, "x");
+  expect(created.status).toBe(201);
+  const events = await fetch(url(`${second}?offset=${offsetOf(created)}&live=sse`));
+  expect((await post(second, producer, "y")).status).toBe(200);
+  expect((await post(second, producer, "y")).status).toBe(204);
+  expect([await read(first), await read(second)]).toEqual(["ab", "xy"]);
+
+  await fetch(url(first), { method: "DELETE" });
+  expect([await read(first), await read(second)]).toEqual([404, "xy"]);
+  expect((await put(second, text)).status).toBe(200);
+  expect((await put(first, text, "c")).status).toBe(201);
+  await post(second, { "Stream-Closed": "true" });
+  expect(await events.text()).toContain("data:y\n");
+  await fetch(url(second), { method: "DELETE" });
+  expect([await read(first), await read(second)]).toEqual(["c", 404]);
+});
+
+test("two spellings of a name that are created at once do not share a stream", async () => {
+  const paths = Array.from({ length: 20 }, (_, index) => [`race-${index}`, `race-${index}/events`]).flat();
+  await Promise.all(paths.map((path) => put(path, text, path)));
+  expect(await Promise.all(paths.map(read))).toEqual(paths);
+});
+
+test("a stream without a tag, as the first release made them, is found under each old path", async () => {
+  for (const stream of ["old", "old/chat/a%2Fb"]) {
+    await ask(server.url, "create_stream", { stream, content_type: "text/plain", entries: [{ text: "a" }] });
+  }
+  expect((await put("old/events", text)).status).toBe(200);
+  await post("old/events", text, "b");
+  await post("old", text, "c");
+  expect((await put("old/chat/a/b", text, "new")).status).toBe(201);
+  await post("old/chat/a/b", text, "er");
+  const paths = ["old", "old/events", "old/chat/a%2Fb", "old/chat/a/b"];
+  expect(await Promise.all(paths.map(read))).toEqual(["abc", "abc", "a", "newer"]);
+});
+
+test("the path that is first has the name that it spells, on every interface", async () => {
+  for (const [path, stream] of [
+    ["named/events", "named"],
+    ["named/a/b/c", "named/a/b%2Fc"],
+    ["named", "named/events/~1"],
+  ]) {
+    await put(path, text, path);
+    expect((await ask(server.url, "read", { stream })).records).toMatchObject([{ text: path }]);
+  }
+});
+
+test("JSON events are ASCII, and text events name the charset if their stream does", async () => {
+  await put("ascii", { ...json, "Stream-Closed": "true" }, '"é\u2028\u0085🌊"');
+  expect(await read("ascii?offset=-1&live=sse")).toContain('data:["\\u00e9\\u2028\\u0085\\ud83c\\udf0a"]');
+  await put("charset", { "Content-Type": "text/plain; charset=utf-8", "Stream-Closed": "true" }, "é");
+  const { headers } = await fetch(url("charset?offset=-1&live=sse"));
+  expect(headers.get("Content-Type")).toBe("text/event-stream; charset=utf-8");
+});
+
+test("behind a proxy that ends TLS, a new stream's location is https", async () => {
+  const { headers } = await put("secure", { "X-Forwarded-Proto": "https" });
+  expect(headers.get("Location")).toBe(url("secure").replace("http:", "https:"));
+});
+
+test("a short stream comes in one part, although a restart has packed its start", async () => {
+  const own = await startServer({ flags: ["--pack-bytes", "2000"] });
+  onTestFinished(own.stop);
+  const [stream, headers] = [`${own.url}/v1/stream/split`, { ...text, Connection: "close" }];
+  await fetch(stream, { method: "PUT", headers, body: "old ".repeat(1_000) });
+  await own.restart("SIGTERM");
+  await fetch(stream, { method: "POST", headers, body: "new" });
+  expect(await (await fetch(stream)).text()).toBe(`${"old ".repeat(1_000)}new`);
 });

@@ -110,8 +110,6 @@ test("a deleted root is a failure, and is not asked for again", async () => {
 });
 
 test("an idle follow has a heartbeat, and a shutdown breaks off JSON Lines", async () => {
-  // This also closes a connection after a second's rest, perhaps just as `fetch` takes it up again.
-  // So the server is this test's own, and each request to it has a new connection.
   const brisk = await startServer({ flags: ["--keepalive", "1s"] });
   onTestFinished(() => brisk.stop());
   const open = async (headers) =>

@@ -113,6 +113,12 @@ test("hyper's verifier and a stock JWT library accept a delivery", async () => {
   const { payload } = await jwtVerify(bearer, key("shh-é"), { audience: "anabranch-push" });
   const digest = createHash("sha256").update(body).digest("hex");
   expect(payload).toMatchObject({ sub: id, queue: "signed", attempt: 1, body_sha256: digest });
+
+  // A receiver whose clock is slow finds neither proof dated in its future.
+  const slowClock = Date.now() - 2_000;
+  expect(payload.exp - payload.iat).toBe(6 * 60);
+  expect(payload.iat * 1_000).toBeLessThan(slowClock);
+  expect(Number(headers["x-hyper-signature"].match(/t=(\d+)/)[1])).toBeLessThan(slowClock);
 });
 
 test("a delivery's token is refused here, even if it is signed with the server's secret", async () => {

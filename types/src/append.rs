@@ -50,6 +50,8 @@ pub struct AppendOptions {
     pub order_key: Option<Bytes>,
     /// A newer attempt fences the earlier ones, but does not supersede their data.
     pub keep_earlier_attempts: bool,
+    /// Unless it is 0, refuses the batch as not found if its stream was created with another tag.
+    pub tag: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -36,6 +36,8 @@ pub struct StreamSettings {
     /// What readers may expect of the payloads. It binds only the appends that ask it to.
     pub content_type: Option<SmolStr>,
     pub expiry: Option<Expiry>,
+    /// A mark of its creator's, or 0 for none. It too binds only the appends that ask it to.
+    pub tag: u32,
 }
 
 /// When a stream is deleted. That is put off while a consumer or a job still needs it.

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use anabranch_types::{Claim, Claimed, ConfigureQueue, Name, QueueInfo, Result};
+use anabranch_types::{Claim, Claimed, ConfigureQueue, Lease, Name, QueueInfo, Result};
 
 use super::claims;
 use super::engine::Engine;
 use super::reads::{Wait, long_poll};
-use crate::jobs::{inspect, push, settings};
+use crate::jobs::{attempts, inspect, push, settings};
 use crate::schema::{PushQueue, QueueName, SealedTarget, TargetId};
 use crate::state::{Subject, View};
 
@@ -40,6 +40,15 @@ impl Engine {
         let queue = push.queue.clone();
         let request = Claim { queue, max_jobs, wait: Duration::MAX, lease: None, id: None };
         claims::claim_until(self, &push.namespace, request, Some(push.id), give_up).await
+    }
+
+    /// Ends a delivery whose target asked for a wait. With an `error` the attempt fails, and the
+    /// next comes after the longer of `wait` and the backoff. Without one, no attempt is spent.
+    /// A failure that is reported for this attempt afterwards changes nothing.
+    pub async fn put_off(&self, lease: Lease, wait: Duration, error: Option<String>) -> Result<()> {
+        self.runner()
+            .commit(0, move |it| attempts::put_off(it, lease, wait, error.as_deref()))
+            .await
     }
 
     /// Fails the queue's attempts that began before this run of the engine. Deliveries end with

@@ -168,7 +168,8 @@ fn frame(
 
 fn head(old: rows::Head) -> Head {
     let declared = |rows::Declared { content_type, expiry, renewed }| {
-        let settings = StreamSettings { content_type: content_type.map(Into::into), expiry };
+        let settings =
+            StreamSettings { content_type: content_type.map(Into::into), expiry, tag: 0 };
         Arc::new(Declared { settings, renewed })
     };
     Head {

@@ -129,14 +129,44 @@ fn finish(
 
 /// Takes back a lease that no worker was given. That counts as no failure.
 pub fn postpone(transaction: &mut Transaction, lease: Lease) -> Result<()> {
-    let before = transaction.get(&keys::job(lease.job))?;
-    let Some(before) = before.filter(|job| job.held_by(lease.attempt).is_ok()) else {
-        return Ok(());
-    };
-    let mut job = before.clone();
-    job.schedule(transaction.now.steady.after(POSTPONEMENT), transaction.now.steady);
+    let Some(before) = running(transaction, lease)? else { return Ok(()) };
+    release_for(transaction, &before, before.clone(), POSTPONEMENT)
+}
+
+/// Ends a delivery whose target asked for a wait. With an `error` the attempt fails, and the next
+/// comes after the longer of `wait` and the backoff. Without one, no attempt is spent.
+///
+/// The attempt is marked as reported, so the failure that its pool reports next is a repeat.
+pub fn put_off(
+    transaction: &mut Transaction,
+    lease: Lease,
+    wait: Duration,
+    error: Option<&str>,
+) -> Result<()> {
+    let Some(before) = running(transaction, lease)? else { return Ok(()) };
+    let job = Job { reported: Some((lease.attempt, Ending::Failed)), ..before.clone() };
+    let Some(error) = error else { return release_for(transaction, &before, job, wait) };
+    Queue::change(transaction, &before.namespace, &before.queue, |transaction, queue| {
+        let failure = (FailureCause::Error, error);
+        fail(transaction, queue, &before, job, failure, Next::RetryNoSoonerThan(wait))
+    })
+}
+
+/// The job, unless this attempt of it is over.
+fn running(transaction: &mut Transaction, lease: Lease) -> Result<Option<Job>> {
+    let job = transaction.get(&keys::job(lease.job))?;
+    Ok(job.filter(|job| job.held_by(lease.attempt).is_ok()))
+}
+
+fn release_for(
+    transaction: &mut Transaction,
+    before: &Job,
+    mut job: Job,
+    wait: Duration,
+) -> Result<()> {
+    job.schedule(transaction.now.steady.after(wait), transaction.now.steady);
     history::released(transaction, &job)?;
-    index::update(transaction, Some(&before), Some(&job))
+    index::update(transaction, Some(before), Some(&job))
 }
 
 /// Deals with a running job whose lease or time is up.
@@ -200,7 +230,19 @@ pub fn cancel(transaction: &mut Transaction, namespace: &Name, id: JobId) -> Res
 enum Next {
     /// After this long, or else after the backoff.
     Retry(Option<Duration>),
+    /// After the backoff, or after this long if that is longer.
+    RetryNoSoonerThan(Duration),
     Never,
+}
+
+impl Next {
+    fn wait(self, backoff: Duration) -> Option<Duration> {
+        match self {
+            Next::Retry(after) => Some(after.unwrap_or(backoff)),
+            Next::RetryNoSoonerThan(wait) => Some(wait.max(backoff)),
+            Next::Never => None,
+        }
+    }
 }
 
 fn fail(
@@ -214,15 +256,12 @@ fn fail(
     let error = &error[..error.floor_char_boundary(MAX_ERROR_BYTES)];
     let queue = queue.ok_or_else(|| queue::not_found(&job.queue))?;
     let offset = history::failed(transaction, &job, cause, error)?;
-    match (job.fail(&queue.settings, offset), next) {
-        (Some(backoff), Next::Retry(after)) => {
-            job.schedule(
-                transaction.now.steady.after(after.unwrap_or(backoff)),
-                transaction.now.steady,
-            );
+    match job.fail(&queue.settings, offset).and_then(|backoff| next.wait(backoff)) {
+        Some(wait) => {
+            job.schedule(transaction.now.steady.after(wait), transaction.now.steady);
             index::update_in(transaction, Some(queue), Some(before), Some(&job))
         }
-        _ => conclude(transaction, Some(queue), before, job, Outcome::Failed(Data::text(error))),
+        None => conclude(transaction, Some(queue), before, job, Outcome::Failed(Data::text(error))),
     }
 }
 

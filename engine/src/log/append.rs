@@ -37,7 +37,7 @@ pub fn admit(
     cache: &mut SubmissionCache,
 ) -> Result<Admission> {
     batch.address.check_pin(head, batch.pinned)?;
-    if head.is_none() && batch.options.as_ref().is_some_and(|options| options.must_exist) {
+    if batch.options.as_ref().is_some_and(|wanted| options::is_missing(head, wanted)) {
         return Err(batch.address.not_found());
     }
     let Some(identity) = &batch.identity else {

@@ -25,3 +25,9 @@ pub fn check(view: View, stream: &StreamRef, head: &Head, options: &AppendOption
     }
     Ok(())
 }
+
+/// Whether the stream that a batch is meant for does not exist, and must not be made.
+pub fn is_missing(head: Option<&Head>, options: &AppendOptions) -> bool {
+    let Some(head) = head else { return options.must_exist };
+    options.tag != 0 && head.settings().is_some_and(|it| it.tag != 0 && it.tag != options.tag)
+}

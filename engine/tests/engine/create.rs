@@ -11,7 +11,7 @@ const SECOND: Duration = Duration::from_secs(1);
 const IDLE: Duration = Duration::from_secs(100);
 
 async fn create(rig: &Rig, expiry: Option<Expiry>, entries: Vec<Entry>) -> Created {
-    let settings = StreamSettings { content_type: Some(TEXT.into()), expiry };
+    let settings = StreamSettings { content_type: Some(TEXT.into()), expiry, tag: 0 };
     let request = CreateStream { stream: stream("s"), settings, entries };
     rig.engine.create_stream(NS, request).await.unwrap()
 }

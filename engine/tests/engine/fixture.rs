@@ -57,7 +57,7 @@ async fn fill(rig: &Rig, root: &str) -> FollowPosition {
 
     let trimmed = stream(&format!("{root}-trimmed"));
     let settings =
-        StreamSettings { content_type: Some(TEXT.into()), expiry: Some(Expiry::Idle(DAY)) };
+        StreamSettings { content_type: Some(TEXT.into()), expiry: Some(Expiry::Idle(DAY)), tag: 0 };
     let create =
         CreateStream { stream: trimmed.clone(), settings, entries: vec![text(0), text(1)] };
     engine.create_stream(NS, create).await.unwrap();

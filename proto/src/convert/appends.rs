@@ -8,7 +8,7 @@ use crate::v1::{self, append_answer::Answer};
 
 structs! {
     Append => Append { stream, stream_id, entries, producer, expected_offset, save, lane, options }
-    AppendOptions => AppendOptions { must_exist, content_type, order_key, keep_earlier_attempts }
+    AppendOptions => AppendOptions { must_exist, content_type, order_key, keep_earlier_attempts, tag }
     BatchIdentity => BatchIdentity { id, attempt, sequence, digest }
     SaveConsumer => SaveConsumer { stream, name, position, version, scope }
     Ack => Ack { stream_id, first, next, duplicate, jobs }

@@ -1,5 +1,6 @@
 use anabranch_types::{FailureCause, JobState, JobsOf, Verdict};
 
+use super::values::at_least_zero;
 use super::*;
 use crate::v1::{self, finished_attempt, list_jobs_request::Of};
 
@@ -24,7 +25,7 @@ impl Wire<Option<finished_attempt::Verdict>> for Verdict {
         Ok(match chosen(wire, "a verdict")? {
             Complete(v1::Completed { result }) => Verdict::Complete(Wire::decode(result)?),
             Retry(v1::Retry { error, after }) => {
-                Verdict::Retry { error, after: field("after", after)? }
+                Verdict::Retry { error, after: field("after", after.map(at_least_zero))? }
             }
             Fail(error) => Verdict::Fail { error },
             Release(()) => Verdict::Release,

@@ -2,6 +2,7 @@ use anabranch_types::{
     Author, Body, Data, Entry, JobOptions, JobRecord, Join, NewJob, Outcome, Record, StreamLink,
 };
 
+use super::values::at_least_zero;
 use super::*;
 use crate::v1::{self, entry, outcome, record};
 
@@ -10,11 +11,35 @@ structs! {
     StreamLink => StreamLink { name, stream, from as from_offset, patience }
     Join => Join { name, until }
     NewJob => NewJob { queue, payload, link, options }
-    JobOptions => JobOptions { priority, delay, key, unique, max_attempts, backoff, max_backoff }
     Record => Record { offset, time, author, body }
     Author => Author { producer, attempt }
     JobRecord => JobRecord { id, queue, payload, link }
 }
+
+impl Wire<v1::JobOptions> for JobOptions {
+    fn encode(self) -> v1::JobOptions {
+        let JobOptions { priority, delay, key, unique, max_attempts, backoff, max_backoff } = self;
+        let (delay, key, unique) = (delay.encode(), key.encode(), unique.encode());
+        let (backoff, max_backoff) = (backoff.encode(), max_backoff.encode());
+        v1::JobOptions { priority, delay, key, unique, max_attempts, backoff, max_backoff }
+    }
+
+    fn decode(wire: v1::JobOptions) -> Result<Self> {
+        let v1::JobOptions { priority, delay, key, unique, max_attempts, backoff, max_backoff } =
+            wire;
+        Ok(JobOptions {
+            priority,
+            delay: field("delay", delay.map(at_least_zero))?,
+            key: field("key", key)?,
+            unique: field("unique", unique)?,
+            max_attempts,
+            backoff: field("backoff", backoff)?,
+            max_backoff: field("max_backoff", max_backoff)?,
+        })
+    }
+}
+
+required!(JobOptions => v1::JobOptions);
 
 impl Wire<v1::Header> for (String, String) {
     fn encode(self) -> v1::Header {

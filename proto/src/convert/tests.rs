@@ -60,3 +60,13 @@ fn a_status_keeps_an_errors_detail_and_fits_in_a_trailer() {
     }
     assert!(from_status(&to_status(long)).unwrap().message().ends_with("é is missing"));
 }
+
+#[test]
+fn a_negative_delay_is_now_and_a_negative_backoff_is_refused() {
+    let overdue = Some(prost_types::Duration { seconds: 0, nanos: -5_000_000 });
+    let decode =
+        |options: v1::JobOptions| <anabranch_types::JobOptions as super::Wire<_>>::decode(options);
+    let delayed = decode(v1::JobOptions { delay: overdue, ..Default::default() });
+    assert_eq!(delayed.unwrap().delay, Duration::ZERO);
+    assert!(decode(v1::JobOptions { backoff: overdue, ..Default::default() }).is_err());
+}

@@ -60,6 +60,11 @@ fn decode_duration(wire: prost_types::Duration) -> Result<Duration> {
     }
 }
 
+/// A delay until a moment that has just passed comes out negative, and means now.
+pub(super) fn at_least_zero(delay: prost_types::Duration) -> prost_types::Duration {
+    if delay.seconds < 0 || delay.nanos < 0 { prost_types::Duration::default() } else { delay }
+}
+
 fn encode_time(time: Timestamp) -> prost_types::Timestamp {
     let prost_types::Duration { seconds, nanos } = encode_duration(time.since(Timestamp(0)));
     prost_types::Timestamp { seconds, nanos }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anabranch_types::{Error, Result};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use jsonwebtoken::errors::ErrorKind as Flaw;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use ring::hmac;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -115,6 +117,9 @@ impl Secret {
     pub(super) fn verify(&self, text: &str) -> Result<Token> {
         let decoded = jsonwebtoken::decode(text.trim(), &self.0.verifying, &self.0.validation);
         let Claims { exp, nbf, aud, anabranch } = decoded.map_err(explain)?.claims;
+        if has_critical_header(text.trim()) {
+            return Err(bad_token("its header has crit, and this server knows no extension"));
+        }
         if aud.is_some_and(|audience| !audience.is_ours()) {
             return Err(bad_token(format_args!("its aud is not {AUDIENCE}")));
         }
@@ -149,6 +154,19 @@ impl Token {
         }
         expired()
     }
+}
+
+/// RFC 7515 has a token refused if `crit` names an extension that is not understood, or is
+/// malformed. The library drops that field as it reads the header.
+fn has_critical_header(token: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Extensions {
+        #[serde(default, deserialize_with = "present")]
+        crit: Option<IgnoredAny>,
+    }
+    let header = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').next().unwrap_or_default());
+    let header = header.ok().and_then(|json| serde_json::from_slice::<Extensions>(&json).ok());
+    header.is_none_or(|header| header.crit.is_some())
 }
 
 fn narrowing(claim: &RawValue) -> Result<Narrowing> {

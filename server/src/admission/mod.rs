@@ -3,20 +3,23 @@
 
 mod intake;
 mod outflow;
+mod strangers;
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use anabranch_engine::{Quota, Share};
 use anabranch_types::{Error, Result};
 use axum::body::{Body, HttpBody};
-use axum::http::Request;
+use axum::http::{Request, Version};
 use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
 
 use self::intake::{Intake, RequestBytes};
 use self::outflow::Outflow;
+use self::strangers::{Standing, Strangers};
 
 /// How many connections past the limit are told why. Any more are closed without a word.
 const TURNED_AWAY: usize = 128;
@@ -48,12 +51,18 @@ pub struct Admission {
     turned_away: Quota,
     reserved: Quota,
     stall_timeout: Duration,
+    /// Only a server with a secret has strangers.
+    strangers: Option<Arc<Strangers>>,
 }
 
 /// A connection's place.
-pub struct ConnectionSlot {
-    _share: Share,
-    refusal: Option<Error>,
+pub enum ConnectionSlot {
+    /// On a server without a secret.
+    Open { _share: Share },
+    /// On a server with one, where a connection keeps its place by showing a good token.
+    Guarded(Box<Standing>),
+    /// Past the limit, and kept only so that it can be told so.
+    TurnedAway { _share: Share, refusal: Error },
 }
 
 /// A call's place.
@@ -63,7 +72,7 @@ pub struct Call {
 }
 
 impl Admission {
-    pub fn new(capacity: Capacity, stall_timeout: Duration) -> Admission {
+    pub fn new(capacity: Capacity, stall_timeout: Duration, has_secret: bool) -> Admission {
         let Capacity { connections, calls, incoming_bytes } = capacity;
         Admission {
             connections: Quota::new("connections", "max-connections", connections),
@@ -72,32 +81,58 @@ impl Admission {
             turned_away: Quota::new("connections", "max-connections", TURNED_AWAY),
             reserved: Quota::new("calls", "max-calls", RESERVED_CALLS),
             stall_timeout,
+            strangers: has_secret.then(Strangers::new),
         }
     }
 
     /// `None` if the connection must be closed at once.
     pub fn slot(&self) -> Option<ConnectionSlot> {
-        Some(match self.connections.take_one() {
-            Ok(share) => ConnectionSlot { _share: share, refusal: None },
-            Err(error) => {
-                ConnectionSlot { _share: self.turned_away.take_one().ok()?, refusal: Some(error) }
+        let strangers = self.strangers.as_ref();
+        let displace = |full| strangers.and_then(|it| it.displace_oldest()).ok_or(full);
+        Some(match (self.connections.take_one().or_else(displace), strangers) {
+            (Ok(share), None) => ConnectionSlot::Open { _share: share },
+            (Ok(share), Some(strangers)) => ConnectionSlot::Guarded(strangers.arrive(share).into()),
+            (Err(refusal), _) => {
+                ConnectionSlot::TurnedAway { _share: self.turned_away.take_one().ok()?, refusal }
             }
         })
     }
 
-    /// Counts a call, and has its body counted as it is read.
+    /// Counts a call that lacks a good token on a server with a secret. No route keeps its body.
+    pub fn admit_stranger(&self, slot: &ConnectionSlot, request: &Request<Body>) -> Result<Call> {
+        let is_always_answered = ALWAYS_ANSWERED.contains(&request.uri().path());
+        let share = match slot {
+            ConnectionSlot::Guarded(standing) => {
+                // A load balancer checks health over one connection for as long as it runs.
+                if request.version() == Version::HTTP_2 && !is_always_answered {
+                    standing.count_http2_request();
+                }
+                standing.take_call()?
+            }
+            ConnectionSlot::TurnedAway { refusal, .. } if !is_always_answered => {
+                return Err(refusal.clone());
+            }
+            _ => self.reserved.take_one()?,
+        };
+        Ok(Call { share, _bytes: None })
+    }
+
+    /// Counts a call that has a good token or needs none, and has its body counted as it is read.
     pub fn admit(
         &self,
         slot: &ConnectionSlot,
         request: &mut Request<Body>,
         is_grpc: bool,
     ) -> Result<Call> {
-        let share = match &slot.refusal {
+        if let ConnectionSlot::Guarded(standing) = slot {
+            standing.prove();
+        }
+        let share = match slot {
             _ if ALWAYS_ANSWERED.contains(&request.uri().path()) => {
                 self.reserved.take_one().or_else(|_| self.calls.take_one())?
             }
-            Some(refusal) => return Err(refusal.clone()),
-            None => self.calls.take_one()?,
+            ConnectionSlot::TurnedAway { refusal, .. } => return Err(refusal.clone()),
+            _ => self.calls.take_one()?,
         };
         let held = Intake::is_needed(request.body(), is_grpc).then(|| {
             let (held, body) = (RequestBytes::new(&self.incoming_bytes), request.body_mut());
@@ -110,11 +145,14 @@ impl Admission {
 }
 
 impl ConnectionSlot {
-    /// Ends when a connection that is past the limit has had time to be told so.
+    /// Ends when the connection must be closed: it is past the limit and has had time to be told
+    /// so, or it is a stranger's and has lost its place.
     pub async fn time_up(&self) {
-        match self.refusal {
-            Some(_) => tokio::time::sleep(TURNED_AWAY_TIME).await,
-            None => std::future::pending().await,
+        match self {
+            ConnectionSlot::Open { .. } => std::future::pending().await,
+            // Boxed, so that the other connections' tasks hold no room for it.
+            ConnectionSlot::Guarded(standing) => Box::pin(standing.time_up()).await,
+            ConnectionSlot::TurnedAway { .. } => tokio::time::sleep(TURNED_AWAY_TIME).await,
         }
     }
 }
@@ -161,7 +199,8 @@ mod tests {
 
     #[test]
     fn health_checks_that_never_end_are_bounded_too() {
-        let admission = Admission::new(Capacity { calls: 1, ..Capacity::default() }, Duration::MAX);
+        let admission =
+            Admission::new(Capacity { calls: 1, ..Capacity::default() }, Duration::MAX, false);
         let slot = admission.slot().unwrap();
         let check = |_| {
             let mut request = Request::post(ALWAYS_ANSWERED[2]).body(Body::empty()).unwrap();

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anabranch::Timestamp;
 use anyhow::{Result, ensure};
@@ -16,6 +16,14 @@ pub fn positive<T: FromStr + Default + PartialOrd>(text: &str) -> Result<T, &'st
         .ok()
         .filter(|number| *number > T::default())
         .ok_or("expected a whole number above 0")
+}
+
+/// A script that computes the time until a moment gets a negative one once it has passed.
+pub fn delay(text: &str) -> Result<Duration, humantime::DurationError> {
+    match text.strip_prefix('-') {
+        Some(overdue) => humantime::parse_duration(overdue).map(|_| Duration::ZERO),
+        None => humantime::parse_duration(text),
+    }
 }
 
 /// A time in RFC 3339, or a length of time that is counted back from now.

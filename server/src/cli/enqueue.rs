@@ -4,6 +4,7 @@ use anabranch::{Client, Data, ErrorKind, JobOptions, Name, PlainJob, QueueHandle
 use anyhow::{Result, anyhow, bail};
 use humantime::Duration;
 
+use super::arguments::delay;
 use super::input::{self, Format, Line, Lines};
 use super::limits::SizeFlags;
 use super::output::{Output, counted};
@@ -20,8 +21,8 @@ pub struct Enqueue {
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     priority: i32,
     /// How long to wait before the first attempt
-    #[arg(long, value_name = "TIME")]
-    delay: Option<Duration>,
+    #[arg(long, value_name = "TIME", value_parser = delay, allow_hyphen_values = true)]
+    delay: Option<std::time::Duration>,
     /// Jobs with the same key run one at a time, in order
     #[arg(long)]
     key: Option<Name>,
@@ -47,7 +48,7 @@ impl Enqueue {
         let lines = input::read(self.file.as_deref(), Format::payloads(self.text, limits))?;
         let options = JobOptions {
             priority: self.priority,
-            delay: self.delay.map(Into::into).unwrap_or_default(),
+            delay: self.delay.unwrap_or_default(),
             max_attempts: self.max_attempts,
             backoff: self.backoff.map(Into::into),
             max_backoff: self.max_backoff.map(Into::into),

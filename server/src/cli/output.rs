@@ -11,11 +11,13 @@ use clap::builder::styling::Style;
 use futures::TryStreamExt;
 use serde::Serialize;
 
-use crate::json::{Json, ToJson, printable};
+use crate::json::{Json, ToJson, printable, write_on_one_line};
 
 pub struct Output {
     pub json: bool,
     colours: bool,
+    /// Each line of JSON is made in here, to spare it an allocation.
+    line: Vec<u8>,
     /// `None` once the reader has gone. That is no error: a command that only shows things stops,
     /// and one that stores things carries on.
     writer: Option<BufWriter<Stdout>>,
@@ -25,7 +27,8 @@ impl Output {
     pub fn new(json: bool) -> Output {
         let stdout = io::stdout();
         let colours = stdout.is_terminal() && std::env::var_os("NO_COLOR").is_none();
-        Output { json, colours, writer: Some(BufWriter::with_capacity(64 << 10, stdout)) }
+        let writer = Some(BufWriter::with_capacity(64 << 10, stdout));
+        Output { json, colours, line: Vec::new(), writer }
     }
 
     pub fn is_closed(&self) -> bool {
@@ -42,10 +45,13 @@ impl Output {
         if !self.json {
             return Ok(());
         }
-        self.write(|writer| {
-            serde_json::to_writer(&mut *writer, value)?;
-            writer.write_all(b"\n")
-        })
+        let mut line = std::mem::take(&mut self.line);
+        line.clear();
+        write_on_one_line(&mut line, value).context("cannot write the output")?;
+        line.push(b'\n');
+        let written = self.write(|writer| writer.write_all(&line));
+        self.line = line;
+        written
     }
 
     /// Prints a line that is for people alone.

@@ -30,10 +30,15 @@ pub struct Serve {
     /// The certificate's private key, as PEM
     #[arg(long, env = "ANABRANCH_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// Ping a client that is silent for this long, and drop it after as long again
+    /// Ping a client that is silent for this long, and drop it after as long again. Also the
+    /// heartbeat of a follow over HTTP
     #[arg(long, env = "ANABRANCH_KEEPALIVE", value_name = "TIME")]
     #[arg(default_value_t = ServerOptions::default().keepalive.into())]
     keepalive: Duration,
+    /// Close an HTTP/1 connection that is idle for this long. Keep it above a proxy's own time
+    #[arg(long, env = "ANABRANCH_IDLE_TIMEOUT", value_name = "TIME")]
+    #[arg(default_value_t = ServerOptions::default().idle_timeout.into())]
+    idle_timeout: Duration,
     /// How long a shutdown waits for clients to take their last answers
     #[arg(long, env = "ANABRANCH_DRAIN", value_name = "TIME")]
     #[arg(default_value_t = ServerOptions::default().drain.into())]
@@ -87,6 +92,7 @@ impl Serve {
             secret,
             tls,
             keepalive: self.keepalive.into(),
+            idle_timeout: self.idle_timeout.into(),
             stall_timeout: self.stall_timeout.into(),
             long_poll_timeout: self.long_poll_timeout.into(),
             allowed_origins: self.allow_origin,

@@ -18,6 +18,9 @@ use self::health::EngineHealth;
 use self::service::Service;
 use crate::app::App;
 
+/// A health request holds only a service's name, and anyone may send one.
+const HEALTH_MESSAGE_BYTES: usize = 1 << 10;
+
 /// A load balancer's checks carry no token.
 pub fn needs_token(path: &str) -> bool {
     !path.starts_with("/grpc.health.v1.Health/")
@@ -34,9 +37,10 @@ pub fn routes(app: &App) -> Result<Router> {
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let broken = |error| Error::corrupt(format!("cannot read the protocol's descriptors: {error}"));
+    let health = HealthServer::new(EngineHealth { log, stopping });
     let routes =
         Routes::new(AnabranchServer::new(service).max_decoding_message_size(message_bytes))
-            .add_service(HealthServer::new(EngineHealth { log, stopping }))
+            .add_service(health.max_decoding_message_size(HEALTH_MESSAGE_BYTES))
             .add_service(reflection().build_v1().map_err(broken)?)
             .add_service(reflection().build_v1alpha().map_err(broken)?);
     Ok(routes.prepare().into_axum_router())

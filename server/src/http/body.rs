@@ -19,6 +19,9 @@ use super::{App, Refusal};
 
 /// A body that trickles in more slowly than this has stalled too.
 const SLOWEST_BYTES_PER_SECOND: u64 = 4 << 10;
+/// A body that is sent while it is being made may pause for this many stall time-outs. By default
+/// that is a minute, which is what proxies commonly allow.
+const STREAMED_STALLS: u32 = 6;
 /// How long the rest of a refused body is read and thrown away.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -30,6 +33,37 @@ pub async fn read_body(
     setting: &str,
     limit: usize,
 ) -> Result<Bytes, Refusal> {
+    let pace = Pace { pause: app.options.stall_timeout, has_lowest_rate: true };
+    read(headers, body, setting, limit, pace).await
+}
+
+/// The same, for a route that takes a body while it is being made, as a model's tokens are. Such a
+/// body declares no length, and may come at any rate.
+pub async fn read_streamed_body(
+    app: &App,
+    headers: &HeaderMap,
+    body: Body,
+    setting: &str,
+    limit: usize,
+) -> Result<Bytes, Refusal> {
+    let is_streamed = body.size_hint().exact().is_none();
+    let pause = app.options.stall_timeout * if is_streamed { STREAMED_STALLS } else { 1 };
+    read(headers, body, setting, limit, Pace { pause, has_lowest_rate: !is_streamed }).await
+}
+
+/// How slowly a body may come.
+struct Pace {
+    pause: Duration,
+    has_lowest_rate: bool,
+}
+
+async fn read(
+    headers: &HeaderMap,
+    body: Body,
+    setting: &str,
+    limit: usize,
+    pace: Pace,
+) -> Result<Bytes, Refusal> {
     if headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
         let message = "the body cannot have a Content-Encoding";
         return Err(Refusal::invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
@@ -37,8 +71,7 @@ pub async fn read_body(
     let check = |bytes| check_limit("the body's size in bytes", bytes, setting, limit);
     check(body.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
     let (mut chunks, mut whole) = (body.into_data_stream(), BytesMut::new());
-    let patience = app.options.stall_timeout;
-    let first_deadline = Instant::now() + patience;
+    let first_deadline = Instant::now() + pace.pause;
     let mut deadline = first_deadline;
     while let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(|_| stalled())? {
         let chunk = chunk.map_err(unreadable)?;
@@ -47,8 +80,11 @@ pub async fn read_body(
             return Ok(chunk);
         }
         whole.extend_from_slice(&chunk);
-        let earned = Duration::from_millis(whole.len() as u64 * 1_000 / SLOWEST_BYTES_PER_SECOND);
-        deadline = (first_deadline + earned).min(Instant::now() + patience);
+        deadline = Instant::now() + pace.pause;
+        if pace.has_lowest_rate {
+            let earned = whole.len() as u64 * 1_000 / SLOWEST_BYTES_PER_SECOND;
+            deadline = deadline.min(first_deadline + Duration::from_millis(earned));
+        }
     }
     Ok(whole.freeze())
 }
@@ -65,8 +101,9 @@ fn stalled() -> Refusal {
     Refusal { status: StatusCode::REQUEST_TIMEOUT, error }
 }
 
-/// An HTTP/1 body that is read on for a moment if it is dropped early. To close a socket with
-/// unread bytes resets it, and a client that is still sending would never see its refusal.
+/// A body that is read on for a moment if it is dropped early, or a client that is still sending
+/// would never see its refusal. Over HTTP/1, to close a socket with unread bytes resets it. Over
+/// HTTP/2 the stream is reset, and curl then discards the reply although RFC 9113 forbids that.
 pub struct Lingering(pub Option<Incoming>);
 
 impl HttpBody for Lingering {

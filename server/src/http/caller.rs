@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use anabranch_types::{Backend, Error, Name, Result};
 use axum::extract::{FromRequestParts, Query};
-use axum::http::HeaderName;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
+use axum::http::{HeaderName, Request, Uri};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
@@ -55,17 +55,17 @@ impl FromRequestParts<App> for Caller {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Caller, Refusal> {
-        let pass = app.access.admit(&parts.headers)?;
-        Ok(Caller::new(pass, named(parts, parameters(parts)?.namespace)?))
+        let pass = bearers_pass(parts, app)?;
+        Ok(Caller::new(pass, named(parts, parameters(&parts.uri)?.namespace)?))
     }
 }
 
 impl Reader {
     pub fn admit(parts: &Parts, app: &App) -> Result<Reader> {
-        let Parameters { namespace, token } = parameters(parts)?;
+        let Parameters { namespace, token } = parameters(&parts.uri)?;
         let pass = match token.filter(|_| !parts.headers.contains_key(AUTHORIZATION)) {
             Some(token) => app.access.admit_reader(&token)?,
-            None => app.access.admit(&parts.headers)?,
+            None => bearers_pass(parts, app)?,
         };
         Ok(Reader(Caller::new(pass, named(parts, namespace)?)))
     }
@@ -79,13 +79,28 @@ impl FromRequestParts<App> for Reader {
     }
 }
 
-fn parameters(parts: &Parts) -> Result<Parameters> {
-    let Some(text) = parts.uri.query() else { return Ok(Parameters::default()) };
+/// Whether a request has a good token, in its header or its query. The pass for a header's token
+/// is left in the request, so that its route need not verify it again.
+pub fn verify_token<B>(app: &App, request: &mut Request<B>) -> bool {
+    if let Ok(pass) = app.access.admit(request.headers()) {
+        request.extensions_mut().insert(pass);
+        return true;
+    }
+    let in_query = parameters(request.uri()).ok().and_then(|parameters| parameters.token);
+    in_query.is_some_and(|token| app.access.admit_reader(&token).is_ok())
+}
+
+fn bearers_pass(parts: &Parts, app: &App) -> Result<Pass> {
+    parts.extensions.get().cloned().map_or_else(|| app.access.admit(&parts.headers), Ok)
+}
+
+fn parameters(uri: &Uri) -> Result<Parameters> {
+    let Some(text) = uri.query() else { return Ok(Parameters::default()) };
     // The parser would replace bad bytes, and two names would become one.
     percent_decode_str(text)
         .decode_utf8()
         .map_err(|_| Error::invalid("the query must be UTF-8 once it is percent-decoded"))?;
-    let query = Query::try_from_uri(&parts.uri);
+    let query = Query::try_from_uri(uri);
     query.map(|query| query.0).map_err(|rejection| Error::invalid(rejection.body_text()))
 }
 

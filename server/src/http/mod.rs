@@ -21,8 +21,8 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 pub use self::backup::{BACKUP_PATH, ESTIMATE_HEADER};
-pub use self::body::{Lingering, read_body};
-pub use self::caller::{Caller, Reader};
+pub use self::body::{Lingering, read_body, read_streamed_body};
+pub use self::caller::{Caller, Reader, verify_token};
 pub use self::durable::LiveReads;
 use self::headers::accepts;
 pub use self::origins::{AllowedOrigin, check_local};

@@ -15,6 +15,8 @@ use serde_json::value::RawValue;
 
 use super::headers::{HeaderBudget, parse_headers};
 use super::object::present;
+use super::text::text_payload;
+use super::times::{Span, Wait};
 
 /// One JSON value, kept as it was written.
 pub fn parse_value(text: &str) -> Result<Data> {
@@ -64,7 +66,9 @@ macro_rules! with_payload {
             #[serde(borrow, default, deserialize_with = "present")]
             #[schemars(skip_serializing_if = "Option::is_none")]
             data: Option<&$a RawValue>,
-            text: Option<String>,
+            #[serde(borrow)]
+            #[schemars(with = "Option<String>")]
+            text: Option<&$a RawValue>,
             base64: Option<String>,
             content_type: Option<String>,
             #[serde(borrow)]
@@ -75,8 +79,8 @@ macro_rules! with_payload {
 
         impl $name<'_> {
             pub fn take_payload(&mut self, budget: &HeaderBudget) -> Result<Option<Data>> {
-                let data = payload(self.data, self.text.take(), self.base64.take())?;
-                describe(data, self.content_type.take(), self.headers, budget)
+                let data = payload(self.data, self.text, self.base64.take(), self.content_type.as_deref())?;
+                add_headers(data, self.content_type.is_some(), self.headers, budget)
             }
         }
     };
@@ -84,34 +88,34 @@ macro_rules! with_payload {
 
 fn payload(
     json: Option<&RawValue>,
-    text: Option<String>,
+    text: Option<&RawValue>,
     base64: Option<String>,
+    content_type: Option<&str>,
 ) -> Result<Option<Data>> {
-    match (json, text, base64) {
-        (None, None, None) => Ok(None),
-        (Some(json), None, None) => Ok(Some(raw_data(json))),
-        (None, Some(text), None) => Ok(Some(Data::text(text))),
+    let data = match (json, text, base64) {
+        (None, None, None) => return Ok(None),
+        (Some(json), None, None) => raw_data(json),
+        (None, Some(text), None) => return text_payload(text, content_type).map(Some),
         (None, None, Some(base64)) => match BASE64_STANDARD.decode(base64) {
-            Ok(bytes) => Ok(Some(Data::binary(bytes))),
-            Err(error) => Err(Error::invalid(format!("not valid base64: {error}"))),
+            Ok(bytes) => Data::binary(bytes),
+            Err(error) => return Err(Error::invalid(format!("not valid base64: {error}"))),
         },
-        _ => Err(Error::invalid("a payload is only one of data, text and base64")),
-    }
+        _ => return Err(Error::invalid("a payload is only one of data, text and base64")),
+    };
+    Ok(Some(Data { content_type: content_type.map_or(data.content_type, Into::into), ..data }))
 }
 
-fn describe(
+fn add_headers(
     data: Option<Data>,
-    content_type: Option<String>,
+    has_content_type: bool,
     headers: Option<&RawValue>,
     budget: &HeaderBudget,
 ) -> Result<Option<Data>> {
     match data {
-        Some(data) => Ok(Some(Data {
-            content_type: content_type.map_or(data.content_type, Into::into),
-            headers: parse_headers(headers, |count| budget.spend(count))?,
-            bytes: data.bytes,
-        })),
-        None if content_type.is_none() && headers.is_none() => Ok(None),
+        Some(data) => {
+            Ok(Some(Data { headers: parse_headers(headers, |count| budget.spend(count))?, ..data }))
+        }
+        None if !has_content_type && headers.is_none() => Ok(None),
         None => Err(Error::invalid("content_type and headers go with data, text or base64")),
     }
 }
@@ -132,7 +136,7 @@ impl EntryForm<'_> {
         match (self.take_payload(budget)?, self.open, self.join, self.job, self.close) {
             (Some(data), None, None, None, None) => Ok(Entry::Data(data)),
             (None, Some(OpenForm { name, stream, from, patience_ms }), None, None, None) => {
-                let patience = patience_ms.map(Duration::from_millis);
+                let patience = patience_ms.map(Duration::from);
                 Ok(Entry::Open(StreamLink { name, stream, from, patience }))
             }
             (None, None, Some(JoinForm { name, until }), None, None) => {
@@ -153,7 +157,7 @@ struct OpenForm {
     name: Name,
     stream: StreamRef,
     from: Option<Offset>,
-    patience_ms: Option<u64>,
+    patience_ms: Option<Wait>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -176,12 +180,12 @@ macro_rules! with_job {
                 #[serde(default)]
                 priority: i32,
                 #[serde(default)]
-                delay_ms: u64,
+                delay_ms: Wait,
                 key: Option<Name>,
                 unique: Option<Name>,
                 max_attempts: Option<u32>,
-                backoff_ms: Option<u64>,
-                max_backoff_ms: Option<u64>,
+                backoff_ms: Option<Span>,
+                max_backoff_ms: Option<Span>,
             }
         }
 
@@ -190,12 +194,12 @@ macro_rules! with_job {
                 let missing = || Error::invalid("a job needs one of data, text and base64");
                 let options = JobOptions {
                     priority: self.priority,
-                    delay: Duration::from_millis(self.delay_ms),
+                    delay: Duration::from(self.delay_ms),
                     key: self.key.take(),
                     unique: self.unique.take(),
                     max_attempts: self.max_attempts,
-                    backoff: self.backoff_ms.map(Duration::from_millis),
-                    max_backoff: self.max_backoff_ms.map(Duration::from_millis),
+                    backoff: self.backoff_ms.map(Duration::from),
+                    max_backoff: self.max_backoff_ms.map(Duration::from),
                 };
                 let payload = self.take_payload(budget)?.ok_or_else(missing)?;
                 Ok(PlainJob { payload, options })
@@ -270,6 +274,9 @@ mod tests {
             (r#"{"data": 1, "close": {}}"#, "exactly one of"),
             (r#"{"data": 1, "data": 2}"#, "duplicate field"),
             (r#"{"data": 1, "text": "a"}"#, "only one of"),
+            (r#"{"text": 1}"#, "text: expected a string"),
+            (r#"{"text": "\ud83c", "content_type": "text/html"}"#, "half a character"),
+            (r#"{"job": {"queue": "q", "data": 1, "backoff_ms": -1}}"#, "cannot be negative"),
             (r#"{"base64": "!"}"#, "not valid base64"),
             (r#"{"join": {"name": "a", "untill": 1}}"#, "unknown field `untill`"),
             (r#"{"open": {"name": "", "stream": "a"}}"#, "cannot be empty"),

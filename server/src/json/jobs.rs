@@ -11,6 +11,8 @@ use super::headers::HeaderBudget;
 use super::object::List;
 use super::reply::{Json, objects};
 use super::request::{exactly_one, forms, one_or_all, requests};
+use super::text::lossy;
+use super::times::{Span, Wait};
 use super::values::{Id, JobStateWord, Time, ids, milliseconds, time};
 
 forms! {
@@ -30,9 +32,9 @@ forms! {
         max_jobs: Option<u32>,
         /// How long to wait for a first job.
         #[serde(default)]
-        wait_ms: u64,
+        wait_ms: Wait,
         /// Replaces the queue's lease time.
-        lease_ms: Option<u64>,
+        lease_ms: Option<Span>,
         /// A random number by which `end_claim` can name this claim.
         id: Option<u64>,
     }
@@ -64,7 +66,7 @@ forms! {
         #[serde(borrow)]
         attempts: List<'a, AttemptForm<'a>>,
         /// For the jobs that it claims, in place of the queue's lease time.
-        lease_ms: Option<u64>,
+        lease_ms: Option<Span>,
     }
 
     /// Has exactly one of `complete`, `retry`, `fail` and `release`.
@@ -81,13 +83,15 @@ forms! {
 
     /// Fails the attempt.
     struct RetryForm {
+        #[serde(deserialize_with = "lossy")]
         error: String,
         /// Replaces the backoff.
-        after_ms: Option<u64>,
+        after_ms: Option<Wait>,
     }
 
     /// Fails the job for good.
     struct FailForm {
+        #[serde(deserialize_with = "lossy")]
         error: String,
     }
 
@@ -128,8 +132,8 @@ requests! {
     Claim = |form: ClaimForm| Claim {
         queue: form.queue,
         max_jobs: form.max_jobs.unwrap_or(1),
-        wait: Duration::from_millis(form.wait_ms),
-        lease: duration(form.lease_ms),
+        wait: Duration::from(form.wait_ms),
+        lease: form.lease_ms.map(Duration::from),
         id: form.id,
     };
     Renew = |form: RenewForm<'a>, limits| Renew {
@@ -145,7 +149,7 @@ requests! {
     FinishAndClaim = |form: FinishAndClaimForm<'a>, limits| FinishAndClaim {
         queue: form.queue,
         attempts: form.attempts.read_payloads("attempts", limits, AttemptForm::finished)?,
-        lease: duration(form.lease_ms),
+        lease: form.lease_ms.map(Duration::from),
     };
     JobRef = |form: JobIdForm| JobRef { job: form.id.parse()? };
     ListJobs = |form: ListJobsForm| ListJobs {
@@ -163,10 +167,6 @@ requests! {
     };
 }
 
-fn duration(milliseconds: Option<u64>) -> Option<Duration> {
-    milliseconds.map(Duration::from_millis)
-}
-
 fn states(list: Option<String>) -> Result<Vec<JobState>> {
     list.iter().flat_map(|list| list.split(',')).map(parse_state).collect()
 }
@@ -176,7 +176,7 @@ impl AttemptForm<'_> {
         let verdict = match (self.complete, self.retry, self.fail, self.release) {
             (Some(mut result), None, None, None) => Verdict::Complete(result.take_payload(budget)?),
             (None, Some(RetryForm { error, after_ms }), None, None) => {
-                Verdict::Retry { error, after: duration(after_ms) }
+                Verdict::Retry { error, after: after_ms.map(Duration::from) }
             }
             (None, None, Some(FailForm { error }), None) => Verdict::Fail { error },
             (None, None, None, Some(_)) => Verdict::Release,

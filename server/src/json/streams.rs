@@ -11,6 +11,7 @@ use super::object::List;
 use super::records::ItemForm;
 use super::reply::{Json, objects, pick};
 use super::request::{exactly_one, forms, one_or_all, requests};
+use super::times::{Span, Wait};
 use super::values::{Id, Position, StreamStateWord, Time, ids, milliseconds, parse_time, time};
 
 forms! {
@@ -60,7 +61,7 @@ forms! {
         /// When it is deleted, in RFC 3339.
         expires: Option<String>,
         /// It is deleted after this long without an append or a read.
-        idle_expiry_ms: Option<u64>,
+        idle_expiry_ms: Option<Span>,
         /// A first batch.
         #[serde(borrow)]
         entries: Option<List<'a, EntryForm<'a>>>,
@@ -79,7 +80,7 @@ forms! {
         limit: Option<u32>,
         /// How long to wait for a record at `from`.
         #[serde(default)]
-        wait_ms: u64,
+        wait_ms: Wait,
     }
 
     /// A workflow's or a job's result. There is no outcome while the stream is open.
@@ -88,7 +89,7 @@ forms! {
         stream_id: Option<u64>,
         /// How long to wait for the stream to close.
         #[serde(default)]
-        wait_ms: u64,
+        wait_ms: Wait,
     }
 
     /// In the order of their names.
@@ -122,7 +123,7 @@ forms! {
         #[serde(default)]
         all_streams: bool,
         /// Without it, the limit is removed.
-        max_age_ms: Option<u64>,
+        max_age_ms: Option<Span>,
     }
 
     struct PageForm {
@@ -170,6 +171,7 @@ requests! {
         settings: StreamSettings {
             expiry: form.expiry()?,
             content_type: form.content_type.map(Into::into),
+            tag: 0,
         },
         stream: form.stream,
         entries: match form.entries {
@@ -184,12 +186,12 @@ requests! {
         last: form.last,
         since: form.since.map(|time| parse_time("since", &time)).transpose()?,
         limit: form.limit,
-        wait: Duration::from_millis(form.wait_ms),
+        wait: Duration::from(form.wait_ms),
     };
     AwaitOutcome = |form: AwaitForm| AwaitOutcome {
         stream: form.stream,
         stream_id: form.stream_id.map(StreamId),
-        wait: Duration::from_millis(form.wait_ms),
+        wait: Duration::from(form.wait_ms),
     };
     ListStreams = |form: ListStreamsForm| ListStreams {
         prefix: form.prefix,
@@ -206,7 +208,7 @@ requests! {
     };
     SetAgeLimit = |form: AgeLimitForm| SetAgeLimit {
         stream: one_or_all(form.stream, form.all_streams, "stream and all_streams")?,
-        max_age: form.max_age_ms.map(Duration::from_millis),
+        max_age: form.max_age_ms.map(Duration::from),
     };
     ListAgeLimits = |form: PageForm| ListAgeLimits { page: form.page() };
     SaveConsumer = |form: SaveForm| form.save();
@@ -238,6 +240,7 @@ impl AppendOptionsForm {
             content_type: self.content_type.map(Into::into),
             order_key: self.order_key.map(Into::into),
             keep_earlier_attempts: self.keep_earlier_attempts,
+            tag: 0,
         }
     }
 }
@@ -245,7 +248,7 @@ impl AppendOptionsForm {
 impl CreateStreamForm<'_> {
     fn expiry(&self) -> Result<Option<Expiry>> {
         match (&self.expires, self.idle_expiry_ms) {
-            (None, idle) => Ok(idle.map(|idle| Expiry::Idle(Duration::from_millis(idle)))),
+            (None, idle) => Ok(idle.map(|idle| Expiry::Idle(Duration::from(idle)))),
             (Some(time), None) => Ok(Some(Expiry::At(parse_time("expires", time)?))),
             _ => Err(Error::invalid("give at most one of expires and idle_expiry_ms")),
         }

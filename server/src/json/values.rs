@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use super::reply::{Json, ToJson, objects};
+use super::times::Span;
 
 fn as_text<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(value)
@@ -99,14 +100,14 @@ pub trait Setting {
 }
 
 impl Setting for Duration {
-    type Json = u64;
+    type Json = Span;
 
-    fn to_json(self) -> u64 {
-        milliseconds(self)
+    fn to_json(self) -> Span {
+        Span(milliseconds(self))
     }
 
-    fn from_json(json: u64) -> Duration {
-        Duration::from_millis(json)
+    fn from_json(json: Span) -> Duration {
+        json.into()
     }
 }
 

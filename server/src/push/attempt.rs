@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use anabranch::{Job, JobError, JobHandler, RawResult};
-use anabranch_engine::PushQueue;
+use anabranch_engine::{Engine, PushQueue};
+use anabranch_types::Lease;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 
+use super::reply::Refusal;
 use super::sender::Sender;
 use super::target::Target;
+use super::throttle::Throttle;
 use super::{reply, signature};
 
 pub struct Courier {
     pub sender: Arc<Sender>,
     pub queue: Arc<PushQueue>,
     pub target: Target,
-    /// The largest result that the engine takes.
-    pub record_bytes: usize,
+    pub engine: Engine,
+    pub throttle: Throttle,
 }
 
 impl JobHandler for Courier {
@@ -39,9 +42,31 @@ impl Courier {
         let (headers, body) = (self.headers(job, &proofs)?, job.data().bytes.clone());
         let response = self.sender.post(&self.target.url, headers, body).await?;
         if !response.status().is_success() {
-            return Err(reply::refusal(response, |said| self.target.hide_in(said, &proofs)).await);
+            let refusal = reply::refusal(response, |said| self.target.hide_in(said, &proofs)).await;
+            return Err(self.failure(job, refusal).await);
         }
-        reply::result(response, self.record_bytes).await.map(RawResult)
+        self.throttle.relax();
+        reply::result(response, self.engine.limits().record_bytes).await.map(RawResult)
+    }
+
+    /// A pool's verdicts cannot say what a target's wait calls for, so the engine is told of that
+    /// directly. The error that is returned then counts only if the engine could not be told.
+    async fn failure(&self, job: &Job, refusal: Refusal) -> JobError {
+        let (error, wait, spends_attempt) = match refusal {
+            Refusal::Final(error) => return JobError::permanent(error),
+            Refusal::Passing(error, None) => return JobError::retry(error),
+            Refusal::Passing(error, Some(wait)) => (error, wait, true),
+            Refusal::Busy(error, asked) => {
+                if !self.throttle.is_paused() {
+                    let PushQueue { namespace, queue, .. } = &*self.queue;
+                    tracing::info!(%namespace, %queue, %error, "pausing a push queue");
+                }
+                (error, self.throttle.pause(asked), false)
+            }
+        };
+        let lease = Lease { job: job.id(), attempt: job.attempt() };
+        let _ = self.engine.put_off(lease, wait, spends_attempt.then(|| error.clone())).await;
+        JobError::retry_after(wait, error)
     }
 
     fn headers(&self, job: &Job, proofs: &HeaderMap) -> Result<HeaderMap, JobError> {

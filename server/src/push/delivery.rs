@@ -6,7 +6,11 @@ use std::time::Duration;
 
 use anabranch::{Client, WorkerPool};
 use anabranch_engine::{Engine, MAX_DELIVERIES, PushQueue, TargetId};
-use anabranch_types::{Claim, Claimed, Error, ErrorKind, Name, Result};
+use anabranch_types::{
+    Backend, Claim, Claimed, Error, ErrorKind, Finish, FinishAndClaim, FinishedAndClaimed, Name,
+    Result,
+};
+use futures::FutureExt;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
@@ -14,6 +18,7 @@ use tokio_util::task::TaskTracker;
 use super::attempt::Courier;
 use super::overlay::{Overlaid, Overlay};
 use super::sealing::Targets;
+use super::throttle::Throttle;
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
@@ -84,17 +89,19 @@ impl Pools {
     }
 
     async fn run_pool(&self, queue: &Arc<PushQueue>) -> Result<()> {
+        let throttle = Throttle::default();
         let courier = Courier {
             sender: self.targets.sender.clone(),
             queue: queue.clone(),
             target: self.targets.open(queue)?,
-            record_bytes: self.engine.limits().record_bytes,
+            engine: self.engine.clone(),
+            throttle: throttle.clone(),
         };
         // If this fails, those jobs come back when their leases run out.
         let _ = self.engine.fail_interrupted(queue).await;
 
         let stop = self.stop.child_token();
-        let claims = Claims { engine: self.engine.clone(), queue: queue.clone(), stop };
+        let claims = Claims { engine: self.engine.clone(), queue: queue.clone(), stop, throttle };
         let client = Client::new(Arc::new(Overlaid(claims))).namespace(&queue.namespace)?;
         // The engine holds the queue to its concurrency, so a change of that needs no new pool.
         let pool = WorkerPool::start(client.queue(&queue.queue)?, MAX_DELIVERIES, courier)?;
@@ -106,11 +113,12 @@ impl Pools {
 }
 
 /// The engine as one target's pool sees it: a claim waits for as long as it takes, and is refused
-/// as not found once the pool has no more to do.
+/// as not found once the pool has no more to do. No job is claimed while the queue is paused.
 struct Claims {
     engine: Engine,
     queue: Arc<PushQueue>,
     stop: CancellationToken,
+    throttle: Throttle,
 }
 
 impl Overlay for Claims {
@@ -119,9 +127,24 @@ impl Overlay for Claims {
     }
 
     async fn claim(&self, _: &Name, request: Claim) -> Result<Claimed> {
+        self.stop.run_until_cancelled(self.throttle.resumed()).await;
         if self.stop.is_cancelled() {
             return Err(Error::not_found("delivery has stopped"));
         }
-        self.engine.claim_to_push(&self.queue, request.max_jobs, self.stop.cancelled()).await
+        let give_up = self.stop.run_until_cancelled(self.throttle.paused()).map(drop);
+        self.engine.claim_to_push(&self.queue, request.max_jobs, give_up).await
+    }
+
+    async fn finish_and_claim(
+        &self,
+        namespace: &Name,
+        request: FinishAndClaim,
+    ) -> Result<FinishedAndClaimed> {
+        if !self.throttle.is_paused() {
+            return self.engine.finish_and_claim(namespace, request).await;
+        }
+        let finish = Finish { queue: request.queue, attempts: request.attempts };
+        let answers = self.engine.finish(namespace, finish).await?.answers;
+        Ok(FinishedAndClaimed { answers, jobs: Vec::new() })
     }
 }

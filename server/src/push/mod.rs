@@ -3,7 +3,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `target`, `sealing`, `key` | checking a target, and encrypting it before the engine sees it |
-//! | `delivery` | a worker pool for each target |
+//! | `delivery`, `throttle` | a worker pool for each target, and its pauses when the target is busy |
 //! | `attempt`, `signature`, `reply` | one delivery: its request, and what its reply means |
 //! | `sender`, `address` | the HTTP client, and where it may connect |
 
@@ -17,6 +17,7 @@ mod sealing;
 mod sender;
 mod signature;
 mod target;
+mod throttle;
 
 use std::net::IpAddr;
 use std::sync::Arc;

@@ -45,7 +45,7 @@ impl Sender {
         headers: HeaderMap,
         body: Bytes,
     ) -> Result<Response, JobError> {
-        self.check(url).map_err(JobError::permanent)?;
+        self.check(url).map_err(JobError::retry)?;
         let client = self.client.get_or_init(|| self.new_client()).clone()?;
         client.post(url.clone()).headers(headers).body(body).send().await.map_err(failure)
     }
@@ -68,11 +68,12 @@ impl Sender {
     }
 }
 
-/// A connection may work next time. A refused address would be refused again.
+/// No failure to connect is the job's fault. Even an address that is refused may be allowed once a
+/// name resolves elsewhere, or the server has other flags.
 pub fn failure(error: reqwest::Error) -> JobError {
     let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
     if causes.any(|cause| cause.is::<Refused>()) {
-        return JobError::permanent(Refused);
+        return JobError::retry(Refused);
     }
     error.without_url().into()
 }
@@ -142,7 +143,7 @@ mod tests {
 
     #[tokio::test]
     async fn no_name_and_no_spelling_of_an_address_gets_past_the_guard() {
-        let refused = Some(Verdict::Fail { error: Refused.to_string() });
+        let refused = Some(Verdict::Retry { error: Refused.to_string(), after: None });
         for host in ["hook.test", "127.0.0.1", "2130706433", "0x7f.1", "127.0.0.1."] {
             assert_eq!(refusal(host, Ipv4Addr::LOCALHOST).await, None, "{host}");
             assert_eq!(refusal(host, Ipv4Addr::UNSPECIFIED).await, refused, "{host}");

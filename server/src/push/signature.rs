@@ -14,6 +14,11 @@ pub const SIGNATURE_HEADER: &str = "x-hyper-signature";
 /// queue was given the server's secret.
 const AUDIENCE: &str = "anabranch-push";
 const TOKEN_LIFETIME: Duration = Duration::from_mins(5);
+/// PyJWT refuses an `iat` that lies ahead of the receiver's clock, so the token is dated earlier.
+const TOKEN_BACKDATING: Duration = Duration::from_mins(1);
+/// So does hyper's verifier. This time is short, because it also counts against the age that the
+/// receiver allows a signature.
+const SIGNATURE_BACKDATING: Duration = Duration::from_secs(5);
 
 pub fn sign(
     headers: &mut HeaderMap,
@@ -30,13 +35,14 @@ pub fn sign(
         "namespace": queue.namespace,
         "queue": queue.queue,
         "body_sha256": hex(digest::digest(&digest::SHA256, body).as_ref()),
-        "iat": now.as_secs(),
+        "iat": now.saturating_sub(TOKEN_BACKDATING).as_secs(),
         "exp": (now + TOKEN_LIFETIME).as_secs(),
     });
     let key = EncodingKey::from_secret(secret.as_bytes());
     let token = jsonwebtoken::encode(&Header::default(), &claims, &key)?;
     headers.insert(AUTHORIZATION, format!("Bearer {token}").try_into()?);
-    headers.insert(SIGNATURE_HEADER, hyper_signature(secret, now, body).try_into()?);
+    let signature = hyper_signature(secret, now.saturating_sub(SIGNATURE_BACKDATING), body);
+    headers.insert(SIGNATURE_HEADER, signature.try_into()?);
     Ok(())
 }
 

@@ -138,3 +138,24 @@ fn a_closed_output_pipe_loses_no_input() {
     assert_eq!(server.values("list", "next"), [5_000]);
     assert_eq!(server.values("queue show mail", "counts")[0]["ready"], 5_000);
 }
+
+#[test]
+fn half_characters_are_stored_and_no_separator_splits_a_line_of_json() {
+    let server = Served::start("");
+    server.feed("append run", "\"wave \\ud83c\"\n\"a\u{85}b\u{2028}c\u{2029}\"\n").ok();
+    for command in ["read run --json", "follow run --no-wait --json"] {
+        let shown = server.run(command).ok();
+        assert!(shown.contains(r#""data":"wave \ud83c""#), "{shown}");
+        assert!(shown.contains(r#""data":"a\u0085b\u2028c\u2029""#), "{shown}");
+    }
+}
+
+#[test]
+fn a_delay_that_is_negative_is_now() {
+    let server = Served::start("");
+    for delay in ["-5ms", "100000.5s"] {
+        server.feed(&format!("enqueue mail --delay {delay}"), "1").ok();
+    }
+    let counts = server.values("queue show mail", "counts").remove(0);
+    assert_eq!([&counts["ready"], &counts["delayed"]], [1, 1]);
+}

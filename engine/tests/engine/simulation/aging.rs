@@ -22,7 +22,7 @@ pub async fn prepare(world: &World) {
         entries.extend(to.starts_with("closed").then_some(Entry::Close(Outcome::Completed(None))));
         engine.append(namespace, Append::new(stream(to), entries)).await.unwrap();
     }
-    let settings = StreamSettings { content_type: None, expiry: Some(Expiry::Idle(soon)) };
+    let settings = StreamSettings { content_type: None, expiry: Some(Expiry::Idle(soon)), tag: 0 };
     let create = CreateStream { stream: stream("expiring"), settings, entries: vec![text("x")] };
     engine.create_stream(namespace, create).await.unwrap();
 

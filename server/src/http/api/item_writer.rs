@@ -9,7 +9,7 @@ use anabranch_types::{
 use bytes::Bytes;
 
 use crate::http::live::Framing;
-use crate::json::{Followed, Json, Payload};
+use crate::json::{Followed, Json, Payload, write_on_one_line};
 
 /// A page is sent in pieces of about this size.
 pub const PIECE_BYTES: usize = 64 << 10;
@@ -104,7 +104,8 @@ impl LongText {
         let next = &self.text[..self.text.len().min(PIECE_BYTES)];
         // A character that is cut in two is left for the next part.
         let part = next.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        let quoted = serde_json::to_vec(part)?;
+        let mut quoted = Vec::with_capacity(part.len() + 2);
+        write_on_one_line(&mut quoted, &part)?;
         piece.extend_from_slice(&quoted[1..quoted.len() - 1]);
         self.text = self.text.slice(part.len()..);
         if !self.text.is_empty() {

@@ -65,8 +65,8 @@ fn follow<Form: JsonSchema>(name: &str, schemas: &mut SchemaGenerator) -> Value 
     let reply = json!({
         "description": "The items. The schema is that of one line, or of one event's data.",
         "content": {
-            Framing::Lines.media_type(): {"schema": follow_line(schemas)},
-            Framing::Events.media_type(): {"schema": {"type": "string"}},
+            Framing::Lines.content_type(): {"schema": follow_line(schemas)},
+            Framing::Events.content_type(): {"schema": {"type": "string"}},
         },
     });
     let mut operation = operation(name, true, Form::json_schema(schemas), reply);

@@ -1,8 +1,9 @@
 //! `POST` appends, closes, or does both. A batch that lands takes one call to the backend. Only a
-//! duplicate or a refusal takes more, to say where things stand.
+//! duplicate or a refusal takes more, to say where things stand, and so does a path that is long or
+//! has a spare name.
 
 use anabranch_types::{
-    Append, AppendOptions, BatchIdentity, Entry, Error, ErrorKind, GetProducer, Outcome,
+    Ack, Append, AppendOptions, BatchIdentity, Entry, Error, ErrorKind, GetProducer, Outcome,
     ProducerInfo, Result,
 };
 use axum::body::Body;
@@ -15,12 +16,19 @@ use super::position::Position;
 use super::{content, headers};
 use crate::http::Refusal;
 
-pub async fn append(call: &Call, body: Body) -> Reply {
+pub async fn append(call: &mut Call, body: Body) -> Reply {
     let body = call.body(body).await?;
     let (has_data, closes) = (!body.is_empty(), headers::closes(&call.request.headers));
-    let batch = batch(call, body, closes)?;
-    let sender = batch.producer.clone();
-    let error = match (call.caller.backend.append(&call.caller.namespace, batch).await, &sender) {
+    if call.path.is_long() {
+        Box::pin(call.existing()).await?;
+    }
+    let first_try = batch(call, body.clone(), closes)?;
+    let sender = first_try.producer.clone();
+    let mut answer = call.caller.backend.append(&call.caller.namespace, first_try).await;
+    if answer.as_ref().is_err_and(|error| *error.kind() == ErrorKind::NotFound) {
+        answer = Box::pin(append_to_spare(call, body, closes)).await;
+    }
+    let error = match (answer, &sender) {
         (Ok(ack), Some(sender)) if ack.duplicate => return duplicate(call, sender).await,
         (Ok(ack), _) => {
             let is_new_data = sender.is_some() && has_data;
@@ -43,6 +51,12 @@ pub async fn append(call: &Call, body: Body) -> Reply {
     }
 }
 
+/// The name that the path spells is not its stream, so it has a spare or no stream at all.
+async fn append_to_spare(call: &mut Call, body: Bytes, closes: bool) -> Result<Ack> {
+    call.existing().await?;
+    call.caller.backend.append(&call.caller.namespace, batch(call, body, closes)?).await
+}
+
 fn batch(call: &Call, body: Bytes, closes: bool) -> Result<Append> {
     let sent = &call.request.headers;
     let mut options = AppendOptions {
@@ -51,6 +65,7 @@ fn batch(call: &Call, body: Bytes, closes: bool) -> Result<Append> {
         order_key: headers::order_key(sent),
         // A new epoch is a producer that restarted, and what it wrote before still counts.
         keep_earlier_attempts: true,
+        tag: call.path.tag,
     };
     let mut entries = Vec::new();
     if !body.is_empty() {

@@ -1,22 +1,21 @@
 //! One request of the protocol: who sent it, and the stream that it names.
 
-use anabranch_types::{Error, GetStream, Result, StreamInfo, StreamRef};
+use anabranch_types::{Error, ErrorKind, GetStream, Result, StreamInfo, StreamRef};
 use axum::body::Body;
 use axum::http::request::Parts;
 use axum::response::Response;
 use bytes::Bytes;
 
-use crate::http::{App, Caller, Reader, Refusal, read_body};
-
-pub const PREFIX: &str = "/v1/stream/";
-/// The protocol keeps the paths below this one for its subscriptions.
-const SUBSCRIPTIONS: &str = "__ds";
+use super::path::StreamPath;
+use crate::http::{App, Caller, Reader, Refusal, read_streamed_body};
 
 pub type Reply = Result<Response, Refusal>;
 
 pub struct Call {
     pub app: App,
     pub caller: Caller,
+    pub path: StreamPath,
+    /// The name that the path spells, until [`Call::locate`] finds that it is another path's.
     pub stream: StreamRef,
     pub request: Parts,
 }
@@ -24,7 +23,37 @@ pub struct Call {
 impl Call {
     pub fn new(app: App, request: Parts) -> Result<Call> {
         let Reader(caller) = Reader::admit(&request, &app)?;
-        Ok(Call { app, caller, stream: named(request.uri.path())?, request })
+        let path = StreamPath::parse(request.uri.path())?;
+        Ok(Call { app, caller, stream: path.name.clone(), path, request })
+    }
+
+    /// Describes the path's stream, if it has one. Either way, `stream` is left as the name that
+    /// the path has or would be created under.
+    pub async fn locate(&mut self) -> Result<Option<StreamInfo>> {
+        let named = self.find(self.path.name.clone()).await?;
+        if named.as_ref().is_some_and(|info| self.path.owns(info)) {
+            return Ok(named);
+        }
+        // The names of jobs' streams are the engine's, so they have no spares.
+        if self.path.name.is_reserved() {
+            return Ok(None);
+        }
+        let spare_name = self.path.spare_name()?;
+        let spare = self.find(spare_name.clone()).await?;
+        let spare = spare.filter(|info| info.settings.tag == self.path.tag);
+        if named.is_some() || spare.is_some() {
+            self.stream = spare_name;
+        }
+        Ok(spare)
+    }
+
+    /// The same, for a request that needs the stream to exist.
+    pub async fn existing(&mut self) -> Result<StreamInfo> {
+        self.locate().await?.ok_or_else(|| self.not_found())
+    }
+
+    pub fn not_found(&self) -> Error {
+        Error::not_found(format!("stream {} does not exist", self.request.uri.path()))
     }
 
     pub async fn info(&self) -> Result<StreamInfo> {
@@ -34,16 +63,18 @@ impl Call {
 
     pub async fn body(&self, body: Body) -> Result<Bytes, Refusal> {
         let limit = self.app.limits().batch_bytes;
-        read_body(&self.app, &self.request.headers, body, "max-batch-bytes", limit).await
+        read_streamed_body(&self.app, &self.request.headers, body, "max-batch-bytes", limit).await
+    }
+
+    async fn find(&self, stream: StreamRef) -> Result<Option<StreamInfo>> {
+        match self.caller.backend.get_stream(&self.caller.namespace, GetStream { stream }).await {
+            Err(error) if is_absent(&error) => Ok(None),
+            found => found.map(Some),
+        }
     }
 }
 
-/// The path is taken undecoded, as only then can a `/` inside a part be told from one between two.
-fn named(path: &str) -> Result<StreamRef> {
-    let name = path.strip_prefix(PREFIX).unwrap_or_default();
-    if name.strip_prefix(SUBSCRIPTIONS).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-    {
-        return Err(Error::invalid("subscriptions are not supported: use a consumer or a queue"));
-    }
-    name.parse()
+/// Whether an error says that there is no stream of some name, or not the one that there was.
+pub fn is_absent(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Deleted)
 }

@@ -4,12 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_types::{
-    Backend, Data, Error, Name, Offset, Read, Result, StreamId, StreamInfo, StreamRef,
+    Backend, Data, Error, Name, Offset, Read, ReadPage, Result, StreamId, StreamInfo, StreamRef,
 };
 use tokio::time::Instant;
 
 use super::content::{self, Format};
 use super::position::Position;
+
+/// A chunk has at most this many records, and is full sooner if they have this many bytes.
+const CHUNK_RECORDS: usize = 1_000;
+const FULL_BYTES: usize = 512 << 10;
 
 /// Reads one stream, a chunk after another.
 pub struct Chunks {
@@ -53,9 +57,7 @@ impl Chunks {
     }
 
     pub async fn next(&mut self, wait: Duration) -> Result<Chunk> {
-        let (stream, stream_id, from) = (self.stream.clone(), self.id, self.from);
-        let request = Read { stream_id, from, wait, ..Read::new(stream) };
-        let page = self.backend.read(&self.namespace, request).await?.decode()?;
+        let page = self.full_page(wait).await?;
         let end = Position::end_of(&page.info);
         let is_up_to_date = page.next >= end.offset;
         let next = if is_up_to_date {
@@ -72,6 +74,28 @@ impl Chunks {
             info: page.info,
             first,
         })
+    }
+
+    /// The engine may end a page early, as it does where the packed records end. The protocol's
+    /// client takes only the first chunk of a read that is not live, so a chunk is filled up.
+    async fn full_page(&self, wait: Duration) -> Result<ReadPage> {
+        let read = async |stream_id, from, limit: usize, wait| {
+            let limit = Some(limit as u32);
+            let request = Read { stream_id, from, limit, wait, ..Read::new(self.stream.clone()) };
+            self.backend.read(&self.namespace, request).await
+        };
+        let first = read(self.id, self.from, CHUNK_RECORDS, wait).await?;
+        let (mut bytes, mut page) = (first.records.entries.len(), first.decode()?);
+        while page.next < page.info.next && page.records.len() < CHUNK_RECORDS && bytes < FULL_BYTES
+        {
+            let room = CHUNK_RECORDS - page.records.len();
+            let more = read(Some(page.info.id), Some(page.next), room, Duration::ZERO).await?;
+            bytes += more.records.entries.len();
+            let ReadPage { records, next, info } = more.decode()?;
+            page.records.extend(records);
+            (page.next, page.info) = (next, info);
+        }
+        Ok(page)
     }
 
     /// Reads on past links and jobs, until there is data, the stream closes or time is up.

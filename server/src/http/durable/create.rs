@@ -1,8 +1,8 @@
 //! `PUT` creates a stream, or confirms one that is as it asks. `HEAD` describes one.
 
 use anabranch_types::{
-    CreateStream, Created, Entry, Error, ErrorKind, Expiry, Outcome, StreamInfo, StreamSettings,
-    same_media_type,
+    CreateStream, Created, Entry, Error, ErrorKind, Expiry, Outcome, Result, StreamInfo,
+    StreamSettings, same_media_type,
 };
 use axum::body::Body;
 use axum::http::StatusCode;
@@ -15,7 +15,7 @@ use super::position::Position;
 use super::{content, headers};
 use crate::json::printable;
 
-pub async fn create(call: &Call, body: Body) -> Reply {
+pub async fn create(call: &mut Call, body: Body) -> Reply {
     let sent = &call.request.headers;
     if headers::asks_for_fork(sent) {
         return Err(Error::invalid("forks are not supported: link the stream instead").into());
@@ -25,16 +25,19 @@ pub async fn create(call: &Call, body: Body) -> Reply {
     let mut entries = content::entries(call.app.limits(), content_type, call.body(body).await?)?;
     entries.extend(closes.then_some(Entry::Close(Outcome::Completed(None))));
 
-    let settings = StreamSettings { content_type: Some(content_type.into()), expiry };
-    let request = CreateStream { stream: call.stream.clone(), settings, entries };
-    let Created { info, existed } =
-        call.caller.backend.create_stream(&call.caller.namespace, request).await?;
+    let content_type = content_type.to_owned();
+    let settings = StreamSettings {
+        content_type: Some(content_type.as_str().into()),
+        expiry,
+        tag: call.path.tag,
+    };
+    let Created { info, existed } = create_for_path(call, settings, entries).await?;
     let difference = match Position::end_of(&info).is_final {
         _ if !existed => {
             let location = location(call).map(|url| [(LOCATION, url)]);
             return Ok((StatusCode::CREATED, location, describe(&info)).into_response());
         }
-        _ if !same_media_type(content::type_of(&info), content_type) => "has another content type",
+        _ if !same_media_type(content::type_of(&info), &content_type) => "has another content type",
         _ if info.settings.expiry != expiry => "has another expiry",
         true if !closes => "is closed",
         false if closes => "is open",
@@ -42,6 +45,27 @@ pub async fn create(call: &Call, body: Body) -> Reply {
     };
     let message = format!("stream {} exists, and {difference}", info.stream);
     Err(Error::new(ErrorKind::Conflict, message).into())
+}
+
+async fn create_for_path(
+    call: &mut Call,
+    settings: StreamSettings,
+    entries: Vec<Entry>,
+) -> Result<Created> {
+    // Another path can take the name between the look and the create. A second look then sees it.
+    for _ in 0..2 {
+        call.locate().await?;
+        let (settings, entries) = (settings.clone(), entries.clone());
+        let request = CreateStream { stream: call.stream.clone(), settings, entries };
+        let created = call.caller.backend.create_stream(&call.caller.namespace, request).await?;
+        let is_spare = call.stream != call.path.name;
+        if created.info.settings.tag == call.path.tag || !is_spare && call.path.owns(&created.info)
+        {
+            return Ok(created);
+        }
+    }
+    let message = format!("this path would be stream {}, which is in other use", call.stream);
+    Err(Error::new(ErrorKind::Conflict, message))
 }
 
 pub fn describe(info: &StreamInfo) -> Response {
@@ -61,7 +85,10 @@ fn location(call: &Call) -> Option<String> {
         Some(authority) => authority.as_str(),
         None => call.request.headers.get(HOST)?.to_str().ok()?,
     };
-    let scheme = call.app.options.scheme();
+    // Behind a proxy that ends TLS, a client that followed an `http` URL would bare its token.
+    let forwarded = call.request.headers.get("x-forwarded-proto");
+    let is_behind_tls = forwarded.is_some_and(|scheme| scheme.as_bytes().starts_with(b"https"));
+    let scheme = if is_behind_tls { "https" } else { call.app.options.scheme() };
     let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
     Some(format!("{scheme}://{host}{}{query}", uri.path()))
 }

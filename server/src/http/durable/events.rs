@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use anabranch_types::Result;
+use anabranch_types::{Error, Result};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::Bytes;
 
@@ -11,6 +11,7 @@ use super::chunks::{Chunk, Chunks};
 use super::content::{self, Format};
 use super::position::Position;
 use crate::http::live::Event;
+use crate::json::in_ascii;
 
 /// How much text may wait for the end of a character.
 const MAX_HELD_BYTES: usize = 16 << 20;
@@ -46,6 +47,10 @@ impl Events {
         }
 
         let (next, mut data) = (chunk.next, Vec::new());
+        if format == Format::Json {
+            // The response may name no charset, and some readers then assume Latin-1.
+            body = in_ascii(body).map_err(|error| Error::corrupt(error.to_string()))?;
+        }
         if has_data {
             write_data(&mut data, format, &body);
         }

@@ -9,11 +9,12 @@ mod create;
 mod events;
 mod headers;
 mod live_reads;
+mod path;
 mod position;
 mod read;
 mod sse;
 
-use anabranch_types::Delete;
+use anabranch_types::{Delete, StreamInfo};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
@@ -22,8 +23,9 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 
-use self::call::{Call, PREFIX, Reply};
+use self::call::{Call, Reply};
 pub use self::live_reads::LiveReads;
+use self::path::PREFIX;
 use super::headers::NO_STORE;
 use super::{App, Refusal};
 
@@ -35,7 +37,7 @@ async fn serve(State(app): State<App>, request: Request) -> Response {
     let (request, body) = request.into_parts();
     let is_read = request.method.is_safe();
     let mut response = match Call::new(app, request) {
-        Ok(ref call) => dispatch(call, body).await.into_response(),
+        Ok(ref mut call) => dispatch(call, body).await.into_response(),
         Err(error) => Refusal::from(error).into_response(),
     };
     if is_read {
@@ -49,14 +51,14 @@ async fn serve(State(app): State<App>, request: Request) -> Response {
     response
 }
 
-async fn dispatch(call: &Call, body: Body) -> Reply {
+async fn dispatch(call: &mut Call, body: Body) -> Reply {
     match call.request.method {
         Method::POST => append::append(call, body).await,
-        // These two have large futures. Unboxed, they would make every append allocate as much.
+        // These have large futures. Unboxed, they would make every append allocate as much.
         Method::PUT => Box::pin(create::create(call, body)).await,
         Method::GET => Box::pin(read::read(call)).await,
-        Method::HEAD => Ok(create::describe(&call.info().await?)),
-        Method::DELETE => delete(call).await,
+        Method::HEAD => Ok(create::describe(&Box::pin(call.existing()).await?)),
+        Method::DELETE => Box::pin(delete(call)).await,
         _ => Err(Refusal::invalid(
             StatusCode::METHOD_NOT_ALLOWED,
             "a stream takes PUT, POST, GET, HEAD and DELETE",
@@ -64,8 +66,9 @@ async fn dispatch(call: &Call, body: Body) -> Reply {
     }
 }
 
-async fn delete(Call { caller, stream, .. }: &Call) -> Reply {
-    let request = Delete { stream: stream.clone(), stream_id: None, force: false };
-    caller.backend.delete(&caller.namespace, request).await?;
+async fn delete(call: &mut Call) -> Reply {
+    let StreamInfo { stream, id, .. } = call.existing().await?;
+    let request = Delete { stream, stream_id: Some(id), force: false };
+    call.caller.backend.delete(&call.caller.namespace, request).await.map_err(read::refusal)?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }

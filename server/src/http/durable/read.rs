@@ -2,15 +2,15 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use anabranch_types::{Error, ErrorKind};
+use anabranch_types::{Error, ErrorKind, Result};
 use axum::extract::Query;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use serde::Deserialize;
 
-use super::call::{Call, Reply};
-use super::chunks::Chunks;
+use super::call::{Call, Reply, is_absent};
+use super::chunks::{Chunk, Chunks};
 use super::{content, headers, sse};
 use crate::http::Refusal;
 
@@ -33,16 +33,15 @@ enum Live {
     Sse,
 }
 
-pub async fn read(call: &Call) -> Reply {
-    let Call { app, caller, stream, request } = call;
-    let Query(Parameters { offset, live, cursor }) = Query::try_from_uri(&request.uri)
+pub async fn read(call: &mut Call) -> Reply {
+    let Query(Parameters { offset, live, cursor }) = Query::try_from_uri(&call.request.uri)
         .map_err(|rejection| Error::invalid(rejection.body_text()))?;
     if live.is_some() && offset.is_none() {
         return Err(Error::invalid("a live read needs an offset").into());
     }
     let offset = offset.as_deref().unwrap_or("-1");
-    let chunks = Chunks::new(caller.backend.clone(), caller.namespace.clone(), stream.clone());
-    let (mut chunks, mut chunk) = chunks.start(offset).await.map_err(refusal)?;
+    let (mut chunks, mut chunk) = start(call, offset).await.map_err(refusal)?;
+    let Call { app, request, .. } = &*call;
     match live {
         None => {}
         Some(Live::Sse) => return Ok(sse::respond(call, chunks, chunk, next_cursor(cursor))),
@@ -71,6 +70,24 @@ pub async fn read(call: &Call) -> Reply {
     Ok((progress, caching, [(CONTENT_TYPE, content::type_of(&chunk.info))], body).into_response())
 }
 
+/// Nearly every path has the name that it spells, so that is read before any other is looked for.
+async fn start(call: &mut Call, offset: &str) -> Result<(Chunks, Chunk)> {
+    let start_at = |Call { caller, stream, .. }: &Call| {
+        Chunks::new(caller.backend.clone(), caller.namespace.clone(), stream.clone()).start(offset)
+    };
+    let started = start_at(call).await;
+    let failure = match started {
+        Ok((_, ref chunk)) if call.path.owns(&chunk.info) => return started,
+        Ok(_) => call.not_found(),
+        Err(error) if is_absent(&error) => error,
+        Err(error) => return Err(error),
+    };
+    match call.locate().await? {
+        Some(_) if call.stream != call.path.name => start_at(call).await,
+        _ => Err(failure),
+    }
+}
+
 fn has_tag(headers: &HeaderMap, tag: &str) -> bool {
     let lists = headers.get_all(IF_NONE_MATCH).into_iter().filter_map(|list| list.to_str().ok());
     let mut held = lists.flat_map(|list| list.split(',')).map(str::trim);
@@ -88,7 +105,7 @@ fn next_cursor(sent: Option<u64>) -> u64 {
 }
 
 /// The protocol keeps 410 for offsets that retention has passed.
-fn refusal(error: Error) -> Refusal {
+pub fn refusal(error: Error) -> Refusal {
     match error.kind() {
         ErrorKind::Deleted => Refusal { status: StatusCode::NOT_FOUND, error },
         _ => error.into(),

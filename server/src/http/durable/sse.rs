@@ -4,12 +4,13 @@
 use std::sync::Arc;
 
 use anabranch_types::Result;
+use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 
 use super::call::Call;
 use super::chunks::{Chunk, Chunks};
-use super::content::Format;
+use super::content::{self, Format};
 use super::events::Events;
 use super::headers;
 use super::live_reads::Place;
@@ -19,13 +20,17 @@ use crate::http::live::{self, Framing, Render, Step};
 pub fn respond(call: &Call, chunks: Chunks, first: Chunk, cursor: u64) -> Response {
     let Call { app, caller, stream, .. } = call;
     let (position, format) = (first.next, first.format());
+    // The protocol's own tests demand the bare media type. So the charset is named only for a
+    // stream whose creator named one too.
+    let names_charset = content::type_of(&first.info).to_ascii_lowercase().contains("charset=");
+    let bare_type = (!names_charset).then_some([(CONTENT_TYPE, Framing::Events.media_type())]);
     let place =
         Place { namespace: caller.namespace.clone(), stream: stream.clone(), position, format };
     let reads = Box::new(Reads { app: app.clone(), place, first: Some(Box::new((first, chunks))) });
     let updates = stream::unfold(reads, |mut reads| async { Some((reads.next().await, reads)) });
     let body = EventsBody { cursor: cursor.to_string(), unsent: None, is_over: false };
     let encoding = (format == Format::Binary).then_some([(headers::SSE_ENCODING, "base64")]);
-    (encoding, live::respond(app, Some(caller.pass().clone()), updates.boxed(), body))
+    (bare_type, encoding, live::respond(app, Some(caller.pass().clone()), updates.boxed(), body))
         .into_response()
 }
 

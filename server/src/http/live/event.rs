@@ -5,6 +5,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use crate::json::write_on_one_line;
+
 /// Readers skip a comment, so it serves as a heartbeat.
 pub const EMPTY_COMMENT: &[u8] = b":\n\n";
 /// Tells an `EventSource` how soon to reconnect.
@@ -33,7 +35,7 @@ impl<'a> Event<'a> {
     /// Our JSON forms hold no line break, so nothing that a user wrote can start a field.
     pub fn json(&mut self, data: &impl Serialize) -> io::Result<()> {
         self.0.extend_from_slice(b"data: ");
-        serde_json::to_writer(&mut *self.0, data)?;
+        write_on_one_line(self.0, data)?;
         self.0.write_all(b"\n")
     }
 

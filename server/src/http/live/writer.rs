@@ -20,6 +20,7 @@ use super::event::{EMPTY_COMMENT, Event};
 use super::heartbeat::Heartbeat;
 use crate::access::Pass;
 use crate::app::App;
+use crate::json::write_on_one_line;
 use crate::stopping::Stopping;
 
 /// A proxy that compresses or buffers would hold events back.
@@ -44,6 +45,14 @@ impl Framing {
         }
     }
 
+    /// Without the charset, Python's requests reads events as Latin-1 and does not decode lines.
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Framing::Lines => "application/x-ndjson; charset=utf-8",
+            Framing::Events => "text/event-stream; charset=utf-8",
+        }
+    }
+
     /// Writes one event, or one line, which has neither the name nor the id.
     pub fn write(
         self,
@@ -53,7 +62,7 @@ impl Framing {
         data: &impl Serialize,
     ) -> io::Result<()> {
         if self == Framing::Lines {
-            serde_json::to_writer(&mut *piece, data)?;
+            write_on_one_line(piece, data)?;
             return piece.write_all(b"\n");
         }
         let mut event = Event::begin(piece, name);
@@ -109,9 +118,9 @@ pub fn respond<R: Render>(
     updates: Updates<R::Update>,
     render: R,
 ) -> Response {
-    let media_type = HeaderValue::from_static(render.framing().media_type());
+    let content_type = HeaderValue::from_static(render.framing().content_type());
     let writer = Writer::new(&app.stopping, app.options.keepalive, pass, updates, render);
-    ([(CONTENT_TYPE, media_type)], UNBUFFERED, writer.into_body()).into_response()
+    ([(CONTENT_TYPE, content_type)], UNBUFFERED, writer.into_body()).into_response()
 }
 
 struct Writer<R: Render> {

@@ -7,6 +7,7 @@ use anabranch::Client;
 use anabranch_proto::v1::anabranch_client::AnabranchClient;
 use anabranch_server::access::Access;
 use axum::http::HeaderMap;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use futures::{StreamExt, TryStreamExt, stream};
 use tonic::Code;
 use tonic::transport::Channel;
@@ -19,6 +20,14 @@ use crate::harness::{Running, anabranch};
 
 async fn channel(server: &Guarded) -> Channel {
     Channel::from_shared(server.url.clone()).unwrap().connect().await.unwrap()
+}
+
+/// The library's own header type has no room for extensions.
+fn with_header(header: Value, claims: &str) -> String {
+    let signed = format!("{}.{claims}", BASE64_URL_SAFE_NO_PAD.encode(header.to_string()));
+    let key = EncodingKey::from_secret(SECRET.as_bytes());
+    let signature = jsonwebtoken::crypto::sign(signed.as_bytes(), &key, <_>::default()).unwrap();
+    format!("{signed}.{signature}")
 }
 
 #[tokio::test]
@@ -35,6 +44,8 @@ async fn a_flawed_token_is_refused_with_its_cause() {
         // Its header is {"alg":"none"}.
         (format!("eyJhbGciOiJub25lIn0.{claims}."), "unknown variant `none`"),
         (forged, "not signed with this server's secret"),
+        (with_header(json!({"alg": "HS256", "crit": ["b64"], "b64": true}), claims), "crit"),
+        (with_header(json!({"alg": "HS256", "crit": null}), claims), "crit"),
         (sign(json!({})), "no exp"),
         (sign(json!({"exp": exp * 1e3})), "in seconds"),
         (sign(json!({"exp": exp, "nbf": exp})), "nbf"),

@@ -46,22 +46,22 @@ async fn the_sdk_sets_a_target_and_awaits_its_reply() {
 }
 
 #[test]
-fn a_passing_failure_is_retried_and_any_other_status_is_dead_at_once() {
+fn only_a_status_that_blames_the_job_is_final() {
     let (server, elsewhere) = (Served::start(""), Target::new());
-    let target = Target::of(&server, "mail", "--backoff 1ms");
+    let target = Target::of(&server, "mail", "--backoff 1ms --max-backoff 1ms --max-attempts 20");
     let id = enqueue(&server, "mail");
     drop(target.next());
-    for status in [408, 425, 429, 500, 503] {
-        target.next().answer(status, "", "");
+    for status in [302, 307, 401, 403, 404, 405, 408, 409, 425, 500, 503] {
+        target.next().answer(status, &format!("location: {}\r\n", elsewhere.url), "");
     }
     target.next().answer(200, "content-length: 9\r\n", "cut");
-    assert_eq!(target.next().answer(204, "", "").job(), (&id[..], 8));
+    assert_eq!(target.next().answer(204, "", "").job(), (&id[..], 14));
     assert_eq!(finished(&server, &id)["state"], "succeeded");
 
     let mut dead = String::new();
-    for status in [302, 307, 400, 401, 404] {
+    for status in [400, 410, 413, 415, 422] {
         dead = enqueue(&server, "mail");
-        target.next().answer(status, &format!("location: {}\r\n", elsewhere.url), "no");
+        target.next().answer(status, "", "no");
         let job = finished(&server, &dead);
         assert_eq!((&job["state"], &job["attempts"]), (&json!("dead"), &json!(1)));
         let error = job["failures"][0]["error"].as_str().unwrap();
@@ -73,13 +73,14 @@ fn a_passing_failure_is_retried_and_any_other_status_is_dead_at_once() {
 }
 
 #[test]
-fn retry_after_is_honoured_as_seconds_or_a_date_and_is_capped() {
+fn a_retry_comes_after_the_longer_of_the_backoff_and_a_capped_retry_after() {
     let server = Served::start("");
     let target = Target::of(&server, "mail", "--backoff 100s");
     let date = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(1_000));
     let cases = [
         (&date[..], 940..=1_000),
         ("300", 300..=300),
+        ("1", 50..=100),
         ("soon", 50..=100),
         ("-5", 50..=100),
         ("0", 50..=100),
@@ -89,7 +90,7 @@ fn retry_after_is_honoured_as_seconds_or_a_date_and_is_capped() {
     ];
     for (header, seconds) in cases {
         let id = enqueue(&server, "mail");
-        target.next().answer(429, &format!("retry-after: {header}\r\n"), "");
+        target.next().answer(503, &format!("retry-after: {header}\r\n"), "");
         let mut follow = server.spawn(&format!("job follow {id} --json"));
         while follow.json()["headers"]["anabranch-event"] != "failed" {}
         let job = job(&server, &id);
@@ -98,6 +99,50 @@ fn retry_after_is_honoured_as_seconds_or_a_date_and_is_capped() {
         let wait = due.duration_since(failed).unwrap().as_secs();
         assert!(seconds.contains(&wait), "{header} gave {wait} s");
     }
+}
+
+#[test]
+fn a_busy_target_costs_a_job_no_attempt() {
+    let server = Served::start("");
+    let target = Target::of(&server, "mail", "--max-attempts 1 --backoff 1h");
+    let id = enqueue(&server, "mail");
+    target.next().answer(429, "", "");
+    target.next().answer(429, "retry-after: 1\r\n", "");
+    assert_eq!(target.next().answer(200, "", "").job(), (&id[..], 3));
+    let job = finished(&server, &id);
+    assert_eq!((&job["state"], &job["failures"]), (&json!("succeeded"), &json!([])));
+}
+
+#[test]
+fn a_busy_target_pauses_its_whole_queue_and_no_other_and_holds_up_no_shutdown() {
+    for concurrency in [10, 0] {
+        let mut server = Served::start("");
+        let (busy, healthy) = (Target::of(&server, "busy", ""), Target::of(&server, "fine", ""));
+        server.run(&format!("queue set busy --concurrency {concurrency}")).ok();
+        let refused = enqueue(&server, "busy");
+        busy.next().answer(429, "retry-after: 1000\r\n", "");
+        let mut follow = server.spawn(&format!("job follow {refused} --json"));
+        while follow.json()["headers"]["anabranch-event"] != "released" {}
+
+        let waiting = enqueue(&server, "busy");
+        enqueue(&server, "fine");
+        healthy.next().answer(200, "", "");
+        let states = [&refused, &waiting].map(|id| job(&server, id)["state"].take());
+        assert_eq!(states, ["delayed", "ready"]);
+        server.process.signal(Signal::TERM);
+        let log = server.process.finish().stderr;
+        assert!(busy.has_no_more() && log.contains("429") && !log.contains("WARN"), "{log}");
+    }
+}
+
+#[test]
+fn a_reply_that_is_cut_to_size_is_still_text() {
+    let server = Served::start("");
+    let target = Target::of(&server, "mail", "");
+    let id = enqueue(&server, "mail");
+    let long = format!("\"{}\"", "é".repeat(32 * 1024));
+    target.next().answer(200, "content-type: application/json\r\n", &long);
+    assert!(finished(&server, &id)["outcome"]["result"] == long[..64 * 1024 - 1]);
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn credentials_reach_the_target_and_no_file_reply_or_log() {
     assert_eq!(delivery.header("authorization"), Some("Token hunter-header"));
     assert!(delivery.header("x-hyper-signature").is_some());
     let echo = delivery.head.join("\n");
-    delivery.answer(401, "", &echo);
+    delivery.answer(400, "", &echo);
     said += &finished(&server, &id).to_string();
     said += &server.run("queue list --json").ok();
     server.process.signal(Signal::KILL);
@@ -63,7 +63,7 @@ fn the_proofs_that_a_target_quotes_are_taken_out_of_the_error() {
     let delivery = target.next();
     let proofs = ["authorization", "x-hyper-signature"].map(|it| delivery.header(it).unwrap());
     let echo = format!("got {}", proofs.join(" and "));
-    delivery.answer(401, "", &echo);
+    delivery.answer(400, "", &echo);
     let said = finished(&server, &id).to_string();
     assert!(said.contains("got *** *** and t=***,sig=***"), "{said}");
 }

@@ -27,7 +27,7 @@ from anabranch.v1 import errors_pb2 as anabranch_dot_v1_dot_errors__pb2
 from anabranch.v1 import records_pb2 as anabranch_dot_v1_dot_records__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x61nabranch/v1/appends.proto\x12\x0c\x61nabranch.v1\x1a\x1c\x61nabranch/v1/consumers.proto\x1a\x19\x61nabranch/v1/errors.proto\x1a\x1a\x61nabranch/v1/records.proto\"\xab\x02\n\x06\x41ppend\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x16\n\tstream_id\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12$\n\x07\x65ntries\x18\x03 \x03(\x0b\x32\x13.anabranch.v1.Entry\x12-\n\x08producer\x18\x04 \x01(\x0b\x32\x1b.anabranch.v1.BatchIdentity\x12\x1c\n\x0f\x65xpected_offset\x18\x05 \x01(\x04H\x01\x88\x01\x01\x12(\n\x04save\x18\x06 \x01(\x0b\x32\x1a.anabranch.v1.SaveConsumer\x12\x0c\n\x04lane\x18\x07 \x01(\x04\x12,\n\x07options\x18\x08 \x01(\x0b\x32\x1b.anabranch.v1.AppendOptionsB\x0c\n\n_stream_idB\x12\n\x10_expected_offset\"\x94\x01\n\rAppendOptions\x12\x12\n\nmust_exist\x18\x01 \x01(\x08\x12\x19\n\x0c\x63ontent_type\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x16\n\torder_key\x18\x03 \x01(\x0cH\x01\x88\x01\x01\x12\x1d\n\x15keep_earlier_attempts\x18\x04 \x01(\x08\x42\x0f\n\r_content_typeB\x0c\n\n_order_key\"^\n\rBatchIdentity\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x13\n\x06\x64igest\x18\x04 \x01(\x0cH\x00\x88\x01\x01\x42\t\n\x07_digest\"V\n\x03\x41\x63k\x12\x11\n\tstream_id\x18\x01 \x01(\x04\x12\r\n\x05\x66irst\x18\x02 \x01(\x04\x12\x0c\n\x04next\x18\x03 \x01(\x04\x12\x11\n\tduplicate\x18\x04 \x01(\x08\x12\x0c\n\x04jobs\x18\x05 \x03(\t\"H\n\rAppendRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12$\n\x06\x61ppend\x18\x02 \x01(\x0b\x32\x14.anabranch.v1.Append\"`\n\x0c\x41ppendAnswer\x12 \n\x03\x61\x63k\x18\x01 \x01(\x0b\x32\x11.anabranch.v1.AckH\x00\x12$\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x13.anabranch.v1.ErrorH\x00\x42\x08\n\x06\x61nswer\"P\n\x14\x41ppendSessionRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12%\n\x07\x61ppends\x18\x02 \x03(\x0b\x32\x14.anabranch.v1.Append\"A\n\x12\x41ppendSessionReply\x12+\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x1a.anabranch.v1.AppendAnswer\"\xcd\x02\n\x0b\x41ppendFrame\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x16\n\x0estream_lengths\x18\x02 \x03(\r\x12\x18\n\x10producer_lengths\x18\x03 \x03(\r\x12\x12\n\nstream_ids\x18\x04 \x03(\x06\x12\x10\n\x08\x61ttempts\x18\x05 \x03(\r\x12\x11\n\tsequences\x18\x06 \x03(\x04\x12\r\n\x05lanes\x18\x07 \x03(\x04\x12\x15\n\rentry_lengths\x18\x08 \x03(\r\x12\r\n\x05names\x18\t \x01(\x0c\x12\x0f\n\x07\x65ntries\x18\n \x01(\x0c\x12\x35\n\x06others\x18\x0b \x03(\x0b\x32%.anabranch.v1.AppendFrame.OthersEntry\x1a\x43\n\x0bOthersEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.anabranch.v1.Append:\x02\x38\x01\"\xbc\x01\n\x08\x41\x63kFrame\x12\x12\n\nstream_ids\x18\x01 \x03(\x06\x12\x0e\n\x06\x66irsts\x18\x02 \x03(\x04\x12\r\n\x05nexts\x18\x03 \x03(\x04\x12\x32\n\x06others\x18\x04 \x03(\x0b\x32\".anabranch.v1.AckFrame.OthersEntry\x1aI\n\x0bOthersEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.anabranch.v1.AppendAnswer:\x02\x38\x01\"I\n\x12GetProducerRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x10\n\x08producer\x18\x03 \x01(\t\"m\n\x0cProducerInfo\x12\x16\n\tstream_id\x18\x01 \x01(\x04H\x00\x88\x01\x01\x12\x14\n\x07\x61ttempt\x18\x02 \x01(\rH\x01\x88\x01\x01\x12\x15\n\rnext_sequence\x18\x03 \x01(\x04\x42\x0c\n\n_stream_idB\n\n\x08_attemptb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x61nabranch/v1/appends.proto\x12\x0c\x61nabranch.v1\x1a\x1c\x61nabranch/v1/consumers.proto\x1a\x19\x61nabranch/v1/errors.proto\x1a\x1a\x61nabranch/v1/records.proto\"\xab\x02\n\x06\x41ppend\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x16\n\tstream_id\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12$\n\x07\x65ntries\x18\x03 \x03(\x0b\x32\x13.anabranch.v1.Entry\x12-\n\x08producer\x18\x04 \x01(\x0b\x32\x1b.anabranch.v1.BatchIdentity\x12\x1c\n\x0f\x65xpected_offset\x18\x05 \x01(\x04H\x01\x88\x01\x01\x12(\n\x04save\x18\x06 \x01(\x0b\x32\x1a.anabranch.v1.SaveConsumer\x12\x0c\n\x04lane\x18\x07 \x01(\x04\x12,\n\x07options\x18\x08 \x01(\x0b\x32\x1b.anabranch.v1.AppendOptionsB\x0c\n\n_stream_idB\x12\n\x10_expected_offset\"\xa1\x01\n\rAppendOptions\x12\x12\n\nmust_exist\x18\x01 \x01(\x08\x12\x19\n\x0c\x63ontent_type\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x16\n\torder_key\x18\x03 \x01(\x0cH\x01\x88\x01\x01\x12\x1d\n\x15keep_earlier_attempts\x18\x04 \x01(\x08\x12\x0b\n\x03tag\x18\x05 \x01(\rB\x0f\n\r_content_typeB\x0c\n\n_order_key\"^\n\rBatchIdentity\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x13\n\x06\x64igest\x18\x04 \x01(\x0cH\x00\x88\x01\x01\x42\t\n\x07_digest\"V\n\x03\x41\x63k\x12\x11\n\tstream_id\x18\x01 \x01(\x04\x12\r\n\x05\x66irst\x18\x02 \x01(\x04\x12\x0c\n\x04next\x18\x03 \x01(\x04\x12\x11\n\tduplicate\x18\x04 \x01(\x08\x12\x0c\n\x04jobs\x18\x05 \x03(\t\"H\n\rAppendRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12$\n\x06\x61ppend\x18\x02 \x01(\x0b\x32\x14.anabranch.v1.Append\"`\n\x0c\x41ppendAnswer\x12 \n\x03\x61\x63k\x18\x01 \x01(\x0b\x32\x11.anabranch.v1.AckH\x00\x12$\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x13.anabranch.v1.ErrorH\x00\x42\x08\n\x06\x61nswer\"P\n\x14\x41ppendSessionRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12%\n\x07\x61ppends\x18\x02 \x03(\x0b\x32\x14.anabranch.v1.Append\"A\n\x12\x41ppendSessionReply\x12+\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x1a.anabranch.v1.AppendAnswer\"\xcd\x02\n\x0b\x41ppendFrame\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x16\n\x0estream_lengths\x18\x02 \x03(\r\x12\x18\n\x10producer_lengths\x18\x03 \x03(\r\x12\x12\n\nstream_ids\x18\x04 \x03(\x06\x12\x10\n\x08\x61ttempts\x18\x05 \x03(\r\x12\x11\n\tsequences\x18\x06 \x03(\x04\x12\r\n\x05lanes\x18\x07 \x03(\x04\x12\x15\n\rentry_lengths\x18\x08 \x03(\r\x12\r\n\x05names\x18\t \x01(\x0c\x12\x0f\n\x07\x65ntries\x18\n \x01(\x0c\x12\x35\n\x06others\x18\x0b \x03(\x0b\x32%.anabranch.v1.AppendFrame.OthersEntry\x1a\x43\n\x0bOthersEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.anabranch.v1.Append:\x02\x38\x01\"\xbc\x01\n\x08\x41\x63kFrame\x12\x12\n\nstream_ids\x18\x01 \x03(\x06\x12\x0e\n\x06\x66irsts\x18\x02 \x03(\x04\x12\r\n\x05nexts\x18\x03 \x03(\x04\x12\x32\n\x06others\x18\x04 \x03(\x0b\x32\".anabranch.v1.AckFrame.OthersEntry\x1aI\n\x0bOthersEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.anabranch.v1.AppendAnswer:\x02\x38\x01\"I\n\x12GetProducerRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x10\n\x08producer\x18\x03 \x01(\t\"m\n\x0cProducerInfo\x12\x16\n\tstream_id\x18\x01 \x01(\x04H\x00\x88\x01\x01\x12\x14\n\x07\x61ttempt\x18\x02 \x01(\rH\x01\x88\x01\x01\x12\x15\n\rnext_sequence\x18\x03 \x01(\x04\x42\x0c\n\n_stream_idB\n\n\x08_attemptb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,29 +41,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_APPEND']._serialized_start=130
   _globals['_APPEND']._serialized_end=429
   _globals['_APPENDOPTIONS']._serialized_start=432
-  _globals['_APPENDOPTIONS']._serialized_end=580
-  _globals['_BATCHIDENTITY']._serialized_start=582
-  _globals['_BATCHIDENTITY']._serialized_end=676
-  _globals['_ACK']._serialized_start=678
-  _globals['_ACK']._serialized_end=764
-  _globals['_APPENDREQUEST']._serialized_start=766
-  _globals['_APPENDREQUEST']._serialized_end=838
-  _globals['_APPENDANSWER']._serialized_start=840
-  _globals['_APPENDANSWER']._serialized_end=936
-  _globals['_APPENDSESSIONREQUEST']._serialized_start=938
-  _globals['_APPENDSESSIONREQUEST']._serialized_end=1018
-  _globals['_APPENDSESSIONREPLY']._serialized_start=1020
-  _globals['_APPENDSESSIONREPLY']._serialized_end=1085
-  _globals['_APPENDFRAME']._serialized_start=1088
-  _globals['_APPENDFRAME']._serialized_end=1421
-  _globals['_APPENDFRAME_OTHERSENTRY']._serialized_start=1354
-  _globals['_APPENDFRAME_OTHERSENTRY']._serialized_end=1421
-  _globals['_ACKFRAME']._serialized_start=1424
-  _globals['_ACKFRAME']._serialized_end=1612
-  _globals['_ACKFRAME_OTHERSENTRY']._serialized_start=1539
-  _globals['_ACKFRAME_OTHERSENTRY']._serialized_end=1612
-  _globals['_GETPRODUCERREQUEST']._serialized_start=1614
-  _globals['_GETPRODUCERREQUEST']._serialized_end=1687
-  _globals['_PRODUCERINFO']._serialized_start=1689
-  _globals['_PRODUCERINFO']._serialized_end=1798
+  _globals['_APPENDOPTIONS']._serialized_end=593
+  _globals['_BATCHIDENTITY']._serialized_start=595
+  _globals['_BATCHIDENTITY']._serialized_end=689
+  _globals['_ACK']._serialized_start=691
+  _globals['_ACK']._serialized_end=777
+  _globals['_APPENDREQUEST']._serialized_start=779
+  _globals['_APPENDREQUEST']._serialized_end=851
+  _globals['_APPENDANSWER']._serialized_start=853
+  _globals['_APPENDANSWER']._serialized_end=949
+  _globals['_APPENDSESSIONREQUEST']._serialized_start=951
+  _globals['_APPENDSESSIONREQUEST']._serialized_end=1031
+  _globals['_APPENDSESSIONREPLY']._serialized_start=1033
+  _globals['_APPENDSESSIONREPLY']._serialized_end=1098
+  _globals['_APPENDFRAME']._serialized_start=1101
+  _globals['_APPENDFRAME']._serialized_end=1434
+  _globals['_APPENDFRAME_OTHERSENTRY']._serialized_start=1367
+  _globals['_APPENDFRAME_OTHERSENTRY']._serialized_end=1434
+  _globals['_ACKFRAME']._serialized_start=1437
+  _globals['_ACKFRAME']._serialized_end=1625
+  _globals['_ACKFRAME_OTHERSENTRY']._serialized_start=1552
+  _globals['_ACKFRAME_OTHERSENTRY']._serialized_end=1625
+  _globals['_GETPRODUCERREQUEST']._serialized_start=1627
+  _globals['_GETPRODUCERREQUEST']._serialized_end=1700
+  _globals['_PRODUCERINFO']._serialized_start=1702
+  _globals['_PRODUCERINFO']._serialized_end=1811
 # @@protoc_insertion_point(module_scope)

@@ -30,16 +30,18 @@ class Append(_message.Message):
     def __init__(self, stream: _Optional[str] = ..., stream_id: _Optional[int] = ..., entries: _Optional[_Iterable[_Union[_records_pb2.Entry, _Mapping]]] = ..., producer: _Optional[_Union[BatchIdentity, _Mapping]] = ..., expected_offset: _Optional[int] = ..., save: _Optional[_Union[_consumers_pb2.SaveConsumer, _Mapping]] = ..., lane: _Optional[int] = ..., options: _Optional[_Union[AppendOptions, _Mapping]] = ...) -> None: ...
 
 class AppendOptions(_message.Message):
-    __slots__ = ("must_exist", "content_type", "order_key", "keep_earlier_attempts")
+    __slots__ = ("must_exist", "content_type", "order_key", "keep_earlier_attempts", "tag")
     MUST_EXIST_FIELD_NUMBER: _ClassVar[int]
     CONTENT_TYPE_FIELD_NUMBER: _ClassVar[int]
     ORDER_KEY_FIELD_NUMBER: _ClassVar[int]
     KEEP_EARLIER_ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    TAG_FIELD_NUMBER: _ClassVar[int]
     must_exist: bool
     content_type: str
     order_key: bytes
     keep_earlier_attempts: bool
-    def __init__(self, must_exist: bool = ..., content_type: _Optional[str] = ..., order_key: _Optional[bytes] = ..., keep_earlier_attempts: bool = ...) -> None: ...
+    tag: int
+    def __init__(self, must_exist: bool = ..., content_type: _Optional[str] = ..., order_key: _Optional[bytes] = ..., keep_earlier_attempts: bool = ..., tag: _Optional[int] = ...) -> None: ...
 
 class BatchIdentity(_message.Message):
     __slots__ = ("id", "attempt", "sequence", "digest")

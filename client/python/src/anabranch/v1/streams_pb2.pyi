@@ -46,14 +46,16 @@ class StreamInfo(_message.Message):
     def __init__(self, stream: _Optional[str] = ..., id: _Optional[int] = ..., floor: _Optional[int] = ..., next: _Optional[int] = ..., state: _Optional[_Union[StreamState, str]] = ..., updated: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., settings: _Optional[_Union[StreamSettings, _Mapping]] = ..., expires: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class StreamSettings(_message.Message):
-    __slots__ = ("content_type", "at", "idle")
+    __slots__ = ("content_type", "at", "idle", "tag")
     CONTENT_TYPE_FIELD_NUMBER: _ClassVar[int]
     AT_FIELD_NUMBER: _ClassVar[int]
     IDLE_FIELD_NUMBER: _ClassVar[int]
+    TAG_FIELD_NUMBER: _ClassVar[int]
     content_type: str
     at: _timestamp_pb2.Timestamp
     idle: _duration_pb2.Duration
-    def __init__(self, content_type: _Optional[str] = ..., at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., idle: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    tag: int
+    def __init__(self, content_type: _Optional[str] = ..., at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., idle: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., tag: _Optional[int] = ...) -> None: ...
 
 class CreateStreamRequest(_message.Message):
     __slots__ = ("namespace", "stream", "settings", "entries")
