@@ -24,7 +24,8 @@ AGENTS = 40
 STALLED_FOLLOWERS = 20
 # A stalled follower's merge is folded after a second, and the allocator then gives its pages back.
 STALL_SECONDS = 15
-DATA = b'"type":"data"'
+# Every record has an offset, and only JSON payloads are written as data.
+ANY_RECORD, JSON_DATA = b'"offset":', b'"data":{'
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,8 @@ class Followed:
     position: str
 
 
-def _follow(server: Anabranch, stream: str, **fields: object) -> Followed:
-    """Counts the data records up to the present end of a view."""
+def _follow(server: Anabranch, stream: str, kind: bytes = JSON_DATA, **fields: Any) -> Followed:
+    """Counts the records of one kind up to the present end of a view."""
     target = f"/v1/follow?{urlencode({'stream': stream, 'wait': 'false', **fields})}"
     with closing(HTTPConnection("127.0.0.1", server.port, timeout=COMMAND_SECONDS)) as connection:
         connection.connect()
@@ -45,16 +46,16 @@ def _follow(server: Anabranch, stream: str, **fields: object) -> Followed:
         reply = connection.getresponse()
         require(reply.status == 200, f"a follow was answered {reply.status}")
         while piece := reply.read1(1 << 20):
-            seam = tail[1 - len(DATA) :] + piece[: len(DATA) - 1]
-            records += seam.count(DATA) + piece.count(DATA)
+            seam = tail[1 - len(kind) :] + piece[: len(kind) - 1]
+            records += seam.count(kind) + piece.count(kind)
             tail = (tail + piece[-1000:])[-1000:]
         seconds = time.perf_counter() - start
     require(b"event: end" in tail, f"a follow did not end: {tail[-300:]!r}")
     return Followed(seconds, records, json.loads(tail.rpartition(b"data: ")[2])["position"])
 
 
-def _replay_rate(server: Anabranch, stream: str, records: int) -> tuple[float, str]:
-    replays = [_follow(server, stream) for _ in range(3)]
+def _replay_rate(server: Anabranch, stream: str, records: int, kind: bytes = JSON_DATA) -> tuple[float, str]:
+    replays = [_follow(server, stream, kind) for _ in range(3)]
     require(all(it.records == records for it in replays), f"{stream} lacks or repeats records")
     return records / median(replay.seconds for replay in replays), replays[0].position
 
@@ -82,7 +83,7 @@ def wide_tree(lab: Lab) -> Iterator[Figure]:
             server.bench(f"{tree} write")
             server.crash()
             by_grpc = median(server.bench(f"{tree} replay")["per_second"] for _ in range(3))
-            by_sse, position = _replay_rate(server, "bench-1-0", records)
+            by_sse, position = _replay_rate(server, "bench-1-0", records + children, ANY_RECORD)
             for way, rate in (("gRPC", by_grpc), ("SSE", by_sse)):
                 what = f"Replay of {children:,} children over {way}"
                 yield Figure(what, rate, "/s")
@@ -122,14 +123,14 @@ def long_chat(lab: Lab) -> Iterator[Figure]:
             yield Figure(f"Replay of {turns:,} turns that link {whom}", rate, "/s")
 
 
-def _join_ms(server: Anabranch, stream: str, records: int, **start: object) -> float:
+def _join_ms(server: Anabranch, stream: str, records: int, **start: Any) -> float:
     joins = [_follow(server, stream, **start) for _ in range(51)]
     require(all(it.records == records for it in joins), f"{start} did not give {records} records")
     return 1e3 * median(join.seconds for join in joins)
 
 
 def late_joiner(lab: Lab) -> Iterator[Figure]:
-    starts: dict[str, tuple[int, dict[str, object]]] = {
+    starts: dict[str, tuple[int, dict[str, Any]]] = {
         "`now`": (0, {"now": "true"}),
         "`last=10`": (10, {"last": 10}),
     }

@@ -81,7 +81,7 @@ pub fn open_position(sealer: &Sealer, body: &[u8]) -> Result<(MergeState, Forget
         segment.awaited = wait.map(|(_, stream)| Waiter { stream: *stream, until: None });
     }
     let remembered = old.delivered.iter().map(|(id, _, _, is_closed)| (*id, *is_closed)).collect();
-    let range = |(id, start, end, _)| (id, Delivered { start, end, last_item: 0 });
+    let range = |(id, start, end, _)| (id, Delivered { start, end, ..Delivered::default() });
     let mut delivered: Vec<_> = old.delivered.into_iter().map(range).collect();
     delivered.sort_unstable_by_key(|(id, _)| *id);
     let bookmark = Bookmark {
@@ -109,7 +109,7 @@ fn segment(old: Segment) -> schema::Segment {
         id: old.id,
         place: old.place,
         trail: old.trail,
-        delivered: Delivered { start: old.start, end: old.next, last_item: 0 },
+        delivered: Delivered { start: old.start, end: old.next, ..Delivered::default() },
         patience: old.patience,
         active: old.active,
         awaits: old.awaits,

@@ -56,6 +56,7 @@ pub fn begin(
         force,
         uncleared,
         links_marked_before: head.first_link_offset(),
+        followed_roots: Vec::new(),
         has_protected_views: false,
     };
     if let Progress::Done = advance(transaction, &address, &mut removal)? {
@@ -131,8 +132,12 @@ fn advance(
         true => head.first_link_offset()..before.unwrap_or(head.next),
         false => 0..0,
     };
-    let roots = followed_roots(transaction.view(), address, &head, before.is_some())?;
+    let mut roots = followed_roots(transaction.view(), address, &head, before.is_some())?;
+    roots.append(&mut removal.followed_roots);
+    roots.sort_unstable();
+    roots.dedup();
     if !roots.is_empty() && !removal.has_protected_views {
+        removal.followed_roots = roots.clone();
         let namespace = address.namespace.clone();
         return Ok(Progress::WaitsForViews(Pending {
             namespace,

@@ -73,7 +73,10 @@ pub struct Removal {
     pub uncleared: Vec<(StreamId, Range<Offset>)>,
     /// A trim has decided which of the links before this offset outlive it.
     pub links_marked_before: Offset,
-    /// The views that hold the records have been checkpointed.
+    /// The roots of the views that hold the records. They are kept, since a job's row, which leads up to
+    /// them, can go before its stream does.
+    pub followed_roots: Vec<StreamId>,
+    /// Those views have been checkpointed.
     pub has_protected_views: bool,
     /// For a job's stream, where the job came from. Its row may go before the sweep is done.
     pub job: Option<JobOrigin>,

@@ -111,6 +111,8 @@ pub struct Delivered {
     pub end: Offset,
     /// The view's count after its last item about this stream.
     pub last_item: u64,
+    /// The same count for the range that this one replaced, when a link asked for offsets outside that.
+    pub last_replaced_item: u64,
 }
 
 /// One event can lead to several items. Each step of a merge gives at most one, so that every place

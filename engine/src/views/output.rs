@@ -1,6 +1,6 @@
 //! The items that a merge has produced, and the marks that make each of them a position.
 
-use anabranch_types::{EventRef, ItemRef, Items, ItemsBuilder, Offset, Report, StreamId};
+use anabranch_types::{EventRef, ItemRef, Items, ItemsBuilder, Offset, Place, Report, StreamId};
 
 use crate::clock::Stamp;
 use crate::schema::{Bookmark, HistoryId, Logged, Segment, Tally};
@@ -51,7 +51,7 @@ impl Output {
         if !self.discards {
             self.bytes += logged.size();
             let event = EventRef::Record(logged.as_record_ref());
-            self.items.push(ItemRef { place: &segment.place, event, mark });
+            self.push(ItemRef { place: &segment.place, event, mark });
         }
     }
 
@@ -62,11 +62,21 @@ impl Output {
         if self.discards {
             return;
         }
-        self.bytes += segment.place.path.iter().map(|name| name.len()).sum::<usize>();
+        self.bytes += size_of::<Report>();
         if let Report::Done { outcome: Some(outcome), .. } = &report {
             self.bytes += outcome.data().map_or(0, |data| data.size());
         }
-        self.items.push(ItemRef { place: &segment.place, event: EventRef::Report(&report), mark });
+        self.push(ItemRef { place: &segment.place, event: EventRef::Report(&report), mark });
+    }
+
+    #[inline]
+    fn push(&mut self, item: ItemRef) {
+        let places = self.items.items().places.len();
+        self.items.push(item);
+        if self.items.items().places.len() > places {
+            let Place { stream, path } = &**item.place;
+            self.bytes += stream.as_str().len() + path.iter().map(|name| name.len()).sum::<usize>();
+        }
     }
 }
 

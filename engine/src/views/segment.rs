@@ -19,7 +19,7 @@ impl Segment {
             id,
             place: Arc::new(Place { stream, path: Vec::new() }),
             trail: Vec::new(),
-            delivered: Delivered { start: from, end: from, last_item: 0 },
+            delivered: Delivered::continued_from(None, from),
             patience: None,
             active: Stamp::default(),
             awaits: None,
@@ -90,7 +90,12 @@ impl Segment {
 impl Delivered {
     /// Where a new link that asks for `from` goes on, if this is what the view has delivered.
     pub fn continued_from(earlier: Option<&Delivered>, from: Offset) -> Delivered {
-        let continued = earlier.filter(|earlier| (earlier.start..=earlier.end).contains(&from));
-        continued.copied().unwrap_or(Delivered { start: from, end: from, last_item: 0 })
+        match earlier {
+            Some(earlier) if (earlier.start..=earlier.end).contains(&from) => *earlier,
+            _ => {
+                let last_replaced_item = earlier.map_or(0, |earlier| earlier.last_item);
+                Delivered { start: from, end: from, last_item: 0, last_replaced_item }
+            }
+        }
     }
 }

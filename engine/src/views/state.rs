@@ -140,6 +140,11 @@ impl Merge {
         self.open.get(id).map(|open| open.segment.delivered).or(self.delivered.get(&id).copied())
     }
 
+    #[inline]
+    pub fn open_streams(&self) -> usize {
+        self.open.len()
+    }
+
     /// How many streams its state has to name.
     pub fn streams(&self) -> usize {
         self.open.len() + self.delivered.len()
@@ -148,7 +153,7 @@ impl Merge {
     /// About how much memory its state takes.
     pub fn weight(&self) -> usize {
         const SEGMENT_BYTES: usize = 600;
-        const DELIVERED_BYTES: usize = 48;
+        const DELIVERED_BYTES: usize = 64;
         self.open.len() * SEGMENT_BYTES + self.delivered.len() * DELIVERED_BYTES
     }
 }

@@ -3,7 +3,7 @@
 //! Nearly every change makes an event later: a record is delivered, or a silence ends. So an entry is
 //! a lower bound that is left as it is, and only a change that makes an event earlier adds an entry.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
@@ -11,12 +11,28 @@ use anabranch_types::StreamId;
 
 use crate::clock::Stamp;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Event {
     pub stamp: Stamp,
     /// Decides between events with one stamp, and tells two segments of one stream apart.
     pub rank: u64,
     pub stream: StreamId,
+}
+
+/// One comparison of wide numbers has no branch, and those of a heap cannot be predicted.
+impl Ord for Event {
+    #[inline]
+    fn cmp(&self, other: &Event) -> Ordering {
+        let order = |event: &Event| u128::from(event.stamp.0) << 64 | u128::from(event.rank);
+        order(self).cmp(&order(other))
+    }
+}
+
+impl PartialOrd for Event {
+    #[inline]
+    fn partial_cmp(&self, other: &Event) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 #[derive(Default)]

@@ -104,9 +104,6 @@ impl Reader {
     fn prepare_for(&mut self, mirror: &Mirror, removal: &Removal) {
         let is_past = |model: &Follower| is_past(mirror, model, removal);
         self.must_resume &= self.has_checkpoints && self.models.iter().all(is_past);
-        // A view remembers one unbroken range of each stream. If links jump about in a stream, the
-        // engine cannot tell where the last trimmed record came, and may refuse a position past it.
-        self.must_resume &= removal.floor.is_none() || !mirror.shape.has_from;
         for mut model in self.models.clone() {
             while model.items.is_empty()
                 && model.step(&mirror.log, mirror.now)

@@ -1,6 +1,6 @@
 //! A trim or a delete hides no live stream, and spoils no position that is past it.
 
-use anabranch::{Batch, FollowItem, FollowOptions, StreamHandle, StreamState};
+use anabranch::{Batch, FollowItem, FollowOptions, JobSpec, Queue, StreamHandle, StreamState};
 
 use crate::harness::*;
 
@@ -118,6 +118,26 @@ async fn every_position_of_a_tree_resumes_once_all_before_it_is_gone(world: Worl
     Ok(())
 }
 
+async fn a_position_past_a_job_resumes_once_the_job_is_gone(world: World) -> Test {
+    let (run, parent) = world.writer("run");
+    let job = |name| JobSpec::new("work", name).linked(name);
+    let ack = parent.append(Batch::from(job("deleted")).with(job("trimmed")).with("a")).await?;
+    for _ in 0..2 {
+        world.queue().complete(&world.claim().await?, "done").await?;
+    }
+    parent.append(Batch::from_iter(["b", "c", "d"])).await?;
+    let seen = all(&run).await?;
+    let at_b = &seen[seen.len() - 3];
+
+    world.client.job(ack.jobs[0]).stream().delete().await?;
+    assert_eq!(rest_after(&run, at_b).await?, ["c", "d"]);
+    run.trim(2).await?;
+    world.pass(SECOND).await?;
+    refused!(world.client.job(ack.jobs[1]).stream().info().await, NotFound);
+    assert_eq!(rest_after(&run, at_b).await?, ["c", "d"]);
+    Ok(())
+}
+
 async fn a_live_follower_that_meets_a_delete_can_still_resume(world: World) -> Test {
     let ((run, parent), (child, writer)) = (world.writer("run"), world.writer("child"));
     parent.append(Batch::new().link("kid", &child).link("other", "other")).await?;
@@ -163,6 +183,7 @@ contract!(
     a_trimmed_child_is_reported_and_goes_on_with_its_own_live_children,
     a_position_in_a_plain_stream_resumes_after_a_trim_up_to_it,
     every_position_of_a_tree_resumes_once_all_before_it_is_gone,
+    a_position_past_a_job_resumes_once_the_job_is_gone,
     a_live_follower_that_meets_a_delete_can_still_resume,
     an_age_limit_spoils_no_position_that_keeps_up,
 );

@@ -147,6 +147,8 @@ impl ItemsBuilder {
     /// Makes room for a page like `last`, so that a replay does not grow each page step by step.
     pub fn reserve_like(&mut self, last: &Items) {
         self.items.order.reserve(last.len());
+        self.items.places.reserve(last.places.len());
+        self.known.reserve(last.places.len());
         self.items.records.envelopes.reserve(last.records.len());
         self.items.records.entries.reserve(last.records.entries.len());
     }
@@ -167,17 +169,6 @@ impl ItemsBuilder {
             EventRef::Report(report) => Some(Box::new(report.clone())),
         };
         order.push(Slot { place: *index, mark, report });
-    }
-
-    /// Drops the items, and keeps their memory for the next.
-    pub fn clear(&mut self) {
-        let Items { places, order, records } = &mut self.items;
-        places.clear();
-        order.clear();
-        records.envelopes.clear();
-        records.authors.clear();
-        records.entries.clear();
-        self.known.clear();
     }
 
     pub fn finish(self) -> Items {

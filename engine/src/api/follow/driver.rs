@@ -17,6 +17,8 @@ use crate::views::{Found, Merge, Output, ReadAhead, Step};
 
 /// A page of small records then stays in a core's cache on its way to the socket.
 const PAGE_ITEMS: usize = 512;
+/// A page names each of its streams, so that of a wide view has more items to share that cost.
+const PAGE_ITEMS_PER_STREAM: usize = 8;
 /// A checkpoint is due after this many items, which a resume replays in about a millisecond.
 const CHECKPOINT_ITEMS: u64 = 4_096;
 /// The state of a wide or long view is larger, so its checkpoints lie further apart.
@@ -37,6 +39,8 @@ pub struct Driver {
     idle_until: Option<Option<Stamp>>,
     /// The count at which a checkpoint was last considered.
     checkpointed: u64,
+    /// The store refused a checkpoint. Without one, a trim would not know of this history.
+    lacks_checkpoint: bool,
 }
 
 /// What a merge gave between two pauses. It may be nothing.
@@ -60,6 +64,7 @@ impl Driver {
             allowance: Allowance::none(context.clone()),
             early: None,
             idle_until: None,
+            lacks_checkpoint: false,
             checkpointed: merge.bookmark.tally.count,
             merge,
         };
@@ -98,7 +103,10 @@ impl Driver {
         if let Some(next) = self.idle_until.take() {
             self.wait_for(next).await?;
         }
-        let is_full = |_: &Merge, it: &Output| it.len() >= PAGE_ITEMS || it.bytes() >= PAGE_BYTES;
+        let is_full = |merge: &Merge, output: &Output| {
+            output.len() >= PAGE_ITEMS.max(PAGE_ITEMS_PER_STREAM * merge.open_streams())
+                || output.bytes() >= PAGE_BYTES
+        };
         let end = match self.advance(is_full).await {
             Ok(Step::Ended) => Some(FollowEnd::Finished),
             Ok(Step::Idle(next)) if self.is_caught_up(next) => Some(FollowEnd::CaughtUp),
@@ -113,7 +121,7 @@ impl Driver {
             Err(_) if self.holds_items() => None,
             Err(error) => return Err(error),
         };
-        if end.is_some() {
+        if end.is_some() || self.lacks_checkpoint {
             self.checkpoint_here(Purpose::Follower).await;
         } else if self.count() >= self.next_checkpoint() {
             self.checkpoint_on_the_way(Purpose::Follower).await;
@@ -194,9 +202,10 @@ impl Driver {
     /// Stores a checkpoint at a place where a follower stops or begins, unless there is one close by.
     /// A reader goes on without it if the store takes no writes.
     pub async fn checkpoint_here(&mut self, purpose: Purpose) {
+        self.lacks_checkpoint = false;
         let close_by = self.merge.streams() as u64 / 8;
         if let Ok(Some(checkpoint)) = self.checkpoint_unless_within(close_by, purpose).await {
-            let _ = self.store(checkpoint, SpaceUse::Takes).await;
+            self.lacks_checkpoint = self.store(checkpoint, SpaceUse::Takes).await.is_err();
         }
     }
 

@@ -2,7 +2,7 @@
 //! which is past them can still be reached.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use anabranch_types::{Name, Offset, Result, StreamId};
@@ -71,18 +71,35 @@ struct StoredHistory<'a> {
 #[derive(Clone, Default)]
 struct Goal {
     count: u64,
-    /// Each of these streams has been delivered up to its offset.
-    offsets: Vec<(StreamId, Offset)>,
+    /// Each of these streams has been delivered over its range.
+    offsets: Vec<(StreamId, Range<Offset>)>,
 }
 
 impl Goal {
+    /// Moves the goal past the items that a removal drops. `delivered` is from the end of the history.
+    fn add(&mut self, removal: &Pending, delivered: Delivered) {
+        let Some(floor) = removal.before else {
+            self.count = self.count.max(delivered.last_item);
+            return;
+        };
+        self.count = self.count.max(delivered.last_replaced_item);
+        if delivered.start < floor {
+            self.offsets.push((removal.id, delivered.start..delivered.end.min(floor)));
+        }
+    }
+
     /// Forgets the parts that have been met, since a merge never goes back.
     fn is_met_by(&mut self, merge: &Merge) -> bool {
-        let has_passed = |(id, offset): &mut (StreamId, Offset)| {
-            merge.delivered_of(*id).is_some_and(|delivered| delivered.end >= *offset)
+        let has_passed = |(id, offsets): &mut (StreamId, Range<Offset>)| {
+            merge
+                .delivered_of(*id)
+                .is_some_and(|it| it.start == offsets.start && it.end >= offsets.end)
         };
+        if merge.count() < self.count {
+            return false;
+        }
         while self.offsets.pop_if(has_passed).is_some() {}
-        self.offsets.is_empty() && merge.count() >= self.count
+        self.offsets.is_empty()
     }
 }
 
@@ -95,12 +112,8 @@ impl StoredHistory<'_> {
 
         let mut dropped = Goal::default();
         for removal in removals {
-            match (end.merge.delivered_of(removal.id), removal.before) {
-                (Some(Delivered { end, .. }), Some(floor)) => {
-                    dropped.offsets.push((removal.id, floor.min(end)))
-                }
-                (Some(delivered), None) => dropped.count = dropped.count.max(delivered.last_item),
-                (None, _) => {}
+            if let Some(delivered) = end.merge.delivered_of(removal.id) {
+                dropped.add(removal, delivered);
             }
         }
         let last_items = unlinked.iter().filter_map(|id| end.merge.delivered_of(*id));

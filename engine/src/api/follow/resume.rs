@@ -59,8 +59,6 @@ pub async fn resume(
     let changes_limits = driver.merge.set_limits(limits);
     if changes_limits || leaves_format1 {
         driver.fork().await?;
-    }
-    if leaves_format1 {
         // No replay leads to this history, so its positions are good only once this is stored.
         driver.checkpoint_without_fail(Purpose::Follower).await?;
     }
