@@ -76,7 +76,8 @@ def _memory_of_stalled(server: Anabranch, stream: str) -> float:
 
 
 def wide_tree(lab: Lab) -> Iterator[Figure]:
-    records, narrow = lab.scaled(1_000_000), {}
+    records = lab.scaled(1_000_000)
+    narrow: dict[str, float] = {}
     for children in (16, 1_000, 10_000):
         tree = f"follow --seed 1 --size 80 --streams {children + 1} --records {records} --stage"
         with Anabranch(lab) as server:

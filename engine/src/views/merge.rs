@@ -30,7 +30,7 @@ pub struct Merge {
     /// The last comes next.
     pub(super) tasks: Vec<Task>,
     /// The segments that have left the view, until whoever reads for the merge takes them.
-    pub(super) left: Vec<Box<Open>>,
+    pub(super) left: Vec<Open>,
     /// The merge goes over a history that followers have been through, so it never leaves it.
     pub(super) is_retracing: bool,
     /// This is set while the merge makes its way to a place inside a page that format 1 gave out.
@@ -313,6 +313,6 @@ impl Merge {
         if let Some(forgotten) = self.format1.as_mut().and_then(|it| it.note_left(id, is_closed)) {
             self.delivered.remove(&forgotten);
         }
-        self.left.push(open);
+        self.left.push(*open);
     }
 }

@@ -74,8 +74,7 @@ impl ReadAhead {
 
     /// Stops watching the segments that have left the view, and keeps their records for a later link.
     pub fn take_left(&mut self, merge: &mut Merge) {
-        while let Some(left) = merge.left.pop() {
-            let Open { segment, ahead, .. } = *left;
+        while let Some(Open { segment, ahead, .. }) = merge.left.pop() {
             let subject = self.subject(&segment);
             if merge.open.get(segment.id).is_none()
                 && let Some(ids) = self.watched.get_mut(&subject)

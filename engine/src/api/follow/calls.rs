@@ -53,7 +53,7 @@ pub async fn prepare_save(
     let mut driver = resume(context, &root, &request.position, StatedLimits::default()).await?;
     let state = driver.settled_state().await?;
     let checkpoint = (!driver.merge.is_unlinked()).then(|| Checkpoint::of(&state)).transpose()?;
-    let cursors = if driver.is_over().await { Vec::new() } else { state.cursors() };
+    let cursors = if driver.has_no_more_items().await { Vec::new() } else { state.cursors() };
     let (position, bookmark) = (context.seal(&root, state.bookmark)?, state.bookmark);
     let location = Location { position, bookmark, checkpoint, cursors };
     Ok(Save { root, name: request.name, location, digest, replaces: request.version })

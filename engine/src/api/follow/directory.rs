@@ -18,14 +18,16 @@ const HEAVY_BYTES: usize = 256 << 10;
 const STALL: Duration = Duration::from_millis(500);
 
 type ViewName = (Address, ViewLimits);
+/// A heavy merge, and how many turns it had made when it was last looked at.
+type Watched = (Weak<SharedMerge>, Option<u64>);
 
 pub struct Directory {
     pub context: Arc<Context>,
     pub catch_ups: CatchUps,
     /// The merges that have come to the end of their view and wait there, oldest first.
     live: Mutex<HashMap<ViewName, Vec<Weak<SharedMerge>>>>,
-    /// Each by its address, with how many turns it had made when it was last looked at.
-    heavy: Mutex<HashMap<usize, (Weak<SharedMerge>, Option<u64>)>>,
+    /// The key is the merge's address in memory.
+    heavy: Mutex<HashMap<usize, Watched>>,
     has_heavy: Notify,
 }
 

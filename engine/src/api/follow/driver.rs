@@ -168,8 +168,8 @@ impl Driver {
         Ok(arrived)
     }
 
-    /// Whether the view is over with no further item. It may leave the merge anywhere.
-    pub async fn is_over(mut self) -> bool {
+    /// Whether the view ends before another item.
+    pub async fn has_no_more_items(mut self) -> bool {
         let count = self.count();
         self.output = Output::discarding();
         let step = self.advance(|merge, _| merge.count() > count).await;
