@@ -22,8 +22,8 @@ from .servers import COMMAND_SECONDS, Anabranch, Lab, require
 RECORDS_PER_TURN = 15
 AGENTS = 40
 STALLED_FOLLOWERS = 20
-# A stalled follower's merge is folded after a second, and the allocator then gives its pages back.
-STALL_SECONDS = 15
+# A stalled follower's merge is folded after a second, and the allocator gives pages back after 10 more.
+STALL_SECONDS = 25
 # Every record has an offset, and only JSON payloads are written as data.
 ANY_RECORD, JSON_DATA = b'"offset":', b'"data":{'
 
@@ -64,7 +64,7 @@ def _memory_of_stalled(server: Anabranch, stream: str) -> float:
     """In MiB for each follower that never reads."""
     request = f"GET /v1/follow?stream={stream} HTTP/1.1\r\nHost: 127.0.0.1:{server.port}\r\n\r\n"
     _follow(server, stream)
-    time.sleep(STALL_SECONDS)
+    time.sleep(STALL_SECONDS / 2)
     before = server.memory("VmRSS")
     with ExitStack() as stack:
         for _ in range(STALLED_FOLLOWERS):

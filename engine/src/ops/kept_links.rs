@@ -7,12 +7,13 @@ use std::ops::ControlFlow;
 use anabranch_types::{Offset, Result};
 
 use crate::schema::{Address, Head, LinkTerms, Reference, keys};
-use crate::state::paging::ROWS_PER_READ;
 use crate::state::{Transaction, View, unless_damaged};
 use crate::views::links::{self, Branch};
 
 /// A closed stream with more than this many below it counts as live, which costs only a row.
-const MAX_SEARCHED_STREAMS: usize = 1_000;
+const MAX_SEARCHED_STREAMS: usize = 200;
+/// Each link can cost the writer such a search, and the decoding of a chunk.
+const LINKS_AT_ONCE: usize = 64;
 
 /// Goes over a stream's links from `from` up to its new floor, and marks those that are to be kept. A
 /// link that an earlier trim kept is looked at again. Gives false if the step filled up first.
@@ -25,10 +26,10 @@ pub fn mark_some(
 ) -> Result<bool> {
     while *from < floor {
         let rows = keys::references(head.id).numbers(*from..floor);
-        let rows = transaction.view().scan(rows, ROWS_PER_READ)?;
+        let rows = transaction.view().scan(rows, LINKS_AT_ONCE)?;
         transaction.count_examined(rows.len());
         let end =
-            rows.get(ROWS_PER_READ - 1).map_or(floor, |(_, last)| last.offset.saturating_add(1));
+            rows.get(LINKS_AT_ONCE - 1).map_or(floor, |(_, last)| last.offset.saturating_add(1));
         // The record that enqueued a job is dropped only with that job.
         let links = rows.into_iter().map(|(_, link)| link).filter(|it| it.has_backlink());
         let links: Vec<_> =
@@ -37,14 +38,8 @@ pub fn mark_some(
         transaction.prefetch_heads(
             links.iter().map(|it| Address::new(&address.namespace, it.stream.clone())),
         );
-        for link in links {
-            *from = link.offset.saturating_add(1);
-            mark(transaction, address, head, link)?;
-            if transaction.is_step_full() {
-                return Ok(*from >= floor);
-            }
-        }
-        *from = end.max(*from);
+        links.into_iter().try_for_each(|link| mark(transaction, address, head, link))?;
+        *from = end.max(from.saturating_add(1));
         if transaction.is_step_full() {
             break;
         }

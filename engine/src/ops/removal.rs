@@ -1,8 +1,8 @@
 //! Carries out a trim or a delete that has been decided.
 //!
 //! The jobs and consumers in its way are cleared first, in as many steps as that takes, and the
-//! records go in the last step. So a job that can still be claimed always has its payload. Just before
-//! that step, the views that hold the records are checkpointed, which is done off the writer.
+//! records go in the last step. So a job that can still be claimed always has its payload. Before
+//! that, the views that hold the records are checkpointed, which is done off the writer.
 
 use std::ops::Range;
 
@@ -115,23 +115,10 @@ fn advance(
     let Some(mut head) = head.filter(|head| before.is_none_or(|floor| head.floor < floor)) else {
         return Ok(Progress::Done);
     };
-    let is_cleared = !has_links_in_use(transaction, &head, descends)?
-        && match before {
-            Some(floor) if head.has_references => {
-                let from = &mut removal.links_marked_before;
-                kept_links::mark_some(transaction, address, &mut head, from, floor)?
-            }
-            None if head.has_consumers => consumers::delete_some(transaction, address)?,
-            _ => true,
-        };
-    if !is_cleared {
+    if has_links_in_use(transaction, &head, descends)? {
         return Ok(Progress::Unfinished);
     }
 
-    let links = match head.has_references {
-        true => head.first_link_offset()..before.unwrap_or(head.next),
-        false => 0..0,
-    };
     let mut roots = followed_roots(transaction.view(), address, &head, before.is_some())?;
     roots.append(&mut removal.followed_roots);
     roots.sort_unstable();
@@ -143,10 +130,25 @@ fn advance(
             namespace,
             id: head.id,
             before,
-            links,
+            links: link_offsets(&head, before),
             roots,
         }));
     }
+    // This comes after the views, which are replayed with the links that earlier trims kept.
+    let is_cleared = match before {
+        Some(floor) if head.has_references => {
+            let from = &mut removal.links_marked_before;
+            kept_links::mark_some(transaction, address, &mut head, from, floor)?
+        }
+        None if head.has_consumers => consumers::delete_some(transaction, address)?,
+        _ => true,
+    };
+    if !is_cleared {
+        removal.followed_roots = roots;
+        return Ok(Progress::Unfinished);
+    }
+
+    let links = link_offsets(&head, before);
     roots.into_iter().try_for_each(|root| checkpoints::begin_generation(transaction, root))?;
     removals::note(transaction, address, &mut head, removal)?;
     if !links.is_empty() {
@@ -166,6 +168,11 @@ fn advance(
     }
     transaction.delete_stream(address.clone(), head.id);
     Ok(Progress::Done)
+}
+
+/// The offsets at which a removal may drop links.
+fn link_offsets(head: &Head, before: Option<Offset>) -> Range<Offset> {
+    if head.has_references { head.first_link_offset()..before.unwrap_or(head.next) } else { 0..0 }
 }
 
 /// The roots whose views have checkpoints and may hold the stream. A stream's own view goes with it,

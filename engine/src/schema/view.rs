@@ -5,12 +5,14 @@
 //! it and after it then see different items, and are said to be in different **histories** of the view.
 //! A place is a history and a count of its items.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_types::{Error, Offset, Place, Result, StreamId, StreamRef};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use zstd::bulk::Compressor;
 
 use super::codec::{self, growable};
 use crate::clock::Stamp;
@@ -135,7 +137,10 @@ pub struct Checkpoint(Bytes);
 
 impl Checkpoint {
     pub fn of(state: &MergeState) -> Result<Checkpoint> {
-        let compressed = zstd::bulk::compress(&codec::encode(state)?, 1);
+        // Setting up a compressor takes longer than compressing a small state.
+        thread_local!(static ZSTD: RefCell<Compressor<'static>> = RefCell::default());
+        let encoded = codec::encode(state)?;
+        let compressed = ZSTD.with_borrow_mut(|zstd| zstd.compress(&encoded));
         compressed.map(|bytes| Checkpoint(bytes.into())).map_err(unusable)
     }
 

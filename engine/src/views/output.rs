@@ -5,6 +5,9 @@ use anabranch_types::{EventRef, ItemRef, Items, ItemsBuilder, Offset, Place, Rep
 use crate::clock::Stamp;
 use crate::schema::{Bookmark, HistoryId, Logged, Segment, Tally};
 
+/// What a page holds for each of its streams, beyond the names.
+const PLACE_BYTES: usize = 256;
+
 #[derive(Default)]
 pub struct Output {
     items: ItemsBuilder,
@@ -75,7 +78,9 @@ impl Output {
         self.items.push(item);
         if self.items.items().places.len() > places {
             let Place { stream, path } = &**item.place;
-            self.bytes += stream.as_str().len() + path.iter().map(|name| name.len()).sum::<usize>();
+            self.bytes += PLACE_BYTES
+                + stream.as_str().len()
+                + path.iter().map(|name| name.len()).sum::<usize>();
         }
     }
 }

@@ -178,8 +178,8 @@ async fn the_loss_of_any_row_that_another_needs_is_noticed_and_repaired() {
     for (key, _) in rows.iter().filter(|(key, _)| key[0] != b'#') {
         let (store, problems) = damaged(&rows, key, None);
         restore_and_repair(store, &problems);
-        // A view's checkpoints are a cache, which nothing needs.
-        if key[0] != b's' || !b"hv".contains(&key[9]) {
+        // A view's checkpoints are a cache. Backlinks, like references, are not checked.
+        if key[0] != b's' || !b"bhv".contains(&key[9]) {
             (if problems.is_empty() { &mut unnoticed } else { &mut noticed })
                 .insert(char::from(key[0]));
         }

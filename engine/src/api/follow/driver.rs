@@ -1,4 +1,4 @@
-//! Drives one merge: fetches what it needs, waits when it is idle, and stores its checkpoints.
+//! Drives one merge: fetches what it needs, and waits when it is idle.
 
 use std::sync::Arc;
 
@@ -6,23 +6,20 @@ use anabranch_types::{FollowEnd, FollowPage, Name, Result, StreamId};
 use futures::future::join_all;
 use tokio::task::JoinHandle;
 
+use super::checkpointer::Checkpointer;
 use super::context::{Allowance, Context};
 use crate::clock::Stamp;
 use crate::commit::SpaceUse;
 use crate::schema::{Address, Bookmark, MergeState};
 use crate::state::Transaction;
 use crate::state::paging::PAGE_BYTES;
-use crate::views::checkpoints::{self, NewCheckpoint, Purpose};
+use crate::views::checkpoints::{self, Purpose};
 use crate::views::{Found, Merge, Output, ReadAhead, Step};
 
 /// A page of small records then stays in a core's cache on its way to the socket.
 const PAGE_ITEMS: usize = 512;
 /// A page names each of its streams, so that of a wide view has more items to share that cost.
 const PAGE_ITEMS_PER_STREAM: usize = 8;
-/// A checkpoint is due after this many items, which a resume replays in about a millisecond.
-const CHECKPOINT_ITEMS: u64 = 4_096;
-/// The state of a wide or long view is larger, so its checkpoints lie further apart.
-const CHECKPOINT_ITEMS_PER_STREAM: u64 = 24;
 
 pub struct Driver {
     pub merge: Merge,
@@ -37,10 +34,7 @@ pub struct Driver {
     early: Option<(JoinHandle<Result<Found>>, Stamp)>,
     /// The merge was idle until this stamp when its last turn ended.
     idle_until: Option<Option<Stamp>>,
-    /// The count at which a checkpoint was last considered.
-    checkpointed: u64,
-    /// The store refused a checkpoint. Without one, a trim would not know of this history.
-    lacks_checkpoint: bool,
+    checkpointer: Checkpointer,
 }
 
 /// What a merge gave between two pauses. It may be nothing.
@@ -64,8 +58,7 @@ impl Driver {
             allowance: Allowance::none(context.clone()),
             early: None,
             idle_until: None,
-            lacks_checkpoint: false,
-            checkpointed: merge.bookmark.tally.count,
+            checkpointer: Checkpointer::new(context.clone(), &merge),
             merge,
         };
         driver.stop_at_present();
@@ -121,12 +114,13 @@ impl Driver {
             Err(_) if self.holds_items() => None,
             Err(error) => return Err(error),
         };
-        if end.is_some() || self.lacks_checkpoint {
+        if end.is_some() || self.checkpointer.was_refused {
             self.checkpoint_here(Purpose::Follower).await;
-        } else if self.count() >= self.next_checkpoint() {
+        } else if self.count() >= self.checkpointer.next_due(&self.merge) {
             self.checkpoint_on_the_way(Purpose::Follower).await;
         }
         if self.idle_until.is_some() {
+            self.checkpointer.send_batch().await;
             self.read_ahead.drop_spare();
             self.allowance.set(self.read_ahead.bytes(&self.merge));
         }
@@ -149,7 +143,7 @@ impl Driver {
     ) -> Result<bool> {
         self.output = Output::discarding();
         let arrived = loop {
-            let pause = purpose.map_or(u64::MAX, |_| self.next_checkpoint());
+            let pause = purpose.map_or(u64::MAX, |_| self.checkpointer.next_due(&self.merge));
             let stops = |merge: &Merge, _: &Output| has_arrived(merge) || merge.count() >= pause;
             match self.advance(stops).await? {
                 Step::Ended => break false,
@@ -164,6 +158,7 @@ impl Driver {
                 },
             }
         };
+        self.checkpointer.send_batch().await;
         self.output = Output::default();
         Ok(arrived)
     }
@@ -202,64 +197,28 @@ impl Driver {
     /// Stores a checkpoint at a place where a follower stops or begins, unless there is one close by.
     /// A reader goes on without it if the store takes no writes.
     pub async fn checkpoint_here(&mut self, purpose: Purpose) {
-        self.lacks_checkpoint = false;
-        let close_by = self.merge.streams() as u64 / 8;
-        if let Ok(Some(checkpoint)) = self.checkpoint_unless_within(close_by, purpose).await {
-            self.lacks_checkpoint = self.store(checkpoint, SpaceUse::Takes).await.is_err();
+        if self.checkpointer.wants_here(&self.merge).await
+            && self.add_checkpoint(purpose).await.is_ok()
+        {
+            let _ = self.checkpointer.store(SpaceUse::Takes).await;
         }
     }
 
     /// Stores a checkpoint at exactly this place, also on a full disk.
     pub async fn checkpoint_without_fail(&mut self, purpose: Purpose) -> Result<()> {
-        let checkpoint = self.new_checkpoint(purpose).await?;
-        self.store(checkpoint, SpaceUse::Frees).await
+        self.add_checkpoint(purpose).await?;
+        self.checkpointer.store(SpaceUse::Frees).await
     }
 
-    /// A replay does not wait for the sync.
     async fn checkpoint_on_the_way(&mut self, purpose: Purpose) {
-        let interval = self.checkpoint_interval();
-        if let Ok(Some(checkpoint)) = self.checkpoint_unless_within(interval, purpose).await {
-            let bytes = checkpoint.bytes();
-            self.context.runner.commit_unanswered(bytes, move |it| checkpoint.store(it)).await;
+        if self.checkpointer.wants_on_the_way(&self.merge).await {
+            let _ = self.add_checkpoint(purpose).await;
         }
     }
 
-    async fn checkpoint_unless_within(
-        &mut self,
-        distance: u64,
-        purpose: Purpose,
-    ) -> Result<Option<NewCheckpoint>> {
-        let Bookmark { root, history, tally, .. } = self.merge.bookmark;
-        self.checkpointed = tally.count;
-        if self.merge.is_unlinked() {
-            return Ok(None);
-        }
-        let history =
-            self.context.runner.query(move |view| checkpoints::history(view, root, history));
-        if history.await?.is_some_and(|history| history.has_checkpoint_near(tally.count, distance))
-        {
-            return Ok(None);
-        }
-        self.new_checkpoint(purpose).await.map(Some)
-    }
-
-    async fn new_checkpoint(&mut self, purpose: Purpose) -> Result<NewCheckpoint> {
-        let state = self.settled_state().await?;
-        NewCheckpoint::new(&self.root.namespace, &state, purpose, self.context.default_limits)
-    }
-
-    async fn store(&mut self, checkpoint: NewCheckpoint, space_use: SpaceUse) -> Result<()> {
-        let bytes = checkpoint.bytes();
-        let store = move |it: &mut Transaction| it.isolated(|it| checkpoint.store(it));
-        self.context.runner.commit_that(space_use, bytes, store).await
-    }
-
-    fn checkpoint_interval(&self) -> u64 {
-        CHECKPOINT_ITEMS.max(CHECKPOINT_ITEMS_PER_STREAM * self.merge.streams() as u64)
-    }
-
-    fn next_checkpoint(&self) -> u64 {
-        self.checkpointed.saturating_add(self.checkpoint_interval())
+    async fn add_checkpoint(&mut self, purpose: Purpose) -> Result<()> {
+        self.settle().await?;
+        self.checkpointer.add(&self.root.namespace, &self.merge, purpose)
     }
 
     /// Steps until the merge needs more than a read, or `is_enough`, which is asked before each step.

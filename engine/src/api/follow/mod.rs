@@ -2,13 +2,15 @@
 //!
 //! ```text
 //! start, resume  find a place, and give a driver there
-//! driver         runs one merge, with its reads, waits and checkpoints
+//! driver         runs one merge, with its reads and waits
+//! checkpointer   stores that merge's state as it goes
 //! shared         lets the followers at one place share a driver and its pages
 //! follower       takes those pages for one caller, through its filter
 //! protect        checkpoints the views that a trim or a delete is about to cut into
 //! ```
 
 mod calls;
+mod checkpointer;
 mod context;
 mod directory;
 mod driver;
