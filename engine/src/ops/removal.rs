@@ -149,7 +149,9 @@ fn advance(
     }
 
     let links = link_offsets(&head, before);
-    roots.into_iter().try_for_each(|root| checkpoints::begin_generation(transaction, root))?;
+    roots.into_iter().try_for_each(|root| {
+        checkpoints::begin_generation(transaction, &address.namespace, root)
+    })?;
     removals::note(transaction, address, &mut head, removal)?;
     if !links.is_empty() {
         dismissal::release(
@@ -188,7 +190,7 @@ fn followed_roots(
     candidates.extend((is_trim && head.has_references).then_some(head.id));
     candidates.sort_unstable();
     candidates.dedup();
-    let followed = |id| Ok(checkpoints::histories(view, id)?.map(|_| id));
+    let followed = |id| Ok(checkpoints::of_live_root(view, &address.namespace, id)?.map(|_| id));
     candidates.into_iter().map(followed).filter_map(Result::transpose).collect()
 }
 

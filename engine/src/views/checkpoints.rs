@@ -44,6 +44,13 @@ pub fn histories(view: View, root: StreamId) -> Result<Option<Histories>> {
     unless_damaged(view.get(&keys::histories(root)))
 }
 
+/// A store can go on showing the rows of a root that has been deleted, and they must not be written again.
+pub fn of_live_root(view: View, namespace: &Name, root: StreamId) -> Result<Option<Histories>> {
+    let Some(histories) = histories(view, root)? else { return Ok(None) };
+    let head = unless_damaged(view.head(&Address::new(namespace, histories.root.clone())))?;
+    Ok(head.filter(|head| head.id == root).map(|_| histories))
+}
+
 pub fn history(view: View, root: StreamId, id: HistoryId) -> Result<Option<History>> {
     Ok(histories(view, root)?.and_then(|all| all.all.into_iter().find(|history| history.id == id)))
 }
@@ -78,8 +85,14 @@ pub fn to_join(
 }
 
 /// Tells the followers of a view that records which it may hold have been dropped.
-pub fn begin_generation(transaction: &mut Transaction, root: StreamId) -> Result<()> {
-    let Some(mut histories) = histories(transaction.view(), root)? else { return Ok(()) };
+pub fn begin_generation(
+    transaction: &mut Transaction,
+    namespace: &Name,
+    root: StreamId,
+) -> Result<()> {
+    let Some(mut histories) = of_live_root(transaction.view(), namespace, root)? else {
+        return Ok(());
+    };
     histories.generation = histories.generation.saturating_add(1);
     transaction.put(keys::histories(root), &histories)
 }
