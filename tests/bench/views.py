@@ -22,7 +22,7 @@ from .servers import COMMAND_SECONDS, Anabranch, Lab, require
 RECORDS_PER_TURN = 15
 AGENTS = 40
 STALLED_FOLLOWERS = 20
-# A stalled follower's merge is folded after a second, and the allocator gives pages back after 10 more.
+# A stalled merge is folded after a second, and the allocator gives pages back after 10 more.
 STALL_SECONDS = 25
 # Every record has an offset, and only JSON payloads are written as data.
 ANY_RECORD, JSON_DATA = b'"offset":', b'"data":{'
@@ -54,7 +54,9 @@ def _follow(server: Anabranch, stream: str, kind: bytes = JSON_DATA, **fields: A
     return Followed(seconds, records, json.loads(tail.rpartition(b"data: ")[2])["position"])
 
 
-def _replay_rate(server: Anabranch, stream: str, records: int, kind: bytes = JSON_DATA) -> tuple[float, str]:
+def _replay_rate(
+    server: Anabranch, stream: str, records: int, kind: bytes = JSON_DATA
+) -> tuple[float, str]:
     replays = [_follow(server, stream, kind) for _ in range(3)]
     require(all(it.records == records for it in replays), f"{stream} lacks or repeats records")
     return records / median(replay.seconds for replay in replays), replays[0].position
@@ -143,7 +145,9 @@ def late_joiner(lab: Lab) -> Iterator[Figure]:
         server.crash()
         for records in sizes:
             with ThreadPoolExecutor(20) as pool:
-                joins = [pool.submit(_follow, server, f"long{records}", now="true") for _ in range(20)]
+                joins = [
+                    pool.submit(_follow, server, f"long{records}", now="true") for _ in range(20)
+                ]
             slowest = max(join.result().seconds for join in joins)
             yield Figure(f"The first 20 `now` at once, after {records:,} records", slowest, "s")
         server.crash()
@@ -164,7 +168,10 @@ def filtered(lab: Lab) -> Iterator[Figure]:
             server.crash()
             whole, _ = _replay_rate(server, "chat", records)
             runs = [_follow(server, "chat", where="type=tool_call") for _ in range(3)]
-            require(all(run.records == records // 100 for run in runs), "a filter gave the wrong records")
+            require(
+                all(run.records == records // 100 for run in runs),
+                "a filter gave the wrong records",
+            )
             rate = records / median(run.seconds for run in runs)
             yield Figure(f"`where` that keeps 1% of {records:,} records", rate, "/s")
             yield Figure("The same, to a replay of them all", rate / whole, "times", at_least=1)
