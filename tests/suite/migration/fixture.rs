@@ -38,11 +38,16 @@ struct Call {
     answer: Value,
 }
 
+pub fn unpack(name: &str) -> Test<TempDir> {
+    let archives = Path::new(env!("CARGO_MANIFEST_DIR")).join("suite/migration/fixtures");
+    let (archive, folder) = (archives.join(format!("{name}.tar.gz")), tempfile::tempdir()?);
+    succeed(Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(folder.path()))?;
+    Ok(folder)
+}
+
 impl Fixture {
     pub fn unpack(name: &str) -> Test<Fixture> {
-        let archives = Path::new(env!("CARGO_MANIFEST_DIR")).join("suite/migration/fixtures");
-        let (archive, folder) = (archives.join(format!("{name}.tar.gz")), tempfile::tempdir()?);
-        succeed(Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(folder.path()))?;
+        let folder = unpack(name)?;
         let mut calls: Vec<Call> =
             serde_json::from_slice(&fs::read(folder.path().join("answers.json"))?)?;
         assert!(calls.len() > 200, "the fixture has lost its answers");

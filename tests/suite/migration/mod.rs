@@ -2,5 +2,6 @@
 
 mod fixture;
 mod folders;
+mod old_order;
 mod postgres;
 mod statements;
