@@ -94,12 +94,13 @@ impl Cluster {
             .collect()
     }
 
-    /// Fails while no database can be used. One of several that is down is down for every server,
+    /// Fails while no database takes writes. One of several that is down is down for every server,
     /// and is no reason to send this one's callers elsewhere.
     pub fn health(&self) -> Result<()> {
         let troubles = self.standings.iter().map(|standing| {
             let standing = standing.borrow();
-            standing.trouble.clone().or_else(|| standing.unfit.clone())
+            let Standing { trouble, unfit, writes, .. } = &*standing;
+            trouble.clone().or_else(|| unfit.clone()).or_else(|| writes.trouble())
         });
         troubles.collect::<Option<Vec<_>>>().and_then(|mut all| all.pop()).map_or(Ok(()), Err)
     }

@@ -42,6 +42,7 @@ impl Holder {
             Ok(None) => {}
             Err(error) => {
                 tracing::error!(shard = self.shard, %error, "cannot open a shard");
+                self.pools.write_failed(&error);
                 if self.fitness.failed(self.shard, &error) {
                     tracing::error!("leaving a database's shards to the other servers for now");
                     tokio::spawn(self.fitness.clone().recover(self.pools.clone()));
@@ -60,7 +61,11 @@ impl Holder {
     async fn take(&self) -> Result<Option<Arc<Tenure>>> {
         let Holder { shard, epoch, .. } = *self;
         let (pools, id) = (self.pools.clone(), self.server_id.clone());
-        let take = move || pools.lend(Purpose::Packs, |it| roster::take(it, shard, epoch, &id));
+        let take = move || {
+            // Where connections are scarce, each purpose must get one before any gets a second.
+            pools.check_each()?;
+            pools.lend(Purpose::Packs, |it| roster::take(it, shard, epoch, &id))
+        };
         Ok(blocking(take).await?.map(|epoch| Tenure::new(&self.pools.lease, shard, epoch)))
     }
 

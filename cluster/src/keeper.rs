@@ -18,7 +18,7 @@ use crate::lease::{Beats, Moment};
 use crate::plan::plan;
 use crate::postgres::roster::{self, Roster, ServerRow, ShardRow};
 use crate::postgres::schema::Part;
-use crate::postgres::{Connection, Pools};
+use crate::postgres::{Connection, Pools, WriteHealth, probe_writes};
 use crate::route::{Owner, Route, Routing};
 use crate::seat::Seat;
 use crate::shared::Shared;
@@ -34,6 +34,8 @@ pub struct Standing {
     pub trouble: Option<Error>,
     /// Why the server, for all its lease, takes no shards.
     pub unfit: Option<Error>,
+    /// Is shared with the writers, since the keeper itself may be waiting for the database.
+    pub writes: Arc<WriteHealth>,
     /// Whether any shard is held, or still to be released.
     pub holds_any: bool,
     /// Over how many servers the shards are spread, once every one is where it should be.
@@ -73,6 +75,7 @@ impl Keeper {
     pub fn join(&mut self) -> Result<Session> {
         let (mut connection, lease) = self.seat.take()?;
         let pools = Arc::new(Pools::beside(&mut connection, &self.seat.me.id, lease)?);
+        self.runtime.spawn(probe_writes(pools.clone()));
         Ok(Session { connection, pools, fitness: Arc::default(), beats: Beats::default() })
     }
 
@@ -177,7 +180,8 @@ impl Keeper {
         }
         self.peers.retain(|id, _| roster.servers.iter().any(|server| server.id == *id));
         let settled_on = is_settled.then_some(roster.servers.len());
-        Ok(Standing { trouble: None, unfit, holds_any, settled_on })
+        let writes = session.pools.writes.clone();
+        Ok(Standing { trouble: None, unfit, writes, holds_any, settled_on })
     }
 
     fn hold(&mut self, session: &Session, row: &ShardRow, routing: &Routing) {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anabranch_types::{Error, ErrorKind, Name, Result};
-use tokio_util::sync::CancellationToken;
 
 use crate::postgres::schema::{self, Part, Stage, VERSION};
 use crate::postgres::{Connection, Database};
@@ -62,11 +61,7 @@ impl Survey {
 
     fn take(databases: &[Database], exclusive: bool) -> Result<Survey> {
         let identified = |database: &Database| {
-            let mut connection = Connection::open(
-                &Arc::new(database.clone()),
-                "anabranch",
-                CancellationToken::new(),
-            )?;
+            let mut connection = Connection::open(&Arc::new(database.clone()), "anabranch")?;
             Ok((schema::identity(&mut connection)?, connection))
         };
         let mut connections = databases.iter().map(identified).collect::<Result<Vec<_>>>()?;
@@ -97,9 +92,6 @@ impl Survey {
         let (is_new, is_half_made) =
             (self.parts().all(is_unfinished), self.parts().any(is_unfinished));
         let mut layout = if is_new { self.create(shards, Stage::SettingUp)? } else { self.open()? };
-        if is_new || is_half_made {
-            layout.connections.iter_mut().try_for_each(schema::finish)?;
-        }
         if let Some(asked) = shards.filter(|asked| usize::from(*asked) != layout.shards) {
             return Err(unusable(format!(
                 "the cluster has {} shards, and that cannot be changed to {asked}",
@@ -107,6 +99,10 @@ impl Survey {
             )));
         }
         upgrade(&mut layout.connections)?;
+        // This follows the upgrade, since a publication keeps version 1's layout from being updated.
+        if is_new || is_half_made {
+            layout.connections.iter_mut().try_for_each(schema::finish)?;
+        }
         Ok(layout)
     }
 

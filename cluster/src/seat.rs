@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anabranch_types::{Error, ErrorKind, Result};
-use tokio_util::sync::CancellationToken;
 
 use crate::conflict::conflict;
 use crate::layout::random_id;
@@ -35,8 +34,7 @@ impl Seat {
 
     /// Gives a new lease, and the connection to renew it on.
     pub fn take(&mut self) -> Result<(Connection, Arc<Lease>)> {
-        let mut connection =
-            Connection::open(&self.database, &self.me.id, CancellationToken::new())?;
+        let mut connection = Connection::open(&self.database, &self.me.id)?;
         self.make_way(&mut connection)?;
         (self.me.beat, self.me.leaving) = (self.me.beat + 1, false);
         let lease = Lease::new(self.me.lease, Moment::now());

@@ -2,7 +2,6 @@
 //! async runtime cannot hold up a lease.
 
 use std::collections::HashMap;
-use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,11 +9,13 @@ use anabranch_types::{Error, ErrorKind, Result};
 use tokio::runtime::Runtime;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, ToSql};
-use tokio_postgres::{AsyncMessage, Client, Row, Statement};
+use tokio_postgres::{Client, Row, Statement};
 use tokio_util::sync::CancellationToken;
 
 use super::Database;
 use super::causes::causes;
+use super::dial::{self, Dialled, Failure, Way};
+use super::pooler::shares_sessions;
 
 /// For a database that has stopped answering one connection, and still renews the lease.
 pub const CALL_TIMEOUT: Duration = Duration::from_mins(1);
@@ -23,24 +24,30 @@ const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 const OLDEST_VERSION: i32 = 13;
 
 /// Whatever the database's defaults, a commit waits for the disk and for synchronous standbys.
+/// A role's time-outs are replaced. That for locks is [`CALL_TIMEOUT`], so that a statement whose
+/// caller has given up does not wait on and use up a connection.
+///
 /// Tables here grow faster than their statistics, so plans are held to the index.
 ///
 /// The pages that a large statement evicts are sent to the disk as it goes. Left in the kernel's
 /// cache, they would all be written by the next checkpoint's sync, and commits would wait behind it.
 const SESSION_SETTINGS: &str = "
+    SET statement_timeout = 0; SET lock_timeout = '1min'; SET exit_on_error = off;
     SET synchronous_commit = on;
     SET backend_flush_after = '2MB';
     SET default_transaction_isolation = 'read committed';
     SET client_min_messages = warning;
-    SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN
-        ('statement_timeout', 'lock_timeout', 'transaction_timeout', 'idle_session_timeout');
+    SELECT set_config(name, '0', false) FROM pg_settings
+        WHERE name IN ('transaction_timeout', 'idle_session_timeout');
     SET idle_in_transaction_session_timeout = '10s';
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5;
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off;
-    SET enable_incremental_sort = on; SET plan_cache_mode = force_generic_plan; SET jit = off;";
+    SET enable_indexscan = on; SET enable_tidscan = on; SET enable_incremental_sort = on;
+    SET plan_cache_mode = force_generic_plan; SET jit = off;";
 
 pub struct Connection {
     client: Client,
+    way: Way,
     statements: HashMap<&'static str, Statement>,
     driver: Driver,
 }
@@ -53,31 +60,45 @@ struct Driver {
 }
 
 impl Connection {
-    /// `name` is what the database lists it under. Every call fails once it is `abandoned`.
-    pub fn open(
+    /// Chooses among the database's hosts. `name` is what the database lists the connection under.
+    pub fn open(database: &Arc<Database>, name: &str) -> Result<Connection> {
+        let driver = Driver::new(database, CancellationToken::new())?;
+        let dialled = driver.dial(dial::choose(database, name))?;
+        if driver.dial(shares_sessions(database, &dialled))? {
+            let cause = "it is behind a pooler that shares sessions, such as PgBouncer in \
+                transaction or statement mode: connect directly, or use pool_mode = session";
+            return Err(failed(database, ErrorKind::Unusable, &cause));
+        }
+        Connection::set_up(driver, dialled, name)
+    }
+
+    /// Goes the same way as an earlier connection. Every call fails once it is `abandoned`.
+    pub fn open_again(
         database: &Arc<Database>,
+        way: &Way,
         name: &str,
         abandoned: CancellationToken,
     ) -> Result<Connection> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|error| failed(database, ErrorKind::Unavailable, &error))?;
-        let driver = Driver { runtime: Some(runtime), database: database.clone(), abandoned };
-        let client = driver.run(OPEN_TIMEOUT, async {
-            let mut config = database.config.clone();
-            let (client, mut socket) =
-                config.application_name(name).connect(database.tls.clone()).await?;
-            tokio::spawn(async move {
-                while let Some(Ok(message)) = poll_fn(|cx| socket.poll_message(cx)).await
-                    && !is_unreplicated_commit(&message)
-                {}
-            });
-            Ok(client)
-        })?;
-        let mut connection = Connection { client, statements: HashMap::new(), driver };
+        let driver = Driver::new(database, abandoned)?;
+        let dialled = driver.dial(dial::again(database, name, way))?;
+        Connection::set_up(driver, dialled, name)
+    }
+
+    fn set_up(driver: Driver, dialled: Dialled, name: &str) -> Result<Connection> {
+        let Dialled { client, way, .. } = dialled;
+        let mut connection = Connection { client, way, statements: HashMap::new(), driver };
         connection.check_settings(OPEN_TIMEOUT)?;
-        let settings = format!("{SESSION_SETTINGS} SET search_path = \"{}\"", database.schema);
+        // A pooler may have added to the name, by which a dead server's sessions are found.
+        let settings = format!(
+            "{SESSION_SETTINGS} SET search_path = \"{}\"; SET application_name = '{name}'",
+            connection.database().schema
+        );
         connection.driver.run(OPEN_TIMEOUT, connection.client.batch_execute(&settings))?;
         Ok(connection)
+    }
+
+    pub fn way(&self) -> &Way {
+        &self.way
     }
 
     pub fn database(&self) -> &Arc<Database> {
@@ -91,7 +112,7 @@ impl Connection {
         sql: &'static str,
         parameters: &[&(dyn ToSql + Sync)],
     ) -> Result<Vec<Row>> {
-        let Connection { client, statements, driver } = self;
+        let Connection { client, statements, driver, .. } = self;
         driver.run(timeout, async {
             if !statements.contains_key(sql) {
                 statements.insert(sql, client.prepare(sql).await?);
@@ -116,6 +137,11 @@ impl Connection {
         self.driver.run(CALL_TIMEOUT, self.client.batch_execute(sql))
     }
 
+    /// Fails unless the database still answers on this connection.
+    pub fn ping(&mut self, timeout: Duration) -> Result<()> {
+        self.driver.run(timeout, self.client.batch_execute(""))
+    }
+
     /// Differs after a restart or a failover.
     pub fn instance(&mut self) -> Result<String> {
         self.value(OPEN_TIMEOUT, "SELECT extract(epoch FROM pg_postmaster_start_time())::text", &[])
@@ -126,46 +152,68 @@ impl Connection {
         let sql = "SELECT CASE
             WHEN current_setting('server_version_num')::int / 10000 < $1
                 THEN 'it is older than PostgreSQL ' || $1
+            WHEN $2 THEN NULL
             WHEN NOT current_setting('fsync')::bool
-                THEN 'fsync is off, so a power cut would lose acknowledged writes'
+                THEN 'fsync is off, so a power cut would lose acknowledged writes' || $3
             WHEN NOT current_setting('full_page_writes')::bool
-                THEN 'full_page_writes is off, so a power cut could damage acknowledged writes'
+                THEN 'full_page_writes is off, so a power cut could damage acknowledged writes' || $3
             END";
-        match self.value::<Option<String>>(timeout, sql, &[&OLDEST_VERSION])? {
+        let is_durable = self.database().is_durable_by_provider;
+        let advice = ". If its provider keeps commits safe by other means, add \
+            durability=provider to its URL";
+        match self.value::<Option<String>>(
+            timeout,
+            sql,
+            &[&OLDEST_VERSION, &is_durable, &advice],
+        )? {
             Some(cause) => Err(failed(self.database(), ErrorKind::Unusable, &cause)),
             None => Ok(()),
         }
     }
 }
 
-/// When its wait for a standby is cancelled, PostgreSQL warns and then reports success. Hanging up
-/// at the warning turns that into the unknown outcome that it is.
-fn is_unreplicated_commit(message: &AsyncMessage) -> bool {
-    matches!(message, AsyncMessage::Notice(notice) if notice.routine() == Some("SyncRepWaitForLSN"))
-}
-
 impl Driver {
+    fn new(database: &Arc<Database>, abandoned: CancellationToken) -> Result<Driver> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| failed(database, ErrorKind::Unavailable, &error))?;
+        Ok(Driver { runtime: Some(runtime), database: database.clone(), abandoned })
+    }
+
+    /// For the steps of opening a connection, which have time limits of their own.
+    fn dial<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T> {
+        self.block_on(work)?.map_err(|failure| self.unavailable(&failure.cause))
+    }
+
     fn run<T>(
         &self,
         timeout: Duration,
         work: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T> {
-        let unavailable = |cause: &str| failed(&self.database, ErrorKind::Unavailable, &cause);
-        let runtime = self.runtime.as_ref().ok_or_else(|| unavailable("it has been closed"))?;
-        let work = async { tokio::time::timeout(timeout, work).await };
-        match runtime.block_on(self.abandoned.run_until_cancelled(work)) {
-            Some(Ok(Ok(answer))) => Ok(answer),
-            Some(Ok(Err(error))) => Err(failed(&self.database, kind(&error), &causes(&error))),
-            Some(Err(_)) => Err(unavailable("it did not answer in time")),
-            None => Err(unavailable("this server has lost its lease")),
+        match self.block_on(async { tokio::time::timeout(timeout, work).await })? {
+            Ok(Ok(answer)) => Ok(answer),
+            Ok(Err(error)) => Err(failed(&self.database, kind(&error), &causes(&error))),
+            Err(_) => Err(self.unavailable("it did not answer in time")),
         }
+    }
+
+    fn block_on<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let runtime =
+            self.runtime.as_ref().ok_or_else(|| self.unavailable("it has been closed"))?;
+        let done = runtime.block_on(self.abandoned.run_until_cancelled(work));
+        done.ok_or_else(|| self.unavailable("this server has lost its lease"))
+    }
+
+    fn unavailable(&self, cause: &str) -> Error {
+        failed(&self.database, ErrorKind::Unavailable, &cause)
     }
 }
 
 /// A plain drop would wait for a name lookup, and panic on an async thread.
 impl Drop for Driver {
     fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 

@@ -1,100 +1,89 @@
-//! A `postgres://` URL: where a database is, and how its connections are protected.
+//! What a `postgres://` URL means: where a database is, and how to log in to it.
 
 use std::fmt;
-use std::net::IpAddr;
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_types::{Error, Result};
-use percent_encoding::percent_decode_str;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::config::SslMode;
+
+use super::endpoint::Endpoint;
+use super::tls::Tls;
+use super::url::{Url, bad_url};
 
 const DEFAULT_SCHEMA: &str = "anabranch";
-const DEFAULT_PORT: u16 = 5432;
 /// PostgreSQL would cut a longer name short.
 const MAX_SCHEMA_BYTES: usize = 63;
-/// For each host, so that a dead primary does not hide the standby that is listed after it.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Parameters of libpq that the driver does not know, each with the values that ask for nothing
+/// more than is done anyway. An empty list stands for any value.
+const NEEDLESS_PARAMETERS: [(&str, &[&str]); 6] = [
+    ("client_encoding", &[]),
+    ("fallback_application_name", &[]),
+    ("sslcompression", &[]),
+    ("gssencmode", &["disable", "prefer"]),
+    ("sslsni", &["1"]),
+    ("ssl_min_protocol_version", &["TLSv1", "TLSv1.1", "TLSv1.2"]),
+];
 
 /// One schema of one database. It is shown without its credentials.
 #[derive(Clone)]
 pub struct Database {
-    pub(super) config: Config,
-    pub(super) tls: MakeRustlsConnect,
+    pub(super) endpoints: Vec<Endpoint>,
+    /// All that the driver needs but a host.
+    pub(super) login: Config,
+    pub(super) tls: Option<Tls>,
+    pub(super) target: Target,
+    /// Whether the provider keeps commits safe by other means than PostgreSQL's own syncs.
+    pub(super) is_durable_by_provider: bool,
     /// Needs no escaping between double quotes.
     pub(super) schema: String,
+}
+
+/// Which of several hosts is wanted: libpq's `target_session_attrs`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Target {
+    ReadWrite,
+    ReadOnly,
+    Primary,
+    Standby,
+    PreferStandby,
 }
 
 impl FromStr for Database {
     type Err = Error;
 
     fn from_str(url: &str) -> Result<Database> {
-        let (base, query) = split_query(url.trim())?;
-        let mut parameters: Vec<_> = query.split('&').filter(|pair| !pair.is_empty()).collect();
-        let [schema, ssl_mode, root_file] =
-            ["schema=", "sslmode=", "sslrootcert="].map(|name| take(&mut parameters, name));
-        let mut config: Config = format!("{base}?{}", parameters.join("&"))
-            .parse()
-            .map_err(|error| bad_url(super::causes::causes(&error)))?;
-        if config.get_hosts().is_empty() {
-            return Err(bad_url("it names no host"));
-        }
-
-        let encrypts = match ssl_mode.as_deref() {
-            None => root_file.is_some() || !is_on_this_machine(&config),
-            Some("disable") => false,
-            Some("require" | "verify-ca" | "verify-full") => true,
-            Some(_) => return Err(bad_url("sslmode is either verify-full or disable")),
+        let mut url = Url::split(url.trim())?;
+        let endpoints = Endpoint::take_all(&mut url)?;
+        let tls = Tls::take(&mut url, endpoints.iter().all(Endpoint::is_on_this_machine))?;
+        let schema = checked_schema(url.take("schema").unwrap_or(DEFAULT_SCHEMA.into()))?;
+        let target = target(url.take("target_session_attrs").as_deref())?;
+        let is_durable_by_provider = match url.take("durability").as_deref() {
+            None | Some("fsync") => false,
+            Some("provider") => true,
+            Some(_) => return Err(bad_url("durability is either fsync or provider")),
         };
-        config.ssl_mode(if encrypts { SslMode::Require } else { SslMode::Disable });
-        let roots = if encrypts { roots(root_file)? } else { RootCertStore::empty() };
-        let schema = checked_schema(schema.unwrap_or(DEFAULT_SCHEMA.into()))?;
-        Ok(Database { config: with_defaults(config), tls: connector(roots)?, schema })
+        let mut login = login(url)?;
+        login.ssl_mode(if tls.is_some() { SslMode::Require } else { SslMode::Disable });
+        Ok(Database { endpoints, login, tls, target, is_durable_by_provider, schema })
     }
 }
 
-/// Refuses the slips that would make a password part of a host or a name, which are shown.
-fn split_query(url: &str) -> Result<(&str, &str)> {
-    let rest = url.strip_prefix("postgres://").or_else(|| url.strip_prefix("postgresql://"));
-    let rest =
-        rest.ok_or_else(|| bad_url("it is written postgres://USER:PASSWORD@HOST:PORT/DATABASE"))?;
-    if rest.contains("://") {
-        return Err(bad_url("it has a second ://. Put spaces between databases, not commas"));
+fn target(name: Option<&str>) -> Result<Target> {
+    match name {
+        // A URL that leaves the choice open gets the host that a server can use.
+        None | Some("any" | "read-write") => Ok(Target::ReadWrite),
+        Some("read-only") => Ok(Target::ReadOnly),
+        Some("primary") => Ok(Target::Primary),
+        Some("standby") => Ok(Target::Standby),
+        Some("prefer-standby") => Ok(Target::PreferStandby),
+        Some(_) => Err(bad_url(
+            "target_session_attrs is any, read-write, read-only, primary, standby or prefer-standby",
+        )),
     }
-    let (credentials, place) = rest.split_once('@').unwrap_or(("", rest));
-    let may_be_in_query = credentials.split_once('?').is_some_and(|(_, after)| after.contains('='));
-    if place.contains('@') || may_be_in_query {
-        return Err(bad_url("in a password, a name or a parameter, write @ as %40 and ? as %3F"));
-    }
-    let query_at = place.find('?').map_or(url.len(), |at| url.len() - place.len() + at);
-    let (base, query) = url.split_at(query_at);
-    Ok((base, query.trim_start_matches('?')))
-}
-
-/// Takes out a parameter that the driver does not know.
-fn take(parameters: &mut Vec<&str>, prefix: &str) -> Option<String> {
-    let pair = parameters.extract_if(.., |pair| pair.starts_with(prefix)).last()?;
-    Some(percent_decode_str(&pair[prefix.len()..]).decode_utf8_lossy().into())
-}
-
-fn is_on_this_machine(config: &Config) -> bool {
-    let is_local = |host: &Host| match host {
-        Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(is_loopback),
-        Host::Unix(_) => true,
-    };
-    config.get_hosts().iter().all(is_local)
-        && config.get_hostaddrs().iter().copied().all(is_loopback)
-}
-
-fn is_loopback(address: IpAddr) -> bool {
-    address.is_loopback()
 }
 
 fn checked_schema(name: String) -> Result<String> {
@@ -105,59 +94,36 @@ fn checked_schema(name: String) -> Result<String> {
     Ok(name)
 }
 
-fn with_defaults(mut config: Config) -> Config {
-    config.target_session_attrs(TargetSessionAttrs::ReadWrite).keepalives_idle(SILENCE_TIMEOUT);
-    config.connect_timeout(*config.get_connect_timeout().unwrap_or(&CONNECT_TIMEOUT));
+fn login(mut url: Url) -> Result<Config> {
+    for (name, harmless) in NEEDLESS_PARAMETERS {
+        let value = url.take(name);
+        if value.is_some_and(|it| !harmless.is_empty() && !harmless.contains(&it.as_str())) {
+            return Err(bad_url(format!("{name} can only be {}", harmless.join(" or "))));
+        }
+    }
+    let keepalives_count = url.take_number::<u32>("keepalives_count")?;
+    let sets_keepalives_idle = url.has("keepalives_idle");
+
+    let mut config = url.into_login()?;
+    if let Some(count @ 1..) = keepalives_count {
+        config.keepalives_retries(count);
+    }
+    if !sets_keepalives_idle {
+        config.keepalives_idle(SILENCE_TIMEOUT);
+    }
     config.tcp_user_timeout(*config.get_tcp_user_timeout().unwrap_or(&SILENCE_TIMEOUT));
     if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
         config.password(password);
     }
-    config
-}
-
-fn roots(file: Option<String>) -> Result<RootCertStore> {
-    let mut roots = RootCertStore::empty();
-    let Some(file) = file.filter(|file| file != "system") else {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        return Ok(roots);
-    };
-    let certificates = CertificateDer::pem_file_iter(&file)
-        .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-        .map_err(|error| bad_url(format!("cannot read sslrootcert {file}: {error}")))?;
-    roots.add_parsable_certificates(certificates);
-    if roots.is_empty() {
-        return Err(bad_url(format!("sslrootcert {file} holds no PEM certificate")));
-    }
-    Ok(roots)
-}
-
-#[expect(deprecated, reason = "gRPC uses ring too; it lacks only post-quantum exchange")]
-fn connector(roots: RootCertStore) -> Result<MakeRustlsConnect> {
-    let builder =
-        ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-            .with_safe_default_protocol_versions()
-            .map_err(bad_url)?;
-    Ok(MakeRustlsConnect::new(builder.with_root_certificates(roots).with_no_client_auth()))
-}
-
-/// Never quotes the URL, which may hold a password.
-fn bad_url(cause: impl fmt::Display) -> Error {
-    Error::invalid(format!("the database's URL cannot be used: {cause}"))
+    Ok(config)
 }
 
 impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Database { config, schema, .. } = self;
-        for (index, host) in config.get_hosts().iter().enumerate() {
-            let ports = config.get_ports();
-            let port = ports.get(index).or(ports.first()).unwrap_or(&DEFAULT_PORT);
-            let comma = if index == 0 { "" } else { "," };
-            match host {
-                Host::Tcp(name) => write!(f, "{comma}{name}:{port}")?,
-                Host::Unix(path) => write!(f, "{comma}{}:{port}", path.display())?,
-            }
-        }
-        write!(f, "/{}", config.get_dbname().or(config.get_user()).unwrap_or_default())?;
+        let Database { endpoints, login, schema, .. } = self;
+        let endpoints: Vec<_> = endpoints.iter().map(Endpoint::to_string).collect();
+        let name = login.get_dbname().or(login.get_user()).unwrap_or_default();
+        write!(f, "{}/{name}", endpoints.join(","))?;
         if schema == DEFAULT_SCHEMA { Ok(()) } else { write!(f, "?schema={schema}") }
     }
 }
@@ -168,7 +134,7 @@ mod tests {
 
     #[test]
     fn connections_that_leave_the_machine_are_encrypted_unless_the_url_says_otherwise() {
-        let mode = |url: &str| url.parse::<Database>().unwrap().config.get_ssl_mode();
+        let mode = |url: &str| url.parse::<Database>().unwrap().login.get_ssl_mode();
         for url in [
             "postgres://u@localhost/d",
             "postgres://u@[::1]:1,127.0.0.1:2/d",
@@ -188,10 +154,35 @@ mod tests {
     }
 
     #[test]
+    fn hosts_and_ports_among_the_parameters_mean_what_they_do_in_libpq() {
+        for (url, shown) in [
+            ("postgres:///d?host=a,b&port=1,2", "a:1,b:2/d"),
+            ("postgres:///d?host=a&host=b&port=7", "a:7,b:7/d"),
+            ("postgres://u@a/d?port=7", "a:7/d"),
+            ("postgres://u@localhost:7/d?host=/cloudsql/p:r:i", "/cloudsql/p:r:i:7/d"),
+            ("postgres://u@%2Frun%2Fpostgresql", "/run/postgresql:5432/u"),
+        ] {
+            assert_eq!(url.parse::<Database>().unwrap().to_string(), shown);
+        }
+    }
+
+    #[test]
+    fn the_parameters_that_managed_services_hand_out_are_understood() {
+        let url = "postgresql://u:p@db.example/d?sslmode=require&channel_binding=require\
+            &options=endpoint%3Dep-1&gssencmode=disable&client_encoding=utf8&sslsni=1\
+            &keepalives_idle=30&keepalives_count=3&connect_timeout=15&sslrootcert=system";
+        let login = url.parse::<Database>().unwrap().login;
+        assert_eq!(login.get_options(), Some("endpoint=ep-1"));
+        assert_eq!(login.get_keepalives_idle(), Duration::from_secs(30));
+        assert_eq!(login.get_keepalives_retries(), Some(3));
+        assert_eq!(login.get_connect_timeout(), Some(&Duration::from_secs(15)));
+    }
+
+    #[test]
     fn a_question_mark_in_a_password_does_not_begin_the_query() {
         for query in ["", "?schema=x"] {
             let database: Database = format!("postgres://u:hun?ter2@a:1/d{query}").parse().unwrap();
-            assert_eq!(database.config.get_password(), Some(&b"hun?ter2"[..]));
+            assert_eq!(database.login.get_password(), Some(&b"hun?ter2"[..]));
             assert_eq!(database.to_string(), format!("a:1/d{query}"));
         }
     }
@@ -210,6 +201,14 @@ mod tests {
             ("postgres://u:hunter2@a/d?sslmode=prefer", "sslmode"),
             ("postgres://u:hunter2@a/d?schema=a%22b", "schema"),
             ("postgres://u:hunter2@a/d?sslrootcert=missing.pem", "missing.pem"),
+            ("postgres://u:hunter2@a/d?sslcert=missing.pem", "sslcert missing.pem"),
+            ("postgres://u:hunter2@a/d?gssencmode=require", "gssencmode"),
+            ("postgres://u:hunter2@a/d?sslcrl=revoked.pem", "sslcrl"),
+            ("postgres://u:hunter2@a/d?target_session_attrs=x", "target_session_attrs"),
+            ("postgres://u:hunter2@a/d?durability=off", "durability"),
+            ("postgres://u:hunter2@a,b,c/d?port=1,2", "one for each host"),
+            ("postgres://u:hunter2@a,b/d?hostaddr=127.0.0.1", "hostaddr"),
+            ("postgres://a/d?password=my&hunter2", "NAME=VALUE"),
         ] {
             let error = url.parse::<Database>().err().unwrap().to_string();
             assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");

@@ -59,3 +59,9 @@ ALTER TABLE journal SET (
     autovacuum_vacuum_cost_delay = 0, toast.autovacuum_vacuum_cost_delay = 0,
     vacuum_truncate = false, toast.vacuum_truncate = false
 );
+
+-- In a publication, a table with no primary key refuses updates and deletes unless its whole row
+-- identifies it. An index on expressions cannot serve. This costs nothing below wal_level = logical.
+ALTER TABLE layout REPLICA IDENTITY FULL;
+ALTER TABLE journal REPLICA IDENTITY FULL;
+ALTER TABLE packed REPLICA IDENTITY FULL;

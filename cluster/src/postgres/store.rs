@@ -79,8 +79,12 @@ impl PostgresStore {
             let parameters: [&(dyn ToSql + Sync); _] =
                 [shard, epoch, &starts, &ends, &deleted, &keys, &values];
             connection.value(CALL_TIMEOUT, sql, &parameters)
-        })?;
-        if is_holder { Ok(()) } else { Err(Error::unavailable("the shard has another owner")) }
+        });
+        if is_holder.inspect_err(|error| self.pools.write_failed(error))? {
+            Ok(())
+        } else {
+            Err(Error::unavailable("the shard has another owner"))
+        }
     }
 }
 

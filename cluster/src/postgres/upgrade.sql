@@ -12,4 +12,9 @@ ALTER TABLE servers ADD COLUMN version int NOT NULL;
 -- A server that was frozen may wake up about to take or write a shard, at the epoch that it knew.
 UPDATE shards SET owner = NULL, epoch = epoch + 1;
 
+-- As in schema.sql. This comes before the update, since the tables may be in a publication already.
+ALTER TABLE layout REPLICA IDENTITY FULL;
+ALTER TABLE journal REPLICA IDENTITY FULL;
+ALTER TABLE packed REPLICA IDENTITY FULL;
+
 UPDATE layout SET version = 2;

@@ -64,7 +64,8 @@ impl Targets {
     }
 
     fn key(&self) -> Result<&PushKey> {
-        let missing = "the server has no push key: start it with ANABRANCH_PUSH_KEY";
-        self.key.as_ref().ok_or_else(|| Error::new(ErrorKind::Unusable, missing))
+        let missing = "a push queue needs a push key: start every server with the same \
+                       ANABRANCH_PUSH_KEY, which is any random text of 32 bytes or more";
+        self.key.as_ref().ok_or_else(|| Error::invalid(missing))
     }
 }

@@ -47,6 +47,30 @@ fn the_promotion_of_a_synchronous_standby_loses_and_repeats_nothing() -> Test {
 }
 
 #[test]
+fn a_frozen_primary_hides_no_promoted_standby_and_is_not_used_again_when_it_wakes() -> Test {
+    run(async {
+        let primary = Postgres::start(&SYNCHRONOUS)?;
+        let standby = primary.standby()?;
+        let store = format!("postgres://postgres@{},{}", primary.address, standby.address);
+        let node = Node::start(serve(&store, "--lease 2s --shards 1")).await?;
+        assert_eq!(mark(&node).await?, 1);
+
+        let frozen = primary.freeze()?;
+        node.until_health(503).await?;
+        standby.sql("SELECT pg_promote()")?;
+        node.until_health(200).await?;
+        assert_eq!(mark(&node).await?, 2);
+
+        // Both now take writes, and the one that lacks the second mark is listed first.
+        drop(frozen);
+        assert_eq!(primary.sql("SELECT pg_is_in_recovery()")?, "f");
+        let newcomer = Node::start(serve(&store, "--lease 2s")).await?;
+        assert_eq!(mark(&newcomer).await?, 3);
+        Ok(())
+    })
+}
+
+#[test]
 fn a_commit_that_no_standby_has_is_neither_acknowledged_nor_shown() -> Test {
     run(async {
         let primary = Postgres::start(&SYNCHRONOUS)?;

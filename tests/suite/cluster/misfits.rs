@@ -7,11 +7,6 @@ use crate::harness::*;
 /// A refusal needs the other server to keep its lease, on a busy machine too.
 const STEADY_LEASE: &str = "--lease 5s --shards 3";
 
-async fn until_health(node: &Node, status: u16) -> Test {
-    let start = format!("HTTP/1.1 {status}");
-    until(async || Ok(node.http("GET /healthz", "", "").await?.starts_with(&start))).await
-}
-
 #[test]
 fn a_server_does_not_join_a_cluster_that_has_replaced_its_own() -> Test {
     run(async {
@@ -29,7 +24,7 @@ fn a_server_does_not_join_a_cluster_that_has_replaced_its_own() -> Test {
             let cause = "no longer holds the cluster";
             until(async || Ok(marks(&old).await.is_err_and(|it| it.message().contains(cause))))
                 .await?;
-            until_health(&old, 503).await?;
+            old.until_health(503).await?;
             assert_eq!(postgres.sql(&format!("SELECT address FROM {schema}.servers"))?, new.url);
             old.stop().await?;
         }
@@ -50,7 +45,7 @@ fn a_server_with_too_few_connections_leaves_its_shards_to_the_others_until_it_ha
         ))?;
         let limited = store.replace("postgres@", &format!("{schema}@"));
         let starved = Node::start(serve(&limited, ENDLESS_LEASE)).await?;
-        until_health(&starved, 503).await?;
+        starved.until_health(503).await?;
 
         let mut servers = Servers::start(&[&store], std::iter::empty()).await?;
         servers.nodes.push(sound);
@@ -58,7 +53,7 @@ fn a_server_with_too_few_connections_leaves_its_shards_to_the_others_until_it_ha
         assert_eq!(mark(&starved).await?, 1);
 
         postgres.sql(&format!("ALTER ROLE {schema} CONNECTION LIMIT -1"))?;
-        until_health(&starved, 200).await?;
+        starved.until_health(200).await?;
         let url = Some(&starved.url);
         until(async || Ok(servers.status().await?.iter().any(|it| it.server.as_ref() == url))).await
     })

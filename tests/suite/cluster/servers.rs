@@ -56,6 +56,11 @@ impl Node {
         Ok(())
     }
 
+    pub async fn until_health(&self, status: u16) -> Test {
+        let start = format!("HTTP/1.1 {status}");
+        until(async || Ok(self.http("GET /healthz", "", "").await?.starts_with(&start))).await
+    }
+
     /// Gives the whole reply. Each of the `headers` ends its own line.
     pub async fn http(&self, request: &str, headers: &str, body: &str) -> Test<String> {
         let address = address_of(&self.url)?;

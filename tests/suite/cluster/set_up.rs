@@ -3,6 +3,7 @@
 use anabranch::{Client, FollowOptions};
 
 use super::certificates::make_certificates;
+use super::hook::Hook;
 use super::servers::{ENDLESS_LEASE, Node, SHORT_LEASE, Servers, mark, marks, serve};
 use super::until;
 use crate::harness::*;
@@ -131,6 +132,17 @@ fn a_database_url_in_the_wrong_place_is_refused_without_its_password() -> Test {
             let said = refusal(anabranch(&words)).await?;
             assert!(said.contains(cause) && !said.contains("hunter2"), "{words}: {said}");
         }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_push_queue_is_refused_with_the_name_of_the_setting_if_the_servers_have_no_push_key() -> Test {
+    run(async {
+        let node = Node::start(serve(&Postgres::shared().new_schema(), ENDLESS_LEASE)).await?;
+        let queue = Client::connect(&node.url).await?.queue("mail")?;
+        let error = Hook::of(&queue).await.map(drop).unwrap_err().downcast::<anabranch::Error>()?;
+        refused!(Err::<(), _>(error), Invalid, "ANABRANCH_PUSH_KEY");
         Ok(())
     })
 }

@@ -2,6 +2,7 @@
 
 mod binary;
 mod lines;
+mod pgbouncer;
 mod postgres;
 mod proxy;
 mod switch;
@@ -13,6 +14,7 @@ use std::time::Duration;
 pub use binary::*;
 pub use futures::{StreamExt, TryStreamExt};
 pub use lines::*;
+pub use pgbouncer::PgBouncer;
 pub use postgres::{Postgres, schema_of, succeed};
 pub use proxy::Proxy;
 pub use world::{Way, World, run_case};

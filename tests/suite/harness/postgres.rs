@@ -7,12 +7,13 @@ use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
 use anyhow::{bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use super::Test;
 
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/postgres");
-/// Another test may take a free port before PostgreSQL does.
+pub(super) const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/postgres");
+/// Another test may take a free port before the server does.
 const PORTS_TO_TRY: usize = 3;
 
 pub struct Postgres {
@@ -88,24 +89,24 @@ impl Postgres {
 
     /// Starts it on a new port, and waits until it has recovered.
     pub fn resume(&mut self) -> Test {
-        let mut log = String::new();
-        for _ in 0..PORTS_TO_TRY {
-            self.address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let (process, address) = start_on_a_free_port("ready to accept", |port| {
             let mut command = Command::new(SCRIPT);
-            command.arg("run").arg(self.folder()).arg(self.address.port().to_string());
-            command.args(&self.settings).stdin(Stdio::piped()).stdout(Stdio::null());
-            let process = self.process.insert(command.stderr(Stdio::piped()).spawn()?);
-            let mut lines = BufReader::new(process.stderr.take().unwrap()).lines();
-            while let Some(line) = lines.next().transpose()? {
-                if line.contains("ready to accept") {
-                    std::thread::spawn(|| lines.count());
-                    return Ok(());
-                }
-                log += &format!("{line}\n");
-            }
-            self.crash();
+            command.arg("run").arg(self.folder()).arg(port.to_string()).args(&self.settings);
+            command
+        })?;
+        (self.process, self.address) = (Some(process), address);
+        Ok(())
+    }
+
+    /// Suspends all its processes until the result is dropped. Its port still accepts connections.
+    pub fn freeze(&self) -> Test<Frozen> {
+        let lock_file = std::fs::read_to_string(self.folder().join("data/postmaster.pid"))?;
+        let (parent, mut frozen) = (lock_file.lines().next().unwrap(), Frozen(Vec::new()));
+        frozen.add(parent)?;
+        for child in succeed(Command::new("pgrep").args(["-P", parent]))?.lines() {
+            frozen.add(child)?;
         }
-        bail!("PostgreSQL did not start:\n{log}")
+        Ok(frozen)
     }
 
     /// Stops it at once, with no checkpoint.
@@ -126,8 +127,13 @@ impl Postgres {
 
     /// Runs `sql` in a transaction that stays open, with its locks, until the result is dropped.
     pub fn hold(&self, sql: &str) -> Test<OpenTransaction> {
+        self.hold_at(&self.url(), sql)
+    }
+
+    /// The same, by way of another URL.
+    pub fn hold_at(&self, url: &str, sql: &str) -> Test<OpenTransaction> {
         let mut psql = self.tool("psql");
-        psql.args(["-XAtq", "-vON_ERROR_STOP=1", "-d", &self.url()]);
+        psql.args(["-XAtq", "-vON_ERROR_STOP=1", "-d", url]);
         let mut psql = psql.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         writeln!(psql.stdin.as_mut().unwrap(), "BEGIN; {sql}; SELECT 'held';")?;
         let mut lines = BufReader::new(psql.stdout.as_mut().unwrap()).lines();
@@ -136,7 +142,55 @@ impl Postgres {
     }
 }
 
+/// Starts a server that runs until its input closes, and waits for its log to say `ready`.
+pub(super) fn start_on_a_free_port(
+    ready: &str,
+    command: impl Fn(u16) -> Command,
+) -> Test<(Child, SocketAddr)> {
+    let mut log = String::new();
+    for _ in 0..PORTS_TO_TRY {
+        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let mut command = command(address.port());
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+        let mut process = command.spawn()?;
+        let mut lines = BufReader::new(process.stderr.take().unwrap()).lines();
+        while let Some(line) = lines.next().transpose()? {
+            if line.contains(ready) {
+                std::thread::spawn(|| lines.count());
+                return Ok((process, address));
+            }
+            log += &format!("{line}\n");
+        }
+        process.wait()?;
+    }
+    bail!("a server did not start:\n{log}")
+}
+
+pub struct Frozen(Vec<Pid>);
+
+impl Frozen {
+    fn add(&mut self, process: &str) -> Test {
+        let process = Pid::from_raw(process.parse()?).unwrap();
+        self.0.push(process);
+        Ok(kill_process(process, Signal::STOP)?)
+    }
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        for process in &self.0 {
+            let _ = kill_process(*process, Signal::CONT);
+        }
+    }
+}
+
 pub struct OpenTransaction(Child);
+
+impl OpenTransaction {
+    pub fn commit(mut self) -> Test {
+        Ok(writeln!(self.0.stdin.as_mut().unwrap(), "COMMIT;")?)
+    }
+}
 
 impl Drop for OpenTransaction {
     fn drop(&mut self) {

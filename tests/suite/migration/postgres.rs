@@ -100,6 +100,21 @@ fn a_cluster_of_version_1_gives_the_same_answers_and_gets_the_schema_of_a_new_on
 }
 
 #[test]
+fn a_cluster_of_version_1_whose_tables_are_in_a_publication_is_upgraded() -> Test {
+    run(async {
+        let old = OldCluster::restore()?;
+        for (database, schema) in old.schemas.iter().enumerate() {
+            let tables = "layout, servers, shards, journal, packed";
+            old.sql(database, &format!("CREATE PUBLICATION {schema} FOR TABLE {tables}"))?;
+        }
+        old.in_both("UPDATE servers SET lease_ms = 0")?;
+        old.fixture.check(&old.start("1h").await?.url).await?;
+        assert_eq!(old.formats()?, ["2", "2"]);
+        Ok(())
+    })
+}
+
+#[test]
 fn a_cut_at_any_write_of_a_clusters_migration_changes_no_answer() -> Test {
     run(async {
         let mut stages = Vec::new();
@@ -200,8 +215,13 @@ fn a_shard_that_is_slow_to_migrate_stays_with_its_server_which_tells_callers_to_
     run(async {
         let old = OldCluster::restore()?;
         let [first, second] = &old.schemas;
-        let lock = Postgres::shared()
-            .hold(&format!("LOCK {first}.packed, {second}.packed IN SHARE MODE"))?;
+        // Every write of the migration now waits for the table `gate`.
+        old.in_both(
+            "CREATE TABLE gate (); CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN PERFORM FROM gate; RETURN NULL; END $$;
+            CREATE TRIGGER pass BEFORE INSERT ON packed EXECUTE FUNCTION pass()",
+        )?;
+        let lock = Postgres::shared().hold(&format!("LOCK {first}.gate, {second}.gate"))?;
         let mut node = old.start("3s").await?;
         let owned = "SELECT epoch FROM shards JOIN servers ON owner = id";
         until(async || Ok(!old.in_both(owned)?.contains(&String::new()))).await?;

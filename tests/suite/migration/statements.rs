@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-/// A server's statement writes if its text has one of these.
+/// A server's statement writes if its text has one of these, unless it is rolled back.
 const WRITES: [&str; 4] = ["INSERT ", "UPDATE ", "DELETE ", "_write("];
 
 /// Reads one connection's messages, which the protocol's documentation describes under "Message
@@ -28,7 +28,7 @@ impl Statements {
             let is_write = |sql: &str| WRITES.iter().any(|word| sql.contains(word));
             match kind {
                 // These are Query, Parse, Bind and Sync.
-                b'Q' => writes += usize::from(is_write(first)),
+                b'Q' => writes += usize::from(is_write(first) && !first.contains("ROLLBACK")),
                 b'P' if is_write(second) => drop(self.prepared_writes.insert(first.into())),
                 b'B' => self.is_bound_to_a_write = self.prepared_writes.contains(second),
                 b'S' => writes += usize::from(std::mem::take(&mut self.is_bound_to_a_write)),
