@@ -9,6 +9,8 @@ mod json {
     pub mod entries;
     mod headers;
     mod object;
+    mod text;
+    mod times;
 }
 
 use anabranch_types::{Entry, Limits, StreamRef};
