@@ -213,6 +213,84 @@ def test_forked_children_use_inherited_clients_and_their_own_and_the_parent_goes
     assert sorted(stored(sync.stream("run"))) == sorted(expected)
 
 
+SENDS = """
+import atexit, multiprocessing, sys, threading
+from anabranch import SyncClient
+
+sync = SyncClient(namespace=sys.argv[1])
+
+def write():
+    producer = sync.stream("run").producer()
+    for number in range(50):
+        producer.send(number)
+
+def write_late():
+    threading.Thread(target=lambda: (threading.main_thread().join(), write())).start()
+
+def in_child(method, work):
+    if __name__ == "__main__":
+        child = multiprocessing.get_context(method).Process(target=work)
+        child.start()
+        child.join()
+"""
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "sync.queue('mail'); in_child('forkserver', write)",
+        "sync.queue('mail'); in_child('fork', write_late)",
+        "atexit.register(write); sync.connect()",
+        "atexit.register(write)",
+    ],
+    ids=["fork server", "thread of a child", "exit hook", "first call in an exit hook"],
+)
+def test_what_is_sent_as_a_process_ends_is_stored(server, sync, tmp_path, ending):
+    # The child of a fork server imports the main module, so that must be a file.
+    program = tmp_path / "program.py"
+    program.write_text(SENDS + ending)
+    start = f"import runpy; runpy.run_path({str(program)!r}, run_name='__main__')"
+    run_program(start, server, sync.stream("run").namespace)
+    assert stored(sync.stream("run")) == list(range(50))
+
+
+TERMINATED = """
+import os, signal, sys, time
+from anabranch import SyncClient, SyncWorkerPool
+
+def handle(job):
+    while signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        time.sleep(0.01)
+    os.kill(os.getpid(), signal.SIGTERM)
+    while not pool._handle._stopping.is_set():
+        time.sleep(0.01)
+    return "drained"
+
+pool = SyncWorkerPool(SyncClient(namespace=sys.argv[1]).queue("work"), handle)
+with pool:
+    pool.wait()
+"""
+
+
+@pytest.mark.parametrize(
+    "start", ["", "from gevent import monkey; monkey.patch_all()"], ids=["threads", "gevent"]
+)
+def test_sigterm_drains_a_sync_pool_that_is_waited_for(server, sync, start):
+    job = sync.queue("work").enqueue(1)
+    run_program(start + TERMINATED, server, job.stream.namespace)
+    assert job.result() == "drained"
+
+
+def test_an_async_handler_that_blocks_a_sync_pool_keeps_its_lease(sync):
+    async def handle(job):
+        threading.Event().wait(2 * job.lease_time)
+        return job.attempt
+
+    queue = sync.queue("work", lease=1.5)
+    with SyncWorkerPool(queue, handle):
+        assert queue.enqueue(1, max_attempts=1).result() == 1
+
+
 APPLICATION = """
 import asyncio, os
 from anabranch import Client, SyncClient

@@ -12,6 +12,7 @@ from functools import cache, wraps
 from typing import Any, Self, TypeVar
 
 from .errors import InvalidError, UnusableError
+from .exiting import flush_if_exiting
 from .stream_ref import NamesStream
 from .threads import is_in_task_of
 
@@ -59,7 +60,9 @@ class Blocking:
             result = getattr(self._handle, method)(*map(unwrap, values), **named)
             return await result if inspect.isawaitable(result) else result
 
-        result = wait_for(call(), self._find_loop())
+        loop = self._find_loop()
+        result = wait_for(call(), loop)
+        flush_if_exiting(loop)
         return self if result is self._handle else blocking(result, self._find_loop)
 
     def __enter__(self) -> Self:

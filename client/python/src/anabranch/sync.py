@@ -1,14 +1,15 @@
 """The way in for code that is not async. `make generate` writes its types, in sync.pyi."""
 
 import asyncio
-from functools import cache, wraps
+from functools import wraps
 from typing import Any
 
-from .blocking import Blocking, wait_for
+from .blocking import Blocking
 from .client import Client
+from .exiting import flush_at_exit
 from .jobs.pool import WorkerPool
-from .threads import background_loop
-from .transport.home import flush_every_client
+from .jobs.signals import on_termination
+from .threads import background_loop, pools_loop
 
 # These names are for annotations. One class stands for every handle.
 SyncConsumer = SyncFollower = SyncJob = SyncJobHandle = SyncPendingAck = Blocking
@@ -38,20 +39,18 @@ class SyncWorkerPool(Blocking):
         """As `WorkerPool.run`. It runs on the caller's thread, so that it can hear signals."""
         asyncio.run(self._handle.run())
 
+    def wait(self) -> None:
+        """As `WorkerPool.wait`. The pool's thread cannot hear signals, so the caller's does."""
+        with on_termination(self._handle._terminate, self._find_pools_loop()):
+            self._call("wait")
+
     def _find_pools_loop(self) -> asyncio.AbstractEventLoop:
         """While `run` lasts, the calls of other threads must go to its loop."""
         task: asyncio.Task[None] | None = self._handle._task
-        return _loop() if task is None or task.done() else task.get_loop()
+        flush_at_exit()
+        return pools_loop() if task is None or task.done() else task.get_loop()
 
 
 def _loop() -> asyncio.AbstractEventLoop:
-    return _flushed_at_exit(background_loop())
-
-
-@cache
-def _flushed_at_exit(loop: asyncio.AbstractEventLoop) -> asyncio.AbstractEventLoop:
-    # It is slow to import. Unlike `atexit`, it also runs as a child of `multiprocessing` ends.
-    from multiprocessing.util import Finalize
-
-    Finalize(None, lambda: wait_for(flush_every_client(), loop), exitpriority=0)
-    return loop
+    flush_at_exit()
+    return background_loop()

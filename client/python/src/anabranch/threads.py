@@ -7,6 +7,7 @@ import queue
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from types import BuiltinFunctionType
 from typing import Any
 
 Outcome = tuple[Any, BaseException | None]
@@ -26,7 +27,7 @@ class _Threads:
         self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._idle = threading.Semaphore(0)
         self._starting = threading.Lock()
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self.loops: dict[str, asyncio.AbstractEventLoop] = {}
 
     def submit(self, work: Callable[[], Outcome], deliver: Callable[[Outcome], None]) -> None:
         def run() -> None:
@@ -47,13 +48,13 @@ class _Threads:
                 if self._idle.acquire(blocking=False):
                     return
 
-    def loop(self) -> asyncio.AbstractEventLoop:
+    def loop(self, name: str) -> asyncio.AbstractEventLoop:
         with self._starting:
-            if self._loop is None:
+            if name not in self.loops:
                 loop = asyncio.new_event_loop()
-                threading.Thread(target=loop.run_forever, name="anabranch", daemon=True).start()
-                self._loop = loop
-            return self._loop
+                threading.Thread(target=loop.run_forever, name=name, daemon=True).start()
+                self.loops[name] = loop
+            return self.loops[name]
 
 
 forks = 0
@@ -82,11 +83,21 @@ after_fork(_count_fork)
 
 def background_loop() -> asyncio.AbstractEventLoop:
     """This process's event loop for work that must not depend on any loop of the user's."""
-    return _threads().loop()
+    return _threads().loop("anabranch")
 
 
-def is_on_background_loop() -> bool:
-    return asyncio.get_running_loop() is _threads()._loop
+def pools_loop() -> asyncio.AbstractEventLoop:
+    """The loop of sync pools. A handler may block it, so it is not the one that renews leases.
+
+    The threads of gevent are not the system's, and have room for only one loop between them.
+    """
+    has_real_threads = isinstance(threading.get_ident, BuiltinFunctionType)
+    return _threads().loop("anabranch-pools") if has_real_threads else background_loop()
+
+
+def own_loops() -> list[asyncio.AbstractEventLoop]:
+    """The loops that the SDK has started in this process."""
+    return list(_threads().loops.values())
 
 
 def is_in_task_of(loop: asyncio.AbstractEventLoop) -> bool:

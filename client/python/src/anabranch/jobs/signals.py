@@ -18,8 +18,10 @@ _listeners: list[tuple[asyncio.AbstractEventLoop, Callable[[], None]]] = []
 
 
 @contextmanager
-def on_termination(callback: Callable[[], None]) -> Iterator[None]:
-    """Calls back on the running loop, for each signal that would have killed the process.
+def on_termination(
+    callback: Callable[[], None], loop: asyncio.AbstractEventLoop | None = None
+) -> Iterator[None]:
+    """Calls back on `loop` or the running one, for each signal that would have killed the process.
 
     A signal that the program handles or ignores stays the program's. Only the main thread can
     hear signals, so on any other this does nothing.
@@ -27,7 +29,7 @@ def on_termination(callback: Callable[[], None]) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    listener = (asyncio.get_running_loop(), callback)
+    listener = (loop or asyncio.get_running_loop(), callback)
     _listeners.append(listener)
     for number in _SIGNALS:
         if signal.getsignal(number) is signal.SIG_DFL:

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 
 from ..errors import InvalidError, UnavailableError
 from ..reasons import describe
-from ..threads import is_on_background_loop, result_of, start_on_thread
+from ..threads import own_loops, result_of, start_on_thread
 
 TokenSource = str | Callable[[], str | Awaitable[str]]
 """A token, or a function that gives one: at first, and whenever the server refuses the last."""
@@ -51,7 +51,7 @@ class Tokens:
 
     async def _call(self, source: Callable[[], object]) -> object:
         """An async function may use things that belong to the user's loop, so it is run there."""
-        if not is_on_background_loop():
+        if asyncio.get_running_loop() not in own_loops():
             self._users_loop = asyncio.get_running_loop()
         elif self._users_loop is not None and self._users_loop.is_running():
             elsewhere = asyncio.run_coroutine_threadsafe(self._call(source), self._users_loop)
