@@ -78,6 +78,21 @@ async def test_a_client_that_names_no_namespace_is_in_its_tokens(guarded, admin,
     assert await values(admin.namespace(name).stream("run")) == [1]
 
 
+async def test_handles_made_before_a_first_token_do_not_cross_namespaces(server):
+    client = Client(server.url, token=lambda: "any")
+    producer, other = client.stream("early").producer(), client.namespace("other").stream("child")
+    same = StreamLink("same", client.namespace("default").stream("early-child"))
+    with pytest.raises(ValueError, match=r"connect\(\) first"):
+        producer.link("other", other)
+    await producer.link("own", client.stream("early-child"))
+    async with client:
+        await producer.append(same)
+        with pytest.raises(ValueError, match="cannot leave its namespace"):
+            producer.link("other", other)
+        with pytest.raises(ValueError, match="its own namespace"):
+            await (await other.consumer("reader")).save_with("position", producer, 1)
+
+
 async def test_each_narrow_token_does_its_own_part_and_no_more(guarded, admin):
     def holder(right, **covered):
         return Client(guarded.url, token=token(rights=[right], **covered))

@@ -10,7 +10,7 @@ from .follow import Follower, FollowOptions, FollowPosition
 from .info import ConsumerInfo, read_consumer_info
 from .producer.ledger import Ack
 from .producer.stream_producer import StreamProducer
-from .stream_ref import StreamRef, may_be_same_namespace
+from .stream_ref import StreamRef, is_same_namespace
 from .transport.caller import Caller
 from .v1 import consumers_pb2 as pb
 from .v1.feed_pb2 import FeedScope
@@ -63,7 +63,7 @@ class Consumer:
 
     async def save_with(self, position: str, producer: StreamProducer, *entries: object) -> Ack:
         """Saves and appends in one commit, so that read, process, write happens exactly once."""
-        if not may_be_same_namespace(producer.namespace, self._caller.name):
+        if not is_same_namespace(producer.namespace, self._caller.name):
             raise ValueError("a consumer is saved with a producer of its own namespace")
         save = self._save(position)
         ack = await producer._queue(entries, save=save)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from . import wire
 from .entries import Cancelled, Completed, Failed, JobOptions, JobSpec, Join, StreamLink
 from .records import Body, JobRecord, Superseded
-from .stream_ref import may_be_same_namespace
+from .stream_ref import is_same_namespace
 from .values import JSON, TEXT, Data
 
 T = TypeVar("T")
@@ -35,8 +35,8 @@ def _entry(entry: object, namespace: str) -> bytes:
         return _data(Data.of(entry), _BYTES[_DATA])
     match entry:
         case StreamLink(name, stream, from_offset, patience):
-            if not may_be_same_namespace(entry.namespace, namespace):
-                raise ValueError(f"a link cannot leave its namespace for {entry.namespace!r}")
+            if entry.namespace is not None and not is_same_namespace(entry.namespace, namespace):
+                raise ValueError(f"a link cannot leave its namespace, and {stream} is in another")
             target = _text(str(stream)) + _optional(_number, from_offset)
             return _BYTES[_OPEN] + _text(name) + target + _optional(_time, patience)
         case Join(name, until):

@@ -83,9 +83,24 @@ def to_ref(stream: StreamLike) -> StreamRef:
     raise ValueError(f"{stream!r} is not a stream")
 
 
-def may_be_same_namespace(one: str | None, other: str | None) -> bool:
-    """A bare name has no namespace, and a handle's is unknown until its client has a token."""
-    return not one or not other or one == other
+class PendingNamespace(str):
+    """The empty name that a client's handles have until its token function gives a first token."""
+
+    resolved = ""
+    """The name, once it is known."""
+
+
+def is_same_namespace(one: str, other: str) -> bool:
+    """Raises `ValueError` if that depends on a token that has not been fetched yet."""
+    if one is other:
+        return True
+    names = {each.resolved if isinstance(each, PendingNamespace) else each for each in (one, other)}
+    if "" in names:
+        raise ValueError(
+            "two namespaces must be the same, and one is unknown until the token function has "
+            "been called: call connect() first, or give the client a namespace"
+        )
+    return len(names) == 1
 
 
 def _check(what: str, text: str) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 
 from ..errors import InvalidError, UnavailableError
 from ..reasons import describe
+from ..stream_ref import PendingNamespace
 from ..threads import own_loops, result_of, start_on_thread
 
 TokenSource = str | Callable[[], str | Awaitable[str]]
@@ -22,7 +23,7 @@ _FETCH_SECONDS = 10
 class Tokens:
     def __init__(self, source: TokenSource | None) -> None:
         self.token: str | None = None
-        self.namespace = DEFAULT_NAMESPACE if source is None else ""
+        self.namespace = DEFAULT_NAMESPACE if source is None else PendingNamespace()
         """Where the server puts a call that names none. It is empty until a token is at hand."""
         self._source = source if callable(source) else None
         self._users_loop: asyncio.AbstractEventLoop | None = None
@@ -65,7 +66,10 @@ class Tokens:
         text = token.strip("\ufeff \t\r\n") if isinstance(token, str) else ""
         if not re.fullmatch(r"[!-~]+", text):
             raise InvalidError("a token must be a string of printable ASCII with no spaces")
-        self.token, self.namespace = text, _namespace_of(text)
+        namespace = _namespace_of(text)
+        if isinstance(self.namespace, PendingNamespace):
+            self.namespace.resolved = namespace
+        self.token, self.namespace = text, namespace
         return text
 
 
