@@ -1,4 +1,5 @@
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -74,6 +75,20 @@ def test_a_model_keeps_its_own_nulls_and_its_own_way_to_write_nan():
 
     assert Data.of(Loose(anything=["NaN", None])).value == {"anything": ["NaN", None]}
     assert Data.of(Spelled()).value == {"anything": None, "score": "NaN"}
+
+
+def test_an_iterator_is_stored_whole_or_refused():
+    class Scores(BaseModel):
+        scores: Iterable[float]
+        note: str | None = None
+
+    assert Data.of(iter(["a", "\ud83c", None])).value == ["a", "\ud83c", None]
+    assert Data.of({"a": iter(["null"]), "b": None}).value == {"a": ["null"], "b": None}
+    assert Data.of(Scores(scores=[1])).value == {"scores": [1], "note": None}
+    hidden = Scores(scores=[1, NAN]), {"a": iter([Loose(anything=NAN)])}
+    for value in ({"a": iter([1]), "b": "\ud83c"}, *hidden):
+        with pytest.raises(ValueError, match="make the iterator a list"):
+            Data.of(value)
 
 
 async def test_half_an_emoji_is_stored_and_is_whole_once_joined(client):

@@ -4,7 +4,7 @@ import builtins
 import json
 import marshal
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -91,6 +91,7 @@ _BINARY = (bytes, bytearray, memoryview)
 _ESCAPED_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _ANY = pydantic_core.SchemaSerializer(pydantic_core.core_schema.any_schema())
 _NOT_FINITE = "the value cannot be made JSON: it holds NaN or infinity"
+_READ_ONCE = "it holds an iterator, which can be read only once, and {}: make the iterator a list"
 
 
 def join_text(chunks: Iterable[str]) -> str:
@@ -109,7 +110,10 @@ def _from_json(encoded: bytes) -> Any:
         return json.loads(encoded)
 
 
-def to_json(value: object) -> bytes:
+def to_json(value: Any) -> bytes:
+    if hasattr(value, "__next__"):
+        # The value may have to be written twice.
+        value = list(value)
     try:
         encoded = pydantic_core.to_json(value)
     except ValueError as error:
@@ -136,6 +140,8 @@ def _to_json_with_surrogates(value: object, refusal: ValueError) -> bytes:
 def _dump(value: object) -> str:
     """Slow, but it writes surrogates and NaN as they are, wherever in a model they lie."""
     plain = _ANY.to_python(value, by_alias=True, warnings=False)
+    if _has_iterator(plain):
+        raise ValueError(_READ_ONCE.format("half an emoji, which takes a second reading"))
     default = pydantic_core.to_jsonable_python
     return json.dumps(plain, default=default, ensure_ascii=False, separators=(",", ":"))
 
@@ -158,7 +164,30 @@ def _hides_non_finite(value: object, encoded: bytes) -> bool:
         again = pydantic_core.to_json(plain, serialize_unknown=True, bytes_mode="hex")
     except ValueError:
         return False
-    return again.count(b"null") < encoded.count(b"null") and _has_non_finite(again)
+    if again.count(b"null") >= encoded.count(b"null"):
+        return False
+    if _has_non_finite(again):
+        return True
+    if _has_iterator(plain) and _count_nulls(again) < _count_nulls(encoded):
+        reason = _READ_ONCE.format("a null in it may stand for NaN or infinity")
+        raise ValueError(f"the value cannot be made JSON: {reason}")
+    return False
+
+
+def _has_iterator(plain: object) -> bool:
+    return any(isinstance(leaf, Iterator) for leaf in _leaves(plain))
+
+
+def _count_nulls(encoded: bytes) -> int:
+    return sum(leaf is None for leaf in _leaves(json.loads(encoded, parse_int=str)))
+
+
+def _leaves(plain: object) -> Iterator[object]:
+    if isinstance(plain, dict | list | tuple | set | frozenset):
+        for part in plain.values() if isinstance(plain, dict) else plain:
+            yield from _leaves(part)
+    else:
+        yield plain
 
 
 @lru_cache(maxsize=256)
