@@ -130,6 +130,14 @@ async def test_a_permanent_error_in_a_task_group_is_dead_at_once_with_every_reas
     assert failure.error.splitlines()[0] == "KeyError: 'model'; JobError: no such user"
 
 
+async def test_an_exit_in_a_handlers_task_fails_its_job_and_the_pool_goes_on(client):
+    queue = client.queue("work")
+    async with WorkerPool(queue, in_a_group(SystemExit(2))):
+        for job in await queue.enqueue_all(range(2), max_attempts=1):
+            with pytest.raises(ClosedError, match=r"SystemExit\(2\)"):
+                await job.result()
+
+
 async def test_a_failure_keeps_its_causes_and_its_traceback(client):
     def look_up_the_model(job):
         try:

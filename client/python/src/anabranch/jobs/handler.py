@@ -10,6 +10,7 @@ from typing import Any
 
 from ..threads import Outcome, result_of, start_on_thread
 from ..values import Data
+from .exits import contain_exits
 from .job import Job, JobError, JobHandler
 
 
@@ -68,6 +69,7 @@ class HandlerCall:
 
     async def _run(self) -> tuple[Data | None, BaseException | None]:
         """Errors are returned, because a task that raises `SystemExit` stops its whole loop."""
+        contain_exits()
         try:
             result = await self._call()
             return None if result is None else _storable(result), None
