@@ -52,3 +52,21 @@ async def test_a_consumer_says_when_its_place_was_trimmed(client):
     assert not (await consumer.info()).trimmed
     await run.trim(3, force=True)
     assert [(info.trimmed, info.lag) async for info in run.consumers()] == [(True, 0)]
+
+
+@pytest.mark.parametrize(
+    ("call", "argument", "value"),
+    [
+        ("follow", "where", "n=1"),
+        ("follow", "where", {1: 1}),
+        ("follow", "last", -1),
+        ("follow", "max_depth", -1),
+        ("read", "last", -1),
+        ("read", "last", "3"),
+        ("read", "from_offset", -1),
+        ("read", "since", 1.8e9),
+    ],
+)
+async def test_a_bad_argument_is_named(client, call, argument, value):
+    with pytest.raises((TypeError, ValueError), match=f"^{argument} "):
+        await collect(getattr(client.stream("run"), call)(**{argument: value}))

@@ -253,11 +253,13 @@ def _request(
     if options.get("since") and (options.get("now") or options.get("last") is not None):
         raise ValueError("the feed takes since or now, and not both")
     where = options.get("where") or {}
+    if not isinstance(where, Mapping) or not all(isinstance(key, str) for key in where):
+        raise TypeError(f'where maps keys to values, such as {{"n": 1}}, and is not {where!r}')
     request = pb.FollowRequest(
         namespace=namespace,
         stream=str(stream),
-        max_depth=options.get("max_depth"),
-        max_open=options.get("max_open"),
+        max_depth=wire.count("max_depth", options.get("max_depth")),
+        max_open=wire.count("max_open", options.get("max_open")),
         no_wait=not options.get("wait", True),
         framed=True,
         conditions=[pb.Condition(key=key, json=to_json(where[key]).decode()) for key in where],
@@ -269,9 +271,9 @@ def _request(
         request.after = after.strip("\ufeff \t\r\n")
     elif options.get("now"):
         request.now = True
-    elif (last := options.get("last")) is not None:
+    elif (last := wire.count("last", options.get("last"))) is not None:
         request.last = last
-    elif since := wire.timestamp(options.get("since")):
+    elif since := wire.timestamp("since", options.get("since")):
         request.since.CopyFrom(since)
     return request
 

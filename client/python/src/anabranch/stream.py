@@ -70,7 +70,7 @@ class StreamHandle(NamesStream):
             raise ValueError("a stream takes expires_at or idle_expiry, and not both")
         settings = pb.StreamSettings(
             content_type=content_type,
-            at=wire.timestamp(expires_at),
+            at=wire.timestamp("expires_at", expires_at),
             idle=wire.duration(idle_expiry),
         )
         request = pb.CreateStreamRequest(stream=str(self.name), settings=settings)
@@ -128,9 +128,9 @@ class StreamHandle(NamesStream):
         """
         request = pb.ReadRequest(
             stream=str(self.name),
-            from_offset=from_offset,
-            last=last,
-            since=wire.timestamp(since),
+            from_offset=wire.count("from_offset", from_offset),
+            last=wire.count("last", last),
+            since=wire.timestamp("since", since),
             framed=True,
         )
         page = await self._caller.query("Read", request, pb.ReadPage)

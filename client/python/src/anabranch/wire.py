@@ -41,9 +41,22 @@ def seconds(message: Message, field: str) -> float | None:
     return None if time is None else time.ToNanoseconds() / 1e9
 
 
-def timestamp(time: datetime | None) -> Timestamp | None:
+def count(argument: str, number: int | None) -> int | None:
+    """Protobuf's own errors do not say which argument they are about."""
+    if number is None:
+        return None
+    if isinstance(number, bool) or not hasattr(number, "__index__"):
+        raise TypeError(f"{argument} is a whole number, and not {number!r}")
+    if not 0 <= number < 1 << 64:
+        raise ValueError(f"{argument} must be from 0 and fit in 64 bits, and {number} does not")
+    return number
+
+
+def timestamp(argument: str, time: datetime | None) -> Timestamp | None:
     if time is None:
         return None
+    if not isinstance(time, datetime):
+        raise TypeError(f"{argument} is a datetime, such as datetime.now(UTC), and not {time!r}")
     message = Timestamp()
     # As everywhere in Python, one without a zone is local time. Protobuf would take it for UTC.
     message.FromDatetime(time.astimezone(UTC))
