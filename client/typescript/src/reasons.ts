@@ -9,6 +9,7 @@ const STACK_FRAME = /^\s+at |^\S*@\S+:\d+$/;
 export function describe(thrown: unknown): string {
   try {
     if (typeof thrown !== "object" || thrown === null) return String(thrown);
+    if (isResponse(thrown)) return showResponse(thrown);
     return isError(thrown) ? String(thrown.message || thrown.name) : showFields(thrown);
   } catch {
     return "a value that cannot be shown";
@@ -57,6 +58,16 @@ function isError(value: unknown): value is Error {
   return value instanceof Error || Object.prototype.toString.call(value) === "[object Error]";
 }
 
+function isResponse(value: object): value is Response {
+  return Object.prototype.toString.call(value) === "[object Response]";
+}
+
+/** The URL's query is left out, since it may hold a key. The body cannot be read without a wait. */
+function showResponse({ status, statusText, url }: Response): string {
+  const source = url && `from ${url.replace(/[?#].*/, "")}`;
+  return ["HTTP", status, statusText, source].filter((part) => part !== "").join(" ");
+}
+
 function headline(thrown: unknown): string {
   try {
     return isError(thrown) && thrown.message
@@ -74,7 +85,7 @@ function showFields(value: object): string {
     if (typeof part !== "object" || part === null) return part;
     if (seen.has(part)) return "[repeated]";
     seen.add(part);
-    return isError(part) ? headline(part) : part;
+    return isError(part) || isResponse(part) ? headline(part) : part;
   });
   return json === "{}" || json === undefined ? String(value) : json;
 }

@@ -169,6 +169,8 @@ test.each([
   ["a plain object", cycle, /^\{"code":7,"self":"\[repeated\]"\}$/],
   ["an object with no prototype", Object.create(null), /cannot be shown/],
   ["undefined", undefined, /^undefined$/],
+  ["a Response", new Response("no", { status: 503, statusText: "Busy" }), /^HTTP 503 Busy$/],
+  ["an object with a Response", { got: new Response(null, { status: 429 }) }, /"HTTP 429"/],
   ["an error with no message", new RangeError(), /^RangeError\n +at .*jobs.test.js/],
   [
     "an error with causes",
