@@ -238,6 +238,8 @@ async def test_a_signal_drains_every_pool_and_a_stuck_thread_does_not_hold_the_p
         env=environment(ANABRANCH_URL=server.url),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
+        # A test that runs under nohup would otherwise pass on that the signal is ignored.
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     )
     await worker.stdout.readexactly(2 * len("started\n"))
     worker.send_signal(number)

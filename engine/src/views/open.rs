@@ -27,6 +27,16 @@ pub enum Next {
     Deadline(Event),
 }
 
+/// Which of the linked streams that have been trimmed or deleted count as silent instead. That is what
+/// they were to a follower who had yet to come to the records that have gone.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum SilentLosses {
+    #[default]
+    None,
+    OfStreamsRead,
+    All,
+}
+
 #[derive(Default)]
 pub struct OpenSegments {
     by_id: HashMap<StreamId, Box<Open>>,
@@ -43,8 +53,7 @@ pub struct OpenSegments {
     has_root: bool,
     /// Format 1's order gave up on a stream that waited for a job.
     pub ignores_endless_below: bool,
-    /// A stream that was read and has since been trimmed or deleted counts as silent.
-    defers_losses: bool,
+    silent_losses: SilentLosses,
 
     /// A segment with no more than this at hand is listed as running low.
     pub low_bytes: usize,
@@ -216,8 +225,8 @@ impl OpenSegments {
             .for_each(|id| self.reschedule(id));
     }
 
-    pub fn defer_losses(&mut self, defers: bool) {
-        self.defers_losses = defers;
+    pub fn set_silent_losses(&mut self, losses: SilentLosses) {
+        self.silent_losses = losses;
         self.reschedule_all();
     }
 
@@ -232,7 +241,12 @@ impl OpenSegments {
             (None, Then::Nothing) => None,
             (None, Then::Lost(loss)) => {
                 let was_removed = *loss.error.kind() != ErrorKind::Corrupt && !segment.is_root();
-                (!(self.defers_losses && was_removed && !segment.is_unread)).then(Stamp::default)
+                let is_silent = match self.silent_losses {
+                    SilentLosses::None => false,
+                    SilentLosses::OfStreamsRead => !segment.is_unread,
+                    SilentLosses::All => true,
+                };
+                (!(was_removed && is_silent)).then(Stamp::default)
             }
         }
     }

@@ -4,7 +4,7 @@ use anabranch_types::{Offset, StreamId, StreamRef};
 
 use super::ahead::Then;
 use super::merge::Merge;
-use super::open::{Open, OpenSegments};
+use super::open::{Open, OpenSegments, SilentLosses};
 use crate::format1::ForgetfulOrder;
 use crate::schema::{
     Bookmark, Cursor, Delivered, HistoryId, Link, MergeState, Segment, Tally, Task, ViewLimits,
@@ -87,7 +87,16 @@ impl Merge {
     /// the followers before it saw.
     pub fn set_retracing(&mut self, is_retracing: bool) {
         self.is_retracing = is_retracing;
-        self.open.defer_losses(is_retracing);
+        self.open.set_silent_losses(if is_retracing {
+            SilentLosses::OfStreamsRead
+        } else {
+            SilentLosses::None
+        });
+    }
+
+    /// Has a retracing merge take a stream as silent even if that is gone when the merge first opens it.
+    pub fn silence_all_losses(&mut self) {
+        self.open.set_silent_losses(SilentLosses::All);
     }
 
     pub fn is_retracing(&self) -> bool {
@@ -97,7 +106,7 @@ impl Merge {
     /// Has the merge go on as format 1 would have, which reported a loss as soon as it found one.
     pub fn enter_format1_order(&mut self, order: ForgetfulOrder) {
         (self.format1, self.open.ignores_endless_below) = (Some(order), true);
-        self.open.defer_losses(false);
+        self.open.set_silent_losses(SilentLosses::None);
     }
 
     /// Gives true if the merge must now fork, since no history of this format leads to its state.

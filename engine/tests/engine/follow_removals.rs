@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_types::*;
+use futures::TryStreamExt;
 
 use crate::mirror::{Mirror, follow_with, for_seeds};
 use crate::model::{DEFAULT_LIMITS, Follower, Shown, ViewLimits, What, assert_same};
@@ -307,4 +308,42 @@ fn a_consumers_lag_is_what_it_then_gets_and_no_unforced_removal_takes_any_of_tha
             );
         }
     });
+}
+
+#[tokio::test]
+async fn a_follower_that_falls_behind_the_others_goes_on_past_what_is_deleted_meanwhile() {
+    let rig = Rig::in_memory(usize::MAX);
+    rig.append("run", vec![link("kid", "child")]).await;
+    let mut followers = Vec::new();
+    for _ in 0..2 {
+        let pages = rig.engine.follow(NS, Follow::new(stream("run"))).await.unwrap();
+        followers.push((pages, Seen::default()));
+    }
+    let mut read_to = async |follower: usize, items: usize| {
+        let (pages, seen) = &mut followers[follower];
+        while seen.items.len() < items && seen.end.is_none() {
+            seen.add(pages.try_next().await.unwrap().unwrap());
+        }
+        seen.items.last().unwrap().clone()
+    };
+    // Both come to the end of the view, where they share a merge, and then one stops reading.
+    for (items, readers) in (3..43).map(|items| (items, if items < 6 { 2 } else { 1 })) {
+        rig.append("child", vec![text("x".repeat(50_000))]).await;
+        for follower in 0..readers {
+            read_to(follower, items).await;
+        }
+    }
+    let delete = Delete { stream: stream("child"), stream_id: None, force: false };
+    rig.engine.delete(NS, delete).await.unwrap();
+    rig.append("run", vec![Entry::Close(Outcome::Completed(None))]).await;
+    let last = read_to(0, usize::MAX).await;
+    assert_eq!(read_to(1, usize::MAX).await, last);
+
+    let (fast, slow) = (&followers[0].1.items, &followers[1].1.items);
+    let taken = slow.len() - 2;
+    assert!(
+        (6..fast.len() - 2).contains(&taken),
+        "it took {taken} items before it was left behind"
+    );
+    assert_eq!((&slow[..taken], &slow[taken..]), (&fast[..taken], &fast[fast.len() - 2..]));
 }

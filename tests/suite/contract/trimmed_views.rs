@@ -138,6 +138,16 @@ async fn a_position_past_a_job_resumes_once_the_job_is_gone(world: World) -> Tes
     Ok(())
 }
 
+async fn a_position_before_all_that_was_dropped_resumes_and_is_told(world: World) -> Test {
+    let (run, parent) = world.writer("run");
+    parent.append(Batch::new().link("x", "one").link("y", "two").with("a").with("b")).await?;
+    world.writer("one").1.append("late").await?;
+    let seen = all(&run).await?;
+    world.stream("one").delete().await?;
+    assert_eq!(rest_after(&run, &seen[4]).await?, ["x: UNAVAILABLE deleted", "b"]);
+    Ok(())
+}
+
 async fn a_live_follower_that_meets_a_delete_can_still_resume(world: World) -> Test {
     let ((run, parent), (child, writer)) = (world.writer("run"), world.writer("child"));
     parent.append(Batch::new().link("kid", &child).link("other", "other")).await?;
@@ -184,6 +194,7 @@ contract!(
     a_position_in_a_plain_stream_resumes_after_a_trim_up_to_it,
     every_position_of_a_tree_resumes_once_all_before_it_is_gone,
     a_position_past_a_job_resumes_once_the_job_is_gone,
+    a_position_before_all_that_was_dropped_resumes_and_is_told,
     a_live_follower_that_meets_a_delete_can_still_resume,
     an_age_limit_spoils_no_position_that_keeps_up,
 );

@@ -37,9 +37,8 @@ impl Directory {
         Directory { context: Arc::new(context), catch_ups, live, heavy, has_heavy }
     }
 
-    /// Moves a member that is at the end of its view to an older merge that is at the same place. Gives
-    /// true if its own merge is the oldest, which it then stays.
-    pub fn gather(&self, member: &mut Member, place: &Bookmark) -> bool {
+    /// Moves a member that is at the end of its view to an older merge that is at the same place.
+    pub fn gather(&self, member: &mut Member, place: &Bookmark) {
         let own = Arc::downgrade(&member.merge);
         let older: Vec<_> = {
             let mut live = self.live.lock();
@@ -54,7 +53,7 @@ impl Directory {
         if let Some(joined) = older.iter().find_map(|merge| Member::at(merge, place)) {
             *member = joined;
         }
-        older.is_empty()
+        member.has_oldest_merge = older.is_empty();
     }
 
     /// Forgets the merges of a view that no follower has any more.

@@ -66,7 +66,7 @@ pub async fn resume(
 }
 
 /// Gives a merge at a bookmark, or after the item with this mark in the page that follows it.
-pub async fn reach(
+async fn reach(
     context: &Arc<Context>,
     root: &Address,
     mut page: Bookmark,
@@ -104,16 +104,32 @@ pub async fn reach(
     };
     let mut from = driver.count();
     let mut skipped = driver.skip(purpose, |merge| merge.count() >= tally.count).await;
+    let mut has_silenced_all = false;
     while driver.merge.bookmark.tally != tally {
-        // A trim that came meanwhile has left a checkpoint past the records that it dropped.
-        let nearer = runner.query(nearest).await?.filter(|it| it.bookmark.tally.count > from);
-        let Some(state) = nearer else { return skipped.and(Err(unreachable())) };
+        if let Some(error) = skipped.as_ref().err().filter(|error| error.is_retryable()) {
+            return Err(error.clone());
+        }
+        // A trim that came meanwhile has left a checkpoint past the records that it dropped. If none
+        // did, a stream that opened on the way may have lost only records that lie ahead.
+        let state = runner.query(nearest).await?;
+        let is_nearer = |state: &MergeState| state.bookmark.tally.count > from;
+        let Some(state) = state.filter(|state| is_nearer(state) || !has_silenced_all) else {
+            return skipped.and(Err(unreachable()));
+        };
+        has_silenced_all = !is_nearer(&state);
         driver = Driver::retracing(context, &root.namespace, state);
+        if has_silenced_all {
+            driver.merge.silence_all_losses();
+        }
         from = driver.count();
         skipped = driver.skip(None, |merge| merge.count() >= tally.count).await;
     }
     driver.merge.set_retracing(false);
     driver.stop_at_present();
+    if has_silenced_all {
+        // A later trim could not retrace the way here, so the place needs a checkpoint of its own.
+        driver.fork().await?;
+    }
     Ok(driver)
 }
 
@@ -158,5 +174,7 @@ async fn read_waiting_joins(context: &Context, state: &mut MergeState) -> Result
 }
 
 fn unreachable() -> Error {
-    bad_position("it is damaged, or a trim or delete has taken records that lead up to it")
+    bad_position(
+        "it is damaged, or trims and deletes have taken the records or the checkpoints that lead up to it",
+    )
 }

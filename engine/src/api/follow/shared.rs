@@ -2,9 +2,10 @@
 //!
 //! Every follower is a member of such a merge, at first as its only one. Whoever wants the next page
 //! makes it, and the others get a copy. A page is kept until all have taken it, within a bound, so a
-//! member who stops reading holds up nobody: it falls behind, and must make a merge of its own.
+//! member who stops reading holds up nobody: it is left behind, with a folded copy of the merge.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use anabranch_types::{Error, Rendered, Result};
@@ -39,8 +40,18 @@ struct Inner {
     end: Bookmark,
     members_at_end: usize,
     driver: DriverState,
+    left_behind: Vec<LeftBehind>,
 }
 
+/// A copy of a merge for the members who fell behind it. Each moves there when it next reads.
+struct LeftBehind {
+    /// The numbers of the turns that those members were at.
+    turns: Range<u64>,
+    members: usize,
+    copy: Arc<SharedMerge>,
+}
+
+#[derive(Clone)]
 struct Kept {
     start: Bookmark,
     turn: Result<Turn>,
@@ -62,6 +73,8 @@ pub struct Member {
     pub merge: Arc<SharedMerge>,
     /// The number of its next turn.
     next: u64,
+    /// Its merge is the one that others join, so it need not look for an older one.
+    pub has_oldest_merge: bool,
 }
 
 impl Member {
@@ -74,9 +87,10 @@ impl Member {
             end: driver.merge.bookmark,
             members_at_end: 1,
             driver: DriverState::Parked(Box::new(driver)),
+            left_behind: Vec::new(),
         };
         let merge = SharedMerge { root, waits, context: context.clone(), inner: Mutex::new(inner) };
-        Member { merge: Arc::new(merge), next: 0 }
+        Member { merge: Arc::new(merge), next: 0, has_oldest_merge: false }
     }
 
     /// Joins a merge if it has been at this place lately, or is there now.
@@ -90,34 +104,58 @@ impl Member {
             false => inner.kept.iter().rposition(|kept| is_here(&kept.start))?,
         };
         *inner.members_at(index) += 1;
-        Some(Member { merge: merge.clone(), next: inner.first + index as u64 })
+        Some(Member {
+            merge: merge.clone(),
+            next: inner.first + index as u64,
+            has_oldest_merge: false,
+        })
     }
 
-    /// Gives `None` if the member has fallen behind the others. It is safe to cancel.
-    pub async fn next_turn(&mut self) -> Option<Result<Turn>> {
+    /// It is safe to cancel.
+    pub async fn next_turn(&mut self) -> Result<Turn> {
         loop {
-            let running = {
-                let mut inner = self.merge.inner.lock();
-                let index = self.next.checked_sub(inner.first)? as usize;
-                if index < inner.kept.len() {
+            let running = self.with_own_merge(|merge, inner, index| match inner.take(index) {
+                Some(turn) => Ok(turn),
+                None => Err(merge.run(inner)),
+            });
+            match running.ok_or_else(cut_off)? {
+                Ok(turn) => {
                     self.next += 1;
-                    return inner.take(index);
+                    return turn;
                 }
-                self.merge.run(&mut inner)
-            };
-            running.await;
+                Err(running) => running.await,
+            }
+        }
+    }
+
+    /// Moves to the copy of its merge if it has been left behind. `work` is given the index of its next turn.
+    fn with_own_merge<T>(
+        &mut self,
+        work: impl FnOnce(&Arc<SharedMerge>, &mut Inner, usize) -> T,
+    ) -> Option<T> {
+        loop {
+            let mut inner = self.merge.inner.lock();
+            if let Some(index) = self.next.checked_sub(inner.first) {
+                return Some(work(&self.merge, &mut inner, index as usize));
+            }
+            let copy = inner.copy_for(self.next)?;
+            drop(inner);
+            (self.merge, self.has_oldest_merge) = (copy, false);
         }
     }
 }
 
 impl Drop for Member {
     fn drop(&mut self) {
-        let mut inner = self.merge.inner.lock();
-        if let Some(index) = self.next.checked_sub(inner.first) {
-            *inner.members_at(index as usize) -= 1;
-            inner.drop_old_turns();
-        }
+        self.with_own_merge(|_, inner, index| {
+            *inner.members_at(index) -= 1;
+            inner.drop_taken_turns();
+        });
     }
+}
+
+fn cut_off() -> Error {
+    Error::unavailable("the follow was cut off")
 }
 
 impl SharedMerge {
@@ -132,12 +170,28 @@ impl SharedMerge {
     /// Gives up all that it has read ahead, and compresses the rest.
     pub fn fold(&self) {
         let mut inner = self.inner.lock();
-        if let DriverState::Parked(driver) = &inner.driver
-            && !driver.holds_items()
-            && let Ok(state) = Checkpoint::of(&driver.merge.state())
-        {
-            inner.driver = DriverState::Folded(state, driver.horizon);
+        if let Some(folded) = inner.driver.folded() {
+            inner.driver = folded;
         }
+    }
+
+    /// Drops the oldest turns, and gives the members who had yet to take them a copy of the merge as it is.
+    /// Finding their place again later would fail if a trim or a delete came first.
+    fn leave_slowest_behind(&self, inner: &mut Inner) {
+        let Inner { first, kept_bytes, end, .. } = *inner;
+        let (mut kept, mut members) = (inner.kept.clone(), 0);
+        while inner.kept_bytes > KEPT_BYTES / 2 && inner.kept.len() > 1 {
+            members += inner.pop_turn().map_or(0, |oldest| oldest.members);
+        }
+        kept.iter_mut().skip((inner.first - first) as usize).for_each(|turn| turn.members = 0);
+        let driver = inner.driver.folded().unwrap_or(DriverState::Broken);
+        let left_behind = Vec::new();
+        let copy = Inner { kept, first, kept_bytes, end, members_at_end: 0, driver, left_behind };
+        let (root, context) = (self.root.clone(), self.context.clone());
+        let copy =
+            Arc::new(SharedMerge { root, waits: self.waits, context, inner: Mutex::new(copy) });
+        inner.left_behind.push(LeftBehind { turns: first..inner.first, members, copy });
+        inner.drop_taken_turns();
     }
 
     fn run(self: &Arc<Self>, inner: &mut Inner) -> Shared<BoxFuture<'static, ()>> {
@@ -152,7 +206,7 @@ impl SharedMerge {
                 driver.horizon = horizon;
                 Box::new(driver)
             }),
-            DriverState::Broken => Err(Error::unavailable("the follow was cut off")),
+            DriverState::Broken => Err(cut_off()),
         };
         let running = take_turn(Arc::downgrade(self), driver).boxed().shared();
         inner.driver = DriverState::Running(running.clone());
@@ -170,6 +224,17 @@ async fn take_turn(merge: Weak<SharedMerge>, driver: Result<Box<Driver>>) {
         let mut inner = merge.inner.lock();
         inner.driver = parked;
         inner.keep(turn);
+        if inner.kept_bytes > KEPT_BYTES && inner.kept.len() > 1 {
+            merge.leave_slowest_behind(&mut inner);
+        }
+    }
+}
+
+impl DriverState {
+    fn folded(&self) -> Option<DriverState> {
+        let DriverState::Parked(driver) = self else { return None };
+        let state = Checkpoint::of(&driver.merge.state()).ok().filter(|_| !driver.holds_items())?;
+        Some(DriverState::Folded(state, driver.horizon))
     }
 }
 
@@ -191,31 +256,35 @@ impl Inner {
         }
         self.kept_bytes += bytes;
         self.kept.push_back(Kept { start, turn, bytes, members });
-        self.drop_old_turns();
+        self.drop_taken_turns();
     }
 
-    /// Moves a member past a turn. The last member to take it needs no copy.
+    /// Moves a member past a turn, if that has been made. The last member to take it needs no copy.
     fn take(&mut self, index: usize) -> Option<Result<Turn>> {
-        *self.members_at(index) -= 1;
+        let kept = self.kept.get_mut(index)?;
+        kept.members -= 1;
+        let copy = (index > 0 || kept.members > 0).then(|| kept.turn.clone());
         *self.members_at(index + 1) += 1;
-        match self.kept.get(index)? {
-            Kept { members: 0, .. } if index == 0 => self.pop_turn(),
-            kept => Some(kept.turn.clone()),
-        }
+        copy.or_else(|| self.pop_turn().map(|oldest| oldest.turn))
     }
 
-    /// The newest turn stays whatever its size.
-    fn drop_old_turns(&mut self) {
-        while self.kept.front().is_some_and(|oldest| {
-            oldest.members == 0 || self.kept_bytes > KEPT_BYTES && self.kept.len() > 1
-        }) {
+    fn copy_for(&mut self, turn: u64) -> Option<Arc<SharedMerge>> {
+        let behind = self.left_behind.iter_mut().find(|behind| behind.turns.contains(&turn))?;
+        behind.members -= 1;
+        let copy = behind.copy.clone();
+        self.left_behind.retain(|behind| behind.members > 0);
+        Some(copy)
+    }
+
+    fn drop_taken_turns(&mut self) {
+        while self.kept.front().is_some_and(|oldest| oldest.members == 0) {
             self.pop_turn();
         }
     }
 
-    fn pop_turn(&mut self) -> Option<Result<Turn>> {
+    fn pop_turn(&mut self) -> Option<Kept> {
         let oldest = self.kept.pop_front()?;
         (self.first, self.kept_bytes) = (self.first + 1, self.kept_bytes - oldest.bytes);
-        Some(oldest.turn)
+        Some(oldest)
     }
 }
