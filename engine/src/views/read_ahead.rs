@@ -131,7 +131,7 @@ impl ReadAhead {
         let share = allowance / streams.max(1);
         let (low_bytes, most_bytes) = (share / 4, share - share / 4);
         let bytes = (READ_BYTES / streams.max(1)).max(LEAST_STREAM_BYTES).min(most_bytes / 2);
-        merge.open.low_bytes = low_bytes.min((READS_AHEAD - 1) * bytes);
+        merge.open.low_bytes = low_bytes.min(READS_AHEAD * bytes);
 
         let low = merge.open.take_running_low().into_iter().filter(|id| Some(*id) != needed);
         let mut wanted = upcoming;
