@@ -1,10 +1,11 @@
 //! Lets the links to live streams outlive a trim of their records. Otherwise a new follower would never
-//! see such a stream, and a cascade would miss it.
+//! see such a stream, and a cascade would miss it. A delete likewise keeps the way from its children to the
+//! views above.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
-use anabranch_types::{Offset, Result};
+use anabranch_types::{Name, Offset, Result, StreamId};
 
 use crate::schema::{Address, Head, LinkTerms, Reference, keys};
 use crate::state::{Transaction, View, unless_damaged};
@@ -45,6 +46,40 @@ pub fn mark_some(
         }
     }
     Ok(*from >= floor)
+}
+
+/// Gives the streams that a stream links backlinks to the `roots` whose views hold it, before it is
+/// deleted. Those views go on with its children, and a later trim of one must still find them. Gives
+/// false if the step filled up first.
+pub fn hand_over_some(
+    transaction: &mut Transaction,
+    namespace: &Name,
+    head: &Head,
+    from: &mut Offset,
+    roots: &[StreamId],
+) -> Result<bool> {
+    loop {
+        let rows = keys::references(head.id).numbers(*from..head.next);
+        let rows = transaction.view().scan(rows, LINKS_AT_ONCE)?;
+        transaction.count_examined(rows.len());
+        for (_, link) in rows.iter().filter(|(_, it)| it.has_backlink() && it.id != head.id) {
+            let target = transaction.head(&Address::new(namespace, link.stream.clone()))?;
+            let exists = target.is_some_and(|target| target.id == link.id);
+            for root in roots.iter().filter(|root| exists && **root != link.id) {
+                if transaction.get(&keys::backlink(link.id, *root))?.is_none() {
+                    transaction.put(keys::backlink(link.id, *root), &0)?;
+                }
+            }
+        }
+        let Some((key, _)) = rows.get(LINKS_AT_ONCE - 1) else {
+            *from = head.next;
+            return Ok(true);
+        };
+        *from = keys::second_number(key).saturating_add(1);
+        if transaction.is_step_full() {
+            return Ok(false);
+        }
+    }
 }
 
 fn mark(

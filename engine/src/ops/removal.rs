@@ -140,8 +140,14 @@ fn advance(
             let from = &mut removal.links_marked_before;
             kept_links::mark_some(transaction, address, &mut head, from, floor)?
         }
-        None if head.has_consumers => consumers::delete_some(transaction, address)?,
-        _ => true,
+        Some(_) => true,
+        None => {
+            let (namespace, from) = (&address.namespace, &mut removal.links_marked_before);
+            let has_orphans = head.has_references && !roots.is_empty();
+            (!has_orphans
+                || kept_links::hand_over_some(transaction, namespace, &head, from, &roots)?)
+                && (!head.has_consumers || consumers::delete_some(transaction, address)?)
+        }
     };
     if !is_cleared {
         removal.followed_roots = roots;

@@ -71,7 +71,7 @@ pub struct Removal {
     pub force: Force,
     /// The parts of streams whose jobs a forced removal has yet to cancel. The last comes next.
     pub uncleared: Vec<(StreamId, Range<Offset>)>,
-    /// A trim has decided which of the links before this offset outlive it.
+    /// What must outlive the removal of the links before this offset has been stored.
     pub links_marked_before: Offset,
     /// The roots of the views that hold the records. They are kept, since a job's row, which leads up to
     /// them, can go before its stream does.

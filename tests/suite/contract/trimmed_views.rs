@@ -148,6 +148,19 @@ async fn a_position_before_all_that_was_dropped_resumes_and_is_told(world: World
     Ok(())
 }
 
+async fn a_stream_whose_parent_was_deleted_is_still_known_to_the_view(world: World) -> Test {
+    let ((run, parent), (deep, writer)) = (world.writer("run"), world.writer("deep"));
+    parent.link("kid", "child").await?;
+    world.writer("child").1.append(Batch::new().link("deep", &deep).complete("done")).await?;
+    let start = all(&run).await?.pop().unwrap();
+    world.stream("child").delete().await?;
+    writer.append(Batch::from_iter(["a", "b", "c"])).await?;
+    let seen = items(&run, FollowOptions::after(start.position)).await?;
+    deep.trim(2).await?;
+    assert_eq!(rest_after(&run, &seen[1]).await?, ["kid/deep: c"]);
+    Ok(())
+}
+
 async fn a_live_follower_that_meets_a_delete_can_still_resume(world: World) -> Test {
     let ((run, parent), (child, writer)) = (world.writer("run"), world.writer("child"));
     parent.append(Batch::new().link("kid", &child).link("other", "other")).await?;
@@ -195,6 +208,7 @@ contract!(
     every_position_of_a_tree_resumes_once_all_before_it_is_gone,
     a_position_past_a_job_resumes_once_the_job_is_gone,
     a_position_before_all_that_was_dropped_resumes_and_is_told,
+    a_stream_whose_parent_was_deleted_is_still_known_to_the_view,
     a_live_follower_that_meets_a_delete_can_still_resume,
     an_age_limit_spoils_no_position_that_keeps_up,
 );
