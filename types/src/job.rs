@@ -47,6 +47,24 @@ pub struct JobOptions {
     pub max_attempts: Option<u32>,
     pub backoff: Option<Duration>,
     pub max_backoff: Option<Duration>,
+    /// Within a priority, groups take turns. Jobs with none are one group.
+    pub group: Option<Name>,
+    pub debounce: Option<Debounce>,
+    /// The job does not start before this time. It takes the place of a `delay`.
+    pub at: Option<Timestamp>,
+    /// The job does not start before these jobs have finished. There may be 10,000.
+    pub after: Vec<JobId>,
+}
+
+/// Lets a burst of enqueues end in one run. While a job with this key has not started, a new one
+/// replaces it and restarts its delay.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Debounce {
+    pub key: Name,
+    /// How long the job waits for another to replace it.
+    pub time: Duration,
+    /// The longest wait, counted from the first enqueue of the burst. By default there is none.
+    pub max: Option<Duration>,
 }
 
 /// Enqueues jobs that belong to no workflow, all or none.

@@ -1,11 +1,15 @@
 //! Every limit on what a client may send, and the refusals that name them.
 
 use crate::{
-    Data, DataRef, Entries, Entry, EntryRef, Error, ErrorKind, MAX_HEADERS, Result, StreamRef,
-    Verdict,
+    Data, DataRef, Entries, Entry, EntryRef, Error, ErrorKind, ExtensionRef, MAX_LIST_LENGTH,
+    Result, StreamRef, Verdict,
 };
 
 const MIB: usize = 1 << 20;
+/// How many jobs one job may name to run after.
+const MAX_AFTER: usize = 10_000;
+/// Each of those counts for this much of its batch, since the engine writes rows for it.
+const AFTER_BYTES: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -92,7 +96,9 @@ impl Limits {
         }
         // Any entry can be encoded, but one with too many headers could never be read back.
         if readable < entries.len() {
-            let message = format!("entry {readable} has more than {MAX_HEADERS} headers");
+            let message = format!(
+                "entry {readable} has more than {MAX_LIST_LENGTH} headers or jobs to run after"
+            );
             return Err(Error::new(ErrorKind::TooLarge, message));
         }
         check_limit("a batch's size in bytes", bytes, "max-batch-bytes", self.batch_bytes)
@@ -102,6 +108,15 @@ impl Limits {
         entry.names().try_for_each(|name| self.check_name(name))?;
         if let EntryRef::Open { stream, .. } = entry {
             self.check_stream(&stream.parse()?)?;
+        }
+        if let Some(extension) = entry.extension() {
+            extension.names().try_for_each(|name| self.check_name(name))?;
+            check_limit(
+                "the number of jobs to run after",
+                extension.after.len(),
+                "after",
+                MAX_AFTER,
+            )?;
         }
         self.check_record(entry.payload().map_or(0, DataRef::size))
     }
@@ -144,14 +159,18 @@ impl Entry {
 impl<'a> EntryRef<'a> {
     /// What it counts for against the limits.
     pub fn size(&self) -> usize {
-        let stream = if let EntryRef::Open { stream, .. } = self { stream.len() } else { 0 };
-        self.payload().map_or(0, DataRef::size) + self.names().map(str::len).sum::<usize>() + stream
+        let rest = match self {
+            EntryRef::Open { stream, .. } => stream.len(),
+            EntryRef::ExtendedJob { extension, .. } => extension.size(),
+            _ => 0,
+        };
+        self.payload().map_or(0, DataRef::size) + self.names().map(str::len).sum::<usize>() + rest
     }
 
     pub fn payload(&self) -> Option<&DataRef<'a>> {
         match self {
             EntryRef::Data(data) | EntryRef::Failed(data) => Some(data),
-            EntryRef::Job { payload, .. } => Some(payload),
+            EntryRef::Job { payload, .. } | EntryRef::ExtendedJob { payload, .. } => Some(payload),
             EntryRef::Completed(result) => result.as_ref(),
             _ => None,
         }
@@ -162,12 +181,23 @@ impl<'a> EntryRef<'a> {
             EntryRef::Open { name, .. } | EntryRef::Join { name, .. } => {
                 [Some(name), None, None, None]
             }
-            EntryRef::Job { queue, link, ref options, .. } => {
+            EntryRef::Job { queue, link, ref options, .. }
+            | EntryRef::ExtendedJob { queue, link, ref options, .. } => {
                 [Some(queue), link, options.key, options.unique]
             }
             _ => [None; 4],
         };
         names.into_iter().flatten()
+    }
+}
+
+impl ExtensionRef<'_> {
+    fn size(&self) -> usize {
+        self.names().map(str::len).sum::<usize>() + self.after.len() * AFTER_BYTES
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.group.into_iter().chain(self.debounce.map(|(key, ..)| key))
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, JobState, Name, PageRequest, Result, TargetChange};
+use crate::{Debounce, Error, JobState, Name, PageRequest, Result, TargetChange};
 
 /// A worker could not renew a shorter lease in time.
 const MIN_LEASE: Duration = Duration::from_millis(10);
@@ -101,6 +101,20 @@ pub fn check_retries(
     check_backoff_order(backoff.unwrap_or_default(), max_backoff.unwrap_or(Duration::MAX))?;
     check_duration("backoff", backoff.unwrap_or_default())?;
     check_duration("max_backoff", max_backoff.unwrap_or_default())
+}
+
+impl Debounce {
+    pub fn check(&self) -> Result<()> {
+        longer_than_zero("a debounce's time", self.time)?;
+        let Some(max) = self.max else { return Ok(()) };
+        if self.time > max {
+            return Err(Error::invalid(format!(
+                "a debounce's time ({:?}) cannot be longer than its max ({max:?})",
+                self.time
+            )));
+        }
+        check_duration("a debounce's max", max)
+    }
 }
 
 /// Refuses a time so long that adding it to the present could overflow.

@@ -14,6 +14,9 @@ pub type Offset = u64;
 pub struct Timestamp(pub u64);
 
 impl Timestamp {
+    /// The end of the year 9999, which is the last that RFC 3339 can write.
+    pub const LAST_WRITTEN: Timestamp = Timestamp(253_402_300_799_000_000);
+
     pub fn after(self, wait: Duration) -> Timestamp {
         Timestamp(self.0.saturating_add(wait.as_micros().try_into().unwrap_or(u64::MAX)))
     }

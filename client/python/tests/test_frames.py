@@ -3,6 +3,7 @@
 import asyncio
 import json
 import urllib.request
+from datetime import UTC, datetime
 
 import pytest
 from harness import ROOT, collect
@@ -12,6 +13,7 @@ from anabranch import (
     Completed,
     CorruptError,
     Data,
+    Debounce,
     Failed,
     InvalidError,
     JobRecord,
@@ -28,6 +30,7 @@ LINES = (ROOT / "tests/entries.jsonl").read_text(encoding="utf-8").splitlines()
 SAMPLES = {sample["name"]: sample for sample in map(json.loads, LINES)}
 RETRIES = {"max_attempts": 200, "backoff": 2, "max_backoff": 130.001}
 OPTIONS = {"priority": -70, "delay": 0.25, "key": "k", "unique": "u", **RETRIES}
+AT = datetime(2030, 1, 31, 9, 30, 0, 250, UTC)
 ENTRIES = {
     "json": Data.of({"a": 1}),
     "empty": Data(b""),
@@ -39,6 +42,7 @@ ENTRIES = {
     "join until": Join("kid", 300),
     "job": JobSpec("mail", 1),
     "job with options": JobSpec("mail", Data.text("hi"), link="sent", **OPTIONS),
+    "extended job": JobSpec("mail", 1, group="g", debounce=Debounce("d", 1.5, 60), at=AT),
     "completed": Completed(),
     "completed with a result": Completed([1]),
     "failed": Failed("no"),

@@ -51,6 +51,22 @@ export interface JobOptions {
   maxAttempts?: number;
   backoffMs?: number;
   maxBackoffMs?: number;
+  /** Within a priority, groups take turns. Jobs with none are one group. */
+  group?: string;
+  debounce?: Debounce;
+  /** The job does not start before this time. It takes the place of `delayMs`. */
+  at?: Date;
+  /** The job does not start before these jobs have finished. Give their handles or their ids. */
+  after?: readonly (string | { readonly id: string })[];
+}
+
+/** While a job with this key has not started, a new one replaces it and restarts its delay. */
+export interface Debounce {
+  key: string;
+  /** How long the job waits for another to replace it. */
+  timeMs: number;
+  /** The longest wait, counted from the first enqueue of the burst. */
+  maxMs?: number;
 }
 
 /** A job to enqueue as part of a batch. With a `link` name, its output shows in the view. */
@@ -99,5 +115,13 @@ export function writeEntry(entry: unknown): object {
 }
 
 export function writeJob(payload: unknown, options: JobOptions): object {
-  return { ...snakeCased(options), ...writePayload(payload) };
+  const { debounce, at, after } = options;
+  // JSON would turn such a date into null, and the job would run at once.
+  if (at instanceof Date && Number.isNaN(at.getTime())) {
+    throw new InvalidError("at is an invalid Date");
+  }
+  const form = snakeCased(options);
+  if (debounce && typeof debounce === "object") form.debounce = snakeCased(debounce);
+  if (Array.isArray(after)) form.after = after.map((job) => job?.id ?? job);
+  return { ...form, ...writePayload(payload) };
 }

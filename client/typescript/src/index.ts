@@ -1,7 +1,7 @@
 export { Client } from "./client.js";
 export { Consumer } from "./consumer.js";
 export { Cancelled, Completed, Failed, JobSpec, Join, StreamLink } from "./entries.js";
-export type { JobOptions, LinkOptions } from "./entries.js";
+export type { Debounce, JobOptions, LinkOptions } from "./entries.js";
 export * from "./errors.js";
 export { Follower } from "./follow.js";
 export type { FeedOptions, FeedScope, FollowOptions } from "./follow.js";

@@ -85,6 +85,7 @@ impl Rewriter {
                 backoff,
                 max_backoff,
                 payload_bytes,
+                group: None,
             },
             origin: old.origin,
             enqueued: old.enqueued,

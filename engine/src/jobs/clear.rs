@@ -26,12 +26,7 @@ pub fn retry(transaction: &mut Transaction, queue: &Queue, job: &Job) -> Result<
     // The dead job goes first, so that its unique key is free for the new job.
     dismissal::discard(transaction, job, queue.settings.keep_finished)?;
     let origin = job.origin.or(Some(job.id));
-    let draft = JobDraft {
-        queue: job.queue.clone(),
-        terms: job.terms.clone(),
-        delay: Duration::ZERO,
-        origin,
-    };
+    let draft = JobDraft::immediate(job.queue.clone(), job.terms.clone(), origin);
     enqueue::one(transaction, &job.namespace, draft, Home::Own(record)).map(|(id, _)| Some(id))
 }
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anabranch_types::{
-    Enqueue, Enqueued, Entries, Entry, EntryRef, Error, ErrorKind, JobId, JobOptions, Limits, Name,
-    NewJob, PlainJob, Result, StreamId, check_duration, check_retries,
+    Debounce, Enqueue, Enqueued, Entries, Entry, EntryRef, Error, ErrorKind, JobId, JobOptions,
+    Limits, Name, NewJob, PlainJob, Result, StreamId, Timestamp, check_duration, check_retries,
 };
 
 use super::index;
@@ -22,19 +22,45 @@ pub struct JobDraft {
     pub queue: Name,
     pub terms: Terms,
     pub delay: Duration,
+    pub at: Option<Timestamp>,
+    pub debounce: Option<Debounce>,
+    /// The jobs that must finish before this one starts.
+    #[expect(dead_code, reason = "no rule reads it yet")]
+    pub after: Vec<JobId>,
     pub origin: Option<JobId>,
 }
 
 impl JobDraft {
-    pub fn new(job: NewJob) -> Result<JobDraft> {
-        let JobOptions { priority, delay, key, unique, max_attempts, backoff, max_backoff } =
-            job.options;
+    pub fn new(NewJob { queue, payload, options, .. }: NewJob) -> Result<JobDraft> {
+        let JobOptions { priority, key, unique, max_attempts, backoff, max_backoff, .. } = options;
+        let JobOptions { group, delay, at, debounce, after, .. } = options;
         check_retries(max_attempts, backoff, max_backoff)?;
         check_duration("delay", delay)?;
-        let payload_bytes = job.payload.size();
-        let terms =
-            Terms { priority, key, unique, max_attempts, backoff, max_backoff, payload_bytes };
-        Ok(JobDraft { queue: job.queue, terms, delay, origin: None })
+        if at.is_some() && !delay.is_zero() {
+            return Err(Error::invalid("a job takes either a delay or a time to run at, not both"));
+        }
+        if at.is_some_and(|at| at > Timestamp::LAST_WRITTEN) {
+            return Err(Error::invalid("a job's time to run at cannot be after the year 9999"));
+        }
+        debounce.iter().try_for_each(Debounce::check)?;
+        let payload_bytes = payload.size();
+        let terms = Terms {
+            priority,
+            key,
+            unique,
+            max_attempts,
+            backoff,
+            max_backoff,
+            payload_bytes,
+            group,
+        };
+        Ok(JobDraft { queue, terms, delay, at, debounce, after, origin: None })
+    }
+
+    /// A job that may start at once.
+    pub fn immediate(queue: Name, terms: Terms, origin: Option<JobId>) -> JobDraft {
+        let (delay, at, debounce, after) = Default::default();
+        JobDraft { queue, terms, delay, at, debounce, after, origin }
     }
 }
 
@@ -75,6 +101,8 @@ fn create(
         Home::Stream(source) => (Some(source), None),
         Home::Own(record) => (None, Some(record)),
     };
+    let delay = draft.at.map_or(draft.delay, |at| at.since(now.wall));
+    let delay = draft.debounce.map_or(delay, |debounce| debounce.time.max(delay));
     let mut job = Job {
         id: JobId(id),
         namespace: namespace.clone(),
@@ -84,7 +112,7 @@ fn create(
         terms: draft.terms,
         origin: draft.origin,
         enqueued: now.wall,
-        due: now.steady.after(draft.delay),
+        due: now.steady.after(delay),
         phase: Phase::InLine,
         attempt: 0,
         failed: 0,

@@ -60,6 +60,7 @@ pub struct Terms {
     pub backoff: Option<Duration>,
     pub max_backoff: Option<Duration>,
     pub payload_bytes: usize,
+    pub group: Option<Name>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 use anabranch_types::{
-    Author, Body, Data, Entry, JobOptions, JobRecord, Join, NewJob, Outcome, Record, StreamLink,
+    Author, Body, Data, Debounce, Entry, JobOptions, JobRecord, Join, NewJob, Outcome, Record,
+    StreamLink,
 };
 
 use super::values::at_least_zero;
@@ -11,6 +12,7 @@ structs! {
     StreamLink => StreamLink { name, stream, from as from_offset, patience }
     Join => Join { name, until }
     NewJob => NewJob { queue, payload, link, options }
+    Debounce => Debounce { key, time, max }
     Record => Record { offset, time, author, body }
     Author => Author { producer, attempt }
     JobRecord => JobRecord { id, queue, payload, link }
@@ -18,23 +20,34 @@ structs! {
 
 impl Wire<v1::JobOptions> for JobOptions {
     fn encode(self) -> v1::JobOptions {
-        let JobOptions { priority, delay, key, unique, max_attempts, backoff, max_backoff } = self;
-        let (delay, key, unique) = (delay.encode(), key.encode(), unique.encode());
-        let (backoff, max_backoff) = (backoff.encode(), max_backoff.encode());
-        v1::JobOptions { priority, delay, key, unique, max_attempts, backoff, max_backoff }
+        v1::JobOptions {
+            priority: self.priority,
+            delay: self.delay.encode(),
+            key: self.key.encode(),
+            unique: self.unique.encode(),
+            max_attempts: self.max_attempts,
+            backoff: self.backoff.encode(),
+            max_backoff: self.max_backoff.encode(),
+            group: self.group.encode(),
+            debounce: self.debounce.map(Wire::encode),
+            at: self.at.map(Wire::encode),
+            after: self.after.encode(),
+        }
     }
 
     fn decode(wire: v1::JobOptions) -> Result<Self> {
-        let v1::JobOptions { priority, delay, key, unique, max_attempts, backoff, max_backoff } =
-            wire;
         Ok(JobOptions {
-            priority,
-            delay: field("delay", delay.map(at_least_zero))?,
-            key: field("key", key)?,
-            unique: field("unique", unique)?,
-            max_attempts,
-            backoff: field("backoff", backoff)?,
-            max_backoff: field("max_backoff", max_backoff)?,
+            priority: wire.priority,
+            delay: field("delay", wire.delay.map(at_least_zero))?,
+            key: field("key", wire.key)?,
+            unique: field("unique", wire.unique)?,
+            max_attempts: wire.max_attempts,
+            backoff: field("backoff", wire.backoff)?,
+            max_backoff: field("max_backoff", wire.max_backoff)?,
+            group: field("group", wire.group)?,
+            debounce: field("debounce", wire.debounce)?,
+            at: field("at", wire.at)?,
+            after: field("after", wire.after)?,
         })
     }
 }

@@ -1,6 +1,8 @@
 use std::path::PathBuf;
 
-use anabranch::{Client, Data, ErrorKind, JobOptions, Name, PlainJob, QueueHandle};
+use anabranch::{
+    Client, Data, Debounce, ErrorKind, JobId, JobOptions, Name, PlainJob, QueueHandle, Timestamp,
+};
 use anyhow::{Result, anyhow, bail};
 use humantime::Duration;
 
@@ -8,6 +10,7 @@ use super::arguments::delay;
 use super::input::{self, Format, Line, Lines};
 use super::limits::SizeFlags;
 use super::output::{Output, counted};
+use crate::json::parse_time;
 
 #[derive(clap::Args)]
 pub struct Enqueue {
@@ -23,6 +26,25 @@ pub struct Enqueue {
     /// How long to wait before the first attempt
     #[arg(long, value_name = "TIME", value_parser = delay, allow_hyphen_values = true)]
     delay: Option<std::time::Duration>,
+    /// The time of the first attempt, such as 2030-01-31T09:30:00Z
+    #[arg(long, value_name = "TIME", conflicts_with = "delay")]
+    #[arg(value_parser = |text: &str| parse_time("a time", text))]
+    at: Option<Timestamp>,
+    /// Run only once these jobs have finished
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    after: Vec<JobId>,
+    /// Within a priority, groups take turns
+    #[arg(long)]
+    group: Option<Name>,
+    /// Replace the job with this key, if it has not started
+    #[arg(long, value_name = "KEY", requires = "debounce_time")]
+    debounce: Option<Name>,
+    /// How long a debounced job waits for another to replace it
+    #[arg(long, value_name = "TIME", requires = "debounce")]
+    debounce_time: Option<Duration>,
+    /// The longest wait since the first job that was replaced
+    #[arg(long, value_name = "TIME", requires = "debounce")]
+    debounce_max: Option<Duration>,
     /// Jobs with the same key run one at a time, in order
     #[arg(long)]
     key: Option<Name>,
@@ -54,6 +76,14 @@ impl Enqueue {
             max_backoff: self.max_backoff.map(Into::into),
             key: self.key,
             unique: self.unique,
+            group: self.group,
+            debounce: self.debounce.zip(self.debounce_time).map(|(key, time)| Debounce {
+                key,
+                time: time.into(),
+                max: self.debounce_max.map(Into::into),
+            }),
+            at: self.at,
+            after: self.after,
         };
         let per_call = if options.unique.is_some() { 1 } else { limits.batch_records };
         let mut feed = Feed { queue: client.queue(self.queue)?, options, per_call, enqueued: 0 };

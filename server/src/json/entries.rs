@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anabranch_types::{
-    Data, Entry, Error, JobOptions, JobState, Join, Limits, Name, NewJob, Offset, Outcome,
-    PlainJob, Result, StreamLink, StreamRef,
+    Data, Debounce, Entry, Error, JobOptions, JobState, Join, Limits, Name, NewJob, Offset,
+    Outcome, PlainJob, Result, StreamLink, StreamRef,
 };
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -17,6 +17,7 @@ use super::headers::{HeaderBudget, parse_headers};
 use super::object::present;
 use super::text::text_payload;
 use super::times::{Span, Wait};
+use super::values::parse_time;
 
 /// One JSON value, kept as it was written.
 pub fn parse_value(text: &str) -> Result<Data> {
@@ -167,6 +168,20 @@ struct JoinForm {
     until: Option<Offset>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with a key and a time_ms")]
+struct DebounceForm {
+    key: Name,
+    time_ms: Span,
+    max_ms: Option<Span>,
+}
+
+impl From<DebounceForm> for Debounce {
+    fn from(DebounceForm { key, time_ms, max_ms }: DebounceForm) -> Debounce {
+        Debounce { key, time: time_ms.into(), max: max_ms.map(Duration::from) }
+    }
+}
+
 with_payload! {
     struct PayloadForm<'a> {}
 }
@@ -186,12 +201,19 @@ macro_rules! with_job {
                 max_attempts: Option<u32>,
                 backoff_ms: Option<Span>,
                 max_backoff_ms: Option<Span>,
+                group: Option<Name>,
+                debounce: Option<DebounceForm>,
+                /// A time in RFC 3339, in place of `delay_ms`.
+                at: Option<String>,
+                /// The ids of jobs that must finish first.
+                after: Option<Vec<String>>,
             }
         }
 
         impl $name<'_> {
             pub fn take_job(&mut self, budget: &HeaderBudget) -> Result<PlainJob> {
                 let missing = || Error::invalid("a job needs one of data, text and base64");
+                let after = self.after.iter().flatten().map(|id| id.parse());
                 let options = JobOptions {
                     priority: self.priority,
                     delay: Duration::from(self.delay_ms),
@@ -200,6 +222,10 @@ macro_rules! with_job {
                     max_attempts: self.max_attempts,
                     backoff: self.backoff_ms.map(Duration::from),
                     max_backoff: self.max_backoff_ms.map(Duration::from),
+                    group: self.group.take(),
+                    debounce: self.debounce.take().map(Debounce::from),
+                    at: self.at.as_ref().map(|at| parse_time("at", at)).transpose()?,
+                    after: after.collect::<Result<_>>()?,
                 };
                 let payload = self.take_payload(budget)?.ok_or_else(missing)?;
                 Ok(PlainJob { payload, options })
@@ -277,6 +303,9 @@ mod tests {
             (r#"{"text": 1}"#, "text: expected a string"),
             (r#"{"text": "\ud83c", "content_type": "text/html"}"#, "half a character"),
             (r#"{"job": {"queue": "q", "data": 1, "backoff_ms": -1}}"#, "cannot be negative"),
+            (r#"{"job": {"queue": "q", "data": 1, "at": "noon"}}"#, "at is written like"),
+            (r#"{"job": {"queue": "q", "data": 1, "after": ["7"]}}"#, "a job id is"),
+            (r#"{"job": {"queue": "q", "data": 1, "debounce": "k"}}"#, "a key and a time_ms"),
             (r#"{"base64": "!"}"#, "not valid base64"),
             (r#"{"join": {"name": "a", "untill": 1}}"#, "unknown field `untill`"),
             (r#"{"open": {"name": "", "stream": "a"}}"#, "cannot be empty"),

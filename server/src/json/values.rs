@@ -41,8 +41,7 @@ pub fn parse_time(what: &str, text: &str) -> Result<Timestamp> {
 
 /// RFC 3339 ends with the year 9999, and a job can be delayed past it.
 pub fn printable(time: Timestamp) -> SystemTime {
-    const LAST: Timestamp = Timestamp(253_402_300_799_000_000);
-    time.min(LAST).into()
+    time.min(Timestamp::LAST_WRITTEN).into()
 }
 
 /// Rounds up, because zero often means "no limit".

@@ -5,6 +5,7 @@
 //! variant at the end, and an entry that leaves the field unset keeps its old one.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,12 +14,13 @@ use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
-    Data, Entry, Error, JobOptions, Join, Name, NewJob, Offset, Outcome, Result, StreamLink,
+    Data, Debounce, Entry, Error, JobId, JobOptions, Join, Name, NewJob, Offset, Outcome, Result,
+    StreamLink, Timestamp,
 };
 
-/// An empty header is 2 bytes encoded and 32 decoded, so their number needs a bound of its own.
-/// No record within the default limit on size has this many.
-pub(crate) const MAX_HEADERS: usize = 500_000;
+/// An empty header is 2 bytes encoded and 32 decoded, so a list in an entry needs a bound of its
+/// own. No record within the default limits has this many headers, or jobs to run after.
+pub(crate) const MAX_LIST_LENGTH: usize = 500_000;
 
 /// An entry that borrows its contents, from an [`Entry`] or from encoded bytes.
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,6 +47,15 @@ pub enum EntryRef<'a> {
     Completed(Option<DataRef<'a>>),
     Failed(DataRef<'a>),
     Cancelled,
+    /// A job that sets any of the options for which [`EntryRef::Job`] has no place.
+    ExtendedJob {
+        queue: &'a str,
+        link: Option<&'a str>,
+        payload: DataRef<'a>,
+        options: OptionsRef<'a>,
+        /// These are boxed so that they do not make every entry larger.
+        extension: Box<ExtensionRef<'a>>,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -52,7 +63,7 @@ pub struct DataRef<'a> {
     #[serde(with = "serde_bytes")]
     pub bytes: &'a [u8],
     pub content_type: &'a str,
-    #[serde(deserialize_with = "bounded_headers")]
+    #[serde(deserialize_with = "bounded_list")]
     pub headers: Vec<(&'a str, &'a str)>,
 }
 
@@ -65,6 +76,16 @@ pub struct OptionsRef<'a> {
     pub max_attempts: Option<u32>,
     pub backoff: Option<Duration>,
     pub max_backoff: Option<Duration>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ExtensionRef<'a> {
+    pub group: Option<&'a str>,
+    /// The key, the time and the maximum.
+    pub debounce: Option<(&'a str, Duration, Option<Duration>)>,
+    pub at: Option<Timestamp>,
+    #[serde(deserialize_with = "bounded_list")]
+    pub after: Vec<JobId>,
 }
 
 impl<'a> EntryRef<'a> {
@@ -105,6 +126,10 @@ impl<'a> EntryRef<'a> {
         matches!(self, EntryRef::Completed(_) | EntryRef::Failed(_) | EntryRef::Cancelled)
     }
 
+    pub fn extension(&self) -> Option<&ExtensionRef<'a>> {
+        if let EntryRef::ExtendedJob { extension, .. } = self { Some(extension) } else { None }
+    }
+
     /// Checks the entry's names. Its payload shares `owner`, the buffer that it borrows from.
     #[inline]
     pub fn to_entry(&self, owner: &Bytes) -> Result<Entry> {
@@ -117,12 +142,13 @@ impl<'a> EntryRef<'a> {
                 patience,
             }),
             EntryRef::Join { name, until } => Entry::Join(Join { name: name.parse()?, until }),
-            EntryRef::Job { queue, link, ref payload, ref options } => {
+            EntryRef::Job { queue, link, ref payload, ref options }
+            | EntryRef::ExtendedJob { queue, link, ref payload, ref options, .. } => {
                 Entry::Job(Box::new(NewJob {
                     queue: queue.parse()?,
                     payload: payload.to_data(owner),
                     link: link.map(Name::new).transpose()?,
-                    options: options.to_options()?,
+                    options: options.to_options(self.extension())?,
                 }))
             }
             EntryRef::Superseded => {
@@ -147,10 +173,35 @@ impl DataRef<'_> {
 }
 
 impl OptionsRef<'_> {
-    fn to_options(&self) -> Result<JobOptions> {
+    fn to_options(&self, extension: Option<&ExtensionRef>) -> Result<JobOptions> {
         let OptionsRef { priority, delay, key, unique, max_attempts, backoff, max_backoff } = *self;
         let (key, unique) = (key.map(Name::new).transpose()?, unique.map(Name::new).transpose()?);
-        Ok(JobOptions { priority, delay, key, unique, max_attempts, backoff, max_backoff })
+        let rest = extension.map(ExtensionRef::to_options).transpose()?.unwrap_or_default();
+        Ok(JobOptions { priority, delay, key, unique, max_attempts, backoff, max_backoff, ..rest })
+    }
+}
+
+impl<'a> ExtensionRef<'a> {
+    /// Gives `None` if the job sets none of these options, and so keeps its first encoding.
+    fn of(options: &'a JobOptions) -> Option<Box<ExtensionRef<'a>>> {
+        let JobOptions { group, debounce, at, after, .. } = options;
+        let is_used = group.is_some() || debounce.is_some() || at.is_some() || !after.is_empty();
+        is_used.then(|| {
+            let debounce = debounce.as_ref().map(|it| (it.key.as_str(), it.time, it.max));
+            let (group, after) = (group.as_deref(), after.clone());
+            Box::new(ExtensionRef { group, debounce, at: *at, after })
+        })
+    }
+
+    fn to_options(&self) -> Result<JobOptions> {
+        let debounce = |(key, time, max)| Name::new(key).map(|key| Debounce { key, time, max });
+        Ok(JobOptions {
+            group: self.group.map(Name::new).transpose()?,
+            debounce: self.debounce.map(debounce).transpose()?,
+            at: self.at,
+            after: self.after.clone(),
+            ..JobOptions::default()
+        })
     }
 }
 
@@ -163,12 +214,16 @@ impl<'a> From<&'a Entry> for EntryRef<'a> {
                 EntryRef::Open { name, stream: stream.as_str(), from: *from, patience: *patience }
             }
             Entry::Join(Join { name, until }) => EntryRef::Join { name, until: *until },
-            Entry::Job(job) => EntryRef::Job {
-                queue: &job.queue,
-                link: job.link.as_deref(),
-                payload: (&job.payload).into(),
-                options: (&job.options).into(),
-            },
+            Entry::Job(job) => {
+                let (queue, link) = (job.queue.as_str(), job.link.as_deref());
+                let (payload, options) = ((&job.payload).into(), (&job.options).into());
+                match ExtensionRef::of(&job.options) {
+                    None => EntryRef::Job { queue, link, payload, options },
+                    Some(extension) => {
+                        EntryRef::ExtendedJob { queue, link, payload, options, extension }
+                    }
+                }
+            }
             Entry::Close(Outcome::Completed(result)) => {
                 EntryRef::Completed(result.as_ref().map(Into::into))
             }
@@ -189,39 +244,47 @@ impl<'a> From<&'a Data> for DataRef<'a> {
 
 impl<'a> From<&'a JobOptions> for OptionsRef<'a> {
     fn from(options: &'a JobOptions) -> OptionsRef<'a> {
-        let JobOptions { priority, delay, ref key, ref unique, max_attempts, backoff, max_backoff } =
-            *options;
+        let JobOptions {
+            priority,
+            delay,
+            ref key,
+            ref unique,
+            max_attempts,
+            backoff,
+            max_backoff,
+            ..
+        } = *options;
         let (key, unique) = (key.as_deref(), unique.as_deref());
         OptionsRef { priority, delay, key, unique, max_attempts, backoff, max_backoff }
     }
 }
 
-fn bounded_headers<'de, D: Deserializer<'de>>(
+fn bounded_list<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     deserializer: D,
-) -> Result<Vec<(&'de str, &'de str)>, D::Error> {
-    struct Headers;
+) -> Result<Vec<T>, D::Error> {
+    struct List<T>(PhantomData<T>);
 
-    impl<'de> Visitor<'de> for Headers {
-        type Value = Vec<(&'de str, &'de str)>;
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for List<T> {
+        type Value = Vec<T>;
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            write!(f, "at most {MAX_HEADERS} headers")
+            write!(f, "a list of at most {MAX_LIST_LENGTH}")
         }
 
         #[inline]
         fn visit_seq<A: SeqAccess<'de>>(self, mut encoded: A) -> Result<Self::Value, A::Error> {
-            let mut headers = Vec::new();
-            while let Some(header) = encoded.next_element()? {
-                if headers.len() == MAX_HEADERS {
-                    return Err(de::Error::invalid_length(MAX_HEADERS + 1, &self));
+            let mut list = Vec::new();
+            while let Some(element) = encoded.next_element()? {
+                if list.len() == MAX_LIST_LENGTH {
+                    return Err(de::Error::invalid_length(MAX_LIST_LENGTH + 1, &self));
                 }
-                headers.push(header);
+                list.push(element);
             }
-            Ok(headers)
+            Ok(list)
         }
     }
 
-    deserializer.deserialize_seq(Headers)
+    deserializer.deserialize_seq(List(PhantomData))
 }
 
 /// Lets postcard add to a vector. Its own ways either take the vector over or go through

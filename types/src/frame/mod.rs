@@ -13,8 +13,8 @@ mod pages;
 mod records;
 
 pub use entries::Entries;
-pub(crate) use entry_ref::MAX_HEADERS;
-pub use entry_ref::{Appender, DataRef, EntryRef, OptionsRef};
+pub(crate) use entry_ref::MAX_LIST_LENGTH;
+pub use entry_ref::{Appender, DataRef, EntryRef, ExtensionRef, OptionsRef};
 pub use items::{EventRef, ItemDecoder, ItemRef, Items, ItemsBuilder, Slot};
 pub use pages::{FollowPage, RecordPage, Rendered};
 pub use records::{Envelope, RecordDecoder, RecordRef, Records};

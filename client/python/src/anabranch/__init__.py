@@ -6,7 +6,17 @@ reconnect and resume by themselves, losing and repeating nothing. Times are in s
 
 from .client import Client
 from .consumer import Consumer
-from .entries import Cancelled, Completed, Failed, JobOptions, JobSpec, Join, Outcome, StreamLink
+from .entries import (
+    Cancelled,
+    Completed,
+    Debounce,
+    Failed,
+    JobOptions,
+    JobSpec,
+    Join,
+    Outcome,
+    StreamLink,
+)
 from .errors import (
     AnabranchError,
     BadPositionError,
@@ -92,6 +102,7 @@ __all__ = [
     "CorruptError",
     "Created",
     "Data",
+    "Debounce",
     "DeletedAll",
     "DeletedError",
     "DeniedError",

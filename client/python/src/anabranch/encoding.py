@@ -8,14 +8,15 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from . import wire
-from .entries import Cancelled, Completed, Failed, JobOptions, JobSpec, Join, StreamLink
+from .entries import Cancelled, Completed, Debounce, Failed, JobOptions, JobSpec, Join, StreamLink
 from .records import Body, JobRecord, Superseded
 from .stream_ref import is_same_namespace
+from .v1 import records_pb2 as pb
 from .values import JSON, TEXT, Data
 
 T = TypeVar("T")
 
-_DATA, _OPEN, _JOIN, _JOB, _SUPERSEDED, _COMPLETED, _FAILED, _CANCELLED = range(8)
+_DATA, _OPEN, _JOIN, _JOB, _SUPERSEDED, _COMPLETED, _FAILED, _CANCELLED, _EXTENDED_JOB = range(9)
 _ENTRIES = (StreamLink, Join, JobSpec, Completed, Failed, Cancelled)
 _BYTES = [bytes([byte]) for byte in range(256)]
 _NONE, _SOME = _BYTES[:2]
@@ -42,8 +43,12 @@ def _entry(entry: object, namespace: str) -> bytes:
         case Join(name, until):
             return _BYTES[_JOIN] + _text(name) + _optional(_number, until)
         case JobSpec(queue=queue, link=link, payload=payload, options=options):
-            start = _BYTES[_JOB] + _text(queue) + _optional(_text, link)
-            return _data(payload, start) + _job_options(options)
+            # The message checks the options' names, types and ranges, as it does for a plain job.
+            checked = wire.job_options(options)
+            extension = _job_extension(options, checked)
+            kind = _BYTES[_EXTENDED_JOB if extension else _JOB]
+            start = kind + _text(queue) + _optional(_text, link)
+            return _data(payload, start) + _job_options(options, checked.priority) + extension
         case Completed(result):
             return _BYTES[_COMPLETED] + _optional(_data, result)
         case Failed(error):
@@ -64,9 +69,7 @@ def _data(data: Data, start: bytes = b"") -> bytes:
     return b"".join((start, _number(len(payload)), payload, ending))
 
 
-def _job_options(options: JobOptions) -> bytes:
-    # The message checks the options' names, types and ranges, as it does for a plain job.
-    priority = wire.job_options(options).priority
+def _job_options(options: JobOptions, priority: int) -> bytes:
     parts = (
         _number(2 * priority if priority >= 0 else -2 * priority - 1),
         _time(max(options.get("delay") or 0, 0)),
@@ -77,6 +80,26 @@ def _job_options(options: JobOptions) -> bytes:
         _optional(_time, options.get("max_backoff")),
     )
     return b"".join(parts)
+
+
+def _job_extension(options: JobOptions, checked: pb.JobOptions) -> bytes:
+    """The options that only an extended job has. This is empty if none of them is set."""
+    group, debounce = options.get("group"), options.get("debounce")
+    at = checked.at.ToMicroseconds() if options.get("at") else None
+    if group is None and debounce is None and at is None and not checked.after:
+        return b""
+    parts = (
+        _optional(_text, group),
+        _optional(_debounce, debounce),
+        _optional(_number, at),
+        _number(len(checked.after)),
+        *(_number(int(id, 16)) for id in checked.after),
+    )
+    return b"".join(parts)
+
+
+def _debounce(debounce: Debounce) -> bytes:
+    return _text(debounce.key) + _time(debounce.time) + _optional(_time, debounce.max)
 
 
 def _number(number: int) -> bytes:
@@ -155,9 +178,11 @@ class _Reader:
             return StreamLink(name, stream, resolved, self._optional(self._time))
         if kind == _JOIN:
             return Join(self._text(), self._optional(self._number))
-        if kind == _JOB:
+        if kind in (_JOB, _EXTENDED_JOB):
             queue, link, payload = self._text(), self._optional(self._text), self._data()
             self._skip_job_options()
+            if kind == _EXTENDED_JOB:
+                self._skip_job_extension()
             return JobRecord(f"{resolved:016x}", queue, payload, link)
         if kind == _SUPERSEDED:
             return Superseded()
@@ -176,6 +201,13 @@ class _Reader:
         reads = (self._text, self._text, self._number, self._time, self._time)
         for read in reads:
             self._optional(read)
+
+    def _skip_job_extension(self) -> None:
+        self._optional(self._text)
+        self._optional(lambda: (self._text(), self._time(), self._optional(self._time)))
+        self._optional(self._number)
+        for _ in range(self._number()):
+            self._number()
 
     def _data(self) -> Data:
         payload, content_type = self._part(), self._text()

@@ -1,7 +1,9 @@
 """What a producer writes, besides plain values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypedDict, Unpack
+from datetime import datetime
+from typing import Protocol, TypedDict, Unpack
 
 from .reasons import describe, printable
 from .stream_ref import NamesStream, StreamLike, StreamRef, to_ref
@@ -50,6 +52,24 @@ class Join:
     until: int | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Debounce:
+    """While a job with this key has not started, a new one replaces it and restarts its delay."""
+
+    key: str
+    time: float
+    """How many seconds the job waits for another to replace it."""
+    max: float | None = None
+    """The longest wait in seconds, counted from the first enqueue of the burst."""
+
+
+class NamesJob(Protocol):
+    """A job's handle, or anything else that has its id."""
+
+    @property
+    def id(self) -> str: ...
+
+
 class JobOptions(TypedDict, total=False):
     """The keyword arguments of every way to enqueue. Times are in seconds."""
 
@@ -63,6 +83,13 @@ class JobOptions(TypedDict, total=False):
     max_attempts: int
     backoff: float
     max_backoff: float
+    group: str
+    """Within a priority, groups take turns. Jobs with none are one group."""
+    debounce: Debounce
+    at: datetime
+    """The job does not start before this time. It takes the place of a `delay`."""
+    after: Sequence[str | NamesJob]
+    """The job does not start before these jobs have finished."""
 
 
 class JobSpec:

@@ -1,7 +1,8 @@
 """Times, payloads, outcomes and reports, to and from their protobuf messages."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,7 +11,7 @@ from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from .entries import Cancelled, Completed, Failed, JobOptions, Outcome
+from .entries import Cancelled, Completed, Debounce, Failed, JobOptions, Outcome
 from .records import Done, Opened, Report, Skipped, Unavailable
 from .v1 import follow_pb2
 from .v1 import records_pb2 as pb
@@ -103,9 +104,32 @@ def read_fields(message: Message) -> Any:
 
 
 def job_options(options: JobOptions) -> pb.JobOptions:
-    if "delay" in options and (options["delay"] or 0) < 0:
-        options = {**options, "delay": 0}
-    return pb.JobOptions(**fields(pb.JobOptions, options, JobOptions))
+    values: dict[str, Any] = {**options}
+    if (values.get("delay") or 0) < 0:
+        values["delay"] = 0
+    if (debounce := values.get("debounce")) is not None:
+        values["debounce"] = _debounce(debounce)
+    if "at" in values:
+        values["at"] = timestamp("at", values["at"])
+    if (after := values.get("after")) is not None:
+        values["after"] = _job_ids(after)
+    return pb.JobOptions(**fields(pb.JobOptions, values, JobOptions))
+
+
+def _debounce(value: object) -> pb.Debounce:
+    if not isinstance(value, Debounce):
+        raise TypeError(f"debounce is a Debounce(key, seconds), and not {value!r}")
+    return pb.Debounce(key=value.key, time=duration(value.time), max=duration(value.max))
+
+
+def _job_ids(jobs: object) -> list[str]:
+    if isinstance(jobs, str) or not isinstance(jobs, Sequence):
+        raise TypeError(f"after is a list of jobs or of their ids, and not {jobs!r}")
+    ids: list[Any] = [getattr(job, "id", job) for job in jobs]
+    for id in ids:
+        if not (isinstance(id, str) and re.fullmatch("[0-9a-f]{16}", id)):
+            raise ValueError(f"after: a job id is 16 lower-case hexadecimal digits, and not {id!r}")
+    return ids
 
 
 def write_data(message: pb.Data, data: Data) -> None:

@@ -78,7 +78,7 @@ class NewJob(_message.Message):
     def __init__(self, queue: _Optional[str] = ..., payload: _Optional[_Union[Data, _Mapping]] = ..., link: _Optional[str] = ..., options: _Optional[_Union[JobOptions, _Mapping]] = ...) -> None: ...
 
 class JobOptions(_message.Message):
-    __slots__ = ("priority", "delay", "key", "unique", "max_attempts", "backoff", "max_backoff")
+    __slots__ = ("priority", "delay", "key", "unique", "max_attempts", "backoff", "max_backoff", "group", "debounce", "at", "after")
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
     DELAY_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
@@ -86,6 +86,10 @@ class JobOptions(_message.Message):
     MAX_ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
     BACKOFF_FIELD_NUMBER: _ClassVar[int]
     MAX_BACKOFF_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    DEBOUNCE_FIELD_NUMBER: _ClassVar[int]
+    AT_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
     priority: int
     delay: _duration_pb2.Duration
     key: str
@@ -93,7 +97,21 @@ class JobOptions(_message.Message):
     max_attempts: int
     backoff: _duration_pb2.Duration
     max_backoff: _duration_pb2.Duration
-    def __init__(self, priority: _Optional[int] = ..., delay: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., key: _Optional[str] = ..., unique: _Optional[str] = ..., max_attempts: _Optional[int] = ..., backoff: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., max_backoff: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    group: str
+    debounce: Debounce
+    at: _timestamp_pb2.Timestamp
+    after: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, priority: _Optional[int] = ..., delay: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., key: _Optional[str] = ..., unique: _Optional[str] = ..., max_attempts: _Optional[int] = ..., backoff: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., max_backoff: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., group: _Optional[str] = ..., debounce: _Optional[_Union[Debounce, _Mapping]] = ..., at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., after: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Debounce(_message.Message):
+    __slots__ = ("key", "time", "max")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    MAX_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    time: _duration_pb2.Duration
+    max: _duration_pb2.Duration
+    def __init__(self, key: _Optional[str] = ..., time: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., max: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class Entry(_message.Message):
     __slots__ = ("data", "open", "join", "job", "close", "encoded")
