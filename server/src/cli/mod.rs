@@ -110,6 +110,10 @@ enum ClientCommand {
 }
 
 pub fn main() -> ExitCode {
+    if std::env::args_os().next().is_some_and(|name| name == work::KEEPER_NAME) {
+        let kept = work::keep().inspect_err(|error| eprintln!("a job's keeper failed: {error:#}"));
+        return if kept.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
     let Cli { command, options, logging } =
         Cli::try_parse().unwrap_or_else(|error| without_passwords(error).exit());
     logging.start(matches!(command, Command::Serve(_)));

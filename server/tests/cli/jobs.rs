@@ -1,7 +1,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, test_kill_process};
 use serde_json::json;
 
 use crate::harness::{Running, Served};
@@ -51,14 +51,49 @@ fn a_line_longer_than_a_record_is_stored_whole_in_pieces() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn a_daemon_that_keeps_the_output_open_does_not_hold_up_its_job() {
+fn a_daemon_neither_holds_up_its_job_nor_outlives_it() {
     let server = Served::start("");
-    let id = enqueue(&server, "", "1");
-    worker(&server, "--until-empty", "setsid sleep 60 & printf $!").finish().ok();
-    let daemon = rustix::process::Pid::from_raw(first_line(&server, &id).parse().unwrap());
-    let killed = rustix::process::kill_process(daemon.unwrap(), Signal::KILL);
-    assert!(killed.is_ok(), "the worker waited for the daemon");
-    assert_eq!(server.values(&format!("job show {id}"), "state"), ["succeeded"]);
+    let mut worker = worker(&server, "", r#"setsid sh -c "$(cat)" & printf $!"#);
+    for daemon in ["exec sleep 600", "exec sleep 600 >/dev/null 2>&1"] {
+        let id = enqueue(&server, "--text", daemon);
+        assert!(worker.line().ends_with("done"));
+        let pid = Pid::from_raw(first_line(&server, &id).parse().unwrap()).unwrap();
+        assert!(test_kill_process(pid).is_err(), "`{daemon}` runs on");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_cancel_asks_a_process_outside_the_group_to_stop_before_it_kills_it() {
+    let server = Served::start("");
+    let (id, farewell) = (enqueue(&server, "", "1"), server.folder.path().join("farewell"));
+    let trap = format!("trap 'echo bye >{}' TERM", farewell.display());
+    let script = format!(r#"setsid sh -c "{trap}; echo started; sleep 600 & wait" & wait"#);
+    let mut worker = worker(&server, "--until-empty", &script);
+    first_line(&server, &id);
+    server.run(&format!("job cancel {id}")).ok();
+    worker.finish().ok();
+    assert_eq!(fs::read_to_string(farewell).unwrap(), "bye\n");
+}
+
+#[test]
+fn what_a_command_writes_to_its_result_file_is_the_result() {
+    let server = Served::start("");
+    let cases = [
+        (r#"{"pages": 3}"#, json!({"result": {"pages": 3}})),
+        ("three pages", json!({"result": "three pages"})),
+        (r"\377", json!({"result": "/w==", "encoding": "base64"})),
+        ("", json!({})),
+    ];
+    let ids = cases.each_ref().map(|(text, _)| enqueue(&server, "--text", &format!("{text}\n")));
+    let too_long = enqueue(&server, "--text", "%101s");
+    let script = r#"printf "$(cat)" >"$ANABRANCH_RESULT_FILE"; echo "$ANABRANCH_RESULT_FILE""#;
+    worker(&server, "--until-empty --max-record-bytes 100", script).finish().ok();
+    for (id, (_, outcome)) in ids.iter().zip(cases) {
+        assert_eq!(server.run(&format!("job result {id} --json")).json(), [outcome]);
+        assert!(!fs::exists(first_line(&server, id)).unwrap(), "the file was left behind");
+    }
+    server.run(&format!("job result {too_long}")).fails_with(&["is 101", "max-record-bytes"]);
 }
 
 #[test]

@@ -48,7 +48,7 @@ export const POOLS = [
     name: "anabranch work",
     speaksGrpc: true,
     runsCommands: true,
-    lacks: ["block", "yield", "stray", "give-up", "return-nan", "return-bytes", "write-bytes"],
+    lacks: ["block", "yield", "stray", "give-up", "return-nan", "write-bytes"],
     command: ({ QUEUE, WORKERS, RETRY_MS, GRACE_MS }) => [
       ...[binary, "work", QUEUE, `--concurrency=${WORKERS}`, `--grace=${GRACE_MS}ms`],
       ...[`--retry-time=${RETRY_MS}ms`, "--", "sh", program("worker.sh")],

@@ -1,7 +1,9 @@
 //! A worker in any language: a pool whose handler runs a command.
 
+mod descendants;
+mod keeper;
+mod messages;
 mod process;
-mod reaper;
 
 use std::ffi::OsString;
 use std::future::ready;
@@ -10,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch::{
-    Client, Job, JobError, Name, Queue, QueueHandle, StopSignals, Verdict, WorkerPool,
+    Client, Job, JobError, Name, Queue, QueueHandle, RawResult, StopSignals, Verdict, WorkerPool,
 };
 use anyhow::{Result, anyhow};
 use serde_json::json;
@@ -18,8 +20,10 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use self::process::{BadExit, Process};
-use self::reaper::Reaper;
+pub use self::keeper::keep;
+pub use self::messages::KEEPER_NAME;
+use self::process::{BadExit, BadResult, CannotStart, Program};
+use super::limits::SizeFlags;
 use super::output::Output;
 use super::positive;
 
@@ -47,6 +51,8 @@ pub struct Work {
     /// It gets the payload on standard input, and its output goes to the job. Exit 0 is success
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    sizes: SizeFlags,
 }
 
 /// How the command ended for one attempt: with no error, or with this one.
@@ -54,10 +60,9 @@ type Ended = (Job, Option<String>);
 
 struct Worker {
     queue: QueueHandle,
-    command: Vec<OsString>,
+    program: Program,
     ended: mpsc::Sender<Ended>,
     cannot_start: mpsc::Sender<anyhow::Error>,
-    reaper: Option<Arc<Reaper>>,
     /// Cancelled once the worker has begun to stop.
     stopping: CancellationToken,
     /// Ends the grace time early.
@@ -97,15 +102,12 @@ impl Work {
     async fn supervise(self, queue: QueueHandle, ended: mpsc::Sender<Ended>) -> Result<()> {
         let mut signals = StopSignals::listen()?;
         let (cannot_start, mut start_failure) = mpsc::channel(1);
-        let reaper = Reaper::start().inspect_err(|error| {
-            tracing::warn!(%error, "cannot run /bin/sh, so commands would outlive a killed worker");
-        });
+        let max_result_bytes = self.sizes.over(Default::default()).record_bytes;
         let worker = Arc::new(Worker {
+            program: Program::new(self.command, self.queue, max_result_bytes),
             queue,
-            command: self.command,
             ended,
             cannot_start,
-            reaper: reaper.ok().map(Arc::new),
             stopping: CancellationToken::new(),
             hurry: CancellationToken::new(),
         });
@@ -134,40 +136,40 @@ impl Work {
 }
 
 impl Worker {
-    async fn attempt(self: Arc<Self>, job: Job) -> Result<(), JobError> {
-        let process =
-            match Process::start(&self.command, self.queue.name(), &job, self.reaper.clone()) {
-                Ok(process) => process,
-                // The fault is this worker's, so it stops, and its pool hands the job back.
-                Err(error) => {
-                    let _ = self
-                        .cannot_start
-                        .try_send(anyhow!("cannot run {:?}: {error}", self.command[0]));
-                    job.stopped().await;
-                    return Err(error.into());
-                }
-            };
-        let Some(result) = self.hurry.run_until_cancelled(process.finish(&job)).await else {
-            return self.hand_back(&job).await;
+    async fn attempt(self: Arc<Self>, job: Job) -> Result<RawResult, JobError> {
+        let error = match self.hurry.run_until_cancelled(self.program.run(&job)).await {
+            None => return self.hand_back(&job).await,
+            Some(Ok(result)) => {
+                let _ = self.ended.send((job, None)).await;
+                return Ok(RawResult(result));
+            }
+            Some(Err(error)) => error,
         };
-        if self.was_stopped_along(&job, &result).await {
+        let message = format!("{error:#}");
+        // The fault is this worker's, so it stops, and its pool hands the job back.
+        if error.is::<CannotStart>() {
+            let program = &self.program.command[0];
+            let _ = self.cannot_start.try_send(anyhow!("cannot run {program:?}: {message}"));
+            job.stopped().await;
+            return Err(JobError::retry(message));
+        }
+        if self.was_stopped_along(&job, &error).await {
             return self.hand_back(&job).await;
         }
-        let error = result.err().map(|error| format!("{error:#}"));
-        let _ = self.ended.send((job, error.clone())).await;
-        error.map_or(Ok(()), |error| Err(JobError::retry(error)))
+        let _ = self.ended.send((job, Some(message.clone()))).await;
+        let is_final = error.is::<BadResult>();
+        Err(if is_final { JobError::permanent(message) } else { JobError::retry(message) })
     }
 
     /// Whether the command was ended by a signal that also stopped this worker. That is how systemd
     /// stops a service, and it is no fault of the job.
-    async fn was_stopped_along(&self, job: &Job, result: &Result<()>) -> bool {
-        let exit = result.as_ref().err().and_then(|error| error.downcast_ref());
-        exit.is_some_and(BadExit::is_by_stop_signal)
+    async fn was_stopped_along(&self, job: &Job, error: &anyhow::Error) -> bool {
+        error.downcast_ref().is_some_and(BadExit::is_by_stop_signal)
             && !job.is_stopped()
             && timeout(SIGNAL_SPREAD, self.stopping.cancelled()).await.is_ok()
     }
 
-    async fn hand_back(&self, job: &Job) -> Result<(), JobError> {
+    async fn hand_back(&self, job: &Job) -> Result<RawResult, JobError> {
         // The release ends the attempt, so the error counts only if the release is lost.
         self.queue.finish(job, Verdict::Release).await?;
         Err(JobError::retry("the worker was stopped"))

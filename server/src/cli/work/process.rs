@@ -1,67 +1,61 @@
-//! One run of a worker's command.
+//! One run of a worker's command, as the worker sees it. A [keeper](super::keeper) does the rest.
 
 use std::ffi::OsString;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
-use std::sync::Arc;
-use std::time::Duration;
-use std::{fmt, io};
+use std::{env, fmt, io};
 
-use anabranch::{Job, Name};
-use anyhow::{Result, bail};
-use futures::FutureExt;
-use futures::future::{join3, pending, try_join3};
+use anabranch::{Data, Job, Name};
+use anyhow::{Context, Result, bail};
+use bytes::Bytes;
+use futures::future::{join, pending};
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use serde::de::IgnoredAny;
+use tokio::io::BufReader;
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::process::{Child, Command};
-use tokio::sync::oneshot;
-use tokio_util::sync::CancellationToken;
 
-use super::reaper::Reaper;
+use super::messages::{KEEPER_NAME, Order, Report, Run, receive, send};
 
-/// A longer line is stored in pieces.
-const LINE_BYTES: usize = 64 << 10;
 /// How much of its last complaint goes into a failed attempt's error.
 const COMPLAINT_BYTES: usize = 500;
-/// How long the command's own children may keep its output open after it has exited.
-const STRAGGLER_TIME: Duration = Duration::from_secs(1);
 
-/// Dropping it before it has finished kills the command and whatever that started.
-pub struct Process {
-    child: Child,
-    group: Group,
+/// The command of a worker, which can be run for several jobs at once.
+pub struct Program {
+    pub command: Vec<OsString>,
+    queue: Name,
+    max_result_bytes: usize,
+    /// A keeper takes far longer to start than a small command, so each is used again.
+    idle_keepers: Mutex<Vec<Keeper>>,
 }
 
-/// A command's process group, which the reaper knows of until it is let go.
-struct Group {
-    leader: Option<Pid>,
-    reaper: Option<Arc<Reaper>>,
+/// Dropping it has the keeper kill its command and all that the command started, and then exit.
+struct Keeper {
+    process: Child,
+    orders: OwnedWriteHalf,
+    reports: BufReader<OwnedReadHalf>,
 }
 
-impl Group {
-    fn new(leader: Option<Pid>, reaper: Option<Arc<Reaper>>) -> Group {
-        if let (Some(leader), Some(reaper)) = (leader, &reaper) {
-            reaper.watch(leader);
-        }
-        Group { leader, reaper }
-    }
+/// The command could not be started, which is no fault of the job.
+#[derive(Debug)]
+pub struct CannotStart(String);
 
-    fn signal(&self, signal: Signal) {
-        // It fails only if they have all gone.
-        let _ = self.leader.map(|leader| kill_process_group(leader, signal));
-    }
+/// The command succeeded, and what it left cannot be stored. Another attempt would do no better.
+#[derive(Debug)]
+pub struct BadResult(String);
 
-    fn let_go(&mut self) {
-        if let (Some(leader), Some(reaper)) = (self.leader.take(), &self.reaper) {
-            reaper.forget(leader);
-        }
+impl fmt::Display for CannotStart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
     }
 }
 
-impl Drop for Group {
-    fn drop(&mut self) {
-        self.signal(Signal::KILL);
-        self.let_go();
+impl fmt::Display for BadResult {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
     }
 }
 
@@ -90,118 +84,118 @@ impl fmt::Display for BadExit {
 
 impl std::error::Error for BadExit {}
 
-impl Process {
-    pub fn start(
-        command: &[OsString],
-        queue: &Name,
-        job: &Job,
-        reaper: Option<Arc<Reaper>>,
-    ) -> io::Result<Process> {
-        let child = Command::new(&command[0])
-            .args(&command[1..])
-            .env("ANABRANCH_QUEUE", queue.as_str())
-            .env("ANABRANCH_JOB_ID", job.id().to_string())
-            .env("ANABRANCH_JOB_ORIGIN", job.origin().to_string())
-            .env("ANABRANCH_JOB_ATTEMPT", job.attempt().to_string())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            // A cancel then reaches all of it, and a Ctrl-C meant for the worker none of it.
+impl Program {
+    pub fn new(command: Vec<OsString>, queue: Name, max_result_bytes: usize) -> Program {
+        Program { command, queue, max_result_bytes, idle_keepers: Mutex::default() }
+    }
+
+    /// Feeds the command the payload, stores its output and gives its result. It succeeds if the
+    /// command exits with 0. Dropping the future kills the command and all that it started.
+    pub async fn run(&self, job: &Job) -> Result<Option<Data>> {
+        let mut keeper = self.keeper().map_err(|error| {
+            anyhow::Error::msg(CannotStart(format!("its keeper did not start: {error}")))
+        })?;
+        let Keeper { process, orders, reports } = &mut keeper;
+        let give_orders = async {
+            // If the keeper has gone, the end of its reports shows that.
+            let _ = send(orders, Order::Run(self.order(job))).await;
+            job.stopped().await;
+            let _ = send(orders, Order::Stop).await;
+        };
+        let (result, is_keeper_free) = tokio::select! {
+            ended = follow(reports, process, job) => ended?,
+            (_, never) = join(give_orders, pending()) => never,
+        };
+        if is_keeper_free {
+            self.idle_keepers.lock().push(keeper);
+        }
+        result
+    }
+
+    fn order(&self, job: &Job) -> Run {
+        let variables = [
+            ("ANABRANCH_QUEUE", Some(self.queue.to_string())),
+            ("ANABRANCH_JOB_ID", Some(job.id().to_string())),
+            ("ANABRANCH_JOB_ORIGIN", Some(job.origin().to_string())),
+            ("ANABRANCH_JOB_ATTEMPT", Some(job.attempt().to_string())),
+        ];
+        Run {
+            command: self.command.clone(),
+            variables: variables.map(|(name, value)| (name.into(), value)).into(),
+            payload: job.data().bytes.clone(),
+            max_result_bytes: self.max_result_bytes,
+        }
+    }
+
+    fn keeper(&self) -> io::Result<Keeper> {
+        while let Some(mut keeper) = self.idle_keepers.lock().pop() {
+            if keeper.process.try_wait()?.is_none() {
+                return Ok(keeper);
+            }
+        }
+        Keeper::start()
+    }
+}
+
+impl Keeper {
+    fn start() -> io::Result<Keeper> {
+        // On Linux this path still leads to the running program after an upgrade has replaced it.
+        let program =
+            if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { env::current_exe()? };
+        let (socket, keepers_end) = std::os::unix::net::UnixStream::pair()?;
+        let process = Command::new(program)
+            .arg0(KEEPER_NAME)
+            .stdin(OwnedFd::from(keepers_end))
+            .stdout(Stdio::null())
+            // A signal for the worker's whole group, such as Ctrl-C, must not reach it.
             .process_group(0)
             .spawn()?;
-        let group = Group::new(child.id().and_then(|id| Pid::from_raw(id.cast_signed())), reaper);
-        Ok(Process { child, group })
-    }
-
-    /// Feeds it the payload and stores its output. It succeeds if the command exits with 0.
-    pub async fn finish(mut self, job: &Job) -> Result<()> {
-        let (Some(mut stdin), Some(stdout), Some(stderr)) =
-            (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take())
-        else {
-            bail!("the command has no pipes");
-        };
-        let feed = async {
-            // A command need not read its input.
-            let _ = stdin.write_all(&job.data().bytes).await;
-            drop(stdin);
-        };
-        let stop = async {
-            job.stopped().await;
-            self.group.signal(Signal::TERM);
-        };
-        let (exited, exit) = oneshot::channel();
-        let wait = async {
-            let status = self.child.wait().await?;
-            let _ = exited.send(());
-            Ok(status)
-        };
-        let killed = CancellationToken::new();
-        let end_stragglers = async {
-            let _ = exit.await;
-            tokio::time::sleep(STRAGGLER_TIME).await;
-            self.group.signal(Signal::KILL);
-            killed.cancel();
-        };
-        let run = try_join3(
-            wait,
-            log(stdout, &killed, |line| job.info(line)),
-            log(stderr, &killed, |line| job.warning(line)),
-        );
-        let (status, _, complaint) = tokio::select! {
-            ran = run => ran?,
-            never = join3(feed, stop, end_stragglers).then(|_| pending()) => never,
-        };
-        self.group.let_go();
-        if status.success() { Ok(()) } else { Err(BadExit { status, complaint }.into()) }
+        socket.set_nonblocking(true)?;
+        let (reports, orders) = UnixStream::from_std(socket)?.into_split();
+        Ok(Keeper { process, orders, reports: BufReader::new(reports) })
     }
 }
 
-/// Stores each line, and gives the start of the last one that is not blank.
-async fn log<F: Future<Output = anabranch::Result<()>>>(
-    pipe: impl AsyncRead + Unpin,
-    killed: &CancellationToken,
-    store: impl Fn(String) -> F,
-) -> Result<String> {
-    let (mut pipe, mut bytes, mut last) = (BufReader::new(pipe), Vec::new(), String::new());
-    let mut is_open = true;
-    while is_open {
-        is_open = read_piece(&mut pipe, &mut bytes, killed).await?;
-        if bytes.is_empty() {
-            break;
+/// Stores the command's lines until it ends. Gives how it ended, and whether its keeper is free.
+async fn follow(
+    reports: &mut BufReader<OwnedReadHalf>,
+    keeper: &mut Child,
+    job: &Job,
+) -> Result<(Result<Option<Data>>, bool)> {
+    let (mut group, mut complaint) = (None, String::new());
+    while let Ok(report) = receive(reports).await {
+        match report {
+            Report::CannotStart(cause) => bail!(CannotStart(cause)),
+            Report::Started(pid) => group = Pid::from_raw(pid),
+            Report::Stdout(line) => job.info(line).await?,
+            Report::Stderr(line) => {
+                if !line.trim().is_empty() {
+                    line[..line.floor_char_boundary(COMPLAINT_BYTES)].clone_into(&mut complaint);
+                }
+                job.warning(line).await?;
+            }
+            Report::Ended { status, result, is_keeper_free } => {
+                let status = ExitStatus::from_raw(status);
+                let result = match result {
+                    _ if !status.success() => Err(BadExit { status, complaint }.into()),
+                    Ok(bytes) => Ok(as_data(bytes)),
+                    Err(cause) => Err(anyhow::Error::msg(BadResult(cause))),
+                };
+                return Ok((result, is_keeper_free));
+            }
         }
-        let rest = bytes.split_off(whole_characters(&bytes));
-        let text = String::from_utf8_lossy(&bytes);
-        let line = text.lines().next().unwrap_or_default();
-        if !line.trim().is_empty() {
-            line[..line.floor_char_boundary(COMPLAINT_BYTES)].clone_into(&mut last);
-        }
-        store(line.to_owned()).await?;
-        bytes = rest;
     }
-    Ok(last)
+    // Without its keeper, only the command's process group can still be found.
+    let _ = group.map(|group| kill_process_group(group, Signal::KILL));
+    Err(BadExit { status: keeper.wait().await?, complaint }).context("the command's keeper ended")
 }
 
-/// Reads to the end of a line or of a piece, and gives whether there may be more. A daemon that has
-/// left the command's group outlives the kill, and may hold the pipe open for ever.
-async fn read_piece(
-    pipe: impl AsyncBufRead + Unpin,
-    bytes: &mut Vec<u8>,
-    killed: &CancellationToken,
-) -> io::Result<bool> {
-    let mut piece = pipe.take((LINE_BYTES - bytes.len()) as u64);
-    tokio::select! {
-        biased;
-        read = piece.read_until(b'\n', bytes) => Ok(read? > 0),
-        () = killed.cancelled().then(|()| tokio::time::sleep(STRAGGLER_TIME)) => Ok(false),
-    }
-}
-
-/// Where to end a piece of a long line, so that no character is cut in two.
-fn whole_characters(bytes: &[u8]) -> usize {
-    match str::from_utf8(bytes) {
-        Err(error) if bytes.len() >= LINE_BYTES && error.error_len().is_none() => {
-            error.valid_up_to()
-        }
-        _ => bytes.len(),
-    }
+/// A command cannot give its result a content type, so the bytes decide.
+fn as_data(bytes: Bytes) -> Option<Data> {
+    Some(match str::from_utf8(&bytes) {
+        Ok("") => return None,
+        Ok(text) if serde_json::from_str::<IgnoredAny>(text).is_ok() => Data::raw_json(bytes),
+        Ok(text) => Data::text(text),
+        Err(_) => Data::binary(bytes),
+    })
 }
