@@ -22,8 +22,12 @@ const MESSAGES_BY_HAND: [&str; 6] = [
 ];
 
 /// The requests whose types are not named after them.
-const RENAMED: [(&str, &str); 3] =
-    [("ConsumerRequest", "ConsumerRef"), ("JobRequest", "JobRef"), ("QueueRequest", "QueueRef")];
+const RENAMED: [(&str, &str); 4] = [
+    ("ConsumerRequest", "ConsumerRef"),
+    ("JobRequest", "JobRef"),
+    ("QueueRequest", "QueueRef"),
+    ("ScheduleRequest", "ScheduleRef"),
+];
 
 /// Rust source, which invokes those macros.
 pub fn generate(descriptors: &FileDescriptorSet) -> String {

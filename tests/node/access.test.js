@@ -26,6 +26,7 @@ async function statusOf(url, headers) {
 function requests(id) {
   const [stream, queue] = ["run", "mail"];
   const consumer = { stream, name: "reader" };
+  const schedule = { queue, name: "daily" };
   return {
     append: { stream, entries: [{ data: 1 }] },
     get_producer: { stream, producer: "agent" },
@@ -56,6 +57,13 @@ function requests(id) {
     configure_queue: { queue, paused: true },
     get_queue: { queue },
     list_queues: {},
+    set_schedule: { ...schedule, cron: "@daily", data: 1 },
+    get_schedule: schedule,
+    list_schedules: { queue },
+    pause_schedule: schedule,
+    resume_schedule: schedule,
+    run_schedule: schedule,
+    delete_schedule: schedule,
     cancel: { stream },
     trim: { stream, before: 1, force: true },
     delete: { stream, force: true },

@@ -80,8 +80,22 @@ macro_rules! for_each_call {
             configure_queue($crate::ConfigureQueue) -> $crate::QueueInfo, Write, [Admin on queue];
             get_queue($crate::QueueRef) -> $crate::QueueInfo, Query, [Read | Write | Work on queue];
             list_queues($crate::ListQueues) -> $crate::Page<$crate::QueueInfo>, Query, [own rule];
-            /// Deletes a queue, and cancels its unfinished jobs.
+            /// Deletes a queue and its schedules, and cancels its unfinished jobs.
             delete_queue($crate::QueueRef) -> (), Write, [Admin on queue];
+
+            /// Creates or replaces a schedule. Setting one again unchanged does nothing. One that is
+            /// paused stays so, and one whose timing is the same keeps its next tick.
+            set_schedule($crate::SetSchedule) -> $crate::ScheduleInfo, Write, [Admin on queue];
+            get_schedule($crate::ScheduleRef) -> $crate::ScheduleInfo, Query, [Read on queue];
+            /// Lists schedules by queue, and then by name.
+            list_schedules($crate::ListSchedules) -> $crate::Page<$crate::ScheduleInfo>, Query, [own rule];
+            pause_schedule($crate::ScheduleRef) -> $crate::ScheduleInfo, Write, [Admin on queue];
+            /// The ticks that passed during the pause get no job.
+            resume_schedule($crate::ScheduleRef) -> $crate::ScheduleInfo, Write, [Admin on queue];
+            /// Enqueues the schedule's job now, even if it is paused. A repeat enqueues another.
+            run_schedule($crate::ScheduleRef) -> $crate::ScheduleRun, Write, [Write on queue];
+            /// The jobs that it has enqueued stay.
+            delete_schedule($crate::ScheduleRef) -> (), Write, [Admin on queue];
         }
     };
 }

@@ -24,6 +24,7 @@ mod queue;
 mod record;
 mod retention;
 mod scalars;
+mod schedule;
 #[cfg(feature = "schemars")]
 mod schema;
 mod stream;
@@ -51,5 +52,6 @@ pub use queue::*;
 pub use record::*;
 pub use retention::*;
 pub use scalars::*;
+pub use schedule::*;
 pub use stream::*;
 pub use stream_ref::*;

@@ -4,7 +4,9 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anabranch_types::{ClaimedJob, Data, JOB_EVENT_HEADER, JobId, Lease, Name, Result, job_event};
+use anabranch_types::{
+    ClaimedJob, Data, JOB_EVENT_HEADER, JobId, Lease, Name, Result, Timestamp, job_event,
+};
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
@@ -41,6 +43,11 @@ impl Job {
     /// What to dedupe side effects on: the job's id or, for a retried dead job, the first one's.
     pub fn origin(&self) -> JobId {
         self.0.claimed.origin.unwrap_or(self.id())
+    }
+
+    /// For the job of a schedule, the time of its tick, however late the job runs.
+    pub fn tick(&self) -> Option<Timestamp> {
+        self.data().tick()
     }
 
     pub fn lease(&self) -> Lease {

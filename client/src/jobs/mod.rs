@@ -10,6 +10,7 @@ mod nudge;
 mod pool;
 mod queue;
 mod queue_handle;
+mod schedules;
 
 pub(crate) use coalesce::{Coalescer, FinishThenClaim};
 pub use error::JobError;

@@ -78,7 +78,7 @@ impl QueueHandle {
         self.configure(QueueChanges { paused: Some(false), ..QueueChanges::default() }).await
     }
 
-    /// Deletes the queue and cancels its jobs.
+    /// Deletes the queue and its schedules, and cancels its jobs.
     pub async fn delete(&self) -> Result<()> {
         self.caller()
             .remove(
@@ -135,7 +135,7 @@ impl QueueHandle {
         QueueRef { queue: self.name.clone() }
     }
 
-    fn caller(&self) -> &Caller {
+    pub(super) fn caller(&self) -> &Caller {
         &self.namespace.caller
     }
 }

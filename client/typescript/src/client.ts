@@ -6,6 +6,7 @@ import { readInfo } from "./forms.js";
 import type { AgeLimit, ConsumerInfo, DeletedAll, QueueInfo, StreamInfo } from "./info.js";
 import { JobHandle } from "./jobs/handle.js";
 import { Queue } from "./jobs/queue.js";
+import { readScheduleInfo, type ScheduleInfo } from "./jobs/schedules.js";
 import { deleteAll, type DeleteScope, type Forceable, setMaxAge } from "./retention.js";
 import { FEED, type StreamLike, toRef } from "./stream-ref.js";
 import { StreamHandle } from "./stream.js";
@@ -69,6 +70,11 @@ export class Client {
 
   queues(): AsyncGenerator<QueueInfo> {
     return this.#connection.list("list_queues", {}, readInfo<QueueInfo>);
+  }
+
+  /** The schedules of every queue. */
+  schedules(): AsyncGenerator<ScheduleInfo> {
+    return this.#connection.list("list_schedules", {}, readScheduleInfo);
   }
 
   consumers(): AsyncGenerator<ConsumerInfo> {

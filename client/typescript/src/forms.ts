@@ -6,7 +6,16 @@ import { fromBase64, type PayloadForm, readPayload } from "./values.js";
 
 export const JOB_EVENT_HEADER = "anabranch-event";
 
-const TIMES = new Set(["updated", "expires", "saved", "enqueued", "due", "time"]);
+const TIMES = new Set([
+  "updated",
+  "expires",
+  "saved",
+  "enqueued",
+  "due",
+  "time",
+  "next_tick",
+  "last_tick",
+]);
 
 /** A wait that was computed from a moment which has passed is negative, and means no wait. */
 const WAITS = new Set(["delayMs", "afterMs", "waitMs"]);
@@ -65,10 +74,13 @@ export function readInfo<T>(form: unknown): T {
   return Object.fromEntries(fields) as T;
 }
 
-export function readJobInfo(form: JobForm): JobInfo {
-  const { data, text, base64, content_type, headers, outcome, ...rest } = form;
-  const payload = readData({ data, text, base64, content_type, headers });
-  return { ...readInfo<JobInfo>(rest), ...payload, outcome: outcome && readOutcome(outcome) };
+export function readInfoWithPayload<T>(form: PayloadForm): T {
+  const { data, text, base64, content_type, headers, ...rest } = form;
+  return { ...readInfo<T>(rest), ...readData({ data, text, base64, content_type, headers }) };
+}
+
+export function readJobInfo({ outcome, ...rest }: JobForm): JobInfo {
+  return { ...readInfoWithPayload<JobInfo>(rest), outcome: outcome && readOutcome(outcome) };
 }
 
 export function readOutcome(form: OutcomeForm): Outcome {

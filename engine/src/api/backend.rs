@@ -5,9 +5,10 @@ use async_trait::async_trait;
 
 use super::engine::Engine;
 use super::session::Session;
-use super::{claims, feed, follow, long_calls, push, reads, saves};
+use super::{claims, feed, follow, long_calls, push, reads, saves, schedules};
 use crate::commit::{REQUEST_OVERHEAD_BYTES, SpaceUse};
 use crate::jobs::enqueue::PlainJobs;
+use crate::jobs::schedules::calls;
 use crate::jobs::{attempts, clear, inspect};
 use crate::log::{self, read};
 use crate::ops::create::Create;
@@ -280,5 +281,41 @@ impl Backend for Engine {
 
     async fn delete_queue(&self, namespace: &Name, request: QueueRef) -> Result<()> {
         long_calls::delete_queue(self, QueueName::new(namespace, &request.queue)).await
+    }
+
+    async fn set_schedule(&self, namespace: &Name, request: SetSchedule) -> Result<ScheduleInfo> {
+        schedules::set(self, self.owned(namespace)?, request).await
+    }
+
+    async fn get_schedule(&self, namespace: &Name, request: ScheduleRef) -> Result<ScheduleInfo> {
+        schedules::get(self, namespace, request).await
+    }
+
+    async fn list_schedules(
+        &self,
+        namespace: &Name,
+        request: ListSchedules,
+    ) -> Result<Page<ScheduleInfo>> {
+        schedules::list(self, namespace, request).await
+    }
+
+    async fn pause_schedule(&self, namespace: &Name, request: ScheduleRef) -> Result<ScheduleInfo> {
+        schedules::change(self, namespace, request, (calls::pause, SpaceUse::Frees)).await
+    }
+
+    async fn resume_schedule(
+        &self,
+        namespace: &Name,
+        request: ScheduleRef,
+    ) -> Result<ScheduleInfo> {
+        schedules::change(self, namespace, request, (calls::resume, SpaceUse::Takes)).await
+    }
+
+    async fn run_schedule(&self, namespace: &Name, request: ScheduleRef) -> Result<ScheduleRun> {
+        schedules::change(self, namespace, request, (calls::run, SpaceUse::Takes)).await
+    }
+
+    async fn delete_schedule(&self, namespace: &Name, request: ScheduleRef) -> Result<()> {
+        schedules::change(self, namespace, request, (calls::delete, SpaceUse::Frees)).await
     }
 }

@@ -11,6 +11,7 @@ use bytes::Bytes;
 
 use super::engine::Engine;
 use super::reads::{Wait, long_poll};
+use super::schedules;
 use crate::commit::{SpaceUse, stopped_after};
 use crate::jobs::clear::{self, Action};
 use crate::log::read;
@@ -93,6 +94,10 @@ pub async fn delete_all(
     };
     let mut tally = DeletedAll::default();
     let deleted = async {
+        // The schedules go first, or they would make new jobs behind the delete.
+        if scope == Scope::Namespace {
+            schedules::delete_all(engine, namespace, None).await?;
+        }
         for prefix in prefixes {
             delete_streams(engine, namespace, &prefix, force, &mut tally).await?;
         }
@@ -148,8 +153,9 @@ async fn delete_queues(engine: &Engine, namespace: &Name, force: bool) -> Result
     Ok(())
 }
 
-/// Cancels a queue's unfinished jobs, discards its dead ones, and then forgets it.
+/// Deletes a queue's schedules, cancels its unfinished jobs, discards its dead ones, and forgets it.
 pub async fn delete_queue(engine: &Engine, name: QueueName) -> Result<()> {
+    schedules::delete_all(engine, &name.namespace, Some(&name.queue)).await?;
     let mut resume = Some(Bytes::new());
     while let Some(after) = resume {
         let name = name.clone();

@@ -14,6 +14,7 @@ mod quota;
 mod reads;
 mod runner;
 mod saves;
+mod schedules;
 mod session;
 mod shared_waits;
 mod stepper;

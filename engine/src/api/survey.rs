@@ -1,6 +1,7 @@
-//! A survey of queues, consumers and age limits for an operator. It is made only when it is asked for.
+//! A survey of queues, schedules, consumers and age limits for an operator. It is made only when it
+//! is asked for.
 
-use anabranch_types::{AgeLimitInfo, ConsumerInfo, Name, QueueInfo, Result};
+use anabranch_types::{AgeLimitInfo, ConsumerInfo, Name, QueueInfo, Result, ScheduleInfo};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
@@ -9,7 +10,7 @@ use crate::jobs::inspect;
 use crate::schema::{Key, keys};
 use crate::state::View;
 
-/// How many rows a survey reads for each of its three parts.
+/// How many rows a survey reads for each of its parts.
 pub const SURVEYED_ROWS: usize = 2_000;
 /// A consumer's row can be large.
 const ROWS_PER_SCAN: usize = 50;
@@ -17,11 +18,14 @@ const ROWS_PER_SCAN: usize = 50;
 /// for as much work as this many rows.
 const FEED_LAG_CHUNKS: usize = 10_000;
 const FEED_CONSUMER_ROWS: usize = 10;
+/// A schedule counts as one row for each piece of this size in its payload.
+const SCHEDULE_BYTES_PER_ROW: usize = 4 << 10;
 
 /// Each item comes with its namespace.
 #[derive(Default)]
 pub struct Survey {
     pub queues: Vec<(Name, QueueInfo)>,
+    pub schedules: Vec<(Name, ScheduleInfo)>,
     pub consumers: Vec<(Name, ConsumerInfo)>,
     pub age_limits: Vec<(Name, AgeLimitInfo)>,
     pub packed_bytes: Option<u64>,
@@ -39,6 +43,10 @@ impl Engine {
                 let queues =
                     first_rows(view, keys::all_queues(), &mut is_complete, |space, queue| {
                         Ok((1, inspect::queue(view, space, queue, &now)?))
+                    })?;
+                let schedules =
+                    first_rows(view, keys::all_schedules(), &mut is_complete, |_, schedule| {
+                        Ok((schedule.plan.job.len() / SCHEDULE_BYTES_PER_ROW, schedule.info(&now)?))
                     })?;
                 let mut consumers = first_rows(
                     view,
@@ -59,7 +67,7 @@ impl Engine {
                         Ok((1, limit.info()))
                     })?;
                 let packed_bytes = store.packed_bytes();
-                Ok(Survey { queues, consumers, age_limits, packed_bytes, is_complete })
+                Ok(Survey { queues, schedules, consumers, age_limits, packed_bytes, is_complete })
             })
             .await
     }

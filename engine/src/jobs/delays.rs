@@ -12,7 +12,7 @@ use crate::state::{Backlog, Transaction};
 
 const JOBS_PER_TURN: usize = 128;
 /// While packs are falling behind, a queue with more due jobs rests this long between turns.
-const BACKLOG_PAUSE: Duration = Duration::from_millis(100);
+pub const BACKLOG_PAUSE: Duration = Duration::from_millis(100);
 
 /// Takes the turn of a queue whose alarm has gone off, and sets its next alarm.
 pub fn take_turn(transaction: &mut Transaction, name: &QueueName) -> Result<()> {

@@ -15,4 +15,5 @@ mod oldest_ready;
 pub mod push;
 mod queue;
 mod rate;
+pub mod schedules;
 pub mod settings;

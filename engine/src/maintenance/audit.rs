@@ -17,7 +17,8 @@ use crate::clock::{Moment, Stamp, SteadyTime};
 use crate::jobs::{index, inspect};
 use crate::log;
 use crate::schema::{
-    Address, Chore, DelayAlarm, Frame, Head, Job, Key, Lane, Logged, Queue, QueueName, chunk, keys,
+    Address, Chore, DelayAlarm, Frame, Head, Job, Key, Lane, Logged, Queue, QueueName, Schedule,
+    ScheduleName, TickClock, chunk, keys,
 };
 use crate::state::paging::PAGE_BYTES;
 use crate::state::{FirstRows, Layer, State, Transaction, View};
@@ -85,7 +86,7 @@ pub fn streams(
     })
 }
 
-/// Audits jobs, and every queue.
+/// Audits jobs, and every schedule and queue.
 pub fn jobs(state: &State, screened: &Screened, findings: &mut Findings) -> Result<Option<Layer>> {
     (findings.jobs, findings.push_queues) = (0, 0);
     audit(state, screened, findings, |audit| {
@@ -103,6 +104,10 @@ pub fn jobs(state: &State, screened: &Screened, findings: &mut Findings) -> Resu
             for_each(view, keys::all_jobs(), |_, job| audit.job(job, &mut recounted))?;
             &recounted
         };
+        for clock in TickClock::ALL {
+            for_each(view, keys::tick_alarms(clock), |key, name| audit.tick_alarm(key, &name))?;
+        }
+        for_each(view, keys::all_schedules(), |_, schedule| audit.schedule(&schedule))?;
         for_each(view, keys::all_queues(), |key, queue| audit.queue(key, queue, counts))
     })
 }
@@ -326,6 +331,25 @@ impl Audit<'_, '_> {
         self.fixes.put(key, &queue)
     }
 
+    fn tick_alarm(&mut self, key: Bytes, name: &ScheduleName) -> Result<()> {
+        let alarm = self.view.get(&keys::schedule(name))?.and_then(|schedule| schedule.alarm);
+        if alarm.is_none_or(|alarm| keys::tick_alarm(&alarm).into_bytes() != key) {
+            let problem = "is missing, or has an alarm that is not its own";
+            self.findings.problems.push(about_schedule(name, problem));
+            self.fixes.delete(key);
+        }
+        Ok(())
+    }
+
+    fn schedule(&mut self, Schedule { name, alarm, .. }: &Schedule) -> Result<()> {
+        let Some(key) = alarm.as_ref().map(keys::tick_alarm) else { return Ok(()) };
+        if self.view.get(&key)?.as_ref() == Some(name) {
+            return Ok(());
+        }
+        self.findings.problems.push(about_schedule(name, "has lost its alarm"));
+        self.fixes.put(key, name)
+    }
+
     /// Whether the queue will find its first delayed job, with the fixes to its jobs so far.
     fn has_alarm_in_time(&self, namespace: &Name, queue: &Queue) -> Result<bool> {
         let first = self.fixes.view().scan(keys::delayed(queue.id).all(), 1)?.pop();
@@ -339,6 +363,10 @@ impl Audit<'_, '_> {
 
 fn about_stream(Address { namespace, stream }: &Address, problem: &str) -> String {
     format!("stream {stream} of namespace {namespace} {problem}")
+}
+
+fn about_schedule(ScheduleName { namespace, queue, name }: &ScheduleName, problem: &str) -> String {
+    format!("schedule {name} of queue {queue} in namespace {namespace} {problem}")
 }
 
 /// The first of `records` that can be decoded. A read passes data on without looking into it.

@@ -15,7 +15,7 @@ use super::overlay::Overlay;
 use crate::commit;
 use crate::schema::keys::{self, Belonging};
 use crate::schema::{
-    Chore, Head, Job, PushQueue, Queue, QueueName, Reference, Sweep, codec, successor,
+    Chore, Head, Job, PushQueue, Queue, QueueName, Reference, ScheduleName, Sweep, codec, successor,
 };
 use crate::state::paging::PAGE_BYTES;
 use crate::store::{Budget, KeyRange, Space, Store, WriteBatch, every_key};
@@ -136,6 +136,9 @@ impl<'a> Owners<'a> {
             },
             Belonging::Target => self.of_namespace(&value::<PushQueue>(key, stored)?.namespace),
             Belonging::DelayAlarm => self.of_namespace(&value::<QueueName>(key, stored)?.namespace),
+            Belonging::TickAlarm => {
+                self.of_namespace(&value::<ScheduleName>(key, stored)?.namespace)
+            }
             Belonging::Chore => self.of_chore(value(key, stored)?),
             Belonging::JobIndex => self.of_id(value::<JobId>(key, stored)?.0),
         })

@@ -1,17 +1,19 @@
-//! What the writer does as time passes: it ends leases and delays. It does that at the start of each
-//! commit group, so unless very many fall due together, no request sees one that is over.
+//! What the writer does as time passes: it ends leases and delays, and makes schedules tick. It does
+//! that at the start of each commit group, so unless very many fall due together, no request sees one
+//! that is over.
 //!
 //! Chores are not done here. The writer only says which are due, and the cleaner brings it their
 //! steps one at a time.
 
-use anabranch_types::Result;
+use anabranch_types::{Result, Timestamp};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use crate::clock::{Stamp, SteadyTime};
 use crate::commit::Timers;
+use crate::jobs::schedules::ticks;
 use crate::jobs::{attempts, delays};
-use crate::schema::{Job, Key, Lane, RowBytes, keys};
+use crate::schema::{Job, Key, Lane, RowBytes, TickClock, keys};
 use crate::state::Transaction;
 
 /// For each of [`Lane::ALL`], the key of its first chore if that is due.
@@ -29,6 +31,12 @@ impl Timers for EngineTimers {
         })?;
         fire_due(transaction, &keys::delay_alarms(), now.steady.0, |transaction, queue| {
             delays::take_turn(transaction, &queue)
+        })?;
+        TickClock::ALL.into_iter().try_for_each(|clock| {
+            let alarms = keys::tick_alarms(clock);
+            fire_due(transaction, &alarms, clock.read(&now).0, |transaction, schedule| {
+                ticks::take_turn(transaction, &schedule)
+            })
         })
     }
 
@@ -37,6 +45,11 @@ impl Timers for EngineTimers {
         let time_of = |key: &RowBytes| keys::first_number(key);
         let lease = transaction.first_key(&keys::leases())?.map(time_of).map(Stamp);
         let mut next = transaction.first_key(&keys::delay_alarms())?.map(time_of);
+        for clock in TickClock::ALL {
+            let tick = transaction.first_key(&keys::tick_alarms(clock))?.map(time_of);
+            let tick = tick.map(|time| clock.steady_at(Timestamp(time), &now).0);
+            next = next.into_iter().chain(tick).min();
+        }
 
         let mut due = DueChores::default();
         for (lane, due) in Lane::ALL.into_iter().zip(&mut due) {

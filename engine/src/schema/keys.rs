@@ -27,6 +27,8 @@
 //! | `q` | namespace, name | [`Queue`] |
 //! | `D` | time, alarm id | the name of a queue whose [alarm](super::DelayAlarm) this is |
 //! | `T` | target id | [`PushQueue`] |
+//! | `y` | namespace, queue, name | [`Schedule`] |
+//! | `Y`, `Z` | wall or steady time, alarm id | the name of a schedule whose [alarm](TickAlarm) this is |
 //! | `j` | job id | [`Job`] |
 //! | `e` | queue id, idempotency key | [`EnqueueReceipt`] |
 //! | `W`, `J`, `S` | time, id | a [`Chore`] in the [`Lane`] of sweeps, of jobs or of streams |
@@ -67,6 +69,7 @@ use super::link::Reference;
 use super::producer::Producer;
 use super::progress::{Migration, Progress};
 use super::queue::{DelayAlarm, PushQueue, Queue, QueueId, QueueName};
+use super::schedule::{Schedule, ScheduleName, TickAlarm, TickClock};
 use super::sweep::{Sweep, SweepId, Visit};
 use super::view::{Checkpoint, Histories, HistoryId};
 use crate::clock::{Stamp, SteadyTime};
@@ -294,6 +297,30 @@ pub fn delay_alarm(alarm: &DelayAlarm) -> Key<QueueName> {
     delay_alarms().number(alarm.at.0).number(alarm.id)
 }
 
+pub fn all_schedules() -> Key<Schedule> {
+    Key::tag(b'y')
+}
+
+/// The schedules of one queue, or of all that a namespace has.
+pub fn schedules(namespace: &Name, queue: Option<&Name>) -> Key<Schedule> {
+    queue.into_iter().fold(all_schedules().name(namespace), |key, queue| key.name(queue))
+}
+
+pub fn schedule(name: &ScheduleName) -> Key<Schedule> {
+    schedules(&name.namespace, Some(&name.queue)).name(&name.name)
+}
+
+pub fn tick_alarms(clock: TickClock) -> Key<ScheduleName> {
+    Key::tag(match clock {
+        TickClock::Wall => b'Y',
+        TickClock::Steady => b'Z',
+    })
+}
+
+pub fn tick_alarm(alarm: &TickAlarm) -> Key<ScheduleName> {
+    tick_alarms(alarm.clock).number(alarm.at.0).number(alarm.id)
+}
+
 pub fn chores(lane: Lane) -> Key<Chore> {
     Key::tag(match lane {
         Lane::Sweeps => b'W',
@@ -406,6 +433,8 @@ pub enum Kind {
     Queue,
     DelayAlarm,
     Target,
+    Schedule,
+    TickAlarm,
     Job,
     Chore,
     Sweep,
@@ -433,6 +462,8 @@ pub fn kind(key: &[u8]) -> Kind {
         (Some(b'q'), _) => Kind::Queue,
         (Some(b'D'), _) => Kind::DelayAlarm,
         (Some(b'T'), _) => Kind::Target,
+        (Some(b'y'), _) => Kind::Schedule,
+        (Some(b'Y' | b'Z'), _) => Kind::TickAlarm,
         (Some(b'j'), _) => Kind::Job,
         (Some(b'W' | b'J' | b'S'), _) => Kind::Chore,
         (Some(b'w'), _) => Kind::Sweep,
@@ -454,6 +485,7 @@ pub enum Belonging {
     Reference,
     Target,
     DelayAlarm,
+    TickAlarm,
     Chore,
     JobIndex,
 }
@@ -467,6 +499,8 @@ pub fn belonging(key: &[u8]) -> Option<Belonging> {
         b'l' => Belonging::Reference,
         b'T' => Belonging::Target,
         b'D' => Belonging::DelayAlarm,
+        b'y' => Belonging::Namespace,
+        b'Y' | b'Z' => Belonging::TickAlarm,
         b'W' | b'J' | b'S' => Belonging::Chore,
         tag => JOB_INDEX_TAGS.contains(tag).then_some(Belonging::JobIndex)?,
     })
@@ -476,7 +510,7 @@ pub fn belonging(key: &[u8]) -> Option<Belonging> {
 #[inline]
 pub fn consumed_index(key: &[u8]) -> Option<&[u8]> {
     match key.first()? {
-        b'x' | b'D' | b'W' | b'J' | b'S' => key.get(..1),
+        b'x' | b'D' | b'Y' | b'Z' | b'W' | b'J' | b'S' => key.get(..1),
         b'r' => key.get(..1 + size_of::<u64>()),
         _ => None,
     }

@@ -22,6 +22,7 @@ mod producer;
 mod progress;
 mod queue;
 mod row_bytes;
+mod schedule;
 mod seal;
 mod sweep;
 mod view;
@@ -47,6 +48,7 @@ pub use queue::{
     DelayAlarm, OldestReady, PushQueue, Queue, QueueId, QueueName, SealedTarget, Starts, TargetId,
 };
 pub use row_bytes::RowBytes;
+pub use schedule::{Plan, Schedule, ScheduleName, TickAlarm, TickClock};
 pub use seal::{Sealer, bad_position, position_kind};
 pub use sweep::{Cascade, Force, Removal, Sweep, SweepId, SweepState, Visit, Work};
 pub use view::{

@@ -51,6 +51,10 @@ async fn fill(rig: &Rig) {
     let target = SealedTarget { shown: "a".into(), ciphertext: Bytes::new() };
     engine.configure_push_queue(NS, configure, target).await.unwrap();
 
+    for (called, timing) in [("c", Timing::cron("@yearly")), ("e", Timing::every(DAY))] {
+        engine.set_schedule(NS, schedule("q", called, timing, MissedTicks::Once)).await.unwrap();
+    }
+
     let settings = StreamSettings { expiry: Some(Expiry::Idle(DAY)), ..StreamSettings::default() };
     let create = CreateStream { stream: stream("trimmed"), settings, entries: vec![text(0)] };
     engine.create_stream(NS, create).await.unwrap();
@@ -188,7 +192,7 @@ async fn the_loss_of_any_row_that_another_needs_is_noticed_and_repaired() {
     let sometimes: String = noticed.intersection(&unnoticed).collect();
     // The tags are those of `schema/keys.rs`. Nothing needs the chore of a receipt, a queue whose jobs
     // have all finished, or a visit that is over.
-    assert_eq!((always.as_str(), sometimes.as_str()), ("DHKSTWadijkorsuwx", "Jqv"));
+    assert_eq!((always.as_str(), sometimes.as_str()), ("DHKSTWYZadijkorsuwxy", "Jqv"));
 }
 
 #[tokio::test]
@@ -219,6 +223,8 @@ async fn a_wrong_byte_under_a_good_checksum_is_noticed_as_it_is_by_look_ups() {
         "record is not where its row says",
         "a job's failure is damaged",
         "has lost its alarm",
+        "an alarm that is not its own",
+        "is not the schedule that it should be",
         "has lost its push target",
         "queue q counts",
         "does not know of its consumers",

@@ -19,6 +19,7 @@ mod overlap;
 mod push;
 mod retention;
 mod rig;
+mod schedules;
 mod seek;
 mod shorthand;
 mod simulation;

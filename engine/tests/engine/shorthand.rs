@@ -1,10 +1,11 @@
 //! Short ways to write requests and to reach a store's rows. The fuzz targets use this file too.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_engine::store::{Budget, Rows, Space, WriteBatch, every_key};
-use anabranch_engine::{Config, ManualClock, MemoryStore, Store};
+use anabranch_engine::{Config, Engine, ManualClock, MemoryStore, Store};
 use anabranch_types::*;
 use bytes::Bytes;
 
@@ -45,6 +46,26 @@ pub fn batch(to: &str, id: &str, (attempt, sequence): (u32, u64), entries: Vec<E
 
 pub fn claim_now(queue: &str, max_jobs: u32) -> Claim {
     Claim { queue: name(queue), max_jobs, wait: Duration::ZERO, lease: None, id: None }
+}
+
+pub fn schedule(queue: &str, called: &str, timing: Timing, missed: MissedTicks) -> SetSchedule {
+    let spec = ScheduleSpec { timing, missed, ..ScheduleSpec::default() };
+    SetSchedule { queue: name(queue), name: name(called), spec }
+}
+
+/// The ticks of a schedule's jobs, in the order in which they were enqueued.
+pub async fn ticks_of(engine: &Engine, queue: &str, schedule: &str) -> Vec<Timestamp> {
+    let (mut ticks, mut page) = (BTreeMap::new(), PageRequest::default());
+    loop {
+        let list = ListJobs { of: JobsOf::Queue(name(queue)), states: Vec::new(), page };
+        let Page { items, next } = engine.list_jobs(NS, list).await.unwrap();
+        let own = items.iter().filter(|job| job.payload.header(SCHEDULE_HEADER) == Some(schedule));
+        ticks.extend(own.map(|job| (job.id, job.payload.tick().unwrap())));
+        if next.is_none() {
+            return ticks.into_values().collect();
+        }
+        page = PageRequest { after: next, limit: None };
+    }
 }
 
 pub fn page_of(stream: &StreamRef, from: Option<Offset>) -> Read {

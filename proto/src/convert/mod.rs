@@ -179,6 +179,7 @@ mod pages;
 mod queues;
 mod records;
 mod retention;
+mod schedules;
 mod sessions;
 mod streams;
 #[cfg(test)]

@@ -146,6 +146,13 @@ impl Rules<'_> {
         self.demand(READ, self.grant().reach.all_queues, "every queue")
     }
 
+    pub async fn list_schedules(&self, request: &ListSchedules) -> Result<()> {
+        match &request.queue {
+            Some(queue) => self.queue(READ, queue).await,
+            None => self.list_queues(&ListQueues::default()).await,
+        }
+    }
+
     async fn batch(&self, stream: &StreamRef, entries: impl Iterator<Item = Entry>) -> Result<()> {
         self.writer(stream).await?;
         for entry in entries {

@@ -20,6 +20,15 @@ pub struct Enqueue {
     /// Take each line as plain text
     #[arg(long)]
     text: bool,
+    #[command(flatten)]
+    job: JobFlags,
+    #[command(flatten)]
+    sizes: SizeFlags,
+}
+
+// A job's options, which a schedule takes too.
+#[derive(clap::Args)]
+pub struct JobFlags {
     /// Higher runs first
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     priority: i32,
@@ -60,15 +69,11 @@ pub struct Enqueue {
     /// The longest wait between attempts
     #[arg(long, value_name = "TIME")]
     max_backoff: Option<Duration>,
-    #[command(flatten)]
-    sizes: SizeFlags,
 }
 
-impl Enqueue {
-    pub async fn run(self, client: &Client, output: &mut Output) -> Result<()> {
-        let limits = self.sizes.over(Default::default());
-        let lines = input::read(self.file.as_deref(), Format::payloads(self.text, limits))?;
-        let options = JobOptions {
+impl JobFlags {
+    pub fn options(self) -> JobOptions {
+        JobOptions {
             priority: self.priority,
             delay: self.delay.unwrap_or_default(),
             max_attempts: self.max_attempts,
@@ -84,7 +89,15 @@ impl Enqueue {
             }),
             at: self.at,
             after: self.after,
-        };
+        }
+    }
+}
+
+impl Enqueue {
+    pub async fn run(self, client: &Client, output: &mut Output) -> Result<()> {
+        let limits = self.sizes.over(Default::default());
+        let lines = input::read(self.file.as_deref(), Format::payloads(self.text, limits))?;
+        let options = self.job.options();
         let per_call = if options.unique.is_some() { 1 } else { limits.batch_records };
         let mut feed = Feed { queue: client.queue(self.queue)?, options, per_call, enqueued: 0 };
         let result = feed.all(lines, output).await;

@@ -1,5 +1,5 @@
 use anabranch::{Client, JobId, JobInfo, JobState, Name, Outcome};
-use anabranch_types::{Discarded, Retried};
+use anabranch_types::{Discarded, Retried, SCHEDULE_HEADER};
 use anyhow::{Result, bail};
 use serde_json::json;
 
@@ -108,6 +108,8 @@ fn show(job: &JobInfo, output: &mut Output) -> Result<()> {
         ("attempts", job.attempts.to_string()),
     ];
     fields.extend(job.key.iter().map(|key| ("key", key.to_string())));
+    fields.extend(job.payload.header(SCHEDULE_HEADER).map(|name| ("schedule", name.into())));
+    fields.extend(job.payload.tick().map(|tick| ("tick", time_text(tick))));
     fields.extend(job.source.iter().map(|stream| ("from", stream.to_string())));
     fields.extend(job.origin.iter().map(|origin| ("retry of", origin.to_string())));
     fields.extend(job.failures.iter().map(|failure| {

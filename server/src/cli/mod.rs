@@ -22,6 +22,7 @@ mod progress;
 mod push;
 mod queue;
 mod retention;
+mod schedule;
 mod serve;
 mod streams;
 mod token;
@@ -39,6 +40,7 @@ use self::global::GlobalOptions;
 use self::output::Output;
 use self::queue::QueueCommand;
 use self::retention::RetentionCommand;
+use self::schedule::ScheduleCommand;
 use self::streams::StreamCommand;
 
 /// A durable log of linked streams and jobs, with one merged view that resumes anywhere
@@ -104,6 +106,9 @@ enum ClientCommand {
     /// Jobs: state, output, results, cancel and retry
     #[command(subcommand)]
     Job(job::JobCommand),
+    /// Schedules: a job for each tick of a cron line or an interval
+    #[command(subcommand)]
+    Schedule(ScheduleCommand),
     /// Measure appends, follows or jobs
     #[command(subcommand)]
     Bench(bench::Bench),
@@ -163,7 +168,7 @@ impl Command {
 impl ClientCommand {
     /// The others have nothing to do in a new folder, so there its name was mistyped.
     fn can_begin_a_store(&self) -> bool {
-        use ClientCommand::{Append, Bench, Enqueue, Queue, Retention, Stream};
+        use ClientCommand::{Append, Bench, Enqueue, Queue, Retention, Schedule, Stream};
         matches!(
             self,
             Append(_)
@@ -171,6 +176,7 @@ impl ClientCommand {
                 | Bench(_)
                 | Stream(StreamCommand::Link { .. } | StreamCommand::Close { .. })
                 | Queue(QueueCommand::Set { .. })
+                | Schedule(ScheduleCommand::Set(_))
                 | Retention(RetentionCommand::Set { .. })
         )
     }
@@ -188,6 +194,7 @@ impl ClientCommand {
             ClientCommand::Work(command) => command.run(client, output).await,
             ClientCommand::Queue(command) => command.run(client, output).await,
             ClientCommand::Job(command) => command.run(client, output).await,
+            ClientCommand::Schedule(command) => command.run(client, output).await,
             ClientCommand::Bench(command) => command.run(client, output).await,
         }
     }

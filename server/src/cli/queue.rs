@@ -29,7 +29,7 @@ pub enum QueueCommand {
     Retry { queue: Name },
     /// Forget every dead job
     Discard { queue: Name },
-    /// Delete a queue, and cancel its jobs
+    /// Delete a queue and its schedules, and cancel its jobs
     Delete { queue: Name },
 }
 

@@ -3,10 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::SystemTime;
 
 use anabranch_engine::Survey;
 use anabranch_engine::{Engine, Quota};
-use anabranch_types::{ConsumerInfo, Error, JobCounts, JobState, Name, QueueInfo};
+use anabranch_types::{
+    ConsumerInfo, Error, JobCounts, JobState, Name, QueueInfo, ScheduleInfo, Timestamp,
+};
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
@@ -18,7 +21,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 use super::{App, Caller, Refusal};
 
-/// How many queues, consumers and namespaces get series of their own: the worst off.
+/// How many queues, schedules, consumers and namespaces get series of their own: the worst off.
 const NAMED: usize = 100;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -37,10 +40,14 @@ const HELP: &[(&str, &str)] = &[
     ("followers", "Open follows."),
     ("waiting_calls", "Reads, claims and awaited results that are waiting."),
     ("packed_bytes", "Live bytes in the packed store."),
-    ("survey_complete", "1 if every queue, consumer and age limit was looked at."),
+    ("survey_complete", "1 if every queue, schedule, consumer and age limit was looked at."),
     ("jobs", "Jobs in each state, over the queues."),
     ("queue_jobs", "A queue's jobs in each state."),
     ("queue_oldest_ready_seconds", "How long a queue's oldest ready job has been ready."),
+    ("schedules", "Schedules that are active, and that are paused."),
+    ("schedule_jobs", "Jobs that a schedule has enqueued."),
+    ("schedule_skips", "Times that a schedule has skipped a tick, or a run of missed ones."),
+    ("schedule_overdue_seconds", "How long ago a schedule's next tick was due."),
     ("consumer_lag_records", "Records that a consumer has not consumed."),
     ("consumer_trimmed", "1 for a consumer whose place was trimmed by force."),
     ("retention_blocked_streams", "Streams that a job or a consumer keeps past their age limit."),
@@ -59,6 +66,7 @@ pub async fn scrape(State(app): State<App>, caller: Caller) -> Result<Response, 
     }
     // A namespace is in one shard, so what follows needs no label for that.
     all.queues(surveys.iter().flat_map(|survey| &survey.queues).collect());
+    all.schedules(surveys.iter().flat_map(|survey| &survey.schedules).collect());
     all.consumers(surveys.iter().flat_map(|survey| &survey.consumers).collect());
     all.retention(&surveys);
 
@@ -128,6 +136,27 @@ impl Scrape {
             }
             let age = queue.oldest_ready.unwrap_or_default().as_secs_f64();
             self.add("queue_oldest_ready_seconds", &labels, ConstGauge::new(age));
+        }
+    }
+
+    fn schedules(&mut self, mut schedules: Vec<&(Name, ScheduleInfo)>) {
+        for (state, paused) in [("active", false), ("paused", true)] {
+            let count = schedules.iter().filter(|(_, schedule)| schedule.paused == paused).count();
+            self.gauge("schedules", &[("state", state)], count as u64);
+        }
+        let now = Timestamp::from(SystemTime::now());
+        let overdue = |schedule: &ScheduleInfo| now.since(schedule.next_tick.unwrap_or(now));
+        schedules.sort_by_key(|(_, schedule)| Reverse((overdue(schedule), schedule.skipped)));
+        for (namespace, schedule) in schedules.into_iter().take(NAMED) {
+            let labels = [
+                ("namespace", namespace.as_str()),
+                ("queue", schedule.queue.as_str()),
+                ("schedule", schedule.name.as_str()),
+            ];
+            self.add("schedule_jobs", &labels, ConstCounter::new(schedule.jobs));
+            self.add("schedule_skips", &labels, ConstCounter::new(schedule.skipped));
+            let seconds = ConstGauge::new(overdue(schedule).as_secs_f64());
+            self.add("schedule_overdue_seconds", &labels, seconds);
         }
     }
 

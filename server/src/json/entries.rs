@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anabranch_types::{
-    Data, Debounce, Entry, Error, JobOptions, JobState, Join, Limits, Name, NewJob, Offset,
-    Outcome, PlainJob, Result, StreamLink, StreamRef,
+    Data, Debounce, Entry, Error, JobOptions, JobState, Join, Limits, MissedTicks, Name, NewJob,
+    Offset, Outcome, PlainJob, Result, StreamLink, StreamRef,
 };
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -242,6 +242,23 @@ with_job! {
     struct JobForm<'a> {
         queue: Name,
         link: Option<Name>,
+    }
+}
+
+with_job! {
+    struct SetScheduleForm<'a> {
+        pub(super) queue: Name,
+        pub(super) name: Name,
+        /// Five fields, or six with the seconds first. Give either this or `every_ms`.
+        pub(super) cron: Option<String>,
+        /// The IANA time zone of `cron`, by default UTC.
+        pub(super) tz: Option<String>,
+        pub(super) every_ms: Option<Span>,
+        #[serde(default)]
+        pub(super) missed: MissedTicks,
+        /// Skips a tick while the schedule's last job is unfinished.
+        #[serde(default)]
+        pub(super) skip_if_unfinished: bool,
     }
 }
 

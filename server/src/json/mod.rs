@@ -16,6 +16,7 @@ mod queues;
 mod records;
 mod reply;
 mod request;
+mod schedules;
 mod streams;
 mod text;
 mod times;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anabranch::{Job, JobError, JobHandler, RawResult};
 use anabranch_engine::{Engine, PushQueue};
-use anabranch_types::Lease;
+use anabranch_types::{Lease, TICK_HEADER, tick_text};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 
 use super::reply::Refusal;
@@ -81,6 +81,9 @@ impl Courier {
         headers.insert("anabranch-job-id", job.id().to_string().try_into()?);
         headers.insert("anabranch-origin-id", job.origin().to_string().try_into()?);
         headers.insert("anabranch-attempt", job.attempt().into());
+        if let Some(tick) = job.tick() {
+            headers.insert(TICK_HEADER, tick_text(tick).try_into()?);
+        }
         headers.extend(proofs.clone());
         // These replace any of the same name.
         headers.extend(self.target.headers.clone());

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anabranch::{Job, JobError};
 use anabranch_engine::PushQueue;
+use anabranch_types::tick_text;
 use jsonwebtoken::{EncodingKey, Header};
 use reqwest::header::{AUTHORIZATION, HeaderMap};
 use ring::{digest, hmac};
@@ -27,7 +28,7 @@ pub fn sign(
     job: &Job,
 ) -> Result<(), JobError> {
     let (now, body) = (SystemTime::now().duration_since(UNIX_EPOCH)?, &job.data().bytes);
-    let claims = json!({
+    let mut claims = json!({
         "aud": AUDIENCE,
         "sub": job.id().to_string(),
         "origin": job.origin().to_string(),
@@ -38,6 +39,9 @@ pub fn sign(
         "iat": now.saturating_sub(TOKEN_BACKDATING).as_secs(),
         "exp": (now + TOKEN_LIFETIME).as_secs(),
     });
+    if let Some(tick) = job.tick() {
+        claims["tick"] = tick_text(tick).into();
+    }
     let key = EncodingKey::from_secret(secret.as_bytes());
     let token = jsonwebtoken::encode(&Header::default(), &claims, &key)?;
     headers.insert(AUTHORIZATION, format!("Bearer {token}").try_into()?);

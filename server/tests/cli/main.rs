@@ -15,4 +15,5 @@ mod jobs;
 mod operations;
 mod push;
 mod real_programs;
+mod schedules;
 mod serve;

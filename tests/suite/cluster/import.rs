@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anabranch::{
     Ack, Batch, Client, Data, FollowItem, FollowOptions, Job, JobId, JobOptions, JobSpec, PlainJob,
-    Queue,
+    Queue, Timing,
 };
 use anabranch_engine::{Config, Engine, RocksStore};
 
@@ -44,7 +44,8 @@ async fn listings(client: &Client) -> Test<String> {
     let consumers: Vec<_> = client.consumers().try_collect().await?;
     let jobs: Vec<_> = client.queue("work")?.jobs(&[]).try_collect().await?;
     let queues: Vec<_> = client.queues().map_ok(|it| (it.name, it.counts)).try_collect().await?;
-    Ok(format!("{streams:#?} {consumers:#?} {jobs:#?} {queues:#?}"))
+    let schedules: Vec<_> = client.schedules().try_collect().await?;
+    Ok(format!("{streams:#?} {consumers:#?} {jobs:#?} {queues:#?} {schedules:#?}"))
 }
 
 async fn fill(client: &Client) -> Test<Held> {
@@ -60,6 +61,7 @@ async fn fill(client: &Client) -> Test<Held> {
     run.producer().append("b").await?;
     let view = items(&run, FollowOptions::default()).await?;
     run.consumer("reader").await?.save(&view[3].position).await?;
+    queue.schedule("leap day", Timing::cron("0 0 29 2 *"), "x").await?;
     let running = queue.clone().with_lease(HOUR).claim(1, MINUTE).await?.remove(0);
     let enqueued = queue.enqueue_once("once", &plain_jobs()).await?;
     let view = items(&run, FollowOptions::default()).await?;

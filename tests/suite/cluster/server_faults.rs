@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
-use anabranch::Client;
+use anabranch::{Client, MissedTicks, Queue, ScheduleSpec, Timing};
 use rustix::process::Signal;
 
 use super::load::Load;
@@ -21,6 +21,28 @@ fn killing_one_owner_after_another_loses_and_repeats_nothing() -> Test {
         }
         servers.spread_evenly().await?;
         load.check().await
+    })
+}
+
+#[test]
+fn a_schedule_has_one_job_for_each_tick_while_its_owners_are_killed() -> Test {
+    run(async {
+        let mut servers = Servers::three(&Postgres::shared().new_schema(), SHORT_LEASE).await?;
+        let (timing, missed) = (Timing::cron("* * * * * *"), MissedTicks::All);
+        let spec = ScheduleSpec { timing, missed, ..ScheduleSpec::default() };
+        let mut queue = servers.clients().await?[0].queue("ticks")?.with_lease(HOUR);
+        let mut expected = queue.schedule_with("s", spec).await?.next_tick;
+        for kills_left in (0..3).rev() {
+            for _ in 0..2 {
+                assert_eq!(queue.claim(1, MINUTE).await?[0].tick(), expected);
+                expected = expected.map(|tick| tick.after(SECOND));
+            }
+            if kills_left > 0 {
+                servers.take_owner().await?.signal(Signal::KILL)?;
+                queue = servers.clients().await?[0].queue("ticks")?.with_lease(HOUR);
+            }
+        }
+        Ok(())
     })
 }
 

@@ -17,6 +17,7 @@ mod producers;
 mod queues;
 mod retention;
 mod retries;
+mod schedules;
 mod streams;
 mod trimmed_views;
 mod turnovers;

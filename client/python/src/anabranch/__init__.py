@@ -58,6 +58,7 @@ from .jobs.info import Failure, JobCounts, JobInfo, JobState, QueueInfo, QueueSe
 from .jobs.job import Job, JobError, JobHandler
 from .jobs.pool import WorkerPool
 from .jobs.queue import Queue
+from .jobs.schedules import MissedTicks, ScheduleInfo
 from .producer.ledger import Ack, PendingAck
 from .producer.stream_producer import StreamProducer
 from .records import (
@@ -131,6 +132,7 @@ __all__ = [
     "JobState",
     "Join",
     "LeaseLostError",
+    "MissedTicks",
     "MovedError",
     "NotFoundError",
     "Opened",
@@ -143,6 +145,7 @@ __all__ = [
     "ReadPage",
     "Record",
     "Report",
+    "ScheduleInfo",
     "Skipped",
     "StoppedError",
     "StreamHandle",

@@ -13,6 +13,7 @@ from .info import ConsumerInfo, StreamInfo, list_consumers, read_stream_info
 from .jobs.handle import JobHandle
 from .jobs.info import JobInfo, JobState, QueueInfo, list_jobs, read_queue_info
 from .jobs.queue import Queue
+from .jobs.schedules import ScheduleInfo, list_schedules
 from .namespace import Namespace
 from .retention import AgeLimit, DeletedAll, delete_all, list_age_limits, set_max_age
 from .stream import StreamHandle
@@ -174,6 +175,10 @@ class Client:
         request = queues_pb2.ListQueuesRequest()
         async for info in self._caller.listing("ListQueues", request, queues_pb2.QueuePage):
             yield read_queue_info(info)
+
+    def schedules(self) -> AsyncIterator[ScheduleInfo]:
+        """The schedules of every queue."""
+        return list_schedules(self._caller, None)
 
     def jobs_of(self, workflow: str, *states: JobState) -> AsyncIterator[JobInfo]:
         """The jobs that a workflow enqueued and that are in one of `states`, by default any."""

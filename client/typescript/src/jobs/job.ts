@@ -8,6 +8,7 @@ import type { Connection } from "../transport/connection.js";
 import { type ErrorForm, readError } from "../transport/failures.js";
 import { Data, type PayloadForm, readPayload, writePayload } from "../values.js";
 import { JobHandle } from "./handle.js";
+import { readTick } from "./schedules.js";
 
 /** A line or an error that was refused for its size would take the job's verdict with it. */
 const TEXT_CHARACTERS = 64 << 10;
@@ -58,6 +59,8 @@ export class Job<T = unknown> {
   /** What to dedupe side effects on: the id or, for a retried dead job, the first one's. */
   readonly origin: string;
   readonly data: T;
+  /** For the job of a schedule, the time of its tick, however late the job runs. */
+  readonly tick: Date | undefined;
   readonly leaseMs: number;
   /** How long the attempt may take, if its queue has a limit. */
   readonly timeoutMs: number | undefined;
@@ -75,6 +78,7 @@ export class Job<T = unknown> {
     this.attempt = form.attempt;
     this.origin = form.origin ?? form.id;
     this.data = readPayload(form) as T;
+    this.tick = readTick(form);
     this.leaseMs = form.lease_ms;
     this.timeoutMs = form.timeout_ms;
     this.handle = new JobHandle(connection, form.id);

@@ -20,6 +20,8 @@ export interface PushDelivery {
   attempt: number;
   namespace: string;
   queue: string;
+  /** For the job of a schedule, the time of its tick. */
+  tick?: Date;
   body: Uint8Array;
   json<T = unknown>(): T;
 }
@@ -28,6 +30,7 @@ interface Claims extends Pick<PushDelivery, "origin" | "attempt" | "namespace" |
   aud: string;
   sub: string;
   exp: number;
+  tick?: string;
   body_sha256: string;
 }
 
@@ -50,7 +53,8 @@ export async function verifyPush(
     throw new UnauthenticatedError("the body is not, byte for byte, the one that was signed");
   }
   const { sub: id, origin, attempt, namespace, queue } = claims;
-  return { id, origin, attempt, namespace, queue, body, json: () => parse(body) };
+  const tick = claims.tick === undefined ? undefined : new Date(claims.tick);
+  return { id, origin, attempt, namespace, queue, tick, body, json: () => parse(body) };
 }
 
 function bearer(headers: RawRequest["headers"]): string {

@@ -7,6 +7,7 @@ import type { Abortable, Connection } from "../transport/connection.js";
 import { randomId } from "../values.js";
 import { JobHandle } from "./handle.js";
 import { type ClaimedForm, Job } from "./job.js";
+import { readScheduleInfo, type ScheduleInfo, type ScheduleOptions } from "./schedules.js";
 
 /** With a key, a repeat from any process gives the same jobs and enqueues nothing. */
 type EnqueueOptions = JobOptions & { idempotencyKey?: string };
@@ -109,7 +110,7 @@ export class Queue {
       .count;
   }
 
-  /** Deletes the queue and cancels its jobs. */
+  /** Deletes the queue and its schedules, and cancels its jobs. */
   delete(): Promise<void> {
     return this.#connection.remove("queue", { queue: this.name }, { waitMs: REMOVAL_WAIT_MS });
   }
@@ -118,5 +119,50 @@ export class Queue {
   jobs(...states: JobState[]): AsyncGenerator<JobInfo> {
     const query = { queue: this.name, state: states.join(",") || undefined };
     return this.#connection.list("list_jobs", query, readJobInfo);
+  }
+
+  /**
+   * Has a job enqueued at each tick. Setting a schedule again unchanged does nothing, so every
+   * process may do it at its start.
+   */
+  async schedule(name: string, payload: unknown, options: ScheduleOptions): Promise<ScheduleInfo> {
+    return this.#changeSchedule("set_schedule", { ...writeJob(payload, options), name });
+  }
+
+  schedules(): AsyncGenerator<ScheduleInfo> {
+    return this.#connection.list("list_schedules", { queue: this.name }, readScheduleInfo);
+  }
+
+  async getSchedule(name: string): Promise<ScheduleInfo> {
+    return readScheduleInfo(
+      await this.#connection.query("get_schedule", { queue: this.name, name }),
+    );
+  }
+
+  pauseSchedule(name: string): Promise<ScheduleInfo> {
+    return this.#changeSchedule("pause_schedule", { name });
+  }
+
+  /** The ticks that passed during the pause get no job. */
+  resumeSchedule(name: string): Promise<ScheduleInfo> {
+    return this.#changeSchedule("resume_schedule", { name });
+  }
+
+  /** Enqueues the schedule's job now. It is not repeated when its reply is lost. */
+  async runSchedule(name: string): Promise<JobHandle> {
+    const request = { queue: this.name, name };
+    const { id } = await this.#connection.writeAtMostOnce<{ id: string }>("run_schedule", request, {
+      replyHas: "id",
+    });
+    return new JobHandle(this.#connection, id);
+  }
+
+  /** The jobs that the schedule has enqueued stay. */
+  deleteSchedule(name: string): Promise<void> {
+    return this.#connection.remove("schedule", { queue: this.name, name });
+  }
+
+  async #changeSchedule(call: string, fields: object): Promise<ScheduleInfo> {
+    return readScheduleInfo(await this.#connection.write(call, { ...fields, queue: this.name }));
   }
 }

@@ -94,7 +94,7 @@ export class Connection {
    * settles whether the name is gone.
    */
   async remove(
-    what: "queue" | "consumer",
+    what: "queue" | "consumer" | "schedule",
     name: Query & object,
     more?: Partial<Request>,
   ): Promise<void> {

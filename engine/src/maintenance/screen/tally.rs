@@ -22,7 +22,7 @@ use crate::schema::codec::{self, CHECKSUM_BYTES};
 use crate::schema::keys::{self, Kind};
 use crate::schema::{
     Address, Chore, Consumer, FeedConsumer, Head, IndexRow, Job, Phase, Pin, PushQueue, Queue,
-    QueueName, Removed, SweepId,
+    QueueName, Removed, Schedule, ScheduleName, SweepId,
 };
 
 #[derive(Default)]
@@ -110,6 +110,12 @@ impl Tally {
             // The audit of each queue looks these two up.
             Kind::DelayAlarm => _ = row.value::<QueueName>()?,
             Kind::Target => _ = row.value::<PushQueue>()?,
+            // The audit goes over every schedule and every alarm of one.
+            Kind::Schedule => match row.value::<Schedule>()? {
+                it if keys::schedule(&it.name).as_bytes() == key && it.plan.spec().is_ok() => {}
+                _ => return Err(codec::damaged(key, "is not the schedule that it should be")),
+            },
+            Kind::TickAlarm => _ = row.value::<ScheduleName>()?,
             Kind::Store | Kind::Chunk | Kind::Other => {}
         }
         Ok(())

@@ -14,6 +14,7 @@ mod leftovers;
 mod queue;
 mod readers;
 mod removal;
+mod schedules;
 mod stage;
 mod time;
 mod tree;
@@ -39,12 +40,25 @@ enum Plot {
     Queue,
     Feed,
     View,
+    Schedules,
 }
 
 /// Panics if a promise is broken. Otherwise gives all that the actors were told, and how much was written.
 pub fn simulate(dice: Dice) -> String {
     use Plot::*;
-    let plots = [Tree, Tree, MigratedTree, Cascade, Cascade, Cascade, Removal, Queue, Feed, View];
+    let plots = [
+        Tree,
+        Tree,
+        MigratedTree,
+        Cascade,
+        Cascade,
+        Cascade,
+        Removal,
+        Queue,
+        Feed,
+        View,
+        Schedules,
+    ];
     let plot = dice.pick(&plots);
     play(plot, dice, None)
 }
@@ -60,6 +74,7 @@ fn play(plot: Plot, dice: Dice, flaw: Option<Flaw>) -> String {
         Plot::Cascade => cascade::play(world),
         Plot::Removal => removal::play(world),
         Plot::Queue => queue::play(world),
+        Plot::Schedules => schedules::play(world),
         Plot::Feed => feed::play(world),
         Plot::View => view::play(world),
     }
@@ -108,6 +123,9 @@ fn each_check_catches_a_flaw_that_is_planted_for_it() {
         (Plot::Cascade, KeepsRows(b'v'), "rows are left"),
         (Plot::Removal, LosesRows(b'W'), "a removal was left half done"),
         (Plot::Removal, LosesRows(b's'), "cannot be kept"),
+        (Plot::Schedules, LosesRows(b'Y'), "a schedule stopped ticking"),
+        (Plot::Schedules, LosesLastWrite, "a tick had two jobs"),
+        (Plot::Schedules, FastClock, "an interval ticked too often"),
         (Plot::Feed, LosesRows(b'm'), "the feed missed a record in silence"),
         (Plot::Feed, KeepsRows(b'i'), "rows are left"),
         (Plot::View, LosesRows(b'l'), "a view that began after the trims"),

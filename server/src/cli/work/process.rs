@@ -7,6 +7,7 @@ use std::process::{ExitStatus, Stdio};
 use std::{env, fmt, io};
 
 use anabranch::{Data, Job, Name};
+use anabranch_types::tick_text;
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use futures::future::{join, pending};
@@ -118,6 +119,7 @@ impl Program {
             ("ANABRANCH_JOB_ID", Some(job.id().to_string())),
             ("ANABRANCH_JOB_ORIGIN", Some(job.origin().to_string())),
             ("ANABRANCH_JOB_ATTEMPT", Some(job.attempt().to_string())),
+            ("ANABRANCH_JOB_TICK", job.tick().map(tick_text)),
         ];
         Run {
             command: self.command.clone(),

@@ -45,6 +45,8 @@ fn table(id: JobId) -> Vec<Call> {
     let (wait, stream_id, force) = (Duration::ZERO, None, true);
     let consumer = || ConsumerRef { stream: run(), name: name("reader") };
     let plain = PlainJob { payload: Data::text("a job"), options: JobOptions::default() };
+    let schedule = || ScheduleRef { queue: queue(), name: name("daily") };
+    let spec = ScheduleSpec { timing: Timing::cron("@daily"), ..ScheduleSpec::default() };
     let mut calls = calls! {
         write: append(batch("run", data()));
         write: get_producer(GetProducer { stream: run(), producer: name("agent") });
@@ -82,6 +84,13 @@ fn table(id: JobId) -> Vec<Call> {
         admin: configure_queue(ConfigureQueue { queue: queue(), changes: QueueChanges::default() });
         read | write | work: get_queue(QueueRef { queue: queue() });
         read: list_queues(ListQueues { page: page() });
+        admin: set_schedule(SetSchedule { queue: queue(), name: name("daily"), spec });
+        read: get_schedule(schedule());
+        read: list_schedules(ListSchedules { queue: Some(queue()), page: page() });
+        admin: pause_schedule(schedule());
+        admin: resume_schedule(schedule());
+        write: run_schedule(schedule());
+        admin: delete_schedule(schedule());
         cancel: cancel(Cancel { stream: run(), cascade: true, within: None });
         admin: trim(Trim { stream: run(), stream_id, before: 1, force });
         admin: delete(Delete { stream: run(), stream_id, force });

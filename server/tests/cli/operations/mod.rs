@@ -30,7 +30,7 @@ impl Served {
     }
 
     /// The value of the series that is written `anabranch_SERIES`.
-    fn metric(&self, series: &str) -> f64 {
+    pub fn metric(&self, series: &str) -> f64 {
         let (all, start) = (self.fetch("/metrics"), format!("anabranch_{series} "));
         let value = all.lines().find_map(|line| line.strip_prefix(&start));
         value.unwrap_or_else(|| panic!("no {series} in {all}")).parse().unwrap()

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
+from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeVar, overload
 
@@ -16,6 +17,7 @@ from ..records import JOB_EVENT_HEADER
 from ..v1 import jobs_pb2 as pb
 from ..values import Data
 from .handle import JobHandle
+from .schedules import read_tick
 
 T = TypeVar("T")
 
@@ -97,6 +99,11 @@ class Job:
             raise JobError(
                 f"the payload is not what was expected: {error}", permanent=True
             ) from None
+
+    @property
+    def tick(self) -> datetime | None:
+        """For the job of a schedule, the time of its tick, however late the job runs."""
+        return read_tick(self.data)
 
     @property
     def handle(self) -> JobHandle:

@@ -12,11 +12,12 @@ from ..errors import AnabranchError, NotFoundError
 from ..namespace import Namespace
 from ..reasons import printable
 from ..v1 import jobs_pb2 as pb
-from ..v1 import queues_pb2
+from ..v1 import queues_pb2, schedules_pb2
 from ..values import Data
 from .handle import JobHandle
 from .info import JobInfo, JobState, QueueInfo, QueueSettings, list_jobs, read_queue_info
 from .job import Job, JobError, as_job_error
+from .schedules import MissedTicks, ScheduleInfo, list_schedules, read_schedule_info, write_missed
 
 
 class Queue:
@@ -148,7 +149,7 @@ class Queue:
         return await self.configure(paused=False)
 
     async def delete(self) -> None:
-        """Deletes the queue and cancels its jobs."""
+        """Deletes the queue and its schedules, and cancels its jobs."""
         await self._caller.remove(
             "DeleteQueue", queues_pb2.QueueRequest(queue=self.name), self.info
         )
@@ -170,6 +171,69 @@ class Queue:
         """Forgets every dead job, and says how many. It too is not repeated."""
         request = pb.DeadJobsRequest(queue=self.name)
         return (await self._caller.write_at_most_once("DiscardDead", request, pb.Discarded)).count
+
+    async def schedule(
+        self,
+        name: str,
+        payload: object = None,
+        *,
+        cron: str | None = None,
+        tz: str | None = None,
+        every: float | None = None,
+        missed: MissedTicks = "once",
+        skip_if_unfinished: bool = False,
+        **options: Unpack[JobOptions],
+    ) -> ScheduleInfo:
+        """Has a job enqueued at each tick of `cron` in the zone `tz`, or `every` so many seconds.
+
+        Setting a schedule again unchanged does nothing, so every process may do it at its start.
+        """
+        job = _plain_job(payload, options)
+        spec = schedules_pb2.ScheduleSpec(
+            timing=schedules_pb2.Timing(cron=cron, tz=tz, every=wire.duration(every)),
+            payload=job.payload,
+            options=job.options,
+            missed=write_missed(missed),
+            skip_if_unfinished=skip_if_unfinished,
+        )
+        request = schedules_pb2.SetScheduleRequest(queue=self.name, name=name, spec=spec)
+        info = await self._caller.write("SetSchedule", request, schedules_pb2.ScheduleInfo)
+        return read_schedule_info(info)
+
+    def schedules(self) -> AsyncIterator[ScheduleInfo]:
+        return list_schedules(self._caller, self.name)
+
+    async def get_schedule(self, name: str) -> ScheduleInfo:
+        request = self._schedule_request(name)
+        info = await self._caller.query("GetSchedule", request, schedules_pb2.ScheduleInfo)
+        return read_schedule_info(info)
+
+    async def pause_schedule(self, name: str) -> ScheduleInfo:
+        request = self._schedule_request(name)
+        info = await self._caller.write("PauseSchedule", request, schedules_pb2.ScheduleInfo)
+        return read_schedule_info(info)
+
+    async def resume_schedule(self, name: str) -> ScheduleInfo:
+        """The ticks that passed during the pause get no job."""
+        request = self._schedule_request(name)
+        info = await self._caller.write("ResumeSchedule", request, schedules_pb2.ScheduleInfo)
+        return read_schedule_info(info)
+
+    async def run_schedule(self, name: str) -> JobHandle:
+        """Enqueues the schedule's job now. It is not repeated when its reply is lost."""
+        request = self._schedule_request(name)
+        run = await self._caller.write_at_most_once(
+            "RunSchedule", request, schedules_pb2.ScheduleRun
+        )
+        return JobHandle(self._caller, run.job)
+
+    async def delete_schedule(self, name: str) -> None:
+        """The jobs that the schedule has enqueued stay."""
+        request = self._schedule_request(name)
+        await self._caller.remove("DeleteSchedule", request, lambda: self.get_schedule(name))
+
+    def _schedule_request(self, name: str) -> schedules_pb2.ScheduleRequest:
+        return schedules_pb2.ScheduleRequest(queue=self.name, name=name)
 
     def __repr__(self) -> str:
         return f"Queue({self.name!r})"
