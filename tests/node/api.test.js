@@ -140,10 +140,25 @@ async function useJobs(call) {
   expect((await call("list_queues", {})).items.map(({ name }) => name)).toEqual(["sms"]);
 }
 
+async function useSchedules(call) {
+  const schedule = { queue: "reports", name: "leap" };
+  const spec = { cron: "0 0 29 2 *", tz: "Europe/Berlin", missed: "skip", text: "hi" };
+  const set = await call("set_schedule", { ...schedule, ...spec, group: "acme" });
+  expect(set).toMatchObject({ ...schedule, ...spec, options: { group: "acme" }, jobs: 0 });
+  expect((await call("list_schedules", {})).items).toEqual([set]);
+  expect(await call("pause_schedule", schedule)).not.toHaveProperty("next_tick");
+  const { id } = await call("run_schedule", schedule);
+  await call("resume_schedule", schedule);
+  expect(await call("get_schedule", schedule)).toEqual({ ...set, jobs: 1, last_job: id });
+  await call("delete_schedule", schedule);
+  expect((await call("list_schedules", { queue: "reports" })).items).toEqual([]);
+}
+
 test("every call works, and is as the OpenAPI document says", async () => {
   const { call, unused } = await describedApi();
   await useStreams(call);
   await useJobs(call);
+  await useSchedules(call);
   expect([...unused]).toEqual([]);
 });
 

@@ -91,6 +91,7 @@ test(
   async (rig, expect) => {
     await deploy(rig, { bodyLimit: "1m" });
     for (const verb of ["return-bytes", "write-bytes"]) {
+      if (rig.pool.lacks.includes(verb)) continue;
       const info = await ended(await rig.order(`${verb} ${2 << 20}`, { maxAttempts: 2 }));
       expect([verb, info.state, info.attempts]).toEqual([verb, "dead", 1]);
       expect(info.failures[0].error).toMatch(/proxy.*limit/);
