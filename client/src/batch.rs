@@ -1,9 +1,12 @@
 //! Building what a producer appends. A mistake is kept, and reported when the batch is appended.
 
+use std::sync::Arc;
+
 use anabranch_types::{
-    Entry, JobOptions, Join, Name, NewJob, Offset, Outcome, Result, SaveConsumer, StreamLink,
+    Entry, JobId, JobOptions, Join, Name, NewJob, Offset, Outcome, Result, SaveConsumer, StreamLink,
 };
 use bytes::Bytes;
+use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
 use crate::IntoData;
@@ -77,7 +80,13 @@ pub struct Batch {
     pub(crate) expected_offset: Option<Offset>,
     pub(crate) digest: Option<Bytes>,
     pub(crate) save: Option<Box<SaveConsumer>>,
+    /// The key of the step that writes the batch, if it is a job's output.
+    pub(crate) step: Option<Name>,
+    pub(crate) enqueued: Option<EnqueuedJobs>,
 }
+
+/// A list to which a batch adds the ids of its jobs, whether or not anyone awaits its answer.
+pub(crate) type EnqueuedJobs = Arc<Mutex<Vec<JobId>>>;
 
 impl Batch {
     pub fn new() -> Batch {
@@ -85,7 +94,14 @@ impl Batch {
     }
 
     fn of(entries: Result<EntryList>) -> Batch {
-        Batch { entries, expected_offset: None, digest: None, save: None }
+        Batch {
+            entries,
+            expected_offset: None,
+            digest: None,
+            save: None,
+            step: None,
+            enqueued: None,
+        }
     }
 
     pub fn with(self, entry: impl IntoEntry) -> Batch {
@@ -128,6 +144,14 @@ impl Batch {
     /// each time, as they do under encryption with a fresh nonce.
     pub fn with_digest(self, digest: impl Into<Bytes>) -> Batch {
         Batch { digest: Some(digest.into()), ..self }
+    }
+
+    pub(crate) fn by_step(self, step: Option<&Name>) -> Batch {
+        Batch { step: step.cloned(), ..self }
+    }
+
+    pub(crate) fn noting_jobs_in(self, list: EnqueuedJobs) -> Batch {
+        Batch { enqueued: Some(list), ..self }
     }
 
     fn push(self, entry: Result<Entry>) -> Batch {

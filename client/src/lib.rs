@@ -35,7 +35,7 @@ pub use anabranch_types::{
     ProducerInfo, PushTarget, QueueChanges, QueueInfo, QueueSettings, ReadPage, Record, Report,
     Result, ScheduleInfo, ScheduleSpec, Scope, SkipReason, Start, StreamId, StreamInfo, StreamLink,
     StreamRef, StreamSettings, StreamState, TargetChange, Timestamp, Timing, Trimmed,
-    UnavailableReason, Verdict, job_event,
+    UnavailableReason, Verdict, WaitInfo, job_event,
 };
 pub use batch::{Batch, IntoEntry, JobSpec};
 pub use client::Client;

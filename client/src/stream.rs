@@ -170,14 +170,7 @@ impl StreamHandle {
     /// Waits for the stream to close, and decodes its result; none is JSON's `null`. If it failed
     /// or was cancelled, the error is [`ErrorKind::Closed`], with that outcome.
     pub async fn result<T: DeserializeOwned>(&self) -> Result<T> {
-        let outcome = self.outcome().await?;
-        let message = match &outcome {
-            Outcome::Completed(Some(result)) => return result.decode(),
-            Outcome::Completed(None) => return Data::raw_json("null").decode(),
-            Outcome::Failed(error) => format!("{} failed: {}", self.stream, error.to_text()),
-            Outcome::Cancelled => format!("{} was cancelled", self.stream),
-        };
-        Err(Error::new(ErrorKind::Closed { outcome }, message))
+        result_of(&self.stream, self.outcome().await?)
     }
 
     /// Closes the stream as cancelled. One that is closed already keeps its outcome.
@@ -288,4 +281,14 @@ impl fmt::Debug for StreamHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("StreamHandle").field(&self.stream).finish()
     }
+}
+
+pub(crate) fn result_of<T: DeserializeOwned>(stream: &StreamRef, outcome: Outcome) -> Result<T> {
+    let message = match &outcome {
+        Outcome::Completed(Some(result)) => return result.decode(),
+        Outcome::Completed(None) => return Data::raw_json("null").decode(),
+        Outcome::Failed(error) => format!("{stream} failed: {}", error.to_text()),
+        Outcome::Cancelled => format!("{stream} was cancelled"),
+    };
+    Err(Error::new(ErrorKind::Closed { outcome }, message))
 }

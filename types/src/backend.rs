@@ -52,7 +52,7 @@ macro_rules! for_each_call {
             delete_consumer($crate::ConsumerRef) -> (), Write, [own rule];
 
             /// Enqueues jobs that belong to no workflow, all or none.
-            enqueue($crate::Enqueue) -> $crate::Enqueued, Write, [Write on queue];
+            enqueue($crate::Enqueue) -> $crate::Enqueued, Write, [own rule];
             /// Takes ready jobs. Each attempt is on disk before its worker has it.
             claim($crate::Claim) -> $crate::Claimed, WaitingWrite, [own rule];
             /// Makes the waiting claim with this id answer now, as if its wait were over. It stores
@@ -71,8 +71,13 @@ macro_rules! for_each_call {
             /// Lists a queue's jobs state by state, each by due time, or a workflow's in the order of
             /// their records. A page may be empty and still have a next.
             list_jobs($crate::ListJobs) -> $crate::Page<$crate::JobInfo>, Query, [own rule];
+            /// Reads a job's steps and waits, or watches for the end of a wait.
+            read_journal($crate::ReadJournal) -> $crate::JournalPage, WaitingQuery, [own rule];
+            /// Sends a value to a job. Signals of one name are kept in order until its waits take them.
+            signal($crate::Signal) -> $crate::Signalled, Write, [Signal | Write on job];
+            /// Cancels a job, and all that it spawned.
             cancel_job($crate::JobRef) -> (), Write, [Cancel on job];
-            /// Replaces each dead job with a new plain job that has a fresh budget.
+            /// Gives each dead job a successor, which has its finished steps and a fresh budget.
             retry_dead($crate::DeadJobs) -> $crate::Retried, Write, [Admin on queue];
             discard_dead($crate::DeadJobs) -> $crate::Discarded, Write, [Admin on queue];
 

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Data, JobId, Name, Outcome, PageRequest, Result, StreamRef, Timestamp};
+use crate::{Data, JobId, Name, Outcome, PageRequest, Result, StreamRef, Timestamp, WaitInfo};
 
-/// On a record in a job's stream, this header says what the data is: one of the values below.
+/// On a record in a job's stream, this header says what the data is: one of the values below, or
+/// the word of a [`JournalEvent`](crate::JournalEvent).
 pub const JOB_EVENT_HEADER: &str = "anabranch-event";
 
 /// The values of [`JOB_EVENT_HEADER`].
@@ -23,6 +24,10 @@ pub mod job_event {
     pub const FAILED: &str = "failed";
     /// From the engine, when a worker hands a job back: `{"attempt": 1}`.
     pub const RELEASED: &str = "released";
+    /// From the engine, when a job leaves its worker in order to wait: `{"attempt": 1}`.
+    pub const SUSPENDED: &str = "suspended";
+    /// From the engine: a signal's value. The header `anabranch-signal` has its name.
+    pub const SIGNAL: &str = "signal";
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,7 +57,8 @@ pub struct JobOptions {
     pub debounce: Option<Debounce>,
     /// The job does not start before this time. It takes the place of a `delay`.
     pub at: Option<Timestamp>,
-    /// The job does not start before these jobs have finished. There may be 10,000.
+    /// The job does not start before these jobs have succeeded, and dies if one does not. There may
+    /// be 10,000.
     pub after: Vec<JobId>,
 }
 
@@ -128,6 +134,8 @@ pub struct ClaimedJob {
     pub timeout: Option<Duration>,
     /// For a retried dead job, the id of the first. Receivers dedupe on it.
     pub origin: Option<JobId>,
+    /// Whether the job has a journal, which its worker must read before it runs the handler.
+    pub has_journal: bool,
 }
 
 /// One attempt's hold on a job. Attempts count from 1.
@@ -188,6 +196,18 @@ pub enum Verdict {
     },
     /// Hands the job back without spending its budget.
     Release,
+    /// Gives up the worker until one of the job's waits ends, without spending its budget. If one has
+    /// ended beyond the `seen` entries of the journal, the job is ready again at once.
+    Wait {
+        seen: u64,
+    },
+}
+
+impl Verdict {
+    /// Whether the verdict must not be given if some of the attempt's output was not stored.
+    pub fn needs_output(&self) -> bool {
+        matches!(self, Verdict::Complete(_) | Verdict::Wait { .. })
+    }
 }
 
 /// One answer for each lease of a [`Renew`] or a [`Finish`], in order.
@@ -205,16 +225,20 @@ pub enum JobState {
     Succeeded,
     Dead,
     Cancelled,
+    /// Waiting for other jobs, for a signal or for a time, and holding no worker.
+    Waiting,
 }
 
 impl JobState {
-    pub const ALL: [JobState; 6] = [
+    /// In the order in which they are stored and listed.
+    pub const ALL: [JobState; 7] = [
         JobState::Delayed,
         JobState::Ready,
         JobState::Running,
         JobState::Succeeded,
         JobState::Dead,
         JobState::Cancelled,
+        JobState::Waiting,
     ];
 
     pub fn is_final(self) -> bool {
@@ -229,6 +253,7 @@ impl JobState {
             JobState::Succeeded => "succeeded",
             JobState::Dead => "dead",
             JobState::Cancelled => "cancelled",
+            JobState::Waiting => "waiting",
         }
     }
 }
@@ -258,6 +283,10 @@ pub struct JobInfo {
     pub outcome: Option<Outcome>,
     /// For a retried dead job, the id of the first.
     pub origin: Option<JobId>,
+    /// For a dead job that was retried, the job that took its place.
+    pub successor: Option<JobId>,
+    /// The first few of the things that it waits for.
+    pub waits: Vec<WaitInfo>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -317,8 +346,8 @@ pub struct DeadJobs {
     pub job: Option<JobId>,
 }
 
-/// Each dead job is replaced by a new plain job with a fresh budget. Like a discarded job, it
-/// leaves its queue and is no longer found.
+/// Each dead job leaves its queue for a successor, which has its workflow, its finished steps and a
+/// fresh budget. The dead job is still found by its id.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Retried {
     pub count: u64,

@@ -207,7 +207,7 @@ impl Verdict {
         match self {
             Verdict::Complete(result) => result.as_ref().map_or(0, Data::size),
             Verdict::Retry { error, .. } | Verdict::Fail { error } => error.len(),
-            Verdict::Release => 0,
+            Verdict::Release | Verdict::Wait { .. } => 0,
         }
     }
 }

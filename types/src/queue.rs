@@ -199,6 +199,7 @@ pub struct JobCounts {
     pub succeeded: u64,
     pub dead: u64,
     pub cancelled: u64,
+    pub waiting: u64,
 }
 
 impl JobCounts {
@@ -210,10 +211,11 @@ impl JobCounts {
             JobState::Succeeded => &mut self.succeeded,
             JobState::Dead => &mut self.dead,
             JobState::Cancelled => &mut self.cancelled,
+            JobState::Waiting => &mut self.waiting,
         }
     }
 
     pub fn unfinished(&self) -> u64 {
-        self.delayed.saturating_add(self.ready).saturating_add(self.running)
+        [self.ready, self.running, self.waiting].into_iter().fold(self.delayed, u64::saturating_add)
     }
 }

@@ -230,7 +230,7 @@ impl Reach {
             if self.names(&stream) {
                 return Ok(true);
             }
-            let Some(id) = stream.job() else { break };
+            let Some(id) = stream.owner() else { break };
             let Some((queue, source)) = job(id).await? else { break };
             if self.has_queue(&queue) {
                 return Ok(true);

@@ -90,6 +90,12 @@ impl StreamRef {
         id.parse().ok().filter(|_| topic == DEFAULT_TOPIC)
     }
 
+    /// The job whose own stream, or one of whose child streams, this is.
+    pub fn owner(&self) -> Option<JobId> {
+        let (id, topic) = self.0.strip_prefix(JOB_PREFIX)?.split_once('/')?;
+        id.parse().ok().filter(|_| !topic.contains('/'))
+    }
+
     #[inline]
     pub fn as_str(&self) -> &str {
         &self.0

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::retry::is_gone;
-use crate::{IntoJobResult, Job, JobError, JobHandler, Queue};
+use crate::{Job, JobError, JobHandler, Queue};
 
 /// A job that is done sooner costs no call beyond its claim and its verdict.
 const WATCH_AFTER: Duration = Duration::from_millis(200);
@@ -58,8 +58,8 @@ impl<Q: Queue, H: JobHandler> Workers<Q, H> {
         // A task of its own: neither its panic nor its hold on a thread stops the renewals.
         let (workers, given) = (self.clone(), job.clone());
         let mut task = tokio::spawn(async move {
-            let result = workers.handler.handle(given).await?;
-            result.into_job_result().map_err(JobError::permanent)
+            // The handler is called only once the journal has been read, since its output may be muted.
+            given.run(async { workers.handler.handle(given.clone()).await }).await
         });
         let ended = tokio::select! {
             biased;
@@ -69,10 +69,7 @@ impl<Q: Queue, H: JobHandler> Workers<Q, H> {
         };
         let lost = job.is_stopped();
         if let Some(ended) = ended {
-            return (!lost).then(|| match ended.unwrap_or_else(|error| Err(crashed(error))) {
-                Ok(result) => Verdict::Complete(result),
-                Err(error) => error.into_verdict(),
-            });
+            return (!lost).then(|| ended.unwrap_or_else(|error| crashed(error).into_verdict()));
         }
         job.stop();
         if timeout(WIND_DOWN, &mut task).await.is_err() {
@@ -140,7 +137,7 @@ impl<Q: Queue, H: JobHandler> Workers<Q, H> {
     /// Waits out an outage with the same verdict, since a server that comes back renews the lease.
     /// Output that was given up on is lost, though, and a result cannot stand without it.
     async fn insist(&self, job: &Job, verdict: &Verdict) -> Result<Option<Job>> {
-        if matches!(verdict, Verdict::Complete(_)) {
+        if verdict.needs_output() {
             job.flush().await?;
         }
         if !self.stop_claiming.is_cancelled() {
@@ -195,8 +192,10 @@ fn in_place_of(verdict: Verdict, refusal: &Error) -> Option<Verdict> {
     match verdict {
         _ if *refusal.kind() == ErrorKind::LeaseLost => None,
         // An outage took the output, so the job runs again with its budget unspent.
-        Verdict::Complete(_) if refusal.is_retryable() => Some(Verdict::Release),
-        Verdict::Complete(_) => {
+        Verdict::Complete(_) | Verdict::Wait { .. } if refusal.is_retryable() => {
+            Some(Verdict::Release)
+        }
+        Verdict::Complete(_) | Verdict::Wait { .. } => {
             let error = format!("the job's result or output was not stored: {refusal}");
             Some(if unfit {
                 Verdict::Fail { error }

@@ -3,29 +3,104 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use anabranch_types::Verdict;
+use anabranch_types::{Data, Error, ErrorKind, Name, Verdict};
+use serde::{Deserialize, Serialize};
+
+use crate::{Decode, IntoData};
+
+/// How much of a step's error is stored. The engine keeps as much of an attempt's.
+const MAX_STORED_BYTES: usize = 16 * 1024;
 
 /// Why an attempt failed. `?` turns any error into one that is retried.
 #[derive(Clone, Debug)]
-pub struct JobError(Verdict);
+pub struct JobError {
+    text: String,
+    is_permanent: bool,
+    retry_after: Option<Duration>,
+    is_timeout: bool,
+    /// The keys of the steps that have raised it.
+    steps: Vec<Name>,
+}
+
+/// A step's error in a job's journal.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Stored {
+    error: String,
+    permanent: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_after_ms: Option<u64>,
+}
 
 impl JobError {
     /// The job is retried after a backoff, if it has attempts left.
     pub fn retry(error: impl Display) -> JobError {
-        JobError(Verdict::Retry { error: reason(error), after: None })
+        let (is_permanent, retry_after, is_timeout, steps) = Default::default();
+        JobError { text: reason(error), is_permanent, retry_after, is_timeout, steps }
     }
 
     pub fn retry_after(wait: Duration, error: impl Display) -> JobError {
-        JobError(Verdict::Retry { error: reason(error), after: Some(wait) })
+        JobError { retry_after: Some(wait), ..JobError::retry(error) }
     }
 
     /// The job is dead at once.
     pub fn permanent(error: impl Display) -> JobError {
-        JobError(Verdict::Fail { error: reason(error) })
+        JobError { is_permanent: true, ..JobError::retry(error) }
+    }
+
+    pub fn message(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether a [wait for a signal](crate::Job::wait_signal) ran out of time.
+    pub fn is_timeout(&self) -> bool {
+        self.is_timeout
     }
 
     pub fn into_verdict(self) -> Verdict {
-        self.0
+        match self.is_permanent {
+            true => Verdict::Fail { error: self.text },
+            false => Verdict::Retry { error: self.text, after: self.retry_after },
+        }
+    }
+
+    /// Every replay would time out again, so the error is permanent.
+    pub(super) fn timed_out(error: impl Display) -> JobError {
+        JobError { is_timeout: true, ..JobError::permanent(error) }
+    }
+
+    /// For a step or a wait that the engine refused. A misuse would be refused again.
+    pub(super) fn refused(error: Error) -> JobError {
+        let is_permanent = matches!(error.kind(), ErrorKind::Invalid | ErrorKind::TooLarge);
+        JobError { is_permanent, ..JobError::retry(error) }
+    }
+
+    pub(super) fn raised_by(mut self, step: Name) -> JobError {
+        self.text.truncate(self.text.floor_char_boundary(MAX_STORED_BYTES));
+        self.steps.push(step);
+        self
+    }
+
+    pub(super) fn steps(&self) -> &[Name] {
+        &self.steps
+    }
+
+    pub(super) fn to_stored(&self) -> Data {
+        let stored = Stored {
+            error: self.text[..self.text.floor_char_boundary(MAX_STORED_BYTES)].into(),
+            permanent: self.is_permanent,
+            retry_after_ms: self
+                .retry_after
+                .map(|wait| wait.as_millis().try_into().unwrap_or(u64::MAX)),
+        };
+        (&stored).into_data().unwrap_or_default()
+    }
+
+    pub(super) fn from_stored(data: &Data) -> JobError {
+        let as_text = |_| Stored { error: data.to_text().into(), ..Stored::default() };
+        let Stored { error, permanent, retry_after_ms } = data.decode().unwrap_or_else(as_text);
+        let retry_after = retry_after_ms.map(Duration::from_millis);
+        JobError { is_permanent: permanent, retry_after, ..JobError::retry(error) }
     }
 }
 

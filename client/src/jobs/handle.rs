@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use anabranch_types::{
-    DeadJobs, Error, ErrorKind, JobId, JobInfo, JobRef, JobState, Outcome, Result, StreamRef,
+    Cancelled, DeadJobs, Error, ErrorKind, JobId, JobInfo, JobRef, JobState, Name, Outcome, Result,
+    Signal, StreamRef,
 };
 use serde::de::DeserializeOwned;
 
-use crate::StreamHandle;
 use crate::namespace::Namespace;
-use crate::retry::{is_gone, overall};
+use crate::retry::{is_gone, overall, random_name};
+use crate::{IntoData, StreamHandle};
 
 #[derive(Clone, Debug)]
 pub struct JobHandle {
@@ -46,7 +47,33 @@ impl JobHandle {
         self.stream.result().await
     }
 
-    /// Cancels the job. That is a conflict if it has finished.
+    /// Sends a value to the job's next [`wait_signal`](crate::Job::wait_signal) of this name. It is kept
+    /// if it comes early, and is a conflict if the job has finished.
+    pub async fn signal(&self, name: impl AsRef<str>, value: impl IntoData) -> Result<()> {
+        self.signal_once(random_name()?, name, value).await.map(drop)
+    }
+
+    /// The same under an idempotency key, so that a repeat from any process sends nothing. Gives false
+    /// for such a repeat.
+    pub async fn signal_once(
+        &self,
+        key: impl AsRef<str>,
+        name: impl AsRef<str>,
+        value: impl IntoData,
+    ) -> Result<bool> {
+        let (name, idempotency_key) = (Name::new(name)?, Some(Name::new(key)?));
+        let signal = Signal { job: self.id, name, data: value.into_data()?, idempotency_key };
+        let sent =
+            self.stream.caller().write(|backend, space| backend.signal(space, signal.clone()));
+        Ok(!sent.await?.duplicate)
+    }
+
+    /// Also cancels the streams and jobs that the job links, at any depth, even if it has finished.
+    pub async fn cancel_cascade(&self) -> Result<Cancelled> {
+        self.stream.cancel_cascade().await
+    }
+
+    /// Cancels the job, and all that it spawned. That is a conflict if it has finished.
     pub async fn cancel(&self) -> Result<()> {
         let (caller, job) = (self.stream.caller(), self.id);
         match caller
@@ -63,7 +90,7 @@ impl JobHandle {
         }
     }
 
-    /// Replaces a dead job with a new one that has a fresh budget, and gives its id.
+    /// Gives a dead job a successor, which has its finished steps and a fresh budget, and gives the id of that.
     pub async fn retry(&self) -> Result<JobId> {
         let (caller, dead) = (self.stream.caller(), self.as_dead().await?);
         let call =

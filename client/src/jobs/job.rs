@@ -5,30 +5,30 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anabranch_types::{
-    ClaimedJob, Data, JOB_EVENT_HEADER, JobId, Lease, Name, Result, Timestamp, job_event,
+    ClaimedJob, Data, JOB_EVENT_HEADER, JobId, Lease, Result, StreamRef, Timestamp, Verdict,
+    job_event,
 };
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio_util::sync::CancellationToken;
 
+use super::durable::{self, Journal};
 use crate::namespace::Namespace;
-use crate::{Decode, IntoData, JobError, JobHandle, StreamProducer};
+use crate::{Decode, IntoData, IntoJobResult, JobError, JobHandle, JobSpec, StreamProducer};
 
 /// One attempt at a job. Clones are the same attempt.
 #[derive(Clone)]
 pub struct Job(Arc<ClaimedJobState>);
 
 struct ClaimedJobState {
-    namespace: Arc<Namespace>,
     claimed: ClaimedJob,
-    /// Most jobs write nothing, and never pay for a producer.
+    journal: Arc<Journal>,
     output: OnceLock<StreamProducer>,
-    stop: CancellationToken,
 }
 
 impl Job {
     pub(super) fn new(namespace: Arc<Namespace>, claimed: ClaimedJob) -> Job {
-        let (output, stop) = Default::default();
-        Job(Arc::new(ClaimedJobState { namespace, claimed, output, stop }))
+        let journal = Arc::new(Journal::new(namespace, claimed.lease));
+        Job(Arc::new(ClaimedJobState { claimed, journal, output: OnceLock::new() }))
     }
 
     pub fn id(&self) -> JobId {
@@ -74,11 +74,85 @@ impl Job {
         self.data().decode().map_err(JobError::permanent)
     }
 
-    /// Writes data, links and child jobs to the job's own stream. A later attempt supersedes the
-    /// data. All of it is stored before the attempt is finished.
+    /// Writes data, links and child jobs to the job's own stream. A later attempt supersedes the data,
+    /// unless a finished step or wait has sealed it. All of it is stored before the attempt is finished.
     pub fn output(&self) -> &StreamProducer {
-        let producer = || self.handle().stream().producer_at(Name::WORKER, self.attempt(), 0);
-        self.0.output.get_or_init(producer)
+        self.0.output.get_or_init(|| durable::routed(&self.0.journal))
+    }
+
+    /// Does `work` once. When the handler runs again, a step that has finished gives its stored result,
+    /// and `work` is never polled. A step is known by its name and by how often that has come up.
+    ///
+    /// Steps may run at once and within each other. Output and steps belong to the step whose future
+    /// makes them, so those of a task that `work` spawns are outside it.
+    pub fn step<T, Work>(
+        &self,
+        name: &str,
+        work: Work,
+    ) -> impl Future<Output = Result<T, JobError>> + use<T, Work>
+    where
+        T: Serialize + DeserializeOwned,
+        Work: Future<Output = Result<T, JobError>>,
+    {
+        durable::step(&self.0.journal, name, work)
+    }
+
+    /// Enqueues a job once, however often the handler runs. It is linked under the name of its queue, unless
+    /// the spec has [another](JobSpec::linked), and is cancelled if this job is.
+    pub fn spawn(&self, job: JobSpec) -> impl Future<Output = Result<JobHandle, JobError>> + use<> {
+        durable::spawn(&self.0.journal, job)
+    }
+
+    /// Waits without holding a worker, as all the waits do. Once the handler has nothing else to do it is
+    /// dropped, and when the wait is over it runs again from the top.
+    pub fn sleep(&self, time: Duration) -> impl Future<Output = Result<(), JobError>> + use<> {
+        durable::sleep(&self.0.journal, time)
+    }
+
+    /// Waits for the next [signal](JobHandle::signal) of this name. After the `timeout`, the error
+    /// [is a time-out](JobError::is_timeout).
+    pub fn wait_signal<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        timeout: Option<Duration>,
+    ) -> impl Future<Output = Result<T, JobError>> + use<T> {
+        durable::wait_signal(&self.0.journal, name, timeout)
+    }
+
+    /// Waits for all of these jobs, and gives their results in order. It fails if one is dead
+    /// or was cancelled.
+    pub fn wait_all<T: DeserializeOwned>(
+        &self,
+        children: &[JobHandle],
+    ) -> impl Future<Output = Result<Vec<T>, JobError>> + use<T> {
+        let settled = self.wait_all_settled(children);
+        async { settled.await?.into_iter().collect() }
+    }
+
+    /// Does the same, but gives each one's result or error.
+    pub fn wait_all_settled<T: DeserializeOwned>(
+        &self,
+        children: &[JobHandle],
+    ) -> impl Future<Output = Result<Vec<Result<T, JobError>>, JobError>> + use<T> {
+        durable::wait_all(&self.0.journal, streams_of(children))
+    }
+
+    /// Waits for the first of these jobs to finish. Gives its place in the list, and its result or error.
+    pub fn wait_any<T: DeserializeOwned>(
+        &self,
+        children: &[JobHandle],
+    ) -> impl Future<Output = Result<(usize, Result<T, JobError>), JobError>> + use<T> {
+        durable::wait_any(&self.0.journal, streams_of(children))
+    }
+
+    /// Runs a handler that may have steps and waits, and gives the verdict to [finish](crate::Queue::finish)
+    /// with. A [`WorkerPool`](crate::WorkerPool) does this by itself.
+    pub async fn run<R: IntoJobResult>(
+        &self,
+        handler: impl Future<Output = Result<R, JobError>>,
+    ) -> Verdict {
+        let handler = async { handler.await?.into_job_result().map_err(JobError::permanent) };
+        durable::run(&self.0.journal, self.0.claimed.has_journal, handler).await
     }
 
     /// Logs a line. Like the three calls below, it waits only for room to queue it.
@@ -105,32 +179,33 @@ impl Job {
     /// Waits until a pool tells the handler to stop: the job was cancelled, its lease was lost,
     /// its time is up, or the pool is shutting down. The handler is dropped two seconds later.
     pub async fn stopped(&self) {
-        self.0.stop.cancelled().await;
+        self.0.journal.stop.cancelled().await;
     }
 
     pub fn is_stopped(&self) -> bool {
-        self.0.stop.is_cancelled()
+        self.0.journal.stop.is_cancelled()
     }
 
     pub(super) fn stop(&self) {
-        self.0.stop.cancel();
+        self.0.journal.stop.cancel();
     }
 
     pub(super) fn handle(&self) -> JobHandle {
-        JobHandle::new(self.0.namespace.clone(), self.id())
+        JobHandle::new(self.0.journal.namespace.clone(), self.id())
     }
 
     /// Whether some of its output was given up on during an outage.
     pub(super) fn has_lost_output(&self) -> bool {
-        self.0.output.get().is_some_and(StreamProducer::has_given_up)
+        self.0.journal.has_lost_output()
     }
 
     pub(super) async fn flush(&self) -> Result<()> {
-        match self.0.output.get() {
-            Some(output) => output.flush().await,
-            None => Ok(()),
-        }
+        self.0.journal.flush().await
     }
+}
+
+fn streams_of(jobs: &[JobHandle]) -> Vec<StreamRef> {
+    jobs.iter().map(|job| job.stream().name().clone()).collect()
 }
 
 impl fmt::Debug for Job {

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod coalesce;
+mod durable;
 mod error;
 mod handle;
 mod handler;

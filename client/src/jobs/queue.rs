@@ -71,6 +71,6 @@ pub trait Queue: Send + Sync + 'static {
         self.finish(job, Verdict::Retry { error: reason(error), after: None })
     }
 
-    /// How many jobs are delayed, ready or running.
+    /// How many jobs are delayed, ready, running or waiting.
     fn len(&self) -> impl Future<Output = Result<u64>> + Send;
 }

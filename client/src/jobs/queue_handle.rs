@@ -197,10 +197,10 @@ impl fmt::Debug for QueueHandle {
     }
 }
 
-/// Waits for the job's output, without which it cannot be completed.
+/// Waits for the job's output, without which it can neither be completed nor wait.
 async fn after_output(job: &Job, verdict: Verdict) -> Result<FinishedAttempt> {
     let flushed = job.flush().await;
-    if matches!(verdict, Verdict::Complete(_)) {
+    if verdict.needs_output() {
         flushed?;
     }
     Ok(FinishedAttempt { lease: job.lease(), verdict })

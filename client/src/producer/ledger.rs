@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::Batch;
+use crate::batch::EnqueuedJobs;
 use crate::connection::closed;
 use crate::retry::overall;
 
@@ -73,16 +74,16 @@ impl Ledger {
     /// `push` hands the batch to the pipeline, or gives it back if the client has been closed.
     pub fn queue(
         self: &Arc<Self>,
-        batch: Batch,
+        mut batch: Batch,
         push: impl FnOnce(Queued) -> Option<Queued>,
     ) -> PendingAck {
         let (reply, answer) = oneshot::channel();
-        let append = self.encode(batch);
+        let (enqueued, append) = (batch.enqueued.take(), self.encode(batch));
         // Held until the batch is in the pipeline, so that sequences enter it in order.
         let mut state = self.state.lock();
         if let Some((_, cause)) = &state.unseen {
             let _ = reply.send(Err(Refusal { error: stopped_by(cause, false), stop: None }));
-            return PendingAck(answer);
+            return PendingAck(Answer::Sent(answer));
         }
         match append.and_then(|append| place_in_line(append, &state)) {
             Ok(append) => {
@@ -90,7 +91,14 @@ impl Ledger {
                 state.next_sequence = state.next_sequence.saturating_add(1);
                 state.queued += 1;
                 state.unanswered_bytes += bytes;
-                let queued = Queued { append, bytes, in_doubt: false, ledger: self.clone(), reply };
+                let queued = Queued {
+                    append,
+                    bytes,
+                    in_doubt: false,
+                    ledger: self.clone(),
+                    reply,
+                    enqueued,
+                };
                 let rejected = push(queued);
                 drop(state);
                 if let Some(queued) = rejected {
@@ -99,12 +107,19 @@ impl Ledger {
             }
             Err(error) => drop(reply.send(Err(self.stop(&mut state, error)))),
         }
-        PendingAck(answer)
+        PendingAck(Answer::Sent(answer))
     }
 
     /// Encodes the entries once for every resend, and before the lock is taken.
-    fn encode(&self, Batch { entries, expected_offset, digest, save }: Batch) -> Result<Append> {
+    fn encode(
+        &self,
+        Batch { entries, expected_offset, digest, save, step, .. }: Batch,
+    ) -> Result<Append> {
         let (id, attempt) = (self.id.clone()?, self.attempt);
+        let id = match step {
+            Some(step) => Name::new(format!("{id}/{step}"))?,
+            None => id,
+        };
         Ok(Append {
             producer: Some(BatchIdentity { id, attempt, sequence: 0, digest }),
             expected_offset,
@@ -119,10 +134,14 @@ impl Ledger {
         Refusal { error, stop: Some((self.clone(), state.refusals)) }
     }
 
+    /// Waits for the answer to every batch queued so far, and leaves a refusal unseen.
+    pub async fn answered(&self) -> Result<()> {
+        let Some(answered) = self.when_answered() else { return Ok(()) };
+        answered.await.map_err(|_| abandoned())
+    }
+
     pub async fn flush(&self) -> Result<()> {
-        if let Some(answered) = self.when_answered() {
-            answered.await.map_err(|_| abandoned())?;
-        }
+        self.answered().await?;
         self.state.lock().unseen.take().map_or(Ok(()), |(_, error)| Err(error))
     }
 
@@ -187,6 +206,7 @@ pub(crate) struct Queued {
     pub in_doubt: bool,
     ledger: Arc<Ledger>,
     reply: oneshot::Sender<Result<Ack, Refusal>>,
+    enqueued: Option<EnqueuedJobs>,
 }
 
 impl Queued {
@@ -198,7 +218,10 @@ impl Queued {
     }
 
     /// For a batch behind a refusal, any error is replaced by one that names that refusal.
-    pub fn answer(self, answer: Result<Ack>) {
+    pub fn answer(mut self, answer: Result<Ack>) {
+        if let Some((list, ack)) = self.enqueued.take().zip(answer.as_ref().ok()) {
+            list.lock().extend(&ack.jobs);
+        }
         let mut state = self.ledger.state.lock();
         let answer = match answer {
             Ok(ack) => {
@@ -246,16 +269,33 @@ impl Refusal {
 }
 
 /// The answer to a batch that has been queued. Dropping it does not take the batch back.
-pub struct PendingAck(oneshot::Receiver<Result<Ack, Refusal>>);
+pub struct PendingAck(Answer);
+
+enum Answer {
+    Sent(oneshot::Receiver<Result<Ack, Refusal>>),
+    Later(Pin<Box<dyn Future<Output = Result<Ack>> + Send + Sync>>),
+}
+
+impl PendingAck {
+    /// An answer that a job's journal holds back until its turn.
+    pub(crate) fn later(
+        answer: impl Future<Output = Result<Ack>> + Send + Sync + 'static,
+    ) -> PendingAck {
+        PendingAck(Answer::Later(Box::pin(answer)))
+    }
+}
 
 impl Future for PendingAck {
     type Output = Result<Ack>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<Ack>> {
-        Poll::Ready(match ready!(Pin::new(&mut self.0).poll(context)) {
-            Ok(answer) => answer.map_err(Refusal::mark_seen),
-            Err(_) => Err(abandoned()),
-        })
+        match &mut self.0 {
+            Answer::Sent(answer) => Poll::Ready(match ready!(Pin::new(answer).poll(context)) {
+                Ok(answer) => answer.map_err(Refusal::mark_seen),
+                Err(_) => Err(abandoned()),
+            }),
+            Answer::Later(answer) => answer.as_mut().poll(context),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ mod pipeline;
 use std::fmt;
 use std::sync::Arc;
 
-use anabranch_types::{Name, Outcome, ProducerInfo, Result, StreamRef};
+use anabranch_types::{Error, Name, Outcome, ProducerInfo, Result, StreamRef};
 
 use self::ledger::Ledger;
 pub use self::ledger::{FIRST_ATTEMPT, PendingAck};
@@ -27,6 +27,13 @@ use crate::{Batch, IntoData, JobSpec};
 pub struct StreamProducer {
     namespace: Arc<Namespace>,
     ledger: Arc<Ledger>,
+    route: Option<Arc<dyn Route>>,
+}
+
+/// Stands between a job's handler and the producer that it writes with.
+pub(crate) trait Route: Send + Sync {
+    fn append(&self, batch: Batch) -> PendingAck;
+    fn child(&self, name: &str) -> Result<StreamProducer>;
 }
 
 impl StreamProducer {
@@ -36,7 +43,15 @@ impl StreamProducer {
         id: Result<Name>,
         standing: ProducerInfo,
     ) -> StreamProducer {
-        StreamProducer { namespace, ledger: Arc::new(Ledger::new(stream, id, standing)) }
+        StreamProducer {
+            namespace,
+            ledger: Arc::new(Ledger::new(stream, id, standing)),
+            route: None,
+        }
+    }
+
+    pub(crate) fn routed(&self, route: Arc<dyn Route>) -> StreamProducer {
+        StreamProducer { route: Some(route), ..self.clone() }
     }
 
     pub fn stream(&self) -> &StreamRef {
@@ -52,7 +67,10 @@ impl StreamProducer {
     /// It never waits, so a loop that does not await the answers must use [`send`](Self::send):
     /// a producer with 256 MiB unanswered refuses more.
     pub fn append(&self, batch: impl Into<Batch>) -> PendingAck {
-        self.ledger.queue(batch.into(), |queued| self.namespace.appends.push(queued))
+        match &self.route {
+            Some(route) => route.append(batch.into()),
+            None => self.ledger.queue(batch.into(), |queued| self.namespace.appends.push(queued)),
+        }
     }
 
     /// Waits until the client has room, then queues. It fails if the producer has been stopped.
@@ -67,6 +85,17 @@ impl StreamProducer {
     /// producer if that has not been seen.
     pub async fn flush(&self) -> Result<()> {
         self.ledger.flush().await
+    }
+
+    pub(crate) async fn answered(&self) -> Result<()> {
+        self.ledger.answered().await
+    }
+
+    /// For a job's [output](crate::Job::output), gives a new stream that is linked under `name`. If the
+    /// step or the attempt that opened it ends while it is open, the engine closes it as cancelled.
+    pub fn child(&self, name: impl AsRef<str>) -> Result<StreamProducer> {
+        let no_job = || Error::invalid("only a job's output has child streams; link one instead");
+        self.route.as_ref().ok_or_else(no_job)?.child(name.as_ref())
     }
 
     pub(crate) fn has_given_up(&self) -> bool {

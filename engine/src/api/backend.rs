@@ -8,11 +8,12 @@ use super::session::Session;
 use super::{claims, feed, follow, long_calls, push, reads, saves, schedules};
 use crate::commit::{REQUEST_OVERHEAD_BYTES, SpaceUse};
 use crate::jobs::enqueue::PlainJobs;
+use crate::jobs::journal::signals;
 use crate::jobs::schedules::calls;
-use crate::jobs::{attempts, clear, inspect};
+use crate::jobs::{attempts, cancel, clear, inspect};
 use crate::log::{self, read};
 use crate::ops::create::Create;
-use crate::ops::{age, consumers, feed_consumers};
+use crate::ops::{age, consumers, feed_consumers, retry};
 use crate::schema::{Address, Queue, QueueName};
 use crate::state::paging::Paging;
 
@@ -238,15 +239,31 @@ impl Backend for Engine {
             .await
     }
 
+    async fn read_journal(&self, namespace: &Name, request: ReadJournal) -> Result<JournalPage> {
+        reads::read_journal(self, namespace, request).await
+    }
+
+    async fn signal(&self, namespace: &Name, request: Signal) -> Result<Signalled> {
+        let (limits, bytes) = (self.limits(), request.data.size());
+        request
+            .idempotency_key
+            .iter()
+            .chain([&request.name])
+            .try_for_each(|it| limits.check_name(it))?;
+        limits.check_record(bytes)?;
+        let (namespace, digest) = (namespace.clone(), signals::digest(&request));
+        self.runner().commit(bytes, move |it| signals::send(it, &namespace, request, digest)).await
+    }
+
     async fn cancel_job(&self, namespace: &Name, request: JobRef) -> Result<()> {
         let namespace = namespace.clone();
         self.runner()
-            .commit(0, move |transaction| attempts::cancel(transaction, &namespace, request.job))
+            .step(SpaceUse::Takes, move |it| cancel::job(it, &namespace, request.job))
             .await
     }
 
     async fn retry_dead(&self, namespace: &Name, request: DeadJobs) -> Result<Retried> {
-        long_calls::clear_dead(self, namespace, request, (clear::retry, SpaceUse::Takes)).await
+        long_calls::clear_dead(self, namespace, request, (retry::retry, SpaceUse::Takes)).await
     }
 
     async fn discard_dead(&self, namespace: &Name, request: DeadJobs) -> Result<Discarded> {

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use anabranch_types::{
-    AwaitOutcome, Awaited, Error, ErrorKind, Name, Read, RecordPage, Result, StreamId, StreamRef,
-    StreamState,
+    AwaitOutcome, Awaited, Error, ErrorKind, JournalPage, Name, Read, ReadJournal, RecordPage,
+    Result, StreamId, StreamRef, StreamState,
 };
 
 use super::engine::Engine;
 use super::quota::Quota;
+use crate::jobs::journal::entries;
 use crate::log::read::{self, PageStart};
 use crate::schema::Address;
 use crate::state::paging::row_limit;
@@ -64,6 +65,17 @@ pub async fn await_outcome(
     let wait = wait_on(engine, &address, request.wait);
     let query = move |view: View| read::awaited(view, &address, pinned);
     long_poll(engine, wait, query, |awaited| awaited.outcome.is_some()).await
+}
+
+pub async fn read_journal(
+    engine: &Engine,
+    namespace: &Name,
+    request: ReadJournal,
+) -> Result<JournalPage> {
+    let address = Address::of_job(namespace, request.job);
+    let wait = wait_on(engine, &address, request.wait.unwrap_or_default());
+    let query = move |view: View| entries::read(view, &address.namespace, &request);
+    long_poll(engine, wait, query, |page| !page.entries.is_empty() || page.more).await
 }
 
 /// Repeats a query each time its subject changes, until its answer `is_settled` or time is up.

@@ -98,6 +98,8 @@ impl Rewriter {
             dismissed: old.dismissed,
             expires: old.expires.map(steady),
             forced: old.forced,
+            journal: None,
+            successor: None,
         };
         if job.phase == Phase::Delayed {
             self.put(keys::delayed_job(job.queue_id, job.due, job.id), &job.id)?;
@@ -110,7 +112,7 @@ impl Rewriter {
 
     fn queue(&mut self, key: &Bytes, old: rows::Queue) -> Result<()> {
         let [delayed, ready, running, succeeded, dead, cancelled] = old.counts;
-        let counts = JobCounts { delayed, ready, running, succeeded, dead, cancelled };
+        let counts = JobCounts { delayed, ready, running, succeeded, dead, cancelled, waiting: 0 };
         // Format 1 did not keep when in the period each attempt started, so they count as just now.
         let is_in_period = self.watermark < old.period_began.after(old.settings.rate_period);
         let starts = Starts { latest: self.now, count: old.started_in_period };

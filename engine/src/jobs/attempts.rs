@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use anabranch_types::{
-    Data, Error, ErrorKind, FailureCause, Finish, FinishedAttempt, JobId, Lease, Limits, Name,
-    Outcome, Result, Verdict, check_duration,
+    Data, Error, FailureCause, Finish, FinishedAttempt, Lease, Limits, Name, Outcome, Result,
+    Verdict, check_duration, job_event,
 };
 
+use super::journal::{children, waits};
 use super::{history, index, queue};
 use crate::schema::{Address, Ending, Job, Phase, Queue, keys};
 use crate::state::{Transaction, View};
@@ -16,13 +17,14 @@ const MAX_ERROR_BYTES: usize = 16 * 1024;
 /// Lets the jobs behind one that cannot be read go first.
 const POSTPONEMENT: Duration = Duration::from_secs(5);
 
-/// Only the attempt that holds a job's lease writes to its stream.
-pub fn check_lease_holder(view: View, stream: &Address, attempt: u32) -> Result<()> {
+/// Only the attempt that holds a job's lease writes to its streams. Gives that job.
+pub fn check_lease_holder(view: View, stream: &Address, attempt: u32) -> Result<Job> {
     let id = stream
         .stream
-        .job()
+        .owner()
         .ok_or_else(|| Error::not_found(format!("{} is no job's stream", stream.stream)))?;
-    Job::find(view, &stream.namespace, id)?.held_by(attempt).map(drop)
+    let job = Job::find(view, &stream.namespace, id)?;
+    job.held_by(attempt).map(|_| job)
 }
 
 pub fn renew_each(
@@ -89,13 +91,14 @@ fn finish(
         Verdict::Complete(_) => Ending::Completed,
         Verdict::Retry { .. } | Verdict::Fail { .. } => Ending::Failed,
         Verdict::Release => Ending::Released,
+        Verdict::Wait { .. } => Ending::Suspended,
     };
     let reported = Some((attempt, ending));
     if before.reported == reported {
         return Ok(());
     }
     before.held_by(attempt)?;
-    let job = Job { reported, ..before.clone() };
+    let mut job = Job { reported, ..before.clone() };
     match verdict {
         Verdict::Complete(result) => {
             limits.check_record(result.as_ref().map_or(0, Data::size))?;
@@ -116,15 +119,26 @@ fn finish(
             fail(transaction, queue, &before, job, (FailureCause::Error, &error), Next::Never)
         }
         Verdict::Release => {
-            history::released(transaction, &job)?;
-            index::update_in(
-                transaction,
-                queue,
-                Some(&before),
-                Some(&Job { phase: Phase::Ready, ..job }),
-            )
+            leave(transaction, &mut job, job_event::RELEASED)?;
+            job.phase = Phase::Ready;
+            index::update_in(transaction, queue, Some(&before), Some(&job))
+        }
+        Verdict::Wait { seen } => {
+            let has_woken = job.journal.as_ref().is_some_and(|journal| journal.woken_at > seen);
+            if !has_woken && !job.has_waits() {
+                return Err(Error::invalid(format!("job {} has nothing to wait for", job.id)));
+            }
+            leave(transaction, &mut job, job_event::SUSPENDED)?;
+            job.phase = if has_woken { Phase::Ready } else { Phase::Waiting };
+            index::update_in(transaction, queue, Some(&before), Some(&job))
         }
     }
+}
+
+/// Ends an attempt that has not failed. `how` is the event that records it.
+fn leave(transaction: &mut Transaction, job: &mut Job, how: &str) -> Result<()> {
+    children::cancel(transaction, job, None, true)?;
+    history::left(transaction, job, how)
 }
 
 /// Takes back a lease that no worker was given. That counts as no failure.
@@ -165,7 +179,7 @@ fn release_for(
     wait: Duration,
 ) -> Result<()> {
     job.schedule(transaction.now.steady.after(wait), transaction.now.steady);
-    history::released(transaction, &job)?;
+    leave(transaction, &mut job, job_event::RELEASED)?;
     index::update(transaction, Some(before), Some(&job))
 }
 
@@ -214,16 +228,10 @@ fn fail_unreported(
     })
 }
 
-pub fn cancel(transaction: &mut Transaction, namespace: &Name, id: JobId) -> Result<()> {
-    let job = Job::find(transaction.view(), namespace, id)?;
-    if job.state().is_final() {
-        return Err(Error::new(
-            ErrorKind::Conflict,
-            format!("a finished job cannot be cancelled: {}", job.describe()),
-        ));
-    }
-    Queue::change(transaction, namespace, &job.queue, |transaction, queue| {
-        conclude(transaction, queue, &job, job.clone(), Outcome::Cancelled)
+/// Gives a job that has not finished its outcome, whatever it is doing.
+pub fn end(transaction: &mut Transaction, job: &Job, outcome: Outcome) -> Result<()> {
+    Queue::change(transaction, &job.namespace, &job.queue, |transaction, queue| {
+        conclude(transaction, queue, job, job.clone(), outcome)
     })
 }
 
@@ -258,6 +266,7 @@ fn fail(
     let offset = history::failed(transaction, &job, cause, error)?;
     match job.fail(&queue.settings, offset).and_then(|backoff| next.wait(backoff)) {
         Some(wait) => {
+            children::cancel(transaction, &mut job, None, true)?;
             job.schedule(transaction.now.steady.after(wait), transaction.now.steady);
             index::update_in(transaction, Some(queue), Some(before), Some(&job))
         }
@@ -282,6 +291,8 @@ fn conclude(
         let queue = queue.as_ref().ok_or_else(|| queue::not_found(&job.queue))?;
         job.expires = Some(transaction.now.steady.after(queue.settings.keep_finished));
     }
+    children::cancel(transaction, &mut job, None, false)?;
+    waits::withdraw_all(transaction, &mut job)?;
     history::closed(transaction, &job, outcome)?;
     index::update_in(transaction, queue.as_deref_mut(), Some(before), Some(&job))?;
 
@@ -292,6 +303,6 @@ fn conclude(
     let Some(next) = transaction.view().first(behind)? else { return Ok(()) };
     let waiting = Job::indexed(transaction.view(), next)?;
     let mut next = waiting.clone();
-    next.schedule(next.due.max(transaction.now.steady), transaction.now.steady);
+    next.take_turn(next.due.max(transaction.now.steady), transaction.now.steady);
     index::update_in(transaction, queue, Some(&waiting), Some(&next))
 }

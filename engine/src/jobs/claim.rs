@@ -7,6 +7,7 @@ use anabranch_types::{ClaimedJob, Finish, FinishAndClaim, Lease, Limits, Name, R
 use super::inspect::Payloads;
 use super::{attempts, history, index};
 use crate::clock::SteadyTime;
+use crate::commit::REQUEST_OVERHEAD_BYTES;
 use crate::schema::{Job, Queue, keys};
 use crate::state::paging::PAGE_BYTES;
 use crate::state::{Transaction, View};
@@ -85,7 +86,10 @@ pub fn start(
         };
         let mut job = before.clone();
         job.start(lease, timeout, transaction.now.stamp);
-        history::started(transaction, &job)?;
+        // Each section that is superseded is a record to write, and counts as a small payload would.
+        bytes +=
+            job.journal.as_ref().map_or(0, |it| it.open_sections as usize * REQUEST_OVERHEAD_BYTES);
+        history::started(transaction, &mut job)?;
         index::update_in(transaction, Some(queue), Some(&before), Some(&job))?;
         bytes += job.terms.payload_bytes;
         jobs.push(job);
@@ -100,7 +104,9 @@ pub fn with_payloads(view: View, started: &Started) -> Vec<(Lease, Result<Claime
     let Started { lease: lease_time, timeout, .. } = *started;
     let claimed = |job: &Job| {
         let (lease, origin) = (Lease { job: job.id, attempt: job.attempt }, job.origin);
-        let claimed = |payload| ClaimedJob { lease, payload, lease_time, timeout, origin };
+        let has_journal = job.journal.as_ref().is_some_and(|journal| journal.entries > 0);
+        let claimed =
+            |payload| ClaimedJob { lease, payload, lease_time, timeout, origin, has_journal };
         (lease, payloads.of(job).map(claimed))
     };
     started.jobs.iter().map(claimed).collect()

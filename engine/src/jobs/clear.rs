@@ -10,7 +10,7 @@ use bytes::Bytes;
 
 use super::enqueue::{self, Home, JobDraft};
 use super::inspect::Payloads;
-use super::{dismissal, push};
+use super::{dismissal, index, push};
 use crate::schema::{Batch, Job, Queue, QueueName, keys};
 use crate::state::Transaction;
 use crate::state::paging::{PAGE_BYTES, ROWS_PER_READ};
@@ -18,16 +18,27 @@ use crate::state::paging::{PAGE_BYTES, ROWS_PER_READ};
 /// Does something to one dead job, and gives the job that takes its place, if any.
 pub type Action = fn(&mut Transaction, &Queue, &Job) -> Result<Option<JobId>>;
 
-pub fn retry(transaction: &mut Transaction, queue: &Queue, job: &Job) -> Result<Option<JobId>> {
-    let payload = Payloads::new(transaction.view()).of(job)?;
-    let record =
-        NewJob { queue: job.queue.clone(), payload, link: None, options: JobOptions::default() };
-    let record = Batch::of_one(&Entry::Job(Box::new(record)));
+/// Makes the successor of a dead job. It has the dead job's record, unless that is a plain job's.
+pub fn succeed(transaction: &mut Transaction, queue: &Queue, job: &Job) -> Result<JobId> {
+    let home = match &job.source {
+        Some(source) => Home::Stream(source.clone()),
+        None => {
+            let (queue, payload) = (job.queue.clone(), Payloads::new(transaction.view()).of(job)?);
+            let record = NewJob { queue, payload, link: None, options: JobOptions::default() };
+            Home::Own(Batch::of_one(&Entry::Job(Box::new(record))))
+        }
+    };
     // The dead job goes first, so that its unique key is free for the new job.
     dismissal::discard(transaction, job, queue.settings.keep_finished)?;
-    let origin = job.origin.or(Some(job.id));
-    let draft = JobDraft::immediate(job.queue.clone(), job.terms.clone(), origin);
-    enqueue::one(transaction, &job.namespace, draft, Home::Own(record)).map(|(id, _)| Some(id))
+    let draft =
+        JobDraft::immediate(job.queue.clone(), job.terms.clone(), job.origin.or(Some(job.id)));
+    let (id, _) = enqueue::one(transaction, &job.namespace, draft, home)?;
+
+    let (dead, new) =
+        (Job::indexed(transaction.view(), job.id)?, Job::indexed(transaction.view(), id)?);
+    index::update(transaction, Some(&dead), Some(&Job { successor: Some(id), ..dead.clone() }))?;
+    let journal = dead.journal.map(|journal| Box::new(journal.inherited()));
+    index::update(transaction, Some(&new), Some(&Job { journal, ..new.clone() })).map(|()| id)
 }
 
 pub fn discard(transaction: &mut Transaction, _: &Queue, job: &Job) -> Result<Option<JobId>> {
@@ -40,7 +51,11 @@ pub fn for_one(
     id: JobId,
     action: Action,
 ) -> Result<Retried> {
-    let job = Job::find(transaction.view(), namespace, id)?.in_queue(queue)?;
+    let job = Job::find_even_if_retried(transaction.view(), namespace, id)?.in_queue(queue)?;
+    if let Some(successor) = job.successor {
+        let message = format!("job {id} has been retried already, as job {successor}");
+        return Err(Error::new(ErrorKind::Conflict, message));
+    }
     if job.state() != JobState::Dead {
         let message = format!("only a dead job can be retried or discarded: {}", job.describe());
         return Err(Error::new(ErrorKind::Conflict, message));
@@ -83,7 +98,9 @@ pub fn empty_some(
     after: &[u8],
 ) -> Result<Option<Bytes>> {
     let queue = Queue::find(transaction.view(), namespace, name)?;
-    for state in [JobState::Delayed, JobState::Ready, JobState::Running, JobState::Dead] {
+    for state in
+        [JobState::Delayed, JobState::Ready, JobState::Running, JobState::Dead, JobState::Waiting]
+    {
         let jobs = transaction
             .view()
             .scan(keys::retained(queue.id, state).all().after(after), ROWS_PER_READ)?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anabranch_types::{JobId, Offset, Result, StreamId};
 
-use super::{attempts, index};
+use super::{cancel, index};
 use crate::clock::SteadyTime;
 use crate::schema::{Chore, Head, Job, keys};
 use crate::state::paging::ROWS_PER_READ;
@@ -38,13 +38,15 @@ pub fn abandon_all(
         let ids = owned.map(|(_, reference)| JobId(reference.id.0));
         Job::prefetch(transaction, ids.clone());
         for id in ids {
-            let Some(job) = transaction.get(&keys::job(id))? else { continue };
-            if job.is_needed() {
-                abandon(transaction, id)?;
+            for job in with_successors(transaction.view(), id)? {
+                if job.is_needed() {
+                    abandon(transaction, job.id)?;
+                }
+                let head = transaction
+                    .head(&job.address())?
+                    .filter(|head| descends && head.has_references);
+                parts.extend(head.map(|head| (head.id, head.floor..head.next)));
             }
-            let head =
-                transaction.head(&job.address())?.filter(|head| descends && head.has_references);
-            parts.extend(head.map(|head| (head.id, head.floor..head.next)));
         }
         if transaction.is_step_full() {
             break;
@@ -53,13 +55,22 @@ pub fn abandon_all(
     Ok(())
 }
 
+/// A job, and those that took its place in turn. They all have the one record.
+fn with_successors(view: View, id: JobId) -> Result<Vec<Job>> {
+    let mut jobs = Vec::from_iter(view.get(&keys::job(id))?);
+    while let Some(next) = jobs.last().map(|job| job.next(view)).transpose()?.flatten() {
+        jobs.push(next);
+    }
+    Ok(jobs)
+}
+
 /// Cancels a job if it is unfinished, and discards it if it is dead.
 pub fn abandon(transaction: &mut Transaction, id: JobId) -> Result<()> {
     let job = Job::indexed(transaction.view(), id)?;
     if job.state().is_final() {
         return discard(transaction, &job, Duration::ZERO);
     }
-    attempts::cancel(transaction, &job.namespace, id)
+    cancel::job(transaction, &job.namespace, id)
 }
 
 /// Takes a dead job out of its queue. A plain job's stream stays for `keep`. Any other job's stream
@@ -90,13 +101,14 @@ pub fn release(
         let references = keys::references(stream).numbers(offsets.clone());
         let references = transaction.view().scan(references, ROWS_PER_READ)?;
         let owned = references.iter().filter(|(_, reference)| reference.owns_job);
-        let jobs = owned.map(|(_, reference)| keys::job(JobId(reference.id.0)));
-        transaction.prefetch(jobs.clone());
-        for key in jobs {
-            let Some(job) = transaction.get(&key)? else { continue };
-            let expires = Some(transaction.now.steady);
-            let after = Job { dismissed: true, expires, forced, ..job.clone() };
-            index::update(transaction, Some(&job), Some(&after))?;
+        let ids = owned.map(|(_, reference)| JobId(reference.id.0));
+        transaction.prefetch(ids.clone().map(keys::job));
+        for id in ids {
+            for job in with_successors(transaction.view(), id)? {
+                let expires = Some(transaction.now.steady);
+                let after = Job { dismissed: true, expires, forced, ..job.clone() };
+                index::update(transaction, Some(&job), Some(&after))?;
+            }
         }
         for (key, reference) in references.iter().filter(|(_, it)| !is_trim || it.kept.is_none()) {
             transaction.delete(key);
@@ -117,9 +129,18 @@ pub fn release(
 
 /// Cancels a job whose stream is being deleted, unless it has finished. Gives its row as it then is.
 pub fn end(transaction: &mut Transaction, job: Job) -> Result<Job> {
+    // A successor's finished steps go with this stream, so it cannot go on either.
+    if let Some(heir) = needed_by_successor(transaction.view(), &job)? {
+        abandon(transaction, heir.id)?;
+    }
     if job.state().is_final() {
         return Ok(job);
     }
-    attempts::cancel(transaction, &job.namespace, job.id)?;
+    cancel::job(transaction, &job.namespace, job.id)?;
     Job::indexed(transaction.view(), job.id)
+}
+
+/// The job that has this one's journal from it, if that may still run.
+pub fn needed_by_successor(view: View, job: &Job) -> Result<Option<Job>> {
+    Ok(job.next(view)?.map(|next| next.latest(view)).transpose()?.filter(Job::is_needed))
 }

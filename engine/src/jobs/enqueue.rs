@@ -8,9 +8,11 @@ use anabranch_types::{
 };
 
 use super::index;
+use super::journal::waits;
 use crate::commit::REQUEST_OVERHEAD_BYTES;
 use crate::schema::{
-    Batch, Chore, Digest, EnqueueReceipt, Head, Job, Phase, Queue, Source, Target, Terms, keys,
+    Address, Batch, Chore, Digest, EnqueueReceipt, Head, Job, Phase, Queue, Source, Target, Terms,
+    keys,
 };
 use crate::state::Transaction;
 
@@ -24,8 +26,7 @@ pub struct JobDraft {
     pub delay: Duration,
     pub at: Option<Timestamp>,
     pub debounce: Option<Debounce>,
-    /// The jobs that must finish before this one starts.
-    #[expect(dead_code, reason = "no rule reads it yet")]
+    /// The jobs that must succeed before this one starts.
     pub after: Vec<JobId>,
     pub origin: Option<JobId>,
 }
@@ -55,6 +56,17 @@ impl JobDraft {
             group,
         };
         Ok(JobDraft { queue, terms, delay, at, debounce, after, origin: None })
+    }
+
+    /// Refuses to run after a job that does not exist, since nobody knows how that one ended.
+    pub fn check(&self, transaction: &Transaction, namespace: &Name) -> Result<()> {
+        let streams = self.after.iter().map(|id| Address::of_job(namespace, *id));
+        transaction.prefetch_heads(streams.clone());
+        for (id, stream) in self.after.iter().zip(streams) {
+            let missing = || Error::not_found(format!("job {id}, to run after, does not exist"));
+            transaction.head(&stream)?.ok_or_else(missing)?;
+        }
+        Ok(())
     }
 
     /// A job that may start at once.
@@ -121,11 +133,16 @@ fn create(
         dismissed: false,
         expires: None,
         forced: false,
+        journal: None,
+        successor: None,
     };
+    if !draft.after.is_empty() {
+        waits::begin_after(transaction, &mut job, &draft.after)?;
+    }
     let ahead =
         job.terms.key.as_ref().map(|key| transaction.get(&keys::first_in_line(queue.id, key)));
     if ahead.transpose()?.flatten().is_none() {
-        job.schedule(job.due, now.steady);
+        job.take_turn(job.due, now.steady);
     }
 
     let mut head = Head::new(StreamId(id), now.wall);
@@ -205,6 +222,7 @@ impl PlainJobs {
             }
             return Ok(Enqueued { jobs: receipt.jobs, duplicate: true });
         }
+        self.jobs.iter().try_for_each(|(draft, _)| draft.check(transaction, namespace))?;
         transaction.reserve(self.jobs.len());
         let mut jobs = Vec::with_capacity(self.jobs.len());
         for (draft, record) in self.jobs {

@@ -6,8 +6,9 @@ use anabranch_types::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::journal::sections;
 use crate::log;
-use crate::schema::{Batch, Head, Job};
+use crate::schema::{Address, Batch, Head, Job};
 use crate::state::Transaction;
 
 #[derive(Serialize, Deserialize)]
@@ -17,20 +18,17 @@ struct FailedAttempt {
     error: String,
 }
 
-pub fn started(transaction: &mut Transaction, job: &Job) -> Result<()> {
-    write(transaction, job, |transaction, head| {
-        // The last attempt's output is superseded now, since the new worker may never write.
-        if let Some(mut worker) = head.producer.take() {
-            log::supersede(transaction, head, &mut worker, job.attempt);
-            head.producer = Some(worker);
-        }
-        event(transaction, head, job_event::STARTED, &attempt_json(job));
-    })
+pub fn started(transaction: &mut Transaction, job: &mut Job) -> Result<()> {
+    let (address, mut head) = head_of(transaction, job)?;
+    sections::supersede_open(transaction, &mut head, job)?;
+    event(transaction, &mut head, job_event::STARTED, &attempt_json(job));
+    transaction.put_head(address, head);
+    Ok(())
 }
 
-pub fn released(transaction: &mut Transaction, job: &Job) -> Result<()> {
-    write(transaction, job, |it, head| event(it, head, job_event::RELEASED, &attempt_json(job)))
-        .map(drop)
+/// Records that an attempt has ended without failing. `how` is the record's event.
+pub fn left(transaction: &mut Transaction, job: &Job, how: &str) -> Result<()> {
+    write(transaction, job, |it, head| event(it, head, how, &attempt_json(job))).map(drop)
 }
 
 pub fn failed(
@@ -78,17 +76,21 @@ fn event(transaction: &mut Transaction, head: &mut Head, kind: &str, json: &str)
     transaction.append(head, None, Batch::of_ref(&entry), &[]).start
 }
 
-fn write<T>(
+/// Has `records` append to the job's stream.
+pub fn write<T>(
     transaction: &mut Transaction,
     job: &Job,
     records: impl FnOnce(&mut Transaction, &mut Head) -> T,
 ) -> Result<T> {
-    let address = job.address();
-    let head = transaction.head(&address)?;
-    let mut head = head.ok_or_else(|| {
-        Error::corrupt(format!("the store is damaged: job {} has no stream", job.id))
-    })?;
+    let (address, mut head) = head_of(transaction, job)?;
     let written = records(transaction, &mut head);
     transaction.put_head(address, head);
     Ok(written)
+}
+
+fn head_of(transaction: &Transaction, job: &Job) -> Result<(Address, Head)> {
+    let address = job.address();
+    let missing = || Error::corrupt(format!("the store is damaged: job {} has no stream", job.id));
+    let head = transaction.head(&address)?.ok_or_else(missing)?;
+    Ok((address, head))
 }

@@ -2,6 +2,7 @@
 //! counts from the row.
 
 use anabranch_types::{Error, JobId, JobState, Name, Result};
+use bytes::Bytes;
 use serde::Serialize;
 
 use crate::schema::{Chore, DelayAlarm, Job, Key, Lane, Phase, Queue, RowBytes, keys};
@@ -13,6 +14,28 @@ impl Job {
         let job =
             view.get(&keys::job(id))?.filter(|job| job.namespace == *namespace && !job.dismissed);
         job.ok_or_else(|| Error::not_found(format!("job {id} does not exist")))
+    }
+
+    /// Also finds a dead job that has left its queue for a successor.
+    pub fn find_even_if_retried(view: View, namespace: &Name, id: JobId) -> Result<Job> {
+        let is_found = |job: &Job| job.namespace == *namespace && job.successor.is_some();
+        match view.get(&keys::job(id))?.filter(is_found) {
+            Some(retried) => Ok(retried),
+            None => Job::find(view, namespace, id),
+        }
+    }
+
+    /// The job that took this one's place, if it was retried.
+    pub fn next(&self, view: View) -> Result<Option<Job>> {
+        Ok(self.successor.map(|id| view.get(&keys::job(id))).transpose()?.flatten())
+    }
+
+    /// The last of this job and its successors.
+    pub fn latest(mut self, view: View) -> Result<Job> {
+        while let Some(next) = self.next(view)? {
+            self = next;
+        }
+        Ok(self)
     }
 
     /// A job that an index names.
@@ -77,9 +100,18 @@ pub fn update_in(
     match (before, after) {
         (None, _) => transaction.insert(keys::job(job.id), job)?,
         (_, Some(_)) => transaction.put(keys::job(job.id), job)?,
-        (_, None) => transaction.delete(keys::job(job.id)),
+        (_, None) => delete(transaction, job)?,
     }
     Ok(())
+}
+
+fn delete(transaction: &mut Transaction, job: &Job) -> Result<()> {
+    transaction.delete(keys::job(job.id));
+    if job.journal.as_ref().is_none_or(|journal| !journal.has_children) {
+        return Ok(());
+    }
+    let (forced, after) = (job.forced, Bytes::new());
+    transaction.schedule_now(&Chore::DeleteChildren { job: job.address(), forced, after })
 }
 
 /// The keys of the rows that follow from a job's own.
@@ -107,7 +139,7 @@ pub fn take_lost_turn(view: View, job: &mut Job) -> Result<bool> {
     };
     let is_first = view.get(&keys::first_in_line(job.queue_id, key))?.is_none();
     if is_first {
-        job.phase = Phase::Delayed;
+        job.phase = if job.has_waits() { Phase::Waiting } else { Phase::Delayed };
     }
     Ok(is_first)
 }

@@ -7,6 +7,7 @@ use anabranch_types::{
 };
 use bytes::Bytes;
 
+use super::journal::waits;
 use super::{history, push};
 use crate::clock::Moment;
 use crate::log::read;
@@ -50,7 +51,7 @@ fn payload(logged: Option<&Logged>) -> Result<Data> {
 }
 
 pub fn job(view: View, namespace: &Name, id: JobId, now: &Moment) -> Result<JobInfo> {
-    describe(view, &mut Payloads::new(view), Job::find(view, namespace, id)?, now)
+    describe(view, &mut Payloads::new(view), Job::find_even_if_retried(view, namespace, id)?, now)
 }
 
 fn describe(view: View, payloads: &mut Payloads, job: Job, now: &Moment) -> Result<JobInfo> {
@@ -68,6 +69,8 @@ fn describe(view: View, payloads: &mut Payloads, job: Job, now: &Moment) -> Resu
         details().or_else(|error| is_gone(view, &job).and(Err(error)))?;
     Ok(JobInfo {
         id: job.id,
+        waits: waits::describe(view, &job, now)?,
+        successor: job.successor,
         state: job.state(),
         queue: job.queue,
         source: job.source.map(|source| source.stream),
@@ -85,7 +88,7 @@ fn describe(view: View, payloads: &mut Payloads, job: Job, now: &Moment) -> Resu
 
 /// Fails as not found if the job, or its record, has been dropped since its row was read.
 fn is_gone(view: View, job: &Job) -> Result<()> {
-    Job::find(view, &job.namespace, job.id)?;
+    Job::find_even_if_retried(view, &job.namespace, job.id)?;
     let Some(source) = &job.source else { return Ok(()) };
     let head = view.head(&Address::new(&job.namespace, source.stream.clone()))?;
     let retained = head.is_some_and(|head| head.id == source.id && head.floor <= source.offset);
@@ -116,6 +119,8 @@ pub fn jobs(
     let (mut payloads, mut items, mut bytes) = (Payloads::new(view), Vec::new(), 0);
     for (key, id) in candidates {
         let job = id.map(|id| view.get(&keys::job(id))).transpose()?.flatten();
+        // A job's record stands for its successor once it has one.
+        let job = job.map(|job| job.latest(view)).transpose()?;
         let Some(job) = job.filter(|job| !job.dismissed && states.contains(&job.state())) else {
             continue;
         };

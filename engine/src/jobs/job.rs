@@ -8,7 +8,9 @@
 //!                       +----------------------------+   failure: permanent, or the last allowed
 //!                          failure, or lease lost
 //!
-//! any of the first four --- cancel ---> cancelled
+//! running --- waits ---> waiting --- a wait ends ---> ready
+//!
+//! any that has not finished --- cancel ---> cancelled
 //! ```
 
 use std::time::Duration;
@@ -79,6 +81,14 @@ impl Job {
     pub fn schedule(&mut self, due: SteadyTime, now: SteadyTime) {
         self.due = due;
         self.phase = if due <= now { Phase::Ready } else { Phase::Delayed };
+    }
+
+    /// Lets a job that has never run go on, now that no other is ahead of it in its line.
+    pub fn take_turn(&mut self, due: SteadyTime, now: SteadyTime) {
+        self.schedule(due, now);
+        if self.has_waits() {
+            self.phase = Phase::Waiting;
+        }
     }
 
     pub fn start(&mut self, lease: Duration, timeout: Option<Duration>, now: Stamp) {

@@ -2,6 +2,7 @@
 //! from that row, all kept in the same commits as the log.
 
 pub mod attempts;
+pub mod cancel;
 pub mod claim;
 pub mod clear;
 pub mod delays;
@@ -11,6 +12,7 @@ pub mod history;
 pub mod index;
 pub mod inspect;
 mod job;
+pub mod journal;
 mod oldest_ready;
 pub mod push;
 mod queue;

@@ -131,7 +131,8 @@ fn origin(identity: &Identity, entries: &Batch) -> Origin {
     let follows_from_frame = identity.is_digest_of_entries && entries.cuts.is_empty();
     let digest = (!follows_from_frame).then_some(identity.digest);
     let sent = Sent { sequence: identity.sequence, count: entries.count, digest };
-    Origin { producer: identity.producer.clone(), attempt: identity.attempt, sent: Some(sent) }
+    let producer = identity.author.as_ref().unwrap_or(&identity.producer).clone();
+    Origin { producer, attempt: identity.attempt, sent: Some(sent) }
 }
 
 /// Appends a record of the engine's own, and gives its offset. The caller puts the head.

@@ -22,6 +22,9 @@ pub struct Identity {
     pub digest: Digest,
     /// This is false if the producer gave a digest of its own in place of its entries.
     pub is_digest_of_entries: bool,
+    /// The name that the batch's records bear in place of `producer`. It is set on every batch to a job's
+    /// stream, which has one producer and an author for each section of its output.
+    pub author: Option<Name>,
 }
 
 /// What the stream holds under a batch's producer, attempt and sequence.

@@ -12,5 +12,5 @@ mod submission_cache;
 
 pub use append::{Admission, StreamBatch, admit, record};
 pub use dedupe::Identity;
-pub use producers::{producer_info, supersede};
+pub use producers::{producer_info, supersede_author};
 pub use submission_cache::SubmissionCache;

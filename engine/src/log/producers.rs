@@ -71,15 +71,18 @@ fn search(
     cache: &mut SubmissionCache,
 ) -> Result<Landed> {
     span.start = span.start.max(head.floor);
-    let is_wanted =
-        |origin: &&Origin| origin.producer == batch.producer && origin.attempt == batch.attempt;
+    let sole_producer = batch.author.is_some().then_some(&batch.producer);
+    let is_wanted = |origin: &&Origin| {
+        *sole_producer.unwrap_or(&origin.producer) == batch.producer
+            && origin.attempt == batch.attempt
+    };
     while !span.is_empty() {
         let frames = view.frames(head.id, span.clone(), SPAN_BYTES as usize)?;
         // Resends come in sequence, so the next ones are among these.
         frames
             .iter()
             .filter(|frame| frame.first >= head.floor)
-            .for_each(|frame| cache.note(head.id, frame));
+            .for_each(|frame| cache.note(head.id, frame, sole_producer));
         for frame in frames {
             let sent = frame.origin.as_ref().filter(is_wanted).and_then(|origin| origin.sent);
             if let Some(sent) = sent.filter(|sent| sent.sequence == batch.sequence) {
@@ -120,10 +123,20 @@ pub fn supersede(
     attempt: u32,
 ) {
     if attempt > producer.attempt && !producer.superseded {
-        let origin = Origin { producer: producer.id.clone(), attempt, sent: None };
-        transaction.append(head, Some(origin), Batch::of_ref(&EntryRef::Superseded), &[]);
+        supersede_author(transaction, head, producer.id.clone(), attempt);
         producer.superseded = true;
     }
+}
+
+/// Tells readers to drop the data that bears this name and is from before `attempt`.
+pub fn supersede_author(
+    transaction: &mut Transaction,
+    head: &mut Head,
+    producer: Name,
+    attempt: u32,
+) {
+    let origin = Origin { producer, attempt, sent: None };
+    transaction.append(head, Some(origin), Batch::of_ref(&EntryRef::Superseded), &[]);
 }
 
 /// Notes a batch that has just been appended, when the stream held `bytes_before`.

@@ -27,8 +27,9 @@ impl SubmissionCache {
         self.receipts.get(&(stream, batch.producer.clone(), batch.attempt, batch.sequence)).cloned()
     }
 
-    /// Notes the batch that `frame` is, unless it takes more than the frame to answer for it.
-    pub fn note(&mut self, stream: StreamId, frame: &Frame) {
+    /// Notes the batch that `frame` is, unless it takes more than the frame to answer for it. A stream
+    /// with a `sole_producer` has had every batch from that one, whatever name the frame bears.
+    pub fn note(&mut self, stream: StreamId, frame: &Frame, sole_producer: Option<&Name>) {
         if let Some(origin) = &frame.origin
             && let Some(sent) = origin.sent.filter(|sent| sent.count == frame.count)
             && frame.targets.is_empty()
@@ -37,7 +38,8 @@ impl SubmissionCache {
                 self.receipts.clear();
             }
             let (first, next) = (frame.first, frame.next());
-            let batch = (stream, origin.producer.clone(), origin.attempt, sent.sequence);
+            let producer = sole_producer.unwrap_or(&origin.producer).clone();
+            let batch = (stream, producer, origin.attempt, sent.sequence);
             self.receipts.insert(
                 batch,
                 Receipt { digest: frame.digest(&sent), first, next, jobs: Vec::new() },

@@ -60,7 +60,13 @@ impl Agenda {
             }
             Chore::Prune(pass) => self.streams.entry(pass.id).or_default().is_pruned = true,
             Chore::ExpireStream(_, id) => self.streams.entry(*id).or_default().expires = true,
-            Chore::ExpireJob(_) | Chore::Release { .. } | Chore::ForgetReceipt(..) => {}
+            Chore::ExpireJob(_)
+            | Chore::Release { .. }
+            | Chore::ForgetReceipt(..)
+            | Chore::Wake(_)
+            | Chore::TimeOut(..)
+            | Chore::CancelSpawned(_)
+            | Chore::DeleteChildren { .. } => {}
         }
     }
 

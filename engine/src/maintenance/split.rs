@@ -15,7 +15,8 @@ use super::overlay::Overlay;
 use crate::commit;
 use crate::schema::keys::{self, Belonging};
 use crate::schema::{
-    Chore, Head, Job, PushQueue, Queue, QueueName, Reference, ScheduleName, Sweep, codec, successor,
+    Chore, Head, Job, PushQueue, Queue, QueueName, Reference, ScheduleName, Sweep, Watch, codec,
+    successor,
 };
 use crate::state::paging::PAGE_BYTES;
 use crate::store::{Budget, KeyRange, Space, Store, WriteBatch, every_key};
@@ -140,21 +141,25 @@ impl<'a> Owners<'a> {
                 self.of_namespace(&value::<ScheduleName>(key, stored)?.namespace)
             }
             Belonging::Chore => self.of_chore(value(key, stored)?),
+            Belonging::Watch => self.of_id(value::<Watch>(key, stored)?.job.0),
             Belonging::JobIndex => self.of_id(value::<JobId>(key, stored)?.0),
         })
     }
 
     fn of_chore(&self, chore: Chore) -> Owner {
         match chore {
-            Chore::ExpireJob(job) => self.of_id(job.0),
+            Chore::ExpireJob(job) | Chore::TimeOut(job, _) => self.of_id(job.0),
             Chore::Sweep(sweep) => self.of_id(sweep.0),
             // Its stream may be gone, and it does nothing where it finds no references.
-            Chore::Release { .. } => Owner::Every,
+            Chore::Release { .. } | Chore::CancelSpawned(_) => Owner::Every,
             Chore::ForgetReceipt(queue, _) => self.of_id(queue.0),
             Chore::EnforceAgeLimit(limit) => self.of_namespace(&limit.namespace),
             Chore::TidyFeed(pass) => self.of_namespace(&pass.namespace),
             Chore::Prune(pass) => self.of_namespace(&pass.address.namespace),
-            Chore::ExpireStream(address, _) => self.of_namespace(&address.namespace),
+            Chore::Wake(pass) => self.of_namespace(&pass.address.namespace),
+            Chore::ExpireStream(address, _) | Chore::DeleteChildren { job: address, .. } => {
+                self.of_namespace(&address.namespace)
+            }
         }
     }
 

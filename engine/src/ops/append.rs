@@ -1,11 +1,12 @@
 //! Applies one batch, with its links, its jobs and its consumer's position. Every refusal comes
 //! before the first change.
 
-use anabranch_types::{Ack, Error, JobId, Offset, Result, StreamId};
+use anabranch_types::{Ack, Error, JobId, Offset, Result, StreamId, StreamRef};
 
 use super::prepare::{Prepared, Unresolved};
 use crate::jobs::attempts;
 use crate::jobs::enqueue::{self, Home};
+use crate::jobs::journal::worker::WorkerBatch;
 use crate::log::{self, Admission, SubmissionCache};
 use crate::schema::{Address, Head, Reference, Source, Target, keys};
 use crate::state::Transaction;
@@ -14,7 +15,7 @@ use crate::state::Transaction;
 pub fn append(
     transaction: &mut Transaction,
     mut head: Option<Head>,
-    Prepared { batch, unresolved, save }: Prepared,
+    Prepared { mut batch, unresolved, save, step }: Prepared,
     cache: &mut SubmissionCache,
 ) -> Result<Ack> {
     let (view, address) = (transaction.view(), &batch.address);
@@ -22,20 +23,28 @@ pub fn append(
         Admission::Duplicate(ack) => return Ok(ack),
         Admission::New { producer, in_sequence } => (producer, in_sequence),
     };
+    let mut worker = None;
     if let Some(identity) = batch.identity.as_ref().filter(|_| address.stream.is_reserved()) {
-        attempts::check_lease_holder(view, address, identity.attempt)?;
+        let job = attempts::check_lease_holder(view, address, identity.attempt)?;
+        worker =
+            Some(Box::new(WorkerBatch::new(job, step.map(|step| *step), &batch, head.is_none())));
     }
     in_sequence?;
     batch.check(view, head.as_ref(), cache)?;
     if !unresolved.is_empty() {
-        check_targets(transaction, address, &unresolved)?;
+        let new_children = check_targets(transaction, address, &unresolved)?;
+        worker.iter_mut().for_each(|worker| worker.new_children.extend_from_slice(&new_children));
     }
+    worker.iter().try_for_each(|worker| worker.check(transaction))?;
     if let Some(save) = &save {
         save.as_ref().map_err(Error::clone)?.apply(transaction)?;
         // The consumer may have this very stream open, and then the save has marked its head.
         head = transaction.head(address)?;
     }
-    batch.write(transaction, head, producer, |transaction, address, head| {
+    if let Some((worker, identity)) = worker.as_mut().zip(batch.identity.as_mut()) {
+        identity.author = Some(worker.prepare(transaction)?);
+    }
+    let ack = batch.write(transaction, head, producer, |transaction, address, head| {
         let (mut targets, mut jobs) = (Vec::new(), Vec::new());
         for (index, entry) in unresolved {
             let is_job = matches!(entry, Unresolved::Job { .. });
@@ -45,28 +54,40 @@ pub fn append(
             targets.push((index, target));
         }
         Ok((targets, jobs))
-    })
+    })?;
+    worker.map_or(Ok(()), |worker| worker.apply(transaction, &ack)).map(|()| ack)
 }
 
 /// Reads the head of each link's target, so that damage to one refuses this batch alone. A link
-/// creates its target, but only an enqueue creates the stream of a job.
+/// creates its target, but only an enqueue creates the stream of a job, and only that job its child
+/// streams. Gives the child streams that the batch will create.
 fn check_targets(
     transaction: &Transaction,
     parent: &Address,
     unresolved: &[(u32, Unresolved)],
-) -> Result<()> {
-    let target = |(_, entry): &(u32, Unresolved)| match entry {
-        Unresolved::Link { stream, .. } => Some(Address::new(&parent.namespace, stream.clone())),
-        Unresolved::Job { .. } => None,
-    };
-    let targets: Vec<_> = unresolved.iter().filter_map(target).collect();
-    transaction.prefetch_heads(targets.iter());
-    for target in &targets {
-        if transaction.head(target)?.is_none() && target.stream.is_reserved() {
-            return Err(target.not_found());
+) -> Result<Vec<StreamRef>> {
+    let (mut targets, mut new_children) = (Vec::new(), Vec::new());
+    for (_, entry) in unresolved {
+        match entry {
+            Unresolved::Link { stream, .. } => {
+                targets.push(Address::new(&parent.namespace, stream.clone()))
+            }
+            Unresolved::Job { draft, .. } => draft.check(transaction, &parent.namespace)?,
         }
     }
-    Ok(())
+    transaction.prefetch_heads(targets.iter());
+    for target in targets {
+        if transaction.head(&target)?.is_none() && target.stream.is_reserved() && target != *parent
+        {
+            if target.stream.owner().is_none_or(|owner| parent.stream.owner() != Some(owner)) {
+                return Err(target.not_found());
+            }
+            new_children.push(target.stream);
+        }
+    }
+    new_children.sort_unstable();
+    new_children.dedup();
+    Ok(new_children)
 }
 
 /// Finds or makes what the OPEN or the job record at `offset` points at.

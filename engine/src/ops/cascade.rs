@@ -13,7 +13,7 @@ use foldhash::HashSet;
 
 use super::sweep;
 use crate::feed::{origin, reaches};
-use crate::jobs::attempts;
+use crate::jobs::cancel;
 use crate::log;
 use crate::schema::{Address, Cascade, Head, SweepId, Visit, Work, keys};
 use crate::state::paging::ROWS_PER_READ;
@@ -101,7 +101,7 @@ impl Walk<'_, '_> {
         }
         self.cascade.closed = self.cascade.closed.saturating_add(1);
         if let Some(job) = address.stream.job() {
-            return attempts::cancel(self.transaction, self.namespace, job);
+            return cancel::job(self.transaction, self.namespace, job);
         }
         log::record(self.transaction, &mut head, &Entry::Close(Outcome::Cancelled));
         self.transaction.put_head(address.clone(), head);

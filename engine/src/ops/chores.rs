@@ -8,7 +8,8 @@ use super::cascade::Walk;
 use super::removal::{Pending, Progress};
 use super::{age, expiry, removal, sweep};
 use crate::feed::tidy;
-use crate::jobs::dismissal;
+use crate::jobs::journal::wakes;
+use crate::jobs::{cancel, dismissal};
 use crate::log::prune;
 use crate::schema::{Chore, Job, Lane, SweepId, SweepState, Work, keys};
 use crate::state::Transaction;
@@ -52,11 +53,19 @@ pub fn step(
 }
 
 fn prefetch<'a>(transaction: &Transaction, chores: impl Iterator<Item = &'a Chore> + Clone) {
-    let job = |chore: &Chore| if let Chore::ExpireJob(id) = chore { Some(*id) } else { None };
+    let job = |chore: &Chore| match chore {
+        Chore::ExpireJob(id) | Chore::TimeOut(id, _) => Some(*id),
+        _ => None,
+    };
+    transaction.prefetch(chores.clone().filter_map(|chore| match chore {
+        Chore::TimeOut(job, wait) => Some(keys::wait(*job, wait)),
+        _ => None,
+    }));
     Job::prefetch(transaction, chores.clone().filter_map(job));
     transaction.prefetch_heads(chores.filter_map(|chore| match chore {
         Chore::ExpireStream(address, _) => Some(address),
         Chore::Prune(pass) => Some(&pass.address),
+        Chore::Wake(pass) => Some(&pass.address),
         _ => None,
     }));
 }
@@ -87,6 +96,12 @@ fn run(
             Ok(())
         }
         Chore::EnforceAgeLimit(id) => age::step(transaction, id),
+        Chore::Wake(pass) => wakes::step(transaction, pass),
+        Chore::TimeOut(job, wait) => wakes::time_out(transaction, job, &wait),
+        Chore::CancelSpawned(parts) => cancel::spawned(transaction, parts),
+        Chore::DeleteChildren { job, forced, after } => {
+            expiry::delete_children(transaction, job, forced, after)
+        }
         Chore::TidyFeed(pass) => tidy::step(transaction, pass),
         Chore::Prune(pass) => prune::step(transaction, pass),
         Chore::ExpireStream(address, id) => expiry::expire_stream(transaction, address, id),

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_types::{Expiry, Result, StreamId, Timestamp};
+use bytes::Bytes;
 
 use super::{removal, retention};
 use crate::jobs::{dismissal, index};
-use crate::schema::{Address, Chore, Force, Head, Job};
+use crate::schema::{Address, Chore, Force, Head, Job, keys};
 use crate::state::Transaction;
+use crate::state::paging::ROWS_PER_READ;
 
 /// This keeps the chore of a stream that was deleted by hand from staying for years.
 const MAX_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -48,7 +50,11 @@ pub fn expire_stream(transaction: &mut Transaction, address: Address, id: Stream
 pub fn expire_job(transaction: &mut Transaction, job: &Job) -> Result<()> {
     let address = job.address();
     if let Some(head) = transaction.head(&address)? {
-        if !job.forced && retention::obstacle(transaction.view(), &address, &head)?.is_some() {
+        let view = transaction.view();
+        if !job.forced
+            && (dismissal::needed_by_successor(view, job)?.is_some()
+                || retention::obstacle(view, &address, &head)?.is_some())
+        {
             let again = transaction.now.steady.after(BLOCKED_JOB_WAIT);
             return dismissal::dismiss(transaction, job, Some(again));
         }
@@ -56,6 +62,36 @@ pub fn expire_job(transaction: &mut Transaction, job: &Job) -> Result<()> {
         removal::begin(transaction, address, &head, None, force)?;
     }
     index::update(transaction, Some(job), None)
+}
+
+/// Deletes some of the child streams of a job that is gone. It stops at one that is still needed, and
+/// tries that one again later.
+pub fn delete_children(
+    transaction: &mut Transaction,
+    job: Address,
+    forced: bool,
+    mut after: Bytes,
+) -> Result<()> {
+    let heads = keys::heads(&job.namespace, &format!("{}/", job.stream.workflow_id()));
+    let heads = transaction.view().scan_heads(heads.all().after(&after), ROWS_PER_READ)?;
+    let mut again = (heads.len() == ROWS_PER_READ).then_some(Duration::ZERO);
+    for (key, (address, head)) in heads {
+        if address != job && !head.is_being_deleted {
+            if !forced && retention::obstacle(transaction.view(), &address, &head)?.is_some() {
+                again = Some(BLOCKED_JOB_WAIT);
+                break;
+            }
+            let force = if forced { Force::Children } else { Force::None };
+            removal::begin(transaction, address, &head, None, force)?;
+        }
+        after = key;
+        if transaction.is_step_full() {
+            again = Some(Duration::ZERO);
+            break;
+        }
+    }
+    let rest = Chore::DeleteChildren { job, forced, after };
+    again.map_or(Ok(()), |wait| transaction.schedule(&rest, wait))
 }
 
 /// Makes sure that a stream which has just been read does not expire before `needed`.

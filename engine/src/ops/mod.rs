@@ -17,6 +17,7 @@ mod kept_links;
 pub mod prepare;
 pub mod removal;
 pub mod retention;
+pub mod retry;
 pub mod sweep;
 pub mod timers;
 mod unread;

@@ -2,7 +2,7 @@
 //! thread, to spare the writer.
 
 use anabranch_types::{
-    Append, Entry, EntryRef, Error, Limits, Name, Offset, Result, StreamLink, StreamRef,
+    Append, Entry, EntryRef, Error, Limits, Name, Offset, Result, StepBatch, StreamLink, StreamRef,
     StreamState, check_limit,
 };
 
@@ -20,6 +20,7 @@ pub struct Prepared {
     pub unresolved: Vec<(u32, Unresolved)>,
     /// An error here refuses a new batch, but not the resend of one that landed.
     pub save: Option<Result<PreparedSave>>,
+    pub step: Option<Box<StepBatch>>,
 }
 
 pub enum PreparedSave {
@@ -52,19 +53,16 @@ impl Prepared {
     pub fn new(limits: &Limits, namespace: &Name, append: Append) -> Result<Prepared> {
         check_sizes(limits, &append)?;
         let (unresolved, closes) = structure_of(&append)?;
-        let by_worker = append.producer.as_ref().is_some_and(|it| it.id == Name::WORKER);
-        if append.stream.is_reserved() && (!by_worker || closes.is_some()) {
-            return Err(Error::invalid(format!(
-                "{} is kept for a job: only its lease holder writes to it, as producer `{}`, and only \
-                 the engine closes it",
-                append.stream,
-                Name::WORKER
-            )));
+        let is_reserved = append.stream.is_reserved();
+        let step = if is_reserved { step_of(limits, &append, closes.is_some())? } else { None };
+        if let Some(producer) = append.producer.as_ref().filter(|_| !is_reserved) {
+            limits.check_name(&producer.id)?;
         }
         let identity = append.producer.map(|producer| Identity {
             digest: Digest::of(producer.digest.as_ref().unwrap_or(append.entries.bytes())),
             is_digest_of_entries: producer.digest.is_none(),
-            producer: producer.id,
+            producer: if is_reserved { Name::WORKER } else { producer.id },
+            author: is_reserved.then_some(Name::WORKER),
             attempt: producer.attempt,
             sequence: producer.sequence,
         });
@@ -77,7 +75,7 @@ impl Prepared {
             entries: Batch::new(append.entries),
             closes,
         };
-        Ok(Prepared { batch, unresolved, save: None })
+        Ok(Prepared { batch, unresolved, save: None, step })
     }
 
     /// What it counts for against the bytes that may be waiting.
@@ -86,12 +84,28 @@ impl Prepared {
     }
 }
 
+/// Refuses a batch to a job's stream that is not a worker's, and gives the step that it is from.
+fn step_of(limits: &Limits, append: &Append, closes: bool) -> Result<Option<Box<StepBatch>>> {
+    let Append { stream, producer, entries, .. } = append;
+    let id = producer.as_ref().map(|producer| &producer.id);
+    let step = id.map(|id| StepBatch::read(id, entries)).transpose()?.flatten();
+    if step.is_none() && id != Some(&Name::WORKER) || closes && stream.job().is_some() {
+        return Err(Error::invalid(format!(
+            "{stream} is kept for a job: only its lease holder writes to it, as producer `{}`, and only \
+             the engine closes it",
+            Name::WORKER
+        )));
+    }
+    if let Some(wait) = step.as_ref().and_then(|step| step.wait.as_ref()) {
+        wait.streams.iter().try_for_each(|stream| limits.check_stream(stream))?;
+        wait.signal.iter().try_for_each(|name| limits.check_name(name))?;
+    }
+    Ok(step.map(Box::new))
+}
+
 fn check_sizes(limits: &Limits, append: &Append) -> Result<()> {
     limits.check_stream(&append.stream)?;
     limits.check_entries(&append.entries)?;
-    if let Some(producer) = &append.producer {
-        limits.check_name(&producer.id)?;
-    }
     if let Some(key) = append.options.as_ref().and_then(|options| options.order_key.as_ref()) {
         check_limit(
             "an order key's size in bytes",

@@ -11,6 +11,7 @@ use anabranch_types::{Name, Offset, Result, StreamId};
 use super::{consumers, kept_links, sweep};
 use crate::feed::{origin, removals};
 use crate::jobs::dismissal;
+use crate::jobs::journal::wakes;
 use crate::log::prune;
 use crate::schema::{Address, Force, Head, Removal, SweepId, SweepState, Work, keys};
 use crate::state::{Transaction, View};
@@ -174,6 +175,7 @@ fn advance(
     if head.has_age_limit {
         transaction.delete(keys::age_limit(&address.namespace, Some(&address.stream)));
     }
+    wakes::note_deleted(transaction, address, &head)?;
     transaction.delete_stream(address.clone(), head.id);
     Ok(Progress::Done)
 }

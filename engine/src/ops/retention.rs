@@ -56,7 +56,8 @@ pub fn delete(
     let job =
         address.stream.job().map(|job| transaction.get(&keys::job(job))).transpose()?.flatten();
     if !force {
-        let own_job = job.as_ref().filter(|job| job.is_needed()).map(Job::describe);
+        let latest = job.clone().map(|job| job.latest(transaction.view())).transpose()?;
+        let own_job = latest.as_ref().filter(|job| job.is_needed()).map(Job::describe);
         if let Some(reason) = own_job
             .or(obstacle(transaction.view(), &address, &head)?.map(|obstacle| obstacle.reason))
         {

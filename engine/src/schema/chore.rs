@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::address::Address;
 use super::feed::TidyFeed;
+use super::journal::{Spawns, WakePass};
 use super::queue::QueueId;
 use super::sweep::SweepId;
 
@@ -31,26 +32,44 @@ pub enum Chore {
     Prune(Prune),
     ExpireStream(Address, StreamId),
     TidyFeed(TidyFeed),
+    Wake(WakePass),
+    /// Ends the job's wait with this key. The chore goes when that wait does.
+    TimeOut(JobId, Name),
+    CancelSpawned(Vec<Spawns>),
+    /// Deletes the child streams of a job that is gone.
+    DeleteChildren {
+        job: Address,
+        forced: bool,
+        /// The key of the last head that has been dealt with.
+        after: Bytes,
+    },
 }
 
 /// Each lane is an index of its own, and the lanes take turns. So a caller's sweep never waits
-/// behind a million expiries, and neither does an age limit.
+/// behind a million expiries, and neither does an age limit or a job that is to wake.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lane {
     Sweeps,
     Jobs,
     Streams,
+    Wakes,
+    Deadlines,
 }
 
 impl Lane {
-    pub const ALL: [Lane; 3] = [Lane::Sweeps, Lane::Jobs, Lane::Streams];
+    pub const ALL: [Lane; 5] =
+        [Lane::Sweeps, Lane::Jobs, Lane::Streams, Lane::Wakes, Lane::Deadlines];
 }
 
 impl Chore {
     pub fn lane(&self) -> Lane {
         match self {
-            Chore::Sweep(_) | Chore::Release { .. } => Lane::Sweeps,
-            Chore::ExpireJob(_) | Chore::ForgetReceipt(..) => Lane::Jobs,
+            Chore::Sweep(_) | Chore::Release { .. } | Chore::CancelSpawned(_) => Lane::Sweeps,
+            Chore::Wake(_) => Lane::Wakes,
+            Chore::TimeOut(..) => Lane::Deadlines,
+            Chore::ExpireJob(_) | Chore::ForgetReceipt(..) | Chore::DeleteChildren { .. } => {
+                Lane::Jobs
+            }
             Chore::EnforceAgeLimit(_)
             | Chore::Prune(_)
             | Chore::ExpireStream(..)

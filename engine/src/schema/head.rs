@@ -53,6 +53,17 @@ pub struct Head {
     pub last_stamp: Stamp,
     /// The stamp under which the feed has logged the stream's last trim, or else 0.
     pub last_trim: Stamp,
+    pub waiters: Waiters,
+}
+
+/// Whether any job waits for a stream to close.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Waiters {
+    None,
+    /// Some job has begun to wait, though it may have stopped since.
+    Waiting,
+    /// The stream has closed, and a [pass](super::WakePass) is telling them.
+    BeingWoken,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,6 +101,7 @@ impl Head {
             has_kept_links: false,
             last_stamp: Stamp::default(),
             last_trim: Stamp::default(),
+            waiters: Waiters::None,
         }
     }
 

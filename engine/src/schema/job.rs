@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::address::Address;
 use super::batch::Digest;
 use super::codec::growable;
+use super::journal::Journal;
 use super::queue::QueueId;
 use crate::clock::{Stamp, SteadyTime};
 
@@ -41,6 +42,10 @@ pub struct Job {
     /// The job's record was dropped by force. So nothing holds back its stream, and the jobs that
     /// it enqueued are cancelled when it expires.
     pub forced: bool,
+    #[serde(with = "growable")]
+    pub journal: Option<Box<Journal>>,
+    /// For a dead job that was retried, the job that took its place.
+    pub successor: Option<JobId>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -73,6 +78,8 @@ pub enum Phase {
     Succeeded,
     Dead,
     Cancelled,
+    /// The job goes on when one of its waits ends.
+    Waiting,
 }
 
 /// An attempt's lease and time-out. They are in stamps, so that only time in which the server was
@@ -90,6 +97,7 @@ pub enum Ending {
     Completed,
     Failed,
     Released,
+    Suspended,
 }
 
 /// What it takes to answer a repeat of an enqueue that had an idempotency key.
@@ -112,6 +120,16 @@ impl Job {
             Phase::Succeeded => JobState::Succeeded,
             Phase::Dead => JobState::Dead,
             Phase::Cancelled => JobState::Cancelled,
+            Phase::Waiting => JobState::Waiting,
         }
+    }
+
+    /// Gives the job a journal if it has none.
+    pub fn journal_mut(&mut self) -> &mut Journal {
+        self.journal.get_or_insert_with(|| Box::new(Journal::new(self.id)))
+    }
+
+    pub fn has_waits(&self) -> bool {
+        self.journal.as_ref().is_some_and(|journal| journal.waits > 0)
     }
 }

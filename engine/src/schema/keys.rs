@@ -31,10 +31,25 @@
 //! | `Y`, `Z` | wall or steady time, alarm id | the name of a schedule whose [alarm](TickAlarm) this is |
 //! | `j` | job id | [`Job`] |
 //! | `e` | queue id, idempotency key | [`EnqueueReceipt`] |
-//! | `W`, `J`, `S` | time, id | a [`Chore`] in the [`Lane`] of sweeps, of jobs or of streams |
+//! | `z` | stream id, wait id, index | [`Watch`]: a job waits for the stream to close |
+//! | `W`, `J`, `S`, `V`, `X` | time, id | a [`Chore`] in the [`Lane`] of sweeps, jobs, streams, wakes or deadlines |
 //! | `w` | sweep id | [`Sweep`] |
 //! | `v` | sweep id, `n`, number | a cascade's [`Visit`] |
 //! | `v` | sweep id, `s`, stream id | nothing: the cascade has a visit for this stream |
+//!
+//! A job's [journal](super::Journal) lies under `s` and the id of its stream, and goes with that stream:
+//!
+//! | Further parts | Value |
+//! |---|---|
+//! | `j`, number | [`JournalRow`] |
+//! | `g`, name, number | a [`KeptSignal`] that no wait has been offered |
+//! | `G`, wait's key | the [`KeptSignal`] that the wait has been offered |
+//! | `i`, idempotency key | the digest of a signal |
+//! | `u` or `U`, step's key and a slash | a [`Section`] that is open, or set aside |
+//! | `k`, step's key and a slash, stream | [`Child`] |
+//! | `w`, wait's key | [`PendingWait`] |
+//! | `t`, wait id, index | [`AwaitedStream`] |
+//! | `n`, signal's name, wait id | the key of a wait for that signal |
 //!
 //! The rest are indexes that follow from a job's row, and their value is the job's id:
 //!
@@ -58,11 +73,15 @@ use anabranch_types::{
 };
 
 use super::address::Address;
+use super::batch::Digest;
 use super::chore::{AgeLimit, Chore, Lane};
 use super::consumer::{Consumer, Pin};
 use super::feed::{FeedConsumer, IndexRow, IndexedChunk, Removed};
 use super::head::Head;
 use super::job::{EnqueueReceipt, Job};
+use super::journal::{
+    AwaitedStream, Child, JournalRow, KeptSignal, PendingWait, Section, WaitId, Watch,
+};
 use super::key::Key;
 use super::lineage::Run;
 use super::link::Reference;
@@ -281,6 +300,81 @@ pub fn job(job: JobId) -> Key<Job> {
     all_jobs().number(job.0)
 }
 
+fn of_job<V>(job: JobId, kind: u8) -> Key<V> {
+    contents(StreamId(job.0)).fixed([kind])
+}
+
+/// With its slash, the key of a step is a prefix of the keys of the steps within it, and of no other.
+fn of_step<V>(job: JobId, kind: u8, step: &str) -> Key<V> {
+    of_job(job, kind).raw(step.as_bytes()).fixed(*b"/")
+}
+
+pub fn journal_entries(home: JobId) -> Key<JournalRow> {
+    of_job(home, b'j')
+}
+
+pub fn kept_signals(home: JobId, name: &Name) -> Key<KeptSignal> {
+    of_job(home, b'g').name(name)
+}
+
+pub fn offered_signal(home: JobId, wait: &Name) -> Key<KeptSignal> {
+    of_job(home, b'G').name(wait)
+}
+
+pub fn signal_receipt(home: JobId, key: &Name) -> Key<Digest> {
+    of_job(home, b'i').name(key)
+}
+
+pub fn open_sections(job: JobId) -> Key<Section> {
+    of_job(job, b'u')
+}
+
+pub fn open_section(job: JobId, step: &str) -> Key<Section> {
+    of_step(job, b'u', step)
+}
+
+pub fn section_set_aside(job: JobId, step: &str) -> Key<Section> {
+    of_step(job, b'U', step)
+}
+
+/// The child streams of a step and of those within it, or else all of the job's.
+pub fn children(job: JobId, step: Option<&Name>) -> Key<Child> {
+    step.map_or_else(|| of_job(job, b'k'), |step| of_step(job, b'k', step))
+}
+
+pub fn child(job: JobId, step: Option<&Name>, stream: &StreamRef) -> Key<Child> {
+    children(job, step).fixed([0]).name(stream.as_str())
+}
+
+pub fn waits(job: JobId) -> Key<PendingWait> {
+    of_job(job, b'w')
+}
+
+pub fn wait(job: JobId, key: &Name) -> Key<PendingWait> {
+    waits(job).name(key)
+}
+
+pub fn signal_waits(job: JobId, name: &Name) -> Key<Name> {
+    of_job(job, b'n').name(name)
+}
+
+pub fn awaited_streams(job: JobId, wait: WaitId) -> Key<AwaitedStream> {
+    of_job(job, b't').number(wait.0)
+}
+
+pub fn awaited_stream(job: JobId, wait: WaitId, index: u32) -> Key<AwaitedStream> {
+    awaited_streams(job, wait).fixed(index.to_be_bytes())
+}
+
+/// These outlive a stream that is deleted, until its waiters have been told.
+pub fn watches(stream: StreamId) -> Key<Watch> {
+    Key::tag(b'z').number(stream.0)
+}
+
+pub fn watch(stream: StreamId, wait: WaitId, index: u32) -> Key<Watch> {
+    watches(stream).number(wait.0).fixed(index.to_be_bytes())
+}
+
 pub fn enqueue_receipt(queue: QueueId, key: &Name) -> Key<EnqueueReceipt> {
     Key::tag(b'e').number(queue.0).name(key)
 }
@@ -326,6 +420,8 @@ pub fn chores(lane: Lane) -> Key<Chore> {
         Lane::Sweeps => b'W',
         Lane::Jobs => b'J',
         Lane::Streams => b'S',
+        Lane::Wakes => b'V',
+        Lane::Deadlines => b'X',
     })
 }
 
@@ -465,7 +561,7 @@ pub fn kind(key: &[u8]) -> Kind {
         (Some(b'y'), _) => Kind::Schedule,
         (Some(b'Y' | b'Z'), _) => Kind::TickAlarm,
         (Some(b'j'), _) => Kind::Job,
-        (Some(b'W' | b'J' | b'S'), _) => Kind::Chore,
+        (Some(b'W' | b'J' | b'S' | b'V' | b'X'), _) => Kind::Chore,
         (Some(b'w'), _) => Kind::Sweep,
         (Some(b'v'), Some(b'n')) => Kind::Visit,
         (Some(b'K'), _) => Kind::FirstInLine,
@@ -487,6 +583,7 @@ pub enum Belonging {
     DelayAlarm,
     TickAlarm,
     Chore,
+    Watch,
     JobIndex,
 }
 
@@ -498,10 +595,11 @@ pub fn belonging(key: &[u8]) -> Option<Belonging> {
         b'i' | b'm' | b'F' | b'f' => Belonging::Namespace,
         b'l' => Belonging::Reference,
         b'T' => Belonging::Target,
+        b'z' => Belonging::Watch,
         b'D' => Belonging::DelayAlarm,
         b'y' => Belonging::Namespace,
         b'Y' | b'Z' => Belonging::TickAlarm,
-        b'W' | b'J' | b'S' => Belonging::Chore,
+        b'W' | b'J' | b'S' | b'V' | b'X' => Belonging::Chore,
         tag => JOB_INDEX_TAGS.contains(tag).then_some(Belonging::JobIndex)?,
     })
 }
@@ -510,7 +608,7 @@ pub fn belonging(key: &[u8]) -> Option<Belonging> {
 #[inline]
 pub fn consumed_index(key: &[u8]) -> Option<&[u8]> {
     match key.first()? {
-        b'x' | b'D' | b'Y' | b'Z' | b'W' | b'J' | b'S' => key.get(..1),
+        b'x' | b'D' | b'Y' | b'Z' | b'W' | b'J' | b'S' | b'V' | b'X' => key.get(..1),
         b'r' => key.get(..1 + size_of::<u64>()),
         _ => None,
     }

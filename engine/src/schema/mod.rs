@@ -13,6 +13,7 @@ mod feed_index;
 mod frame;
 mod head;
 mod job;
+mod journal;
 mod key;
 pub mod keys;
 mod lineage;
@@ -36,8 +37,12 @@ pub use feed::{
 };
 pub use feed_index::{CHUNKS_PER_ROW, IndexWriter};
 pub use frame::{Frame, Origin, Sent, Target};
-pub use head::{Declared, Head};
+pub use head::{Declared, Head, Waiters};
 pub use job::{Ending, EnqueueReceipt, Job, Phase, RunningAttempt, Source, Terms};
+pub use journal::{
+    AwaitedStream, Child, Journal, JournalRow, KeptSignal, PendingWait, RecordCopy, Section,
+    Spawned, Spawns, WaitId, WakePass, Watch,
+};
 pub use key::{Key, Keys, successor};
 pub use lineage::{Lineage, Nonce, Run};
 pub use link::{Link, LinkTerms, Reference};

@@ -17,7 +17,8 @@ use super::view::{Uncommitted, View};
 use super::watchers::Subject;
 use crate::clock::{Moment, Stamp};
 use crate::schema::{
-    Address, Batch, Chore, Frame, Head, Key, Origin, QueueName, RowBytes, Target, codec, keys,
+    Address, Batch, Chore, Frame, Head, Key, Origin, QueueName, RowBytes, Target, Waiters,
+    WakePass, codec, keys,
 };
 use crate::store::Store;
 
@@ -283,7 +284,13 @@ impl<'a> Transaction<'a> {
         Head::new(StreamId(self.allocate_id()), self.now.wall)
     }
 
-    pub fn put_head(&mut self, address: Address, head: Head) {
+    /// Every close comes through here, so this is where the jobs that wait for one are sent word.
+    pub fn put_head(&mut self, address: Address, mut head: Head) {
+        if head.waiters == Waiters::Waiting && head.is_closed() {
+            head.waiters = Waiters::BeingWoken;
+            let pass = Chore::Wake(WakePass::new(address.clone(), head.id));
+            self.is_spoiled |= self.schedule_now(&pass).is_err();
+        }
         self.changes += 1;
         self.uncommitted.pending.heads.insert(address, Some(Box::new(head)));
     }
@@ -322,6 +329,10 @@ impl<'a> Transaction<'a> {
     pub fn schedule(&mut self, chore: &Chore, wait: Duration) -> Result<()> {
         let key = keys::chore(chore.lane(), self.now.steady.after(wait), self.allocate_id());
         self.insert(key, chore)
+    }
+
+    pub fn schedule_now(&mut self, chore: &Chore) -> Result<()> {
+        self.schedule(chore, Duration::ZERO)
     }
 
     fn write<V: Serialize>(&mut self, key: Key<V>, value: &V, is_new: bool) -> Result<()> {

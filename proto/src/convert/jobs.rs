@@ -1,27 +1,29 @@
-use anabranch_types::{FailureCause, JobState, JobsOf, Verdict};
+use anabranch_types::{FailureCause, JobState, JobsOf, JournalEvent, Verdict};
 
 use super::values::at_least_zero;
 use super::*;
 use crate::v1::{self, finished_attempt, list_jobs_request::Of};
 
 enums! {
-    JobState { Delayed, Ready, Running, Succeeded, Dead, Cancelled }
+    JobState { Delayed, Ready, Running, Succeeded, Dead, Cancelled, Waiting }
+    JournalEvent { Finished, Raised, Caught, Forgotten, Waiting, Sealed, Closed, Woken, Signalled, TimedOut }
     FailureCause { Error, LeaseExpired, Restart, Timeout }
 }
 
 impl Wire<Option<finished_attempt::Verdict>> for Verdict {
     fn encode(self) -> Option<finished_attempt::Verdict> {
-        use finished_attempt::Verdict::{Complete, Fail, Release, Retry};
+        use finished_attempt::Verdict::{Complete, Fail, Release, Retry, Wait};
         Some(match self {
             Verdict::Complete(result) => Complete(v1::Completed { result: result.encode() }),
             Verdict::Retry { error, after } => Retry(v1::Retry { error, after: after.encode() }),
             Verdict::Fail { error } => Fail(error),
             Verdict::Release => Release(()),
+            Verdict::Wait { seen } => Wait(v1::Suspend { seen }),
         })
     }
 
     fn decode(wire: Option<finished_attempt::Verdict>) -> Result<Self> {
-        use finished_attempt::Verdict::{Complete, Fail, Release, Retry};
+        use finished_attempt::Verdict::{Complete, Fail, Release, Retry, Wait};
         Ok(match chosen(wire, "a verdict")? {
             Complete(v1::Completed { result }) => Verdict::Complete(Wire::decode(result)?),
             Retry(v1::Retry { error, after }) => {
@@ -29,6 +31,7 @@ impl Wire<Option<finished_attempt::Verdict>> for Verdict {
             }
             Fail(error) => Verdict::Fail { error },
             Release(()) => Verdict::Release,
+            Wait(v1::Suspend { seen }) => Verdict::Wait { seen },
         })
     }
 }

@@ -14,6 +14,7 @@ pub enum Right {
     Cancel,
     Consume,
     Work,
+    Signal,
     Admin,
 }
 
@@ -25,6 +26,7 @@ impl Right {
             Right::Cancel => "cancel",
             Right::Consume => "consume",
             Right::Work => "work",
+            Right::Signal => "signal",
             Right::Admin => "admin",
         }
     }

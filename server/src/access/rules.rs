@@ -54,6 +54,12 @@ impl Rules<'_> {
 
     pub async fn append(&self, request: &mut Append) -> Result<()> {
         self.batch(&request.stream, request.entries.decode_except_data()).await?;
+        if let Some((job, producer)) = request.stream.job().zip(request.producer.as_ref())
+            && let Some(StepBatch { wait: Some(wait), .. }) =
+                StepBatch::read(&producer.id, &request.entries)?
+        {
+            self.wait(job, &wait).await?;
+        }
         match &mut request.save {
             Some(save) => self.save_consumer(save).await,
             None => Ok(()),
@@ -129,6 +135,61 @@ impl Rules<'_> {
         }
     }
 
+    pub async fn enqueue(&self, request: &Enqueue) -> Result<()> {
+        self.queue(&[Write], &request.queue).await?;
+        for job in &request.jobs {
+            self.run_after(&job.options).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn read_journal(&self, request: &ReadJournal) -> Result<()> {
+        let stream = StreamRef::of_job(request.job);
+        match self.writer(&stream).await {
+            Ok(()) => Ok(()),
+            Err(_) => self.stream(READ, &stream).await,
+        }
+    }
+
+    /// To run after a job tells how it ended, though not with what result.
+    async fn run_after(&self, options: &JobOptions) -> Result<()> {
+        for job in &options.after {
+            self.job(&[Right::Read, Write], job).await?;
+        }
+        Ok(())
+    }
+
+    /// A wait copies the results of its streams, so it takes the right to read them. A job may always
+    /// wait for what it enqueued itself, or had from the dead job that it succeeds.
+    async fn wait(&self, waiter: JobId, wait: &Wait) -> Result<()> {
+        let info = |job| self.backend.get_job(self.namespace, JobRef { job });
+        let first = |job: JobInfo| job.origin.unwrap_or(job.id);
+        for stream in &wait.streams {
+            let Err(refusal) = self.stream(READ, stream).await else { continue };
+            let Some(job) = stream.job() else { return Err(refusal) };
+            let parent = match info(job).await {
+                // The wait is told only that this job is gone.
+                Err(error)
+                    if *error.kind() == ErrorKind::NotFound && self.is_gone(stream).await =>
+                {
+                    continue;
+                }
+                child => child?.source.and_then(|source| source.owner()),
+            };
+            match parent {
+                Some(parent) if parent == waiter => {}
+                Some(parent) if first(info(parent).await?) == first(info(waiter).await?) => {}
+                _ => return Err(refusal),
+            }
+        }
+        Ok(())
+    }
+
+    async fn is_gone(&self, stream: &StreamRef) -> bool {
+        let found = self.backend.get_stream(self.namespace, GetStream { stream: stream.clone() });
+        found.await.is_err_and(|error| *error.kind() == ErrorKind::NotFound)
+    }
+
     /// It waits no longer than the token lasts. To cut it off could cost its jobs an attempt.
     pub async fn claim(&self, request: &mut Claim) -> Result<()> {
         request.wait = request.wait.min(self.token.time_left());
@@ -157,9 +218,13 @@ impl Rules<'_> {
         self.writer(stream).await?;
         for entry in entries {
             match entry {
+                // A job's child streams are its own to link.
+                Entry::Open(link)
+                    if link.stream.owner().is_some_and(|it| stream.owner() == Some(it)) => {}
                 Entry::Open(link) => self.stream(READ, &link.stream).await?,
                 Entry::Job(job) => {
                     self.queue(&[Write], &job.queue).await?;
+                    self.run_after(&job.options).await?;
                     // With a unique key, the job that gets linked may be someone else's.
                     if job.link.is_some() && job.options.unique.is_some() {
                         self.queue(READ, &job.queue).await?;
@@ -173,7 +238,7 @@ impl Rules<'_> {
 
     /// A job's stream is written by the workers of its queue alone.
     async fn writer(&self, stream: &StreamRef) -> Result<()> {
-        let Some(job) = stream.job() else { return self.stream(&[Write], stream).await };
+        let Some(job) = stream.owner() else { return self.stream(&[Write], stream).await };
         self.demand(&[Work], true, format_args!("job {job}"))?;
         let key = (self.namespace.clone(), job);
         if self.grant().reach.all_queues || self.worked.0.lock().contains(&key) {

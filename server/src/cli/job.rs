@@ -1,7 +1,8 @@
-use anabranch::{Client, JobId, JobInfo, JobState, Name, Outcome};
-use anabranch_types::{Discarded, Retried, SCHEDULE_HEADER};
-use anyhow::{Result, bail};
+use anabranch::{Client, Data, JobId, JobInfo, JobState, Name, Outcome, WaitInfo};
+use anabranch_types::{Discarded, Retried, SCHEDULE_HEADER, Signalled};
+use anyhow::{Context, Result, bail};
 use serde_json::json;
+use serde_json::value::RawValue;
 
 use super::follow::print_view;
 use super::output::{Output, time_text};
@@ -20,7 +21,7 @@ pub enum JobCommand {
         /// The jobs that this workflow enqueued, on any queue
         #[arg(long, value_name = "ID", conflicts_with = "queue")]
         workflow: Option<Name>,
-        /// Only these: delayed, ready, running, succeeded, dead, cancelled
+        /// Only these: delayed, ready, running, waiting, succeeded, dead, cancelled
         #[arg(long, value_parser = parse_state, value_delimiter = ',')]
         state: Vec<JobState>,
     },
@@ -30,9 +31,28 @@ pub enum JobCommand {
     Follow { id: JobId },
     /// Wait for a job to finish, and fail unless it succeeds
     Result { id: JobId },
-    /// Cancel a job that has not finished
-    Cancel { id: JobId },
-    /// Replace a dead job with a new one
+    /// Send a value to a job's next wait for a signal of this name
+    Signal {
+        id: JobId,
+        name: Name,
+        /// JSON [default: null]
+        #[arg(allow_negative_numbers = true)]
+        value: Option<String>,
+        /// Take the value as text, and not as JSON
+        #[arg(long, requires = "value")]
+        text: bool,
+        /// A repeat with the same key sends nothing
+        #[arg(long, value_name = "KEY")]
+        idempotency_key: Option<Name>,
+    },
+    /// Cancel a job that has not finished, and all that it spawned
+    Cancel {
+        id: JobId,
+        /// Also cancel every stream and job that it links, at any depth
+        #[arg(long)]
+        cascade: bool,
+    },
+    /// Give a dead job a successor, which keeps its finished steps
     Retry { id: JobId },
     /// Forget a dead job
     Discard { id: JobId },
@@ -65,8 +85,22 @@ impl JobCommand {
                     Outcome::Cancelled => bail!("job {id} was cancelled"),
                 }
             }
-            Self::Cancel { id } => {
-                client.job(id).cancel().await?;
+            Self::Signal { id, name, value, text, idempotency_key } => {
+                let (job, value) = (client.job(id), signal_value(value, text)?);
+                let is_sent = match idempotency_key {
+                    Some(key) => job.signal_once(key, &name, value).await?,
+                    None => job.signal(&name, value).await.map(|()| true)?,
+                };
+                let verb = if is_sent { "sent" } else { "had already sent" };
+                output.show(&Signalled { duplicate: !is_sent }, || {
+                    format!("{verb} {name} to job {id}")
+                })
+            }
+            Self::Cancel { id, cascade } => {
+                match cascade {
+                    true => client.job(id).cancel_cascade().await.map(drop)?,
+                    false => client.job(id).cancel().await?,
+                }
                 output.json_line(&json!({ "cancelled": id.to_string() }))?;
                 output.say(&format!("cancelled job {id}"))
             }
@@ -81,6 +115,30 @@ impl JobCommand {
             }
         }
     }
+}
+
+fn signal_value(value: Option<String>, is_text: bool) -> Result<Data> {
+    let value = value.unwrap_or("null".into());
+    if is_text {
+        return Ok(Data::text(value));
+    }
+    let hint = "the value is not JSON; give --text to send it as text";
+    let json: &RawValue = serde_json::from_str(&value).context(hint)?;
+    Ok(Data::raw_json(json.get().to_owned()))
+}
+
+fn wait_text(wait: &WaitInfo) -> String {
+    let mut streams: Vec<_> = wait.streams.iter().map(|it| it.to_string()).collect();
+    if wait.open as usize > streams.len() {
+        streams.push(format!("{} more", wait.open as usize - streams.len()));
+    }
+    let how_many = if wait.any { "any" } else { "all" };
+    let parts = [
+        (wait.open > 0).then(|| format!("{how_many} of {}", streams.join(", "))),
+        wait.signal.as_ref().map(|name| format!("the signal {name}")),
+        wait.until.map(time_text),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join(", or ")
 }
 
 fn excerpt(text: &str) -> String {
@@ -112,6 +170,8 @@ fn show(job: &JobInfo, output: &mut Output) -> Result<()> {
     fields.extend(job.payload.tick().map(|tick| ("tick", time_text(tick))));
     fields.extend(job.source.iter().map(|stream| ("from", stream.to_string())));
     fields.extend(job.origin.iter().map(|origin| ("retry of", origin.to_string())));
+    fields.extend(job.successor.iter().map(|successor| ("retried as", successor.to_string())));
+    fields.extend(job.waits.iter().map(|wait| ("waits for", wait_text(wait))));
     fields.extend(job.failures.iter().map(|failure| {
         let (attempt, cause) = (failure.attempt, failure.cause.word());
         ("failure", format!("attempt {attempt} ({cause}): {}", failure.error))

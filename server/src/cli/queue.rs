@@ -138,8 +138,7 @@ impl QueueCommand {
     pub async fn run(self, client: &Client, output: &mut Output) -> Result<()> {
         match self {
             Self::List => {
-                let heading =
-                    "   DELAYED      READY    RUNNING  SUCCEEDED       DEAD  CANCELLED  QUEUE";
+                let heading = "   DELAYED      READY    RUNNING     WAITING  SUCCEEDED       DEAD  CANCELLED  QUEUE";
                 output.table(client.queues(), (heading, "no queues"), row).await
             }
             Self::Show { queue } => show(&client.queue(queue)?.info().await?, output),
@@ -180,18 +179,21 @@ fn title(info: &QueueInfo) -> String {
 }
 
 fn row(info: &QueueInfo) -> String {
-    let JobCounts { delayed, ready, running, succeeded, dead, cancelled } = info.counts;
-    let counts = [delayed, ready, running, succeeded, dead, cancelled];
+    let JobCounts { delayed, ready, running, succeeded, dead, cancelled, waiting } = info.counts;
+    let counts = [delayed, ready, running, waiting, succeeded, dead, cancelled];
     format!("{} {}", counts.map(|count| format!("{count:>10} ")).concat(), title(info))
 }
 
 fn show(info: &QueueInfo, output: &mut Output) -> Result<()> {
-    let JobCounts { delayed, ready, running, succeeded, dead, cancelled } = info.counts;
+    let JobCounts { delayed, ready, running, succeeded, dead, cancelled, waiting } = info.counts;
     let age = info.oldest_ready.map(|age| Duration::from_secs(age.as_secs()).text());
     let mut fields = vec![
         ("queue", title(info)),
         ("target", info.target.clone().unwrap_or("none".into())),
-        ("unfinished", format!("{delayed} delayed, {ready} ready, {running} running")),
+        (
+            "unfinished",
+            format!("{delayed} delayed, {ready} ready, {running} running, {waiting} waiting"),
+        ),
         ("finished", format!("{succeeded} succeeded, {dead} dead, {cancelled} cancelled")),
         ("oldest ready", age.unwrap_or("none".into())),
     ];

@@ -1,6 +1,6 @@
 use std::io::Write;
 
-use anabranch::Name;
+use anabranch::{JobId, Name, StreamRef};
 use anyhow::{Context, Result, ensure};
 
 use crate::access::{Narrowing, Right, Secret};
@@ -11,7 +11,7 @@ pub struct Token {
     #[arg(long, value_name = "TIME", default_value = "1h")]
     ttl: humantime::Duration,
     /// What it may do, separated by commas [default: admin, which holds the others. With
-    /// --workflow, --workflow-prefix or --queue, all but admin]
+    /// --workflow, --workflow-prefix, --job or --queue, all but admin]
     #[arg(long, value_delimiter = ',')]
     rights: Vec<Right>,
     /// Narrow it to this workflow. Repeat it for more
@@ -20,11 +20,14 @@ pub struct Token {
     /// Narrow it to the workflows whose ids start with this
     #[arg(long, value_name = "PREFIX")]
     workflow_prefix: Vec<Name>,
+    /// Narrow it to this job, and to the jobs that it enqueues. Repeat it for more
+    #[arg(long, value_name = "ID", value_parser = workflow_of_job)]
+    job: Vec<Name>,
     /// Narrow it to this queue. Repeat it for more
     #[arg(long, value_name = "NAME")]
     queue: Vec<Name>,
     /// Cover every workflow, and only the queues that are named
-    #[arg(long, conflicts_with_all = ["workflow", "workflow_prefix"])]
+    #[arg(long, conflicts_with_all = ["workflow", "workflow_prefix", "job"])]
     all_workflows: bool,
     /// Cover every queue, and only the workflows that are named
     #[arg(long, conflicts_with = "queue")]
@@ -49,7 +52,8 @@ impl Token {
         Ok(writeln!(std::io::stdout(), "{line}")?)
     }
 
-    fn narrowing(self, namespace: Option<Name>) -> Option<Narrowing> {
+    fn narrowing(mut self, namespace: Option<Name>) -> Option<Narrowing> {
+        self.workflow.append(&mut self.job);
         let names_some =
             [&self.workflow, &self.workflow_prefix, &self.queue].iter().any(|it| !it.is_empty());
         let mut narrowing = Narrowing {
@@ -72,10 +76,21 @@ impl Token {
             // A token for one workflow or queue is made to be handed out, so it gets the right to
             // delete data or to send jobs elsewhere only if that is asked for.
             narrowing.rights = match names_some {
-                true => vec![Right::Read, Right::Write, Right::Cancel, Right::Consume, Right::Work],
+                true => vec![
+                    Right::Read,
+                    Right::Write,
+                    Right::Cancel,
+                    Right::Consume,
+                    Right::Work,
+                    Right::Signal,
+                ],
                 false => vec![Right::Admin],
             };
         }
         Some(narrowing)
     }
+}
+
+fn workflow_of_job(id: &str) -> anabranch::Result<Name> {
+    Name::new(StreamRef::of_job(id.parse::<JobId>()?).workflow_id())
 }

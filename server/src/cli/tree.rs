@@ -13,6 +13,7 @@ use anabranch::{
     Body, Data, Event, FollowItem, JOB_EVENT_HEADER, Name, Outcome, Record, Report, StreamRef,
     job_event,
 };
+use anabranch_types::{JournalEvent, SIGNAL_HEADER, WAIT_HEADER};
 use anyhow::Result;
 use clap::builder::styling::{AnsiColor, Style};
 use serde::Deserialize;
@@ -78,8 +79,9 @@ fn report_text(report: &Report, stream: &StreamRef) -> String {
 pub fn describe(record: &Record) -> String {
     match &record.body {
         Body::Data(data) => match data.header(JOB_EVENT_HEADER) {
-            Some(event) => attempt_text(event, data)
-                .unwrap_or_else(|| format!("{event}: {}", payload_text(data))),
+            Some(event) => {
+                attempt_text(event, data).unwrap_or_else(|| event_text(event, data, record))
+            }
             None => payload_text(data),
         },
         Body::Open(link) => match link.from {
@@ -106,6 +108,20 @@ pub fn describe(record: &Record) -> String {
     }
 }
 
+/// A job's event, after the step, wait or signal that it concerns.
+fn event_text(event: &str, data: &Data, record: &Record) -> String {
+    let author = record.author.as_ref().map(|author| author.producer.as_str());
+    let step = author
+        .and_then(|it| it.strip_prefix("worker/"))
+        .filter(|_| JournalEvent::of_worker(event).is_some());
+    let subject = step.or(data.header(WAIT_HEADER)).or(data.header(SIGNAL_HEADER));
+    let subject = subject.map(|subject| format!(" {subject}")).unwrap_or_default();
+    match data.bytes.is_empty() {
+        true => format!("{event}{subject}"),
+        false => format!("{event}{subject}: {}", payload_text(data)),
+    }
+}
+
 /// What the engine writes to a job's stream about an attempt.
 fn attempt_text(event: &str, data: &Data) -> Option<String> {
     #[derive(Deserialize)]
@@ -113,7 +129,9 @@ fn attempt_text(event: &str, data: &Data) -> Option<String> {
         attempt: u32,
         error: Option<String>,
     }
-    if ![job_event::STARTED, job_event::FAILED, job_event::RELEASED].contains(&event) {
+    if ![job_event::STARTED, job_event::FAILED, job_event::RELEASED, job_event::SUSPENDED]
+        .contains(&event)
+    {
         return None;
     }
     let Attempt { attempt, error } = serde_json::from_slice(&data.bytes).ok()?;

@@ -69,7 +69,7 @@ forms! {
         lease_ms: Option<Span>,
     }
 
-    /// Has exactly one of `complete`, `retry`, `fail` and `release`.
+    /// Has exactly one of `complete`, `retry`, `fail`, `release` and `wait`.
     struct AttemptForm<'a> {
         id: String,
         attempt: u32,
@@ -79,6 +79,7 @@ forms! {
         retry: Option<RetryForm>,
         fail: Option<FailForm>,
         release: Option<ReleaseForm>,
+        wait: Option<SuspendForm>,
     }
 
     /// Fails the attempt.
@@ -98,6 +99,12 @@ forms! {
     /// Hands the job back without spending its budget.
     struct ReleaseForm {}
 
+    /// Gives up the worker until one of the job's waits ends, without spending its budget.
+    struct SuspendForm {
+        /// The `next` of the last journal page that the worker read.
+        seen: u64,
+    }
+
     struct JobIdForm {
         id: String,
     }
@@ -106,7 +113,7 @@ forms! {
     struct ListJobsForm {
         queue: Option<Name>,
         workflow: Option<Name>,
-        /// Any of delayed, ready, running, succeeded, dead and cancelled, separated by commas.
+        /// Any of delayed, ready, running, waiting, succeeded, dead and cancelled, separated by commas.
         state: Option<String>,
         /// The `next` of the page before.
         after: Option<String>,
@@ -173,14 +180,17 @@ fn states(list: Option<String>) -> Result<Vec<JobState>> {
 
 impl AttemptForm<'_> {
     fn finished(self, budget: &HeaderBudget) -> Result<FinishedAttempt> {
-        let verdict = match (self.complete, self.retry, self.fail, self.release) {
-            (Some(mut result), None, None, None) => Verdict::Complete(result.take_payload(budget)?),
-            (None, Some(RetryForm { error, after_ms }), None, None) => {
+        let verdict = match (self.complete, self.retry, self.fail, self.release, self.wait) {
+            (Some(mut result), None, None, None, None) => {
+                Verdict::Complete(result.take_payload(budget)?)
+            }
+            (None, Some(RetryForm { error, after_ms }), None, None, None) => {
                 Verdict::Retry { error, after: after_ms.map(Duration::from) }
             }
-            (None, None, Some(FailForm { error }), None) => Verdict::Fail { error },
-            (None, None, None, Some(_)) => Verdict::Release,
-            _ => return Err(exactly_one("complete, retry, fail and release")),
+            (None, None, Some(FailForm { error }), None, None) => Verdict::Fail { error },
+            (None, None, None, Some(_), None) => Verdict::Release,
+            (None, None, None, None, Some(SuspendForm { seen })) => Verdict::Wait { seen },
+            _ => return Err(exactly_one("complete, retry, fail, release and wait")),
         };
         Ok(FinishedAttempt {
             lease: Lease { job: self.id.parse()?, attempt: self.attempt },
@@ -213,6 +223,8 @@ objects! {
         timeout_ms?: u64 = job.timeout.map(milliseconds),
         /// For a retried dead job, the id of the first.
         origin?: Id = job.origin.map(Id),
+        /// The job has a journal, which its worker must read before it runs the handler.
+        has_journal?: bool = job.has_journal.then_some(true),
     }
 
     Answers as "Answers", |reply| {
@@ -237,6 +249,10 @@ objects! {
         payload: Json<'a, Data> = Json(&job.payload),
         source?: &'a StreamRef = job.source.as_ref(),
         origin?: Id = job.origin.map(Id),
+        /// For a dead job that was retried, the job that took its place.
+        successor?: Id = job.successor.map(Id),
+        /// The first few of the things that it waits for.
+        waits?: Json<'a, Vec<WaitInfo>> = (!job.waits.is_empty()).then_some(Json(&job.waits)),
         priority: i32 = job.priority,
         key?: &'a Name = job.key.as_ref(),
         attempts: u32 = job.attempts,

@@ -9,6 +9,7 @@ mod entries;
 mod errors;
 mod headers;
 mod jobs;
+mod journal;
 mod line;
 mod object;
 mod payload;

@@ -5,6 +5,7 @@ mod bulk_retention;
 mod consumers;
 mod dead_jobs;
 mod dedupe;
+mod durable;
 mod feed;
 mod filters;
 mod follows;

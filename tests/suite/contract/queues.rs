@@ -25,8 +25,15 @@ async fn counts_are_true_in_every_state_and_after_a_restart(world: World) -> Tes
     world.client.job(ids[3]).cancel().await?;
     world.clock.advance(5 * SECOND);
 
-    let counts =
-        JobCounts { delayed: 1, ready: 2, running: 1, succeeded: 1, dead: 1, cancelled: 1 };
+    let counts = JobCounts {
+        delayed: 1,
+        ready: 2,
+        running: 1,
+        succeeded: 1,
+        dead: 1,
+        cancelled: 1,
+        waiting: 0,
+    };
     for _before_and_after_a_restart in 0..2 {
         let listed: Vec<_> = world.client.queues().try_collect().await?;
         assert_eq!((listed.len(), listed[0].counts), (1, counts));

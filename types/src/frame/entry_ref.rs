@@ -20,7 +20,7 @@ use crate::{
 
 /// An empty header is 2 bytes encoded and 32 decoded, so a list in an entry needs a bound of its
 /// own. No record within the default limits has this many headers, or jobs to run after.
-pub(crate) const MAX_LIST_LENGTH: usize = 500_000;
+pub const MAX_LIST_LENGTH: usize = 500_000;
 
 /// An entry that borrows its contents, from an [`Entry`] or from encoded bytes.
 #[derive(Debug, Serialize, Deserialize)]

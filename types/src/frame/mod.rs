@@ -13,7 +13,7 @@ mod pages;
 mod records;
 
 pub use entries::Entries;
-pub(crate) use entry_ref::MAX_LIST_LENGTH;
+pub use entry_ref::MAX_LIST_LENGTH;
 pub use entry_ref::{Appender, DataRef, EntryRef, ExtensionRef, OptionsRef};
 pub use items::{EventRef, ItemDecoder, ItemRef, Items, ItemsBuilder, Slot};
 pub use pages::{FollowPage, RecordPage, Rendered};

@@ -83,7 +83,7 @@ pub async fn list(Client(caller): Client, Place { queue, .. }: Place, uri: Uri) 
     let Query(Filter { status, after }) =
         Query::try_from_uri(&uri).map_err(|_| Error::invalid("status must be READY or ERROR"))?;
     let states = match status {
-        Status::Ready => vec![JobState::Delayed, JobState::Ready],
+        Status::Ready => vec![JobState::Delayed, JobState::Ready, JobState::Waiting],
         Status::Error => vec![JobState::Dead],
     };
     // The largest page there is, since hyper's client never asks for the next.

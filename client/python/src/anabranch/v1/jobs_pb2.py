@@ -23,6 +23,7 @@ _sym_db = _symbol_database.Default()
 
 
 from anabranch.v1 import errors_pb2 as anabranch_dot_v1_dot_errors__pb2
+from anabranch.v1 import journal_pb2 as anabranch_dot_v1_dot_journal__pb2
 from anabranch.v1 import records_pb2 as anabranch_dot_v1_dot_records__pb2
 from anabranch.v1 import streams_pb2 as anabranch_dot_v1_dot_streams__pb2
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
@@ -30,63 +31,65 @@ from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x61nabranch/v1/jobs.proto\x12\x0c\x61nabranch.v1\x1a\x19\x61nabranch/v1/errors.proto\x1a\x1a\x61nabranch/v1/records.proto\x1a\x1a\x61nabranch/v1/streams.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8a\x01\n\x0e\x45nqueueRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12$\n\x04jobs\x18\x03 \x03(\x0b\x32\x16.anabranch.v1.PlainJob\x12\x1c\n\x0fidempotency_key\x18\x04 \x01(\tH\x00\x88\x01\x01\x42\x12\n\x10_idempotency_key\"Z\n\x08PlainJob\x12#\n\x07payload\x18\x01 \x01(\x0b\x32\x12.anabranch.v1.Data\x12)\n\x07options\x18\x02 \x01(\x0b\x32\x18.anabranch.v1.JobOptions\"+\n\x08\x45nqueued\x12\x0c\n\x04jobs\x18\x01 \x03(\t\x12\x11\n\tduplicate\x18\x02 \x01(\x08\"\xad\x01\n\x0c\x43laimRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12\x10\n\x08max_jobs\x18\x03 \x01(\r\x12\'\n\x04wait\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12(\n\x05lease\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x02id\x18\x06 \x01(\x04H\x00\x88\x01\x01\x42\x05\n\x03_id\"?\n\x0f\x45ndClaimRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\x04\"1\n\x07\x43laimed\x12&\n\x04jobs\x18\x01 \x03(\x0b\x32\x18.anabranch.v1.ClaimedJob\"\xd0\x01\n\nClaimedJob\x12\"\n\x05lease\x18\x01 \x01(\x0b\x32\x13.anabranch.v1.Lease\x12#\n\x07payload\x18\x02 \x01(\x0b\x32\x12.anabranch.v1.Data\x12-\n\nlease_time\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12*\n\x07timeout\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x13\n\x06origin\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_origin\"%\n\x05Lease\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\"U\n\x0cRenewRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12#\n\x06leases\x18\x03 \x03(\x0b\x32\x13.anabranch.v1.Lease\"b\n\rFinishRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12/\n\x08\x61ttempts\x18\x03 \x03(\x0b\x32\x1d.anabranch.v1.FinishedAttempt\"\x94\x01\n\x15\x46inishAndClaimRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12/\n\x08\x61ttempts\x18\x03 \x03(\x0b\x32\x1d.anabranch.v1.FinishedAttempt\x12(\n\x05lease\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\"c\n\x12\x46inishedAndClaimed\x12%\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x14.anabranch.v1.Answer\x12&\n\x04jobs\x18\x02 \x03(\x0b\x32\x18.anabranch.v1.ClaimedJob\"\xce\x01\n\x0f\x46inishedAttempt\x12\"\n\x05lease\x18\x01 \x01(\x0b\x32\x13.anabranch.v1.Lease\x12+\n\x08\x63omplete\x18\x02 \x01(\x0b\x32\x17.anabranch.v1.CompletedH\x00\x12$\n\x05retry\x18\x03 \x01(\x0b\x32\x13.anabranch.v1.RetryH\x00\x12\x0e\n\x04\x66\x61il\x18\x04 \x01(\tH\x00\x12)\n\x07release\x18\x05 \x01(\x0b\x32\x16.google.protobuf.EmptyH\x00\x42\t\n\x07verdict\"@\n\x05Retry\x12\r\n\x05\x65rror\x18\x01 \x01(\t\x12(\n\x05\x61\x66ter\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"0\n\x07\x41nswers\x12%\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x14.anabranch.v1.Answer\",\n\x06\x41nswer\x12\"\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x13.anabranch.v1.Error\",\n\nJobRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\"\x96\x03\n\x07JobInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12%\n\x05state\x18\x03 \x01(\x0e\x32\x16.anabranch.v1.JobState\x12\x13\n\x06source\x18\x04 \x01(\tH\x00\x88\x01\x01\x12#\n\x07payload\x18\x05 \x01(\x0b\x32\x12.anabranch.v1.Data\x12\x10\n\x08priority\x18\x06 \x01(\x11\x12\x10\n\x03key\x18\x07 \x01(\tH\x01\x88\x01\x01\x12\x10\n\x08\x61ttempts\x18\x08 \x01(\r\x12,\n\x08\x65nqueued\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x03\x64ue\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x08\x66\x61ilures\x18\x0b \x03(\x0b\x32\x15.anabranch.v1.Failure\x12&\n\x07outcome\x18\x0c \x01(\x0b\x32\x15.anabranch.v1.Outcome\x12\x13\n\x06origin\x18\r \x01(\tH\x02\x88\x01\x01\x42\t\n\x07_sourceB\x06\n\x04_keyB\t\n\x07_origin\"~\n\x07\x46\x61ilure\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\r\x12)\n\x05\x63\x61use\x18\x02 \x01(\x0e\x32\x1a.anabranch.v1.FailureCause\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12(\n\x04time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xa0\x01\n\x0fListJobsRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0f\n\x05queue\x18\x02 \x01(\tH\x00\x12\x12\n\x08workflow\x18\x03 \x01(\tH\x00\x12&\n\x06states\x18\x04 \x03(\x0e\x32\x16.anabranch.v1.JobState\x12\'\n\x04page\x18\x05 \x01(\x0b\x32\x19.anabranch.v1.PageRequestB\x04\n\x02of\"K\n\x07JobPage\x12$\n\x05items\x18\x01 \x03(\x0b\x32\x15.anabranch.v1.JobInfo\x12\x11\n\x04next\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_next\"M\n\x0f\x44\x65\x61\x64JobsRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12\x10\n\x03job\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x06\n\x04_job\"2\n\x07Retried\x12\r\n\x05\x63ount\x18\x01 \x01(\x04\x12\x10\n\x03job\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x06\n\x04_job\"\x1a\n\tDiscarded\x12\r\n\x05\x63ount\x18\x01 \x01(\x04*\xae\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11JOB_STATE_DELAYED\x10\x01\x12\x13\n\x0fJOB_STATE_READY\x10\x02\x12\x15\n\x11JOB_STATE_RUNNING\x10\x03\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x04\x12\x12\n\x0eJOB_STATE_DEAD\x10\x05\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x06*\x9d\x01\n\x0c\x46\x61ilureCause\x12\x1d\n\x19\x46\x41ILURE_CAUSE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x46\x41ILURE_CAUSE_ERROR\x10\x01\x12\x1f\n\x1b\x46\x41ILURE_CAUSE_LEASE_EXPIRED\x10\x02\x12\x19\n\x15\x46\x41ILURE_CAUSE_RESTART\x10\x03\x12\x19\n\x15\x46\x41ILURE_CAUSE_TIMEOUT\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x61nabranch/v1/jobs.proto\x12\x0c\x61nabranch.v1\x1a\x19\x61nabranch/v1/errors.proto\x1a\x1a\x61nabranch/v1/journal.proto\x1a\x1a\x61nabranch/v1/records.proto\x1a\x1a\x61nabranch/v1/streams.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8a\x01\n\x0e\x45nqueueRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12$\n\x04jobs\x18\x03 \x03(\x0b\x32\x16.anabranch.v1.PlainJob\x12\x1c\n\x0fidempotency_key\x18\x04 \x01(\tH\x00\x88\x01\x01\x42\x12\n\x10_idempotency_key\"Z\n\x08PlainJob\x12#\n\x07payload\x18\x01 \x01(\x0b\x32\x12.anabranch.v1.Data\x12)\n\x07options\x18\x02 \x01(\x0b\x32\x18.anabranch.v1.JobOptions\"+\n\x08\x45nqueued\x12\x0c\n\x04jobs\x18\x01 \x03(\t\x12\x11\n\tduplicate\x18\x02 \x01(\x08\"\xad\x01\n\x0c\x43laimRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12\x10\n\x08max_jobs\x18\x03 \x01(\r\x12\'\n\x04wait\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12(\n\x05lease\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x02id\x18\x06 \x01(\x04H\x00\x88\x01\x01\x42\x05\n\x03_id\"?\n\x0f\x45ndClaimRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\x04\"1\n\x07\x43laimed\x12&\n\x04jobs\x18\x01 \x03(\x0b\x32\x18.anabranch.v1.ClaimedJob\"\xe5\x01\n\nClaimedJob\x12\"\n\x05lease\x18\x01 \x01(\x0b\x32\x13.anabranch.v1.Lease\x12#\n\x07payload\x18\x02 \x01(\x0b\x32\x12.anabranch.v1.Data\x12-\n\nlease_time\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12*\n\x07timeout\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x13\n\x06origin\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x0bhas_journal\x18\n \x01(\x08\x42\t\n\x07_origin\"%\n\x05Lease\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\"U\n\x0cRenewRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12#\n\x06leases\x18\x03 \x03(\x0b\x32\x13.anabranch.v1.Lease\"b\n\rFinishRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12/\n\x08\x61ttempts\x18\x03 \x03(\x0b\x32\x1d.anabranch.v1.FinishedAttempt\"\x94\x01\n\x15\x46inishAndClaimRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12/\n\x08\x61ttempts\x18\x03 \x03(\x0b\x32\x1d.anabranch.v1.FinishedAttempt\x12(\n\x05lease\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\"c\n\x12\x46inishedAndClaimed\x12%\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x14.anabranch.v1.Answer\x12&\n\x04jobs\x18\x02 \x03(\x0b\x32\x18.anabranch.v1.ClaimedJob\"\xf5\x01\n\x0f\x46inishedAttempt\x12\"\n\x05lease\x18\x01 \x01(\x0b\x32\x13.anabranch.v1.Lease\x12+\n\x08\x63omplete\x18\x02 \x01(\x0b\x32\x17.anabranch.v1.CompletedH\x00\x12$\n\x05retry\x18\x03 \x01(\x0b\x32\x13.anabranch.v1.RetryH\x00\x12\x0e\n\x04\x66\x61il\x18\x04 \x01(\tH\x00\x12)\n\x07release\x18\x05 \x01(\x0b\x32\x16.google.protobuf.EmptyH\x00\x12%\n\x04wait\x18\x06 \x01(\x0b\x32\x15.anabranch.v1.SuspendH\x00\x42\t\n\x07verdict\"\x17\n\x07Suspend\x12\x0c\n\x04seen\x18\x01 \x01(\x04\"@\n\x05Retry\x12\r\n\x05\x65rror\x18\x01 \x01(\t\x12(\n\x05\x61\x66ter\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"0\n\x07\x41nswers\x12%\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x14.anabranch.v1.Answer\",\n\x06\x41nswer\x12\"\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x13.anabranch.v1.Error\",\n\nJobRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\"\xe3\x03\n\x07JobInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12%\n\x05state\x18\x03 \x01(\x0e\x32\x16.anabranch.v1.JobState\x12\x13\n\x06source\x18\x04 \x01(\tH\x00\x88\x01\x01\x12#\n\x07payload\x18\x05 \x01(\x0b\x32\x12.anabranch.v1.Data\x12\x10\n\x08priority\x18\x06 \x01(\x11\x12\x10\n\x03key\x18\x07 \x01(\tH\x01\x88\x01\x01\x12\x10\n\x08\x61ttempts\x18\x08 \x01(\r\x12,\n\x08\x65nqueued\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x03\x64ue\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x08\x66\x61ilures\x18\x0b \x03(\x0b\x32\x15.anabranch.v1.Failure\x12&\n\x07outcome\x18\x0c \x01(\x0b\x32\x15.anabranch.v1.Outcome\x12\x13\n\x06origin\x18\r \x01(\tH\x02\x88\x01\x01\x12\x16\n\tsuccessor\x18\x14 \x01(\tH\x03\x88\x01\x01\x12%\n\x05waits\x18\x15 \x03(\x0b\x32\x16.anabranch.v1.WaitInfoB\t\n\x07_sourceB\x06\n\x04_keyB\t\n\x07_originB\x0c\n\n_successor\"~\n\x07\x46\x61ilure\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\r\x12)\n\x05\x63\x61use\x18\x02 \x01(\x0e\x32\x1a.anabranch.v1.FailureCause\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12(\n\x04time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xa0\x01\n\x0fListJobsRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0f\n\x05queue\x18\x02 \x01(\tH\x00\x12\x12\n\x08workflow\x18\x03 \x01(\tH\x00\x12&\n\x06states\x18\x04 \x03(\x0e\x32\x16.anabranch.v1.JobState\x12\'\n\x04page\x18\x05 \x01(\x0b\x32\x19.anabranch.v1.PageRequestB\x04\n\x02of\"K\n\x07JobPage\x12$\n\x05items\x18\x01 \x03(\x0b\x32\x15.anabranch.v1.JobInfo\x12\x11\n\x04next\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_next\"M\n\x0f\x44\x65\x61\x64JobsRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12\x10\n\x03job\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x06\n\x04_job\"2\n\x07Retried\x12\r\n\x05\x63ount\x18\x01 \x01(\x04\x12\x10\n\x03job\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x06\n\x04_job\"\x1a\n\tDiscarded\x12\r\n\x05\x63ount\x18\x01 \x01(\x04*\xc5\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11JOB_STATE_DELAYED\x10\x01\x12\x13\n\x0fJOB_STATE_READY\x10\x02\x12\x15\n\x11JOB_STATE_RUNNING\x10\x03\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x04\x12\x12\n\x0eJOB_STATE_DEAD\x10\x05\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x06\x12\x15\n\x11JOB_STATE_WAITING\x10\x07*\x9d\x01\n\x0c\x46\x61ilureCause\x12\x1d\n\x19\x46\x41ILURE_CAUSE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x46\x41ILURE_CAUSE_ERROR\x10\x01\x12\x1f\n\x1b\x46\x41ILURE_CAUSE_LEASE_EXPIRED\x10\x02\x12\x19\n\x15\x46\x41ILURE_CAUSE_RESTART\x10\x03\x12\x19\n\x15\x46\x41ILURE_CAUSE_TIMEOUT\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'anabranch.v1.jobs_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_JOBSTATE']._serialized_start=2831
-  _globals['_JOBSTATE']._serialized_end=3005
-  _globals['_FAILURECAUSE']._serialized_start=3008
-  _globals['_FAILURECAUSE']._serialized_end=3165
-  _globals['_ENQUEUEREQUEST']._serialized_start=219
-  _globals['_ENQUEUEREQUEST']._serialized_end=357
-  _globals['_PLAINJOB']._serialized_start=359
-  _globals['_PLAINJOB']._serialized_end=449
-  _globals['_ENQUEUED']._serialized_start=451
-  _globals['_ENQUEUED']._serialized_end=494
-  _globals['_CLAIMREQUEST']._serialized_start=497
-  _globals['_CLAIMREQUEST']._serialized_end=670
-  _globals['_ENDCLAIMREQUEST']._serialized_start=672
-  _globals['_ENDCLAIMREQUEST']._serialized_end=735
-  _globals['_CLAIMED']._serialized_start=737
-  _globals['_CLAIMED']._serialized_end=786
-  _globals['_CLAIMEDJOB']._serialized_start=789
-  _globals['_CLAIMEDJOB']._serialized_end=997
-  _globals['_LEASE']._serialized_start=999
-  _globals['_LEASE']._serialized_end=1036
-  _globals['_RENEWREQUEST']._serialized_start=1038
-  _globals['_RENEWREQUEST']._serialized_end=1123
-  _globals['_FINISHREQUEST']._serialized_start=1125
-  _globals['_FINISHREQUEST']._serialized_end=1223
-  _globals['_FINISHANDCLAIMREQUEST']._serialized_start=1226
-  _globals['_FINISHANDCLAIMREQUEST']._serialized_end=1374
-  _globals['_FINISHEDANDCLAIMED']._serialized_start=1376
-  _globals['_FINISHEDANDCLAIMED']._serialized_end=1475
-  _globals['_FINISHEDATTEMPT']._serialized_start=1478
-  _globals['_FINISHEDATTEMPT']._serialized_end=1684
-  _globals['_RETRY']._serialized_start=1686
-  _globals['_RETRY']._serialized_end=1750
-  _globals['_ANSWERS']._serialized_start=1752
-  _globals['_ANSWERS']._serialized_end=1800
-  _globals['_ANSWER']._serialized_start=1802
-  _globals['_ANSWER']._serialized_end=1846
-  _globals['_JOBREQUEST']._serialized_start=1848
-  _globals['_JOBREQUEST']._serialized_end=1892
-  _globals['_JOBINFO']._serialized_start=1895
-  _globals['_JOBINFO']._serialized_end=2301
-  _globals['_FAILURE']._serialized_start=2303
-  _globals['_FAILURE']._serialized_end=2429
-  _globals['_LISTJOBSREQUEST']._serialized_start=2432
-  _globals['_LISTJOBSREQUEST']._serialized_end=2592
-  _globals['_JOBPAGE']._serialized_start=2594
-  _globals['_JOBPAGE']._serialized_end=2669
-  _globals['_DEADJOBSREQUEST']._serialized_start=2671
-  _globals['_DEADJOBSREQUEST']._serialized_end=2748
-  _globals['_RETRIED']._serialized_start=2750
-  _globals['_RETRIED']._serialized_end=2800
-  _globals['_DISCARDED']._serialized_start=2802
-  _globals['_DISCARDED']._serialized_end=2828
+  _globals['_JOBSTATE']._serialized_start=3021
+  _globals['_JOBSTATE']._serialized_end=3218
+  _globals['_FAILURECAUSE']._serialized_start=3221
+  _globals['_FAILURECAUSE']._serialized_end=3378
+  _globals['_ENQUEUEREQUEST']._serialized_start=247
+  _globals['_ENQUEUEREQUEST']._serialized_end=385
+  _globals['_PLAINJOB']._serialized_start=387
+  _globals['_PLAINJOB']._serialized_end=477
+  _globals['_ENQUEUED']._serialized_start=479
+  _globals['_ENQUEUED']._serialized_end=522
+  _globals['_CLAIMREQUEST']._serialized_start=525
+  _globals['_CLAIMREQUEST']._serialized_end=698
+  _globals['_ENDCLAIMREQUEST']._serialized_start=700
+  _globals['_ENDCLAIMREQUEST']._serialized_end=763
+  _globals['_CLAIMED']._serialized_start=765
+  _globals['_CLAIMED']._serialized_end=814
+  _globals['_CLAIMEDJOB']._serialized_start=817
+  _globals['_CLAIMEDJOB']._serialized_end=1046
+  _globals['_LEASE']._serialized_start=1048
+  _globals['_LEASE']._serialized_end=1085
+  _globals['_RENEWREQUEST']._serialized_start=1087
+  _globals['_RENEWREQUEST']._serialized_end=1172
+  _globals['_FINISHREQUEST']._serialized_start=1174
+  _globals['_FINISHREQUEST']._serialized_end=1272
+  _globals['_FINISHANDCLAIMREQUEST']._serialized_start=1275
+  _globals['_FINISHANDCLAIMREQUEST']._serialized_end=1423
+  _globals['_FINISHEDANDCLAIMED']._serialized_start=1425
+  _globals['_FINISHEDANDCLAIMED']._serialized_end=1524
+  _globals['_FINISHEDATTEMPT']._serialized_start=1527
+  _globals['_FINISHEDATTEMPT']._serialized_end=1772
+  _globals['_SUSPEND']._serialized_start=1774
+  _globals['_SUSPEND']._serialized_end=1797
+  _globals['_RETRY']._serialized_start=1799
+  _globals['_RETRY']._serialized_end=1863
+  _globals['_ANSWERS']._serialized_start=1865
+  _globals['_ANSWERS']._serialized_end=1913
+  _globals['_ANSWER']._serialized_start=1915
+  _globals['_ANSWER']._serialized_end=1959
+  _globals['_JOBREQUEST']._serialized_start=1961
+  _globals['_JOBREQUEST']._serialized_end=2005
+  _globals['_JOBINFO']._serialized_start=2008
+  _globals['_JOBINFO']._serialized_end=2491
+  _globals['_FAILURE']._serialized_start=2493
+  _globals['_FAILURE']._serialized_end=2619
+  _globals['_LISTJOBSREQUEST']._serialized_start=2622
+  _globals['_LISTJOBSREQUEST']._serialized_end=2782
+  _globals['_JOBPAGE']._serialized_start=2784
+  _globals['_JOBPAGE']._serialized_end=2859
+  _globals['_DEADJOBSREQUEST']._serialized_start=2861
+  _globals['_DEADJOBSREQUEST']._serialized_end=2938
+  _globals['_RETRIED']._serialized_start=2940
+  _globals['_RETRIED']._serialized_end=2990
+  _globals['_DISCARDED']._serialized_start=2992
+  _globals['_DISCARDED']._serialized_end=3018
 # @@protoc_insertion_point(module_scope)

@@ -1,6 +1,7 @@
 import datetime
 
 from anabranch.v1 import errors_pb2 as _errors_pb2
+from anabranch.v1 import journal_pb2 as _journal_pb2
 from anabranch.v1 import records_pb2 as _records_pb2
 from anabranch.v1 import streams_pb2 as _streams_pb2
 from google.protobuf import duration_pb2 as _duration_pb2
@@ -24,6 +25,7 @@ class JobState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     JOB_STATE_SUCCEEDED: _ClassVar[JobState]
     JOB_STATE_DEAD: _ClassVar[JobState]
     JOB_STATE_CANCELLED: _ClassVar[JobState]
+    JOB_STATE_WAITING: _ClassVar[JobState]
 
 class FailureCause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -39,6 +41,7 @@ JOB_STATE_RUNNING: JobState
 JOB_STATE_SUCCEEDED: JobState
 JOB_STATE_DEAD: JobState
 JOB_STATE_CANCELLED: JobState
+JOB_STATE_WAITING: JobState
 FAILURE_CAUSE_UNSPECIFIED: FailureCause
 FAILURE_CAUSE_ERROR: FailureCause
 FAILURE_CAUSE_LEASE_EXPIRED: FailureCause
@@ -106,18 +109,20 @@ class Claimed(_message.Message):
     def __init__(self, jobs: _Optional[_Iterable[_Union[ClaimedJob, _Mapping]]] = ...) -> None: ...
 
 class ClaimedJob(_message.Message):
-    __slots__ = ("lease", "payload", "lease_time", "timeout", "origin")
+    __slots__ = ("lease", "payload", "lease_time", "timeout", "origin", "has_journal")
     LEASE_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_FIELD_NUMBER: _ClassVar[int]
     LEASE_TIME_FIELD_NUMBER: _ClassVar[int]
     TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    HAS_JOURNAL_FIELD_NUMBER: _ClassVar[int]
     lease: Lease
     payload: _records_pb2.Data
     lease_time: _duration_pb2.Duration
     timeout: _duration_pb2.Duration
     origin: str
-    def __init__(self, lease: _Optional[_Union[Lease, _Mapping]] = ..., payload: _Optional[_Union[_records_pb2.Data, _Mapping]] = ..., lease_time: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., timeout: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., origin: _Optional[str] = ...) -> None: ...
+    has_journal: bool
+    def __init__(self, lease: _Optional[_Union[Lease, _Mapping]] = ..., payload: _Optional[_Union[_records_pb2.Data, _Mapping]] = ..., lease_time: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., timeout: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., origin: _Optional[str] = ..., has_journal: bool = ...) -> None: ...
 
 class Lease(_message.Message):
     __slots__ = ("job", "attempt")
@@ -168,18 +173,26 @@ class FinishedAndClaimed(_message.Message):
     def __init__(self, answers: _Optional[_Iterable[_Union[Answer, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[ClaimedJob, _Mapping]]] = ...) -> None: ...
 
 class FinishedAttempt(_message.Message):
-    __slots__ = ("lease", "complete", "retry", "fail", "release")
+    __slots__ = ("lease", "complete", "retry", "fail", "release", "wait")
     LEASE_FIELD_NUMBER: _ClassVar[int]
     COMPLETE_FIELD_NUMBER: _ClassVar[int]
     RETRY_FIELD_NUMBER: _ClassVar[int]
     FAIL_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
+    WAIT_FIELD_NUMBER: _ClassVar[int]
     lease: Lease
     complete: _records_pb2.Completed
     retry: Retry
     fail: str
     release: _empty_pb2.Empty
-    def __init__(self, lease: _Optional[_Union[Lease, _Mapping]] = ..., complete: _Optional[_Union[_records_pb2.Completed, _Mapping]] = ..., retry: _Optional[_Union[Retry, _Mapping]] = ..., fail: _Optional[str] = ..., release: _Optional[_Union[_empty_pb2.Empty, _Mapping]] = ...) -> None: ...
+    wait: Suspend
+    def __init__(self, lease: _Optional[_Union[Lease, _Mapping]] = ..., complete: _Optional[_Union[_records_pb2.Completed, _Mapping]] = ..., retry: _Optional[_Union[Retry, _Mapping]] = ..., fail: _Optional[str] = ..., release: _Optional[_Union[_empty_pb2.Empty, _Mapping]] = ..., wait: _Optional[_Union[Suspend, _Mapping]] = ...) -> None: ...
+
+class Suspend(_message.Message):
+    __slots__ = ("seen",)
+    SEEN_FIELD_NUMBER: _ClassVar[int]
+    seen: int
+    def __init__(self, seen: _Optional[int] = ...) -> None: ...
 
 class Retry(_message.Message):
     __slots__ = ("error", "after")
@@ -210,7 +223,7 @@ class JobRequest(_message.Message):
     def __init__(self, namespace: _Optional[str] = ..., job: _Optional[str] = ...) -> None: ...
 
 class JobInfo(_message.Message):
-    __slots__ = ("id", "queue", "state", "source", "payload", "priority", "key", "attempts", "enqueued", "due", "failures", "outcome", "origin")
+    __slots__ = ("id", "queue", "state", "source", "payload", "priority", "key", "attempts", "enqueued", "due", "failures", "outcome", "origin", "successor", "waits")
     ID_FIELD_NUMBER: _ClassVar[int]
     QUEUE_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
@@ -224,6 +237,8 @@ class JobInfo(_message.Message):
     FAILURES_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    SUCCESSOR_FIELD_NUMBER: _ClassVar[int]
+    WAITS_FIELD_NUMBER: _ClassVar[int]
     id: str
     queue: str
     state: JobState
@@ -237,7 +252,9 @@ class JobInfo(_message.Message):
     failures: _containers.RepeatedCompositeFieldContainer[Failure]
     outcome: _records_pb2.Outcome
     origin: str
-    def __init__(self, id: _Optional[str] = ..., queue: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., source: _Optional[str] = ..., payload: _Optional[_Union[_records_pb2.Data, _Mapping]] = ..., priority: _Optional[int] = ..., key: _Optional[str] = ..., attempts: _Optional[int] = ..., enqueued: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., due: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., failures: _Optional[_Iterable[_Union[Failure, _Mapping]]] = ..., outcome: _Optional[_Union[_records_pb2.Outcome, _Mapping]] = ..., origin: _Optional[str] = ...) -> None: ...
+    successor: str
+    waits: _containers.RepeatedCompositeFieldContainer[_journal_pb2.WaitInfo]
+    def __init__(self, id: _Optional[str] = ..., queue: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., source: _Optional[str] = ..., payload: _Optional[_Union[_records_pb2.Data, _Mapping]] = ..., priority: _Optional[int] = ..., key: _Optional[str] = ..., attempts: _Optional[int] = ..., enqueued: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., due: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., failures: _Optional[_Iterable[_Union[Failure, _Mapping]]] = ..., outcome: _Optional[_Union[_records_pb2.Outcome, _Mapping]] = ..., origin: _Optional[str] = ..., successor: _Optional[str] = ..., waits: _Optional[_Iterable[_Union[_journal_pb2.WaitInfo, _Mapping]]] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ("attempt", "cause", "error", "time")

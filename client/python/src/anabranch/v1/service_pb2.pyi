@@ -2,6 +2,7 @@ from anabranch.v1 import appends_pb2 as _appends_pb2
 from anabranch.v1 import consumers_pb2 as _consumers_pb2
 from anabranch.v1 import follow_pb2 as _follow_pb2
 from anabranch.v1 import jobs_pb2 as _jobs_pb2
+from anabranch.v1 import journal_pb2 as _journal_pb2
 from anabranch.v1 import queues_pb2 as _queues_pb2
 from anabranch.v1 import retention_pb2 as _retention_pb2
 from anabranch.v1 import schedules_pb2 as _schedules_pb2

@@ -1,0 +1,102 @@
+//! Steps and spawns: the calls that do something once.
+
+use std::sync::Arc;
+
+use anabranch_types::{Data, Entry, Error, JobId, JournalEvent, Name, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::journal::{Journal, STEP};
+use super::replay::Stands;
+use crate::{Batch, Decode, IntoData, IntoEntry, JobError, JobHandle, JobSpec};
+
+/// The step is named at once, so that its key does not depend on when it is first polled.
+pub fn step<T, Work>(
+    journal: &Arc<Journal>,
+    name: &str,
+    work: Work,
+) -> impl Future<Output = Result<T, JobError>> + use<T, Work>
+where
+    T: Serialize + DeserializeOwned,
+    Work: Future<Output = Result<T, JobError>>,
+{
+    let (journal, key) = (journal.clone(), journal.name_call("step", name));
+    async move {
+        let (key, _busy) = (key.map_err(JobError::refused)?, journal.busy());
+        journal.reach(&key).await;
+        let call = journal.take_call(&key);
+        // A result is always read back from its JSON, so a first run gets what a replay would.
+        let result = match call.stands {
+            Stands::Result => call.data,
+            Stands::Error => {
+                journal.state.lock().caught.insert(key.clone());
+                return Err(JobError::from_stored(&call.data).raised_by(key));
+            }
+            Stands::Nothing => run(&journal, &key, work).await?,
+        };
+        result.decode().map_err(|error| unfit(&key, &error))
+    }
+}
+
+async fn run<T: Serialize + DeserializeOwned>(
+    journal: &Journal,
+    key: &Name,
+    work: impl Future<Output = Result<T, JobError>>,
+) -> Result<Data, JobError> {
+    journal.start().await.map_err(JobError::refused)?;
+    let ended = STEP.scope((journal.lease, key.clone()), work).await.and_then(|result| {
+        let data = (&result).into_data().map_err(|error| unfit(key, &error))?;
+        data.decode::<T>().map(|_| data).map_err(|error| unfit(key, &error))
+    });
+    journal.state.lock().replay.scopes.remove(key.as_str());
+    if journal.stop.is_cancelled() {
+        return Err(JobError::retry("the attempt was stopped, so the step may be half done"));
+    }
+    match ended {
+        Ok(result) => {
+            let stored =
+                journal.record((key, JournalEvent::Finished), Batch::new(), result.clone());
+            let in_step =
+                |error: Error| Error::new(error.kind().clone(), format!("{key}: {error}"));
+            stored.await.map(|_| result).map_err(|error| JobError::refused(in_step(error)))
+        }
+        Err(error) => {
+            let stored =
+                journal.record((key, JournalEvent::Raised), Batch::new(), error.to_stored());
+            stored.await.map_err(JobError::refused)?;
+            journal.state.lock().raised.push(key.clone());
+            Err(error.raised_by(key.clone()))
+        }
+    }
+}
+
+fn unfit(key: &Name, cause: &Error) -> JobError {
+    JobError::permanent(format!("the result of {key} cannot be stored and read back: {cause}"))
+}
+
+pub fn spawn(
+    journal: &Arc<Journal>,
+    job: JobSpec,
+) -> impl Future<Output = Result<JobHandle, JobError>> + use<> {
+    let named = job.into_entry().and_then(|mut entry| {
+        let Entry::Job(job) = &mut entry else { return Err(Error::invalid("a spawn takes a job")) };
+        let name = job.link.get_or_insert_with(|| job.queue.clone());
+        Ok((journal.name_call("spawn", name)?, entry))
+    });
+    let journal = journal.clone();
+    async move {
+        let id = async { enqueue(&journal, named?).await }.await.map_err(JobError::refused)?;
+        Ok(JobHandle::new(journal.namespace.clone(), id))
+    }
+}
+
+async fn enqueue(journal: &Arc<Journal>, (key, job): (Name, Entry)) -> Result<JobId> {
+    let _busy = journal.busy();
+    journal.reach(&key).await;
+    if let Some(id) = journal.take_call(&key).spawned {
+        return Ok(id);
+    }
+    journal.start().await?;
+    let ack = journal.record((&key, JournalEvent::Finished), job.into(), Data::default()).await?;
+    ack.jobs.first().copied().ok_or_else(|| Error::unavailable("a spawn was answered with no job"))
+}

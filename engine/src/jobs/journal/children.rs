@@ -1,0 +1,80 @@
+//! The streams `job:ID/TOPIC` that a job writes beside its own. Each belongs to the step or the attempt
+//! that opened it, and is closed as cancelled if that ends first, so a crash leaves no open orphan.
+
+use anabranch_types::{Entry, MAX_OPEN_IN_JOB, Name, Outcome, Result, StreamRef, check_limit};
+
+use super::sections;
+use crate::log;
+use crate::schema::{Address, Child, Job, keys};
+use crate::state::{Transaction, View};
+
+pub fn check_room(job: &Job, more: usize) -> Result<()> {
+    let open = job.journal.as_ref().map_or(0, |journal| journal.open_children as usize);
+    check_limit("the number of a job's open child streams", open + more, "fixed", MAX_OPEN_IN_JOB)
+}
+
+/// Takes note of a child stream that is about to be created, by a link or by its first batch.
+pub fn adopt(
+    transaction: &mut Transaction,
+    job: &mut Job,
+    step: Option<&Name>,
+    stream: StreamRef,
+) -> Result<()> {
+    let (key, journal) = (keys::child(job.id, step, &stream), job.journal_mut());
+    journal.open_children = journal.open_children.saturating_add(1);
+    journal.has_children = true;
+    transaction.put(key, &Child { stream, step: step.cloned(), seals: journal.seals })
+}
+
+/// Forgets a child stream that its worker closes.
+pub fn forget(
+    transaction: &mut Transaction,
+    job: &mut Job,
+    step: Option<&Name>,
+    stream: &StreamRef,
+) -> Result<()> {
+    let key = keys::child(job.id, step, stream);
+    if transaction.get(&key)?.is_some() {
+        transaction.delete(key);
+        let journal = job.journal_mut();
+        journal.open_children = journal.open_children.saturating_sub(1);
+    }
+    Ok(())
+}
+
+/// Cancels the open child streams of a step and of those within it, or else all of the job's. If the
+/// code that wrote one `runs_again`, its data is superseded as the output beside it will be.
+pub fn cancel(
+    transaction: &mut Transaction,
+    job: &mut Job,
+    step: Option<&Name>,
+    runs_again: bool,
+) -> Result<()> {
+    if job.journal.as_ref().is_none_or(|journal| journal.open_children == 0) {
+        return Ok(());
+    }
+    for child in transaction.view().all(keys::children(job.id, step).all())? {
+        forget(transaction, job, child.step.as_ref(), &child.stream)?;
+        let is_superseded = runs_again && !is_sealed(transaction.view(), job, &child)?;
+        let address = Address::new(&job.namespace, child.stream);
+        let Some(mut head) = transaction.head(&address)?.filter(|head| !head.is_closed()) else {
+            continue;
+        };
+        if is_superseded && head.producer.is_some() {
+            let next_attempt = job.attempt.saturating_add(1);
+            log::supersede_author(transaction, &mut head, Name::WORKER, next_attempt);
+        }
+        log::record(transaction, &mut head, &Entry::Close(Outcome::Cancelled));
+        transaction.put_head(address, head);
+    }
+    Ok(())
+}
+
+/// Whether the link to a child has been sealed, so that a replay will mute it.
+fn is_sealed(view: View, job: &Job, child: &Child) -> Result<bool> {
+    let open_since = match &child.step {
+        Some(step) => sections::find(view, job, step)?.map(|section| section.seals),
+        None => job.journal.as_ref().map(|journal| journal.seals),
+    };
+    Ok(open_since.is_none_or(|seals| seals > child.seals))
+}

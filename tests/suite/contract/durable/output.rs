@@ -1,0 +1,163 @@
+//! A reader who applies `superseded` sees each piece of a durable job's output once, in order.
+
+use anabranch::{Outcome, StreamRef};
+use futures::future::join;
+
+use super::*;
+
+async fn output_shows_once_and_in_order_wherever_a_crash_comes(world: World) -> Test {
+    const PIECES: [&str; 8] =
+        ["before", "outer 1", "inner", "outer 2", "between", "a line", "last", "after"];
+    for crash_after in PIECES {
+        let (trace, job) = (Trace::default(), world.parent().await?);
+        let handler = async |job: Job| {
+            let say = async |piece: &str| -> Handled<()> {
+                match piece {
+                    "a line" => job.info(piece).await?,
+                    _ => drop(job.output().append(piece)),
+                }
+                if piece == crash_after {
+                    trace.crash_on(&job, 1).await;
+                    trace.crash_on(&job, 2).await;
+                }
+                Ok(())
+            };
+            say("before").await?;
+            let outer = async {
+                say("outer 1").await?;
+                job.step("inner", say("inner")).await?;
+                say("outer 2").await
+            };
+            job.step("outer", outer).await?;
+            say("between").await?;
+            say("a line").await?;
+            job.step("last", say("last")).await?;
+            say("after").await
+        };
+        for ending in ["crashed", "crashed", ""] {
+            assert_eq!(world.attempt(&trace, handler).await?, ending);
+        }
+        assert_eq!(shown(&job).await?, PIECES, "after a crash at {crash_after}");
+    }
+    Ok(())
+}
+
+async fn a_step_beside_a_finished_one_is_superseded_alone(world: World) -> Test {
+    let (trace, job, is_done) = (Trace::default(), world.parent().await?, Notify::new());
+    let handler = async |job: Job| {
+        let slow = async {
+            job.output().append(&format!("slow {}", job.attempt())).await?;
+            is_done.notified().await;
+            trace.crash_on(&job, 1).await;
+            Ok(())
+        };
+        let quick = async {
+            job.step("quick", async { Ok(job.output().append("quick").await.map(drop)?) }).await?;
+            is_done.notify_one();
+            Handled::Ok(())
+        };
+        let (slow, quick) = join(job.step("slow", slow), quick).await;
+        slow.and(quick)
+    };
+    world.attempt(&trace, handler).await?;
+    world.attempt(&trace, handler).await?;
+    assert_eq!(shown(&job).await?, ["quick", "slow 2"]);
+    Ok(())
+}
+
+async fn a_resume_after_a_wait_repeats_and_supersedes_nothing(world: World) -> Test {
+    let (trace, job) = (Trace::default(), world.parent().await?);
+    let handler = async |job: Job| {
+        for _ in 0..job.attempt() {
+            job.info(format!("attempt {}", job.attempt())).await?;
+        }
+        job.output().append("first").await?;
+        let enqueued = job.output().enqueue("children", "once").await?.jobs;
+        let beside = async {
+            job.output().append("beside 1").await?;
+            job.output().append("beside 2").await
+        };
+        let (slept, wrote) = join(job.sleep(HOUR), beside).await;
+        slept.and(wrote.map_err(JobError::from))?;
+        job.info("awake").await?;
+        job.output().append("second").await?;
+        Ok(enqueued[0].to_string())
+    };
+    assert_eq!(world.attempt(&trace, handler).await?, "waits");
+    world.pass(HOUR).await?;
+    let result = world.attempt(&trace, handler).await?;
+
+    let children = world.claim_children().await?;
+    assert_eq!(Vec::from_iter(children.iter().map(|it| format!("\"{}\"", it.id()))), [result]);
+    assert_eq!(
+        shown(&job).await?,
+        ["attempt 1", "first", "beside 1", "beside 2", "awake", "second"]
+    );
+    assert!(!records(job.stream()).await?.iter().any(|it| it.contains("superseded")));
+    Ok(())
+}
+
+async fn output_that_a_deployment_removed_mutes_nothing_new(world: World) -> Test {
+    let (trace, job) = (Trace::default(), world.parent().await?);
+    let handler = async |job: Job| {
+        if job.attempt() == 1 {
+            job.output().append("old").await?;
+        }
+        job.step("ask", trace.call("a")).await?;
+        trace.crash_on(&job, 1).await;
+        Ok(job.output().append("new").await.map(drop)?)
+    };
+    world.attempt(&trace, handler).await?;
+    world.attempt(&trace, handler).await?;
+    assert_eq!(shown(&job).await?, ["old", "new"]);
+    Ok(())
+}
+
+async fn a_child_stream_ends_with_its_step_or_attempt_and_goes_with_its_job(world: World) -> Test {
+    let (trace, job) = (Trace::default(), world.parent().await?);
+    let streams: Mutex<Vec<StreamRef>> = Mutex::default();
+    let handler = async |job: Job| {
+        let across = job.output().child("across")?;
+        across.append("across 1").await?;
+        let work = async {
+            let tool = job.output().child("tool")?;
+            streams.lock().push(tool.stream().clone());
+            tool.append("tool").await?;
+            trace.crash_on(&job, 2).await;
+            Ok(())
+        };
+        job.step("first", trace.call("first")).await?;
+        trace.crash_on(&job, 1).await;
+        job.step("second", work).await?;
+        across.append("across 2").await?;
+        Ok(across.close().await.map(drop)?)
+    };
+    for ending in ["crashed", "crashed", ""] {
+        assert_eq!(world.attempt(&trace, handler).await?, ending);
+    }
+    assert_eq!(shown(&job).await?, ["across 1", "tool", "across 2"]);
+    let streams = streams.into_inner();
+    assert_eq!(streams.len(), 2);
+    for stream in &streams {
+        assert_eq!(world.stream(stream.as_str()).outcome().await?, Outcome::Cancelled);
+    }
+    refused!(
+        world.stream(streams[0].as_str()).producer().append("mine").await,
+        Invalid,
+        "lease holder"
+    );
+
+    world.pass(8 * 24 * HOUR).await?;
+    for stream in &streams {
+        refused!(world.stream(stream.as_str()).info().await, NotFound);
+    }
+    Ok(())
+}
+
+contract!(
+    output_shows_once_and_in_order_wherever_a_crash_comes,
+    a_step_beside_a_finished_one_is_superseded_alone,
+    a_resume_after_a_wait_repeats_and_supersedes_nothing,
+    output_that_a_deployment_removed_mutes_nothing_new,
+    a_child_stream_ends_with_its_step_or_attempt_and_goes_with_its_job,
+);
