@@ -17,10 +17,10 @@ export const HOUR_MS = 3_600_000;
  * Declares a test for each pool that has the order `needs`. Its `body` is given a `Rig`, whose
  * queue is its own and lies on `server`, or on whichever server the body moves it to.
  */
-export function eachPool(server, name, body, { needs, only = () => true } = {}) {
+export function eachPool(server, name, body, { needs, only = () => true, timeout = 60_000 } = {}) {
   const pools = POOLS.filter((pool) => !pool.lacks.includes(needs) && only(pool));
   describe.concurrent(name, () => {
-    test.for(pools)("$name", { timeout: 60_000 }, async (pool, context) => {
+    test.for(pools)("$name", { timeout }, async (pool, context) => {
       const folder = await mkdtemp(join(tmpdir(), "anabranch-workers-"));
       context.onTestFinished(() => rm(folder, { recursive: true }));
       await body(new Rig(pool, server, folder, context), context.expect);
@@ -52,6 +52,11 @@ class Rig {
     return thing;
   }
 
+  /** A path that is the test's own. */
+  file(name) {
+    return join(this.#folder, `${name}-${++names}`);
+  }
+
   /** Enqueues one of the orders of `pools.js`. By default a single failure kills its job. */
   order(text, options) {
     return this.queue.enqueue(Data.text(text), { maxAttempts: 1, backoffMs: 1, ...options });
@@ -59,7 +64,7 @@ class Rig {
 
   /** Enqueues a `wait` or a `block`, which ends once the job's `release` is called. */
   async hold(verb, options) {
-    const path = join(this.#folder, `release-${++names}`);
+    const path = this.file("release");
     const job = await this.order(`${verb} ${path}`, options);
     return Object.assign(job, { release: () => writeFile(path, "") });
   }

@@ -16,6 +16,14 @@
 //   return-bytes N    returns that much text
 //   write-bytes N     writes that much text as output
 //   die               ends the worker's process
+//   parent N COUNT PATH
+//                     writes "before", has the step `plan` give the COUNT numbers from N on, spawns a
+//                     `child` for each in its own queue under the name `child-NUMBER`, writes "between",
+//                     waits for them all, has the step `gather` give their results, writes "after", and
+//                     returns those results. Each of the two steps writes its name
+//   child N PATH      has the step `square` write the number N and give its square, and returns that
+//
+// Whenever one of those steps really runs, it first adds the line `JOB ATTEMPT NAME` to the file PATH.
 
 import { inject } from "vitest";
 import { python, repository } from "../programs.js";
@@ -34,21 +42,21 @@ export const POOLS = [
   {
     name: "Python",
     speaksGrpc: true,
-    lacks: [],
+    lacks: ["parent"],
     command: () => [python, program("worker.py")],
   },
   {
     name: "TypeScript",
     speaksGrpc: false,
     // A handler that blocks would hold the only thread.
-    lacks: ["block"],
+    lacks: ["block", "parent"],
     command: () => [process.execPath, program("worker.js")],
   },
   {
     name: "anabranch work",
     speaksGrpc: true,
     runsCommands: true,
-    lacks: ["block", "yield", "stray", "give-up", "return-nan", "write-bytes"],
+    lacks: ["block", "yield", "stray", "give-up", "return-nan", "write-bytes", "parent"],
     command: ({ QUEUE, WORKERS, RETRY_MS, GRACE_MS }) => [
       ...[binary, "work", QUEUE, `--concurrency=${WORKERS}`, `--grace=${GRACE_MS}ms`],
       ...[`--retry-time=${RETRY_MS}ms`, "--", "sh", program("worker.sh")],

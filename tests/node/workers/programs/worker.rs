@@ -1,12 +1,17 @@
 //! The Rust worker of the suite in the folder above, whose `pools.js` lists what a payload can ask.
 
 use std::env::var;
+use std::fs::OpenOptions;
 use std::future::pending;
+use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
-use anabranch::{Client, Data, Decode, IntoJobResult, Job, JobError, RawResult, WorkerPool};
+use anabranch::{
+    Client, Data, Decode, IntoJobResult, Job, JobError, JobSpec, RawResult, WorkerPool,
+};
 use anyhow::{Result, anyhow};
+use futures::future::try_join_all;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -44,9 +49,57 @@ async fn handle(job: Job) -> Result<RawResult, JobError> {
         "return-bytes" => return Ok(RawResult(Some(Data::text("x".repeat(argument.parse()?))))),
         "write-bytes" => drop(job.output().append(Data::text("x".repeat(argument.parse()?)))),
         "die" => std::process::exit(9),
+        "parent" => return Ok(RawResult(parent(&job, argument).await?.into_job_result()?)),
+        "child" => return Ok(RawResult(child(&job, argument).await?.into_job_result()?)),
         _ => {}
     }
     Ok(RawResult(Some(Data::text(argument))))
+}
+
+async fn parent(job: &Job, arguments: &str) -> Result<Vec<u64>, JobError> {
+    let (first, rest) = take_number(arguments)?;
+    let (count, path) = take_number(rest)?;
+    let named_step = async |name: &str, result: Vec<u64>| {
+        let work = async {
+            note_execution(job, name, path)?;
+            job.output().append(name).await?;
+            Ok(result)
+        };
+        job.step(name, work).await
+    };
+    job.output().append("before").await?;
+    let (numbers, queue) =
+        (named_step("plan", Vec::from_iter(first..first + count)).await?, var("QUEUE")?);
+    let spawn = |number| {
+        let order = Data::text(format!("child {number} {path}"));
+        job.spawn(JobSpec::new(&queue, order).linked(format!("child-{number}")))
+    };
+    let children = try_join_all(numbers.into_iter().map(spawn)).await?;
+    job.output().append("between").await?;
+    let squares = named_step("gather", job.wait_all(&children).await?).await?;
+    job.output().append("after").await?;
+    Ok(squares)
+}
+
+async fn child(job: &Job, arguments: &str) -> Result<u64, JobError> {
+    let (number, path) = take_number(arguments)?;
+    let work = async {
+        note_execution(job, "square", path)?;
+        job.output().append(&number).await?;
+        Ok(number * number)
+    };
+    job.step("square", work).await
+}
+
+fn take_number(arguments: &str) -> Result<(u64, &str)> {
+    let (number, rest) = arguments.split_once(' ').unwrap_or((arguments, ""));
+    Ok((number.parse()?, rest))
+}
+
+/// The line goes in one write, so that the lines of several workers do not mix.
+fn note_execution(job: &Job, step: &str, path: &str) -> std::io::Result<()> {
+    let line = format!("{} {} {step}\n", job.id(), job.attempt());
+    OpenOptions::new().append(true).open(path)?.write_all(line.as_bytes())
 }
 
 #[tokio::main(worker_threads = 2)]
