@@ -67,7 +67,7 @@ lint: setup $(NODE_MODULES) $(VENV)
 	.venv/bin/python client/python/scripts/generate.py --check
 
 # ARGS picks rows and rounds: make bench ARGS=--help
-bench: build $(if $(findstring --baseline,$(ARGS)),postgres)
+bench: build $(NODE_MODULES) $(VENV) $(if $(findstring --baseline,$(ARGS)),postgres)
 	python3 -m tests.bench $(ARGS)
 
 bench-cluster: build postgres

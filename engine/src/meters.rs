@@ -1,7 +1,8 @@
-//! What an operator watches of the write path. Each meter moves at most once for each commit group.
+//! What an operator watches of the write path. No meter moves for each append.
 
 use std::time::Instant;
 
+use anabranch_types::JournalEvent;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 
@@ -19,6 +20,8 @@ pub struct Meters {
     pub packs: Stopwatch,
     pub journal_bytes: Counter,
     pub outages: Counter,
+    /// The entries that have been added to jobs' journals, in the order of [`JournalEvent::ALL`].
+    pub journal_entries: [Counter; JournalEvent::ALL.len()],
 }
 
 /// A histogram of durations by the real clock. No rule reads it, so a simulation still repeats.

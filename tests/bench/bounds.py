@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import mean, median
 
-from . import bulk, cluster, feed, stores, views, web
+from . import bulk, cluster, durable, feed, stores, views, web
 from .figures import FLAT, MIB, Figure, peak_memory
 from .logs import TREE, appends
 from .servers import Anabranch, Lab, disk_bytes, output, require
@@ -141,6 +141,9 @@ BOUNDS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "filter": views.filtered,
     "scale": scale,
     "claim": claim,
+    "steps": durable.steps,
+    "resumes": durable.resumes,
+    "waiting": durable.waiting,
     "idle": idle_followers,
     "sweeps": partial(bulk.sweeps, Anabranch),
     "expiry": partial(bulk.expiry, Anabranch),
@@ -160,4 +163,16 @@ BOUNDS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
 # These are short enough to repeat on two builds.
 QUICK_BOUNDS = ("resume", "scale", "claim", "idle", "cluster-failover")
 # The first release cannot run these, so they are never set against a baseline.
-NEW_BUILD_ONLY = ("wide", "chat", "late", "filter", "feed", "tokens", "prose", MIGRATION)
+NEW_BUILD_ONLY = (
+    "wide",
+    "chat",
+    "late",
+    "filter",
+    "steps",
+    "resumes",
+    "waiting",
+    "feed",
+    "tokens",
+    "prose",
+    MIGRATION,
+)

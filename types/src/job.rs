@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Data, JobId, Name, Outcome, PageRequest, Result, StreamRef, Timestamp, WaitInfo};
+use crate::{Data, JobId, Name, Outcome, PageRequest, Result, StreamRef, Timestamp};
 
 /// On a record in a job's stream, this header says what the data is: one of the values below, or
 /// the word of a [`JournalEvent`](crate::JournalEvent).
@@ -287,6 +287,19 @@ pub struct JobInfo {
     pub successor: Option<JobId>,
     /// The first few of the things that it waits for.
     pub waits: Vec<WaitInfo>,
+}
+
+/// One thing that a job waits for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WaitInfo {
+    pub key: Name,
+    /// The first few of the streams that have yet to close.
+    pub streams: Vec<StreamRef>,
+    /// How many have yet to close.
+    pub open: u32,
+    pub any: bool,
+    pub signal: Option<Name>,
+    pub until: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Data, Entries, EntryRef, Error, JOB_EVENT_HEADER, JobId, Name, Outcome, Result, StreamRef,
-    Timestamp, check_duration, check_limit,
+    check_duration, check_limit,
 };
 
 /// On a worker's journal record, this header says how much output came before it. The engine gives
@@ -29,7 +29,7 @@ const MAX_KEY_BYTES: usize = 4_000;
 const MAX_STEP_DEPTH: usize = 32;
 
 /// What an entry of the journal says of its key. The first six are written by the worker.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum JournalEvent {
@@ -55,13 +55,17 @@ pub enum JournalEvent {
 }
 
 impl JournalEvent {
-    const BY_WORKER: [JournalEvent; 6] = [
+    pub const ALL: [JournalEvent; 10] = [
         JournalEvent::Finished,
         JournalEvent::Raised,
         JournalEvent::Caught,
         JournalEvent::Forgotten,
         JournalEvent::Waiting,
         JournalEvent::Sealed,
+        JournalEvent::Closed,
+        JournalEvent::Woken,
+        JournalEvent::Signalled,
+        JournalEvent::TimedOut,
     ];
 
     /// The value of [`JOB_EVENT_HEADER`] on the event's record.
@@ -82,11 +86,11 @@ impl JournalEvent {
 
     /// The event that a worker means by this word, if any.
     pub fn of_worker(word: &str) -> Option<JournalEvent> {
-        JournalEvent::BY_WORKER.into_iter().find(|event| event.word() == word)
+        JournalEvent::ALL.into_iter().find(|event| event.is_by_worker() && event.word() == word)
     }
 
     pub fn is_by_worker(self) -> bool {
-        JournalEvent::BY_WORKER.contains(&self)
+        self <= JournalEvent::Sealed
     }
 }
 
@@ -217,17 +221,4 @@ pub struct Signal {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Signalled {
     pub duplicate: bool,
-}
-
-/// One thing that a job waits for.
-#[derive(Clone, Debug, PartialEq)]
-pub struct WaitInfo {
-    pub key: Name,
-    /// The first few of the streams that have yet to close.
-    pub streams: Vec<StreamRef>,
-    /// How many have yet to close.
-    pub open: u32,
-    pub any: bool,
-    pub signal: Option<Name>,
-    pub until: Option<Timestamp>,
 }

@@ -1,9 +1,6 @@
-//! The code that does a job, and what it may answer.
+//! The code that does a job.
 
-use anabranch_types::{Data, Result};
-use serde::Serialize;
-
-use crate::{IntoData, Job, JobError};
+use crate::{IntoJobResult, Job, JobError};
 
 /// Does one job. Any `|job: Job| async move { ... }` is one. A panic fails the attempt.
 pub trait JobHandler: Send + Sync + 'static {
@@ -22,26 +19,5 @@ where
 
     fn handle(&self, job: Job) -> impl Future<Output = Result<Output, JobError>> + Send {
         self(job)
-    }
-}
-
-/// Any serde value, which is stored as JSON, or a [`RawResult`]. `()` and `None` are no result.
-pub trait IntoJobResult {
-    fn into_job_result(self) -> Result<Option<Data>>;
-}
-
-impl<T: Serialize> IntoJobResult for T {
-    fn into_job_result(self) -> Result<Option<Data>> {
-        Ok(Some((&self).into_data()?).filter(|json| json.bytes != "null"))
-    }
-}
-
-/// A job's result, stored as it is.
-#[derive(Clone, Debug)]
-pub struct RawResult(pub Option<Data>);
-
-impl IntoJobResult for RawResult {
-    fn into_job_result(self) -> Result<Option<Data>> {
-        Ok(self.0)
     }
 }

@@ -11,14 +11,16 @@ mod nudge;
 mod pool;
 mod queue;
 mod queue_handle;
+mod result;
 mod schedules;
 
 pub(crate) use coalesce::{Coalescer, FinishThenClaim};
 pub use error::JobError;
 pub use handle::JobHandle;
-pub use handler::{IntoJobResult, JobHandler, RawResult};
+pub use handler::JobHandler;
 pub use job::Job;
 pub use pool::WorkerPool;
 pub use queue::Queue;
 pub use queue_handle::QueueHandle;
 pub(crate) use queue_handle::list_jobs;
+pub use result::{IntoJobResult, RawResult};

@@ -16,6 +16,7 @@ use super::shared::{Backlog, State};
 use super::view::{Uncommitted, View};
 use super::watchers::Subject;
 use crate::clock::{Moment, Stamp};
+use crate::meters::Meters;
 use crate::schema::{
     Address, Batch, Chore, Frame, Head, Key, Origin, QueueName, RowBytes, Target, Waiters,
     WakePass, codec, keys,
@@ -185,6 +186,11 @@ impl<'a> Transaction<'a> {
     /// A rehearsal reads while the writer goes on, so what looks like damage to it may be none.
     pub fn is_rehearsal(&self) -> bool {
         self.is_rehearsal
+    }
+
+    /// Gives `None` in a rehearsal, whose changes count for nothing.
+    pub fn meters(&self) -> Option<&Meters> {
+        (!self.is_rehearsal).then_some(&self.state.meters)
     }
 
     pub fn is_spoiled(&self) -> bool {

@@ -8,7 +8,8 @@ use std::time::SystemTime;
 use anabranch_engine::Survey;
 use anabranch_engine::{Engine, Quota};
 use anabranch_types::{
-    ConsumerInfo, Error, JobCounts, JobState, Name, QueueInfo, ScheduleInfo, Timestamp,
+    ConsumerInfo, Error, JobCounts, JobState, JournalEvent, Name, QueueInfo, ScheduleInfo,
+    Timestamp,
 };
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
@@ -36,6 +37,10 @@ const HELP: &[(&str, &str)] = &[
     ("sync_seconds", "Time to write and sync a group in the journal."),
     ("pack_seconds", "Time to pack the journal by stream."),
     ("journal_bytes", "Bytes committed."),
+    (
+        "job_journal_entries",
+        "Entries added to jobs' journals: finished steps, waits and their endings.",
+    ),
     ("pending_bytes", "Bytes waiting to commit."),
     ("followers", "Open follows."),
     ("waiting_calls", "Reads, claims and awaited results that are waiting."),
@@ -107,6 +112,9 @@ impl Scrape {
         self.add("sync_seconds", shard, meters.syncs.0.clone());
         self.add("pack_seconds", shard, meters.packs.0.clone());
         self.add("journal_bytes", shard, meters.journal_bytes.clone());
+        for (event, count) in JournalEvent::ALL.into_iter().zip(&meters.journal_entries) {
+            self.add("job_journal_entries", &[shard[0], ("event", event.word())], count.clone());
+        }
         self.gauge("pending_bytes", shard, engine.pending_bytes() as u64);
         self.quota("followers", shard, engine.follows());
         self.quota("waiting_calls", shard, engine.waiting_calls());

@@ -162,3 +162,31 @@ fn an_unknown_job_and_nonsense_settings_are_refused_with_their_cause() {
     server.run("work mail --concurrency 0 -- true").fails_with(&["above 0"]);
     server.run("queue show mail").fails_with(&["mail"]);
 }
+
+#[test]
+fn a_waiting_job_shows_what_it_waits_for_and_takes_a_signal() {
+    let server = Served::start("");
+    server.run("bench steps --seed 1 --steps 2 --suspend 2 --keep").ok();
+    let ids = server.values("job list bench-1 --state waiting", "id");
+    let [first, second] = [0, 1].map(|index| ids[index].as_str().unwrap());
+    assert!(server.run(&format!("job show {first}")).ok().contains("the signal go, or 2"));
+    assert!(server.run("queue show bench-1").ok().contains("0 running, 2 waiting"));
+    let read = server.run(&format!("read job:{first}")).ok();
+    assert!(
+        read.contains("finished step:count#2: 1") && read.contains("attempt 1 suspended"),
+        "{read}"
+    );
+
+    server.run(&format!("job signal {first} go yes")).fails_with(&["give --text"]);
+    for duplicate in [false, true] {
+        let sent = server.run(&format!("job signal {first} go null --idempotency-key k --json"));
+        assert_eq!(sent.json(), [json!({ "duplicate": duplicate })]);
+    }
+    assert_eq!(server.values(&format!("job show {first}"), "state"), ["ready"]);
+
+    let next = enqueue(&server, &format!("--after {second}"), "1");
+    server.run(&format!("job cancel {second} --cascade")).ok();
+    server.run(&format!("job result {next}")).fails_with(&["was to run after, was cancelled"]);
+    let successor = server.values(&format!("job retry {next}"), "id");
+    assert_eq!(server.values(&format!("job show {next}"), "successor"), successor);
+}

@@ -71,11 +71,12 @@ fn a_url_in_the_wrong_place_is_refused_without_its_password_and_makes_no_folder(
 }
 
 #[test]
-fn the_demo_resumes_and_matches_its_replay() {
+fn the_demo_resumes_without_repeating_a_finished_step() {
     let shown = Running::start(&mut anabranch("demo")).finish().ok();
-    let (before, after) = shown.split_once("Reopened").unwrap();
-    assert!(before.contains("OPENED") && !before.contains("report #7"), "{shown}");
-    for phrase in ["attempt 1 failed", "attempt 2 started", "report #7  close", "the same"] {
+    let (before, after) = shown.split_once("opening it again").unwrap();
+    assert!(before.contains("finished step:plan#1") && !before.contains("step:summary"), "{shown}");
+    assert!(!after.contains("Why did the river"), "{shown}");
+    for phrase in ["finished step:summary#1", "not run again: plan", "the same"] {
         assert!(after.contains(phrase), "no {phrase:?} in {shown}");
     }
 }
@@ -86,6 +87,7 @@ fn each_bench_reports_a_rate_and_leaves_only_what_it_is_told_to_keep() {
     for bench in [
         "follow --records 500",
         "jobs --in-flight 64",
+        "steps --handlers 4",
         "append --in-flight 64",
         "claim --finished 30 --delayed 20",
     ] {

@@ -51,6 +51,9 @@ pub fn check_room(job: &Job) -> Result<()> {
 }
 
 pub fn add(transaction: &mut Transaction, job: &mut Job, row: &JournalRow) -> Result<()> {
+    if let Some(meters) = transaction.meters() {
+        meters.journal_entries[row.event as usize].inc();
+    }
     let journal = job.journal_mut();
     transaction.insert(keys::journal_entries(journal.home).number(journal.entries), row)?;
     journal.entries = journal.entries.saturating_add(1);

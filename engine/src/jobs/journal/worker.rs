@@ -25,7 +25,7 @@ pub struct WorkerBatch {
 impl WorkerBatch {
     /// `creates` says that the batch's stream does not exist yet.
     pub fn new(
-        job: Job,
+        mut job: Job,
         mut step: Option<StepBatch>,
         batch: &StreamBatch,
         creates: bool,
@@ -36,10 +36,16 @@ impl WorkerBatch {
         if let Some(step) = step.as_mut().filter(|_| child.is_some()) {
             (step.event, step.wait) = (None, None);
         }
+        // An attempt that begins with a step has nothing outside steps for the next to supersede.
+        let is_first = batch.identity.as_ref().is_some_and(|identity| identity.sequence == 0);
+        let before = job.clone();
+        if is_first && step.is_some() && child.is_none() {
+            job.journal_mut().is_sealed = true;
+        }
         let journaled =
             step.as_ref().and_then(|step| step.event).map(|_| batch.entries.bytes.clone());
         let new_children = Vec::from_iter(creates.then(|| stream.clone()));
-        WorkerBatch { before: job.clone(), job, step, journaled, child, new_children }
+        WorkerBatch { before, job, step, journaled, child, new_children }
     }
 
     pub fn check(&self, transaction: &Transaction) -> Result<()> {

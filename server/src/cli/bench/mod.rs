@@ -7,6 +7,7 @@ mod follow;
 mod jobs;
 mod load;
 mod measured;
+mod steps;
 
 use anabranch::Client;
 use anyhow::Result;
@@ -23,6 +24,8 @@ pub enum Bench {
     Jobs(jobs::JobsBench),
     /// Claims of one job at a time, in a queue with finished or delayed jobs
     Claim(claim::ClaimBench),
+    /// Steps of durable jobs, or a resume behind them
+    Steps(steps::StepsBench),
 }
 
 impl Bench {
@@ -35,6 +38,7 @@ impl Bench {
                 Bench::Follow(bench) => bench.run(&client).await,
                 Bench::Jobs(bench) => bench.run(&client).await,
                 Bench::Claim(bench) => bench.run(&client).await,
+                Bench::Steps(bench) => bench.run(&client).await,
             }
         });
         measured.await??.print(output)

@@ -78,6 +78,8 @@ fn table(id: JobId) -> Vec<Call> {
         work: finish_and_claim(FinishAndClaim { queue: queue(), attempts: Vec::new(), lease: None });
         read: get_job(JobRef { job: id });
         read: list_jobs(ListJobs { of: JobsOf::Queue(queue()), states: Vec::new(), page: page() });
+        read | work: read_journal(ReadJournal { job: id, from: 0, wait: None });
+        signal | write: signal(Signal { job: id, name: name("go"), data: Data::text("now"), idempotency_key: None });
         cancel: cancel_job(JobRef { job: id });
         admin: retry_dead(DeadJobs { queue: queue(), job: None });
         admin: discard_dead(DeadJobs { queue: queue(), job: None });
@@ -142,7 +144,7 @@ async fn every_call_takes_a_token_with_its_right_and_refuses_every_other() {
         for (token, remote, kind) in &refused {
             assert_eq!(refusal(make(remote).await).as_ref(), Some(kind), "{name}, {token}");
         }
-        let mut others = vec!["read", "write", "cancel", "consume", "work"];
+        let mut others = vec!["read", "write", "cancel", "consume", "work", "signal"];
         others.retain(|right| !rights.contains(right));
         let claim = json!({"rights": others, "all_workflows": true, "all_queues": true});
         assert_eq!(refusal(make(&server.narrowed(claim)).await), Some(ErrorKind::Denied), "{name}");

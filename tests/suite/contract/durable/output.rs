@@ -65,6 +65,24 @@ async fn a_step_beside_a_finished_one_is_superseded_alone(world: World) -> Test 
     Ok(())
 }
 
+async fn only_what_was_written_is_superseded(world: World) -> Test {
+    let (trace, job) = (Trace::default(), world.parent().await?);
+    let handler = async |job: Job| {
+        let work = async {
+            job.output().append("token").await?;
+            trace.crash_on(&job, 1).await;
+            Ok(())
+        };
+        job.step("ask", work).await
+    };
+    world.attempt(&trace, handler).await?;
+    world.attempt(&trace, handler).await?;
+    let superseded =
+        records(job.stream()).await?.into_iter().filter(|it| it.contains("superseded"));
+    assert_eq!(superseded.count(), 1);
+    Ok(())
+}
+
 async fn a_resume_after_a_wait_repeats_and_supersedes_nothing(world: World) -> Test {
     let (trace, job) = (Trace::default(), world.parent().await?);
     let handler = async |job: Job| {
@@ -157,6 +175,7 @@ async fn a_child_stream_ends_with_its_step_or_attempt_and_goes_with_its_job(worl
 contract!(
     output_shows_once_and_in_order_wherever_a_crash_comes,
     a_step_beside_a_finished_one_is_superseded_alone,
+    only_what_was_written_is_superseded,
     a_resume_after_a_wait_repeats_and_supersedes_nothing,
     output_that_a_deployment_removed_mutes_nothing_new,
     a_child_stream_ends_with_its_step_or_attempt_and_goes_with_its_job,
