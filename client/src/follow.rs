@@ -226,10 +226,14 @@ impl Follower {
         let Positions { taken, page } = self.positions.as_mut()?;
         match self.items.next()? {
             Ok(Item { place, event, mark }) => {
-                let is_last = self.items.len() == 0;
-                let position =
-                    if is_last && !self.is_filtered { page.clone() } else { taken.at(mark) };
-                *taken = if is_last { page.clone() } else { position.clone() };
+                taken.move_to(mark);
+                let mut position = taken.clone();
+                if self.items.len() == 0 {
+                    *taken = page.clone();
+                    if !self.is_filtered {
+                        position = page.clone();
+                    }
+                }
                 Some(FollowItem { place, event, position })
             }
             Err(error) => {

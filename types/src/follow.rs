@@ -162,6 +162,12 @@ impl FollowPosition {
         FollowPosition { sealed: self.sealed.clone(), mark: Some(mark) }
     }
 
+    /// Does what [`FollowPosition::at`] does, in place.
+    #[inline]
+    pub fn move_to(&mut self, mark: u64) {
+        self.mark = Some(mark);
+    }
+
     pub fn sealed(&self) -> &str {
         &self.sealed
     }

@@ -65,7 +65,7 @@ impl Frame {
     }
 
     /// Adds those of its records that lie within `offsets`. They share the frame's buffer.
-    #[inline]
+    #[inline(always)]
     pub fn split_into(self, offsets: &Range<Offset>, records: &mut Vec<Logged>) -> Result<()> {
         let end = self.next().min(offsets.end);
         let Frame { first, count, stamp, time, origin, targets, mut entries } = self;

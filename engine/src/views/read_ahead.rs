@@ -20,9 +20,9 @@ use crate::state::{Subject, Watch};
 const READ_BYTES: usize = 512 << 10;
 /// In a wide view, less than this for each stream would make the cost of a read exceed that of its records.
 const LEAST_STREAM_BYTES: usize = 16 << 10;
-/// A replay reads on in a stream until it has this many reads of it at hand. With fewer, there is
-/// often one that runs out before its next read has begun.
-const READS_AHEAD: usize = 3;
+/// A replay reads on in a stream until it has this many reads of it at hand. With fewer, the merge
+/// often runs out while a read waits for the disk.
+const READS_AHEAD: usize = 6;
 /// How many links one read looks ahead to.
 const UPCOMING_LINKS: usize = 256;
 

@@ -109,7 +109,10 @@ impl Driver {
             }
             // The page's items belong to the old history, and its position to the new one.
             Ok(Step::Forks) => self.fork().await.map(|()| None)?,
-            Ok(Step::Moved | Step::Needs(_)) => None,
+            Ok(Step::Moved | Step::Needs(_)) => {
+                self.keep_reading().await;
+                None
+            }
             // The error comes again on the next turn, once these items are out.
             Err(_) if self.holds_items() => None,
             Err(error) => return Err(error),
@@ -278,12 +281,7 @@ impl Driver {
         if self.read_ahead.use_spare(&mut self.merge, needed) {
             return Ok(());
         }
-        // If the early reads failed, so will the next.
-        if let Some((early, watermark)) = self.early.take()
-            && let Ok(Ok(found)) = early.await
-        {
-            self.apply(found, watermark).await;
-        }
+        self.finish_early_reads().await;
         let allowance = self.allowance.ask_for(ReadAhead::wanted_bytes(&self.merge));
         if self.merge.lacks_next_of(needed)
             && let Some(reads) = self.read_ahead.plan(&mut self.merge, Some(needed), allowance)
@@ -292,12 +290,35 @@ impl Driver {
             let found = self.context.runner.query(move |view| reads.run(view)).await?;
             self.apply(found, watermark).await;
         }
+        self.start_early_reads(allowance);
+        Ok(())
+    }
+
+    /// Begins a replay's next reads as soon as the last are done. What that gathers keeps the merge
+    /// going while a later read waits for the disk.
+    async fn keep_reading(&mut self) {
+        if self.early.as_ref().is_none_or(|(early, _)| early.is_finished()) {
+            self.finish_early_reads().await;
+            let allowance = self.allowance.ask_for(ReadAhead::wanted_bytes(&self.merge));
+            self.start_early_reads(allowance);
+        }
+    }
+
+    fn start_early_reads(&mut self, allowance: usize) {
         if let Some(reads) = self.read_ahead.plan(&mut self.merge, None, allowance) {
             let watermark = self.watermark();
             let early = self.context.runner.start_query(move |view| reads.run(view));
             self.early = early.map(|early| (early, watermark));
         }
-        Ok(())
+    }
+
+    /// If they failed, so will the read that the merge then waits for, which reports it.
+    async fn finish_early_reads(&mut self) {
+        if let Some((early, watermark)) = self.early.take()
+            && let Ok(Ok(found)) = early.await
+        {
+            self.apply(found, watermark).await;
+        }
     }
 
     async fn apply(&mut self, found: Found, watermark: Stamp) {
