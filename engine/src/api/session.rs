@@ -100,6 +100,7 @@ fn apply_in_order(
     let (mut acks, mut batches) = (Vec::with_capacity(batches.len()), batches.into_iter());
     let (mut has_prefetched, mut cache) = (false, SubmissionCache::default());
     transaction.reserve(batches.len());
+    transaction.warm_heads(addresses(batches.as_slice()));
     while let Some((lane, batch)) = batches.next() {
         let changes = transaction.changes();
         let ack = stops.lanes.check(lane).and(batch).and_then(|batch| {
@@ -137,9 +138,11 @@ fn head_of(
         return Ok(head);
     }
     if !std::mem::replace(has_prefetched, true) {
-        let later =
-            later.iter().flat_map(|(_, batch)| batch).map(|prepared| &prepared.batch.address);
-        transaction.prefetch_heads(later.chain([address]));
+        transaction.prefetch_heads(addresses(later).chain([address]));
     }
     transaction.head(address)
+}
+
+fn addresses(batches: &[(u64, Result<Prepared>)]) -> impl Iterator<Item = &Address> {
+    batches.iter().flat_map(|(_, batch)| batch).map(|prepared| &prepared.batch.address)
 }

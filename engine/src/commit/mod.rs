@@ -15,6 +15,7 @@ mod outage;
 mod pack;
 mod packer;
 mod request;
+mod row_buffer;
 mod writer;
 
 pub use alarm::Timers;

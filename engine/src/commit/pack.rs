@@ -1,59 +1,75 @@
 //! Turns a layer into one atomic write: chunks of frames, their index for the feed, heads, rows and
 //! the checkpoint.
 
-use anabranch_types::Result;
+use anabranch_types::{Name, Result, Timestamp};
 use bytes::Bytes;
 
-use crate::schema::{Frame, IndexWriter, IndexedChunk, chunk, codec, keys};
+use super::row_buffer::RowBuffer;
+use crate::schema::{
+    Address, CHUNKS_PER_ROW, Frame, Head, IndexWriter, IndexedChunk, chunk, codec, keys,
+};
 use crate::state::{Layer, batch_without};
 use crate::store::WriteBatch;
 
+/// A chunk, with its namespace and the time of its first record.
+type Listed<'a> = (&'a Name, Timestamp, IndexedChunk);
+
 pub fn pack(layer: &Layer) -> Result<WriteBatch> {
-    let mut rows =
-        Vec::with_capacity(1 + layer.heads.len() + layer.rows.len() + layer.frames.len());
-    rows.push(keys::checkpoint().row(&layer.progress)?);
-    let (mut key, mut value) = (Vec::new(), Vec::new());
+    let streams_rows = layer.heads.len() + layer.frames.len();
+    let index_rows = layer.frames.len().div_ceil(CHUNKS_PER_ROW);
+    let mut rows = RowBuffer::with_capacity(1 + layer.rows.len() + streams_rows + index_rows);
+    let (mut key, mut listed) = (Vec::new(), Vec::with_capacity(layer.frames.len()));
     for (address, head) in &layer.heads {
         keys::write_head(&mut key, address);
-        value.clear();
-        head.iter().try_for_each(|head| codec::encode_into(head, &mut value))?;
-        let sealed = head.is_some().then(|| codec::seal_encoded(&key, &value));
-        rows.push((Bytes::copy_from_slice(&key), sealed));
+        let Some(head) = head else {
+            rows.delete(&key);
+            continue;
+        };
+        rows.put(&key, size_of::<Head>(), |value| codec::encode_into(head, value))?;
+        listed.extend(retained_chunks(layer, address, head));
     }
     for (key, change) in &layer.rows {
-        rows.push((
-            key.to_bytes(),
-            change.value.as_ref().map(|value| codec::seal_encoded(key, value)),
-        ));
+        match &change.value {
+            Some(encoded) => rows.put(key, encoded.len(), |value| {
+                value.extend_from_slice(encoded);
+                Ok(())
+            })?,
+            None => rows.delete(key),
+        }
     }
     let mut streams: Vec<_> = layer.frames.iter().map(|(id, frames)| (*id, frames)).collect();
     streams.sort_unstable_by_key(|(id, _)| id.0);
     let mut encoder = chunk::Encoder::default();
     for (stream, frames) in streams {
         for run in chunk::runs(frames, Frame::size) {
-            let key = keys::chunks(stream).number(chunk::last_offset(run)).into_bytes();
-            let value = codec::with_checksum(&key, encoder.encode(run)?);
-            rows.push((key, Some(value)));
+            let key = keys::chunks(stream).number(chunk::last_offset(run));
+            let bytes = run.iter().map(Frame::size).sum();
+            rows.put(key.as_bytes(), bytes, |value| encoder.encode_into(run, value))?;
         }
     }
-    index_chunks(layer, &mut rows)?;
-    // Only the heads and the index are out of order, and this sort makes use of that.
+    let mut rows = rows.finish();
+    rows.push(keys::checkpoint().row(&layer.progress)?);
+    index_chunks(listed, &mut rows)?;
+    // Most of the rows lie in long runs that are in order, and this sort makes use of that.
     rows.sort_by(|a, b| a.0.cmp(&b.0));
     let dropped = layer.dropped.iter().map(|(stream, dropped)| dropped.keys(*stream));
     Ok(batch_without(dropped.collect(), rows))
 }
 
+fn retained_chunks<'a>(
+    layer: &'a Layer,
+    address: &'a Address,
+    head: &Head,
+) -> impl Iterator<Item = Listed<'a>> {
+    let frames = layer.frames.get(&head.id).map_or(&[][..], Vec::as_slice);
+    chunk::runs(frames, Frame::size)
+        .filter_map(|run| IndexedChunk::of(&address.stream, head.id, run))
+        .filter(|(_, chunk)| chunk.next() > head.floor)
+        .map(|(time, chunk)| (&address.namespace, time, chunk))
+}
+
 /// Adds the rows by which each namespace's feed finds the layer's chunks.
-fn index_chunks(layer: &Layer, rows: &mut Vec<(Bytes, Option<Bytes>)>) -> Result<()> {
-    let mut chunks = Vec::with_capacity(layer.frames.len());
-    for (address, head) in &layer.heads {
-        let Some(head) = head else { continue };
-        let frames = layer.frames.get(&head.id).map_or(&[][..], Vec::as_slice);
-        let all = chunk::runs(frames, Frame::size)
-            .filter_map(|run| IndexedChunk::of(&address.stream, head.id, run));
-        let retained = all.filter(|(_, chunk)| chunk.next() > head.floor);
-        chunks.extend(retained.map(|(time, chunk)| (&address.namespace, time, chunk)));
-    }
+fn index_chunks(mut chunks: Vec<Listed>, rows: &mut Vec<(Bytes, Option<Bytes>)>) -> Result<()> {
     // Heads are in the order of their first change, so this is nearly sorted already.
     chunks.sort_by_key(|(namespace, _, chunk)| (*namespace, chunk.order()));
     let mut chunks = chunks.into_iter().peekable();

@@ -55,7 +55,7 @@ impl Rewriter {
         if !frames.is_sorted_by(|before, after| before.next() == after.first) {
             return Err(codec::damaged(key, "has a gap between its records"));
         }
-        let stored = codec::with_checksum(key, self.chunks.encode(&frames)?);
+        let stored = codec::seal_encoded(key, &self.chunks.encode(&frames)?);
         self.rows.push((key.clone(), Some(stored)));
         Ok(())
     }

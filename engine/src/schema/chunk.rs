@@ -17,7 +17,7 @@ use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 use zstd::zstd_safe::{CCtx, DCtx, compress_bound, get_error_name};
 
-use super::codec::{self, CHECKSUM_BYTES, growable};
+use super::codec::{self, growable};
 use super::frame::{Frame, Origin, Sent, Target};
 use crate::clock::Stamp;
 
@@ -119,17 +119,25 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    /// Gives the chunk of an unbroken run of frames, with room left for its checksum.
+    /// Gives the chunk of an unbroken run of frames.
     pub fn encode(&mut self, frames: &[Frame]) -> Result<Vec<u8>> {
-        let header = GrowableHeader(self.encode_envelopes(frames)?);
-        let entry_bytes: usize = frames.iter().map(|frame| frame.entries.len()).sum();
-        let header_bytes = 32 + header.0.producers.iter().map(|it| it.len() + 2).sum::<usize>();
-        let mut chunk =
-            Vec::with_capacity(header_bytes + self.envelopes.len() + entry_bytes + CHECKSUM_BYTES);
-        codec::encode_into(&(0usize, header), &mut chunk)?;
-        chunk.extend_from_slice(&self.envelopes);
-        frames.iter().for_each(|frame| chunk.extend_from_slice(&frame.entries));
-        Ok(self.compress(&chunk[1..])?.unwrap_or(chunk))
+        let mut chunk = Vec::new();
+        self.encode_into(frames, &mut chunk).map(|()| chunk)
+    }
+
+    /// Adds that chunk to the end of `bytes`.
+    pub fn encode_into(&mut self, frames: &[Frame], bytes: &mut Vec<u8>) -> Result<()> {
+        let (header, start) = (GrowableHeader(self.encode_envelopes(frames)?), bytes.len());
+        codec::encode_into(&(0usize, header), bytes)?;
+        bytes.extend_from_slice(&self.envelopes);
+        frames.iter().for_each(|frame| bytes.extend_from_slice(&frame.entries));
+        let body = &bytes[start + 1..];
+        if let (size, Some(compressed)) = (body.len(), self.compress(body)?) {
+            bytes.truncate(start);
+            codec::encode_into(&size, bytes)?;
+            bytes.extend_from_slice(compressed);
+        }
+        Ok(())
     }
 
     fn encode_envelopes(&mut self, frames: &[Frame]) -> Result<Header> {
@@ -172,8 +180,8 @@ impl Encoder {
         })
     }
 
-    /// Gives the compressed chunk, unless it would save too little to be worth a reader's time.
-    fn compress(&mut self, body: &[u8]) -> Result<Option<Vec<u8>>> {
+    /// Gives the compressed body, unless it would save too little to be worth a reader's time.
+    fn compress(&mut self, body: &[u8]) -> Result<Option<&[u8]>> {
         if !COMPRESSED_SIZES.contains(&body.len()) || looks_like_noise(body) {
             return Ok(None);
         }
@@ -183,14 +191,7 @@ impl Encoder {
         zstd.compress(&mut self.compressed, body, ZSTD_LEVEL).map_err(|code| {
             Error::unavailable(format!("a chunk cannot be compressed: {}", get_error_name(code)))
         })?;
-        if self.compressed.len() > body.len() - body.len() / 8 {
-            return Ok(None);
-        }
-        let mut chunk =
-            Vec::with_capacity(size_of::<u64>() + self.compressed.len() + CHECKSUM_BYTES);
-        codec::encode_into(&body.len(), &mut chunk)?;
-        chunk.extend_from_slice(&self.compressed);
-        Ok(Some(chunk))
+        Ok((self.compressed.len() <= body.len() - body.len() / 8).then_some(&self.compressed))
     }
 }
 
@@ -281,7 +282,7 @@ impl<'a> Frames<'a> {
         Ok((details, entry_bytes as usize))
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode_next(&mut self) -> Result<Frame> {
         let first = self.header.first;
         let (Details { count, author, sent, targets }, entry_bytes) = self.next_envelope()?;
@@ -299,7 +300,7 @@ impl Iterator for Frames<'_> {
     type Item = Result<Frame>;
 
     /// Ends after the first error.
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Result<Frame>> {
         self.header.frames = self.header.frames.checked_sub(1)?;
         Some(self.decode_next().inspect_err(|_| self.header.frames = 0))

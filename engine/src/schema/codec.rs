@@ -80,7 +80,8 @@ fn undecodable(key: &[u8], cause: postcard::Error) -> Error {
     damaged(key, format_args!("cannot be decoded: {cause}"))
 }
 
-fn checksum(key: &[u8], value: &[u8]) -> [u8; CHECKSUM_BYTES] {
+/// What follows a value in its row.
+pub fn checksum(key: &[u8], value: &[u8]) -> [u8; CHECKSUM_BYTES] {
     let mut hasher = crc32fast::Hasher::new();
     hasher.update(key);
     hasher.update(value);

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::hash::BuildHasher;
+use std::hint::black_box;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -142,6 +143,30 @@ impl Layer {
         move |layer| Some(layer.heads.raw_entry_v1().from_key_hashed_nocheck(hash, address)?.1)
     }
 
+    /// Brings the heads of these streams into the processor's cache. With many busy streams, a search
+    /// for one head waits for memory four times in a row. In these short loops many such waits overlap.
+    pub fn warm_heads<'a, 'b>(
+        layers: impl Iterator<Item = &'a Layer>,
+        addresses: impl Iterator<Item = &'b Address>,
+    ) {
+        let mut hashes: Vec<_> = addresses.map(|address| SharedSeed.hash_one(address)).collect();
+        let mut found = Vec::with_capacity(hashes.len());
+        for layer in layers {
+            hashes.retain(|hash| {
+                // To compare the address would be to wait for it, and a wrong head does no harm.
+                let likely = layer.heads.raw_entry_v1().from_hash(*hash, |_| true);
+                found.extend(likely);
+                likely.is_none()
+            });
+        }
+        for (address, head) in found {
+            let parts = |head: &Head| {
+                (head.id, head.state, head.producer.as_ref().map(|producer| producer.sequence))
+            };
+            black_box((address.stream.as_str().bytes().last(), head.as_deref().map(parts)));
+        }
+    }
+
     /// Encodes the layer as the journal's row at `key`.
     pub fn seal(&self, key: &[u8]) -> Result<Bytes> {
         // An estimate spares a pass to measure it, and a vector that has to grow is rare.
@@ -177,9 +202,9 @@ impl Layer {
         self.heads.extend(newer.heads);
         for (stream, frames) in newer.frames {
             self.absorbed_bytes += frames.len() * size_of::<Frame>();
-            match self.frames.get_mut(&stream) {
-                Some(older) => older.extend(frames),
-                None => drop(self.frames.insert(stream, frames)),
+            match self.frames.entry(stream) {
+                indexmap::map::Entry::Occupied(older) => older.into_mut().extend(frames),
+                indexmap::map::Entry::Vacant(slot) => drop(slot.insert(frames)),
             }
         }
         newer.rows.into_iter().for_each(|(key, change)| self.change(key, change));

@@ -280,6 +280,11 @@ impl<'a> Transaction<'a> {
         self.uncommitted.pending.frames.reserve(streams);
     }
 
+    /// Makes the appends to these streams, which are about to follow, wait less for memory.
+    pub fn warm_heads<'b>(&self, streams: impl Iterator<Item = &'b Address>) {
+        self.view().with_layers(|layers| Layer::warm_heads(layers, streams));
+    }
+
     pub fn allocate_id(&mut self) -> u64 {
         let next_id = &mut self.uncommitted.pending.progress.next_id;
         std::mem::replace(next_id, next_id.saturating_add(1))

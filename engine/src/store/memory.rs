@@ -44,7 +44,10 @@ impl Store for MemoryStore {
         }
         for (key, value) in batch.rows {
             match value {
-                Some(value) => rows.insert(key, value),
+                // A pack's rows share their blocks, and one that stays must not keep a whole block.
+                Some(value) => {
+                    rows.insert(Bytes::copy_from_slice(&key), Bytes::copy_from_slice(&value))
+                }
                 None => rows.remove(&key),
             };
         }

@@ -302,7 +302,13 @@ impl Flavor for Appender<'_> {
 
     #[inline]
     fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        self.0.extend_from_slice(bytes);
+        const NUMBER_BYTES: usize = 10;
+        // Every number comes here, and a call to copy its few bytes would cost more than encoding it.
+        if bytes.len() <= NUMBER_BYTES {
+            bytes.iter().for_each(|byte| self.0.push(*byte));
+        } else {
+            self.0.extend_from_slice(bytes);
+        }
         Ok(())
     }
 

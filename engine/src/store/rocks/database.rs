@@ -20,7 +20,9 @@ const FEW_KEYS: usize = 16;
 const ROW_OVERHEAD_BYTES: usize = 16;
 /// A pack has keys from all over, so each compaction of level 0 rewrites the level below it whole.
 /// It therefore waits for this many files.
-const LEVEL_0_FILES: i32 = 8;
+const LEVEL_0_FILES: i32 = 12;
+/// Packs go on while that compaction runs. They are slowed down once it is this many files behind.
+const LEVEL_0_BACKLOG_FILES: i32 = 12;
 const TABLE_FILE_BYTES: u64 = 64 * MIB;
 /// About the most that one compaction writes to table files.
 const COMPACTION_BYTES: u64 = 768 * MIB;
@@ -313,6 +315,7 @@ fn options() -> Result<Options> {
     // The disk then writes a pack while the rest is being made, and its sync finds little left.
     options.set_bytes_per_sync(MIB);
     options.set_level_zero_file_num_compaction_trigger(LEVEL_0_FILES);
+    options.set_level_zero_slowdown_writes_trigger(LEVEL_0_FILES + LEVEL_0_BACKLOG_FILES);
     options.set_target_file_size_base(TABLE_FILE_BYTES);
     options.set_max_compaction_bytes(COMPACTION_BYTES);
     options.add_compact_on_deletion_collector_factory(TOMBSTONE_WINDOW, TOMBSTONES, 0.0);
