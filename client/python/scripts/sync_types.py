@@ -29,11 +29,12 @@ HEAD = '''"""The types of the blocking handles. Generated."""
 
 from collections.abc import Iterator
 import logging
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from anabranch.producer.ledger import Ack
 '''
 
+_VARIABLES = 'T = TypeVar("T")\nP = ParamSpec("P")'
 _TIDY_IMPORTS = ("--select=F401,I", "--config=lint.isort.split-on-trailing-comma=false")
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -48,7 +49,7 @@ def sync_types() -> str:
         (kind,) = (node for node in tree.body if getattr(node, "name", None) == name)
         assert isinstance(kind, ast.ClassDef)
         classes.append(blocking_class(kind))
-    text = "\n".join([HEAD, *sorted(set(imports)), 'T = TypeVar("T")', *classes])
+    text = "\n".join([HEAD, *sorted(set(imports)), _VARIABLES, *classes])
     return ruff("format", ruff("check", text, "--fix-only", "--unsafe-fixes", *_TIDY_IMPORTS))
 
 

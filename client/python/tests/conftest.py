@@ -1,4 +1,5 @@
 import pytest
+from attempts import Attempts
 from harness import Proxy, Server
 
 from anabranch import Client
@@ -35,3 +36,8 @@ async def proxied(proxy, request):
     """The namespace of `client`, reached through `proxy`."""
     async with Client(proxy.url, namespace=request.node.name) as client:
         yield client
+
+
+@pytest.fixture
+def attempts(client):
+    return Attempts(client)

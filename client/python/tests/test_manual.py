@@ -59,5 +59,6 @@ def test_it_installs_from_its_own_folder_alone_and_runs_the_manual(own_server, t
         "search Rivers",
         "finished with three sources",
         "receipt for ada@example.com",
+        "all about rivers: approved, with a receipt for editor@example.com",
         str(site / "anabranch/__init__.py"),
     ]

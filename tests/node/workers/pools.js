@@ -42,7 +42,7 @@ export const POOLS = [
   {
     name: "Python",
     speaksGrpc: true,
-    lacks: ["parent"],
+    lacks: [],
     command: () => [python, program("worker.py")],
   },
   {

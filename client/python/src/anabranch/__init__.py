@@ -53,9 +53,10 @@ from .info import (
     StreamState,
     Trimmed,
 )
+from .jobs.error import JobError
 from .jobs.handle import JobHandle
-from .jobs.info import Failure, JobCounts, JobInfo, JobState, QueueInfo, QueueSettings
-from .jobs.job import Job, JobError, JobHandler
+from .jobs.info import Failure, JobCounts, JobInfo, JobState, QueueInfo, QueueSettings, WaitInfo
+from .jobs.job import Job, JobHandler
 from .jobs.pool import WorkerPool
 from .jobs.queue import Queue
 from .jobs.schedules import MissedTicks, ScheduleInfo
@@ -167,6 +168,7 @@ __all__ = [
     "Unavailable",
     "UnavailableError",
     "UnusableError",
+    "WaitInfo",
     "WorkerPool",
     "apply_superseded",
     "join_text",

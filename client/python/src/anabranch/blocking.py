@@ -6,6 +6,7 @@ the two forms of the SDK cannot differ, and threads that share a handle take tur
 
 import asyncio
 import inspect
+import queue
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from functools import cache, wraps
@@ -14,7 +15,7 @@ from typing import Any, Self, TypeVar
 from .errors import InvalidError, UnusableError
 from .exiting import flush_if_exiting
 from .stream_ref import NamesStream
-from .threads import is_in_task_of
+from .threads import Outcome, is_in_task_of
 
 T = TypeVar("T")
 
@@ -38,6 +39,52 @@ def wait_for(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T
         return future.result()
     finally:
         future.cancel()
+
+
+class WaitingThread:
+    """The thread of a plain handler, while the event loop does one of its steps or waits.
+
+    It runs the step's function itself, since that may need what belongs to the thread, such as a
+    database transaction.
+    """
+
+    def __init__(self) -> None:
+        self._inbox: queue.SimpleQueue[Callable[[], None] | Outcome] = queue.SimpleQueue()
+
+    def submit(self, work: Callable[[], Outcome], deliver: Callable[[Outcome], None]) -> None:
+        self._inbox.put(lambda: deliver(work()))
+
+    def wait_for(
+        self, begin: Callable[[], Coroutine[Any, Any, T]], loop: asyncio.AbstractEventLoop
+    ) -> T:
+        """Raises the very exception that the call did.
+
+        The futures of `concurrent` would copy a `TimeoutError`, and turn a cancellation into
+        something that `except Exception` catches.
+        """
+
+        async def call() -> Outcome:
+            try:
+                return await begin(), None
+            except BaseException as error:
+                return None, error
+
+        def ended(task: asyncio.Task[Outcome]) -> None:
+            self._inbox.put((None, asyncio.CancelledError()) if task.cancelled() else task.result())
+
+        def start() -> None:
+            self._task = asyncio.create_task(call())
+            self._task.add_done_callback(ended)
+
+        if loop.is_closed():
+            raise UnusableError("the worker pool has ended")
+        loop.call_soon_threadsafe(start)
+        while callable(message := self._inbox.get()):
+            message()
+        result: T = message[0]
+        if message[1] is not None:
+            raise message[1]
+        return result
 
 
 class Blocking:

@@ -20,6 +20,20 @@ def leaves(error: BaseException) -> Iterator[BaseException]:
             yield error
 
 
+def within(error: BaseException) -> Iterator[BaseException]:
+    """The error, the members of a group and the causes that `raise ... from` gave, at any depth."""
+    pending, seen = [error], set()
+    while pending:
+        if id(error := pending.pop()) in seen:
+            continue
+        seen.add(id(error))
+        yield error
+        if isinstance(error, BaseExceptionGroup):
+            pending += error.exceptions
+        if error.__cause__ is not None:
+            pending.append(error.__cause__)
+
+
 def describe(error: BaseException) -> str:
     """The type and message of an error, or of each in a group, and those of their causes."""
     reasons = list(dict.fromkeys(summary(leaf) + causes(leaf) for leaf in leaves(error)))

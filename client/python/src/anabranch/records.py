@@ -13,10 +13,12 @@ JOB_EVENT_HEADER = "anabranch-event"
 
 @dataclass(slots=True)
 class JobEvent:
-    """A job's own record: a log line, progress, or the engine's note on an attempt."""
+    """A job's own record: a log line, progress, a note on an attempt, or a journal's entry."""
 
     kind: str
-    """One of info, warning, error, progress, started, failed and released."""
+    """From a handler: info, warning, error or progress. On an attempt: started, failed, released or
+    suspended. On a step or a spawn: finished, raised, caught or forgotten. On a wait, also waiting,
+    sealed, closed, woken or timed_out. A signal's value has the kind signal."""
     data: Data
 
 

@@ -192,15 +192,7 @@ class StreamHandle(NamesStream):
 
         If it failed or was cancelled, this raises `ClosedError` with that outcome.
         """
-        match outcome := await self.outcome():
-            case Completed(result):
-                return (result or Data.of(None)).decode(as_type)
-            case Failed(cause):
-                error = ClosedError(f"{self.name} failed: {cause.to_text()}")
-            case _:
-                error = ClosedError(f"{self.name} was cancelled")
-        error.outcome = outcome
-        raise error
+        return decode_outcome(self.name, await self.outcome(), as_type)
 
     async def cancel(self, *, cascade: bool = False) -> Cancellation:
         """Closes the stream as cancelled. One that is closed already keeps its outcome.
@@ -265,3 +257,16 @@ class StreamHandle(NamesStream):
 
     def __repr__(self) -> str:
         return f"StreamHandle({str(self.name)!r})"
+
+
+def decode_outcome(stream: StreamRef, outcome: Outcome, as_type: Any) -> Any:
+    """The result of a stream that completed. For any other, this raises `ClosedError`."""
+    match outcome:
+        case Completed(result):
+            return (result or Data.of(None)).decode(as_type)
+        case Failed(cause):
+            error = ClosedError(f"{stream} failed: {cause.to_text()}")
+        case _:
+            error = ClosedError(f"{stream} was cancelled")
+    error.outcome = outcome
+    raise error

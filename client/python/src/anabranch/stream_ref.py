@@ -24,10 +24,10 @@ class StreamRef:
     def __post_init__(self) -> None:
         if self.is_feed:
             return
-        _check("a workflow id", self.workflow)
-        _check("a topic", self.topic)
+        check_name("a workflow id", self.workflow)
+        check_name("a topic", self.topic)
         if self.activity is not None:
-            _check("an activity id", self.activity)
+            check_name("an activity id", self.activity)
 
     @staticmethod
     @lru_cache(maxsize=1024)
@@ -56,7 +56,7 @@ class StreamRef:
         if self.is_feed:
             return _FEED_NAME
         parts = filter(None, (self.workflow, self.topic, self.activity))
-        return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
+        return "/".join(map(escape_part, parts))
 
 
 FEED = StreamRef("", "feed")
@@ -103,8 +103,14 @@ def is_same_namespace(one: str, other: str) -> bool:
     return len(names) == 1
 
 
-def _check(what: str, text: str) -> None:
+def escape_part(part: str) -> str:
+    return part.replace("%", "%25").replace("/", "%2F")
+
+
+def check_name(what: str, text: str) -> None:
     if not text:
         raise ValueError(f"{what} cannot be empty")
+    if not isinstance(text, str):
+        raise TypeError(f"{what} is a string, and not {text!r}")
     if control := _CONTROL.search(text):
         raise ValueError(f"{what} cannot hold the control character {control.group()!r}")

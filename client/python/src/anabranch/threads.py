@@ -2,16 +2,21 @@
 
 import asyncio
 import contextvars
+import inspect
 import os
 import queue
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from types import BuiltinFunctionType
 from typing import Any
 
 Outcome = tuple[Any, BaseException | None]
 """What a function returned, or what it raised. A future refuses some exceptions as its own."""
+
+Submit = Callable[[Callable[[], Outcome], Callable[[Outcome], None]], None]
+"""Has some thread call the first function, and give the second what came of that."""
 
 _IDLE_SECONDS = 60
 
@@ -105,7 +110,19 @@ def is_in_task_of(loop: asyncio.AbstractEventLoop) -> bool:
     return asyncio._get_running_loop() is loop and asyncio.current_task() is not None
 
 
-def start_on_thread(function: Callable[[], object]) -> asyncio.Future[Outcome]:
+def is_async(function: Any) -> bool:
+    """Whether calling it only makes a coroutine or an async generator, and so needs no thread."""
+    while isinstance(function, partial):
+        function = function.func
+    return any(
+        inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
+        for each in (function, type(function).__call__)
+    )
+
+
+def start_on_thread(
+    function: Callable[[], object], submit: Submit | None = None
+) -> asyncio.Future[Outcome]:
     """Calls a function that may block, with the caller's context variables."""
     loop, context = asyncio.get_running_loop(), contextvars.copy_context()
     future: asyncio.Future[Outcome] = loop.create_future()
@@ -124,7 +141,7 @@ def start_on_thread(function: Callable[[], object]) -> asyncio.Future[Outcome]:
         with suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(settle, outcome)
 
-    _threads().submit(work, deliver)
+    (submit or _threads().submit)(work, deliver)
     return future
 
 

@@ -72,12 +72,12 @@ class Data:
         if as_type is None:
             return self.value
         try:
-            return _adapter(as_type).validate_json(self.bytes)
+            return adapter(as_type).validate_json(self.bytes)
         except ValueError:
             if not _ESCAPED_SURROGATE.search(self.bytes):
                 raise
         # The parser of pydantic refuses half an emoji.
-        return _adapter(as_type).validate_python(json.loads(self.bytes))
+        return adapter(as_type).validate_python(json.loads(self.bytes))
 
     def to_text(self) -> str:
         """Its bytes, with any that are not UTF-8 replaced."""
@@ -191,7 +191,7 @@ def _leaves(plain: object) -> Iterator[object]:
 
 
 @lru_cache(maxsize=256)
-def _adapter(as_type: Any) -> Any:
+def adapter(as_type: Any) -> Any:
     # It is slow to import, and many programs never need it.
     from pydantic import TypeAdapter
 

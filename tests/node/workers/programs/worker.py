@@ -5,10 +5,13 @@ import logging
 import os
 import sys
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import suppress
+from typing import TypeVar
 
-from anabranch import Client, Job, JobError, WorkerPool
+from anabranch import Client, Data, Job, JobError, WorkerPool
+
+T = TypeVar("T")
 
 POLL_SECONDS = 0.01
 
@@ -64,6 +67,36 @@ async def give_up() -> None:
         group.create_task(refuse())
 
 
+def run_step(job: Job, name: str, path: str, output: object, result: T) -> Awaitable[T]:
+    async def work() -> T:
+        # The line goes in one write, so that the lines of several workers do not mix.
+        with open(path, "a") as executions:  # noqa: ASYNC230
+            executions.write(f"{job.id} {job.attempt} {name}\n")
+        await job.output.append(output)
+        return result
+
+    return job.step(name, work)
+
+
+async def parent(job: Job, first: int, count: int, path: str) -> list[int]:
+    await job.output.append("before")
+    numbers = await run_step(job, "plan", path, "plan", [*range(first, first + count)])
+    spawns = (
+        job.spawn(os.environ["QUEUE"], Data.text(f"child {number} {path}"), name=f"child-{number}")
+        for number in numbers
+    )
+    children = await asyncio.gather(*spawns)
+    await job.output.append("between")
+    squares = await run_step(job, "gather", path, "gather", await job.wait_all(children))
+    await job.output.append("after")
+    return squares
+
+
+def child(job: Job, number: int, path: str) -> object:
+    """It runs on a thread, so that the suite also covers the blocking form of a step."""
+    return run_step(job, "square", path, number, number * number)
+
+
 def handle(job: Job) -> object:
     """Runs on a thread. A coroutine or an async generator that it returns runs on the loop."""
     order = job.payload()
@@ -97,6 +130,12 @@ def handle(job: Job) -> object:
             return write("x" * int(argument), job)
         case "die":
             os._exit(9)
+        case "parent":
+            first, count, path = argument.split(" ", 2)
+            return parent(job, int(first), int(count), path)
+        case "child":
+            number, path = argument.split(" ", 1)
+            return child(job, int(number), path)
     return argument
 
 

@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from ..errors import AnabranchError, InvalidError, LeaseLostError, TooLargeError
+from .. import reasons
+from ..errors import AnabranchError, ClosedError, InvalidError, LeaseLostError, TooLargeError
 from ..log import log
 from ..transport.caller import GONE
-from ..values import Data
+from .error import JobError, as_job_error
 from .handler import Handler, HandlerCall
-from .job import Job, JobError, as_job_error
-from .leases import Leases
-from .queue import Queue
+from .job import Job
+from .leases import Leases, Lessor
 
 _STOP_SECONDS = 3
 """How long a handler that was told to stop keeps its worker."""
@@ -24,20 +24,20 @@ _SHORT_ERROR_CHARACTERS = 500
 
 
 class Attempt:
-    def __init__(self, queue: Queue, job: Job, handler: Handler, leases: Leases) -> None:
+    def __init__(self, queue: Lessor, job: Job, handler: Handler, leases: Leases) -> None:
         self._queue, self._job = queue, job
         self._lost = False
         self._watching: asyncio.Task[None] | None = None
         self._held = leases.hold(job, self._lose)
         self._timers: list[asyncio.TimerHandle] = []
         # A task of its own, so that cancelling it stops neither the renewals nor the verdict.
-        self.call = HandlerCall(handler, job)
+        self.call = HandlerCall(handler, job, self.stop)
         self.task = asyncio.create_task(self._run())
 
     def stop(self) -> None:
         """Cancels the handler, if it is still running."""
         if not self._job.is_stopped and self.call.cancel():
-            self._job.is_stopped = True
+            self._job._journal.is_stopped = True
             self._timers.append(self.task.get_loop().call_later(_STOP_SECONDS, self._abandon))
 
     def _abandon(self) -> None:
@@ -58,6 +58,9 @@ class Attempt:
         try:
             await self._wait_for_handler()
             await self._report()
+        except LeaseLostError as error:
+            # This is how a worker hears of a cancel that came just before its verdict.
+            log.info("the outcome of %r was not recorded: %s", job, error)
         except AnabranchError as error:
             log.warning("the outcome of %r was not recorded: %s", job, error)
         finally:
@@ -72,7 +75,7 @@ class Attempt:
             await self.call.ended
         except asyncio.CancelledError:
             # The event loop is ending with no shutdown of the pool, as at a second Ctrl-C.
-            self._job.is_stopped = True
+            self._job._journal.is_stopped = True
             self.call.cancel()
             with suppress(AnabranchError, TimeoutError):
                 async with asyncio.timeout(_LAST_CALL_SECONDS):
@@ -85,23 +88,32 @@ class Attempt:
             with suppress(AnabranchError):
                 await self._job._flush()
             return
+        if self._job._journal.phase == "suspended":
+            await self._end_with_output(lambda: self._queue._suspend(self._job))
+            return
         if self._job.is_stopped:
             # Whatever a handler returns once it was told to stop, its work may be half done.
             await self._insist(lambda: self._queue.release(self._job))
             return
         result, error = self.call.outcome()
         if error is None:
-            await self._complete(result)
-        else:
+            await self._end_with_output(lambda: self._queue.complete(self._job, result))
+            return
+        # A write is refused like this after a cancel, and so is the verdict. That is no failure.
+        refusals = (ClosedError, LeaseLostError)
+        may_be_cancelled = any(isinstance(each, refusals) for each in reasons.within(error))
+        if not may_be_cancelled:
             log.warning("%r failed", self._job, exc_info=error)
-            await self._fail(as_job_error(error))
+        await self._fail(as_job_error(error))
+        if may_be_cancelled:
+            log.warning("%r failed", self._job, exc_info=error)
 
-    async def _complete(self, result: Data | None) -> None:
-        """A refused result fails the attempt, so that the job does not wait out its lease."""
+    async def _end_with_output(self, tell: Callable[[], Awaitable[None]]) -> None:
+        """A refusal fails the attempt, so that the job does not wait out its lease."""
         try:
             # Output that was given up on is lost, and a result cannot stand without it.
             await self._job._flush()
-            await self._insist(lambda: self._queue.complete(self._job, result))
+            await self._insist(tell)
         except LeaseLostError:
             raise
         except AnabranchError as refusal:

@@ -1,10 +1,12 @@
 """A job as anyone with its id sees it."""
 
+import secrets
 from contextlib import suppress
 from typing import Any, TypeVar, overload
 
 from google.protobuf.empty_pb2 import Empty
 
+from .. import wire
 from ..entries import Outcome
 from ..errors import ConflictError
 from ..namespace import Namespace
@@ -12,6 +14,8 @@ from ..stream import StreamHandle
 from ..stream_ref import JOB_PREFIX, StreamRef
 from ..transport.caller import GONE
 from ..v1 import jobs_pb2 as pb
+from ..v1 import journal_pb2
+from ..values import Data
 from .info import JobInfo, read_job_info
 
 T = TypeVar("T")
@@ -43,8 +47,29 @@ class JobHandle:
         """Waits for the job's result. Raises `ClosedError` if it dies or is cancelled."""
         return await self.stream.result(as_type)
 
-    async def cancel(self) -> None:
-        """Cancels the job. Raises `ConflictError` if it has succeeded or died."""
+    async def signal(
+        self, name: str, value: object = None, *, idempotency_key: str | None = None
+    ) -> bool:
+        """Sends a value to the job's next `wait_signal` of this name. One that is early is kept.
+
+        With a key, a repeat from any process sends nothing, and gives false. Raises `ConflictError`
+        if the job has finished.
+        """
+        key = secrets.token_urlsafe(16) if idempotency_key is None else idempotency_key
+        request = journal_pb2.SignalRequest(job=self.id, name=name, idempotency_key=key)
+        wire.write_data(request.data, Data.of(value))
+        reply = await self._caller.write("Signal", request, journal_pb2.Signalled)
+        # Under a random key, a duplicate is this call's own first try.
+        return idempotency_key is None or not reply.duplicate
+
+    async def cancel(self, *, cascade: bool = False) -> None:
+        """Cancels the job and all that it spawned. Raises `ConflictError` if it succeeded or died.
+
+        With `cascade` it cancels all that the job links, at any depth, even if that has finished.
+        """
+        if cascade:
+            await self.stream.cancel(cascade=True)
+            return
         try:
             await self._caller.write("CancelJob", pb.JobRequest(job=self.id), Empty)
         except ConflictError:
@@ -53,7 +78,7 @@ class JobHandle:
                 raise
 
     async def retry(self) -> "JobHandle":
-        """Replaces a dead job with a new one that has a fresh budget."""
+        """Gives a dead job a successor, which has its finished steps and a fresh budget."""
         reply = await self._caller.write_at_most_once("RetryDead", await self._dead(), pb.Retried)
         if not reply.job:
             raise ConflictError(f"job {self.id} is no longer dead")

@@ -3,15 +3,17 @@
 import asyncio
 import inspect
 import signal
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import aclosing, closing, suppress
-from functools import partial
 from typing import Any
 
-from ..threads import Outcome, result_of, start_on_thread
+from ..errors import AnabranchError
+from ..threads import Outcome, is_async, result_of, start_on_thread
 from ..values import Data
-from .exits import contain_exits
-from .job import Job, JobError, JobHandler
+from .durable.run import Run
+from .error import JobError
+from .job import Job, JobHandler
+from .tasks import watch_tasks
 
 
 class Handler:
@@ -19,14 +21,15 @@ class Handler:
         if not callable(function):
             raise TypeError(f"a handler is a function that takes a job, and not {function!r}")
         self.function = function
-        self.is_async = _is_async(function)
+        self.is_async = is_async(function)
         self.is_stopping = False
         """Whether its pool is shutting down, when a `KeyboardInterrupt` is a second Ctrl-C."""
 
 
 class HandlerCall:
-    def __init__(self, handler: Handler, job: Job) -> None:
-        self._handler, self._job = handler, job
+    def __init__(self, handler: Handler, job: Job, stop: Callable[[], None]) -> None:
+        """`stop` is called when the handler has nothing left to do but wait."""
+        self._handler, self._job, self._stop = handler, job, stop
         self._thread: asyncio.Future[Outcome] | None = None
         self._task = asyncio.create_task(self._run())
         self._task.add_done_callback(self._check_ended)
@@ -69,18 +72,30 @@ class HandlerCall:
 
     async def _run(self) -> tuple[Data | None, BaseException | None]:
         """Errors are returned, because a task that raises `SystemExit` stops its whole loop."""
-        contain_exits()
+        watch_tasks()
+        journal = self._job._journal
         try:
-            result = await self._call()
+            if journal.is_replay:
+                await self._read_journal()
+            with Run(journal, self._stop):
+                result = await self._call()
             return None if result is None else _storable(result), None
         except asyncio.CancelledError:
             raise
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt) and self._may_be_ctrl_c():
                 # The job is not to blame, so it is handed back as the loop ends.
-                self._job.is_stopped = True
+                self._job._journal.is_stopped = True
                 raise
             return None, error
+
+    async def _read_journal(self) -> None:
+        try:
+            await self._job._journal.read()
+        except AnabranchError as error:
+            # The job is not to blame for an outage, so it is handed back.
+            self._job._journal.is_stopped |= error.retryable
+            raise JobError(f"the job's journal cannot be read: {error}") from None
 
     def _may_be_ctrl_c(self) -> bool:
         """`asyncio.run` turns the first Ctrl-C into a cancel. Other runners raise it anywhere."""
@@ -122,15 +137,6 @@ class HandlerCall:
                     return end.value
                 producer.send(_storable(output))
         return None
-
-
-def _is_async(function: Any) -> bool:
-    while isinstance(function, partial):
-        function = function.func
-    return any(
-        inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
-        for each in (function, type(function).__call__)
-    )
 
 
 def _storable(value: object) -> Data:

@@ -10,10 +10,10 @@ from ..entries import Outcome
 from ..stream_ref import StreamRef
 from ..transport.caller import Caller
 from ..v1 import jobs_pb2 as pb
-from ..v1 import queues_pb2
+from ..v1 import journal_pb2, queues_pb2
 from ..values import Data
 
-JobState = Literal["delayed", "ready", "running", "succeeded", "dead", "cancelled"]
+JobState = Literal["delayed", "ready", "running", "waiting", "succeeded", "dead", "cancelled"]
 
 
 @dataclass(slots=True)
@@ -22,6 +22,21 @@ class Failure:
     cause: Literal["error", "lease_expired", "restart", "timeout"]
     error: str
     time: datetime
+
+
+@dataclass(slots=True)
+class WaitInfo:
+    """One thing that a job waits for. It ends with the first of these conditions."""
+
+    key: str
+    streams: list[StreamRef]
+    """The first few of the streams that have yet to close."""
+    open: int
+    """How many have yet to close."""
+    any: bool
+    """Whether one of them is enough."""
+    signal: str | None
+    until: datetime | None
 
 
 @dataclass(slots=True)
@@ -42,6 +57,10 @@ class JobInfo:
     outcome: Outcome | None
     origin: str | None
     """For a retried dead job, the id of the first."""
+    successor: str | None
+    """For a dead job that was retried, the job that took its place."""
+    waits: list[WaitInfo]
+    """The first few of the things that it waits for."""
 
 
 class QueueSettings(TypedDict, total=False):
@@ -79,6 +98,7 @@ class JobCounts:
     succeeded: int
     dead: int
     cancelled: int
+    waiting: int = 0
 
 
 @dataclass(slots=True)
@@ -107,7 +127,15 @@ def read_job_info(info: pb.JobInfo) -> JobInfo:
         failures=[_read_failure(failure) for failure in info.failures],
         outcome=wire.read_outcome(info.outcome),
         origin=wire.optional(info, "origin"),
+        successor=wire.optional(info, "successor"),
+        waits=[_read_wait(wait) for wait in info.waits],
     )
+
+
+def _read_wait(wait: journal_pb2.WaitInfo) -> WaitInfo:
+    streams = [StreamRef.parse(stream) for stream in wait.streams]
+    until = wire.moment(wait.until) if wait.HasField("until") else None
+    return WaitInfo(wait.key, streams, wait.open, wait.any, wire.optional(wait, "signal"), until)
 
 
 def _read_failure(failure: pb.Failure) -> Failure:

@@ -2,71 +2,41 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
-from typing import Any, TypeVar, overload
+from functools import cached_property, partial
+from typing import Any, ParamSpec, TypeVar, Unpack, cast, overload
 
 from .. import reasons, threads, wire
-from ..blocking import blocking
-from ..errors import InvalidError
+from ..blocking import WaitingThread, blocking
+from ..entries import JobOptions, JobSpec
+from ..errors import AnabranchError, InvalidError
 from ..namespace import Namespace
 from ..producer.stream_producer import StreamProducer
 from ..records import JOB_EVENT_HEADER
+from ..stream_ref import StreamLike
 from ..v1 import jobs_pb2 as pb
 from ..values import Data
+from .durable import steps, waits
+from .durable.journal import Journal
+from .durable.output import Output
+from .error import JobError
 from .handle import JobHandle
 from .schedules import read_tick
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
-_WORKER = "worker"
 _LOG_LINE_CHARACTERS = 64 << 10
 """A line that was refused for its size would take the job's result with it."""
-
-
-class JobError(Exception):
-    """Fails the attempt, as any exception does, with a say in what happens next.
-
-    The job is retried after `retry_after` seconds, by default its backoff, if it has attempts
-    left. If the error is `permanent`, the job is dead at once.
-    """
-
-    retry_after: float | None = None
-    permanent = False
-
-    def __init__(
-        self, message: str, *, retry_after: float | None = None, permanent: bool = False
-    ) -> None:
-        super().__init__(message)
-        wire.delay(retry_after)
-        self.retry_after, self.permanent = retry_after, permanent
-
-
-def as_job_error(error: BaseException) -> JobError:
-    """What a handler's exception means for its job. In a group, the strictest member decides."""
-    members = list(reasons.leaves(error))
-    verdicts = [each for each in members if isinstance(each, JobError)]
-    is_decision = len(verdicts) == len(members)
-    if is_decision:
-        texts = (reasons.message(each) + reasons.causes(each) for each in verdicts)
-        text = "; ".join(dict.fromkeys(texts))
-    else:
-        text = reasons.describe(error)
-    # A `JobError` by itself is a decision and not a bug, so its text is all that it says.
-    if not is_decision or any(each.__cause__ is not None for each in verdicts):
-        text = f"{text}\n\n{reasons.stack(error)}"
-    waits = [each.retry_after for each in verdicts if each.retry_after is not None]
-    permanent = any(each.permanent for each in verdicts)
-    return JobError(text, retry_after=max(waits, default=None), permanent=permanent)
 
 
 class Job:
     """One attempt at a job.
 
-    In a handler that is a plain function, `output`, `progress` and `handle` block and are not
-    awaited, like those of a `SyncClient`.
+    In a handler or a step that is a plain function, its calls and those of `output` and `handle`
+    block and are not awaited, like those of a `SyncClient`.
     """
 
     def __init__(self, namespace: Namespace, claimed: pb.ClaimedJob) -> None:
@@ -79,8 +49,7 @@ class Job:
         self.lease_time = claimed.lease_time.ToNanoseconds() / 1e9
         self.timeout = wire.seconds(claimed, "timeout")
         """How many seconds the attempt may take."""
-        self.is_stopped = False
-        """Set when a pool stops the handler. A thread cannot be cancelled, so it looks here."""
+        self._journal = Journal(namespace, self.id, self.attempt, claimed.has_journal)
         self._handle = JobHandle(namespace, self.id)
         self._is_plain = False
         """Whether a handler that is not async is running it."""
@@ -101,6 +70,11 @@ class Job:
             ) from None
 
     @property
+    def is_stopped(self) -> bool:
+        """Set when a pool stops the handler. A thread cannot be cancelled, so it looks here."""
+        return self._journal.is_stopped
+
+    @property
     def tick(self) -> datetime | None:
         """For the job of a schedule, the time of its tick, however late the job runs."""
         return read_tick(self.data)
@@ -113,18 +87,106 @@ class Job:
     def output(self) -> StreamProducer:
         """Writes data, links and child jobs to the job's own stream.
 
-        A later attempt supersedes the data. All of it is stored before the attempt is finished.
+        A later attempt supersedes the data, unless a finished step or wait has sealed it. All of it
+        is stored before the attempt is finished.
         """
         return self._for_caller(self._output)
 
     @cached_property
     def _output(self) -> StreamProducer:
-        return self._handle.stream.producer_at(_WORKER, self.attempt, 0)
+        producer = self._journal.producer
+        producer._route = Output(self._journal)
+        return producer
+
+    @overload
+    def step(
+        self, name: str, fn: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Coroutine[Any, Any, T]: ...
+    @overload
+    def step(
+        self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Coroutine[Any, Any, T]: ...
+    def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Calls `fn` once. When the handler runs again, a finished step gives its stored result.
+
+        A step is known by its name and by how often that has come up. Its result is stored as JSON,
+        and always read back from that, as the type that `fn` is annotated to return. Steps may run
+        at once and within each other. An `fn` that is not async runs on a thread.
+        """
+        if not callable(fn):
+            raise TypeError(f"a step takes a function and its arguments, and not {fn!r}")
+        thread = WaitingThread() if self._must_block() else None
+        work, submit = partial(fn, *args, **kwargs), thread.submit if thread else None
+        return self._call(lambda: steps.step(self._journal, name, work, submit), thread)
+
+    def spawn(
+        self, queue: str, payload: object, *, name: str | None = None, **options: Unpack[JobOptions]
+    ) -> Coroutine[Any, Any, JobHandle]:
+        """Enqueues a job once, however often the handler runs. It is cancelled if this one is.
+
+        It is linked under `name`, by default that of its queue.
+        """
+        job = JobSpec(queue, payload, link=queue if name is None else name, **options)
+        return self._for_caller(self._call(lambda: steps.spawn(self._journal, job)))
+
+    def sleep(self, seconds: float) -> Coroutine[Any, Any, None]:
+        """Waits without holding a worker, as all the waits do.
+
+        Once the handler has nothing else to do it is cancelled, and when the wait is over it runs
+        again from the top.
+        """
+        return self._call(lambda: waits.sleep(self._journal, seconds))
+
+    def wait_signal(
+        self, name: str, timeout: float | None = None, *, as_type: Any = None
+    ) -> Coroutine[Any, Any, Any]:
+        """Gives the value of the next signal of this name, or raises `TimeoutError`."""
+        return self._call(lambda: waits.wait_signal(self._journal, name, timeout, as_type))
+
+    def wait_all(
+        self,
+        children: Iterable[JobHandle | StreamLike],
+        return_errors: bool = False,
+        *,
+        as_type: Any = None,
+    ) -> Coroutine[Any, Any, list[Any]]:
+        """Waits for all of these jobs or streams, and gives their results in order.
+
+        One that failed or was cancelled raises `ClosedError`. With `return_errors`, that error
+        takes the place of its result.
+        """
+        return self._call(lambda: waits.wait_all(self._journal, children, as_type, return_errors))
+
+    def wait_any(
+        self,
+        children: Iterable[JobHandle | StreamLike],
+        return_errors: bool = False,
+        *,
+        as_type: Any = None,
+    ) -> Coroutine[Any, Any, tuple[int, Any]]:
+        """Waits for the first of them, and gives its place in the list and its result."""
+        return self._call(lambda: waits.wait_any(self._journal, children, as_type, return_errors))
+
+    def _call(
+        self, begin: Callable[[], Coroutine[Any, Any, T]], thread: WaitingThread | None = None
+    ) -> Coroutine[Any, Any, T]:
+        """Gives the call to await or, to a plain function, what awaiting it gives."""
+        if thread or self._must_block():
+            result = (thread or WaitingThread()).wait_for(begin, self._find_loop())
+            return cast("Coroutine[Any, Any, T]", result)
+        return self._journal.hand_out(begin())
 
     def _for_caller(self, handle: T) -> T:
-        if self._is_plain and not threads.is_in_task_of(self._loop):
+        if self._must_block():
             handle = blocking(handle, self._find_loop)
         return handle
+
+    def _must_block(self) -> bool:
+        """Whether the caller is a plain handler or step, or a thread that a step has started."""
+        scope = self._journal.current_scope()
+        if self._is_plain or scope.is_plain:
+            return not threads.is_in_task_of(self._loop)
+        return bool(scope.key) and asyncio._get_running_loop() is None
 
     def _find_loop(self) -> asyncio.AbstractEventLoop:
         if self._fork != threads.forks:
@@ -151,11 +213,18 @@ class Job:
             loop.call_soon_threadsafe(self._log, line)
 
     def _has_lost_output(self) -> bool:
-        return "_output" in vars(self) and self._output._ledger.has_given_up
+        return any(producer._ledger.has_given_up for producer in self._journal.producers())
 
     async def _flush(self) -> None:
-        if "_output" in vars(self):
-            await self._output.flush()
+        """Waits for all of its streams, and then raises the first refusal."""
+        refusal = None
+        for producer in self._journal.producers():
+            try:
+                await producer.flush()
+            except AnabranchError as error:
+                refusal = refusal or error
+        if refusal:
+            raise refusal
 
     def __repr__(self) -> str:
         return f"Job({self.id}, attempt {self.attempt})"

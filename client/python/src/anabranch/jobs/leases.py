@@ -7,12 +7,12 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
+from typing import Protocol
 
 from ..errors import AnabranchError
 from ..log import log
 from ..threads import background_loop
 from .job import Job
-from .queue import Queue
 
 _RENEWALS_PER_LEASE = 3
 """So that a lease survives one renewal that is lost or late."""
@@ -21,10 +21,20 @@ Held = dict[Job, Callable[[], None]]
 """Jobs that are renewed together, each with what to call if its lease is lost."""
 
 
+class Lessor(Protocol):
+    """What a worker needs of the `Queue` that it has a job from."""
+
+    async def renew(self, job: Job) -> None: ...
+    async def complete(self, job: Job, result: object = None) -> None: ...
+    async def fail(self, job: Job, error: str | BaseException) -> None: ...
+    async def release(self, job: Job) -> None: ...
+    async def _suspend(self, job: Job) -> None: ...
+
+
 class Leases:
     """Jobs that begin at about the same time join one group, so few of them wake the thread."""
 
-    def __init__(self, queue: Queue) -> None:
+    def __init__(self, queue: Lessor) -> None:
         self._queue = queue
         self._newest: Held = {}
         self._lease_time = 0.0

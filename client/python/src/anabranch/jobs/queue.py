@@ -1,5 +1,6 @@
 """Everything that is done to one queue."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import suppress
 from typing import Unpack
@@ -8,15 +9,19 @@ from google.protobuf.empty_pb2 import Empty
 
 from .. import wire
 from ..entries import Completed, JobOptions
-from ..errors import AnabranchError, NotFoundError
+from ..errors import AnabranchError, InvalidError, NotFoundError
 from ..namespace import Namespace
 from ..reasons import printable
 from ..v1 import jobs_pb2 as pb
 from ..v1 import queues_pb2, schedules_pb2
 from ..values import Data
+from .attempt import Attempt
+from .error import JobError, as_job_error
 from .handle import JobHandle
+from .handler import Handler
 from .info import JobInfo, JobState, QueueInfo, QueueSettings, list_jobs, read_queue_info
-from .job import Job, JobError, as_job_error
+from .job import Job, JobHandler
+from .leases import Leases
 from .schedules import MissedTicks, ScheduleInfo, list_schedules, read_schedule_info, write_missed
 
 
@@ -68,6 +73,17 @@ class Queue:
         """
         await self._caller.write("EndClaim", pb.EndClaimRequest(queue=self.name, id=id), Empty)
 
+    async def run(self, job: Job, handler: JobHandler) -> None:
+        """Does a claimed job as a pool would, which is what its steps and waits need.
+
+        It renews the lease, and returns once the job has succeeded, failed or begun to wait. If it
+        is cancelled, the job is handed back.
+        """
+        if job._journal.phase != "new":
+            raise InvalidError(f"{job!r} has been run already")
+        job._loop = asyncio.get_running_loop()
+        await Attempt(self, job, Handler(handler), Leases(self)).task
+
     async def renew(self, job: Job) -> None:
         """Starts the job's lease time afresh."""
         await self._caller.senders.renewals.call(self.name, _lease(job))
@@ -93,18 +109,22 @@ class Queue:
         """Hands the job back without spending its budget."""
         await self._give_up(job, pb.FinishedAttempt(lease=_lease(job), release={}))
 
+    async def _suspend(self, job: Job) -> None:
+        attempt = pb.FinishedAttempt(lease=_lease(job), wait=pb.Suspend(seen=job._journal.seen))
+        await self._caller.senders.finishes.call(self.name, attempt)
+
     async def _give_up(self, job: Job, attempt: pb.FinishedAttempt) -> None:
         with suppress(AnabranchError):
             await job._flush()
         await self._caller.senders.finishes.call(self.name, attempt)
 
     async def len(self) -> int:
-        """How many jobs are delayed, ready or running."""
+        """How many jobs are delayed, ready, running or waiting."""
         try:
             counts = (await self.info()).counts
         except NotFoundError:
             return 0
-        return counts.delayed + counts.ready + counts.running
+        return counts.delayed + counts.ready + counts.running + counts.waiting
 
     async def info(self) -> QueueInfo:
         request = queues_pb2.QueueRequest(queue=self.name)
@@ -159,7 +179,7 @@ class Queue:
         return list_jobs(self._caller, pb.ListJobsRequest(queue=self.name), states)
 
     async def retry_dead(self) -> int:
-        """Replaces every dead job with a new one, and says how many.
+        """Gives every dead job a successor, and says how many.
 
         It is not repeated when its reply is lost: a second round could take in jobs that have
         died again.

@@ -17,13 +17,13 @@ def write_frame(namespace: str, batches: Sequence[PendingAck]) -> pb.AppendFrame
     frame = pb.AppendFrame(
         namespace=namespace,
         stream_lengths=[ledger.stream_length for ledger in ledgers],
-        producer_lengths=[ledger.producer_length for ledger in ledgers],
+        producer_lengths=[len(batch.names) - batch.ledger.stream_length for batch in rows],
         stream_ids=[ledger.stream_id or 0 for ledger in ledgers],
         attempts=[ledger.attempt for ledger in ledgers],
         sequences=[batch.sequence for batch in rows],
         lanes=[batch.lane for batch in rows],
         entry_lengths=[len(encoded) for encoded in entries],
-        names=b"".join([ledger.names for ledger in ledgers]),
+        names=b"".join([batch.names for batch in rows]),
         entries=b"".join(entries),
     )
     if len(rows) < len(batches):
@@ -37,6 +37,7 @@ def write_append(append: pb.Append, batch: PendingAck) -> None:
     """For a batch that travels alone, or that has a field for which a frame has no column."""
     ledger = batch.ledger
     append.CopyFrom(ledger.template)
+    append.producer.id = batch.names[ledger.stream_length :].decode()
     if batch.extras is not None:
         append.MergeFrom(batch.extras)
     if ledger.stream_id is not None:

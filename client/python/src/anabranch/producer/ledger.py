@@ -49,11 +49,10 @@ class Ledger:
         self.template = pb.Append(
             stream=stream, producer=pb.BatchIdentity(id=producer, attempt=attempt)
         )
-        """What all of the producer's batches have in common. The next four hold it for a frame."""
+        """What all of the producer's batches have in common. The next three hold it for a frame."""
         self.attempt = attempt
         self.names = (stream + producer).encode()
         self.stream_length = len(stream.encode())
-        self.producer_length = len(self.names) - self.stream_length
         self._last_refusal: AnabranchError | None = None
         self._newest: PendingAck | None = None
         self._unanswered_bytes = 0
@@ -79,11 +78,15 @@ class Ledger:
         if self.unseen:
             raise _stopped_by(self.unseen, in_doubt=False)
 
-    def enter(self, entries: bytes, extras: pb.Append | None) -> "PendingAck":
-        """Gives the batch its place in line. It comes back answered if it is not to be sent."""
+    def enter(self, entries: bytes, extras: pb.Append | None, step: str) -> "PendingAck":
+        """Gives the batch its place in line. It comes back answered if it is not to be sent.
+
+        A job's `step` writes under an id of its own, in the one sequence of its worker.
+        """
         if self.sequence >> 64:
             raise ValueError(f"a sequence must be from 0 and fit in 64 bits, not {self.sequence}")
-        batch = PendingAck(self, entries, extras)
+        names = b"%s/%s" % (self.names, step.encode()) if step else self.names
+        batch = PendingAck(self, names, entries, extras)
         if self.unseen:
             batch.resolve(_stopped_by(self.unseen, in_doubt=False))
         elif self._unanswered_bytes > _MAX_UNANSWERED_BYTES:
@@ -138,16 +141,21 @@ class PendingAck:
         "in_doubt",
         "lane",
         "ledger",
+        "names",
         "sequence",
         "size",
     )
 
-    def __init__(self, ledger: Ledger, entries: bytes, extras: pb.Append | None) -> None:
+    def __init__(
+        self, ledger: Ledger, names: bytes, entries: bytes, extras: pb.Append | None
+    ) -> None:
         self.ledger, self.sequence, self.lane = ledger, ledger.sequence, ledger.lane
+        self.names = names
+        """The stream's name, followed by the producer's id."""
         self.entries = entries
         self.extras = extras
         """The fields that few batches have: an expected offset, a digest or a consumer to save."""
-        self.size = len(entries) + len(ledger.names) + _BATCH_OVERHEAD_BYTES
+        self.size = len(entries) + len(names) + _BATCH_OVERHEAD_BYTES
         if extras is not None:
             self.size += extras.ByteSize()
         self.in_doubt = False

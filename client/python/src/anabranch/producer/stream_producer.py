@@ -5,12 +5,12 @@ import secrets
 import threading
 from contextlib import suppress
 from types import TracebackType
-from typing import Self, Unpack
+from typing import Protocol, Self, Unpack
 
 from .. import threads
 from ..encoding import encode_entries
 from ..entries import Cancelled, Completed, Failed, JobOptions, JobSpec, Join, Outcome, StreamLink
-from ..errors import AnabranchError
+from ..errors import AnabranchError, InvalidError
 from ..info import fetch_stream_info
 from ..namespace import Namespace
 from ..stream_ref import NamesStream, StreamLike, StreamRef, to_ref
@@ -30,6 +30,16 @@ Each turn costs a message, and this many sends take about a millisecond.
 """
 _HURRIED_CLOSE_SECONDS = 2
 """For a task that was cancelled, or that has waited out an outage already."""
+
+
+class Route(Protocol):
+    """Stands between a job's handler and the producer that it writes with."""
+
+    def append(
+        self, entries: tuple[object, ...], encoded: bytes, extras: Append | None
+    ) -> PendingAck: ...
+
+    def child(self, name: str) -> "StreamProducer": ...
 
 
 class StreamProducer(NamesStream):
@@ -63,6 +73,7 @@ class StreamProducer(NamesStream):
         self.name, self.namespace = stream, namespace.name
         self.attempt = attempt
         self._namespace, self._given_id = namespace, id
+        self._route: Route | None = None
         self._begin(sequence, stream_id)
 
     def _begin(self, sequence: int, stream_id: int | None) -> None:
@@ -110,15 +121,22 @@ class StreamProducer(NamesStream):
             producer = BatchIdentity(digest=digest)
             extras = Append(expected_offset=expected_offset, producer=producer, save=save)
         encoded = encode_entries(entries, self.namespace)
+        if self._route is None:
+            batch = self._enter(encoded, extras)
+        else:
+            batch = self._route.append(entries, encoded, extras)
+        if entries and isinstance(entries[-1], Outcome):
+            self._close = batch
+        return batch
+
+    def _enter(self, encoded: bytes, extras: Append | None, step: str = "") -> PendingAck:
         if self._fork != threads.forks:
             self._leave_parent()
         with self._entering:
             pipeline = self._move_here()
-            batch = self._ledger.enter(encoded, extras)
+            batch = self._ledger.enter(encoded, extras, step)
             if batch.answer is None:
                 pipeline.push(batch)
-        if entries and isinstance(entries[-1], Outcome):
-            self._close = batch
         return batch
 
     def _leave_parent(self) -> None:
@@ -164,6 +182,15 @@ class StreamProducer(NamesStream):
         """Brings a workflow's stream into the view. Any other target raises `ValueError`."""
         return self.append(StreamLink(name, stream, from_offset, patience))
 
+    def child(self, name: str) -> "StreamProducer":
+        """For a job's output, gives a new stream that is linked under `name`.
+
+        If the step or the attempt that opened it ends first, the engine closes it as cancelled.
+        """
+        if self._route is None:
+            raise InvalidError("only a job's output has child streams; link one instead")
+        return self._route.child(name)
+
     def join(self, name: str, *, until: int | None = None) -> PendingAck:
         """Holds back the rest of this stream, in the view, until the link is done."""
         return self.append(Join(name, until))
@@ -207,7 +234,10 @@ class StreamProducer(NamesStream):
         traceback: TracebackType | None,
     ) -> None:
         if error is not None:
-            await self._close_after(error)
+            # The engine closes a job's child stream. Only while that is open can it supersede what
+            # the block wrote, as it must if the block is to run again.
+            if self._route is None:
+                await self._close_after(error)
             return
         try:
             await self.flush()

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
+from ..ambient import outside_handlers
 from ..threads import after_fork
 from .backlog import Backlog
 from .channel import Channel
@@ -40,7 +41,8 @@ class Home:
                     return channel
             task = self._connecting.get(server)
             if task is None or task.done():
-                task = self._connecting[server] = asyncio.create_task(self._connect(server))
+                task = asyncio.create_task(self._connect(server), context=outside_handlers())
+                self._connecting[server] = task
             await asyncio.wait([task])
             problem = "the try was cancelled" if task.cancelled() else task.result()
             if problem:
@@ -58,7 +60,7 @@ class Home:
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Runs work that ends by itself once its calls fail."""
-        task = asyncio.create_task(work)
+        task = asyncio.create_task(work, context=outside_handlers())
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task

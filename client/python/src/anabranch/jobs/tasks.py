@@ -1,21 +1,19 @@
-"""Keeping `sys.exit()` in a task that a handler has started from ending the pool.
+"""The tasks that a handler starts, which the loop's task factory is the only place to learn of.
 
-A task that raises `SystemExit` stops its whole loop before its parent can catch it. The loop's task
-factory is the only place from which to step in.
+They are noted, so that they can be cancelled when the job leaves to wait. And `sys.exit()` in one
+becomes an error, since a task that raises `SystemExit` stops its whole loop.
 """
 
 import asyncio
 import inspect
 from collections.abc import Coroutine
-from contextvars import ContextVar
 from typing import Any
 
-_is_in_handler = ContextVar("anabranch_is_in_handler", default=False)
+from ..ambient import handler_scope
 
 
-def contain_exits() -> None:
-    """Turns `SystemExit` into an error in every task that descends from the current one."""
-    _is_in_handler.set(True)
+def watch_tasks() -> None:
+    """Applies that to the handlers of the running loop."""
     loop = asyncio.get_running_loop()
     if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
         loop.set_task_factory(_TaskFactory(factory))
@@ -28,11 +26,19 @@ class _TaskFactory:
         self._previous = previous
 
     def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, /, **options: Any) -> Any:
-        if not (_is_in_handler.get() and inspect.iscoroutine(work)):
+        context = options.get("context")
+        scope = handler_scope.get() if context is None else context.get(handler_scope)
+        if scope is None or not inspect.iscoroutine(work):
             return self._make(loop, work, options)
         task = self._make(loop, _without_exit(work), options)
-        # A task that is cancelled before it starts would leave `work` never awaited.
-        task.add_done_callback(lambda _: work.close())
+        scope.turns.tasks[task] = not scope.key
+
+        def ended(_: object) -> None:
+            del scope.turns.tasks[task]
+            # A task that is cancelled before it starts would leave `work` never awaited.
+            work.close()
+
+        task.add_done_callback(ended)
         return task
 
     def _make(self, loop: asyncio.AbstractEventLoop, work: Any, options: dict[str, Any]) -> Any:

@@ -1,0 +1,224 @@
+"""One attempt's journal: it names the handler's calls, and records them in line with its output."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Coroutine
+from functools import cached_property
+from typing import Any, Literal, TypeVar
+from weakref import WeakSet
+
+from ... import wire
+from ...ambient import handler_scope
+from ...encoding import encode_entries
+from ...errors import AnabranchError, InvalidError
+from ...namespace import Namespace
+from ...producer.ledger import Ack, PendingAck
+from ...producer.stream_producer import StreamProducer
+from ...records import JOB_EVENT_HEADER
+from ...stream_ref import DEFAULT_TOPIC, JOB_PREFIX, StreamRef
+from ...v1 import journal_pb2 as pb
+from ...values import Data, to_json
+from ..error import refused
+from .replay import Call, Replay
+from .scope import OUTSIDE, Scope
+from .turns import LAST, Turns
+
+T = TypeVar("T")
+
+_WORKER = "worker"
+_SEALED_HEADER = "anabranch-sealed"
+NO_DATA = Data(b"")
+
+
+class Journal:
+    phase: Literal["new", "running", "suspended", "ended"] = "new"
+    """While it is suspended the handler is being cancelled, and what it writes is no output."""
+    is_stopped = False
+    seen = 0
+    """The `next` of the last page of the journal that was read."""
+    busy = 0
+    """How many steps, records and awaited batches are under way. Each keeps the job its worker."""
+    is_quiet = False
+    """The handler did nothing but wait when that was last looked at, and has done nothing since."""
+    has_unsealed_output = False
+    open_waits = 0
+    child_count = 0
+    on_change: Callable[[], None] | None = None
+    """It is called when the handler begins to wait, or may have nothing else left to do."""
+    _catches_sent = _catches_stored = 0
+
+    def __init__(self, namespace: Namespace, job: str, attempt: int, is_replay: bool) -> None:
+        self.namespace, self.job, self.attempt = namespace, job, attempt
+        self.is_replay = is_replay
+        """Whether an earlier run has left a journal."""
+        self.turns = Turns()
+        self.outside = Scope(OUTSIDE, self.turns)
+        self.blocked: dict[str, asyncio.Future[AnabranchError | None]] = {}
+        """The waits that the handler is blocked on."""
+        self.errors: dict[str, BaseException] = {}
+        """The errors that steps have given the handler."""
+        self.raised: list[str] = []
+        """The steps whose errors it has been given since it last started a call."""
+        self.dropped: list[str] = []
+        """The waits that it has cancelled. They are withdrawn only if it goes on without them."""
+        self.children: dict[str, list[StreamProducer]] = {}
+        """The child streams of each scope."""
+        self.stepping: set[asyncio.Task[Any]] = set()
+        """The tasks that are running a step that no other encloses."""
+
+    @cached_property
+    def replay(self) -> Replay:
+        return Replay(self.outside)
+
+    @cached_property
+    def producer(self) -> StreamProducer:
+        """The one producer that carries the attempt's output and its journal."""
+        return self.producer_of(DEFAULT_TOPIC)
+
+    def producer_of(self, topic: str) -> StreamProducer:
+        stream = StreamRef(JOB_PREFIX + self.job, topic)
+        return StreamProducer(self.namespace, stream, _WORKER, self.attempt, 0)
+
+    def producers(self) -> list[StreamProducer]:
+        """Those that have been used. Most jobs write nothing, and never pay for one."""
+        if "producer" not in vars(self):
+            return []
+        return [*(child for each in self.children.values() for child in each), self.producer]
+
+    def current_scope(self) -> Scope:
+        scope: Scope | None = handler_scope.get()
+        return scope if scope is not None and scope.turns is self.turns else self.outside
+
+    def check_running(self) -> None:
+        """Once the attempt is over, a handler that goes on is cancelled at its next call."""
+        if self.phase == "new":
+            raise InvalidError("steps and waits need a handler that a pool, or `queue.run`, runs")
+        if self.is_stopped or self.phase != "running":
+            raise asyncio.CancelledError
+
+    def name_call(self, scope: Scope, kind: str, name: str = "") -> str:
+        key = scope.name_call(kind, name)
+        self.is_quiet = False
+        if scope.calls_ahead:
+            call = self.replay.calls.get(key)
+            is_replayed = call is not None and call.order is not None
+            scope.calls_ahead = scope.calls_ahead - 1 if is_replayed else 0
+        return key
+
+    def hand_out(self, call: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
+        """Notes a call, since the handler may be suspended before it has come to await it."""
+        self._handed_out.add(call)
+        return call
+
+    @cached_property
+    def _handed_out(self) -> WeakSet[Coroutine[Any, Any, object]]:
+        return WeakSet()
+
+    def close_unawaited(self) -> None:
+        """Python would otherwise warn that these calls were never awaited."""
+        for call in self._handed_out:
+            if inspect.getcoroutinestate(call) == inspect.CORO_CREATED:
+                call.close()
+
+    def __enter__(self) -> None:
+        """`with journal:` counts as busy."""
+        self.busy += 1
+        self.is_quiet = False
+
+    def __exit__(self, *exception: object) -> None:
+        self.busy -= 1
+        if self.blocked and not self.busy and self.on_change:
+            self.on_change()
+
+    async def read(self, wait: float | None = None) -> None:
+        """Takes in the journal from where the last read ended. A `wait` makes that a watch."""
+        more = True
+        while more:
+            request = pb.ReadJournalRequest(job=self.job, wait=wire.duration(wait))
+            setattr(request, "from", self.seen)
+            page = await self.namespace.query("ReadJournal", request, pb.JournalPage)
+            for entry in page.entries:
+                self.replay.add(entry)
+                if self.blocked and entry.event != pb.JOURNAL_EVENT_CLOSED:
+                    self.unblock(entry.key)
+            self.seen, more = page.next, page.more
+
+    def unblock(self, key: str, error: AnabranchError | None = None) -> None:
+        if (wait := self.blocked.pop(key, None)) and not wait.done():
+            self.is_quiet = False
+            wait.set_result(error)
+
+    async def reach(self, scope: Scope, call: Call) -> None:
+        """Waits until a replay has come to the place where an earlier run recorded the call."""
+        if call.order is not None:
+            await self.turns.take(call.order)
+            if call.written:
+                for each, counts in zip((*scope.outer, scope), call.written, strict=False):
+                    each.catch_up(counts)
+
+    async def start(self) -> None:
+        """Readies a call that must really run.
+
+        The errors that the handler has caught stand from here on. That is stored first, so that no
+        crash runs both a failed step and its fallback.
+        """
+        # The call may be the loser of a race that a replay has yet to decide. Or it may follow a
+        # race, whose loser has been cancelled and has yet to hear of it.
+        if self.is_replay or self.open_waits:
+            await self.turns.take(LAST)
+        self.check_running()
+        self.go_on()
+        if self._catches_stored < (sent := self._catches_sent):
+            await self.producer.flush()
+            self._catches_stored = max(sent, self._catches_stored)
+            self.check_running()
+
+    def go_on(self) -> None:
+        """Records that the handler goes on: it has caught its errors, and left its lost waits."""
+        for key in self.raised:
+            self.amend(key, "caught")
+            self._catches_sent += 1
+        for key in self.dropped:
+            self.amend(key, "forgotten")
+        self.raised, self.dropped = [], []
+
+    def amend(self, key: str, event: str) -> None:
+        """Queues a record about an earlier one. If it is refused, so is all that follows it."""
+        self.queue(key, Data(b"", headers=((JOB_EVENT_HEADER, event),)))
+
+    def queue(self, key: str, *entries: object) -> PendingAck:
+        """Queues a batch of the step `key`, which is neither counted nor muted."""
+        return self.producer._enter(encode_entries(entries, self.producer.namespace), None, key)
+
+    async def record(
+        self, scope: Scope, key: str, event: str, data: Data = NO_DATA, *before: object
+    ) -> Ack:
+        """Stores the record of a call that `scope` made, and returns once it is its turn."""
+        around = (*scope.outer, scope)
+        try:
+            for child in self.children.pop(key, ()):
+                await child.flush()
+            # A seal lists the jobs that the output before it enqueued.
+            while batch := _unanswered_enqueue(around):
+                await batch.answered()
+            # A step that was told to stop may be half done, whatever it has returned.
+            self.check_running()
+            headers = [(JOB_EVENT_HEADER, event), *data.headers]
+            if any(each.has_output for each in around):
+                headers.append((_SEALED_HEADER, to_json([it.seal() for it in around]).decode()))
+            self.has_unsealed_output = False
+            order = self.replay.next_order()
+            ack = await self.queue(key, *before, Data(data.bytes, data.content_type, (*headers,)))
+        except AnabranchError as error:
+            error.args = (f"{key}: {error}",)
+            raise refused(error) from None
+        await self.turns.take(order)
+        return ack
+
+
+def _unanswered_enqueue(scopes: tuple[Scope, ...]) -> PendingAck | None:
+    for scope in scopes:
+        for batch in reversed(scope.enqueuing):
+            if batch.answer is None:
+                return batch
+    return None

@@ -1,0 +1,73 @@
+"""A step's result in the journal, and the type that it is read back as."""
+
+import inspect
+import sys
+import typing
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import lru_cache, partial
+from types import SimpleNamespace
+from typing import Any
+
+from ...values import JSON, Data, adapter
+from ..error import JobError
+
+_PLAIN = (None, type(None), Any, object, str, int, bool, dict, list)
+"""JSON gives these as they are."""
+
+
+def store_result(key: str, result: object) -> Data:
+    try:
+        data = Data.of(result)
+    except ValueError as error:
+        raise JobError(f"the result of {key} cannot be stored: {error}", permanent=True) from None
+    if not data.headers:
+        return data
+    # The engine's own headers would be taken for those of the record.
+    headers = tuple(each for each in data.headers if not each[0].startswith("anabranch-"))
+    return Data(data.bytes, data.content_type, headers)
+
+
+def read_result(key: str, data: Data, function: Callable[..., object]) -> Any:
+    as_type = _result_type(function)
+    if as_type is Data:
+        return data
+    try:
+        return data.decode(as_type) if data.content_type == JSON else data.value
+    except ValueError as error:
+        message = f"the result of {key} does not fit its function's return annotation: {error}"
+        raise JobError(message, permanent=True) from None
+
+
+def _result_type(function: Any) -> Any:
+    """What the function is annotated to return, if JSON can be read as that."""
+    while isinstance(function, partial):
+        function = function.func
+    if isinstance(function, type):
+        annotation: Any = function
+    else:
+        if not (inspect.isroutine(function) or hasattr(function, "__wrapped__")):
+            function = type(function).__call__
+        annotation = getattr(function, "__annotations__", {}).get("return")
+    if annotation in _PLAIN:
+        return None
+    try:
+        return _resolve(annotation, getattr(function, "__module__", ""))
+    except TypeError:  # The annotation cannot be hashed.
+        return None
+
+
+@lru_cache(maxsize=256)
+def _resolve(annotation: object, module: str) -> Any:
+    holder = SimpleNamespace(__annotations__={"return": annotation})
+    try:
+        names = vars(sys.modules[module]) if module in sys.modules else {}
+        as_type = typing.get_type_hints(holder, names, include_extras=True)["return"]
+        if typing.get_origin(as_type) in (Awaitable, Coroutine):
+            as_type = typing.get_args(as_type)[-1]
+        if as_type in _PLAIN:
+            return None
+        adapter(as_type)
+    except Exception:
+        # It names something that exists only for type checkers, or that has no form in JSON.
+        return None
+    return as_type

@@ -1,0 +1,116 @@
+"""Steps and spawns: the calls that do something once."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from ...ambient import handler_scope
+from ...entries import JobSpec
+from ...errors import InvalidError
+from ...threads import Submit, is_async, result_of, start_on_thread
+from ...values import Data
+from ..error import permanent
+from ..handle import JobHandle
+from .journal import NO_DATA, Journal
+from .results import read_result, store_result
+from .scope import Scope
+from .stored_errors import read_error, store_error
+
+
+def step(
+    journal: Journal, name: str, work: partial[Any], submit: Submit | None
+) -> Coroutine[Any, Any, Any]:
+    """The step is named at once, so that its key does not depend on when it is first awaited.
+
+    If `work` is not async, `submit` has it run on a thread.
+    """
+    scope = journal.current_scope()
+    return _step(journal, scope, journal.name_call(scope, "step", name), work, submit)
+
+
+async def _step(
+    journal: Journal, scope: Scope, key: str, work: partial[Any], submit: Submit | None
+) -> Any:
+    journal.check_running()
+    call = journal.replay.calls.pop(key, None)
+    if call is not None:
+        await journal.reach(scope, call)
+    if call is None or call.stands is None:
+        with journal:
+            result = await _run(journal, scope, key, work, submit)
+    elif call.stands == "error":
+        error = journal.errors[key] = read_error(call.data)
+        raise error
+    else:
+        result = call.data
+    # A result is always read back from its stored form, so a first run gets what a replay would.
+    return read_result(key, result, work.func)
+
+
+async def _run(
+    journal: Journal, scope: Scope, key: str, work: partial[Any], submit: Submit | None
+) -> Data:
+    await journal.start()
+    own = journal.replay.take_scope(key)
+    own.outer = (*scope.outer, scope)
+    try:
+        result = store_result(key, await _call(journal, own, work, submit))
+    except Exception as error:
+        await journal.record(scope, key, "raised", store_error(error))
+        journal.raised.append(key)
+        journal.errors[key] = error
+        raise
+    await journal.record(scope, key, "finished", result)
+    return result
+
+
+async def _call(journal: Journal, own: Scope, work: partial[Any], submit: Submit | None) -> object:
+    task = asyncio.current_task() if len(own.outer) == 1 else None
+    if task is not None:
+        journal.stepping.add(task)
+    entered = handler_scope.set(own)
+    try:
+        if is_async(work):
+            result = work()
+        else:
+            result = await result_of(start_on_thread(partial(_call_plain, own, work), submit))
+        # A lambda, or a decorator that is not async itself, may give something to await.
+        while inspect.isawaitable(result):
+            result = await result
+        return result
+    finally:
+        # An abandoned coroutine is closed in the context of whoever collects it.
+        with suppress(ValueError):
+            handler_scope.reset(entered)
+        journal.stepping.discard(task)
+
+
+def _call_plain(own: Scope, work: Callable[[], object]) -> object:
+    own.is_plain = True
+    try:
+        result = work()
+        # A generator does its work as it is read, which must not be on the event loop.
+        return list(result) if isinstance(result, Iterator) else result
+    finally:
+        own.is_plain = False
+
+
+def spawn(journal: Journal, job: JobSpec) -> Coroutine[Any, Any, JobHandle]:
+    scope = journal.current_scope()
+    return _spawn(journal, scope, journal.name_call(scope, "spawn", job.link or ""), job)
+
+
+async def _spawn(journal: Journal, scope: Scope, key: str, job: JobSpec) -> JobHandle:
+    journal.check_running()
+    if (call := journal.replay.calls.pop(key, None)) is not None:
+        await journal.reach(scope, call)
+        if not call.spawned:
+            raise permanent(InvalidError(f"{key} is in the job's journal, and has no job there"))
+        return JobHandle(journal.namespace, call.spawned)
+    with journal:
+        await journal.start()
+        ack = await journal.record(scope, key, "finished", NO_DATA, job)
+    return JobHandle(journal.namespace, ack.jobs[0])
