@@ -51,6 +51,8 @@ function requests(id) {
     finish_and_claim: { queue, attempts: [] },
     get_job: { id },
     list_jobs: { queue },
+    read_journal: { id },
+    signal: { id, name: "go" },
     cancel_job: { id },
     retry_dead: { queue, all: true },
     discard_dead: { queue, all: true },

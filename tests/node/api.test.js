@@ -140,6 +140,55 @@ async function useJobs(call) {
   expect((await call("list_queues", {})).items.map(({ name }) => name)).toEqual(["sms"]);
 }
 
+async function useJournal(call) {
+  const queue = "agents";
+  const [id] = (await call("enqueue", { queue, jobs: [{ data: 1 }] })).jobs;
+  expect((await call("claim", { queue })).jobs[0]).not.toHaveProperty("has_journal");
+  let sequence = 0;
+  const record = (key, event, data, ...before) => {
+    const producer = { id: `worker/${key}`, attempt: 1, sequence: sequence++ };
+    const headers = { "anabranch-event": event, "anabranch-sealed": "[]" };
+    return call("append", { stream: `job:${id}`, producer, entries: [...before, { data, headers }] });
+  };
+  await record("step:plan#1", "finished", { topics: 2 });
+  const [child] = (await record("spawn:c#1", "finished", null, { job: { queue: "c", data: 1 } })).jobs;
+  const streams = [`job:${child}/events`];
+  await record("all:#1", "waiting", { streams });
+  await record("signal:go#1", "waiting", { signal: "go", timeout_ms: 3_600_000 });
+  const { next: seen, ...page } = await call("read_journal", { id });
+  expect(page).toMatchObject({
+    more: false,
+    entries: [{ key: "step:plan#1", data: { topics: 2 }, sealed: "[]" }, { job: child }, {}, {}],
+  });
+  expect(await call("read_journal", { id, from: seen, wait_ms: 1 })).toMatchObject({ entries: [] });
+  const suspend = (attempt) => call("finish", { queue, attempts: [{ id, attempt, wait: { seen } }] });
+  expect(await suspend(1)).toEqual({ answers: [{}] });
+  expect(await call("get_job", { id })).toMatchObject({
+    state: "waiting",
+    waits: [{ streams, open: 1 }, { signal: "go", until: expect.any(String) }],
+  });
+  expect((await call("get_queue", { queue })).counts.waiting).toBe(1);
+
+  const watched = call("read_journal", { id, from: seen, wait_ms: 20_000 });
+  const signal = { id, name: "go", value: { data: [true] }, idempotency_key: "k" };
+  expect(await call("signal", signal)).toEqual({ duplicate: false });
+  expect(await call("signal", signal)).toEqual({ duplicate: true });
+  expect((await call("signal", { ...signal, value: { text: "no" } })).error.kind).toBe("divergent");
+  expect((await watched).entries).toEqual([{ key: "signal:go#1", event: "signalled", data: [true] }]);
+  expect((await call("claim", { queue })).jobs).toMatchObject([{ attempt: 2, has_journal: true }]);
+  // The worker has not seen the signal, so the job does not wait.
+  await suspend(2);
+  expect((await call("get_job", { id })).state).toBe("ready");
+
+  await call("cancel_job", { id: child });
+  expect((await call("read_journal", { id, from: seen + 1, wait_ms: 20_000 })).entries).toEqual([
+    { key: "all:#1", event: "closed", index: 0, outcome: { cancelled: true } },
+    { key: "all:#1", event: "woken" },
+  ]);
+  await call("cancel_job", { id });
+  expect((await call("signal", { id, name: "go" })).error.kind).toBe("conflict");
+}
+
 async function useSchedules(call) {
   const schedule = { queue: "reports", name: "leap" };
   const spec = { cron: "0 0 29 2 *", tz: "Europe/Berlin", missed: "skip", text: "hi" };
@@ -158,6 +207,7 @@ test("every call works, and is as the OpenAPI document says", async () => {
   const { call, unused } = await describedApi();
   await useStreams(call);
   await useJobs(call);
+  await useJournal(call);
   await useSchedules(call);
   expect([...unused]).toEqual([]);
 });
@@ -182,6 +232,8 @@ test("an ack's stream id keeps a later batch out of a recreated stream", async (
 });
 
 const good = { stream: "bad", entries: [{ data: 1 }] };
+const id = "0000000000000007";
+const verdict = (fields) => ({ queue: "q", attempts: [{ id, attempt: 1, ...fields }] });
 const entries = (...rest) => ({ stream: "bad", entries: [{ data: 1 }, ...rest] });
 
 test.for([
@@ -205,6 +257,19 @@ test.for([
   ["set_age_limit", { max_age_ms: 1 }, 400, "exactly one of"],
   ["discard_dead", { queue: "q", id: null }, 400, "exactly one of"],
   ["finish", { queue: "q", attempts: [{ id: "1", attempt: 1, release: {} }] }, 400, "job id"],
+  ["finish", verdict({ wait: {} }), 400, "missing field `seen`"],
+  ["finish", verdict({ wait: { seen: -1 } }), 400, "wait.seen"],
+  ["finish", verdict({ wait: { seen: 0 }, release: {} }), 400, "exactly one of"],
+  ["signal", { id }, 400, "missing field `name`"],
+  ["signal", { id, name: "" }, 400, "cannot be empty"],
+  ["signal", { id: "1", name: "go" }, 400, "job id"],
+  ["signal", { id, name: "go", value: true }, 400, "value"],
+  ["signal", { id, name: "go", value: { data: 1, text: "a" } }, 400, "one of"],
+  ["signal", { id, name: "go", value: { text: "x".repeat(5 << 20) } }, 413, "max-record-bytes"],
+  ["signal", { id, name: "go" }, 404, id],
+  ["read_journal", { id, from: -1 }, 400, "from: invalid digit"],
+  ["read_journal", { id, wait_ms: "soon" }, 400, "wait_ms"],
+  ["read_journal", { id }, 404, id],
   ["read", { stream: "bad", since: "soon" }, 400, "since is written"],
   ["read", { stream: "bad", from: 0, last: 1 }, 400, "at most one of from, last and since"],
   ["create_stream", { stream: "bad", expires: "soon" }, 400, "expires is written"],
