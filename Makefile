@@ -57,6 +57,7 @@ lint: setup $(NODE_MODULES) $(VENV)
 	$(NODE_BIN)/prettier --log-level warn --check $(WEB)
 	$(NODE_BIN)/eslint --config tests/node/eslint.config.js $(WEB) tests/node tests/bench
 	$(NODE_BIN)/tsc --project client/typescript --noEmit
+	$(NODE_BIN)/tsc --project tests/node/sdk/durable
 	$(NODE_BIN)/tsc --project server/console
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings

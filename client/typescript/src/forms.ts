@@ -13,6 +13,7 @@ const TIMES = new Set([
   "enqueued",
   "due",
   "time",
+  "until",
   "next_tick",
   "last_tick",
 ]);

@@ -68,7 +68,8 @@ export interface ConsumerInfo {
   prefix?: string;
 }
 
-export type JobState = "delayed" | "ready" | "running" | "succeeded" | "dead" | "cancelled";
+export type JobState =
+  "delayed" | "ready" | "running" | "waiting" | "succeeded" | "dead" | "cancelled";
 
 export interface JobInfo extends Payload {
   id: string;
@@ -78,6 +79,10 @@ export interface JobInfo extends Payload {
   source?: string;
   /** For a retried dead job, the id of the first. */
   origin?: string;
+  /** For a dead job that was retried, the job that took its place. */
+  successor?: string;
+  /** The first few of the things that it waits for. */
+  waits?: WaitInfo[];
   priority: number;
   key?: string;
   attempts: number;
@@ -86,6 +91,19 @@ export interface JobInfo extends Payload {
   /** The latest, oldest first. */
   failures: { attempt: number; cause: string; error: string; time: Date }[];
   outcome?: Outcome;
+}
+
+/** One thing that a job waits for. It ends with the first of its conditions. */
+export interface WaitInfo {
+  key: string;
+  /** The first few of the streams that have yet to close. */
+  streams: string[];
+  /** How many have yet to close. */
+  open: number;
+  /** Whether the first of them to close ends the wait. */
+  any: boolean;
+  signal?: string;
+  until?: Date;
 }
 
 export interface QueueSettings {

@@ -29,7 +29,7 @@ export interface Place {
 
 export type RecordBody<T = unknown> =
   | ({ kind: "data" } & Payload<T>)
-  /** In a job's stream: a log line, progress, or the engine's note on an attempt. */
+  /** In a job's stream: a log line, progress, a journal's record or a note of the engine's. */
   | ({ kind: "event"; event: JobEvent } & Payload)
   | { kind: "open"; name: string; target: string; from: number; patienceMs?: number }
   | { kind: "join"; name: string; until?: number }
@@ -39,7 +39,14 @@ export type RecordBody<T = unknown> =
   | { kind: "close"; outcome: Outcome };
 
 export type JobEvent =
-  "info" | "warning" | "error" | "progress" | "started" | "failed" | "released";
+  | ("info" | "warning" | "error" | "progress")
+  | ("started" | "failed" | "released" | "suspended" | "signal")
+  | JournalEvent;
+
+/** What a job's journal says of a step, a spawn or a wait. */
+export type JournalEvent =
+  | ("finished" | "raised" | "caught" | "forgotten" | "waiting" | "sealed")
+  | ("closed" | "woken" | "signalled" | "timed_out");
 
 export type StreamRecord<T = unknown> = Place & {
   offset: number;

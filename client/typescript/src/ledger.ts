@@ -10,6 +10,9 @@ import { Backoff, isPassing } from "./transport/retry.js";
 const MAX_UNANSWERED_BYTES = 256 << 20;
 /** What a queued batch costs in memory, beyond its content. */
 const BATCH_OVERHEAD_BYTES = 512;
+/** A batch that has gathered this much takes in no more. */
+const GATHERED_ENTRIES = 1000;
+const GATHERED_CHARACTERS = 256 << 10;
 /** These hold for every later batch as well, and the caller needs to know which it is. */
 const LASTING = new Set(["closed", "deleted", "fenced", "lease_lost"]);
 
@@ -31,11 +34,26 @@ export interface Identity {
   streamId?: number;
 }
 
+export interface Batch {
+  /** As JSON, without the brackets. */
+  entries: string;
+  /** Any other fields of the append, as JSON without the braces. */
+  fields?: string;
+  /** Replaces the producer's id. A job's steps have ids of their own, and share one sequence. */
+  producer?: string;
+  /** It is one entry, which may travel with its neighbours if they have the same `producer`. */
+  mayGather?: boolean;
+  /** The batch is not sent before this settles, and is refused if this rejects. */
+  after?: Promise<unknown>;
+}
+
 /** The batches between two refusals. Once one is refused, the rest of its lane is never sent. */
 interface Lane {
   refusal?: { error: unknown };
   /** A batch was turned away as it was queued, so none may be queued behind it. */
   overflow?: TooLargeError;
+  /** The last batch, while it is unsent and may take in more entries. */
+  gathering?: { batch: Batch; count: number; ack: PendingAck };
 }
 
 export class Ledger {
@@ -52,26 +70,46 @@ export class Ledger {
     readonly next: Identity,
   ) {}
 
-  /** `fields` are the batch's own part of an append, as JSON without the braces. */
-  enter(fields: string): Promise<Ack> {
+  enter(batch: Batch): PendingAck {
     const lane = this.#lane;
-    const bytes = fields.length + BATCH_OVERHEAD_BYTES;
+    const { gathering } = lane;
+    if (!gathering || !batch.mayGather || batch.producer !== gathering.batch.producer) {
+      const ack = this.#queue(lane, batch);
+      const hasRoom = !lane.overflow && batch.entries.length < GATHERED_CHARACTERS;
+      lane.gathering = batch.mayGather && hasRoom ? { batch, count: 1, ack } : undefined;
+      return ack;
+    }
+    const characters = (gathering.batch.entries += `,${batch.entries}`).length;
+    this.#unansweredBytes += batch.entries.length + 1;
+    if (++gathering.count >= GATHERED_ENTRIES || characters >= GATHERED_CHARACTERS) {
+      lane.gathering = undefined;
+    }
+    return gathering.ack;
+  }
+
+  #queue(lane: Lane, batch: Batch): PendingAck {
+    const bytes = () => batch.entries.length + BATCH_OVERHEAD_BYTES;
+    // It may reject before the batch's turn comes.
+    batch.after?.catch(() => {});
     if (this.#unansweredBytes > MAX_UNANSWERED_BYTES) {
       lane.overflow ??= new TooLargeError("this producer has over 256 MiB of unanswered batches");
     }
     const { overflow } = lane;
-    const send = overflow ? () => Promise.reject(overflow) : this.#sender(fields);
-    this.#unansweredBytes += bytes;
+    if (overflow) batch = { entries: "" };
+    this.#unansweredBytes += bytes();
     const answer = this.#answered.then(async () => {
+      if (lane.gathering?.batch === batch) lane.gathering = undefined;
       try {
         if (lane.refusal) throw stoppedBy(lane.refusal.error);
-        return await send();
+        if (overflow) throw overflow;
+        if (batch.after) await batch.after;
+        return await this.#send(batch);
       } catch (error) {
         if (!lane.refusal) this.hasGivenUp = isPassing(error);
         lane.refusal ??= { error };
         throw error;
       } finally {
-        this.#unansweredBytes -= bytes;
+        this.#unansweredBytes -= bytes();
       }
     });
     this.#answered = answer.catch(() => {});
@@ -93,21 +131,20 @@ export class Ledger {
     if (this.#lane === lane) this.#lane = {};
   }
 
-  #sender(fields: string): () => Promise<Ack> {
-    return async () => {
-      const { streamId, ...producer } = this.next;
-      const head = toJson({ stream: this.stream, stream_id: streamId, producer });
-      const request = {
-        path: "v1/append",
-        body: `${head.slice(0, -1)},${fields}}`,
-        replyHas: "next",
-      };
-      const backoff = new Backoff(this.connection, "write");
-      const [ack, headers] = await this.connection.call<Ack>(request, backoff);
-      this.next.sequence += 1;
-      this.next.streamId ??= Number(headers.get("anabranch-stream-id")) || undefined;
-      return ack;
+  async #send({ entries, fields, producer: id = this.next.id }: Batch): Promise<Ack> {
+    const { streamId, attempt, sequence } = this.next;
+    const producer = { id, attempt, sequence };
+    const head = toJson({ stream: this.stream, stream_id: streamId, producer }).slice(0, -1);
+    const request = {
+      path: "v1/append",
+      body: `${head},${fields ? `${fields},` : ""}"entries":[${entries}]}`,
+      replyHas: "next",
     };
+    const backoff = new Backoff(this.connection, "write");
+    const [ack, headers] = await this.connection.call<Ack>(request, backoff);
+    this.next.sequence += 1;
+    this.next.streamId ??= Number(headers.get("anabranch-stream-id")) || undefined;
+    return ack;
   }
 }
 
@@ -118,13 +155,16 @@ function stoppedBy(cause: unknown): AnabranchError {
 }
 
 /** A promise that tells when its rejection reaches the caller, and may be left unawaited. */
-class PendingAck implements Promise<Ack> {
+export class PendingAck implements Promise<Ack> {
   readonly [Symbol.toStringTag] = "PendingAck";
 
   constructor(
-    private readonly answer: Promise<Ack>,
-    private readonly onSeen: (error: unknown) => void,
-  ) {}
+    /** To await this does not count as seeing a refusal. */
+    readonly answer: Promise<Ack>,
+    readonly onSeen: (error: unknown) => void = () => {},
+  ) {
+    answer.catch(() => {});
+  }
 
   then: Promise<Ack>["then"] = (onAck, onError) => {
     const seen = this.answer.catch((error: unknown) => {

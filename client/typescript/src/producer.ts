@@ -4,13 +4,20 @@ import * as entries from "./entries.js";
 import { readInfo } from "./forms.js";
 import type { StreamInfo } from "./info.js";
 import { toJson } from "./json.js";
-import { type Ack, type Identity, Ledger } from "./ledger.js";
+import type { Ack, Batch, Identity, PendingAck } from "./ledger.js";
 import { type StreamLike, type StreamRef, toRef } from "./stream-ref.js";
 import type { Connection } from "./transport/connection.js";
 
-/** With this much gathered, `pipe` waits before it takes more from its source. */
-const PIPED_BATCH_ENTRIES = 1000;
-const PIPED_BATCH_CHARACTERS = 256 << 10;
+/** A pipe has one batch on its way, and gathers the next meanwhile. */
+const PIPED_BATCHES = 2;
+
+/** Where a producer's batches go: to a ledger, or first through a job's journal. */
+export interface Sink {
+  readonly next: Identity;
+  /** `forms` are the batch's entries before they were turned into JSON. */
+  enter(batch: Batch, forms: object[]): PendingAck;
+  flush(): Promise<void>;
+}
 
 /**
  * Writes batches to one stream, each exactly once and in the order of the calls.
@@ -23,27 +30,22 @@ const PIPED_BATCH_CHARACTERS = 256 << 10;
 export class StreamProducer {
   readonly name: StreamRef;
   readonly #connection: Connection;
-  readonly #ledger: Ledger;
+  readonly #sink: Sink;
 
   /** @internal */
-  constructor(connection: Connection, name: StreamRef, identity: Identity) {
+  constructor(connection: Connection, name: StreamRef, sink: Sink) {
     this.name = name;
     this.#connection = connection;
-    this.#ledger = new Ledger(connection, name, identity);
+    this.#sink = sink;
   }
 
   get attempt(): number {
-    return this.#ledger.next.attempt;
+    return this.#sink.next.attempt;
   }
 
   /** How many batches this attempt has stored. */
   get sequence(): number {
-    return this.#ledger.next.sequence;
-  }
-
-  /** @internal */
-  get hasGivenUp(): boolean {
-    return this.#ledger.hasGivenUp;
+    return this.#sink.next.sequence;
   }
 
   /**
@@ -61,8 +63,9 @@ export class StreamProducer {
 
   /** @internal */
   appendWith(fields: object, batch: unknown[]): Promise<Ack> {
-    const append = { ...fields, entries: batch.map(entries.writeEntry) };
-    return this.#ledger.enter(toJson(append).slice(1, -1));
+    const forms = batch.map(entries.writeEntry);
+    const json = { entries: toJson(forms).slice(1, -1), fields: toJson(fields).slice(1, -1) };
+    return this.#sink.enter(json, forms);
   }
 
   /**
@@ -70,36 +73,32 @@ export class StreamProducer {
    * its way goes into the next, so a round trip does not limit the rate. A refusal ends the source.
    */
   async pipe(source: AsyncIterable<unknown> | Iterable<unknown>): Promise<void> {
-    let [gathered, characters]: [string[], number] = [[], 0];
-    let sending: Promise<void> | undefined;
-    let refusal: { error: unknown } | undefined;
-    const send = (): void => {
-      sending = undefined;
-      if (gathered.length === 0) return;
-      const ack = this.#ledger.enter(`"entries":[${gathered.join(",")}]`);
-      [gathered, characters] = [[], 0];
-      sending = ack.then(send, (error: unknown) => void (refusal = { error }));
+    const unanswered: PendingAck[] = [];
+    const drain = async () => {
+      for (const ack of unanswered) await ack;
     };
+    let isRefused = false;
     try {
       for await (const entry of source) {
-        const json = toJson(entries.writeEntry(entry));
-        characters += json.length;
-        gathered.push(json);
-        if (!sending) send();
-        if (gathered.length >= PIPED_BATCH_ENTRIES || characters >= PIPED_BATCH_CHARACTERS) {
-          await sending;
-        }
-        if (refusal) break;
+        if (isRefused) break;
+        const form = entries.writeEntry(entry);
+        const ack = this.#sink.enter({ entries: toJson(form), mayGather: true }, [form]);
+        if (ack === unanswered.at(-1)) continue;
+        ack.answer.catch(() => (isRefused = true));
+        if (unanswered.push(ack) <= PIPED_BATCHES) continue;
+        await unanswered[0];
+        void unanswered.shift();
       }
-    } finally {
-      while (sending && !refusal) await sending;
+    } catch (error) {
+      await drain().catch(() => {});
+      throw error;
     }
-    if (refusal) throw refusal.error;
+    await drain();
   }
 
   /** Waits for every batch queued so far, and throws a refusal that has not been thrown. */
   flush(): Promise<void> {
-    return this.#ledger.flush();
+    return this.#sink.flush();
   }
 
   /** Brings a workflow's stream into the view. */

@@ -1,5 +1,7 @@
 /** Puts whatever was thrown into words. Nothing here throws, whatever it is given. */
 
+import type { Outcome } from "./items.js";
+
 /** Bounds a chain of causes that is very long, or an `AggregateError` that is very wide. */
 const MAX_ERRORS = 32;
 /** A line of a stack, as V8 writes it and as Firefox and Safari do. */
@@ -14,6 +16,11 @@ export function describe(thrown: unknown): string {
   } catch {
     return "a value that cannot be shown";
   }
+}
+
+/** What to say of a stream or a job that has no result. */
+export function howItEnded(outcome: Outcome): string {
+  return outcome.state === "failed" ? `failed: ${describe(outcome.error)}` : "was cancelled";
 }
 
 /** Its name and message, and then a line for each error that it holds or was caused by. */
@@ -33,14 +40,14 @@ export function withCausesAndStack(thrown: unknown): string {
 }
 
 /** The thrown value, and then its causes and the members of any `AggregateError`, each once. */
-export function withInnerErrors(thrown: unknown): unknown[] {
+export function withInnerErrors(thrown: unknown, limit = MAX_ERRORS): unknown[] {
   const found = new Set([thrown]);
   try {
     // A set's iterator also visits what is added meanwhile.
     for (const error of found) {
       if (!isError(error)) continue;
       for (const inner of [...membersOf(error), error.cause]) {
-        if (inner !== undefined && found.size < MAX_ERRORS) found.add(inner);
+        if (inner !== undefined && found.size < limit) found.add(inner);
       }
     }
   } catch {
@@ -49,12 +56,12 @@ export function withInnerErrors(thrown: unknown): unknown[] {
   return [...found];
 }
 
-function membersOf(error: Error): unknown[] {
+export function membersOf(error: Error): unknown[] {
   return "errors" in error && Array.isArray(error.errors) ? error.errors : [];
 }
 
 /** An error from another realm, such as a `vm` context, is no instance of this realm's `Error`. */
-function isError(value: unknown): value is Error {
+export function isError(value: unknown): value is Error {
   return value instanceof Error || Object.prototype.toString.call(value) === "[object Error]";
 }
 

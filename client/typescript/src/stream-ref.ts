@@ -37,7 +37,7 @@ export class StreamRef {
 
   toString(): string {
     const parts = [this.workflow, this.topic, this.activity].filter((part) => part !== undefined);
-    return parts.map((part) => part.replace(/[%/]/g, encodeURIComponent)).join("/");
+    return parts.map(escapePart).join("/");
   }
 
   toJSON(): string {
@@ -63,6 +63,11 @@ export function checkName(what: string, text: string): void {
   if (/[\p{Cc}\p{Cs}]/u.test(text)) {
     throw new InvalidError(`${what} cannot hold a control character or half a surrogate pair`);
   }
+}
+
+/** Writes a name as one of several parts with slashes between them. */
+export function escapePart(part: string): string {
+  return part.replace(/[%/]/g, encodeURIComponent);
 }
 
 function decodePart(part: string): string {

@@ -6,9 +6,9 @@ import { Follower, type FollowOptions } from "./follow.js";
 import { type ItemForm, type OutcomeForm, readInfo, readOutcome, readRecord } from "./forms.js";
 import type { Cancellation, StreamInfo, Trimmed } from "./info.js";
 import type { Outcome, StreamRecord } from "./items.js";
-import type { Ack } from "./ledger.js";
+import { type Ack, type Identity, Ledger } from "./ledger.js";
 import { StreamProducer } from "./producer.js";
-import { describe } from "./reasons.js";
+import { howItEnded } from "./reasons.js";
 import { type Forceable, REMOVAL_WAIT_MS, setMaxAge } from "./retention.js";
 import type { StreamRef } from "./stream-ref.js";
 import { type Abortable, type Connection, LONG_POLL_MS } from "./transport/connection.js";
@@ -68,21 +68,24 @@ export class StreamHandle {
 
   /** The producer called `id`, whose next batch has this attempt and sequence. */
   producerAt(id: string, attempt: number, sequence: number): StreamProducer {
-    return new StreamProducer(this.#connection, this.name, { id, attempt, sequence });
+    return this.#producer({ id, attempt, sequence });
   }
 
   /** The producer called `id`, carrying on after its last batch. */
   async resumeProducer(id: string): Promise<StreamProducer> {
     const { attempt = FIRST_ATTEMPT, nextSequence, streamId } = await this.#producerInfo(id);
-    const identity = { id, attempt, sequence: nextSequence, streamId };
-    return new StreamProducer(this.#connection, this.name, identity);
+    return this.#producer({ id, attempt, sequence: nextSequence, streamId });
   }
 
   /** The producer called `id`, in its next attempt, which fences and supersedes the earlier ones. */
   async restartProducer(id: string): Promise<StreamProducer> {
     const { attempt = FIRST_ATTEMPT - 1, streamId } = await this.#producerInfo(id);
-    const identity = { id, attempt: attempt + 1, sequence: 0, streamId };
-    return new StreamProducer(this.#connection, this.name, identity);
+    return this.#producer({ id, attempt: attempt + 1, sequence: 0, streamId });
+  }
+
+  #producer(identity: Identity): StreamProducer {
+    const ledger = new Ledger(this.#connection, this.name, identity);
+    return new StreamProducer(this.#connection, this.name, ledger);
   }
 
   async #producerInfo(producer: string): Promise<ProducerInfo> {
@@ -138,8 +141,7 @@ export class StreamHandle {
   async result<T = unknown>(options?: Abortable): Promise<T> {
     const outcome = await this.outcome(options);
     if (outcome.state === "completed") return outcome.result as T;
-    const how = outcome.state === "failed" ? `failed: ${describe(outcome.error)}` : "was cancelled";
-    throw Object.assign(new ClosedError(`${this.name} ${how}`), { outcome });
+    throw Object.assign(new ClosedError(`${this.name} ${howItEnded(outcome)}`), { outcome });
   }
 
   /** Closes the stream as cancelled and, with `cascade`, every stream and job that it links. */

@@ -49,7 +49,7 @@ export const POOLS = [
     name: "TypeScript",
     speaksGrpc: false,
     // A handler that blocks would hold the only thread.
-    lacks: ["block", "parent"],
+    lacks: ["block"],
     command: () => [process.execPath, program("worker.js")],
   },
   {

@@ -2,16 +2,15 @@
 
 import { LeaseLostError, TooLargeError } from "../errors.js";
 import { describe } from "../reasons.js";
-import { isGone, isPassing, settleWithin, sleep } from "../transport/retry.js";
-import { isUnfit, type JobHandler, notStored, runHandler } from "./handler.js";
-import { type Job, JobError, readFailure } from "./job.js";
+import { isGone, isPassing, OUTAGE_PAUSE_MS, settleWithin, sleep } from "../transport/retry.js";
+import type { Ran } from "./durable/run.js";
+import { isUnfit, JobError, notStored, readFailure } from "./failure.js";
+import type { Job, JobHandler } from "./job.js";
 
 /** So that a lease survives one renewal that is lost or late. */
 const RENEWALS_PER_LEASE = 3;
 /** A job that is done sooner costs no call beyond its claim and its verdict. */
 const WATCH_AFTER_MS = 200;
-/** Between two rounds of retries during an outage. */
-const OUTAGE_PAUSE_MS = 200;
 /** A browser has six connections to a server, and watches would leave none for renewals. */
 const IN_BROWSER = "document" in globalThis || "WorkerGlobalScope" in globalThis;
 /** How long a handler that has been told to stop keeps its worker from another job. */
@@ -59,7 +58,7 @@ export class Attempt<T> {
     const stopped = new Promise<[]>((resolve) =>
       signal.addEventListener("abort", () => resolve([])),
     );
-    const handling = Promise.allSettled([runHandler(this.#workers.handler, this.#job, signal)]);
+    const handling = Promise.allSettled([this.#job.run(this.#workers.handler, { signal })]);
     const [handled] = await Promise.race([handling, stopped]);
     // Whatever a handler returns once it was told to stop, its work may be half done.
     if (!handled || signal.aborted) return this.#windDown(handling);
@@ -77,11 +76,13 @@ export class Attempt<T> {
   }
 
   /** A refused result fails the attempt, so that the job does not wait out its lease. */
-  async #complete(result: unknown): Promise<void> {
+  async #complete(ran: Ran): Promise<void> {
     try {
       // Output that was given up on is lost, and a result cannot stand without it.
       await this.#job.output.flush();
-      await this.#insist(() => this.#job.complete(result));
+      await this.#insist(() =>
+        ran.isWaiting ? this.#job.suspend() : this.#job.complete(ran.result),
+      );
     } catch (refusal) {
       if (!(refusal instanceof LeaseLostError)) await this.#fail(notStored(refusal));
     }
@@ -90,12 +91,14 @@ export class Attempt<T> {
   async #fail(thrown: unknown): Promise<void> {
     const { error, permanent, retryAfterMs } = readFailure(thrown);
     // A handler that could not write its output has failed through no fault of its job.
-    if (!permanent && this.#job.output.hasGivenUp) return this.#insist(() => this.#job.release());
+    if (!permanent && this.#job.hasGivenUp) return this.#insist(() => this.#job.release());
     const tell = (error: string, retryAfterMs?: number) =>
       this.#insist(() => this.#job.fail(new JobError(error, { permanent, retryAfterMs })));
     try {
       await tell(error, retryAfterMs);
     } catch (refusal) {
+      // The job was cancelled or is another worker's, and that may well be why its handler failed.
+      if (refusal instanceof LeaseLostError) return;
       if (!isUnfit(refusal)) throw refusal;
       const short = `${error.slice(0, SHORT_ERROR_CHARACTERS)} [${refusal.problem}]`;
       await tell(short, refusal instanceof TooLargeError ? retryAfterMs : undefined);

@@ -4,6 +4,7 @@ import type { JobInfo } from "../info.js";
 import { JOB_PREFIX, StreamRef } from "../stream-ref.js";
 import { StreamHandle } from "../stream.js";
 import type { Abortable, Connection } from "../transport/connection.js";
+import { randomId, writePayload } from "../values.js";
 
 /** A job as anyone with its id sees it. */
 export class JobHandle {
@@ -28,8 +29,31 @@ export class JobHandle {
     return this.stream.result(options);
   }
 
-  /** Throws `ConflictError` if the job has succeeded or died. */
-  async cancel(): Promise<void> {
+  /**
+   * Sends a value to the job's next `waitSignal` of this name. It is kept if it comes early, and is a
+   * `ConflictError` if the job has finished. With an `idempotencyKey`, a repeat from any process
+   * sends nothing, and is a `duplicate`.
+   */
+  async signal(
+    name: string,
+    value: unknown = null,
+    { idempotencyKey = randomId() }: { idempotencyKey?: string } = {},
+  ): Promise<{ duplicate: boolean }> {
+    const request = {
+      id: this.id,
+      name,
+      value: writePayload(value),
+      idempotency_key: idempotencyKey,
+    };
+    return this.#connection.write("signal", request, { replyHas: "duplicate" });
+  }
+
+  /**
+   * Cancels the job and all that it spawned, or throws `ConflictError` if it has succeeded or died.
+   * A `cascade` also cancels every stream and job that it links, even if it has finished.
+   */
+  async cancel({ cascade = false } = {}): Promise<void> {
+    if (cascade) return void (await this.stream.cancel({ cascade }));
     try {
       await this.#connection.write("cancel_job", { id: this.id });
     } catch (error) {
@@ -39,7 +63,7 @@ export class JobHandle {
     }
   }
 
-  /** Replaces a dead job with a new one that has a fresh budget. */
+  /** Gives a dead job a successor, which has its finished steps and a fresh budget. */
   async retry(): Promise<JobHandle> {
     const dead = { queue: (await this.info()).queue, id: this.id };
     const { id } = await this.#connection.writeAtMostOnce<{ id?: string }>("retry_dead", dead);

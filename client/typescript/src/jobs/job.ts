@@ -1,17 +1,35 @@
 /** A job as the worker that holds it sees it. */
 
+import { type JobOptions, JobSpec } from "../entries.js";
 import { JOB_EVENT_HEADER, snakeCased } from "../forms.js";
 import type { Ack } from "../ledger.js";
-import type { StreamProducer } from "../producer.js";
-import { describe, withCauses, withCausesAndStack, withInnerErrors } from "../reasons.js";
-import type { Connection } from "../transport/connection.js";
+import { describe } from "../reasons.js";
+import type { Abortable, Connection } from "../transport/connection.js";
 import { type ErrorForm, readError } from "../transport/failures.js";
 import { Data, type PayloadForm, readPayload, writePayload } from "../values.js";
+import { Journal } from "./durable/journal.js";
+import { JobOutput } from "./durable/output.js";
+import { type Ran, Run } from "./durable/run.js";
+import * as steps from "./durable/steps.js";
+import type { Stored } from "./durable/stored.js";
+import * as waits from "./durable/waits.js";
+import { type ChildError, readFailure, storable } from "./failure.js";
 import { JobHandle } from "./handle.js";
+import { resultOf } from "./handler.js";
 import { readTick } from "./schedules.js";
 
-/** A line or an error that was refused for its size would take the job's verdict with it. */
-const TEXT_CHARACTERS = 64 << 10;
+/**
+ * Does one job. What it returns is the result, and what it throws fails the attempt. If it is a
+ * generator, or returns an async iterable, what that yields is the job's output.
+ */
+export type JobHandler<T = unknown> = (job: Job<T>, signal: AbortSignal) => unknown;
+
+export interface SpawnOptions extends JobOptions {
+  /** The child shows in the job's view under this name. By default it is that of its queue. */
+  name?: string;
+}
+
+type Throwing = Abortable & { returnErrors?: false };
 
 export interface ClaimedForm extends PayloadForm {
   id: string;
@@ -19,36 +37,7 @@ export interface ClaimedForm extends PayloadForm {
   lease_ms: number;
   timeout_ms?: number;
   origin?: string;
-}
-
-/** Fails the attempt, as any error does, with a say in what happens next. */
-export class JobError extends Error {
-  /** `retryAfterMs` replaces the backoff. If the error is `permanent`, the job is dead at once. */
-  constructor(
-    message: string,
-    readonly options: { retryAfterMs?: number; permanent?: boolean; cause?: unknown } = {},
-  ) {
-    super(message, options);
-  }
-}
-
-/** How an attempt failed, in the words that are stored. */
-export interface Failure {
-  error: string;
-  retryAfterMs?: number;
-  permanent?: boolean;
-}
-
-/** A `JobError` has its say even from inside an `AggregateError`, or as another error's cause. */
-export function readFailure(thrown: unknown): Failure {
-  const errors = withInnerErrors(thrown);
-  const say = errors.find((error) => error instanceof JobError)?.options;
-  // A `JobError` is thrown on purpose, so its message is all that there is to tell.
-  const error =
-    thrown instanceof JobError
-      ? withCauses(thrown).replace(/^Error: /, "")
-      : withCausesAndStack(thrown);
-  return { error: storable(error), retryAfterMs: say?.retryAfterMs, permanent: say?.permanent };
+  has_journal?: boolean;
 }
 
 /** One attempt at a job. */
@@ -65,8 +54,13 @@ export class Job<T = unknown> {
   /** How long the attempt may take, if its queue has a limit. */
   readonly timeoutMs: number | undefined;
   readonly handle: JobHandle;
-  /** Writes data, links and child jobs to the job's stream. A later attempt supersedes the data. */
-  readonly output: StreamProducer;
+  /**
+   * Writes data, links and child jobs to the job's stream. A later attempt supersedes the data,
+   * unless a finished step or wait has sealed it.
+   */
+  readonly output: JobOutput;
+  readonly #journal: Journal;
+  readonly #run: Run;
   readonly #connection: Connection;
   readonly #queue: string;
 
@@ -82,7 +76,96 @@ export class Job<T = unknown> {
     this.leaseMs = form.lease_ms;
     this.timeoutMs = form.timeout_ms;
     this.handle = new JobHandle(connection, form.id);
-    this.output = this.handle.stream.producerAt("worker", form.attempt, 0);
+    this.#journal = new Journal(connection, form.id, form.attempt, form.has_journal ?? false);
+    this.#run = new Run(this.#journal);
+    this.output = new JobOutput(this.#journal, this.handle.stream.name);
+  }
+
+  /** @internal */
+  get hasGivenUp(): boolean {
+    return this.#journal.hasGivenUp;
+  }
+
+  /**
+   * Does `work` once. When the handler runs again, a step that has finished gives its stored result,
+   * and `work` is not called. A step is known by its name and by how often that has come up. Steps
+   * may run at once and within each other.
+   */
+  step<R>(name: string, work: () => R): Promise<Stored<Awaited<R>>> {
+    return this.#call((journal) => steps.step(journal, name, work));
+  }
+
+  /** Enqueues a job once, however often the handler runs. It is cancelled if this job is. */
+  spawn(
+    queue: string | { readonly name: string },
+    payload: unknown,
+    options: SpawnOptions = {},
+  ): Promise<JobHandle> {
+    return this.#call((journal) => {
+      const { name: link, ...rest } = options;
+      const spec = new JobSpec(typeof queue === "string" ? queue : queue?.name, payload, {
+        ...rest,
+        link,
+      });
+      return steps.spawn(journal, spec).then((id) => new JobHandle(this.#connection, id));
+    });
+  }
+
+  /**
+   * Waits without holding a worker, as all the waits do. Once the handler has nothing else to do it
+   * is left where it is, and when the wait is over it runs again from the top. To withdraw a wait
+   * that has lost a race, abort its `signal`.
+   */
+  sleep(ms: number, options: Abortable = {}): Promise<void> {
+    return this.#wait((journal) => waits.sleep(journal, ms, options));
+  }
+
+  /** Waits for the next value that the job's handle is sent under this name. */
+  waitSignal<V = unknown>(name: string, options: waits.SignalWaitOptions = {}): Promise<V> {
+    return this.#wait((journal) => waits.waitSignal(journal, name, options));
+  }
+
+  /** Gives these jobs' results in order. It throws a `ChildError` if one is dead or cancelled. */
+  waitAll<R = unknown>(jobs: Iterable<JobHandle>, options?: Throwing): Promise<R[]>;
+  waitAll<R = unknown>(
+    jobs: Iterable<JobHandle>,
+    options: waits.ChildWaitOptions,
+  ): Promise<(R | ChildError)[]>;
+  waitAll(jobs: Iterable<JobHandle>, options: waits.ChildWaitOptions = {}): Promise<unknown> {
+    return this.#wait((journal) => waits.waitAll(journal, jobs, options));
+  }
+
+  /** Gives the first of these jobs to finish. It throws a `ChildError` if that did not succeed. */
+  waitAny<R = unknown>(jobs: Iterable<JobHandle>, options?: Throwing): Promise<waits.FirstChild<R>>;
+  waitAny<R = unknown>(
+    jobs: Iterable<JobHandle>,
+    options: waits.ChildWaitOptions,
+  ): Promise<waits.FirstChild<R | ChildError>>;
+  waitAny(jobs: Iterable<JobHandle>, options: waits.ChildWaitOptions = {}): Promise<unknown> {
+    return this.#wait((journal) => waits.waitAny(journal, jobs, options));
+  }
+
+  #call<R>(call: (journal: Journal) => Promise<unknown>): Promise<R> {
+    return this.#journal.call(() => call(this.#journal)) as Promise<R>;
+  }
+
+  /** A wait may be aborted or time out before the handler has come to await it. */
+  #wait<R>(wait: (journal: Journal) => Promise<unknown>): Promise<R> {
+    const waiting = this.#call<R>(wait);
+    waiting.catch(() => {});
+    return waiting;
+  }
+
+  /**
+   * Runs a handler that may have steps and waits, as a `WorkerPool` does by itself. Then `suspend`
+   * the job if it is waiting, or else `complete` it with the result. If this throws, `fail` it.
+   */
+  run(
+    handler: JobHandler<T>,
+    { signal = new AbortController().signal }: Abortable = {},
+  ): Promise<Ran> {
+    const handle = async () => resultOf(await handler(this, signal), this.output, signal);
+    return this.#run.start(handle, signal);
   }
 
   /** Adds a line to the job's log. It need not be awaited. */
@@ -104,6 +187,12 @@ export class Job<T = unknown> {
     const complete = result === undefined ? {} : writePayload(result);
     await this.output.flush();
     await this.#tell("finish", "attempts", { complete });
+  }
+
+  /** Gives up the job until one of its waits ends, without spending its budget. */
+  async suspend(): Promise<void> {
+    await this.output.flush();
+    await this.#tell("finish", "attempts", { wait: { seen: this.#run.seen } });
   }
 
   /** Fails the attempt. The job is retried if it has attempts left, as a `JobError` says. */
@@ -137,8 +226,4 @@ export class Job<T = unknown> {
     );
     if (answers[0]?.error) throw readError(answers[0].error);
   }
-}
-
-function storable(text: string): string {
-  return text.slice(0, TEXT_CHARACTERS).replace(/\p{Cs}/gu, "\uFFFD");
 }

@@ -3,8 +3,7 @@ import { describe, withCausesAndStack } from "../reasons.js";
 import { LONG_POLL_MS } from "../transport/connection.js";
 import { isPassing, settleWithin, sleep } from "../transport/retry.js";
 import { Attempt, type Workers } from "./attempt.js";
-import type { JobHandler } from "./handler.js";
-import type { Job } from "./job.js";
+import type { Job, JobHandler } from "./job.js";
 import { intercept, STOP_SIGNALS } from "./process.js";
 import type { Queue } from "./queue.js";
 

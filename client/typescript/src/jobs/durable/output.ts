@@ -1,0 +1,158 @@
+/** Routes a job's output: it is sent as that of the step which writes it, or muted on a replay. */
+
+import { StreamLink, writeEntry } from "../../entries.js";
+import { JOB_EVENT_HEADER } from "../../forms.js";
+import { toJson } from "../../json.js";
+import { type Batch, type Identity, type Ledger, PendingAck } from "../../ledger.js";
+import { type Sink, StreamProducer } from "../../producer.js";
+import { checkName, JOB_PREFIX, StreamRef } from "../../stream-ref.js";
+import type { PayloadForm } from "../../values.js";
+import { type Journal, producerOf } from "./journal.js";
+import type { Scope } from "./scope.js";
+
+/** Writes a job's own stream. What it writes inside a step belongs to that step. */
+export class JobOutput extends StreamProducer {
+  readonly #journal: Journal;
+  #children = 0;
+
+  /** @internal */
+  constructor(journal: Journal, name: StreamRef) {
+    super(journal.connection, name, new OwnStream(journal));
+    this.#journal = journal;
+  }
+
+  /**
+   * Opens a stream that shows in the job's view under `name`. If the enclosing step or the attempt
+   * ends before it is closed, the server closes it as cancelled.
+   */
+  child(name: string): StreamProducer {
+    checkName("a child stream's name", name);
+    const { connection, job, attempt } = this.#journal;
+    const stream = new StreamRef(JOB_PREFIX + job, `${attempt}.${++this.#children}`);
+    // The engine closes the stream whatever happens, so followers need never give up on it.
+    const link = new StreamLink(name, stream, { patienceMs: 0 });
+    return new StreamProducer(connection, stream, new ChildStream(this.#journal, link));
+  }
+}
+
+abstract class Route implements Sink {
+  /** A pipe's entries that travel in one batch, or were sealed by one record, share an answer. */
+  #latest: { cause: unknown; ack: PendingAck } | undefined;
+
+  constructor(
+    protected readonly journal: Journal,
+    protected readonly ledger: Ledger,
+  ) {}
+
+  get next(): Identity {
+    return this.ledger.next;
+  }
+
+  abstract enter(batch: Batch, forms: object[]): PendingAck;
+  abstract flush(): Promise<void>;
+
+  /**
+   * Counts a batch, and has it sent unless it is muted. Either way its answer takes a turn, since
+   * the handler may go on to a call from there. A pipe's entries count one by one, because they
+   * are gathered differently in each run.
+   */
+  protected write(step: string, batch: Batch, forms: object[], send: () => PendingAck): PendingAck {
+    const { journal } = this;
+    if (journal.phase === "suspended") return new PendingAck(new Promise(() => {}));
+    journal.stir();
+    const scope = journal.replay.scope(step);
+    const isEvent = forms.length === 1 && (forms[0] as PayloadForm).headers?.[JOB_EVENT_HEADER];
+    const jobs = forms.filter((form) => "job" in form).length;
+    const muted = scope.count(isEvent ? "events" : "data", jobs);
+    if (muted) {
+      if (batch.mayGather && this.#latest?.cause === muted.order) return this.#latest.ack;
+      const ack = Promise.resolve({ first: 0, next: 0, duplicate: true, jobs: muted.jobs });
+      return this.#inTurn(muted.order, new PendingAck(ack), muted.order);
+    }
+
+    journal.hasUnsealedOutput = true;
+    // Each job's id is noted once, so its batch takes in nothing more.
+    if (jobs > 0) batch.mayGather = false;
+    const ack = send();
+    if (jobs > 0) noteJobs(scope, ack);
+    if (this.#latest?.cause === ack) return this.#latest.ack;
+    // Until a scope has made a call, there is no result that this answer could overtake.
+    return scope.hasCalls ? this.#inTurn(journal.replay.nextOrder(), ack, ack) : ack;
+  }
+
+  #inTurn(order: number, ack: PendingAck, cause: unknown): PendingAck {
+    const answer = this.journal.keepBusy(async () => {
+      const answer = await ack.answer;
+      await this.journal.turns.take(order);
+      return answer;
+    });
+    this.#latest = { cause, ack: new PendingAck(answer, ack.onSeen) };
+    return this.#latest.ack;
+  }
+}
+
+function noteJobs(scope: Scope, { answer }: PendingAck): void {
+  const enqueuing: Promise<void> = answer
+    .then(({ jobs }) => jobs.forEach((job) => scope.enqueued.push(job)))
+    // The batch's own answer reports a refusal.
+    .catch(() => {})
+    .then(() => {
+      if (scope.enqueuing === enqueuing) scope.enqueuing = undefined;
+    });
+  scope.enqueuing = enqueuing;
+}
+
+class OwnStream extends Route {
+  constructor(journal: Journal) {
+    super(journal, journal.ledger);
+  }
+
+  enter(batch: Batch, forms: object[]): PendingAck {
+    const step = this.journal.scopeKey;
+    batch.producer = producerOf(step);
+    return this.write(step, batch, forms, () => this.ledger.enter(batch));
+  }
+
+  flush(): Promise<void> {
+    return this.journal.flush();
+  }
+}
+
+/** Its link and its batches count as output of the scope that opened it. */
+class ChildStream extends Route {
+  readonly #step: string;
+  /** It is there until it has been sent. */
+  #link: Batch | undefined;
+
+  constructor(journal: Journal, link: StreamLink) {
+    super(journal, journal.ledgerOf(link.stream));
+    this.#step = journal.scopeKey;
+    const form = writeEntry(link);
+    const batch = { entries: toJson(form), producer: producerOf(this.#step) };
+    this.#link = batch;
+    this.write(this.#step, batch, [form], () => this.#sendLink(batch));
+  }
+
+  enter(batch: Batch, forms: object[]): PendingAck {
+    const { journal } = this;
+    batch.producer = producerOf(this.#step);
+    return this.write(this.#step, batch, forms, () => {
+      // The replay muted the link, and the stream of the earlier run is closed. This one takes over.
+      if (this.#link) this.#sendLink(this.#link);
+      const children = journal.unsealedChildren.get(this.#step) ?? new Set();
+      journal.unsealedChildren.set(this.#step, children.add(this.ledger));
+      const ack = this.ledger.enter(batch);
+      ack.answer.catch((error: unknown) => journal.noteFailure(error));
+      return ack;
+    });
+  }
+
+  flush(): Promise<void> {
+    return this.ledger.flush();
+  }
+
+  #sendLink(link: Batch): PendingAck {
+    this.#link = undefined;
+    return this.journal.ledger.enter(link);
+  }
+}

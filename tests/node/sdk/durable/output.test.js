@@ -1,0 +1,155 @@
+// A reader who applies `superseded` sees each piece of a durable job's output once, in order.
+
+import { Client } from "anabranch";
+import { expect, test } from "vitest";
+import { deferred, range, useServer } from "../harness.js";
+import { startCase } from "./harness.js";
+
+const server = useServer();
+const PIECES = ["before", "outer 1", "inner", "outer 2", "between", "a line", "last", "after"];
+
+test.for(PIECES)("output shows once and in order after a crash behind %s", async (crashAfter) => {
+  const it = await startCase(server.client);
+  const handler = async (job) => {
+    const say = async (piece) => {
+      void (piece === "a line" ? job.log(piece) : job.output.append(piece));
+      if (piece === crashAfter) await it.crashOn(job, 1, 2);
+    };
+    await say("before");
+    await job.step("outer", async () => {
+      await say("outer 1");
+      await job.step("inner", () => say("inner"));
+      await say("outer 2");
+    });
+    await say("between");
+    await say("a line");
+    await job.step("last", () => say("last"));
+    await say("after");
+  };
+  for (const ending of ["crashed", "crashed", undefined]) {
+    expect(await it.attempt(handler)).toBe(ending);
+  }
+  expect(await it.shown()).toEqual(PIECES);
+});
+
+test("a step beside a finished one is superseded alone, though both pipe at once", async () => {
+  const [it, isDone] = [await startCase(server.client), deferred()];
+  const handler = async (job) => {
+    await Promise.all([
+      job.step("slow", async () => {
+        await job.output.pipe(range(3).map(() => `slow ${job.attempt}`));
+        await isDone;
+        await it.crashOn(job, 1);
+      }),
+      job.step("quick", () => job.output.pipe(range(3).map(() => "quick"))).then(isDone.resolve),
+    ]);
+  };
+  await it.attempt(handler);
+  await it.attempt(handler);
+  expect(await it.shown()).toEqual(["quick", "quick", "quick", "slow 2", "slow 2", "slow 2"]);
+});
+
+test("a resume after a wait repeats and supersedes nothing", async () => {
+  const it = await startCase(server.client);
+  const handler = async (job) => {
+    range(job.attempt).forEach(() => job.log(`attempt ${job.attempt}`));
+    await job.output.append("first");
+    const enqueued = job.output.enqueue(it.children.name, "once");
+    const beside = job.output.append("beside 1").then(() => job.output.append("beside 2"));
+    await Promise.all([job.waitSignal("go"), beside]);
+    job.log("awake");
+    job.output.append("second");
+    return (await enqueued).jobs;
+  };
+  expect(await it.attempt(handler)).toBe("waits");
+  await it.handle.signal("go");
+  const ids = await it.attempt(handler);
+  expect((await it.claimChildren()).map(({ id }) => id)).toEqual(ids);
+  const pieces = ["attempt 1", "first", "beside 1", "beside 2", "awake", "second"];
+  expect(await it.shown()).toEqual(pieces);
+  expect(await it.records()).not.toContain("superseded");
+});
+
+test("what a generator yields shows once, however each run gathers it into batches", async () => {
+  const it = await startCase(server.client);
+  async function* handler(job) {
+    yield* range(1500);
+    await job.step("ask", () => void job.output.append("asked"));
+    yield* ["a", "b", "c"];
+    await it.crashOn(job, 1);
+    yield await job.waitSignal("go");
+    return "done";
+  }
+  expect([await it.attempt(handler), await it.attempt(handler)]).toEqual(["crashed", "waits"]);
+  await it.handle.signal("go", "last");
+  expect(await it.attempt(handler)).toBe("done");
+  expect(await it.shown()).toEqual([...range(1500), "asked", "a", "b", "c", "last"]);
+});
+
+test("output that a deployment removed mutes nothing new", async () => {
+  const it = await startCase(server.client);
+  const handler = async (job) => {
+    if (job.attempt === 1) await job.output.append("old");
+    await job.step("ask", () => it.call("a"));
+    await it.crashOn(job, 1);
+    await job.output.append("new");
+  };
+  await it.attempt(handler);
+  await it.attempt(handler);
+  expect(await it.shown()).toEqual(["old", "new"]);
+});
+
+test("what a step's leftover task writes is outside that step", async () => {
+  const [it, isDone] = [await startCase(server.client), deferred()];
+  const handler = async (job) => {
+    let late;
+    await job.step("ask", () => void (late = isDone.then(() => job.output.append("late"))));
+    isDone.resolve();
+    await late;
+    await job.waitSignal("go");
+  };
+  expect(await it.attempt(handler)).toBe("waits");
+  await it.handle.signal("go");
+  await it.attempt(handler);
+  expect(await it.shown()).toEqual(["late"]);
+});
+
+test("a child stream ends with its step or its attempt", async () => {
+  const [it, tools] = [await startCase(server.client), []];
+  const handler = async (job) => {
+    const across = job.output.child("across");
+    await across.append("across 1");
+    await job.step("first", () => it.call("first"));
+    await it.crashOn(job, 1);
+    await job.step("second", async () => {
+      tools.push(job.output.child("tool"));
+      await tools.at(-1).append("tool");
+      await it.crashOn(job, 2);
+    });
+    across.append("across 2");
+    across.close();
+  };
+  for (const ending of ["crashed", "crashed", undefined]) {
+    expect(await it.attempt(handler)).toBe(ending);
+  }
+  expect(await it.shown()).toEqual(["across 1", "tool", "across 2"]);
+  const outcomes = await Promise.all(tools.map((tool) => server.client.stream(tool).outcome()));
+  expect(outcomes).toEqual([{ state: "cancelled" }, { state: "cancelled" }]);
+});
+
+test("a record lands behind the child streams' output that it seals", async () => {
+  const it = await startCase(server.client);
+  const fetch = async (url, init) => {
+    if (init.body?.includes("slow to arrive") && it.ran.length < 2) throw new TypeError("lost");
+    return globalThis.fetch(url, init);
+  };
+  it.queue = new Client(server.url, { fetch, retryTimeMs: 100 }).queue(it.queue.name);
+  const handler = async (job) => {
+    it.call("attempt");
+    job.output.child("tool").append("slow to arrive");
+    await job.step("ask", () => {});
+  };
+  expect(await it.attempt(handler)).toMatch(/^retry: gave up/);
+  await it.attempt(handler);
+  expect(await it.shown()).toEqual(["slow to arrive"]);
+});
