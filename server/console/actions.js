@@ -43,8 +43,9 @@ export function retryAll(queue) {
 }
 
 /** What can be done to a job in its present state. @param {JobInfo} job */
-export function jobActions({ id, queue, state }) {
-  /** A job that was retried or discarded has no page any more. @param {string} address */
+export function jobActions({ id, queue, state, successor }) {
+  if (successor) return false;
+  /** A job that was retried or discarded has nothing more to show. @param {string} address */
   const leaveFor = (address) => currentRoute().name === "job" && location.replace(address);
   const retry = async () => {
     const reply = await act("retry_dead", { queue, id }, (reply) => `Retried as job ${reply.id}.`);
@@ -57,7 +58,8 @@ export function jobActions({ id, queue, state }) {
       leaveFor(href("queue", { queue }));
   };
   const cancel = async () => {
-    if (!(await confirm(`Cancel job ${id}?`, "It will not be run again.", "Cancel job"))) return;
+    const effect = "It will not be run again, and the jobs that it spawned are cancelled too.";
+    if (!(await confirm(`Cancel job ${id}?`, effect, "Cancel job"))) return;
     await act("cancel_job", { id }, () => "Cancelled.");
   };
   if (state === "dead") return [button("Retry", retry), button("Discard…", discard, "danger")];

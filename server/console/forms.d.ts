@@ -72,6 +72,8 @@ interface JobInfo extends Payload {
   state: string;
   source?: string;
   origin?: string;
+  successor?: string;
+  waits?: Wait[];
   priority: number;
   key?: string;
   attempts: number;
@@ -79,6 +81,16 @@ interface JobInfo extends Payload {
   due: string;
   failures: { attempt: number; cause: string; error: string; time: string }[];
   outcome?: Outcome;
+}
+
+interface Wait {
+  key: string;
+  /** The first few of those that are `open`. */
+  streams: string[];
+  open: number;
+  any: boolean;
+  signal?: string;
+  until?: string;
 }
 
 /** Fills `main` until the signal is aborted. */

@@ -12,6 +12,7 @@ import {
   card,
   factList,
   heading,
+  jobLink,
   link,
   queueLink,
   streamLink,
@@ -31,18 +32,20 @@ export function jobPage(main, query, signal) {
       heading(
         `Job ${job.id}`,
         badge(job.state),
-        h("div", { className: "actions", id: job.state }, jobActions(job)),
+        h("div", { className: "actions", id: job.successor ?? job.state }, jobActions(job)),
       ),
       factList({
         Queue: queueLink(job.queue),
         Workflow: job.source && streamLink(job.source),
         "Retry of": job.origin,
+        "Retried as": job.successor && jobLink(job.successor),
         Attempts: count(job.attempts),
         Priority: job.priority !== 0 && count(job.priority),
         Key: job.key,
         Enqueued: when(job.enqueued),
         Due: job.state === "delayed" && when(job.due),
       }),
+      job.waits && card("Waits for", waitTable(job.waits)),
       card("Payload", h("pre", {}, payloadBlock(job))),
       result && card("Result", h("pre", {}, payloadBlock(result))),
       job.failures.length > 0 && card("Errors", failureTable(job)),
@@ -50,6 +53,28 @@ export function jobPage(main, query, signal) {
     ];
   };
   main.append(polled(signal, load));
+}
+
+/** @param {Wait[]} waits */
+function waitTable(waits) {
+  return table(waits, (wait) => wait.key, [
+    ["What", awaited, "wide"],
+    ["Until", (wait) => (wait.until ? when(wait.until) : "–"), "number"],
+  ]);
+}
+
+/** @param {Wait} wait @returns {Child} */
+function awaited({ streams, open, any, signal }) {
+  const parts = [
+    open > 0 && [
+      `${any ? "any" : "all"} of ${count(open, "open stream")}:`,
+      streams.map((stream) => [" ", streamLink(stream)]),
+      open > streams.length && " …",
+    ],
+    open > 0 && signal && ", or ",
+    signal && `the signal ${signal}`,
+  ];
+  return open > 0 || signal ? parts : "its time";
 }
 
 /** @param {JobInfo} job */

@@ -6,7 +6,15 @@ import { polled } from "../poll.js";
 import { href } from "../route.js";
 import { badge, emptyState, heading, pager, queueLink, table } from "../widgets.js";
 
-export const JOB_STATES = ["ready", "running", "waiting", "delayed", "dead", "succeeded", "cancelled"];
+export const JOB_STATES = [
+  "ready",
+  "running",
+  "waiting",
+  "delayed",
+  "dead",
+  "succeeded",
+  "cancelled",
+];
 
 /** @param {QueueInfo} queue */
 export function queueBadges({ settings, target }) {

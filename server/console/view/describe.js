@@ -51,10 +51,11 @@ function reportText({ reason, until, outcome }) {
   return outcome ? outcomeState(outcome) : `at offset ${until}`;
 }
 
-/** The engine's own events have no producer. @param {Item} item */
+/** The engine's events have no producer, and two of them hold a user's value. @param {Item} item */
 function eventText(item) {
   const { attempt, error } = /** @type {{ attempt?: number, error?: string }} */ (item.data ?? {});
-  if (item.producer || typeof attempt !== "number") return text(item);
+  const isValue = ["signal", "closed"].includes(item.headers?.["anabranch-event"] ?? "");
+  if (item.producer || isValue || typeof attempt !== "number") return text(item);
   return [note(`attempt ${attempt}`), error && text({ data: error })];
 }
 

@@ -126,6 +126,22 @@ test("a dead job shows its payload, error and log, and is retried; its queue is 
   expect((await queue.info()).settings.paused).toBe(true);
 });
 
+test("a job shows what it waits for, and a retried one its successor", async () => {
+  const id = await deadJob("agents", 1, "a bug");
+  const successor = await server.client.job(id).retry();
+  const [job] = await server.client.queue("agents").claim();
+  const child = await server.client.queue("tools").enqueue(1);
+  await job.run(() => Promise.all([job.waitAll([child]), job.waitSignal("approval")]));
+  await job.suspend();
+
+  const page = await open("job", { id });
+  await textsOf(page, ".facts").toEqual(containing(`Retried as${successor.id}`));
+  await textsOf(page, ".heading button").toEqual([]);
+  await page.getByRole("link", { name: successor.id }).click();
+  await textsOf(page, ".heading .badge").toEqual(["waiting"]);
+  await textsOf(page, "td.wide").toEqual(containing(child.id, "the signal approval"));
+});
+
 test("markup in payloads, names and errors stays text on every page", async () => {
   const html = `<img src=x onerror="document.title='run'"><b id=markup>&amp;`;
   await write(html, html, new Data(html, { contentType: "text/html" }), new StreamLink(html, "x"));
