@@ -10,6 +10,8 @@ use crate::schema::{Plan, Schedule, ScheduleName, keys};
 use crate::state::Transaction;
 use crate::state::paging::Paging;
 
+type Rule<T> = fn(&mut Transaction, Schedule) -> Result<T>;
+
 fn full_name(namespace: &Name, ScheduleRef { queue, name }: ScheduleRef) -> ScheduleName {
     ScheduleName { namespace: namespace.clone(), queue, name }
 }
@@ -43,7 +45,7 @@ pub async fn change<T: Send + 'static>(
     engine: &Engine,
     namespace: &Name,
     request: ScheduleRef,
-    (rule, space_use): (fn(&mut Transaction, Schedule) -> Result<T>, SpaceUse),
+    (rule, space_use): (Rule<T>, SpaceUse),
 ) -> Result<T> {
     let name = full_name(namespace, request);
     let step = move |it: &mut Transaction| rule(it, Schedule::find(it.view(), &name)?);

@@ -332,8 +332,9 @@ impl Audit<'_, '_> {
     }
 
     fn tick_alarm(&mut self, key: Bytes, name: &ScheduleName) -> Result<()> {
-        let alarm = self.view.get(&keys::schedule(name))?.and_then(|schedule| schedule.alarm);
-        if alarm.is_none_or(|alarm| keys::tick_alarm(&alarm).into_bytes() != key) {
+        let schedule = self.view.get(&keys::schedule(name))?;
+        let mut alarms = schedule.iter().flat_map(Schedule::alarms);
+        if !alarms.any(|alarm| keys::tick_alarm(&alarm).into_bytes() == key) {
             let problem = "is missing, or has an alarm that is not its own";
             self.findings.problems.push(about_schedule(name, problem));
             self.fixes.delete(key);
@@ -341,13 +342,15 @@ impl Audit<'_, '_> {
         Ok(())
     }
 
-    fn schedule(&mut self, Schedule { name, alarm, .. }: &Schedule) -> Result<()> {
-        let Some(key) = alarm.as_ref().map(keys::tick_alarm) else { return Ok(()) };
-        if self.view.get(&key)?.as_ref() == Some(name) {
-            return Ok(());
+    fn schedule(&mut self, schedule: &Schedule) -> Result<()> {
+        let name = &schedule.name;
+        for key in schedule.alarms().map(|alarm| keys::tick_alarm(&alarm)) {
+            if self.view.get(&key)?.as_ref() != Some(name) {
+                self.findings.problems.push(about_schedule(name, "has lost its alarm"));
+                self.fixes.put(key, name)?;
+            }
         }
-        self.findings.problems.push(about_schedule(name, "has lost its alarm"));
-        self.fixes.put(key, name)
+        Ok(())
     }
 
     /// Whether the queue will find its first delayed job, with the fixes to its jobs so far.

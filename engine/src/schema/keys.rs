@@ -28,7 +28,7 @@
 //! | `D` | time, alarm id | the name of a queue whose [alarm](super::DelayAlarm) this is |
 //! | `T` | target id | [`PushQueue`] |
 //! | `y` | namespace, queue, name | [`Schedule`] |
-//! | `Y`, `Z` | wall or steady time, alarm id | the name of a schedule whose [alarm](TickAlarm) this is |
+//! | `Y`, `Z`, `Q` | wall, steady or reversed time, alarm id | the name of a schedule whose [alarm](TickAlarm) this is |
 //! | `j` | job id | [`Job`] |
 //! | `e` | queue id, idempotency key | [`EnqueueReceipt`] |
 //! | `z` | stream id, wait id, index | [`Watch`]: a job waits for the stream to close |
@@ -408,6 +408,7 @@ pub fn tick_alarms(clock: TickClock) -> Key<ScheduleName> {
     Key::tag(match clock {
         TickClock::Wall => b'Y',
         TickClock::Steady => b'Z',
+        TickClock::Reversed => b'Q',
     })
 }
 
@@ -559,7 +560,7 @@ pub fn kind(key: &[u8]) -> Kind {
         (Some(b'D'), _) => Kind::DelayAlarm,
         (Some(b'T'), _) => Kind::Target,
         (Some(b'y'), _) => Kind::Schedule,
-        (Some(b'Y' | b'Z'), _) => Kind::TickAlarm,
+        (Some(b'Y' | b'Z' | b'Q'), _) => Kind::TickAlarm,
         (Some(b'j'), _) => Kind::Job,
         (Some(b'W' | b'J' | b'S' | b'V' | b'X'), _) => Kind::Chore,
         (Some(b'w'), _) => Kind::Sweep,
@@ -598,7 +599,7 @@ pub fn belonging(key: &[u8]) -> Option<Belonging> {
         b'z' => Belonging::Watch,
         b'D' => Belonging::DelayAlarm,
         b'y' => Belonging::Namespace,
-        b'Y' | b'Z' => Belonging::TickAlarm,
+        b'Y' | b'Z' | b'Q' => Belonging::TickAlarm,
         b'W' | b'J' | b'S' | b'V' | b'X' => Belonging::Chore,
         tag => JOB_INDEX_TAGS.contains(tag).then_some(Belonging::JobIndex)?,
     })
@@ -608,7 +609,7 @@ pub fn belonging(key: &[u8]) -> Option<Belonging> {
 #[inline]
 pub fn consumed_index(key: &[u8]) -> Option<&[u8]> {
     match key.first()? {
-        b'x' | b'D' | b'Y' | b'Z' | b'W' | b'J' | b'S' | b'V' | b'X' => key.get(..1),
+        b'x' | b'D' | b'Y' | b'Z' | b'Q' | b'W' | b'J' | b'S' | b'V' | b'X' => key.get(..1),
         b'r' => key.get(..1 + size_of::<u64>()),
         _ => None,
     }

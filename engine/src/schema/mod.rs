@@ -53,7 +53,7 @@ pub use queue::{
     DelayAlarm, OldestReady, PushQueue, Queue, QueueId, QueueName, SealedTarget, Starts, TargetId,
 };
 pub use row_bytes::RowBytes;
-pub use schedule::{Plan, Schedule, ScheduleName, TickAlarm, TickClock};
+pub use schedule::{OpenTicks, Plan, Schedule, ScheduleName, TickAlarm, TickClock};
 pub use seal::{Sealer, bad_position, position_kind};
 pub use sweep::{Cascade, Force, Removal, Sweep, SweepId, SweepState, Visit, Work};
 pub use view::{

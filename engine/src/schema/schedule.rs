@@ -1,5 +1,7 @@
 //! The rows of a schedule and of its alarm.
 
+use std::ops::Range;
+
 use anabranch_types::{JobId, MissedTicks, Name, Timestamp, Timing};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -19,16 +21,24 @@ pub struct Schedule {
     pub name: ScheduleName,
     #[serde(with = "growable")]
     pub plan: Plan,
-    /// The first tick that has not been dealt with, on the schedule's [`TickClock`].
+    /// The tick that comes next, on the schedule's [`TickClock`].
     pub next: Timestamp,
+    pub open: OpenTicks,
     /// A schedule has an alarm unless it is paused.
     pub alarm: Option<TickAlarm>,
+    /// This goes off if the wall clock is set back to ticks that were passed over.
+    pub return_alarm: Option<TickAlarm>,
     /// This is in wall time.
     pub last_tick: Option<Timestamp>,
     pub last_job: Option<JobId>,
     pub jobs: u64,
     pub skipped: u64,
 }
+
+/// The stretches of time, in order, whose ticks have not been dealt with one by one. The last has no
+/// end. The others were passed over, in an outage or by a clock that was wrongly set forward.
+#[derive(Serialize, Deserialize)]
+pub struct OpenTicks(pub Vec<Range<Timestamp>>);
 
 /// What was asked for when the schedule was set.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -41,17 +51,19 @@ pub struct Plan {
     pub skip_if_unfinished: bool,
 }
 
-/// The kind of time in which a schedule's ticks are counted. Each has its own index of alarms.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+/// The kind of time by which a schedule's alarm goes off. Each has its own index of alarms.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum TickClock {
     /// A cron line names times of day.
     Wall,
     /// An interval is a length of time, like a delay.
     Steady,
+    /// Wall time with its bits inverted, so that an alarm falls due when the clock is set back.
+    Reversed,
 }
 
 impl TickClock {
-    pub const ALL: [TickClock; 2] = [TickClock::Wall, TickClock::Steady];
+    pub const ALL: [TickClock; 3] = [TickClock::Wall, TickClock::Steady, TickClock::Reversed];
 }
 
 /// A schedule's next turn on the writer. It is later than the next tick only for one that is behind.

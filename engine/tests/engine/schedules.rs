@@ -113,6 +113,30 @@ async fn a_clock_that_is_set_back_repeats_no_tick_and_one_that_is_set_forward_lo
 }
 
 #[tokio::test]
+async fn once_a_clock_that_ran_ahead_is_corrected_ticks_go_on_and_none_is_repeated() {
+    for is_paused_meanwhile in [false, true] {
+        let mut rig = rig_at("2030-01-01T00:10");
+        let schedule = ScheduleRef { queue: name("q"), name: name("s") };
+        set(&rig, "s", Timing::cron("@hourly"), Once).await;
+        rig.pass(HOUR).await;
+        rig.clock.jump_wall(4 * HOUR);
+        rig.pass(Duration::ZERO).await;
+        rig.pass(HOUR).await;
+        if is_paused_meanwhile {
+            rig.engine.pause_schedule(NS, schedule.clone()).await.unwrap();
+        }
+        rig.clock.set_wall_back(4 * HOUR);
+        rig.reopen().await;
+        let resumed = rig.engine.resume_schedule(NS, schedule).await.unwrap();
+        assert_eq!(resumed.next_tick, Some(at("2030-01-01T03:00")));
+        for _ in 0..5 {
+            rig.pass(HOUR).await;
+        }
+        assert_eq!(ticks(&rig, "s").await, "01:00 05:00 06:00 03:00 04:00 07:00");
+    }
+}
+
+#[tokio::test]
 async fn a_tick_can_be_skipped_while_the_last_job_is_unfinished() {
     let rig = rig_at("2030-01-01T00:00");
     let mut request = schedule("q", "s", Timing::cron("@hourly"), Once);

@@ -36,8 +36,10 @@ pub enum ScheduleCommand {
 }
 
 #[derive(clap::Args)]
+#[command(mut_args = hide_if_refused)]
 pub struct Set {
     name: Name,
+    /// The queue that gets the jobs
     #[arg(long)]
     queue: Name,
     /// Minute, hour, day, month and weekday, such as "0 3 * * *". Seconds may come first
@@ -71,6 +73,13 @@ pub struct Named {
     /// Its queue. That is needed if several have this name, or if the token cannot read every queue
     #[arg(long)]
     queue: Option<Name>,
+}
+
+/// The help leaves out the options of an enqueue that the server refuses for a schedule.
+fn hide_if_refused(argument: clap::Arg) -> clap::Arg {
+    let id = argument.get_id().as_str();
+    let is_refused = matches!(id, "unique" | "at" | "after") || id.starts_with("debounce");
+    argument.hide(is_refused)
 }
 
 fn parse_missed(word: &str) -> Result<MissedTicks, &'static str> {

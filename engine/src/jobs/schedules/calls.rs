@@ -1,11 +1,11 @@
 //! The rules of the calls on schedules.
 
-use anabranch_types::{Error, Name, Page, Result, ScheduleInfo, ScheduleRun};
+use anabranch_types::{Error, Name, Page, Result, ScheduleInfo, ScheduleRun, Timestamp};
 use bytes::Bytes;
 
 use super::cadence::Cadence;
 use crate::clock::Moment;
-use crate::schema::{Key, Plan, Queue, Schedule, ScheduleName, TickClock, keys};
+use crate::schema::{Key, OpenTicks, Plan, Queue, Schedule, ScheduleName, TickClock, keys};
 use crate::state::paging::Paging;
 use crate::state::{Transaction, View};
 
@@ -15,29 +15,40 @@ const ROWS_PER_READ: usize = 32;
 pub fn set(transaction: &mut Transaction, name: ScheduleName, plan: Plan) -> Result<ScheduleInfo> {
     let (now, clock) = (transaction.now, TickClock::of(&plan.timing));
     let existing = transaction.get(&keys::schedule(&name))?;
-    let next = match &existing {
-        Some(same) if same.plan == plan => return same.info(&now),
-        Some(old) if old.plan.timing == plan.timing => old.next,
-        _ => {
-            // If the clock has been set back, the new timing must not repeat the old one's ticks.
-            let last_tick = existing.as_ref().and_then(|old| old.last_tick);
-            Cadence::new(&plan.timing)?
-                .after(clock.read(&now).max(last_tick.unwrap_or_default()))?
-        }
-    };
     let is_paused = existing.as_ref().is_some_and(|old| old.alarm.is_none());
+    let first_tick =
+        |after: Timestamp| Cadence::new(&plan.timing)?.after(clock.read(&now).max(after));
     let mut schedule = match existing {
-        Some(old) => Schedule { plan, next, ..old },
+        Some(same) if same.plan == plan => return same.info(&now),
+        Some(old) if old.plan.timing == plan.timing => Schedule { plan, ..old },
+        Some(old) => {
+            // If the clock has been set back, the new timing must not repeat the old one's ticks.
+            let next = first_tick(old.last_tick.unwrap_or_default())?;
+            Schedule { plan, next, open: OpenTicks::starting_at(next), ..old }
+        }
         None => {
-            let (alarm, last_tick, last_job, jobs, skipped) = Default::default();
-            Schedule { name, plan, next, alarm, last_tick, last_job, jobs, skipped }
+            let next = first_tick(Timestamp::default())?;
+            let open = OpenTicks::starting_at(next);
+            let (alarm, return_alarm, last_tick, last_job, jobs, skipped) = Default::default();
+            Schedule {
+                name,
+                plan,
+                next,
+                open,
+                alarm,
+                return_alarm,
+                last_tick,
+                last_job,
+                jobs,
+                skipped,
+            }
         }
     };
     // The queue comes into being now, so that it is listed and can be deleted with its schedules.
     let ScheduleName { namespace, queue, .. } = schedule.name.clone();
     Queue::change_or_create(transaction, &namespace, &queue, |transaction, _| {
         if !is_paused {
-            schedule.set_alarm(transaction)?;
+            schedule.set_alarms(transaction)?;
         }
         schedule.save(transaction)
     })?;
@@ -45,7 +56,7 @@ pub fn set(transaction: &mut Transaction, name: ScheduleName, plan: Plan) -> Res
 }
 
 pub fn pause(transaction: &mut Transaction, mut schedule: Schedule) -> Result<ScheduleInfo> {
-    schedule.clear_alarm(transaction);
+    schedule.clear_alarms(transaction);
     schedule.save(transaction)?;
     schedule.info(&transaction.now)
 }
@@ -53,11 +64,14 @@ pub fn pause(transaction: &mut Transaction, mut schedule: Schedule) -> Result<Sc
 pub fn resume(transaction: &mut Transaction, mut schedule: Schedule) -> Result<ScheduleInfo> {
     if schedule.alarm.is_none() {
         let present = schedule.clock().read(&transaction.now);
+        let cadence = Cadence::new(&schedule.plan.timing)?;
         if schedule.next <= present {
-            let cadence = Cadence::new(&schedule.plan.timing)?;
-            schedule.next = cadence.after(cadence.latest(schedule.next, present)?)?;
+            let following = cadence.after(cadence.latest(schedule.next, present)?)?;
+            schedule.move_past(schedule.next..following);
+        } else {
+            schedule.follow_clock_back(&cadence, &transaction.now)?;
         }
-        schedule.set_alarm(transaction)?;
+        schedule.set_alarms(transaction)?;
         schedule.save(transaction)?;
     }
     schedule.info(&transaction.now)
@@ -69,7 +83,7 @@ pub fn run(transaction: &mut Transaction, mut schedule: Schedule) -> Result<Sche
 }
 
 pub fn delete(transaction: &mut Transaction, mut schedule: Schedule) -> Result<()> {
-    schedule.clear_alarm(transaction);
+    schedule.clear_alarms(transaction);
     transaction.delete(keys::schedule(&schedule.name));
     Ok(())
 }

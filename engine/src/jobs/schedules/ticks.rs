@@ -1,5 +1,6 @@
 //! What a schedule does when its alarm goes off.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use anabranch_types::{Entry, JobId, MissedTicks, Result, Timestamp};
@@ -21,6 +22,7 @@ impl TickClock {
         match self {
             TickClock::Wall => now.wall,
             TickClock::Steady => Timestamp(now.steady.0),
+            TickClock::Reversed => Timestamp(!now.wall.0),
         }
     }
 
@@ -29,6 +31,7 @@ impl TickClock {
         match self {
             TickClock::Wall => time,
             TickClock::Steady => now.wall_at(SteadyTime(time.0)),
+            TickClock::Reversed => Timestamp(!time.0),
         }
     }
 
@@ -37,34 +40,23 @@ impl TickClock {
     }
 }
 
-/// Deals with one tick of a schedule, or with one run of missed ticks, and sets its next alarm.
+/// Takes the turn of a schedule whose alarm has gone off, and sets its next alarm.
 pub fn take_turn(transaction: &mut Transaction, name: &ScheduleName) -> Result<()> {
     let now = transaction.now;
     let is_due = |alarm: TickAlarm| alarm.at <= alarm.clock.read(&now);
     let schedule = transaction.get(&keys::schedule(name))?;
     // Only damage leaves an alarm that its schedule does not know of.
-    let Some(mut schedule) = schedule.filter(|it| it.alarm.is_some_and(is_due)) else {
-        return Ok(());
-    };
+    let Some(mut schedule) = schedule.filter(|it| it.alarms().any(is_due)) else { return Ok(()) };
     transaction.count_examined(ROWS_PER_TURN);
     transaction.view().count_decoded(2 * schedule.plan.job.len());
 
-    let (cadence, clock) = (Cadence::new(&schedule.plan.timing)?, schedule.clock());
-    let (present, missed) = (clock.read(&now), schedule.plan.missed);
-    let (mut tick, mut next) = (schedule.next, cadence.after(schedule.next)?);
-    if next <= present && missed != MissedTicks::All {
-        tick = cadence.latest(tick, present)?;
-        next = cadence.after(tick)?;
-    }
-    let is_too_late = missed == MissedTicks::Skip && present.since(tick) > LATENESS_ALLOWED;
-    let tick = clock.wall_at(tick, &now);
-    if is_too_late || schedule.is_held_up(transaction.view())? {
-        schedule.skipped = schedule.skipped.saturating_add(1);
+    let cadence = Cadence::new(&schedule.plan.timing)?;
+    if schedule.next <= schedule.clock().read(&now) {
+        schedule.tick(transaction, &cadence)?;
     } else {
-        schedule.enqueue(transaction, tick)?;
+        schedule.follow_clock_back(&cadence, &now)?;
     }
-    (schedule.last_tick, schedule.next) = (Some(tick), next);
-    schedule.set_alarm(transaction)?;
+    schedule.set_alarms(transaction)?;
     schedule.save(transaction)
 }
 
@@ -77,6 +69,48 @@ impl Schedule {
         transaction.put(keys::schedule(&self.name), self)
     }
 
+    pub fn alarms(&self) -> impl Iterator<Item = TickAlarm> + use<> {
+        self.alarm.into_iter().chain(self.return_alarm)
+    }
+
+    /// Deals with the tick that is due, or with a run of missed ones.
+    fn tick(&mut self, transaction: &mut Transaction, cadence: &Cadence) -> Result<()> {
+        let (now, missed) = (transaction.now, self.plan.missed);
+        let present = self.clock().read(&now);
+        let (mut tick, mut following) = (self.next, cadence.after(self.next)?);
+        if following <= present && missed != MissedTicks::All {
+            tick = cadence.latest(tick, present)?;
+            following = cadence.after(tick)?;
+        }
+        // Ticks that the clock has come to twice have had their jobs.
+        if self.open.first_from(tick) == tick {
+            let is_too_late = missed == MissedTicks::Skip && present.since(tick) > LATENESS_ALLOWED;
+            let time = self.clock().wall_at(tick, &now);
+            if is_too_late || self.is_held_up(transaction.view())? {
+                self.skipped = self.skipped.saturating_add(1);
+            } else {
+                self.enqueue(transaction, time)?;
+            }
+            self.last_tick = Some(time);
+        }
+        self.move_past(tick..following);
+        Ok(())
+    }
+
+    /// Closes these ticks, and makes the first open one after them the next.
+    pub fn move_past(&mut self, ticks: Range<Timestamp>) {
+        self.next = self.open.first_from(ticks.end);
+        self.open.close(ticks);
+    }
+
+    /// Goes back to ticks that were passed over, if the wall clock has yet to come to some.
+    pub fn follow_clock_back(&mut self, cadence: &Cadence, now: &Moment) -> Result<()> {
+        if self.clock() == TickClock::Wall {
+            self.next = self.next.min(self.open.first_from(cadence.after(now.wall)?));
+        }
+        Ok(())
+    }
+
     /// Enqueues the job for a tick, given in wall time. The caller saves the schedule.
     pub fn enqueue(&mut self, transaction: &mut Transaction, tick: Timestamp) -> Result<JobId> {
         let job = self.plan.job_for(&self.name.name, tick)?;
@@ -86,22 +120,24 @@ impl Schedule {
         Ok(id)
     }
 
-    /// Sets the alarm for the next tick. The caller saves the schedule.
-    pub fn set_alarm(&mut self, transaction: &mut Transaction) -> Result<()> {
-        self.clear_alarm(transaction);
+    /// Sets the alarms for the next tick, and for a clock that is set back. The caller saves the schedule.
+    pub fn set_alarms(&mut self, transaction: &mut Transaction) -> Result<()> {
+        self.clear_alarms(transaction);
         let clock = self.clock();
         let present = clock.read(&transaction.now);
         // A schedule that is behind goes after the others that are due, and rests while packs are.
         let must_rest = self.next <= present && transaction.backlog() == Backlog::NearlyAPack;
         let at = if must_rest { present.after(BACKLOG_PAUSE) } else { self.next.max(present) };
-        let alarm = self.alarm.insert(TickAlarm { clock, at, id: transaction.allocate_id() });
-        transaction.insert(keys::tick_alarm(alarm), &self.name)
+        let mut alarm = |clock, at| TickAlarm { clock, at, id: transaction.allocate_id() };
+        self.alarm = Some(alarm(clock, at));
+        let passed_over = self.open.last_before(present).filter(|_| clock == TickClock::Wall);
+        self.return_alarm = passed_over.map(|last| alarm(TickClock::Reversed, Timestamp(!last.0)));
+        self.alarms().try_for_each(|alarm| transaction.insert(keys::tick_alarm(&alarm), &self.name))
     }
 
-    pub fn clear_alarm(&mut self, transaction: &mut Transaction) {
-        if let Some(alarm) = self.alarm.take() {
-            transaction.delete(keys::tick_alarm(&alarm));
-        }
+    pub fn clear_alarms(&mut self, transaction: &mut Transaction) {
+        self.alarms().for_each(|alarm| transaction.delete(keys::tick_alarm(&alarm)));
+        (self.alarm, self.return_alarm) = (None, None);
     }
 
     fn is_held_up(&self, view: View) -> Result<bool> {

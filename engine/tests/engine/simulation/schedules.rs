@@ -2,7 +2,7 @@
 //! a failover, since the next engine has only what the store holds.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anabranch_engine::{Clock, Engine};
@@ -95,9 +95,12 @@ async fn check(world: &World, first_tick: Timestamp, schedules: &[ScheduleInfo])
 
     let due = (0..).map(|count| first_tick.after(PERIOD * count)).take_while(|tick| *tick <= now);
     assert_eq!(*all, Vec::from_iter(due), "a tick was lost or doubled");
-    assert!(once.is_sorted_by(|one, next| one < next), "a tick was doubled");
-    assert!(once.iter().all(|tick| all.contains(tick)), "a job has the time of no tick");
-    assert_eq!(once.last(), all.last(), "no job stands for the last missed ticks");
+    let distinct = BTreeSet::from_iter(once);
+    assert_eq!(distinct.len(), once.len(), "a tick was doubled");
+    let is_tick =
+        |time: &Timestamp| time.since(first_tick).as_micros().is_multiple_of(PERIOD.as_micros());
+    assert!(once.iter().all(is_tick), "a job has the time of no tick");
+    assert!(once.iter().max() >= all.last(), "no job stands for the last missed ticks");
 
     let (time, periods) = (world.time.at(now), interval.len() as u32);
     assert!(PERIOD * periods <= time.passed, "an interval ticked too often");

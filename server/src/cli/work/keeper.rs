@@ -54,6 +54,9 @@ pub async fn keep() -> Result<()> {
     if let Err(error) = rustix::process::set_child_subreaper(Some(rustix::process::getpid())) {
         eprintln!("a process that leaves its command's group may outlive its job: {error}");
     }
+    // A list of processes would otherwise call it "exe".
+    #[cfg(target_os = "linux")]
+    let _ = std::fs::write("/proc/self/comm", super::messages::KEEPER_NAME);
     let mut keeper = Keeper::connect()?;
     while let Some(order) = keeper.orders.recv().await {
         // A stop can cross the end of its command.
