@@ -1,6 +1,6 @@
 //! Small stores with every kind of row, and a way to run calls on one without threads.
 
-#[path = "../../engine/tests/engine/model.rs"]
+#[path = "../../engine/tests/engine/model/mod.rs"]
 pub mod model;
 pub mod samples;
 #[path = "../../engine/tests/engine/shorthand.rs"]

@@ -1,5 +1,4 @@
-//! The order of a follow, as the plainest program that states it. It shares no code with the engine,
-//! and looks at every open stream for every item. The fuzz targets use this file too.
+//! One follower of a [`Log`]. It looks at every open stream for every item.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
@@ -7,10 +6,8 @@ use std::time::Duration;
 
 use anabranch_types::*;
 
-/// The engine's running time.
-pub type Stamp = Duration;
-/// An index into a log's streams. A name that is used again after a delete gets a new one.
-type Id = usize;
+use super::log::{Id, Log, Stamp, Stored};
+use super::shown::{Shown, What};
 
 const JOIN_PATIENCE: Duration = Duration::from_mins(1);
 const END_PATIENCE: Duration = Duration::from_mins(10);
@@ -22,186 +19,6 @@ pub struct ViewLimits {
 }
 
 pub const DEFAULT_LIMITS: ViewLimits = ViewLimits { max_depth: 32, max_open: 10_000 };
-
-/// An item of a view, without what the order has no say in.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Shown {
-    pub place: Place,
-    pub what: What,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum What {
-    Record(Offset, Body),
-    Report(Report),
-}
-
-impl Shown {
-    pub fn of(place: &Place, event: &Event) -> Shown {
-        let what = match event {
-            Event::Record(record) => What::Record(record.offset, record.body.clone()),
-            Event::Report(report) => What::Report(report.clone()),
-        };
-        Shown { place: place.clone(), what }
-    }
-}
-
-/// Panics at the first item in which a view differs from the model's, and shows those around it.
-#[track_caller]
-pub fn assert_same(seen: &[Shown], expected: &[Shown], what: &str) {
-    let Some(at) =
-        (0..seen.len().max(expected.len())).find(|at| seen.get(*at) != expected.get(*at))
-    else {
-        return;
-    };
-    let around = |items: &[Shown]| {
-        let items = items.iter().enumerate().skip(at.saturating_sub(6)).take(10);
-        let line = |(index, Shown { place, what }): (usize, &Shown)| {
-            format!("{index} {} {:?} {:.160}\n", place.stream, place.path, format!("{what:?}"))
-        };
-        items.map(line).collect::<String>()
-    };
-    let (seen, expected) = (around(seen), around(expected));
-    panic!("{what} differs from the model at item {at}\nseen:\n{seen}expected:\n{expected}");
-}
-
-/// All streams of a namespace. It remembers the records that a trim or a delete has dropped.
-#[derive(Clone, Default)]
-pub struct Log {
-    streams: Vec<Stream>,
-    ids: BTreeMap<StreamRef, Id>,
-}
-
-#[derive(Clone)]
-pub struct Stream {
-    pub name: StreamRef,
-    pub floor: Offset,
-    records: Vec<Stored>,
-    is_deleted: bool,
-    /// The offsets below the floor whose links outlived their records.
-    kept: Vec<Offset>,
-}
-
-#[derive(Clone)]
-struct Stored {
-    stamp: Stamp,
-    body: Body,
-    link: Option<(Id, StreamLink)>,
-}
-
-impl Stream {
-    pub fn next(&self) -> Offset {
-        self.records.len() as Offset
-    }
-
-    pub fn is_closed(&self) -> bool {
-        self.close().is_some()
-    }
-
-    pub fn bodies(&self) -> impl Iterator<Item = &Body> {
-        self.records.iter().map(|record| &record.body)
-    }
-
-    fn close(&self) -> Option<(Stamp, &Outcome)> {
-        let last = self.records.last()?;
-        if let Body::Close(outcome) = &last.body { Some((last.stamp, outcome)) } else { None }
-    }
-
-    fn target_at(&self, offset: Offset) -> Option<Id> {
-        self.records[offset as usize].link.as_ref().map(|(target, _)| *target)
-    }
-
-    /// The offsets whose links can still be followed.
-    fn retained(&self) -> impl Iterator<Item = Offset> {
-        self.kept.iter().copied().chain(self.floor..self.next())
-    }
-}
-
-impl Log {
-    pub fn get(&self, name: &StreamRef) -> Option<&Stream> {
-        self.ids.get(name).map(|id| &self.streams[*id])
-    }
-
-    pub fn streams(&self) -> impl Iterator<Item = &Stream> {
-        self.ids.values().map(|id| &self.streams[*id])
-    }
-
-    /// Adds a batch that has no jobs.
-    pub fn append(&mut self, to: &StreamRef, stamp: Stamp, entries: &[Entry]) {
-        for entry in entries.iter().cloned() {
-            let body = match entry {
-                Entry::Data(data) => Body::Data(data),
-                Entry::Open(link) => Body::Open(link),
-                Entry::Join(join) => Body::Join(join),
-                Entry::Close(outcome) => Body::Close(outcome),
-                Entry::Job(_) => panic!("only the engine can give a job its id"),
-            };
-            self.push(to, stamp, body);
-        }
-    }
-
-    /// Adds one record. A link creates its target, and by default starts at the target's floor.
-    pub fn push(&mut self, to: &StreamRef, stamp: Stamp, mut body: Body) {
-        let id = self.find_or_create(to);
-        let link = match &mut body {
-            Body::Open(link) => {
-                link.from = link.from.or(Some(self.get(&link.stream).map_or(0, |it| it.floor)));
-                Some(link.clone())
-            }
-            Body::Job(job) => job.link.clone().map(|name| StreamLink {
-                patience: Some(Duration::ZERO),
-                ..StreamLink::new(name, StreamRef::of_job(job.id))
-            }),
-            _ => None,
-        };
-        let link = link.map(|link| (self.find_or_create(&link.stream), link));
-        self.streams[id].records.push(Stored { stamp, body, link });
-    }
-
-    /// A trim keeps a stream's newest link to each other stream that is live.
-    pub fn trim(&mut self, name: &StreamRef, floor: Offset) {
-        let id = self.ids[name];
-        let stream = &self.streams[id];
-        if floor <= stream.floor {
-            return;
-        }
-        let newest: BTreeMap<_, _> =
-            stream.retained().filter_map(|at| Some((stream.target_at(at)?, at))).collect();
-        let is_kept =
-            |(target, at): &(Id, Offset)| *at < floor && *target != id && self.is_live(*target);
-        let mut kept: Vec<_> = newest.into_iter().filter(is_kept).map(|(_, at)| at).collect();
-        kept.sort_unstable();
-        (self.streams[id].floor, self.streams[id].kept) = (floor, kept);
-    }
-
-    pub fn delete(&mut self, name: &StreamRef) {
-        let id = self.ids.remove(name).unwrap();
-        self.streams[id].is_deleted = true;
-    }
-
-    /// Whether a stream is open, or its links lead to one that is.
-    fn is_live(&self, id: Id) -> bool {
-        let (mut seen, mut to_visit) = (BTreeSet::new(), vec![id]);
-        while let Some(id) = to_visit.pop() {
-            let stream = &self.streams[id];
-            if !stream.is_deleted && seen.insert(id) {
-                if !stream.is_closed() {
-                    return true;
-                }
-                to_visit.extend(stream.retained().filter_map(|at| stream.target_at(at)));
-            }
-        }
-        false
-    }
-
-    fn find_or_create(&mut self, name: &StreamRef) -> Id {
-        *self.ids.entry(name.clone()).or_insert_with(|| {
-            let (floor, records, is_deleted, kept) = Default::default();
-            self.streams.push(Stream { name: name.clone(), floor, records, is_deleted, kept });
-            self.streams.len() - 1
-        })
-    }
-}
 
 /// The root, or the part of a stream that one link brings into the view.
 #[derive(Clone)]
@@ -313,6 +130,13 @@ impl Follower {
     /// The offset of the next record in a stream that is in the view.
     pub fn next_in(&self, log: &Log, name: &StreamRef) -> Option<Offset> {
         self.open.iter().find(|it| Some(&it.stream) == log.ids.get(name)).map(Segment::next)
+    }
+
+    /// This follower as it would be if a stream had not begun its wait at a JOIN, if it is in one.
+    pub fn before_wait_in(&self, log: &Log, name: &StreamRef) -> Option<Follower> {
+        let mut follower = self.clone();
+        let segment = follower.open.iter_mut().find(|it| Some(&it.stream) == log.ids.get(name))?;
+        segment.awaits.take().map(|_| follower)
     }
 
     /// Gives the next `most` items, or all that come up to `watermark` if those are fewer.
