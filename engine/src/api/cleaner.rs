@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anabranch_types::Result;
 use tokio::sync::watch;
 
-use super::follow::{Context, Directory, protect_views};
+use super::follow::{Directory, protect_views};
 use crate::commit::{RETRY_INTERVAL, SpaceUse};
 use crate::ops::timers::DueChores;
 use crate::ops::{chores, removal};
@@ -19,17 +19,17 @@ pub async fn clean(merges: Arc<Directory>, due: watch::Receiver<DueChores>) {
     tokio::select! {
         biased;
         _ = of_writer.wait_for(|_| false) => {}
-        () = take_steps(&merges.context, due) => {}
+        () = take_steps(&merges, due) => {}
         () = merges.fold_stalled_merges() => {}
     }
 }
 
-async fn take_steps(context: &Arc<Context>, mut due: watch::Receiver<DueChores>) {
-    let runner = &context.runner;
+async fn take_steps(merges: &Directory, mut due: watch::Receiver<DueChores>) {
+    let runner = &merges.context.runner;
     while due.wait_for(|due| due.iter().any(Option::is_some)).await.is_ok() {
         for (index, lane) in Lane::ALL.into_iter().enumerate() {
             let Some(first) = due.borrow()[index].clone() else { continue };
-            if let Err(error) = take_step(context, lane, first).await {
+            if let Err(error) = take_step(merges, lane, first).await {
                 tracing::debug!(%error, "a step of cleaning failed, and will be tried again");
                 runner.time.sleep_until(Some(runner.time.now().stamp.after(RETRY_INTERVAL))).await;
             }
@@ -37,15 +37,15 @@ async fn take_steps(context: &Arc<Context>, mut due: watch::Receiver<DueChores>)
     }
 }
 
-async fn take_step(context: &Arc<Context>, lane: Lane, first: RowBytes) -> Result<()> {
-    let runner = &context.runner;
+async fn take_step(merges: &Directory, lane: Lane, first: RowBytes) -> Result<()> {
+    let runner = &merges.context.runner;
     let waiting =
         runner.next_step(SpaceUse::Frees, move |it| chores::step(it, lane, &first)).await?;
     if waiting.is_empty() {
         return Ok(());
     }
     let (sweeps, removals): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
-    protect_views(context, &removals).await?;
+    protect_views(merges, &removals).await?;
     let go_on = move |it: &mut Transaction| {
         sweeps.iter().try_for_each(|id| removal::note_protected(it, *id))
     };

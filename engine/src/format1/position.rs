@@ -15,8 +15,6 @@ use crate::schema::{
 /// What a follow got if it stated no limits.
 pub const DEFAULT_LIMITS: ViewLimits = ViewLimits { max_depth: 4, max_open: 16 };
 const REMEMBERED_STREAMS: usize = 32;
-/// Stands for the history of every such position, until its merge has forked.
-const HISTORY: HistoryId = HistoryId(1);
 
 #[derive(Deserialize)]
 struct Merge {
@@ -87,7 +85,7 @@ pub fn open_position(sealer: &Sealer, body: &[u8]) -> Result<(MergeState, Forget
     let bookmark = Bookmark {
         root: old.ended_root.or(segments.first().map(|root| root.id)).unwrap_or(schema::UNBORN),
         limits: ViewLimits { max_depth: old.max_depth, max_open: old.max_open },
-        history: HISTORY,
+        history: HistoryId::FORMAT_1,
         tally: Tally { count: old.count.into(), checksum: old.checksum },
         stamp: old.now,
     };

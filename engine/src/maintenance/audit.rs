@@ -12,6 +12,7 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use super::findings::Findings;
+use super::link_rows;
 use super::screen::{QueueCounts, Screened};
 use crate::clock::{Moment, Stamp, SteadyTime};
 use crate::jobs::{index, inspect};
@@ -141,6 +142,10 @@ impl Audit<'_, '_> {
             return Ok(());
         }
         self.records(state, &address, &head, on_loss)?;
+        for target in link_rows::mend_backlinks(&mut self.fixes, &address, &head)? {
+            let problem = format!("links {target}, which lacks its backlink");
+            self.findings.problems.push(about_stream(&address, &problem));
+        }
 
         let known = self.findings.problems.len();
         let lacks = self.screened.agenda.mend_head(&mut self.fixes, &address, &mut head)?;
@@ -168,6 +173,12 @@ impl Audit<'_, '_> {
                     last = records.last().map_or(last, |logged| (logged.stamp, logged.time));
                     self.findings.records += records.len() as u64;
                     next += records.len() as u64;
+                    for logged in &records {
+                        if link_rows::mend_reference(&mut self.fixes, head, logged)? {
+                            let problem = format!("lacks the link row of record {}", logged.offset);
+                            self.findings.problems.push(about_stream(address, &problem));
+                        }
+                    }
                 }
                 Err(error) if *error.kind() == ErrorKind::Corrupt => {
                     let lost = next..next_packed(state, head.id, next)?.unwrap_or(head.next);

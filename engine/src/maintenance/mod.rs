@@ -11,6 +11,7 @@ mod backup;
 mod closed;
 mod copy;
 mod findings;
+mod link_rows;
 mod overlay;
 mod pages;
 mod pipe;

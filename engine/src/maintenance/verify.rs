@@ -14,10 +14,9 @@ use crate::schema::Frame;
 use crate::state::State;
 use crate::store::{Store, WriteBatch};
 
-/// Checks every checksum, that each stream has all its records and the feed finds them, that
-/// the indexes and counts of jobs
-/// are true, and that nothing waits for a chore that is lost. `progress` is told of bytes as they
-/// are read: about the store's size.
+/// Checks every checksum, that each stream has all its records and the feed finds them, that its
+/// links have their rows, that the indexes and counts of jobs are true, and that nothing waits for a
+/// chore that is lost. `progress` is told of bytes as they are read: about the store's size.
 pub fn verify(store: Arc<dyn Store>, progress: &dyn Fn(u64)) -> Result<Findings> {
     verify_with(store, progress, |_| {})
 }

@@ -15,6 +15,7 @@ pub mod expiry;
 pub mod feed_consumers;
 mod kept_links;
 pub mod prepare;
+mod relinks;
 pub mod removal;
 pub mod retention;
 pub mod retry;

@@ -7,6 +7,7 @@ use std::ops::ControlFlow;
 use anabranch_types::{Name, Offset, Result};
 use foldhash::{HashMap, HashSet};
 
+use super::relinks;
 use crate::schema::{Address, Checkpoint, Consumer, Delivered, Head, Key, MergeState, Pin, keys};
 use crate::state::{View, unless_damaged};
 use crate::views::links::{self, Branch};
@@ -24,68 +25,104 @@ pub struct Lag {
 pub fn lag(view: View, namespace: &Name, consumer: &Consumer) -> Result<Lag> {
     let state = state_of(view, consumer)?;
     let segments = state.iter().flat_map(|state| &state.segments);
-    let depths: HashMap<_, _> = segments.map(|segment| (segment.id, segment.trail.len())).collect();
+    let segments: HashMap<_, _> = segments.map(|segment| (segment.id, segment)).collect();
     let addresses: Vec<_> =
         consumer.cursors.iter().map(|it| Address::new(namespace, it.stream.clone())).collect();
-    let (mut records, mut streams, mut branches) = (0u64, addresses.len(), VecDeque::new());
+    let (mut records, mut reached, mut branches) = (0u64, HashMap::default(), VecDeque::new());
     let mut count = |head: &Head, from: Offset| {
         records = records.saturating_add(head.next.saturating_sub(from.max(head.floor)));
     };
     for (cursor, head) in consumer.cursors.iter().zip(view.heads(addresses.iter())?) {
         let Some(head) = head.filter(|head| head.id == cursor.id) else { continue };
         if cursor.stream == consumer.root && cursor.next < head.floor {
-            return Ok(Lag { records: None, streams });
+            return Ok(Lag { records: None, streams: addresses.len() });
         }
         count(&head, cursor.next);
         let offsets = cursor.next..if head.has_references { head.next } else { 0 };
-        branches.push_back(Branch {
-            id: head.id,
-            offsets,
-            depth: depths.get(&head.id).copied().unwrap_or(0),
-        });
+        let segment = segments.get(&head.id);
+        let depth = segment.map_or(0, |segment| segment.trail.len());
+        branches.push_back(Branch { id: head.id, offsets, depth });
+        let earlier = segment
+            .map(|it| &it.delivered)
+            .or(state.as_ref().and_then(|it| it.delivered_of(head.id)));
+        // Format 1 did not say where a consumer began in a stream.
+        let start =
+            if state.is_some() { Delivered::continued_from(earlier, cursor.next).start } else { 0 };
+        let delivered =
+            Delivered { start, end: cursor.next.max(head.next), ..Delivered::default() };
+        reached.insert(head.id, Reached { delivered: Some(delivered), walked_from: cursor.next });
     }
-    links::walk_below(view, namespace, branches, |link, head, depth| {
-        streams += 1;
-        if streams > MAX_COUNTED_STREAMS {
-            return ControlFlow::Break(());
-        }
-        if consumer.max_depth.is_some_and(|max_depth| depth > max_depth as usize) {
+    links::walk_links(view, namespace, branches, |link, head, depth| {
+        let is_skipped = link.stream == consumer.root
+            || consumer.max_depth.is_some_and(|max_depth| depth > max_depth as usize);
+        if is_skipped {
             return ControlFlow::Continue(None);
         }
-        let earlier = state.as_ref().and_then(|state| state.delivered_of(head.id));
-        let from = Delivered::continued_from(earlier, link.from.unwrap_or(0)).end;
-        count(head, from);
-        ControlFlow::Continue(Some(from))
+        if reached.len() >= MAX_COUNTED_STREAMS {
+            return ControlFlow::Break(());
+        }
+        let stream = reached.entry(head.id).or_insert_with(|| Reached {
+            delivered: state.as_ref().and_then(|state| state.delivered_of(head.id)).copied(),
+            walked_from: head.next,
+        });
+        let delivered =
+            Delivered::continued_from(stream.delivered.as_ref(), link.from.unwrap_or(0));
+        count(head, delivered.end);
+        stream.delivered = Some(Delivered { end: delivered.end.max(head.next), ..delivered });
+        let unwalked = delivered.end..stream.walked_from;
+        stream.walked_from = stream.walked_from.min(delivered.end);
+        ControlFlow::Continue(Some(unwalked).filter(|it| !it.is_empty()))
     })?;
-    Ok(Lag { records: Some(records), streams })
+    Ok(Lag { records: Some(records), streams: reached.len().max(addresses.len()) })
 }
 
-/// The consumer that needs the earliest record of a stream, and whether it has the stream open.
+/// A stream that the count of a lag has come to.
+struct Reached {
+    /// What the view will have delivered of it, after the links that have been counted.
+    delivered: Option<Delivered>,
+    /// Its own links from this offset on are counted already.
+    walked_from: Offset,
+}
+
+/// The consumer that needs the earliest record of a stream, and whether it has the stream open there.
 pub fn first_hold(view: View, address: &Address, head: &Head) -> Result<Option<(Pin, bool)>> {
     let open = if head.has_consumers { view.all(keys::pins(head.id).all())? } else { Vec::new() };
     let name = |pin: &Pin| (pin.root.clone(), pin.consumer.clone());
     let mut known: HashSet<_> = open.iter().map(name).collect();
     let mut holds: Vec<_> = open.into_iter().map(|pin| (pin, true)).collect();
     for parent in links::above(view, address, head)? {
-        for mut pin in view.all(keys::pins(parent.id).all())? {
+        for pin in view.all(keys::pins(parent.id).all())? {
             if pin.offset <= parent.offset && known.insert(name(&pin)) {
-                pin.offset = delivered_end(view, &address.namespace, &pin, head)?.max(head.floor);
-                holds.push((pin, false));
+                holds.push((Pin { offset: head.floor, ..pin }, false));
             }
         }
+    }
+    // Only a stream with several links can have been read before, or be read again.
+    if head.links >= Head::MANY_LINKS {
+        let exact =
+            holds.into_iter().map(|hold| with_relinks(view, &address.namespace, head, hold));
+        holds = exact.filter_map(Result::transpose).collect::<Result<_>>()?;
     }
     Ok(holds.into_iter().min_by_key(|(pin, _)| pin.offset))
 }
 
-/// How far a consumer has read a stream through earlier links, which only a stream with several has.
-fn delivered_end(view: View, namespace: &Name, pin: &Pin, head: &Head) -> Result<Offset> {
-    if head.links < Head::MANY_LINKS {
-        return Ok(0);
-    }
-    let consumer = view.get(&keys::consumer(namespace, &pin.root, &pin.consumer))?;
-    let state = consumer.map(|consumer| state_of(view, &consumer)).transpose()?.flatten();
-    let delivered = state.as_ref().and_then(|state| state.delivered_of(head.id));
-    Ok(delivered.filter(|it| it.start <= head.floor).map_or(0, |delivered| delivered.end))
+/// Moves a hold to the first record that the consumer's unread links can bring it.
+fn with_relinks(
+    view: View,
+    namespace: &Name,
+    head: &Head,
+    (pin, is_open): (Pin, bool),
+) -> Result<Option<(Pin, bool)>> {
+    let Some(consumer) = view.get(&keys::consumer(namespace, &pin.root, &pin.consumer))? else {
+        return Ok(Some((pin, is_open)));
+    };
+    let state = state_of(view, &consumer)?;
+    Ok(match relinks::first_needed(view, &consumer, state.as_ref(), head.id)? {
+        Some(needed) if !is_open || needed < pin.offset => {
+            Some((Pin { offset: needed.max(head.floor), ..pin }, false))
+        }
+        _ => is_open.then_some((pin, true)),
+    })
 }
 
 /// A consumer has no stored state before its first link, or if format 1 saved it.

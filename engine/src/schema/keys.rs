@@ -14,6 +14,7 @@
 //! | `s` | stream id, `s`, producer, attempt, last sequence | the offsets of a [`Span`](super::Span) |
 //! | `s` | stream id, `b`, the id of a stream that links it | the offset of the newest such link, even if that has been trimmed |
 //! | `s` | stream id, `h` | the [`Histories`] of the stream's view |
+//! | `s` | stream id, `j`, history, count (highest first) | [`Junction`] |
 //! | `s` | stream id, `v`, history, count (highest first), a consumer's name or nothing | [`Checkpoint`] |
 //! | `l` | stream id, offset | [`Reference`]: an OPEN or a job record |
 //! | `c` | namespace, stream, name | [`Consumer`] |
@@ -90,7 +91,7 @@ use super::progress::{Migration, Progress};
 use super::queue::{DelayAlarm, PushQueue, Queue, QueueId, QueueName};
 use super::schedule::{Schedule, ScheduleName, TickAlarm, TickClock};
 use super::sweep::{Sweep, SweepId, Visit};
-use super::view::{Checkpoint, Histories, HistoryId};
+use super::view::{Checkpoint, Histories, HistoryId, Junction};
 use crate::clock::{Stamp, SteadyTime};
 
 const JOB_INDEX_TAGS: [u8; 8] = *b"adrxkKuo";
@@ -212,6 +213,14 @@ pub fn view_checkpoints(root: StreamId, history: HistoryId) -> Key<Checkpoint> {
 /// The highest count comes first, so that a forward seek finds the last checkpoint before a place.
 pub fn view_checkpoint(root: StreamId, history: HistoryId, count: u64) -> Key<Checkpoint> {
     view_checkpoints(root, history).number(!count)
+}
+
+pub fn junctions(root: StreamId, history: HistoryId) -> Key<Junction> {
+    contents(root).fixed(*b"j").number(history.0)
+}
+
+pub fn junction(root: StreamId, history: HistoryId, count: u64) -> Key<Junction> {
+    junctions(root, history).number(!count)
 }
 
 /// Gives the first part of the key of a head, a queue, a consumer or an age limit.
@@ -520,6 +529,8 @@ pub enum Kind {
     Store,
     Head,
     Chunk,
+    Reference,
+    Backlink,
     Consumer,
     Pin,
     FeedIndex,
@@ -549,6 +560,8 @@ pub fn kind(key: &[u8]) -> Kind {
         (Some(b'#'), _) => Kind::Store,
         (Some(b'h' | b'H'), _) => Kind::Head,
         (Some(b's'), Some(b'c')) => Kind::Chunk,
+        (Some(b's'), Some(b'b')) => Kind::Backlink,
+        (Some(b'l'), _) => Kind::Reference,
         (Some(b'c'), _) => Kind::Consumer,
         (Some(b'p'), _) => Kind::Pin,
         (Some(b'i'), _) => Kind::FeedIndex,

@@ -39,6 +39,12 @@ pub struct LinkTerms {
 }
 
 impl Reference {
+    /// Whether an OPEN or a job record has such a row. Only a job's record at the start of its own
+    /// stream has none. So that this needs only ids, a stream's link to itself there is left out too.
+    pub fn is_needed(stream: StreamId, offset: Offset, target: StreamId) -> bool {
+        (target, offset) != (stream, 0)
+    }
+
     /// Whether a [backlink](super::keys::backlink) leads from the target to this row's stream. A job's
     /// own row names the record that enqueued it, so that record needs none.
     pub fn has_backlink(&self) -> bool {

@@ -57,6 +57,6 @@ pub use schedule::{OpenTicks, Plan, Schedule, ScheduleName, TickAlarm, TickClock
 pub use seal::{Sealer, bad_position, position_kind};
 pub use sweep::{Cascade, Force, Removal, Sweep, SweepId, SweepState, Visit, Work};
 pub use view::{
-    Bookmark, Checkpoint, Delivered, Histories, History, HistoryId, MergeState, Segment, Tally,
-    Task, UNBORN, ViewLimits, Waiter,
+    Bookmark, Checkpoint, Delivered, Difference, Histories, History, HistoryId, Junction,
+    MergeState, Segment, Tally, Task, UNBORN, ViewLimits, Waiter,
 };

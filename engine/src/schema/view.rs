@@ -6,6 +6,7 @@
 //! A place is a history and a count of its items.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use anabranch_types::{Error, Offset, Place, Result, StreamId, StreamRef};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use zstd::bulk::Compressor;
+use zstd::zstd_safe::get_frame_content_size;
 
 use super::codec::{self, growable};
 use crate::clock::Stamp;
@@ -44,6 +46,8 @@ impl HistoryId {
     /// The view has come to no link or job yet. Its count is the root's offset, and that is its whole
     /// state, so this history needs no checkpoints.
     pub const UNLINKED: HistoryId = HistoryId(0);
+    /// Stands for the history of every position of format 1, until its merge has forked.
+    pub const FORMAT_1: HistoryId = HistoryId(1);
 }
 
 /// A count of the items delivered and a checksum over which they were. It lets a resume replay up to
@@ -74,7 +78,7 @@ pub struct MergeState {
 }
 
 /// The root, or the part of a stream that one link brings into the view.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Segment {
     pub id: StreamId,
     pub place: Arc<Place>,
@@ -100,14 +104,14 @@ pub struct Segment {
     pub heir: Option<Box<Segment>>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Waiter {
     pub stream: StreamId,
     pub until: Option<Offset>,
 }
 
 /// What a view has delivered of one stream, so that a later link to it repeats nothing.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Delivered {
     pub start: Offset,
     pub end: Offset,
@@ -119,7 +123,7 @@ pub struct Delivered {
 
 /// One event can lead to several items. Each step of a merge gives at most one, so that every place
 /// has a state, and these are the steps that an event still owes.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Task {
     /// Opens or skips a link.
     Link(Box<Segment>),
@@ -135,17 +139,27 @@ pub enum Task {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Checkpoint(Bytes);
 
+/// The most that a damaged checkpoint can make a reader allocate. A stream that has left a view takes
+/// about 16 bytes of its state, so this is room for some 16 million.
+const MAX_STATE_BYTES: usize = 256 << 20;
+
 impl Checkpoint {
     pub fn of(state: &MergeState) -> Result<Checkpoint> {
         // Setting up a compressor takes longer than compressing a small state.
         thread_local!(static ZSTD: RefCell<Compressor<'static>> = RefCell::default());
         let encoded = codec::encode(state)?;
+        if encoded.len() > MAX_STATE_BYTES {
+            return Err(Error::invalid("the view has too many streams for a checkpoint"));
+        }
         let compressed = ZSTD.with_borrow_mut(|zstd| zstd.compress(&encoded));
         compressed.map(|bytes| Checkpoint(bytes.into())).map_err(unusable)
     }
 
     pub fn state(&self) -> Result<MergeState> {
-        let encoded = zstd::decode_all(&self.0[..]).map_err(unusable)?;
+        let size = get_frame_content_size(&self.0).ok().flatten();
+        let size = size.filter(|size| *size <= MAX_STATE_BYTES as u64);
+        let size = size.ok_or_else(|| unusable("it claims no size, or one that is too large"))?;
+        let encoded = zstd::bulk::decompress(&self.0, size as usize).map_err(unusable)?;
         codec::decode(b"checkpoint", &encoded)
     }
 
@@ -154,7 +168,7 @@ impl Checkpoint {
     }
 }
 
-fn unusable(cause: std::io::Error) -> Error {
+fn unusable(cause: impl std::fmt::Display) -> Error {
     Error::corrupt(format!("a checkpoint of a view is unusable: {cause}"))
 }
 
@@ -181,4 +195,50 @@ pub struct History {
     /// Streams whose links have been dropped, and which may go without notice, have items up to this
     /// count. It has a checkpoint here too.
     pub unlinked_before: u64,
+    /// A [`Junction`] leads here, so the positions of older histories depend on this one.
+    pub is_successor: bool,
+    /// A follower has come back to it after it was given a junction.
+    pub has_junction: bool,
+}
+
+/// A place from which a history has the same items as a newer one, its successor. The row stands in
+/// for the history's checkpoints from there on, and no trim or delete has to touch it.
+#[derive(Serialize, Deserialize)]
+pub struct Junction {
+    pub tally: Tally,
+    pub successor: HistoryId,
+    pub successor_tally: Tally,
+    /// These three are from the history's own [state](MergeState) at the junction.
+    pub generation: u64,
+    pub is_from_start: bool,
+    pub now: Stamp,
+    pub differences: Vec<Difference>,
+}
+
+/// A stream of which two histories had delivered different offsets when they met.
+#[derive(Serialize, Deserialize)]
+pub struct Difference {
+    pub stream: StreamId,
+    pub own: Range<Offset>,
+    pub successor: Option<Range<Offset>>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_checkpoint_that_would_swell_past_the_bound_is_refused_unread() {
+        let mut bomb = Vec::new();
+        let mut encoder = zstd::Encoder::new(&mut bomb, 1).unwrap();
+        encoder.set_pledged_src_size(Some(MAX_STATE_BYTES as u64 + 1)).unwrap();
+        std::io::Write::write_all(&mut encoder, &[0; 1 << 20]).unwrap();
+        std::io::Write::flush(&mut encoder).unwrap();
+        drop(encoder);
+        let without_size = zstd::encode_all(&[0; 1 << 20][..], 1).unwrap();
+        for bytes in [bomb, without_size] {
+            let error = Checkpoint(bytes.into()).state().err().unwrap();
+            assert!(error.to_string().contains("claims no size"), "{error}");
+        }
+    }
 }

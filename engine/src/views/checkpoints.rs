@@ -8,7 +8,8 @@ use crate::schema::{
 };
 use crate::state::{Transaction, View, unless_damaged};
 
-/// With the bound on each history, this keeps any reader from growing the store without end.
+/// How many histories have checkpoints. With the bound on each, this keeps any reader from growing the
+/// store without end. Those that trims and deletes begin make room by [junctions](super::junctions).
 const MAX_HISTORIES: usize = 64;
 /// Of those, this many may have other limits than the defaults, so that a reader who varies its limits
 /// takes no checkpoint from the others.
@@ -137,6 +138,11 @@ impl NewCheckpoint {
                 checkpoints: Vec::new(),
                 dropped_before: 0,
                 unlinked_before: 0,
+                is_successor: false,
+                has_junction: unless_damaged(
+                    transaction.view().first(keys::junctions(root, id).all()),
+                )?
+                .is_some(),
             },
         };
         match self.purpose {
@@ -166,18 +172,36 @@ impl NewCheckpoint {
 }
 
 impl Histories {
-    /// Takes out the history that has been unused for longest, if there are too many.
+    /// Whether a history with these limits may soon have to make room for a new one.
+    pub fn is_crowded(&self, limits: ViewLimits, default_limits: ViewLimits) -> bool {
+        let own = self.all.iter().filter(|history| history.limits != default_limits);
+        self.all.len() > MAX_HISTORIES * 3 / 4
+            || limits != default_limits && own.count() > MAX_WITH_OWN_LIMITS * 3 / 4
+    }
+
+    /// Takes out a history if there are too many: of those that would be missed least, the one that has
+    /// been unused for longest.
     fn evict(&mut self, default_limits: ViewLimits) -> Option<History> {
-        let mut own = (0..).zip(&self.all).filter(|(_, history)| history.limits != default_limits);
-        let index = match own.clone().count() > MAX_WITH_OWN_LIMITS {
-            true => own.next().map(|(index, _)| index),
-            false => (self.all.len() > MAX_HISTORIES).then_some(0),
+        let all = (0..).zip(&self.all);
+        let own = all.clone().filter(|(_, history)| history.limits != default_limits);
+        let rivals: Vec<_> = match own.clone().count() > MAX_WITH_OWN_LIMITS {
+            true => own.collect(),
+            false if self.all.len() > MAX_HISTORIES => all.collect(),
+            false => return None,
         };
-        index.map(|index| self.all.remove(index))
+        // Those in the newest eighth are likely to be in use.
+        let older = rivals.iter().take(rivals.len() * 7 / 8);
+        let (index, _) = older.min_by_key(|(_, it)| (!it.has_junction, it.is_successor))?;
+        Some(self.all.remove(*index))
     }
 }
 
 impl History {
+    /// Trims and deletes keep the places from this count on reachable, as far as those are past them.
+    pub fn protected_from(&self) -> u64 {
+        self.checkpoints.first().map_or(u64::MAX, |first| self.dropped_before.max(*first))
+    }
+
     /// Whether it has a checkpoint at most `distance` items before `count`.
     pub fn has_checkpoint_near(&self, count: u64, distance: u64) -> bool {
         let earlier = &self.checkpoints[..self.checkpoints.partition_point(|it| *it <= count)];

@@ -30,7 +30,12 @@ pub fn above(view: View, address: &Address, head: &Head) -> Result<Vec<Parent>> 
 }
 
 /// The record that enqueued a job has no backlink, since the job's own row names it.
-fn parents(view: View, id: StreamId, has_backlinks: bool, may_be_job: bool) -> Result<Vec<Parent>> {
+pub fn parents(
+    view: View,
+    id: StreamId,
+    has_backlinks: bool,
+    may_be_job: bool,
+) -> Result<Vec<Parent>> {
     let mut found = Vec::new();
     if has_backlinks {
         let backlinks = view.scan(keys::backlinks(id).all(), usize::MAX)?.into_iter();
@@ -84,17 +89,31 @@ pub struct Branch {
 pub fn walk_below(
     view: View,
     namespace: &Name,
-    mut branches: VecDeque<Branch>,
+    branches: VecDeque<Branch>,
     mut visit: impl FnMut(&Reference, &Head, usize) -> ControlFlow<(), Option<Offset>>,
 ) -> Result<()> {
     let mut seen: HashSet<_> = branches.iter().map(|branch| branch.id).collect();
+    walk_links(view, namespace, branches, |link, head, depth| {
+        let from = if seen.insert(link.id) { visit(link, head, depth)? } else { None };
+        ControlFlow::Continue(from.map(|from| from..head.next))
+    })
+}
+
+/// Does the same for every link, also those to a stream that it has come to before. `visit` says which
+/// offsets of the target to go on with, and so must see to it that the walk ends.
+pub fn walk_links(
+    view: View,
+    namespace: &Name,
+    mut branches: VecDeque<Branch>,
+    mut visit: impl FnMut(&Reference, &Head, usize) -> ControlFlow<(), Option<Range<Offset>>>,
+) -> Result<()> {
     while let Some(Branch { id, offsets, depth }) = branches.pop_front() {
         let (targets, rest) = some_targets(view, namespace, id, offsets)?;
         branches.extend(rest.map(|offsets| Branch { id, offsets, depth }));
-        for (link, head) in targets.iter().filter(|(link, _)| seen.insert(link.id)) {
-            let ControlFlow::Continue(from) = visit(link, head, depth + 1) else { return Ok(()) };
-            let below = |from| Branch { id: head.id, offsets: from..head.next, depth: depth + 1 };
-            branches.extend(from.filter(|_| head.has_references).map(below));
+        for (link, head) in &targets {
+            let ControlFlow::Continue(part) = visit(link, head, depth + 1) else { return Ok(()) };
+            let below = |offsets| Branch { id: head.id, offsets, depth: depth + 1 };
+            branches.extend(part.filter(|_| head.has_references).map(below));
         }
     }
     Ok(())

@@ -307,9 +307,10 @@ impl OpenSegments {
         self.records.add(after.filter(|_| before.is_none() || after < before), number, id);
     }
 
-    /// The segments that have come to run low since this was last called.
-    pub fn take_running_low(&mut self) -> Vec<StreamId> {
-        let mut ids = std::mem::take(&mut self.running_low);
+    /// The first of the segments that have come to run low, and have not been taken since.
+    pub fn take_running_low(&mut self, most: usize) -> Vec<StreamId> {
+        let later = self.running_low.split_off(most.min(self.running_low.len()));
+        let mut ids = std::mem::replace(&mut self.running_low, later);
         ids.retain(|id| {
             self.by_id.get_mut(id).is_some_and(|open| {
                 std::mem::take(&mut open.is_listed_as_low) && open.ahead.runs_low(self.low_bytes)

@@ -48,7 +48,7 @@ impl Output {
             bookmark.tally.count = logged.offset.saturating_add(1);
             unlinked_mark(segment.id, logged.offset, logged.stamp)
         } else {
-            bookmark.tally.add([segment.id.0, logged.offset, logged.stamp.0])
+            bookmark.add([segment.id.0, logged.offset, logged.stamp.0])
         };
         segment.delivered.last_item = bookmark.tally.count;
         if !self.discards {
@@ -60,7 +60,7 @@ impl Output {
 
     pub fn report(&mut self, bookmark: &mut Bookmark, segment: &mut Segment, report: Report) {
         let kind = crc32fast::hash(report.reason().unwrap_or(report.word()).as_bytes());
-        let mark = bookmark.tally.add([segment.id.0, segment.next(), kind.into()]);
+        let mark = bookmark.add([segment.id.0, segment.next(), kind.into()]);
         segment.delivered.last_item = bookmark.tally.count;
         if self.discards {
             return;
@@ -97,10 +97,33 @@ impl Tally {
         Tally { count: self.count.saturating_add(distance.into()), checksum: mark as u32 }
     }
 
+    /// The tally that the items between `from` and this one would come to if they followed `to`.
+    pub fn rebased(self, from: Tally, to: Tally) -> Tally {
+        let items = self.count.saturating_sub(from.count);
+        // The powers of an odd number repeat after 2^30, so the low half of the exponent is enough.
+        let weight = CHECKSUM_BASE.wrapping_pow(items as u32);
+        let change = to.checksum.wrapping_sub(from.checksum).wrapping_mul(weight);
+        Tally {
+            count: to.count.saturating_add(items),
+            checksum: self.checksum.wrapping_add(change),
+        }
+    }
+}
+
+/// A checksum is a polynomial in this, so that it can be [carried](Tally::rebased) to another history.
+const CHECKSUM_BASE: u32 = 0x9e37_79b5;
+
+impl Bookmark {
+    /// Counts an item, and gives its mark.
     #[inline]
     fn add(&mut self, identity: [u64; 3]) -> u64 {
-        *self = Tally { count: self.count.saturating_add(1), checksum: mix(self.mark(), identity) };
-        self.mark()
+        let Tally { count, checksum } = self.tally;
+        let checksum = match self.history {
+            HistoryId::FORMAT_1 => mix(self.tally.mark(), identity),
+            _ => checksum.wrapping_mul(CHECKSUM_BASE).wrapping_add(mix(0, identity)),
+        };
+        self.tally = Tally { count: count.saturating_add(1), checksum };
+        self.tally.mark()
     }
 }
 

@@ -25,6 +25,8 @@ const LEAST_STREAM_BYTES: usize = 16 << 10;
 const READS_AHEAD: usize = 6;
 /// How many links one read looks ahead to.
 const UPCOMING_LINKS: usize = 256;
+/// A read holds a head and a request for each of its streams, which the allowance does not count.
+const STREAMS_PER_READ: usize = 1_024;
 
 pub struct ReadAhead {
     namespace: Name,
@@ -133,7 +135,11 @@ impl ReadAhead {
         let bytes = (READ_BYTES / streams.max(1)).max(LEAST_STREAM_BYTES).min(most_bytes / 2);
         merge.open.low_bytes = low_bytes.min(READS_AHEAD * bytes);
 
-        let low = merge.open.take_running_low().into_iter().filter(|id| Some(*id) != needed);
+        let low = merge
+            .open
+            .take_running_low(STREAMS_PER_READ)
+            .into_iter()
+            .filter(|id| Some(*id) != needed);
         let mut wanted = upcoming;
         for open in needed.into_iter().chain(low).filter_map(|id| merge.open.get(id)) {
             let Segment { id, ref place, .. } = open.segment;

@@ -1,5 +1,6 @@
 //! The rules of one segment: the root, or the part of a stream that one link brings into the view.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -88,6 +89,10 @@ impl Segment {
 }
 
 impl Delivered {
+    pub fn range(&self) -> Range<Offset> {
+        self.start..self.end
+    }
+
     /// Where a new link that asks for `from` goes on, if this is what the view has delivered.
     pub fn continued_from(earlier: Option<&Delivered>, from: Offset) -> Delivered {
         match earlier {

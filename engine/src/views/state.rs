@@ -20,8 +20,11 @@ impl Merge {
 
     /// Does the same from a bookmark in the unlinked history.
     pub fn at_unlinked(root: StreamRef, bookmark: Bookmark) -> Merge {
+        let mut segment = Segment::root(root.clone(), bookmark.root, bookmark.tally.count);
+        // Followers who began at different offsets go on in one history, whose checkpoints must agree.
+        segment.delivered.start = 0;
         Merge::from(MergeState {
-            segments: vec![Segment::root(root.clone(), bookmark.root, bookmark.tally.count)],
+            segments: vec![segment],
             root,
             bookmark,
             generation: 0,
@@ -72,7 +75,7 @@ impl Merge {
         let limits = u64::from(max_depth) << 32 | u64::from(max_open);
         let origin = [history.0, tally.count, tally.checksum.into(), limits, self.generation];
         let hash = twox_hash::XxHash3_128::oneshot(origin.map(u64::to_le_bytes).as_flattened());
-        self.bookmark.history = HistoryId((hash as u64).max(1));
+        self.bookmark.history = HistoryId((hash as u64).max(HistoryId::FORMAT_1.0 + 1));
     }
 
     /// Gives true if the merge must now fork, since its history was made under other limits.

@@ -182,8 +182,8 @@ async fn the_loss_of_any_row_that_another_needs_is_noticed_and_repaired() {
     for (key, _) in rows.iter().filter(|(key, _)| key[0] != b'#') {
         let (store, problems) = damaged(&rows, key, None);
         restore_and_repair(store, &problems);
-        // A view's checkpoints are a cache. Backlinks, like references, are not checked.
-        if key[0] != b's' || !b"bhv".contains(&key[9]) {
+        // A view's checkpoints are a cache.
+        if key[0] != b's' || !b"hv".contains(&key[9]) {
             (if problems.is_empty() { &mut unnoticed } else { &mut noticed })
                 .insert(char::from(key[0]));
         }
@@ -192,7 +192,7 @@ async fn the_loss_of_any_row_that_another_needs_is_noticed_and_repaired() {
     let sometimes: String = noticed.intersection(&unnoticed).collect();
     // The tags are those of `schema/keys.rs`. Nothing needs the chore of a receipt, a queue whose jobs
     // have all finished, or a visit that is over.
-    assert_eq!((always.as_str(), sometimes.as_str()), ("DHKSTWYZadijkorsuwxy", "Jqv"));
+    assert_eq!((always.as_str(), sometimes.as_str()), ("DHKSTWYZadijklorsuwxy", "Jqv"));
 }
 
 #[tokio::test]
@@ -215,6 +215,8 @@ async fn a_wrong_byte_under_a_good_checksum_is_noticed_as_it_is_by_look_ups() {
     let mut unseen = vec![
         "cannot be decoded",
         "lacks records",
+        "lacks the link row",
+        "lacks its backlink",
         "does not belong there",
         "is missing from an index",
         "its queue is missing",

@@ -237,6 +237,24 @@ fn a_child_is_no_longer_waited_for_once_the_stream_that_joined_it_has_left_the_v
     });
 }
 
+#[tokio::test]
+async fn a_very_wide_view_comes_whole_in_small_pages() {
+    const CHILDREN: usize = 2_500;
+    let rig = Rig::in_memory(usize::MAX);
+    let children = Vec::from_iter((1..=CHILDREN).map(numbered));
+    for some in children.chunks(500) {
+        rig.append(ROOT, some.iter().map(|child| link("a", child.as_str())).collect()).await;
+    }
+    let linked = rig.view(Follow::new(stream(ROOT))).await.unwrap().last.unwrap();
+    let appends = children.iter().map(|child| rig.append(child.as_str(), vec![text("a")]));
+    futures::future::join_all(appends).await;
+    let pages =
+        rig.engine.follow(NS, Follow { wait: false, ..after(ROOT, &linked) }).await.unwrap();
+    let sizes: Vec<_> = pages.map(|page| page.unwrap().items.len()).collect().await;
+    // A follower that stops reading holds on to one page.
+    assert_eq!((sizes.iter().sum(), sizes.iter().max()), (CHILDREN, Some(&512)));
+}
+
 #[test]
 fn reopening_rocksdb_at_any_point_changes_nothing() {
     for_seeds(6, async |dice| {

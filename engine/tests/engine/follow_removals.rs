@@ -113,6 +113,15 @@ impl Reader {
                 self.models.push(model.clone());
             }
         }
+        // A wait leaves no item behind. So once its JOIN is dropped, a resume that replays the way to
+        // its position cannot know of it, and reports the loss without waiting first.
+        let loses_join = |model: &&Follower| {
+            model.next_in(&mirror.log, &removal.stream) < removal.floor.or(Some(Offset::MAX))
+        };
+        let unaware = self.models.iter().filter(loses_join);
+        let unaware =
+            unaware.filter_map(|model| model.before_wait_in(&mirror.log, &removal.stream));
+        self.models.extend(unaware.collect::<Vec<_>>());
     }
 }
 
@@ -307,6 +316,58 @@ fn a_consumers_lag_is_what_it_then_gets_and_no_unforced_removal_takes_any_of_tha
                 "the consumer's lag"
             );
         }
+    });
+}
+
+#[test]
+fn no_unforced_removal_takes_what_a_link_with_any_from_would_bring_a_consumer() {
+    for_seeds(100, async |dice| {
+        let mut mirror = Mirror::in_memory(dice);
+        (mirror.shape.has_from, mirror.shape.large_odds) = (true, usize::MAX);
+        mirror.create_root().await;
+        mirror.grow(50).await;
+        for batch in trees::closes(&mirror.log) {
+            mirror.append(Duration::ZERO, batch).await;
+        }
+        let seen = mirror.rig.view(Follow::new(stream(ROOT))).await.unwrap();
+        let read = 1 + mirror.dice.below(seen.items.len());
+        let position = seen.positions[read - 1].clone();
+        save(&mirror, position.clone()).await;
+        for _ in 0..12 {
+            let removal = random_removal(&mirror);
+            remove(&mut mirror, &removal).await;
+        }
+        let unread = records_of(&seen.shown()[read..]);
+        if !unread.is_empty() {
+            let rest = mirror.rig.view(after(ROOT, &position)).await.unwrap();
+            assert_same(&records_of(&rest.shown()), &unread, "what a consumer had yet to read");
+        }
+    });
+}
+
+async fn save(mirror: &Mirror, position: FollowPosition) {
+    let (stream, name) = (stream(ROOT), name("reader"));
+    let save = SaveConsumer { stream, name, position, version: 0, scope: None };
+    mirror.rig.engine.save_consumer(NS, save).await.unwrap();
+}
+
+#[test]
+fn a_consumers_lag_and_hold_reach_the_records_that_a_relink_gives_again() {
+    for_seeds(1, async |dice| {
+        let (mut mirror, child) = (Mirror::in_memory(dice), numbered(1));
+        mirror.append(Duration::ZERO, (child.clone(), vec![text(0), trees::close()])).await;
+        mirror.append(Duration::ZERO, (stream(ROOT), vec![link("a", "w1")])).await;
+        let position = mirror.rig.view(Follow::new(stream(ROOT))).await.unwrap().last.unwrap();
+        save(&mirror, position.clone()).await;
+        let jump = StreamLink { from: Some(3), ..StreamLink::new(name("b"), child.clone()) };
+        mirror.append(Duration::ZERO, (stream(ROOT), vec![Entry::Open(jump)])).await;
+        mirror.append(Duration::ZERO, (stream(ROOT), vec![link("c", "w1")])).await;
+
+        assert_eq!(mirror.trim(&child, 1).await, 0);
+        let consumer = ConsumerRef { stream: stream(ROOT), name: name("reader") };
+        let lag = mirror.rig.engine.get_consumer(NS, consumer).await.unwrap().lag;
+        let rest = mirror.rig.view(after(ROOT, &position)).await.unwrap();
+        assert_eq!((lag, records_of(&rest.shown()).len()), (4, 4));
     });
 }
 

@@ -8,6 +8,7 @@ mod damage_to_each_row;
 mod faults;
 mod feed;
 mod fixture;
+mod follow_histories;
 mod follow_properties;
 mod follow_removals;
 mod follow_vectors;

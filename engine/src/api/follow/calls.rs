@@ -10,7 +10,7 @@ use futures::{StreamExt, stream};
 use super::directory::Directory;
 use super::driver::Driver;
 use super::follower::Follower;
-use super::resume::{StatedLimits, resume};
+use super::resume::{StatedLimits, make_protected, resume};
 use super::start;
 use crate::ops::consumers::{Location, Save};
 use crate::schema::{Address, Checkpoint, Digest, UNBORN};
@@ -73,7 +73,9 @@ async fn begin(directory: &Directory, namespace: &Name, request: &Follow) -> Res
     let root = Address::new(namespace, request.stream.clone());
     let stated = StatedLimits { max_depth: request.max_depth, max_open: request.max_open };
     let last = match &request.start {
-        Start::After(position) => return resume(context, &root, position, stated).await,
+        Start::After(position) => {
+            return make_protected(context, resume(context, &root, position, stated).await?).await;
+        }
         Start::Oldest => None,
         Start::Now => Some(0),
         Start::Last(records) => Some(*records as usize),

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use super::context::Context;
 use super::shared::{Member, SharedMerge};
 use super::start::CatchUps;
-use crate::schema::{Address, Bookmark, ViewLimits};
+use crate::schema::{Address, Bookmark, HistoryId, ViewLimits};
 
 /// A merge that holds more than this is folded once nobody has read from it for [`STALL`].
 const HEAVY_BYTES: usize = 256 << 10;
@@ -54,6 +54,12 @@ impl Directory {
             *member = joined;
         }
         member.has_oldest_merge = older.is_empty();
+    }
+
+    /// Whether a follower in this history has come to the end of the view, and is still connected.
+    pub fn has_waiting_follower(&self, view: &ViewName, history: HistoryId) -> bool {
+        let merges = self.live.lock().get(view).cloned().unwrap_or_default();
+        merges.iter().filter_map(Weak::upgrade).any(|merge| merge.history() == history)
     }
 
     /// Forgets the merges of a view that no follower has any more.

@@ -20,6 +20,9 @@ use crate::views::{Found, Merge, Output, ReadAhead, Step};
 const PAGE_ITEMS: usize = 512;
 /// A page names each of its streams, so that of a wide view has more items to share that cost.
 const PAGE_ITEMS_PER_STREAM: usize = 8;
+/// With more streams than this, hardly any comes twice even in the largest page. Such a page would
+/// save nothing, and a follower that stops reading holds on to it.
+const MOST_STREAMS_FOR_LONG_PAGES: usize = 2_048;
 
 pub struct Driver {
     pub merge: Merge,
@@ -97,8 +100,7 @@ impl Driver {
             self.wait_for(next).await?;
         }
         let is_full = |merge: &Merge, output: &Output| {
-            output.len() >= PAGE_ITEMS.max(PAGE_ITEMS_PER_STREAM * merge.open_streams())
-                || output.bytes() >= PAGE_BYTES
+            output.len() >= page_items(merge) || output.bytes() >= PAGE_BYTES
         };
         let end = match self.advance(is_full).await {
             Ok(Step::Ended) => Some(FollowEnd::Finished),
@@ -183,6 +185,11 @@ impl Driver {
         self.merge.fork(histories.await?.map_or(0, |histories| histories.generation));
         self.checkpoint_here(Purpose::Follower).await;
         Ok(())
+    }
+
+    /// Whether the store refused the last checkpoint.
+    pub fn lacks_checkpoint(&self) -> bool {
+        self.checkpointer.was_refused
     }
 
     /// The state to store for this place.
@@ -326,5 +333,13 @@ impl Driver {
         self.read_ahead.apply(&mut self.merge, found, watermark);
         let note = |stream| self.context.runner.note_read(&self.root.namespace, stream);
         join_all(expiring.iter().map(note)).await;
+    }
+}
+
+#[inline]
+fn page_items(merge: &Merge) -> usize {
+    match merge.open_streams() {
+        streams @ ..=MOST_STREAMS_FOR_LONG_PAGES => PAGE_ITEMS.max(PAGE_ITEMS_PER_STREAM * streams),
+        _ => PAGE_ITEMS,
     }
 }

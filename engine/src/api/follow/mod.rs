@@ -7,6 +7,7 @@
 //! shared         lets the followers at one place share a driver and its pages
 //! follower       takes those pages for one caller, through its filter
 //! protect        checkpoints the views that a trim or a delete is about to cut into
+//! retire         leads their old histories into newer ones, so that few need such checkpoints
 //! ```
 
 mod calls;
@@ -17,8 +18,10 @@ mod driver;
 mod follower;
 mod protect;
 mod resume;
+mod retire;
 mod shared;
 mod start;
+mod stored_history;
 
 pub use calls::{follow, prepare_save};
 pub use context::Context;

@@ -3,12 +3,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::{ControlFlow, Range};
-use std::sync::Arc;
 
 use anabranch_types::{Name, Offset, Result, StreamId};
 
 use super::context::Context;
-use super::driver::Driver;
+use super::directory::Directory;
+use super::retire::retire_histories;
+use super::stored_history::StoredHistory;
 use crate::ops::removal::Pending;
 use crate::schema::{Delivered, History};
 use crate::state::{View, unless_damaged};
@@ -17,7 +18,8 @@ use crate::views::checkpoints::{self, Purpose};
 use crate::views::links::{self, Branch};
 
 /// Only a passing failure is an error. A view that cannot be replayed has no place left to protect.
-pub async fn protect_views(context: &Arc<Context>, removals: &[Pending]) -> Result<()> {
+pub async fn protect_views(directory: &Directory, removals: &[Pending]) -> Result<()> {
+    let context = &directory.context;
     let mut by_root = BTreeMap::<StreamId, Vec<&Pending>>::new();
     for removal in removals {
         removal.roots.iter().for_each(|root| by_root.entry(*root).or_default().push(removal));
@@ -32,6 +34,7 @@ pub async fn protect_views(context: &Arc<Context>, removals: &[Pending]) -> Resu
             let stored = StoredHistory { context, namespace: &first.namespace, root, history };
             unless_damaged(stored.protect(&removals, &unlinked).await)?;
         }
+        unless_damaged(retire_histories(directory, &first.namespace, root).await)?;
     }
     Ok(())
 }
@@ -58,13 +61,6 @@ async fn closed_streams_below(
         Ok(closed)
     };
     context.runner.query(walk).await
-}
-
-struct StoredHistory<'a> {
-    context: &'a Arc<Context>,
-    namespace: &'a Name,
-    root: StreamId,
-    history: &'a History,
 }
 
 /// A place in a history that is known by what lies behind it.
@@ -149,12 +145,5 @@ impl StoredHistory<'_> {
             driver.checkpoint_without_fail(purpose).await?;
         }
         Ok(())
-    }
-
-    async fn at_or_before(&self, count: u64) -> Result<Option<Driver>> {
-        let (root, history) = (self.root, self.history.id);
-        let nearest = move |view: View| checkpoints::at_or_before(view, root, history, count);
-        let state = self.context.runner.query(nearest).await?;
-        Ok(state.map(|state| Driver::retracing(self.context, self.namespace, state)))
     }
 }

@@ -9,12 +9,12 @@ use super::driver::Driver;
 use super::start::from_the_start;
 use crate::format1;
 use crate::schema::{
-    Address, Bookmark, HistoryId, Logged, MergeState, UNBORN, ViewLimits, bad_position,
-    position_kind,
+    Address, Bookmark, Head, HistoryId, Logged, MergeState, Tally, UNBORN, ViewLimits,
+    bad_position, position_kind,
 };
 use crate::state::{View, unless_damaged};
 use crate::views::checkpoints::{self, Purpose};
-use crate::views::{Merge, start};
+use crate::views::{Merge, junctions, start};
 
 /// No page has this many items, so a mark that is further from its position is damaged.
 const MAX_PAGE_ITEMS: u64 = 1 << 16;
@@ -65,6 +65,28 @@ pub async fn resume(
     Ok(driver)
 }
 
+/// Begins a new history if trims and deletes no longer look after this part of the merge's own. The
+/// positions that its follower is given would otherwise be spoilt by one that they are past.
+pub async fn make_protected(context: &Arc<Context>, mut driver: Driver) -> Result<Driver> {
+    let Bookmark { root, history, tally, .. } = driver.merge.bookmark;
+    let is_unprotected = move |view: View| {
+        Ok(match checkpoints::history(view, root, history)? {
+            Some(history) => tally.count < history.protected_from(),
+            None => junctions::at_or_before(view, root, history, u64::MAX)?.is_some(),
+        })
+    };
+    if driver.merge.is_unlinked() || !context.runner.query(is_unprotected).await? {
+        return Ok(driver);
+    }
+    let before = driver.settled_state().await?;
+    driver.fork().await?;
+    // A history with no checkpoint would be worse than the old one.
+    if driver.lacks_checkpoint() {
+        driver = Driver::new(context, &driver.root.namespace, before.into());
+    }
+    Ok(driver)
+}
+
 /// Gives a merge at a bookmark, or after the item with this mark in the page that follows it.
 async fn reach(
     context: &Arc<Context>,
@@ -90,15 +112,68 @@ async fn reach(
         let merge = Merge::at_unlinked(root.stream.clone(), page);
         return Ok(Driver::new(context, &root.namespace, merge));
     }
+    let head = head.ok_or_else(unreachable)?;
+    reach_through_junctions(context, root, &head, Bookmark { tally, ..page }).await
+}
 
+/// Follows the junctions from a place to a history that has checkpoints for it.
+async fn reach_through_junctions(
+    context: &Arc<Context>,
+    root: &Address,
+    head: &Head,
+    wanted: Bookmark,
+) -> Result<Driver> {
+    let (mut place, mut passed, mut seen) = (wanted, Vec::new(), foldhash::HashSet::default());
+    let mut driver = loop {
+        let Bookmark { root: id, history, tally: Tally { count, .. }, .. } = place;
+        let last_junction = move |view: View| junctions::at_or_before(view, id, history, count);
+        let unless_overtaken = move |view: View| {
+            let Some(junction) = last_junction(view)? else { return Ok(None) };
+            let own = checkpoints::at_or_before(view, id, history, count)?;
+            let is_nearer = own.is_some_and(|own| own.bookmark.tally.count > junction.tally.count);
+            Ok((!is_nearer).then_some(junction))
+        };
+        let junction = match context.runner.query(unless_overtaken).await? {
+            Some(junction) => junction,
+            None => match retrace(context, root, head, place).await {
+                Ok(driver) => break driver,
+                Err(error) if error.is_retryable() => return Err(error),
+                // The junction may be new, or no removal may have protected the way from the checkpoint.
+                Err(error) => context.runner.query(last_junction).await?.ok_or(error)?,
+            },
+        };
+        // Only damage could make a circle.
+        if !seen.insert(history.0) {
+            return Err(unreachable());
+        }
+        (place.history, place.tally) = (junction.successor, junction.in_successor(place.tally));
+        passed.push(junction);
+    };
+    if !passed.is_empty() {
+        let state = junctions::restore(driver.settled_state().await?, &passed, wanted);
+        driver = Driver::new(context, &root.namespace, state.into());
+        // The history is in use again, and may part from its successors, so removals must know of it.
+        driver.checkpoint_here(Purpose::Follower).await;
+    }
+    Ok(driver)
+}
+
+/// Replays up to a place from the nearest checkpoint of its own history.
+async fn retrace(
+    context: &Arc<Context>,
+    root: &Address,
+    head: &Head,
+    place: Bookmark,
+) -> Result<Driver> {
+    let (runner, tally) = (&context.runner, place.tally);
     let nearest =
-        move |view: View| checkpoints::at_or_before(view, page.root, page.history, tally.count);
+        move |view: View| checkpoints::at_or_before(view, place.root, place.history, tally.count);
     let (mut driver, purpose) = match runner.query(nearest).await? {
         Some(state) => (Driver::retracing(context, &root.namespace, state), None),
         // If the log still holds all that led here, a new follower comes by the same place.
         None => {
-            let head = head.ok_or_else(unreachable)?;
-            let driver = from_the_start(context, root, head, page.limits, tally.count).await?;
+            let driver =
+                from_the_start(context, root, head.clone(), place.limits, tally.count).await?;
             (driver, Some(Purpose::Follower))
         }
     };

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use super::context::Context;
 use super::driver::{Driver, Turn};
 use crate::clock::Stamp;
-use crate::schema::{Address, Bookmark, Checkpoint};
+use crate::schema::{Address, Bookmark, Checkpoint, HistoryId};
 
 /// How far the members of a merge may be apart.
 const KEPT_BYTES: usize = 1 << 20;
@@ -159,6 +159,10 @@ fn cut_off() -> Error {
 }
 
 impl SharedMerge {
+    pub fn history(&self) -> HistoryId {
+        self.inner.lock().end.history
+    }
+
     /// How many turns it has made, and about how much memory it holds if nobody is making the next.
     pub fn parked_weight(&self) -> (u64, usize) {
         let inner = self.inner.lock();

@@ -15,8 +15,9 @@ pub struct Contents {
     pub landmarks: SmallVec<[(Offset, Landmark); 2]>,
 }
 
-/// A record that a job's row may point at.
+/// A record that another row may point at.
 pub enum Landmark {
+    Open(StreamId),
     Job(JobId),
     Failure,
 }
@@ -83,7 +84,9 @@ impl Decoder {
                     Entry::Job(_) => {
                         self.landmarks.push((offset, Landmark::Job(JobId(targets.next()?.0))))
                     }
-                    Entry::Open(_) => _ = targets.next()?,
+                    Entry::Open(_) => {
+                        self.landmarks.push((offset, Landmark::Open(targets.next()?)))
+                    }
                     _ => {}
                 }
             }

@@ -1,9 +1,8 @@
 //! Holds rows to each other as they go by, with a few words of memory for each stream and job.
 //!
 //! It leans on the order of the keys' tags: the heads of jobs come before any index of jobs,
-//! consumers before the other heads, all heads before jobs, pins and the feed's index,
-//! and jobs before queues and
-//! chunks.
+//! consumers before the other heads, all heads before jobs, links, pins and the feed's index, jobs
+//! before queues and chunks, and links before backlinks and chunks.
 
 use std::ops::Range;
 
@@ -22,7 +21,7 @@ use crate::schema::codec::{self, CHECKSUM_BYTES};
 use crate::schema::keys::{self, Kind};
 use crate::schema::{
     Address, Chore, Consumer, FeedConsumer, Head, IndexRow, Job, Phase, Pin, PushQueue, Queue,
-    QueueName, Removed, Schedule, ScheduleName, SweepId,
+    QueueName, Reference, Removed, Schedule, ScheduleName, SweepId,
 };
 
 #[derive(Default)]
@@ -38,6 +37,8 @@ pub struct Tally {
     lines: HashSet<u64>,
     /// The queues that jobs need and that have not been seen: the id, and the hash of the key.
     missing_queues: HashSet<(u64, u64)>,
+    /// The backlinks that links call for and that have not been seen, by their target and their parent.
+    missing_backlinks: HashMap<(u64, u64), Offset>,
     screened: Screened,
 }
 
@@ -47,6 +48,8 @@ struct Stream {
     /// The first of the retained records that the feed's index has not listed so far.
     unindexed: Offset,
     has_consumers: bool,
+    /// The row of each retained link or job record adds a hash, and the record takes it off.
+    link_balance: u64,
 }
 
 /// What a job's row calls for, against what has been found.
@@ -99,6 +102,13 @@ impl Tally {
                     None => _ = self.followed.insert(hash(keys::head(&root))),
                 }
             }
+            Kind::Reference => self.add_reference(id, keys::second_number(key), &row.value()?),
+            Kind::Backlink => {
+                let (link, newest) = ((id, keys::last_number(key)), row.value::<Offset>()?);
+                if self.missing_backlinks.get(&link).is_some_and(|needed| *needed <= newest) {
+                    self.missing_backlinks.remove(&link);
+                }
+            }
             Kind::Pin => row.value().map(|_: Pin| self.check_has_consumers(id))?,
             Kind::FeedIndex => self.add_index_row(row.value()?),
             Kind::Removal => _ = row.value::<Removed>()?,
@@ -125,7 +135,10 @@ impl Tally {
         let Head { id, floor, next, has_consumers, .. } = *head;
         let Screened { streams, records, suspects, .. } = &mut self.screened;
         (*streams, *records) = (*streams + 1, records.saturating_add(next.saturating_sub(floor)));
-        self.streams.add(id.0, Stream { unseen: floor..next, unindexed: floor, has_consumers });
+        self.streams.add(
+            id.0,
+            Stream { unseen: floor..next, unindexed: floor, has_consumers, link_balance: 0 },
+        );
         if Pending::of(head) != Pending::default() {
             self.pending.insert(id, Pending::of(head));
         }
@@ -140,6 +153,19 @@ impl Tally {
         }
         let balance = hash(&*address.namespace).wrapping_neg();
         self.jobs.add(job.0, Account { balance, record: 0, first_failure: Offset::MAX });
+    }
+
+    fn add_reference(&mut self, parent: u64, offset: Offset, link: &Reference) {
+        // The rows of a deleted stream, and those below a floor, may be waiting for their chore.
+        let Some(stream) = self.streams.get(parent) else { return };
+        let is_retained = stream.unseen.contains(&offset);
+        if is_retained {
+            let hash = link_hash(parent, offset, link.id);
+            stream.link_balance = stream.link_balance.wrapping_add(hash);
+        }
+        if link.has_backlink() && (is_retained || link.kept.is_some()) {
+            self.missing_backlinks.insert((link.id.0, parent), offset);
+        }
     }
 
     fn add_index_row(&mut self, row: IndexRow) {
@@ -214,10 +240,15 @@ impl Tally {
             self.screened.suspects.add(id);
         }
         let landmarks = contents.iter().flat_map(|contents| &contents.landmarks);
+        let mut links = 0u64;
         for (offset, landmark) in landmarks.filter(|(offset, _)| *offset >= first_unseen) {
             let place = place(id, *offset);
             match landmark {
+                Landmark::Open(target) => {
+                    links = links.wrapping_add(link_hash(id, *offset, *target))
+                }
                 Landmark::Job(job) => {
+                    links = links.wrapping_add(link_hash(id, *offset, StreamId(job.0)));
                     if let Some(account) = self.jobs.get(job.0).filter(|it| it.record == place) {
                         account.record = 0;
                     }
@@ -228,6 +259,9 @@ impl Tally {
                     }
                 }
             }
+        }
+        if let Some(stream) = self.streams.get(id) {
+            stream.link_balance = stream.link_balance.wrapping_sub(links);
         }
     }
 
@@ -247,7 +281,12 @@ impl Tally {
                 suspects.add(id.0);
             }
         }
-        let streams = self.streams.ids_where(|stream| !stream.unseen.is_empty());
+        for (target, parent) in self.missing_backlinks.keys() {
+            if self.streams.get(*target).is_some() {
+                suspects.add(*parent);
+            }
+        }
+        let streams = self.streams.ids_where(|it| !it.unseen.is_empty() || it.link_balance != 0);
         let jobs = self.jobs.ids_where(|account| account.balance != 0 || account.record != 0);
         let queues = self.missing_queues.iter().map(|(id, _)| *id);
         streams.chain(jobs).chain(queues).for_each(|id| suspects.add(id));
@@ -268,6 +307,14 @@ impl Row<'_> {
 
 fn hash(bytes: impl AsRef<[u8]>) -> u64 {
     XxHash3_128::oneshot(bytes.as_ref()) as u64
+}
+
+/// The hash of a record that points at `target`, or 0 if it needs no row.
+fn link_hash(stream: u64, offset: Offset, target: StreamId) -> u64 {
+    match Reference::is_needed(StreamId(stream), offset, target) {
+        true => hash([stream, offset, target.0].map(u64::to_le_bytes).as_flattened()),
+        false => 0,
+    }
 }
 
 /// The hash of a record's place.
