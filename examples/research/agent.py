@@ -1,11 +1,11 @@
-"""An agent that answers each question with the help of two sub-agents. See docs/guide.md."""
+"""An agent that plans, asks sub-agents, waits for approval and sums up. See docs/guide.md."""
 
 import asyncio
 from collections.abc import AsyncIterator
 
-from anabranch import Client, Job, StreamHandle, WorkerPool
+from anabranch import Client, Job, WorkerPool
 
-ANGLES = ["history", "science"]
+DAY = 86_400
 
 
 async def model(prompt: str) -> AsyncIterator[str]:
@@ -15,37 +15,47 @@ async def model(prompt: str) -> AsyncIterator[str]:
         yield f"{word} "
 
 
-async def research(stream: StreamHandle, angle: str, question: str) -> str:
-    """A sub-agent. It writes to a stream of its own, and knows nothing of its parent."""
-    notes = ""
-    async with stream.producer() as output:
-        async for token in model(f"What {angle} has to say about: {question}"):
-            await output.send(token)
-            notes += token
-    return notes
+async def ask(job: Job, part: str, prompt: str) -> str:
+    """One paid call. Its tokens go to the job's stream as they come."""
+    print("calling the model for", part, flush=True)
+    text = ""
+    async for token in model(prompt):
+        await job.output.send({"part": part, "token": token})
+        text += token
+    return text
 
 
-async def answer(client: Client, job: Job) -> None:
-    """The agent. Its stream is the job's, which is the one that the browser follows."""
+async def make_plan(job: Job) -> list[str]:
+    return (await ask(job, "plan", "history science")).split()
+
+
+async def answer(job: Job) -> str:
     question = job.payload(str)
-    async with asyncio.TaskGroup() as group:
-        tasks = []
-        for angle in ANGLES:
-            child = client.stream(f"{job.id}-{job.attempt}-{angle}")
-            await job.output.link(angle, child, patience=10)
-            tasks.append(group.create_task(research(child, angle, question)))
-        for angle in ANGLES:
-            await job.output.join(angle)
+    angles = await job.step("plan", make_plan, job)
+    children = [await job.spawn("notes", [angle, question], name=angle) for angle in angles]
+    notes = await job.wait_all(children)
 
-    notes = "".join(task.result() for task in tasks)
-    async for token in model(f"To sum up. {notes}"):
-        await job.output.send(token)
+    await job.progress("waiting for approval")
+    try:
+        await job.wait_signal("approval", timeout=DAY)
+    except TimeoutError:
+        return "not approved"
+    await job.progress("summing up")
+    return await job.step("answer", ask, job, "answer", f"To sum up. {''.join(notes)}")
+
+
+async def take_notes(job: Job) -> str:
+    """A sub-agent. It is a job of its own, and knows nothing of its parent."""
+    angle, question = job.payload()
+    return await job.step("notes", ask, job, angle, f"What {angle} has to say about: {question}")
 
 
 async def main() -> None:
     async with Client() as client:
-        pool = WorkerPool(client.queue("questions"), lambda job: answer(client, job), workers=8)
-        await pool.run()
+        # A short lease has another worker take over soon after this one is killed.
+        agents = WorkerPool(client.queue("questions", lease=3), answer, workers=8)
+        sub_agents = WorkerPool(client.queue("notes", lease=3), take_notes, workers=8)
+        await asyncio.gather(agents.run(), sub_agents.run())
 
 
 if __name__ == "__main__":

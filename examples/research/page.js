@@ -1,14 +1,14 @@
 // Asks a question, and shows the agents' words as they come. See docs/guide.md.
 
-import { Client } from "anabranch";
+import { applySuperseded, Client } from "anabranch";
 
 const client = new Client("http://127.0.0.1:7420", { retryTimeMs: Infinity });
-const [question, stop, status, notes, answer] = [
+const [question, approve, stop, status, parts] = [
   "question",
+  "approve",
   "stop",
   "status",
-  "notes",
-  "answer",
+  "parts",
 ].map((id) => document.getElementById(id));
 const showError = (error) => (status.textContent = error.message);
 
@@ -22,28 +22,41 @@ document.forms[0].onsubmit = (event) => {
 
 // The job's id is in the address, and that is all the state that the page has.
 onhashchange = () => location.reload();
-if (location.hash) show(client.job(location.hash.slice(1)).stream).catch(showError);
+if (location.hash) show(client.job(location.hash.slice(1))).catch(showError);
 
-async function show(stream) {
-  stop.onclick = () => stream.cancel({ cascade: true }).catch(showError);
+async function show(job) {
+  approve.onclick = () => job.signal("approval", true).catch(showError);
+  stop.onclick = () => job.cancel().catch(showError);
   stop.disabled = false;
-  status.textContent = "working";
+  showStatus("working");
 
-  const paragraphs = new Map([[String(stream.name), answer]]);
-  for await (const item of stream.follow()) {
+  let tokens = [];
+  for await (const item of job.stream.follow()) {
     if (item.kind === "data") {
-      paragraphs.get(item.stream).append(item.data);
-    } else if (item.kind === "open") {
-      const paragraph = Object.assign(document.createElement("p"), { title: item.name });
-      paragraphs.set(item.target, notes.appendChild(paragraph));
+      tokens.push(item);
+      showToken(item);
     } else if (item.kind === "superseded") {
-      // The agent died, and another is starting over.
-      notes.replaceChildren();
-      answer.replaceChildren();
+      // A step was cut off, and is starting over.
+      tokens = applySuperseded(tokens, item);
+      for (const paragraph of parts.children) paragraph.replaceChildren();
+      tokens.forEach(showToken);
+    } else if (item.kind === "event" && item.event === "progress") {
+      showStatus(item.data);
     } else if (item.kind === "close" && item.depth === 0) {
-      status.textContent = item.outcome.state;
+      showStatus(item.outcome.state);
       stop.disabled = true;
-      break;
     }
   }
+}
+
+function showToken({ data: { part, token } }) {
+  const paragraph =
+    [...parts.children].find(({ title }) => title === part) ??
+    parts.appendChild(Object.assign(document.createElement("p"), { title: part }));
+  paragraph.append(token);
+}
+
+function showStatus(text) {
+  status.textContent = text;
+  approve.disabled = text !== "waiting for approval";
 }

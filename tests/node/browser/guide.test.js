@@ -4,16 +4,18 @@ import { once } from "node:events";
 import { cp, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Client } from "anabranch";
+import { createInterface } from "node:readline";
+import { applySuperseded, Client } from "anabranch";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { python, repository, startProgram } from "../programs.js";
-import { collect, range, run } from "../sdk/harness.js";
+import { collect, dataOf, range, run } from "../sdk/harness.js";
 import { environment, startServer } from "../server.js";
 import { press, textsOf, useBrowser } from "./chromium.js";
 
 const GUIDE_URL = "http://127.0.0.1:7420";
 const openPage = useBrowser();
 let folder, app, site, siteUrl, server, agent;
+const modelCalls = [];
 
 beforeAll(async () => {
   folder = await mkdtemp(join(tmpdir(), "anabranch-guide-"));
@@ -33,8 +35,7 @@ beforeAll(async () => {
   const script = await readFile(join(app, "page.js"), "utf8");
   expect(script).toContain(GUIDE_URL);
   await writeFile(join(app, "page.js"), script.replace(GUIDE_URL, server.url));
-  const env = environment({ ANABRANCH_URL: server.url });
-  agent = startProgram(python, [join(app, "agent.py")], { env });
+  startAgent();
 }, 120_000);
 
 afterAll(async () => {
@@ -42,6 +43,12 @@ afterAll(async () => {
   await server?.stop();
   await rm(folder, { recursive: true });
 });
+
+function startAgent() {
+  const env = environment({ ANABRANCH_URL: server.url });
+  agent = startProgram(python, [join(app, "agent.py")], { env });
+  createInterface(agent.stdout).on("line", (line) => modelCalls.push(line.split(" ").at(-1)));
+}
 
 async function ask(question) {
   const page = await openPage(siteUrl);
@@ -73,13 +80,30 @@ test("the packed SDK works in Node, and its types compile and catch a mistake", 
   expect((await run("node", ["use.mjs"], { cwd: app })).stdout).toBe("hi\n");
 }, 60_000);
 
-test("a question is answered by an agent and its two sub-agents", async () => {
-  const page = await ask("rivers");
-  const notes = ["history", "science"].map((angle) => `What ${angle} has to say about: rivers`);
+test("an agent that is killed in mid-sentence and as it waits repeats no finished call", async () => {
+  const question = range(25).join(" ");
+  const page = await ask(question);
+  await page.getByTitle("history").getByText("about:").waitFor();
+  await agent.stop();
+  startAgent();
+
+  const notes = ["history", "science"].map(
+    (angle) => `What ${angle} has to say about: ${question}`,
+  );
+  await textsOf(page, "#status").toEqual(["waiting for approval"]);
+  await textsOf(page, "[title=history]").toEqual([notes[0]]);
+  await textsOf(page, "[title=science]").toEqual([notes[1]]);
+  await agent.stop();
+  const callsBefore = modelCalls.splice(0);
+  await press(page, "Approve");
+  startAgent();
+
   await textsOf(page, "#status").toEqual(["completed"]);
-  await textsOf(page, "#notes p").toEqual(notes);
-  await textsOf(page, "#answer").toEqual([`To sum up. ${notes.join(" ")}`]);
-});
+  await textsOf(page, "[title=plan]").toEqual(["history science"]);
+  await textsOf(page, "[title=answer]").toEqual([`To sum up. ${notes.join(" ")}`]);
+  expect(callsBefore.filter((part) => part === "plan")).toHaveLength(1);
+  expect(modelCalls).toEqual(["answer"]);
+}, 90_000);
 
 test("a refresh and a server restart in mid-answer lose nothing, and Stop ends every agent", async () => {
   const question = range(2000).join(" ");
@@ -97,9 +121,13 @@ test("a refresh and a server restart in mid-answer lose nothing, and Stop ends e
   await textsOf(page, "#status").toEqual(["cancelled"]);
   const after = await history.textContent();
   expect(after).toBe(`What history has to say about: ${question}`.slice(0, after.length));
-  const children = await collect(new Client(server.url).streams(new URL(page.url()).hash.slice(1)));
-  expect(children.map(({ state }) => state)).toEqual(["cancelled", "cancelled"]);
-  expect(after.trim().split(" ")).toHaveLength(children[0].next - 1);
+  const client = new Client(server.url);
+  const children = await collect(client.queue("notes").jobs("cancelled"));
+  expect(children).toHaveLength(2);
+  const { id } = children.find(({ payload }) => payload[0] === "history");
+  const items = await collect(client.job(id).stream.follow());
+  const tokens = dataOf(items.reduce((kept, item) => [...applySuperseded(kept, item), item], []));
+  await expect.poll(() => history.textContent()).toBe(tokens.map(({ token }) => token).join(""));
 });
 
 test("the guide's code is the example's", async () => {
