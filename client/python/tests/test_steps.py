@@ -12,7 +12,7 @@ import pydantic
 import pytest
 from attempts import Attempts, events, shown
 
-from anabranch import Client, Data, InvalidError, JobError
+from anabranch import Client, Data, InvalidError, JobError, SyncClient
 from anabranch.jobs.durable.stored_errors import read_error, store_error
 
 
@@ -433,3 +433,35 @@ async def test_a_step_needs_a_function_a_name_and_a_handler_that_is_being_run(at
     with pytest.raises(InvalidError, match="has been run already"):
         await attempts.queue.run(job, lambda job: None)
     assert await job.handle.result() == "b"
+
+
+async def test_a_plain_handler_runs_its_steps_on_its_own_thread_and_keeps_their_errors(attempts):
+    own = threading.local()
+
+    def charge():
+        attempts.ran.append(f"charge in {own.attempt}")
+        raise TimeoutError("the bank is slow")
+
+    def invoice():
+        attempts.ran.append(f"invoice in {own.attempt}")
+        return 1 // (own.attempt - 1)
+
+    def handle(job):
+        own.attempt = job.attempt
+        try:
+            return job.step("charge", charge)
+        except TimeoutError as error:
+            return [job.step("invoice", invoice), str(error)]
+
+    await attempts.parent()
+    assert (await attempts.next(handle)).startswith("retry: ZeroDivisionError")
+    assert await attempts.next(handle) == [1, "the bank is slow"]
+    assert attempts.ran == ["charge in 1", "invoice in 1", "invoice in 2"]
+
+
+async def test_a_sync_client_runs_a_job_that_it_has_claimed(server, request):
+    with SyncClient(server.url, namespace=request.node.name) as sync:
+        queue = sync.queue("work")
+        job = queue.enqueue(2)
+        queue.run(queue.claim()[0], lambda job: job.step("double", lambda: 2 * job.payload()))
+        assert job.result() == 4

@@ -6,10 +6,11 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from attempts import LONG, events, shown, spawn_all
+from attempts import LONG, Attempts, events, shown, spawn_all
 
 from anabranch import (
     Cancelled,
+    Client,
     ClosedError,
     ConflictError,
     DivergentError,
@@ -380,3 +381,36 @@ async def test_a_successor_keeps_the_steps_and_the_signals_of_a_dead_job(attempt
     assert (await first.info()).successor == second.id
     assert await attempts.next(handle) == ["plan", 1, 2]
     assert (attempts.ran, await shown(second)) == (["plan"], [])
+
+
+async def test_a_wait_beside_a_step_hears_its_signal_after_the_server_has_restarted(own_server):
+    is_signalled = asyncio.Event()
+
+    async def restart(job):
+        while not (await job.handle.info()).waits:
+            pass
+        await own_server.restart()
+        await job.handle.signal("go")
+        return await is_signalled.wait()
+
+    async def handle(job):
+        step = asyncio.create_task(job.step("restart", restart, job))
+        await job.wait_signal("go")
+        is_signalled.set()
+        return await step
+
+    async with Client(own_server.url) as client:
+        attempts = Attempts(client)
+        await attempts.parent()
+        assert await attempts.next(handle) is True
+
+
+async def test_output_that_was_refused_unseen_fails_the_job_in_place_of_its_wait(attempts):
+    async def handle(job):
+        waiting = asyncio.create_task(job.sleep(LONG))
+        await job.step("ask", attempts.call, "a")
+        job.output.append("x" * (5 << 20))
+        await waiting
+
+    await attempts.parent(max_attempts=1)
+    assert "max-record-bytes" in await attempts.next(handle)

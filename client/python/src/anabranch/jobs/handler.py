@@ -29,9 +29,10 @@ class Handler:
 class HandlerCall:
     def __init__(self, handler: Handler, job: Job, stop: Callable[[], None]) -> None:
         """`stop` is called when the handler has nothing left to do but wait."""
-        self._handler, self._job, self._stop = handler, job, stop
+        self._handler, self._job = handler, job
         self._thread: asyncio.Future[Outcome] | None = None
-        self._task = asyncio.create_task(self._run())
+        # Keeping `stop` here would make a cycle with its attempt, for the collector to find.
+        self._task = asyncio.create_task(self._run(stop))
         self._task.add_done_callback(self._check_ended)
         self.ended: asyncio.Future[None] = self._task.get_loop().create_future()
         """Resolves once the handler is really gone, and with it any thread that it ran on."""
@@ -70,14 +71,14 @@ class HandlerCall:
         elif not self.ended.done():
             self.ended.set_result(None)
 
-    async def _run(self) -> tuple[Data | None, BaseException | None]:
+    async def _run(self, stop: Callable[[], None]) -> tuple[Data | None, BaseException | None]:
         """Errors are returned, because a task that raises `SystemExit` stops its whole loop."""
         watch_tasks()
         journal = self._job._journal
         try:
             if journal.is_replay:
                 await self._read_journal()
-            with Run(journal, self._stop):
+            with Run(journal, stop):
                 result = await self._call()
             return None if result is None else _storable(result), None
         except asyncio.CancelledError:

@@ -81,12 +81,12 @@ def _write(
     if journal.phase == "suspended":
         return _InTurn(journal, 0, _unsent(journal, []))
     journal.is_quiet = False
-    only = entries[0] if len(entries) == 1 else None
-    is_event = isinstance(only, Data) and job_event(only) is not None
-    if only is None:
-        jobs = sum(isinstance(entry, JobSpec) for entry in entries)
-    else:
-        jobs = isinstance(only, JobSpec)
+    is_event, jobs = False, 0
+    for entry in entries:
+        if isinstance(entry, JobSpec):
+            jobs += 1
+        elif isinstance(entry, Data) and len(entries) == 1:
+            is_event = job_event(entry) is not None
     if muted := scope.count(is_event, jobs):
         return _InTurn(journal, muted.order, _unsent(journal, muted.jobs))
     journal.has_unsealed_output = True

@@ -89,6 +89,8 @@ class Scope:
             before, self.events = self.events, self.events + 1
         else:
             before, self.data = self.data, self.data + 1
+        if not (self._sealed or self.calls_ahead):
+            return None
         sealed_by = bisect_right(self._sealed, before, key=_events if is_event else _data)
         if sealed_by == len(self._sealed):
             # What is logged often differs between runs, so its place decides as well as its count.
