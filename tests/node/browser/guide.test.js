@@ -124,7 +124,7 @@ test("a refresh and a server restart in mid-answer lose nothing, and Stop ends e
   const client = new Client(server.url);
   const children = await collect(client.queue("notes").jobs("cancelled"));
   expect(children).toHaveLength(2);
-  const { id } = children.find(({ payload }) => payload[0] === "history");
+  const { id } = children.find(({ data }) => data[0] === "history");
   const items = await collect(client.job(id).stream.follow());
   const tokens = dataOf(items.reduce((kept, item) => [...applySuperseded(kept, item), item], []));
   await expect.poll(() => history.textContent()).toBe(tokens.map(({ token }) => token).join(""));
