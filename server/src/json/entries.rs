@@ -16,8 +16,7 @@ use serde_json::value::RawValue;
 use super::headers::{HeaderBudget, parse_headers};
 use super::object::present;
 use super::text::text_payload;
-use super::times::{Span, Wait};
-use super::values::parse_time;
+use super::times::{Span, Wait, parse_time};
 
 /// One JSON value, kept as it was written.
 pub fn parse_value(text: &str) -> Result<Data> {

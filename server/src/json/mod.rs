@@ -34,4 +34,5 @@ pub use records::{Ended, Followed, Moved, Started, Stored};
 pub use reply::{Json, ToJson};
 pub use request::FromJson;
 pub(crate) use request::forms;
-pub use values::{Setting, parse_time, printable};
+pub use times::parse_time;
+pub use values::{Setting, printable};

@@ -11,8 +11,8 @@ use super::object::List;
 use super::records::ItemForm;
 use super::reply::{Json, objects, pick};
 use super::request::{exactly_one, forms, one_or_all, requests};
-use super::times::{Span, Wait};
-use super::values::{Id, Position, StreamStateWord, Time, ids, milliseconds, parse_time, time};
+use super::times::{Span, Wait, parse_time};
+use super::values::{Id, Position, StreamStateWord, Time, ids, milliseconds, time};
 
 forms! {
     /// The batch lands whole or not at all, and is on disk when it is answered.

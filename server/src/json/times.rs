@@ -1,12 +1,22 @@
-//! Lengths of time, which are written in milliseconds.
+//! Times as users write them: moments in RFC 3339, and lengths in milliseconds.
 //!
-//! Programs compute these, so they come with fractions, and a wait for a moment that has just
+//! Programs compute lengths, so they come with fractions, and a wait for a moment that has just
 //! passed comes out negative. A fraction is rounded up, because zero often means "no limit".
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use anabranch_types::{Error, Result, Timestamp};
+use chrono::DateTime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+/// Reads RFC 3339, with any offset from UTC. An error calls the time `what`.
+pub fn parse_time(what: &str, text: &str) -> Result<Timestamp> {
+    match DateTime::parse_from_rfc3339(text) {
+        Ok(time) => Ok(SystemTime::from(time).into()),
+        Err(_) => Err(Error::invalid(format!("{what} is written like 2030-01-31T09:30:00Z"))),
+    }
+}
 
 /// A length of time that cannot be negative, such as a lease or an age limit.
 #[derive(Clone, Copy, Deserialize, Serialize, JsonSchema)]

@@ -3,10 +3,7 @@
 use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
-use anabranch_types::{
-    Error, FollowPosition, JobId, JobState, Page, Result, StreamState, Timestamp,
-};
-use chrono::DateTime;
+use anabranch_types::{FollowPosition, JobId, JobState, Page, StreamState, Timestamp};
 use humantime::Rfc3339Timestamp;
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
@@ -29,14 +26,6 @@ pub struct Time(#[serde(serialize_with = "as_text")] Rfc3339Timestamp);
 
 pub fn time(time: Timestamp) -> Time {
     Time(humantime::format_rfc3339_micros(printable(time)))
-}
-
-/// Reads RFC 3339, with any offset from UTC. An error calls the time `what`.
-pub fn parse_time(what: &str, text: &str) -> Result<Timestamp> {
-    match DateTime::parse_from_rfc3339(text) {
-        Ok(time) => Ok(SystemTime::from(time).into()),
-        Err(_) => Err(Error::invalid(format!("{what} is written like 2030-01-31T09:30:00Z"))),
-    }
 }
 
 /// RFC 3339 ends with the year 9999, and a job can be delayed past it.
