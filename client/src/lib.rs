@@ -29,9 +29,9 @@ mod value;
 pub use anabranch_proto::Credentials;
 pub use anabranch_types::{
     Ack, AgeLimitInfo, Author, Backend, Body, Cancelled, Condition, ConsumerInfo, Data, Debounce,
-    DeletedAll, Entry, Error, ErrorKind, Event, Expiry, Failure, FailureCause, FeedScope, Filter,
-    FollowEnd, FollowPosition, JOB_EVENT_HEADER, JobCounts, JobId, JobInfo, JobOptions, JobRecord,
-    JobState, Join, Lease, MissedTicks, Name, NewJob, Offset, Outcome, Place, PlainJob,
+    DeletedAll, Enqueued, Entry, Error, ErrorKind, Event, Expiry, Failure, FailureCause, FeedScope,
+    Filter, FollowEnd, FollowPosition, JOB_EVENT_HEADER, JobCounts, JobId, JobInfo, JobOptions,
+    JobRecord, JobState, Join, Lease, MissedTicks, Name, NewJob, Offset, Outcome, Place, PlainJob,
     ProducerInfo, PushTarget, QueueChanges, QueueInfo, QueueSettings, ReadPage, Record, Report,
     Result, ScheduleInfo, ScheduleSpec, Scope, SkipReason, Start, StreamId, StreamInfo, StreamLink,
     StreamRef, StreamSettings, StreamState, TargetChange, Timestamp, Timing, Trimmed,

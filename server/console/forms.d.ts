@@ -76,6 +76,8 @@ interface JobInfo extends Payload {
   waits?: Wait[];
   priority: number;
   key?: string;
+  unique?: string;
+  group?: string;
   attempts: number;
   enqueued: string;
   due: string;

@@ -114,6 +114,14 @@ COMPARISONS = {
     ),
     "jobs": Comparison("Jobs", "/s", queues.jobs, "BullMQ", queues.bullmq, 5),
     "claimers": _idle_claimers("CPU for a job, 5,000 idle claimers", Anabranch),
+    "groups": Comparison(
+        "CPU for a job, 100,000 groups",
+        "µs",
+        partial(queues.claim_among_groups, groups=100_000),
+        "one group",
+        partial(queues.claim_among_groups, groups=1),
+        FLAT,
+    ),
     "streams": Comparison(
         "100,000 streams", "/s", logs.appends_over_many_streams, "1,000 streams", logs.appends, 0.5
     ),

@@ -9,6 +9,9 @@ from . import peers
 from .api import HOUR_MS, Api
 from .servers import START_SECONDS, Anabranch, Lab, Redis, System, output, require
 
+BACKLOG_JOBS = 300_000
+JOBS_PER_CALL = 1_000
+
 
 def jobs(lab: Lab) -> float:
     with Anabranch(lab) as server:
@@ -43,6 +46,25 @@ def cpu_for_a_job(system: System, lab: Lab, claimers: int) -> float:
         seconds = server.cpu_seconds() - before
         api.require_counts("idle", succeeded=count)
         _wait_for_claimers(server, claimers)
+    return seconds / count * 1e6
+
+
+def claim_among_groups(lab: Lab, groups: int) -> float:
+    """The server's microseconds to claim and complete one job of a backlog that is in groups."""
+    backlog, groups = lab.scaled(BACKLOG_JOBS), max(lab.scaled(groups), 1)
+    with Anabranch(lab) as server, Api(server) as api:
+        for first in range(0, backlog, JOBS_PER_CALL):
+            numbers = range(first, min(first + JOBS_PER_CALL, backlog))
+            jobs = [{"data": number, "group": f"tenant-{number % groups}"} for number in numbers]
+            api.post("enqueue", queue="fair", jobs=jobs)
+
+        count, before, end = 0, server.cpu_seconds(), time.monotonic() + lab.seconds
+        while count < backlog and time.monotonic() < end:
+            jobs = api.post("claim", queue="fair")["jobs"]
+            require([job["data"] for job in jobs] == [count], "a group missed its turn")
+            api.complete("fair", jobs)
+            count += 1
+        seconds = server.cpu_seconds() - before
     return seconds / count * 1e6
 
 

@@ -92,6 +92,15 @@ async function useStreams(call) {
   expect(await call("delete_all", { prefix: "chi" })).toMatchObject({ streams: 1, kept: 0 });
 }
 
+async function useUniqueKeys(call) {
+  const job = { data: 1, unique: "once", group: "tenant" };
+  const { jobs, existed } = await call("enqueue", { queue: "unique", jobs: [job, job] });
+  expect(existed).toEqual([1]);
+  const found = await call("find_job", { queue: "unique", unique: "once" });
+  expect(found).toMatchObject({ ...job, id: jobs[0] });
+  await call("delete_queue", { queue: "unique" });
+}
+
 async function useJobs(call) {
   const queue = "mail";
   const configured = await call("configure_queue", { queue, max_attempts: 1, timeout_ms: 60_000 });
@@ -207,6 +216,7 @@ test("every call works, and is as the OpenAPI document says", async () => {
   const { call, unused } = await describedApi();
   await useStreams(call);
   await useJobs(call);
+  await useUniqueKeys(call);
   await useJournal(call);
   await useSchedules(call);
   expect([...unused]).toEqual([]);

@@ -68,6 +68,8 @@ macro_rules! for_each_call {
             /// limit. A repeat claims again.
             finish_and_claim($crate::FinishAndClaim) -> $crate::FinishedAndClaimed, Write, [Work on queue];
             get_job($crate::JobRef) -> $crate::JobInfo, Query, [Read on job];
+            /// Finds the job that a queue retains with this unique key.
+            find_job($crate::FindJob) -> $crate::JobInfo, Query, [Read on queue];
             /// Lists a queue's jobs state by state, each by due time, or a workflow's in the order of
             /// their records. A page may be empty and still have a next.
             list_jobs($crate::ListJobs) -> $crate::Page<$crate::JobInfo>, Query, [own rule];

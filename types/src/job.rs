@@ -93,6 +93,9 @@ pub struct PlainJob {
 pub struct Enqueued {
     pub jobs: Vec<JobId>,
     pub duplicate: bool,
+    /// The indexes into `jobs` of those that were not made, since a job with their unique key
+    /// existed. A repeat says what the first answer did.
+    pub existed: Vec<u32>,
 }
 
 /// Takes ready jobs. Each attempt is on disk before its worker has it.
@@ -136,6 +139,7 @@ pub struct ClaimedJob {
     pub origin: Option<JobId>,
     /// Whether the job has a journal, which its worker must read before it runs the handler.
     pub has_journal: bool,
+    pub group: Option<Name>,
 }
 
 /// One attempt's hold on a job. Attempts count from 1.
@@ -263,6 +267,15 @@ pub struct JobRef {
     pub job: JobId,
 }
 
+/// Finds the job that a queue retains with this unique key.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct FindJob {
+    pub queue: Name,
+    pub unique: Name,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobInfo {
     pub id: JobId,
@@ -273,6 +286,8 @@ pub struct JobInfo {
     pub payload: Data,
     pub priority: i32,
     pub key: Option<Name>,
+    pub unique: Option<Name>,
+    pub group: Option<Name>,
     /// How many times it has been claimed.
     pub attempts: u32,
     pub enqueued: Timestamp,

@@ -38,12 +38,16 @@ macro_rules! for_each_queue_setting {
             concurrency: u32 = 0, any_value;
             /// How many attempts may start in each rate period. Zero is no limit.
             rate: u32 = 0, any_value;
-            /// The period in which the rate counts attempts.
+            /// The period in which the rate and the group rate count attempts.
             rate_period as "rate_period_ms": Duration = Duration::from_secs(1), longer_than_zero;
             /// How long a plain job is kept once it has succeeded or been cancelled.
             keep_finished as "keep_finished_ms": Duration = Duration::from_hours(7 * 24), check_duration;
             /// A paused queue takes jobs, and gives none out.
             paused: bool = false, any_value;
+            /// How many jobs of one group may run at once. Zero is no limit.
+            group_concurrency: u32 = 0, any_value;
+            /// How many attempts of one group may start in each rate period. Zero is no limit.
+            group_rate: u32 = 0, any_value;
         }
     };
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anabranch_types::{
-    ClaimedJob, Enqueue, Error, ErrorKind, Finish, FinishAndClaim, FinishedAndClaimed,
+    ClaimedJob, Enqueue, Enqueued, Error, ErrorKind, Finish, FinishAndClaim, FinishedAndClaimed,
     FinishedAttempt, JobId, Lease, Name, PlainJob, Renew, Result,
 };
 use futures::future::join_all;
@@ -168,7 +168,7 @@ impl Element for PlainJob {
     }
 
     async fn call(caller: &Caller, queue: &Name, jobs: &[Self]) -> Result<Vec<Result<JobId>>> {
-        Ok(enqueue(caller, queue, jobs, random_name()?).await?.into_iter().map(Ok).collect())
+        Ok(enqueue(caller, queue, jobs, random_name()?).await?.jobs.into_iter().map(Ok).collect())
     }
 }
 
@@ -177,13 +177,13 @@ pub(super) async fn enqueue(
     queue: &Name,
     jobs: &[PlainJob],
     key: Name,
-) -> Result<Vec<JobId>> {
+) -> Result<Enqueued> {
     let request = || Enqueue {
         queue: queue.clone(),
         jobs: jobs.to_vec(),
         idempotency_key: Some(key.clone()),
     };
-    Ok(caller.write(|backend, space| backend.enqueue(space, request())).await?.jobs)
+    caller.write(|backend, space| backend.enqueue(space, request())).await
 }
 
 impl Element for Lease {

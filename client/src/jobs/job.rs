@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anabranch_types::{
-    ClaimedJob, Data, JOB_EVENT_HEADER, JobId, Lease, Result, StreamRef, Timestamp, Verdict,
+    ClaimedJob, Data, JOB_EVENT_HEADER, JobId, Lease, Name, Result, StreamRef, Timestamp, Verdict,
     job_event,
 };
 use serde::Serialize;
@@ -48,6 +48,10 @@ impl Job {
     /// For the job of a schedule, the time of its tick, however late the job runs.
     pub fn tick(&self) -> Option<Timestamp> {
         self.data().tick()
+    }
+
+    pub fn group(&self) -> Option<&Name> {
+        self.0.claimed.group.as_ref()
     }
 
     pub fn lease(&self) -> Lease {

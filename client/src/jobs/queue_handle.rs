@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_types::{
-    Claim, ConfigureQueue, DeadJobs, EndClaim, FinishedAttempt, JobId, JobInfo, JobOptions,
-    JobState, JobsOf, ListJobs, Name, PlainJob, PushTarget, QueueChanges, QueueInfo, QueueRef,
-    Result, TargetChange, Verdict,
+    Claim, ConfigureQueue, DeadJobs, EndClaim, Enqueued, FindJob, FinishedAttempt, JobId, JobInfo,
+    JobOptions, JobState, JobsOf, ListJobs, Name, PlainJob, PushTarget, QueueChanges, QueueInfo,
+    QueueRef, Result, TargetChange, Verdict,
 };
 use futures::FutureExt;
 use tokio::time::sleep;
@@ -17,7 +17,7 @@ use super::coalesce::{FinishThenClaim, enqueue};
 use crate::namespace::Namespace;
 use crate::pages::{Listing, list};
 use crate::retry::{Caller, found, random_name};
-use crate::{IntoData, Job, Queue};
+use crate::{IntoData, Job, JobHandle, Queue};
 
 const END_CLAIM_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -46,12 +46,29 @@ impl QueueHandle {
 
     /// Enqueues all of the jobs or none.
     pub async fn enqueue_all(&self, jobs: &[PlainJob]) -> Result<Vec<JobId>> {
-        enqueue(self.caller(), &self.name, jobs, random_name()?).await
+        Ok(self.submit(jobs, None).await?.jobs)
     }
 
     /// The same under an idempotency key: a repeat, from any process, gives the same ids.
     pub async fn enqueue_once(&self, key: &str, jobs: &[PlainJob]) -> Result<Vec<JobId>> {
-        enqueue(self.caller(), &self.name, jobs, Name::new(key)?).await
+        Ok(self.submit(jobs, Some(key)).await?.jobs)
+    }
+
+    /// Does what either of those does, and gives the whole answer, which says which jobs existed.
+    pub async fn submit(
+        &self,
+        jobs: &[PlainJob],
+        idempotency_key: Option<&str>,
+    ) -> Result<Enqueued> {
+        let key = idempotency_key.map_or_else(random_name, Name::new)?;
+        enqueue(self.caller(), &self.name, jobs, key).await
+    }
+
+    /// The job that the queue retains with this unique key.
+    pub async fn find(&self, unique: &str) -> Result<Option<JobHandle>> {
+        let request = FindJob { queue: self.name.clone(), unique: Name::new(unique)? };
+        let info = self.caller().query(|backend, space| backend.find_job(space, request.clone()));
+        Ok(found(info.await)?.map(|info| JobHandle::new(self.namespace.clone(), info.id)))
     }
 
     pub async fn info(&self) -> Result<QueueInfo> {

@@ -56,7 +56,7 @@ export interface JobOptions {
   debounce?: Debounce;
   /** The job does not start before this time. It takes the place of `delayMs`. */
   at?: Date;
-  /** The job does not start before these jobs have finished. Give their handles or their ids. */
+  /** The job does not start before these jobs have succeeded. Give their handles or their ids. */
   after?: readonly (string | { readonly id: string })[];
 }
 

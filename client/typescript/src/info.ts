@@ -85,6 +85,8 @@ export interface JobInfo extends Payload {
   waits?: WaitInfo[];
   priority: number;
   key?: string;
+  unique?: string;
+  group?: string;
   attempts: number;
   enqueued: Date;
   due: Date;
@@ -122,12 +124,16 @@ export interface QueueSettings {
   concurrency: number;
   /** How many attempts may start in each rate period. Zero is no limit. */
   rate: number;
-  /** The period in which the rate counts attempts. */
+  /** The period in which the rate and the group rate count attempts. */
   ratePeriodMs: number;
   /** How long a plain job is kept once it has succeeded or been cancelled. */
   keepFinishedMs: number;
   /** A paused queue takes jobs, and gives none out. */
   paused: boolean;
+  /** How many jobs of one group may run at once. Zero is no limit. */
+  groupConcurrency: number;
+  /** How many attempts of one group may start in each rate period. Zero is no limit. */
+  groupRate: number;
   // End generated code.
 }
 

@@ -231,6 +231,11 @@ impl Backend for Engine {
         self.runner().query(move |view| inspect::job(view, &namespace, request.job, &now)).await
     }
 
+    async fn find_job(&self, namespace: &Name, request: FindJob) -> Result<JobInfo> {
+        let (namespace, now) = (namespace.clone(), self.runner().time.now());
+        self.runner().query(move |view| inspect::unique_job(view, &namespace, &request, &now)).await
+    }
+
     async fn list_jobs(&self, namespace: &Name, request: ListJobs) -> Result<Page<JobInfo>> {
         let (namespace, now) = (namespace.clone(), self.runner().time.now());
         let (paging, ListJobs { of, states, .. }) = (Paging::new(&request.page)?, request);

@@ -100,6 +100,7 @@ impl Rewriter {
             forced: old.forced,
             journal: None,
             successor: None,
+            burst: None,
         };
         if job.phase == Phase::Delayed {
             self.put(keys::delayed_job(job.queue_id, job.due, job.id), &job.id)?;
@@ -127,6 +128,7 @@ impl Rewriter {
             target: old.target,
             starts: Vec::from_iter((is_in_period && starts.count > 0).then_some(starts)),
             alarm: (delayed > 0).then(|| DelayAlarm::from_scratch(old.id)),
+            groups: Default::default(),
         };
         if let Some(alarm) = &queue.alarm {
             let name = QueueName::new(&keys::namespace_of(key)?, &queue.name);

@@ -275,7 +275,7 @@ fn fail(
 }
 
 /// Gives a job its final state, closes its stream, and lets the next with its key go.
-fn conclude(
+pub(super) fn conclude(
     transaction: &mut Transaction,
     mut queue: Option<&mut Queue>,
     before: &Job,

@@ -7,12 +7,12 @@ use anabranch_types::{
     Limits, Name, NewJob, PlainJob, Result, StreamId, Timestamp, check_duration, check_retries,
 };
 
-use super::index;
 use super::journal::waits;
+use super::{debounce, index};
 use crate::commit::REQUEST_OVERHEAD_BYTES;
 use crate::schema::{
-    Address, Batch, Chore, Digest, EnqueueReceipt, Head, Job, Phase, Queue, Source, Target, Terms,
-    keys,
+    Address, Batch, Chore, Digest, EnqueueReceipt, GroupName, Head, Job, Phase, Queue, QueueId,
+    Source, Target, Terms, keys,
 };
 use crate::state::Transaction;
 
@@ -108,13 +108,18 @@ fn create(
     {
         return Ok((twin, false));
     }
+    let debounced = draft.debounce.map(|it| debounce::replace(transaction, queue, it));
+    let (burst, debounced_until) = debounced.transpose()?.unzip();
     let (id, now) = (transaction.allocate_id(), transaction.now);
     let (source, own_record) = match home {
         Home::Stream(source) => (Some(source), None),
         Home::Own(record) => (None, Some(record)),
     };
     let delay = draft.at.map_or(draft.delay, |at| at.since(now.wall));
-    let delay = draft.debounce.map_or(delay, |debounce| debounce.time.max(delay));
+    let due = match debounced_until {
+        Some(until) if delay.is_zero() => until,
+        until => now.steady.after(delay).max(until.unwrap_or_default()),
+    };
     let mut job = Job {
         id: JobId(id),
         namespace: namespace.clone(),
@@ -124,7 +129,7 @@ fn create(
         terms: draft.terms,
         origin: draft.origin,
         enqueued: now.wall,
-        due: now.steady.after(delay),
+        due,
         phase: Phase::InLine,
         attempt: 0,
         failed: 0,
@@ -135,6 +140,7 @@ fn create(
         forced: false,
         journal: None,
         successor: None,
+        burst: burst.map(Box::new),
     };
     if !draft.after.is_empty() {
         waits::begin_after(transaction, &mut job, &draft.after)?;
@@ -220,22 +226,37 @@ impl PlainJobs {
                     format!("idempotency key {key} was used for other jobs"),
                 ));
             }
-            return Ok(Enqueued { jobs: receipt.jobs, duplicate: true });
+            return Ok(Enqueued { jobs: receipt.jobs, duplicate: true, existed: receipt.existed });
         }
         self.jobs.iter().try_for_each(|(draft, _)| draft.check(transaction, namespace))?;
         transaction.reserve(self.jobs.len());
-        let mut jobs = Vec::with_capacity(self.jobs.len());
-        for (draft, record) in self.jobs {
-            jobs.push(create(transaction, namespace, queue, draft, Home::Own(record))?.0);
+        self.prefetch(transaction, queue.id);
+        let (mut jobs, mut existed) = (Vec::with_capacity(self.jobs.len()), Vec::new());
+        for (index, (draft, record)) in (0..).zip(self.jobs) {
+            let (id, is_new) = create(transaction, namespace, queue, draft, Home::Own(record))?;
+            jobs.push(id);
+            existed.extend((!is_new).then_some(index));
         }
         if let Some((key, digest)) = self.idempotency {
             transaction.insert(
                 keys::enqueue_receipt(queue.id, &key),
-                &EnqueueReceipt { digest, jobs: jobs.clone() },
+                &EnqueueReceipt { digest, jobs: jobs.clone(), existed: existed.clone() },
             )?;
             let age = queue.settings.keep_finished.max(MIN_RECEIPT_AGE);
             transaction.schedule(&Chore::ForgetReceipt(queue.id, key), age)?;
         }
-        Ok(Enqueued { jobs, duplicate: false })
+        Ok(Enqueued { jobs, duplicate: false, existed })
+    }
+
+    /// Fetches the rows that the jobs' options name in a few calls to the store, not in some for each.
+    fn prefetch(&self, transaction: &Transaction, queue: QueueId) {
+        let drafts = || self.jobs.iter().map(|(draft, _)| draft);
+        let groups = drafts().filter_map(|draft| draft.terms.group.clone());
+        transaction.prefetch(groups.map(|name| keys::group(&GroupName { queue, name })));
+        let uniques =
+            drafts().filter_map(|it| Some(keys::unique(queue, it.terms.unique.as_ref()?)));
+        let bursts =
+            drafts().filter_map(|it| Some(keys::debounced(queue, &it.debounce.as_ref()?.key)));
+        transaction.prefetch(uniques.chain(bursts));
     }
 }

@@ -1,11 +1,12 @@
-//! Every change to a job goes through [`update_in`], which derives the indexes and the queue's
-//! counts from the row.
+//! Every change to a job goes through [`update_in`], which derives the indexes, the queue's counts
+//! and the state of the job's group from the row.
 
 use anabranch_types::{Error, JobId, JobState, Name, Result};
 use bytes::Bytes;
 use serde::Serialize;
 
-use crate::schema::{Chore, DelayAlarm, Job, Key, Lane, Phase, Queue, RowBytes, keys};
+use super::groups;
+use crate::schema::{Chore, DelayAlarm, Job, Key, Lane, Phase, Queue, ReadyJob, RowBytes, keys};
 use crate::state::{Transaction, View};
 
 impl Job {
@@ -83,7 +84,8 @@ pub fn update_in(
 ) -> Result<()> {
     let Some(job) = after.or(before) else { return Ok(()) };
     // Finished jobs outlive a queue that is deleted.
-    if let Some(queue) = queue.filter(|queue| queue.id == job.queue_id) {
+    let mut queue = queue.filter(|queue| queue.id == job.queue_id);
+    if let Some(queue) = &mut queue {
         update_queue(transaction, queue, job, before, after)?;
     }
     let (old, new) =
@@ -102,7 +104,7 @@ pub fn update_in(
         (_, Some(_)) => transaction.put(keys::job(job.id), job)?,
         (_, None) => delete(transaction, job)?,
     }
-    Ok(())
+    queue.map_or(Ok(()), |queue| groups::update(transaction, queue, before, after))
 }
 
 fn delete(transaction: &mut Transaction, job: &Job) -> Result<()> {
@@ -148,20 +150,29 @@ fn counted_as(job: &Job) -> Option<JobState> {
     (!job.dismissed).then(|| job.state())
 }
 
-fn index_keys(job: &Job) -> [Option<Key<JobId>>; 6] {
+fn index_keys(job: &Job) -> [Option<Key<JobId>>; 7] {
     let Job { id, queue_id: queue, terms, due, .. } = job;
     let line = terms.key.as_ref().filter(|_| !job.state().is_final());
     [
         counted_as(job).map(|state| keys::retained(*queue, state).number(due.0).number(id.0)),
         match job.phase {
             Phase::Delayed => Some(keys::delayed_job(*queue, *due, *id)),
-            Phase::Ready => Some(keys::ready_job(*queue, terms.priority, *due, *id)),
+            Phase::Ready => {
+                let group = job.group_name();
+                let index =
+                    group.map_or_else(|| keys::ready(*queue), |it| keys::ready_in_group(&it));
+                Some(keys::ready_job(index, ReadyJob::new(terms.priority, *due, *id)))
+            }
             Phase::Running(attempt) => Some(keys::lease(attempt.ends(), *id)),
             _ => None,
         },
         line.map(|key| keys::line(*queue, key).number(id.0)),
         line.filter(|_| job.phase != Phase::InLine).map(|key| keys::first_in_line(*queue, key)),
         terms.unique.as_ref().filter(|_| !job.dismissed).map(|key| keys::unique(*queue, key)),
+        job.burst
+            .as_ref()
+            .filter(|_| job.attempt == 0 && !job.state().is_final())
+            .map(|burst| keys::debounced(*queue, &burst.key)),
         job.source
             .as_ref()
             .filter(|_| job.is_needed())

@@ -2,8 +2,8 @@
 //! is checked against its own row.
 
 use anabranch_types::{
-    Body, Data, Error, ErrorKind, JobId, JobInfo, JobState, JobsOf, Name, Page, QueueInfo, Result,
-    StreamId, escape_part,
+    Body, Data, Error, ErrorKind, FindJob, JobId, JobInfo, JobState, JobsOf, Name, Page, QueueInfo,
+    Result, StreamId, escape_part,
 };
 use bytes::Bytes;
 
@@ -54,6 +54,14 @@ pub fn job(view: View, namespace: &Name, id: JobId, now: &Moment) -> Result<JobI
     describe(view, &mut Payloads::new(view), Job::find_even_if_retried(view, namespace, id)?, now)
 }
 
+pub fn unique_job(view: View, namespace: &Name, wanted: &FindJob, now: &Moment) -> Result<JobInfo> {
+    let FindJob { queue, unique } = wanted;
+    let id = view.get(&keys::unique(Queue::find(view, namespace, queue)?.id, unique))?;
+    let missing =
+        || Error::not_found(format!("queue {queue} has no job with the unique key {unique}"));
+    job(view, namespace, id.ok_or_else(missing)?, now)
+}
+
 fn describe(view: View, payloads: &mut Payloads, job: Job, now: &Moment) -> Result<JobInfo> {
     let mut details = || {
         let failure =
@@ -83,6 +91,8 @@ fn describe(view: View, payloads: &mut Payloads, job: Job, now: &Moment) -> Resu
         failures,
         outcome: awaited.and_then(|awaited| awaited.outcome),
         origin: job.origin,
+        unique: job.terms.unique,
+        group: job.terms.group,
     })
 }
 

@@ -8,7 +8,9 @@ use crate::schema::{Job, Keys, OldestReady, QueueId, keys};
 
 impl OldestReady {
     pub fn note_ready(&mut self, job: &Job, is_alone: bool) {
-        let (start, priority) = ((job.due, job.id.0), Some(job.terms.priority));
+        // Where groups take turns, the job that is claimed need not be the oldest.
+        let priority = job.terms.group.is_none().then_some(job.terms.priority);
+        let start = (job.due, job.id.0);
         if is_alone {
             *self = OldestReady { start, priority };
         }

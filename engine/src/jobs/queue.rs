@@ -38,8 +38,9 @@ impl Queue {
     ) -> Result<T> {
         let queue = Queue::get(transaction.view(), namespace, name)?.unwrap_or_else(|| {
             let (id, name) = (QueueId(transaction.allocate_id()), name.clone());
-            let (settings, counts, oldest_ready, target, starts, alarm) = Default::default();
-            Queue { id, name, settings, counts, oldest_ready, target, starts, alarm }
+            let (settings, counts, oldest_ready, target, starts, alarm, groups) =
+                Default::default();
+            Queue { id, name, settings, counts, oldest_ready, target, starts, alarm, groups }
         });
         queue.edit(transaction, namespace, rule)
     }
@@ -61,7 +62,7 @@ impl Queue {
         Ok(answer)
     }
 
-    /// How many jobs could start, the rate limit aside.
+    /// How many jobs could start, the rate and the limits for groups aside.
     pub fn available(&self) -> u64 {
         match self.settings.concurrency {
             _ if self.settings.paused => 0,

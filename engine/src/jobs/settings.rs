@@ -1,6 +1,6 @@
 //! Changes a queue's settings and its push target.
 
-use anabranch_types::{Name, QueueChanges, Result, TargetChange};
+use anabranch_types::{Name, QueueChanges, QueueSettings, Result, TargetChange};
 
 use super::push;
 use crate::schema::{Queue, SealedTarget};
@@ -18,7 +18,11 @@ pub fn configure(
         if target.is_some() && queue.target.is_none() {
             push::apply_defaults(&mut queue.settings);
         }
+        let group_limits =
+            |it: &QueueSettings| (it.group_concurrency, it.group_rate, it.rate_period);
+        let old_limits = group_limits(&queue.settings);
         queue.settings = queue.settings.changed_by(changes);
+        queue.groups.limits_version += u64::from(group_limits(&queue.settings) != old_limits);
         queue.settings.check()?;
         if target.is_some() || changes.target == Some(TargetChange::Remove) {
             push::replace(transaction, namespace, queue, target)?;

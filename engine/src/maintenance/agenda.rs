@@ -63,6 +63,7 @@ impl Agenda {
             Chore::ExpireJob(_)
             | Chore::Release { .. }
             | Chore::ForgetReceipt(..)
+            | Chore::ForgetGroup(_)
             | Chore::Wake(_)
             | Chore::TimeOut(..)
             | Chore::CancelSpawned(_)

@@ -9,11 +9,11 @@ use anabranch_types::{
     Timestamp,
 };
 use bytes::Bytes;
-use serde::de::DeserializeOwned;
 
 use super::findings::Findings;
-use super::link_rows;
+use super::rows::{ROWS_PER_SCAN, for_each};
 use super::screen::{QueueCounts, Screened};
+use super::{groups, link_rows};
 use crate::clock::{Moment, Stamp, SteadyTime};
 use crate::jobs::{index, inspect};
 use crate::log;
@@ -27,7 +27,6 @@ use crate::store::{Budget, Space};
 
 /// Marks the empty records that stand in for lost ones, so that offsets keep their meaning.
 const LOST_HEADER: &str = "anabranch-lost";
-const ROWS_PER_SCAN: usize = 4_096;
 const LOST_RECORDS_PER_CHUNK: usize = 500;
 
 struct Audit<'a, 'b> {
@@ -87,7 +86,7 @@ pub fn streams(
     })
 }
 
-/// Audits jobs, and every schedule and queue.
+/// Audits jobs, and every schedule, queue and group.
 pub fn jobs(state: &State, screened: &Screened, findings: &mut Findings) -> Result<Option<Layer>> {
     (findings.jobs, findings.push_queues) = (0, 0);
     audit(state, screened, findings, |audit| {
@@ -109,23 +108,10 @@ pub fn jobs(state: &State, screened: &Screened, findings: &mut Findings) -> Resu
             for_each(view, keys::tick_alarms(clock), |key, name| audit.tick_alarm(key, &name))?;
         }
         for_each(view, keys::all_schedules(), |_, schedule| audit.schedule(&schedule))?;
-        for_each(view, keys::all_queues(), |key, queue| audit.queue(key, queue, counts))
+        for_each(view, keys::all_queues(), |key, queue| audit.queue(key, queue, counts))?;
+        audit.findings.problems.extend(groups::audit(&mut audit.fixes)?);
+        Ok(())
     })
-}
-
-fn for_each<V: DeserializeOwned>(
-    view: View,
-    index: Key<V>,
-    mut visit: impl FnMut(Bytes, V) -> Result<()>,
-) -> Result<()> {
-    let mut after = Bytes::new();
-    while let rows = view.scan(index.all().after(&after), ROWS_PER_SCAN)?
-        && let Some((last, _)) = rows.last()
-    {
-        after = last.clone();
-        rows.into_iter().try_for_each(|(key, value)| visit(key, value))?;
-    }
-    Ok(())
 }
 
 impl Audit<'_, '_> {

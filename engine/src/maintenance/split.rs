@@ -153,6 +153,7 @@ impl<'a> Owners<'a> {
             // Its stream may be gone, and it does nothing where it finds no references.
             Chore::Release { .. } | Chore::CancelSpawned(_) => Owner::Every,
             Chore::ForgetReceipt(queue, _) => self.of_id(queue.0),
+            Chore::ForgetGroup(group) => self.of_id(group.queue.0),
             Chore::EnforceAgeLimit(limit) => self.of_namespace(&limit.namespace),
             Chore::TidyFeed(pass) => self.of_namespace(&pass.namespace),
             Chore::Prune(pass) => self.of_namespace(&pass.address.namespace),

@@ -9,7 +9,7 @@ use super::removal::{Pending, Progress};
 use super::{age, expiry, removal, sweep};
 use crate::feed::tidy;
 use crate::jobs::journal::wakes;
-use crate::jobs::{cancel, dismissal};
+use crate::jobs::{cancel, dismissal, groups};
 use crate::log::prune;
 use crate::schema::{Chore, Job, Lane, SweepId, SweepState, Work, keys};
 use crate::state::Transaction;
@@ -62,6 +62,10 @@ fn prefetch<'a>(transaction: &Transaction, chores: impl Iterator<Item = &'a Chor
         _ => None,
     }));
     Job::prefetch(transaction, chores.clone().filter_map(job));
+    transaction.prefetch(chores.clone().filter_map(|chore| match chore {
+        Chore::ForgetGroup(name) => Some(keys::group(name)),
+        _ => None,
+    }));
     transaction.prefetch_heads(chores.filter_map(|chore| match chore {
         Chore::ExpireStream(address, _) => Some(address),
         Chore::Prune(pass) => Some(&pass.address),
@@ -95,6 +99,7 @@ fn run(
             transaction.delete(keys::enqueue_receipt(queue, &key));
             Ok(())
         }
+        Chore::ForgetGroup(name) => groups::forget(transaction, &name),
         Chore::EnforceAgeLimit(id) => age::step(transaction, id),
         Chore::Wake(pass) => wakes::step(transaction, pass),
         Chore::TimeOut(job, wait) => wakes::time_out(transaction, job, &wait),

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::address::Address;
 use super::feed::TidyFeed;
+use super::group::GroupName;
 use super::journal::{Spawns, WakePass};
 use super::queue::QueueId;
 use super::sweep::SweepId;
@@ -43,6 +44,8 @@ pub enum Chore {
         /// The key of the last head that has been dealt with.
         after: Bytes,
     },
+    /// Deletes the row of a group that has no jobs, once its rate counts none of its starts.
+    ForgetGroup(GroupName),
 }
 
 /// Each lane is an index of its own, and the lanes take turns. So a caller's sweep never waits
@@ -67,9 +70,10 @@ impl Chore {
             Chore::Sweep(_) | Chore::Release { .. } | Chore::CancelSpawned(_) => Lane::Sweeps,
             Chore::Wake(_) => Lane::Wakes,
             Chore::TimeOut(..) => Lane::Deadlines,
-            Chore::ExpireJob(_) | Chore::ForgetReceipt(..) | Chore::DeleteChildren { .. } => {
-                Lane::Jobs
-            }
+            Chore::ExpireJob(_)
+            | Chore::ForgetReceipt(..)
+            | Chore::ForgetGroup(_)
+            | Chore::DeleteChildren { .. } => Lane::Jobs,
             Chore::EnforceAgeLimit(_)
             | Chore::Prune(_)
             | Chore::ExpireStream(..)

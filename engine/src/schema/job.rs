@@ -46,6 +46,7 @@ pub struct Job {
     pub journal: Option<Box<Journal>>,
     /// For a dead job that was retried, the job that took its place.
     pub successor: Option<JobId>,
+    pub burst: Option<Box<Burst>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -53,6 +54,14 @@ pub struct Source {
     pub stream: StreamRef,
     pub id: StreamId,
     pub offset: Offset,
+}
+
+/// The run of debounced jobs that a job belongs to, in which each replaced the one before it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Burst {
+    pub key: Name,
+    /// When the first of them was enqueued.
+    pub began: SteadyTime,
 }
 
 /// What was asked for when the job was enqueued.
@@ -105,6 +114,7 @@ pub enum Ending {
 pub struct EnqueueReceipt {
     pub digest: Digest,
     pub jobs: Vec<JobId>,
+    pub existed: Vec<u32>,
 }
 
 impl Job {

@@ -27,6 +27,9 @@
 //! | `A` | namespace, stream or nothing | [`AgeLimit`] |
 //! | `q` | namespace, name | [`Queue`] |
 //! | `D` | time, alarm id | the name of a queue whose [alarm](super::DelayAlarm) this is |
+//! | `G` | queue id, group | [`Group`] |
+//! | `U` | queue id, `t`, priority (highest first), ticket | the name of a group that waits for its turn |
+//! | `U` | queue id, `h`, version of the limits, time, ticket | the name of a group that is held at a limit |
 //! | `T` | target id | [`PushQueue`] |
 //! | `y` | namespace, queue, name | [`Schedule`] |
 //! | `Y`, `Z`, `Q` | wall, steady or reversed time, alarm id | the name of a schedule whose [alarm](TickAlarm) this is |
@@ -58,11 +61,13 @@
 //! |---|---|---|
 //! | `a` | queue id, state, due time, job id | all that the queue retains |
 //! | `d` | queue id, due time, job id | waiting for a delay or a backoff |
-//! | `r` | queue id, priority (highest first), due time, job id | ready |
+//! | `r` | queue id, priority (highest first), due time, job id | ready, with no group |
+//! | `n` | queue id, group, priority (highest first), due time, job id | ready, with a group |
 //! | `x` | the stamp at which the attempt ends, job id | running |
 //! | `k` | queue id, key, job id | unfinished, with a key |
 //! | `K` | queue id, key | the first of those |
 //! | `u` | queue id, unique key | retained, with a unique key |
+//! | `b` | queue id, debounce key | unfinished and never started, with a debounce key |
 //! | `o` | stream id, offset | unfinished or dead, so that their record must stay |
 //!
 //! Format 1 used the tag `t`. The journal has a key space to itself, keyed by commit group number.
@@ -78,6 +83,7 @@ use super::batch::Digest;
 use super::chore::{AgeLimit, Chore, Lane};
 use super::consumer::{Consumer, Pin};
 use super::feed::{FeedConsumer, IndexRow, IndexedChunk, Removed};
+use super::group::{Group, GroupName, ReadyJob};
 use super::head::Head;
 use super::job::{EnqueueReceipt, Job};
 use super::journal::{
@@ -94,7 +100,7 @@ use super::sweep::{Sweep, SweepId, Visit};
 use super::view::{Checkpoint, Histories, HistoryId, Junction};
 use crate::clock::{Stamp, SteadyTime};
 
-const JOB_INDEX_TAGS: [u8; 8] = *b"adrxkKuo";
+const JOB_INDEX_TAGS: [u8; 10] = *b"adrxkKuonb";
 
 /// Stands for the value of a key that has an encoding of its own: a chunk, or a commit group.
 pub enum Opaque {}
@@ -225,7 +231,10 @@ pub fn junction(root: StreamId, history: HistoryId, count: u64) -> Key<Junction>
 
 /// Gives the first part of the key of a head, a queue, a consumer or an age limit.
 pub fn namespace_of(key: &[u8]) -> Result<Name> {
-    let parts = key.get(1..).unwrap_or_default();
+    first_name(key.get(1..).unwrap_or_default())
+}
+
+fn first_name(parts: &[u8]) -> Result<Name> {
     Name::new(String::from_utf8_lossy(parts.split(|byte| *byte == 0).next().unwrap_or_default()))
 }
 
@@ -459,7 +468,7 @@ pub fn visited(cascade: SweepId, stream: StreamId) -> Key<()> {
     Key::tag(b'v').number(cascade.0).fixed(*b"s").number(stream.0)
 }
 
-pub fn all_job_indexes() -> [Key<JobId>; 8] {
+pub fn all_job_indexes() -> [Key<JobId>; JOB_INDEX_TAGS.len()] {
     JOB_INDEX_TAGS.map(Key::tag)
 }
 
@@ -479,8 +488,72 @@ pub fn ready(queue: QueueId) -> Key<JobId> {
     Key::tag(b'r').number(queue.0)
 }
 
-pub fn ready_job(queue: QueueId, priority: i32, due: SteadyTime, job: JobId) -> Key<JobId> {
-    ready(queue).fixed(i32::MAX.abs_diff(priority).to_be_bytes()).number(due.0).number(job.0)
+pub fn all_ready_in_groups() -> Key<JobId> {
+    Key::tag(b'n')
+}
+
+pub fn ready_in_group(group: &GroupName) -> Key<JobId> {
+    all_ready_in_groups().number(group.queue.0).name(&group.name)
+}
+
+/// `index` is that of the ready jobs of a queue or of a group.
+#[inline]
+pub fn ready_job(index: Key<JobId>, job: ReadyJob) -> Key<JobId> {
+    index.fixed(job.rank.to_be_bytes()).number(job.due.0).number(job.id.0)
+}
+
+/// The reverse of [`ready_job`].
+pub fn ready_job_of(key: &[u8]) -> ReadyJob {
+    let rank = without_last_number(without_last_number(key)).last_chunk();
+    ReadyJob {
+        rank: rank.map_or(0, |rank| u32::from_be_bytes(*rank)),
+        due: SteadyTime(last_number(without_last_number(key))),
+        id: JobId(last_number(key)),
+    }
+}
+
+pub fn all_groups() -> Key<Group> {
+    Key::tag(b'G')
+}
+
+pub fn group(group: &GroupName) -> Key<Group> {
+    all_groups().number(group.queue.0).name(&group.name)
+}
+
+/// Takes the key of a group, or of a ready job in one.
+pub fn group_of(key: &[u8]) -> Result<GroupName> {
+    let name = first_name(key.get(1 + size_of::<u64>()..).unwrap_or_default())?;
+    Ok(GroupName { queue: QueueId(first_number(key)), name })
+}
+
+pub fn all_group_indexes() -> Key<Name> {
+    Key::tag(b'U')
+}
+
+pub fn turns(queue: QueueId) -> Key<Name> {
+    all_group_indexes().number(queue.0).fixed(*b"t")
+}
+
+pub fn turn(queue: QueueId, rank: u32, ticket: u64) -> Key<Name> {
+    turns(queue).fixed(rank.to_be_bytes()).number(ticket)
+}
+
+pub fn held_groups(queue: QueueId) -> Key<Name> {
+    all_group_indexes().number(queue.0).fixed(*b"h")
+}
+
+pub fn held_group(
+    queue: QueueId,
+    limits_version: u64,
+    until: SteadyTime,
+    ticket: u64,
+) -> Key<Name> {
+    held_groups(queue).number(limits_version).number(until.0).number(ticket)
+}
+
+/// The time in the key of a held group.
+pub fn held_until(key: &[u8]) -> SteadyTime {
+    SteadyTime(last_number(without_last_number(key)))
 }
 
 pub fn leases() -> Key<JobId> {
@@ -503,6 +576,10 @@ pub fn unique(queue: QueueId, key: &Name) -> Key<JobId> {
     Key::tag(b'u').number(queue.0).name(key)
 }
 
+pub fn debounced(queue: QueueId, key: &Name) -> Key<JobId> {
+    Key::tag(b'b').number(queue.0).name(key)
+}
+
 pub fn holds(stream: StreamId) -> Key<JobId> {
     Key::tag(b'o').number(stream.0)
 }
@@ -520,6 +597,10 @@ pub fn second_number(key: &[u8]) -> u64 {
 /// The number that a key ends in, such as the last offset of a chunk.
 pub fn last_number(key: &[u8]) -> u64 {
     key.last_chunk().map_or(0, |number| u64::from_be_bytes(*number))
+}
+
+fn without_last_number(key: &[u8]) -> &[u8] {
+    &key[..key.len().saturating_sub(size_of::<u64>())]
 }
 
 /// What a packed row holds, for a pass that checks them all.
@@ -540,6 +621,8 @@ pub enum Kind {
     AgeLimit,
     Queue,
     DelayAlarm,
+    Group,
+    GroupIndex,
     Target,
     Schedule,
     TickAlarm,
@@ -571,6 +654,8 @@ pub fn kind(key: &[u8]) -> Kind {
         (Some(b'A'), _) => Kind::AgeLimit,
         (Some(b'q'), _) => Kind::Queue,
         (Some(b'D'), _) => Kind::DelayAlarm,
+        (Some(b'G'), _) => Kind::Group,
+        (Some(b'U'), _) => Kind::GroupIndex,
         (Some(b'T'), _) => Kind::Target,
         (Some(b'y'), _) => Kind::Schedule,
         (Some(b'Y' | b'Z' | b'Q'), _) => Kind::TickAlarm,
@@ -607,6 +692,7 @@ pub fn belonging(key: &[u8]) -> Option<Belonging> {
         b'h' | b'H' | b'c' | b'A' | b'q' => Belonging::Namespace,
         b's' | b'p' | b'j' | b'e' | b'w' | b'v' => Belonging::Id,
         b'i' | b'm' | b'F' | b'f' => Belonging::Namespace,
+        b'G' | b'U' => Belonging::Id,
         b'l' => Belonging::Reference,
         b'T' => Belonging::Target,
         b'z' => Belonging::Watch,
@@ -624,6 +710,7 @@ pub fn consumed_index(key: &[u8]) -> Option<&[u8]> {
     match key.first()? {
         b'x' | b'D' | b'Y' | b'Z' | b'Q' | b'W' | b'J' | b'S' | b'V' | b'X' => key.get(..1),
         b'r' => key.get(..1 + size_of::<u64>()),
+        b'U' => key.get(..2 + size_of::<u64>()),
         _ => None,
     }
 }

@@ -11,6 +11,7 @@ mod consumer;
 mod feed;
 mod feed_index;
 mod frame;
+mod group;
 mod head;
 mod job;
 mod journal;
@@ -37,8 +38,9 @@ pub use feed::{
 };
 pub use feed_index::{CHUNKS_PER_ROW, IndexWriter};
 pub use frame::{Frame, Origin, Sent, Target};
+pub use group::{Group, GroupName, ReadyJob, Standing};
 pub use head::{Declared, Head, Waiters};
-pub use job::{Ending, EnqueueReceipt, Job, Phase, RunningAttempt, Source, Terms};
+pub use job::{Burst, Ending, EnqueueReceipt, Job, Phase, RunningAttempt, Source, Terms};
 pub use journal::{
     AwaitedStream, Child, Journal, JournalRow, KeptSignal, PendingWait, RecordCopy, Section,
     Spawned, Spawns, WaitId, WakePass, Watch,

@@ -8,7 +8,7 @@ use super::codec::growable;
 use crate::clock::SteadyTime;
 
 /// Tells a queue from any earlier or later one of the same name.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct QueueId(pub u64);
 
 /// A queue's full name.
@@ -38,6 +38,22 @@ pub struct Queue {
     pub starts: Vec<Starts>,
     /// A queue has an alarm whenever it has a delayed job.
     pub alarm: Option<DelayAlarm>,
+    #[serde(with = "growable")]
+    pub groups: Groups,
+}
+
+/// What a queue keeps so that its groups can take turns.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Groups {
+    /// How many of the queue's ready jobs have a group, and how many of its running ones.
+    pub ready: u64,
+    pub running: u64,
+    /// This rises whenever the limits for groups change. A group that was held under a lower
+    /// version is looked at again.
+    pub limits_version: u64,
+    /// The jobs with no group take turns as one, and these two stand in for its row.
+    pub ungrouped_ticket: u64,
+    pub ungrouped_starts: Vec<Starts>,
 }
 
 /// Where to start looking for a queue's oldest ready job.
@@ -45,12 +61,13 @@ pub struct Queue {
 pub struct OldestReady {
     /// No ready job has an earlier due time and id than these.
     pub start: (SteadyTime, u64),
-    /// The priority that all ready jobs share. Only then is the job that is claimed the oldest.
+    /// The priority that all ready jobs share, if none has a group. Only then is the job that is
+    /// claimed the oldest.
     pub priority: Option<i32>,
 }
 
 /// Attempts that started close together. They all count as having started with the latest.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Starts {
     pub latest: SteadyTime,
     pub count: u32,

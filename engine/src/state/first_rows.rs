@@ -1,5 +1,5 @@
-//! The first rows of the indexes that are consumed from the front: ready jobs, leases, alarms
-//! and chores.
+//! The first rows of the indexes that are consumed from the front: ready jobs, the turns of groups,
+//! leases, alarms and chores.
 //!
 //! What has been consumed leaves tombstones, and a scan from the start would step over all of
 //! them each time. So the writer keeps the front of each index in memory, and scans on only from

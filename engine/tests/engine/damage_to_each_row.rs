@@ -78,6 +78,23 @@ async fn fill(rig: &Rig) {
     }
 }
 
+/// Groups that are idle, held and in turn, and a debounced job.
+async fn fill_groups(rig: &Rig) {
+    let (engine, queue) = (&rig.engine, || name("fair"));
+    let changes = QueueChanges { group_rate: Some(1), ..QueueChanges::default() };
+    engine.configure_queue(NS, ConfigureQueue { queue: queue(), changes }).await.unwrap();
+    let job = |group| PlainJob {
+        payload: Data::text("x"),
+        options: JobOptions { group: Some(name(group)), ..JobOptions::default() },
+    };
+    let mut jobs = ["idle", "held", "held", "in turn", "later"].map(job);
+    jobs[4].options.debounce = Some(Debounce { key: name("key"), time: DAY, max: None });
+    let enqueue = Enqueue { queue: queue(), jobs: jobs.into(), idempotency_key: None };
+    let job = engine.enqueue(NS, enqueue).await.unwrap().jobs[0];
+    engine.claim(NS, claim_now("fair", 2)).await.unwrap();
+    engine.cancel_job(NS, JobRef { job }).await.unwrap();
+}
+
 async fn follow_to_the_end(rig: &Rig, root: &str, consumer: &str) {
     let position = rig.view(Follow::new(stream(root))).await.unwrap().last.unwrap();
     let save = SaveConsumer {
@@ -95,6 +112,7 @@ async fn moments(deleted_jobs: usize) -> Vec<[Rows; 2]> {
     let store = Arc::new(MemoryStore::default());
     let rig = Rig::on(store.clone(), 3_000);
     fill(&rig).await;
+    fill_groups(&rig).await;
     rig.append("deleted", vec![job("other"); deleted_jobs]).await;
     rig.engine.close().await;
 
@@ -191,8 +209,8 @@ async fn the_loss_of_any_row_that_another_needs_is_noticed_and_repaired() {
     let always: String = noticed.difference(&unnoticed).collect();
     let sometimes: String = noticed.intersection(&unnoticed).collect();
     // The tags are those of `schema/keys.rs`. Nothing needs the chore of a receipt, a queue whose jobs
-    // have all finished, or a visit that is over.
-    assert_eq!((always.as_str(), sometimes.as_str()), ("DHKSTWYZadijklorsuwxy", "Jqv"));
+    // have all finished, a group that has no jobs, or a visit that is over.
+    assert_eq!((always.as_str(), sometimes.as_str()), ("DHKSTUWYZabdijklnorsuwxy", "GJqv"));
 }
 
 #[tokio::test]
@@ -229,6 +247,8 @@ async fn a_wrong_byte_under_a_good_checksum_is_noticed_as_it_is_by_look_ups() {
         "is not the schedule that it should be",
         "has lost its push target",
         "queue q counts",
+        "miscounts the jobs of its groups",
+        "does not agree with its jobs",
         "does not know of its consumers",
         "miscounts the cancels",
         "waits for a delete",

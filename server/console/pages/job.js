@@ -42,6 +42,8 @@ export function jobPage(main, query, signal) {
         Attempts: count(job.attempts),
         Priority: job.priority !== 0 && count(job.priority),
         Key: job.key,
+        "Unique key": job.unique,
+        Group: job.group,
         Enqueued: when(job.enqueued),
         Due: job.state === "delayed" && when(job.due),
       }),

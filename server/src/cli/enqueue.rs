@@ -10,7 +10,7 @@ use super::arguments::delay;
 use super::input::{self, Format, Line, Lines};
 use super::limits::SizeFlags;
 use super::output::{Output, counted};
-use crate::json::parse_time;
+use crate::json::{EnqueuedJob, parse_time};
 
 #[derive(clap::Args)]
 pub struct Enqueue {
@@ -39,7 +39,7 @@ pub struct JobFlags {
     #[arg(long, value_name = "TIME", conflicts_with = "delay")]
     #[arg(value_parser = |text: &str| parse_time("a time", text))]
     at: Option<Timestamp>,
-    /// Run only once these jobs have finished
+    /// Run only once these jobs have succeeded
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     after: Vec<JobId>,
     /// Within a priority, groups take turns
@@ -138,10 +138,17 @@ impl Feed {
             options: self.options.clone(),
         };
         let jobs: Vec<_> = lines.iter().map(job).collect();
-        match output.flushed_while(self.queue.enqueue_all(&jobs)).await? {
-            Ok(ids) => {
-                self.enqueued += ids.len() as u64;
-                ids.iter().try_for_each(|id| output.show(id, || id.to_string()))?;
+        match output.flushed_while(self.queue.submit(&jobs, None)).await? {
+            Ok(answer) => {
+                self.enqueued += answer.jobs.len() as u64;
+                for (index, &id) in (0..).zip(&answer.jobs) {
+                    let existed = answer.existed.contains(&index);
+                    output.show(&EnqueuedJob { id, existed }, || id.to_string())?;
+                    // Scripts read the ids from the standard output, so the note stays out of it.
+                    if existed {
+                        eprintln!("job {id} has that unique key already, so nothing was enqueued");
+                    }
+                }
                 Ok(lines.len())
             }
             // Either the server takes fewer at once, or this finds the line that is too large.

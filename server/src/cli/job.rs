@@ -27,6 +27,8 @@ pub enum JobCommand {
     },
     /// Show a job's state, payload and failures
     Show { id: JobId },
+    /// Show the job that has a unique key
+    Find { queue: Name, unique: Name },
     /// Show a job's attempts and output, until it finishes
     Follow { id: JobId },
     /// Wait for a job to finish, and fail unless it succeeds
@@ -71,6 +73,10 @@ impl JobCommand {
                 output.table(jobs, (heading, "no jobs"), row).await
             }
             Self::Show { id } => show(&client.job(id).info().await?, output),
+            Self::Find { queue, unique } => match client.queue(&queue)?.find(&unique).await? {
+                Some(job) => show(&job.info().await?, output),
+                None => bail!("queue {queue} has no job with the unique key {unique}"),
+            },
             Self::Follow { id } => {
                 // A follow would wait for ever for an unknown job's stream to appear.
                 client.job(id).info().await?;
@@ -168,6 +174,8 @@ fn show(job: &JobInfo, output: &mut Output) -> Result<()> {
     fields.extend(job.key.iter().map(|key| ("key", key.to_string())));
     fields.extend(job.payload.header(SCHEDULE_HEADER).map(|name| ("schedule", name.into())));
     fields.extend(job.payload.tick().map(|tick| ("tick", time_text(tick))));
+    fields.extend(job.unique.iter().map(|key| ("unique", key.to_string())));
+    fields.extend(job.group.iter().map(|group| ("group", group.to_string())));
     fields.extend(job.source.iter().map(|stream| ("from", stream.to_string())));
     fields.extend(job.origin.iter().map(|origin| ("retry of", origin.to_string())));
     fields.extend(job.successor.iter().map(|successor| ("retried as", successor.to_string())));

@@ -204,7 +204,7 @@ macro_rules! with_job {
                 debounce: Option<DebounceForm>,
                 /// A time in RFC 3339, in place of `delay_ms`.
                 at: Option<String>,
-                /// The ids of jobs that must finish first.
+                /// The ids of jobs that must succeed first.
                 after: Option<Vec<String>>,
             }
         }

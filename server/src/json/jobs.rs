@@ -199,14 +199,23 @@ impl AttemptForm<'_> {
     }
 }
 
+/// One job of an enqueue's answer, as the command line prints it.
+pub struct EnqueuedJob {
+    pub id: JobId,
+    pub existed: bool,
+}
+
 objects! {
     Enqueued as "Enqueued", |enqueued| {
         jobs: Vec<Id> = ids(&enqueued.jobs),
         duplicate: bool = enqueued.duplicate,
+        /// The indexes into `jobs` of those whose unique key was taken. It is left out if none was.
+        existed?: &'a Vec<u32> = Some(&enqueued.existed).filter(|it| !it.is_empty()),
     }
 
-    JobId as "EnqueuedJob", |id| {
-        id: Id = Id(*id),
+    EnqueuedJob as "EnqueuedJob", |job| {
+        id: Id = Id(job.id),
+        existed?: bool = job.existed.then_some(true),
     }
 
     Claimed as "Claimed", |claimed| {
@@ -225,6 +234,7 @@ objects! {
         origin?: Id = job.origin.map(Id),
         /// The job has a journal, which its worker must read before it runs the handler.
         has_journal?: bool = job.has_journal.then_some(true),
+        group?: &'a Name = job.group.as_ref(),
     }
 
     Answers as "Answers", |reply| {
@@ -255,6 +265,8 @@ objects! {
         waits?: Json<'a, Vec<WaitInfo>> = (!job.waits.is_empty()).then_some(Json(&job.waits)),
         priority: i32 = job.priority,
         key?: &'a Name = job.key.as_ref(),
+        unique?: &'a Name = job.unique.as_ref(),
+        group?: &'a Name = job.group.as_ref(),
         attempts: u32 = job.attempts,
         enqueued: Time = time(job.enqueued),
         due: Time = time(job.due),

@@ -5,6 +5,7 @@
 mod access;
 mod append;
 mod durable;
+mod fairness;
 mod feed;
 mod filters;
 mod follow;

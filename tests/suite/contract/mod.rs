@@ -6,6 +6,7 @@ mod consumers;
 mod dead_jobs;
 mod dedupe;
 mod durable;
+mod fairness;
 mod feed;
 mod filters;
 mod follows;

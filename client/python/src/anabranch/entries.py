@@ -89,7 +89,7 @@ class JobOptions(TypedDict, total=False):
     at: datetime
     """The job does not start before this time. It takes the place of a `delay`."""
     after: Sequence[str | NamesJob]
-    """The job does not start before these jobs have finished."""
+    """The job does not start before these jobs have succeeded, and dies if one does not."""
 
 
 class JobSpec:

@@ -98,6 +98,7 @@ class SyncFollower:
 class SyncJob:
     attempt: Any
     data: Any
+    group: Any
     id: Any
     lease_time: Any
     origin: Any
@@ -146,6 +147,7 @@ class SyncJob:
     def progress(self, progress: object) -> object: ...
 
 class SyncJobHandle:
+    existed: Any
     id: Any
     @property
     def stream(self) -> SyncStreamHandle: ...
@@ -175,6 +177,10 @@ class SyncQueue:
         idempotency_key: str | None = None,
         **options: Unpack[JobOptions],
     ) -> list[SyncJobHandle]: ...
+    def enqueue_many(
+        self, payloads: Iterable[object], **options: Unpack[JobOptions]
+    ) -> list[SyncJobHandle]: ...
+    def find(self, unique: str) -> SyncJobHandle | None: ...
     def claim(
         self, max_jobs: int = 1, *, wait: float = 0, id: int | None = None
     ) -> list[SyncJob]: ...

@@ -9,14 +9,17 @@ import { randomId, writePayload } from "../values.js";
 /** A job as anyone with its id sees it. */
 export class JobHandle {
   readonly id: string;
+  /** Whether the enqueue that gave this handle made no job, since its unique key was taken. */
+  readonly existed: boolean;
   /** The job's own stream: its attempts, its output and, as the close, its outcome. */
   readonly stream: StreamHandle;
   readonly #connection: Connection;
 
   /** @internal */
-  constructor(connection: Connection, id: string) {
+  constructor(connection: Connection, id: string, existed = false) {
     this.#connection = connection;
     this.id = id;
+    this.existed = existed;
     this.stream = new StreamHandle(connection, new StreamRef(JOB_PREFIX + id));
   }
 

@@ -37,6 +37,7 @@ export interface ClaimedForm extends PayloadForm {
   lease_ms: number;
   timeout_ms?: number;
   origin?: string;
+  group?: string;
   has_journal?: boolean;
 }
 
@@ -47,6 +48,7 @@ export class Job<T = unknown> {
   readonly attempt: number;
   /** What to dedupe side effects on: the id or, for a retried dead job, the first one's. */
   readonly origin: string;
+  readonly group: string | undefined;
   readonly data: T;
   /** For the job of a schedule, the time of its tick, however late the job runs. */
   readonly tick: Date | undefined;
@@ -71,6 +73,7 @@ export class Job<T = unknown> {
     this.id = form.id;
     this.attempt = form.attempt;
     this.origin = form.origin ?? form.id;
+    this.group = form.group;
     this.data = readPayload(form) as T;
     this.tick = readTick(form);
     this.leaseMs = form.lease_ms;

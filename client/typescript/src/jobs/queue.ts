@@ -1,4 +1,5 @@
 import { type JobOptions, writeJob } from "../entries.js";
+import { NotFoundError } from "../errors.js";
 import { readInfo, readJobInfo, snakeCased } from "../forms.js";
 import type { JobInfo, JobState, QueueInfo, QueueSettings } from "../info.js";
 import { REMOVAL_WAIT_MS } from "../retention.js";
@@ -11,6 +12,11 @@ import { readScheduleInfo, type ScheduleInfo, type ScheduleOptions } from "./sch
 
 /** With a key, a repeat from any process gives the same jobs and enqueues nothing. */
 type EnqueueOptions = JobOptions & { idempotencyKey?: string };
+
+interface EnqueuedForm {
+  jobs: string[];
+  existed?: number[];
+}
 
 /** Names a queue, which comes into being on first use. */
 export class Queue {
@@ -37,10 +43,25 @@ export class Queue {
     const { idempotencyKey = randomId(), ...each } = options;
     const jobs = payloads.map((payload) => writeJob(payload, each));
     const request = { queue: this.name, jobs, idempotency_key: idempotencyKey };
-    const enqueued = await this.#connection.write<{ jobs: string[] }>("enqueue", request, {
+    const enqueued = await this.#connection.write<EnqueuedForm>("enqueue", request, {
       replyHas: "jobs",
     });
-    return enqueued.jobs.map((id) => new JobHandle(this.#connection, id));
+    const existed = new Set(enqueued.existed);
+    return enqueued.jobs.map(
+      (id, index) => new JobHandle(this.#connection, id, existed.has(index)),
+    );
+  }
+
+  /** The job that the queue retains with this unique key. */
+  async find(unique: string): Promise<JobHandle | undefined> {
+    try {
+      const query = { queue: this.name, unique };
+      const { id } = await this.#connection.query<{ id: string }>("find_job", query);
+      return new JobHandle(this.#connection, id);
+    } catch (error) {
+      if (error instanceof NotFoundError) return undefined;
+      throw error;
+    }
   }
 
   /**

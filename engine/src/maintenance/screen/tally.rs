@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use anabranch_types::{JobId, Offset, Result, StreamId};
+use anabranch_types::{JobId, Name, Offset, Result, StreamId};
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use serde::de::DeserializeOwned;
@@ -20,8 +20,8 @@ use crate::maintenance::agenda::Pending;
 use crate::schema::codec::{self, CHECKSUM_BYTES};
 use crate::schema::keys::{self, Kind};
 use crate::schema::{
-    Address, Chore, Consumer, FeedConsumer, Head, IndexRow, Job, Phase, Pin, PushQueue, Queue,
-    QueueName, Reference, Removed, Schedule, ScheduleName, SweepId,
+    Address, Chore, Consumer, FeedConsumer, Group, Head, IndexRow, Job, Phase, Pin, PushQueue,
+    Queue, QueueName, Reference, Removed, Schedule, ScheduleName, SweepId,
 };
 
 #[derive(Default)]
@@ -126,6 +126,9 @@ impl Tally {
                 _ => return Err(codec::damaged(key, "is not the schedule that it should be")),
             },
             Kind::TickAlarm => _ = row.value::<ScheduleName>()?,
+            // Groups have an audit of their own, which looks at them all.
+            Kind::Group => _ = row.value::<Group>()?,
+            Kind::GroupIndex => _ = row.value::<Name>()?,
             Kind::Store | Kind::Chunk | Kind::Other => {}
         }
         Ok(())

@@ -68,11 +68,29 @@ async fn claim(world: &World, engine: &Engine) -> Result<Claimed> {
 pub fn check_none_waits_in_vain(world: &World) {
     let odds = world.disk.odds.swap(0, Ordering::Relaxed);
     let queue = world.engine().get_queue(NS, QueueRef { queue: name(QUEUE) }).now_or_never();
+    let (of, states) = (JobsOf::Queue(name(QUEUE)), vec![JobState::Ready, JobState::Running]);
+    let list = ListJobs { of, states, page: PageRequest::default() };
+    let has_group_limit = matches!(&queue, Some(Ok(it)) if it.settings.group_concurrency > 0);
+    let jobs = has_group_limit.then(|| world.engine().list_jobs(NS, list).now_or_never().unwrap());
     world.disk.odds.store(odds, Ordering::Relaxed);
     let Ok(QueueInfo { settings, counts, .. }) = queue.unwrap() else { return };
     let is_at_limit = settings.concurrency > 0 && counts.running >= settings.concurrency.into();
-    let may_wait = settings.paused || settings.rate > 0 || is_at_limit;
+    let is_held = match jobs {
+        Some(Ok(jobs)) => is_each_group_at_limit(&jobs.items, settings.group_concurrency),
+        Some(Err(_)) => return,
+        None => false,
+    };
+    let has_rate = settings.rate > 0 || settings.group_rate > 0;
+    let may_wait = settings.paused || has_rate || is_at_limit || is_held;
     assert!(counts.ready == 0 || may_wait, "workers wait beside a ready job");
+}
+
+fn is_each_group_at_limit(jobs: &[JobInfo], concurrency: u32) -> bool {
+    let in_state = |state| jobs.iter().filter(move |job| job.state == state);
+    in_state(JobState::Ready).all(|ready| {
+        in_state(JobState::Running).filter(|it| it.group == ready.group).count()
+            >= concurrency as usize
+    })
 }
 
 /// The jobs of a batch, with their payloads.

@@ -120,6 +120,7 @@ impl Program {
             ("ANABRANCH_JOB_ORIGIN", Some(job.origin().to_string())),
             ("ANABRANCH_JOB_ATTEMPT", Some(job.attempt().to_string())),
             ("ANABRANCH_JOB_TICK", job.tick().map(tick_text)),
+            ("ANABRANCH_JOB_GROUP", job.group().map(ToString::to_string)),
         ];
         Run {
             command: self.command.clone(),

@@ -44,7 +44,8 @@ fn table(id: JobId) -> Vec<Call> {
     let (run, queue, page) = (|| stream("run"), || name("mail"), PageRequest::default);
     let (wait, stream_id, force) = (Duration::ZERO, None, true);
     let consumer = || ConsumerRef { stream: run(), name: name("reader") };
-    let plain = PlainJob { payload: Data::text("a job"), options: JobOptions::default() };
+    let options = JobOptions { unique: Some(name("once")), ..JobOptions::default() };
+    let plain = PlainJob { payload: Data::text("a job"), options };
     let schedule = || ScheduleRef { queue: queue(), name: name("daily") };
     let spec = ScheduleSpec { timing: Timing::cron("@daily"), ..ScheduleSpec::default() };
     let mut calls = calls! {
@@ -77,6 +78,7 @@ fn table(id: JobId) -> Vec<Call> {
         work: finish(Finish { queue: queue(), attempts: Vec::new() });
         work: finish_and_claim(FinishAndClaim { queue: queue(), attempts: Vec::new(), lease: None });
         read: get_job(JobRef { job: id });
+        read: find_job(FindJob { queue: queue(), unique: name("once") });
         read: list_jobs(ListJobs { of: JobsOf::Queue(queue()), states: Vec::new(), page: page() });
         read | work: read_journal(ReadJournal { job: id, from: 0, wait: None });
         signal | write: signal(Signal { job: id, name: name("go"), data: Data::text("now"), idempotency_key: None });

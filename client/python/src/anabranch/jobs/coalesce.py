@@ -9,7 +9,7 @@ import copy
 import secrets
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Generic, TypeVar
 
 from google.protobuf.message import Message
@@ -28,6 +28,21 @@ _CALL_BYTES = 1 << 20
 """An element that is larger travels alone."""
 _BLAMELESS = (DeniedError, UnauthenticatedError, UnusableError)
 """No one element is the cause of these."""
+
+
+def in_calls(elements: Iterable[Element]) -> Iterator[list[Element]]:
+    """Cuts elements into runs that each fit in one call."""
+    run: list[Element] = []
+    size = 0
+    for element in elements:
+        own_size = element.ByteSize()
+        if run and (size + own_size > _CALL_BYTES or len(run) == _CALL_ELEMENTS):
+            yield run
+            run, size = [], 0
+        run.append(element)
+        size += own_size
+    if run:
+        yield run
 
 
 class Coalescer(ABC, Generic[Element, Reply]):
@@ -64,14 +79,7 @@ class Coalescer(ABC, Generic[Element, Reply]):
                 future.cancel()
 
     def _next_call(self, queue: str) -> list[Element]:
-        elements: list[Element] = []
-        size = 0
-        for element, _ in self._waiting[queue]:
-            size += element.ByteSize()
-            if elements and (size > _CALL_BYTES or len(elements) == _CALL_ELEMENTS):
-                break
-            elements.append(element)
-        return elements
+        return next(in_calls(element for element, _ in self._waiting[queue]))
 
     async def _send_in_parts(
         self, queue: str, elements: list[Element]
@@ -87,13 +95,17 @@ class Coalescer(ABC, Generic[Element, Reply]):
         return [*front, *await self._send_in_parts(queue, elements[half:])]
 
 
-class Enqueues(Coalescer[pb.PlainJob, str]):
+class Enqueues(Coalescer[pb.PlainJob, tuple[str, bool]]):
+    """Gives each job's id, and whether a job with its unique key existed."""
+
     async def send(
         self, queue: str, elements: list[pb.PlainJob], key: str | None = None
-    ) -> Sequence[str]:
+    ) -> list[tuple[str, bool]]:
         key = secrets.token_urlsafe(16) if key is None else key
         request = pb.EnqueueRequest(queue=queue, jobs=elements, idempotency_key=key)
-        return (await self._caller.write("Enqueue", request, pb.Enqueued)).jobs
+        reply = await self._caller.write("Enqueue", request, pb.Enqueued)
+        existed = set(reply.existed)
+        return [(id, index in existed) for index, id in enumerate(reply.jobs)]
 
 
 class Renewals(Coalescer[pb.Lease, None]):

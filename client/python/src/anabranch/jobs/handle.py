@@ -22,8 +22,10 @@ T = TypeVar("T")
 
 
 class JobHandle:
-    def __init__(self, namespace: Namespace, id: str) -> None:
+    def __init__(self, namespace: Namespace, id: str, existed: bool = False) -> None:
         self.id = id
+        self.existed = existed
+        """Whether the enqueue that gave this handle made no job, since its unique key was taken."""
         self._caller = namespace
 
     @property

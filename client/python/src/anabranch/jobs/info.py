@@ -61,6 +61,8 @@ class JobInfo:
     """For a dead job that was retried, the job that took its place."""
     waits: list[WaitInfo]
     """The first few of the things that it waits for."""
+    unique: str | None
+    group: str | None
 
 
 class QueueSettings(TypedDict, total=False):
@@ -82,11 +84,15 @@ class QueueSettings(TypedDict, total=False):
     rate: int
     """How many attempts may start in each rate period. Zero is no limit."""
     rate_period: float
-    """The period in which the rate counts attempts."""
+    """The period in which the rate and the group rate count attempts."""
     keep_finished: float
     """How long a plain job is kept once it has succeeded or been cancelled."""
     paused: bool
     """A paused queue takes jobs, and gives none out."""
+    group_concurrency: int
+    """How many jobs of one group may run at once. Zero is no limit."""
+    group_rate: int
+    """How many attempts of one group may start in each rate period. Zero is no limit."""
     # End generated code.
 
 
@@ -129,6 +135,8 @@ def read_job_info(info: pb.JobInfo) -> JobInfo:
         origin=wire.optional(info, "origin"),
         successor=wire.optional(info, "successor"),
         waits=[_read_wait(wait) for wait in info.waits],
+        unique=wire.optional(info, "unique"),
+        group=wire.optional(info, "group"),
     )
 
 

@@ -45,6 +45,7 @@ class Job:
         """Counts claims, from 1."""
         self.origin = claimed.origin or self.id
         """What to dedupe side effects on: the id or, for a retried dead job, the first one's."""
+        self.group = claimed.group or None
         self.data = wire.read_data(claimed.payload)
         self.lease_time = claimed.lease_time.ToNanoseconds() / 1e9
         self.timeout = wire.seconds(claimed, "timeout")

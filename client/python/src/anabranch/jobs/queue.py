@@ -1,7 +1,7 @@
 """Everything that is done to one queue."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Unpack
 
@@ -13,9 +13,10 @@ from ..errors import AnabranchError, InvalidError, NotFoundError
 from ..namespace import Namespace
 from ..reasons import printable
 from ..v1 import jobs_pb2 as pb
-from ..v1 import queues_pb2, schedules_pb2
+from ..v1 import queues_pb2, records_pb2, schedules_pb2
 from ..values import Data
 from .attempt import Attempt
+from .coalesce import in_calls
 from .error import JobError, as_job_error
 from .handle import JobHandle
 from .handler import Handler
@@ -35,8 +36,8 @@ class Queue:
 
     async def enqueue(self, payload: object, **options: Unpack[JobOptions]) -> JobHandle:
         """Enqueues a job that belongs to no workflow."""
-        id = await self._caller.senders.enqueues.call(self.name, _plain_job(payload, options))
-        return JobHandle(self._caller, id)
+        job = _plain_job(payload, wire.job_options(options))
+        return JobHandle(self._caller, *await self._caller.senders.enqueues.call(self.name, job))
 
     async def enqueue_all(
         self,
@@ -46,11 +47,40 @@ class Queue:
         **options: Unpack[JobOptions],
     ) -> list[JobHandle]:
         """Enqueues all or none. With a key, a repeat from any process gives the same jobs."""
-        if isinstance(payloads, str | bytes | Mapping):
-            raise TypeError("enqueue_all takes a list of payloads; enqueue takes one")
-        jobs = [_plain_job(payload, options) for payload in payloads]
-        ids = await self._caller.senders.enqueues.send(self.name, jobs, idempotency_key)
-        return [JobHandle(self._caller, id) for id in ids]
+        jobs = list(_plain_jobs("enqueue_all", payloads, options))
+        return await self._enqueue(jobs, idempotency_key)
+
+    async def enqueue_many(
+        self, payloads: Iterable[object], **options: Unpack[JobOptions]
+    ) -> list[JobHandle]:
+        """Enqueues any number of jobs in order, in as many calls as that takes.
+
+        It is not all or none. If it fails midway, a note on the error says how many are enqueued.
+        """
+        if options.get("unique") is not None:
+            raise ValueError("unique names one job, so enqueue_many would drop all but the first")
+        jobs = _plain_jobs("enqueue_many", payloads, options)
+        handles: list[JobHandle] = []
+        try:
+            for run in in_calls(jobs):
+                handles += await self._enqueue(run)
+        except Exception as error:
+            error.add_note(f"before this, the first {len(handles)} jobs were enqueued")
+            raise
+        return handles
+
+    async def _enqueue(self, jobs: list[pb.PlainJob], key: str | None = None) -> list[JobHandle]:
+        answers = await self._caller.senders.enqueues.send(self.name, jobs, key)
+        return [JobHandle(self._caller, id, existed) for id, existed in answers]
+
+    async def find(self, unique: str) -> JobHandle | None:
+        """The job that the queue retains with this unique key."""
+        request = pb.FindJobRequest(queue=self.name, unique=unique)
+        try:
+            info = await self._caller.query("FindJob", request, pb.JobInfo)
+        except NotFoundError:
+            return None
+        return JobHandle(self._caller, info.id)
 
     async def claim(
         self, max_jobs: int = 1, *, wait: float = 0, id: int | None = None
@@ -208,7 +238,7 @@ class Queue:
 
         Setting a schedule again unchanged does nothing, so every process may do it at its start.
         """
-        job = _plain_job(payload, options)
+        job = _plain_job(payload, wire.job_options(options))
         spec = schedules_pb2.ScheduleSpec(
             timing=schedules_pb2.Timing(cron=cron, tz=tz, every=wire.duration(every)),
             payload=job.payload,
@@ -259,8 +289,17 @@ class Queue:
         return f"Queue({self.name!r})"
 
 
-def _plain_job(payload: object, options: JobOptions) -> pb.PlainJob:
-    job = pb.PlainJob(options=wire.job_options(options))
+def _plain_jobs(
+    call: str, payloads: Iterable[object], options: JobOptions
+) -> Iterator[pb.PlainJob]:
+    if isinstance(payloads, str | bytes | Mapping):
+        raise TypeError(f"{call} takes a list of payloads; enqueue takes one")
+    shared = wire.job_options(options)
+    return (_plain_job(payload, shared) for payload in payloads)
+
+
+def _plain_job(payload: object, options: records_pb2.JobOptions) -> pb.PlainJob:
+    job = pb.PlainJob(options=options)
     wire.write_data(job.payload, Data.of(payload))
     return job
 

@@ -69,12 +69,14 @@ class PlainJob(_message.Message):
     def __init__(self, payload: _Optional[_Union[_records_pb2.Data, _Mapping]] = ..., options: _Optional[_Union[_records_pb2.JobOptions, _Mapping]] = ...) -> None: ...
 
 class Enqueued(_message.Message):
-    __slots__ = ("jobs", "duplicate")
+    __slots__ = ("jobs", "duplicate", "existed")
     JOBS_FIELD_NUMBER: _ClassVar[int]
     DUPLICATE_FIELD_NUMBER: _ClassVar[int]
+    EXISTED_FIELD_NUMBER: _ClassVar[int]
     jobs: _containers.RepeatedScalarFieldContainer[str]
     duplicate: bool
-    def __init__(self, jobs: _Optional[_Iterable[str]] = ..., duplicate: bool = ...) -> None: ...
+    existed: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, jobs: _Optional[_Iterable[str]] = ..., duplicate: bool = ..., existed: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class ClaimRequest(_message.Message):
     __slots__ = ("namespace", "queue", "max_jobs", "wait", "lease", "id")
@@ -109,20 +111,22 @@ class Claimed(_message.Message):
     def __init__(self, jobs: _Optional[_Iterable[_Union[ClaimedJob, _Mapping]]] = ...) -> None: ...
 
 class ClaimedJob(_message.Message):
-    __slots__ = ("lease", "payload", "lease_time", "timeout", "origin", "has_journal")
+    __slots__ = ("lease", "payload", "lease_time", "timeout", "origin", "group", "has_journal")
     LEASE_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_FIELD_NUMBER: _ClassVar[int]
     LEASE_TIME_FIELD_NUMBER: _ClassVar[int]
     TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
     HAS_JOURNAL_FIELD_NUMBER: _ClassVar[int]
     lease: Lease
     payload: _records_pb2.Data
     lease_time: _duration_pb2.Duration
     timeout: _duration_pb2.Duration
     origin: str
+    group: str
     has_journal: bool
-    def __init__(self, lease: _Optional[_Union[Lease, _Mapping]] = ..., payload: _Optional[_Union[_records_pb2.Data, _Mapping]] = ..., lease_time: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., timeout: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., origin: _Optional[str] = ..., has_journal: bool = ...) -> None: ...
+    def __init__(self, lease: _Optional[_Union[Lease, _Mapping]] = ..., payload: _Optional[_Union[_records_pb2.Data, _Mapping]] = ..., lease_time: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., timeout: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., origin: _Optional[str] = ..., group: _Optional[str] = ..., has_journal: bool = ...) -> None: ...
 
 class Lease(_message.Message):
     __slots__ = ("job", "attempt")
@@ -222,8 +226,18 @@ class JobRequest(_message.Message):
     job: str
     def __init__(self, namespace: _Optional[str] = ..., job: _Optional[str] = ...) -> None: ...
 
+class FindJobRequest(_message.Message):
+    __slots__ = ("namespace", "queue", "unique")
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    UNIQUE_FIELD_NUMBER: _ClassVar[int]
+    namespace: str
+    queue: str
+    unique: str
+    def __init__(self, namespace: _Optional[str] = ..., queue: _Optional[str] = ..., unique: _Optional[str] = ...) -> None: ...
+
 class JobInfo(_message.Message):
-    __slots__ = ("id", "queue", "state", "source", "payload", "priority", "key", "attempts", "enqueued", "due", "failures", "outcome", "origin", "successor", "waits")
+    __slots__ = ("id", "queue", "state", "source", "payload", "priority", "key", "attempts", "enqueued", "due", "failures", "outcome", "origin", "unique", "group", "successor", "waits")
     ID_FIELD_NUMBER: _ClassVar[int]
     QUEUE_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
@@ -237,6 +251,8 @@ class JobInfo(_message.Message):
     FAILURES_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    UNIQUE_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
     SUCCESSOR_FIELD_NUMBER: _ClassVar[int]
     WAITS_FIELD_NUMBER: _ClassVar[int]
     id: str
@@ -252,9 +268,11 @@ class JobInfo(_message.Message):
     failures: _containers.RepeatedCompositeFieldContainer[Failure]
     outcome: _records_pb2.Outcome
     origin: str
+    unique: str
+    group: str
     successor: str
     waits: _containers.RepeatedCompositeFieldContainer[_journal_pb2.WaitInfo]
-    def __init__(self, id: _Optional[str] = ..., queue: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., source: _Optional[str] = ..., payload: _Optional[_Union[_records_pb2.Data, _Mapping]] = ..., priority: _Optional[int] = ..., key: _Optional[str] = ..., attempts: _Optional[int] = ..., enqueued: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., due: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., failures: _Optional[_Iterable[_Union[Failure, _Mapping]]] = ..., outcome: _Optional[_Union[_records_pb2.Outcome, _Mapping]] = ..., origin: _Optional[str] = ..., successor: _Optional[str] = ..., waits: _Optional[_Iterable[_Union[_journal_pb2.WaitInfo, _Mapping]]] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., queue: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., source: _Optional[str] = ..., payload: _Optional[_Union[_records_pb2.Data, _Mapping]] = ..., priority: _Optional[int] = ..., key: _Optional[str] = ..., attempts: _Optional[int] = ..., enqueued: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., due: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., failures: _Optional[_Iterable[_Union[Failure, _Mapping]]] = ..., outcome: _Optional[_Union[_records_pb2.Outcome, _Mapping]] = ..., origin: _Optional[str] = ..., unique: _Optional[str] = ..., group: _Optional[str] = ..., successor: _Optional[str] = ..., waits: _Optional[_Iterable[_Union[_journal_pb2.WaitInfo, _Mapping]]] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ("attempt", "cause", "error", "time")

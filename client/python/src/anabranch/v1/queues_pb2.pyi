@@ -13,7 +13,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class QueueSettings(_message.Message):
-    __slots__ = ("lease", "timeout", "max_attempts", "backoff", "max_backoff", "concurrency", "rate", "rate_period", "keep_finished", "paused", "target")
+    __slots__ = ("lease", "timeout", "max_attempts", "backoff", "max_backoff", "concurrency", "rate", "rate_period", "keep_finished", "paused", "target", "group_concurrency", "group_rate")
     LEASE_FIELD_NUMBER: _ClassVar[int]
     TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     MAX_ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
@@ -25,6 +25,8 @@ class QueueSettings(_message.Message):
     KEEP_FINISHED_FIELD_NUMBER: _ClassVar[int]
     PAUSED_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
+    GROUP_CONCURRENCY_FIELD_NUMBER: _ClassVar[int]
+    GROUP_RATE_FIELD_NUMBER: _ClassVar[int]
     lease: _duration_pb2.Duration
     timeout: _duration_pb2.Duration
     max_attempts: int
@@ -36,7 +38,9 @@ class QueueSettings(_message.Message):
     keep_finished: _duration_pb2.Duration
     paused: bool
     target: TargetChange
-    def __init__(self, lease: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., timeout: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., max_attempts: _Optional[int] = ..., backoff: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., max_backoff: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., concurrency: _Optional[int] = ..., rate: _Optional[int] = ..., rate_period: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_finished: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., paused: bool = ..., target: _Optional[_Union[TargetChange, _Mapping]] = ...) -> None: ...
+    group_concurrency: int
+    group_rate: int
+    def __init__(self, lease: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., timeout: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., max_attempts: _Optional[int] = ..., backoff: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., max_backoff: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., concurrency: _Optional[int] = ..., rate: _Optional[int] = ..., rate_period: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_finished: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., paused: bool = ..., target: _Optional[_Union[TargetChange, _Mapping]] = ..., group_concurrency: _Optional[int] = ..., group_rate: _Optional[int] = ...) -> None: ...
 
 class TargetChange(_message.Message):
     __slots__ = ("set", "remove")
