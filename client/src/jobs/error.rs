@@ -30,6 +30,10 @@ struct Stored {
     permanent: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_after_ms: Option<u64>,
+    /// The steps within this one that the error passed through. A replay does not run them, and must
+    /// still forget their errors along with this one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    within: Vec<Name>,
 }
 
 impl JobError {
@@ -85,22 +89,25 @@ impl JobError {
         &self.steps
     }
 
-    pub(super) fn to_stored(&self) -> Data {
+    pub(super) fn to_stored(&self, step: &str) -> Data {
+        let is_within = |key: &&Name| key.strip_prefix(step).is_some_and(|it| it.starts_with('/'));
         let stored = Stored {
             error: self.text[..self.text.floor_char_boundary(MAX_STORED_BYTES)].into(),
             permanent: self.is_permanent,
             retry_after_ms: self
                 .retry_after
                 .map(|wait| wait.as_millis().try_into().unwrap_or(u64::MAX)),
+            within: self.steps.iter().filter(is_within).cloned().collect(),
         };
         (&stored).into_data().unwrap_or_default()
     }
 
     pub(super) fn from_stored(data: &Data) -> JobError {
         let as_text = |_| Stored { error: data.to_text().into(), ..Stored::default() };
-        let Stored { error, permanent, retry_after_ms } = data.decode().unwrap_or_else(as_text);
+        let Stored { error, permanent, retry_after_ms, within } =
+            data.decode().unwrap_or_else(as_text);
         let retry_after = retry_after_ms.map(Duration::from_millis);
-        JobError { is_permanent: permanent, retry_after, ..JobError::retry(error) }
+        JobError { is_permanent: permanent, retry_after, steps: within, ..JobError::retry(error) }
     }
 }
 

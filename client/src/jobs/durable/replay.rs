@@ -39,6 +39,8 @@ pub struct WaitState {
     /// The streams that have closed, each with its place in the wait's list.
     pub closed: Vec<(u32, Outcome)>,
     pub ending: Option<Ending>,
+    /// The place of the engine's last entry for the wait, which in the end is that of its ending.
+    pub order: Order,
 }
 
 pub enum Ending {
@@ -70,8 +72,10 @@ impl Replay {
         let is_mark = event.is_by_worker()
             && !matches!(event, JournalEvent::Caught | JournalEvent::Forgotten);
         let mark = is_mark.then(|| self.mark(&key, sealed.as_deref())).transpose()?;
+        let order = (!event.is_by_worker()).then(|| self.next_order());
         let (call, data) = (self.calls.entry(key).or_default(), data.unwrap_or_default());
         call.mark = mark.or(call.mark.take());
+        call.wait.order = order.unwrap_or(call.wait.order);
         match event {
             JournalEvent::Finished => {
                 (call.stands, call.data, call.spawned) = (Stands::Result, data, job)

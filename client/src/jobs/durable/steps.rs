@@ -29,8 +29,9 @@ where
         let result = match call.stands {
             Stands::Result => call.data,
             Stands::Error => {
-                journal.state.lock().caught.insert(key.clone());
-                return Err(JobError::from_stored(&call.data).raised_by(key));
+                let error = JobError::from_stored(&call.data).raised_by(key);
+                journal.state.lock().caught.extend(error.steps().iter().cloned());
+                return Err(error);
             }
             Stands::Nothing => run(&journal, &key, work).await?,
         };
@@ -62,7 +63,7 @@ async fn run<T: Serialize + DeserializeOwned>(
         }
         Err(error) => {
             let stored =
-                journal.record((key, JournalEvent::Raised), Batch::new(), error.to_stored());
+                journal.record((key, JournalEvent::Raised), Batch::new(), error.to_stored(key));
             stored.await.map_err(JobError::refused)?;
             journal.state.lock().raised.push(key.clone());
             Err(error.raised_by(key.clone()))

@@ -135,6 +135,9 @@ async fn take_part(journal: &Arc<Journal>, key: Name, wait: Wait) -> Result<Wait
         drop(busy);
         until_ended(journal, &key).await?;
         busy = journal.busy();
+        // Of several waits that ended while the job had no worker, the first to end wins a race.
+        let order = journal.state.lock().replay.calls.get(&key).map(|call| call.wait.order);
+        journal.turns.take(order.unwrap_or_default()).await;
         // The ending gets its place among the results only now, since the worker may learn of it late.
         journal.record((&key, JournalEvent::Finished), Batch::new(), Data::default()).await?;
     }

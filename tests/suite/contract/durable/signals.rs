@@ -78,9 +78,27 @@ async fn the_loser_of_a_race_leaves_its_signal_to_the_next_wait(world: World) ->
     Ok(())
 }
 
+async fn the_first_wait_to_end_wins_a_race_however_late_the_job_resumes(world: World) -> Test {
+    let (trace, job) = (Trace::default(), world.parent().await?);
+    let handler = async |job: Job| {
+        let (rest, stop) = (job.sleep(HOUR), job.wait_signal::<String>("stop", None));
+        tokio::select! {
+            biased;
+            rested = rest => rested.map(|()| "rested".to_string()),
+            stop = stop => stop,
+        }
+    };
+    assert_eq!(world.attempt(&trace, handler).await?, "waits");
+    job.signal("stop", "in time").await?;
+    world.pass(HOUR).await?;
+    assert_eq!(world.attempt(&trace, handler).await?, r#""in time""#);
+    Ok(())
+}
+
 contract!(
     signals_are_taken_in_order_whether_they_come_early_or_late,
     a_time_out_stays_a_time_out,
     a_signal_between_the_last_look_and_the_verdict_wakes_the_job,
     the_loser_of_a_race_leaves_its_signal_to_the_next_wait,
+    the_first_wait_to_end_wins_a_race_however_late_the_job_resumes,
 );

@@ -130,6 +130,23 @@ async fn the_error_that_ends_an_attempt_is_forgotten(world: World) -> Test {
     Ok(())
 }
 
+async fn an_error_that_passed_through_nested_steps_is_forgotten_in_all(world: World) -> Test {
+    let (trace, _job) = (Trace::default(), world.parent().await?);
+    let handler = async |job: Job| {
+        let flaky = async {
+            if job.attempt() == 1 { trace.fail("inner").await } else { trace.call("inner").await }
+        };
+        let result = job.step("outer", async { job.step("inner", flaky).await }).await;
+        job.step("other", trace.call("other")).await?;
+        trace.crash_on(&job, 1).await;
+        result
+    };
+    for ending in ["crashed", "retry: inner broke", r#""inner""#] {
+        assert_eq!(world.attempt(&trace, handler).await?, ending);
+    }
+    Ok(())
+}
+
 async fn a_newly_finished_step_renews_the_budget_of_failures(world: World) -> Test {
     world.configure(|queue| queue.max_attempts = Some(2)).await?;
     let (trace, parent) = (Trace::default(), world.parent().await?);
@@ -225,6 +242,7 @@ contract!(
     branches_keep_their_own_results_whichever_finished_first,
     a_caught_error_stands_once_its_fallback_starts,
     the_error_that_ends_an_attempt_is_forgotten,
+    an_error_that_passed_through_nested_steps_is_forgotten_in_all,
     a_newly_finished_step_renews_the_budget_of_failures,
     a_long_journal_with_large_results_is_replayed_whole,
     a_result_whose_answer_is_lost_is_recorded_once,
