@@ -41,7 +41,7 @@ export interface Batch {
   fields?: string;
   /** Replaces the producer's id. A job's steps have ids of their own, and share one sequence. */
   producer?: string;
-  /** It is one entry, which may travel with its neighbours if they have the same `producer`. */
+  /** It is one entry, which may travel with other such entries of the same `producer`. */
   mayGather?: boolean;
   /** The batch is not sent before this settles, and is refused if this rejects. */
   after?: Promise<unknown>;
@@ -52,8 +52,8 @@ interface Lane {
   refusal?: { error: unknown };
   /** A batch was turned away as it was queued, so none may be queued behind it. */
   overflow?: TooLargeError;
-  /** The last batch, while it is unsent and may take in more entries. */
-  gathering?: { batch: Batch; count: number; ack: PendingAck };
+  /** For each `producer`, its last batch, while that is unsent and may take in more entries. */
+  gathering?: Map<string | undefined, { batch: Batch; count: number; ack: PendingAck }>;
 }
 
 export class Ledger {
@@ -72,17 +72,22 @@ export class Ledger {
 
   enter(batch: Batch): PendingAck {
     const lane = this.#lane;
-    const { gathering } = lane;
-    if (!gathering || !batch.mayGather || batch.producer !== gathering.batch.producer) {
-      const ack = this.#queue(lane, batch);
-      const hasRoom = !lane.overflow && batch.entries.length < GATHERED_CHARACTERS;
-      lane.gathering = batch.mayGather && hasRoom ? { batch, count: 1, ack } : undefined;
-      return ack;
-    }
-    const characters = (gathering.batch.entries += `,${batch.entries}`).length;
-    this.#unansweredBytes += batch.entries.length + 1;
-    if (++gathering.count >= GATHERED_ENTRIES || characters >= GATHERED_CHARACTERS) {
+    // No later entry may overtake this batch.
+    if (!batch.mayGather) {
       lane.gathering = undefined;
+      return this.#queue(lane, batch);
+    }
+    let gathering = lane.gathering?.get(batch.producer);
+    if (gathering) {
+      gathering.batch.entries += `,${batch.entries}`;
+      this.#unansweredBytes += batch.entries.length + 1;
+    } else {
+      gathering = { batch, count: 0, ack: this.#queue(lane, batch) };
+      if (!lane.overflow) (lane.gathering ??= new Map()).set(batch.producer, gathering);
+    }
+    const characters = gathering.batch.entries.length;
+    if (++gathering.count >= GATHERED_ENTRIES || characters >= GATHERED_CHARACTERS) {
+      lane.gathering?.delete(batch.producer);
     }
     return gathering.ack;
   }
@@ -98,7 +103,8 @@ export class Ledger {
     if (overflow) batch = { entries: "" };
     this.#unansweredBytes += bytes();
     const answer = this.#answered.then(async () => {
-      if (lane.gathering?.batch === batch) lane.gathering = undefined;
+      if (lane.gathering?.get(batch.producer)?.batch === batch)
+        lane.gathering.delete(batch.producer);
       try {
         if (lane.refusal) throw stoppedBy(lane.refusal.error);
         if (overflow) throw overflow;

@@ -135,7 +135,7 @@ test("a job shows what it waits for, and a retried one its successor", async () 
   await job.suspend();
 
   const page = await open("job", { id });
-  await textsOf(page, ".facts").toEqual(containing(`Retried as${successor.id}`));
+  await textsOf(page, ".facts").toEqual(containing(`Retried as ${successor.id}`));
   await textsOf(page, ".heading button").toEqual([]);
   await page.getByRole("link", { name: successor.id }).click();
   await textsOf(page, ".heading .badge").toEqual(["waiting"]);

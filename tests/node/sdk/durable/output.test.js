@@ -2,7 +2,7 @@
 
 import { Client } from "anabranch";
 import { expect, test } from "vitest";
-import { deferred, range, useServer } from "../harness.js";
+import { collect, dataOf, deferred, range, useServer } from "../harness.js";
 import { startCase } from "./harness.js";
 
 const server = useServer();
@@ -47,6 +47,22 @@ test("a step beside a finished one is superseded alone, though both pipe at once
   await it.attempt(handler);
   await it.attempt(handler);
   expect(await it.shown()).toEqual(["quick", "quick", "quick", "slow 2", "slow 2", "slow 2"]);
+});
+
+test("steps that pipe at once each gather their own batches", async () => {
+  const it = await startCase(server.client);
+  const tokens = (name) => range(500).map((number) => `${name} ${number}`);
+  const handler = async (job) => {
+    const say = (name) => job.step(name, () => job.output.pipe(tokens(name)));
+    await Promise.all([say("a"), say("b"), job.output.pipe(tokens("outside"))]);
+    return job.output.sequence;
+  };
+  expect(await it.attempt(handler)).toBeLessThan(20);
+  const records = await collect(it.handle.stream.read());
+  const writtenBy = (start) =>
+    dataOf(records.filter(({ producer }) => producer?.startsWith(start)));
+  expect(["worker/step:a#1", "worker/step:b#1"].map(writtenBy)).toEqual(["a", "b"].map(tokens));
+  expect(await it.shown()).toHaveLength(1500);
 });
 
 test("a resume after a wait repeats and supersedes nothing", async () => {

@@ -35,9 +35,12 @@ export class JobOutput extends StreamProducer {
   }
 }
 
+/** A pipe's entries that travel in one batch share the ledger's answer, and so take one turn. */
+const answersInTurn = new WeakMap<PendingAck, PendingAck>();
+
 abstract class Route implements Sink {
-  /** A pipe's entries that travel in one batch, or were sealed by one record, share an answer. */
-  #latest: { cause: unknown; ack: PendingAck } | undefined;
+  /** A pipe's entries that were sealed by one record share an answer. */
+  #lastMuted: { order: number; ack: PendingAck } | undefined;
 
   constructor(
     protected readonly journal: Journal,
@@ -65,9 +68,11 @@ abstract class Route implements Sink {
     const jobs = forms.filter((form) => "job" in form).length;
     const muted = scope.count(isEvent ? "events" : "data", jobs);
     if (muted) {
-      if (batch.mayGather && this.#latest?.cause === muted.order) return this.#latest.ack;
-      const ack = Promise.resolve({ first: 0, next: 0, duplicate: true, jobs: muted.jobs });
-      return this.#inTurn(muted.order, new PendingAck(ack), muted.order);
+      const { order } = muted;
+      if (batch.mayGather && this.#lastMuted?.order === order) return this.#lastMuted.ack;
+      const answer = Promise.resolve({ first: 0, next: 0, duplicate: true, jobs: muted.jobs });
+      this.#lastMuted = { order, ack: this.#inTurn(order, new PendingAck(answer)) };
+      return this.#lastMuted.ack;
     }
 
     journal.hasUnsealedOutput = true;
@@ -75,19 +80,20 @@ abstract class Route implements Sink {
     if (jobs > 0) batch.mayGather = false;
     const ack = send();
     if (jobs > 0) noteJobs(scope, ack);
-    if (this.#latest?.cause === ack) return this.#latest.ack;
     // Until a scope has made a call, there is no result that this answer could overtake.
-    return scope.hasCalls ? this.#inTurn(journal.replay.nextOrder(), ack, ack) : ack;
+    if (!scope.hasCalls) return ack;
+    const inTurn = answersInTurn.get(ack) ?? this.#inTurn(journal.replay.nextOrder(), ack);
+    if (batch.mayGather) answersInTurn.set(ack, inTurn);
+    return inTurn;
   }
 
-  #inTurn(order: number, ack: PendingAck, cause: unknown): PendingAck {
+  #inTurn(order: number, ack: PendingAck): PendingAck {
     const answer = this.journal.keepBusy(async () => {
       const answer = await ack.answer;
       await this.journal.turns.take(order);
       return answer;
     });
-    this.#latest = { cause, ack: new PendingAck(answer, ack.onSeen) };
-    return this.#latest.ack;
+    return new PendingAck(answer, ack.onSeen);
   }
 }
 
