@@ -141,9 +141,13 @@ def handle(job: Job) -> object:
 
 async def main() -> None:
     retry_time, grace = (int(os.environ[name]) / 1000 for name in ("RETRY_MS", "GRACE_MS"))
-    async with Client(retry_time=retry_time) as client:
+    # A worker may start just as a test kills its server, and `async with` would then give up.
+    client = Client(retry_time=retry_time)
+    try:
         queue, workers = client.queue(os.environ["QUEUE"]), int(os.environ["WORKERS"])
         await WorkerPool(queue, handle, workers=workers, grace=grace).run()
+    finally:
+        await client.close()
 
 
 logging.basicConfig()

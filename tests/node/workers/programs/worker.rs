@@ -106,7 +106,13 @@ fn note_execution(job: &Job, step: &str, path: &str) -> std::io::Result<()> {
 async fn main() -> Result<()> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
     let milliseconds = |name| anyhow::Ok(Duration::from_millis(var(name)?.parse()?));
-    let client = Client::connect(&var("ANABRANCH_URL")?).await?;
+    // A worker may start just as a test kills its server.
+    let client = loop {
+        match Client::connect(&var("ANABRANCH_URL")?).await {
+            Err(error) if error.is_retryable() => tokio::time::sleep(POLL_INTERVAL).await,
+            connected => break connected?,
+        }
+    };
     client.set_retry_time(milliseconds("RETRY_MS")?);
     let pool = WorkerPool::start(client.queue(var("QUEUE")?)?, var("WORKERS")?.parse()?, handle)?;
     let ended = pool.run(milliseconds("GRACE_MS")?).await;
