@@ -27,7 +27,7 @@ static TRUTH: LazyLock<Vec<Truth>> = LazyLock::new(|| {
 
 struct Truth {
     streams: Vec<(StreamInfo, Vec<Record>)>,
-    listings: [String; 4],
+    listings: [String; 5],
 }
 
 libfuzzer_sys::fuzz_target!(|change: (Choice, Edit)| {
@@ -88,7 +88,7 @@ async fn streams(engine: &Engine) -> Result<Vec<StreamInfo>> {
     Ok(streams)
 }
 
-async fn listings(engine: &Engine) -> Result<[Result<String>; 4]> {
+async fn listings(engine: &Engine) -> Result<[Result<String>; 5]> {
     fn shown(answer: Result<impl std::fmt::Debug>) -> Result<String> {
         answer.map(|answer| format!("{answer:?}"))
     }
@@ -98,7 +98,19 @@ async fn listings(engine: &Engine) -> Result<[Result<String>; 4]> {
         shown(engine.list_jobs(NS, ListJobs { of, states: Vec::new(), page }).await),
         shown(engine.list_queues(NS, ListQueues::default()).await),
         shown(engine.list_consumers(NS, ListConsumers::default()).await),
+        shown(journals(engine).await),
     ])
+}
+
+/// The samples of format 1 have no such workflow.
+async fn journals(engine: &Engine) -> Result<Vec<(JobInfo, JournalPage)>> {
+    let (of, page) = (JobsOf::Workflow(name("durable")), PageRequest::default());
+    let mut journals = Vec::new();
+    for job in engine.list_jobs(NS, ListJobs { of, states: Vec::new(), page }).await?.items {
+        let read = ReadJournal { job: job.id, from: 0, wait: None };
+        journals.push((job, engine.read_journal(NS, read).await?));
+    }
+    Ok(journals)
 }
 
 /// Keeps the records that come before an error.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anabranch_engine::{Engine, maintenance};
 use anabranch_fuzz::samples::{Choice, with_changed_row};
+use anabranch_fuzz::worker::{for_signal, send_signal};
 use anabranch_fuzz::*;
 use anabranch_types::*;
 
@@ -19,6 +20,7 @@ libfuzzer_sys::fuzz_target!(|change: (Choice, Edit)| {
     let _ = rig.view("root", Start::Oldest);
     let _ = rig.run(async |engine| engine.cleaned().await);
     let _ = rig.run(use_streams_and_jobs);
+    let _ = rig.run(use_journals);
 
     // Leases and delays end first, and then every chore falls due.
     rig.clock.advance(Duration::from_secs(100));
@@ -57,6 +59,34 @@ async fn use_streams_and_jobs(engine: &Engine) -> Result<()> {
         let _ = engine
             .save_consumer(NS, SaveConsumer { stream, name, position, version, scope: None })
             .await;
+    }
+    Ok(())
+}
+
+async fn use_journals(engine: &Engine) -> Result<()> {
+    let (queue, page) = (name("durable"), PageRequest::default());
+    let jobs = ListJobs { of: JobsOf::Queue(queue.clone()), states: Vec::new(), page };
+    for JobInfo { id: job, attempts, .. } in engine.list_jobs(NS, jobs).await?.items {
+        let _ = engine.read_journal(NS, ReadJournal { job, from: 0, wait: None }).await;
+        let worker = GetProducer { stream: StreamRef::of_job(job), producer: Name::WORKER };
+        let next = engine.get_producer(NS, worker).await?.next_sequence;
+        let (lease, record) =
+            (Lease { job, attempt: attempts }, |event| journal_record(event, Data::default()));
+        let records = [
+            ("ended", record(JournalEvent::Forgotten)),
+            ("caught", record(JournalEvent::Forgotten)),
+            ("writing", record(JournalEvent::Raised)),
+            ("new", waiting(&for_signal("kept"))),
+        ];
+        for (number, (key, record)) in (0..).zip(records) {
+            let append = by_worker(lease, key, next.wrapping_add(number), vec![record]);
+            let _ = engine.append(NS, append).await;
+        }
+        let _ = send_signal(engine, job, "late").await;
+        let attempts = vec![FinishedAttempt { lease, verdict: Verdict::Wait { seen: 0 } }];
+        let _ = engine.finish(NS, Finish { queue: queue.clone(), attempts }).await;
+        let _ = engine.claim(NS, claim_now("durable", 1)).await;
+        let _ = engine.cancel_job(NS, JobRef { job }).await;
     }
     Ok(())
 }

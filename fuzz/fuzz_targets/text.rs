@@ -1,4 +1,4 @@
-//! Stream names and JSON entries, as users write them.
+//! Stream names, JSON entries, the keys of steps and the JSON of waits, as users write them.
 
 #![no_main]
 
@@ -13,7 +13,8 @@ mod json {
     mod times;
 }
 
-use anabranch_types::{Entry, Limits, StreamRef};
+use anabranch_fuzz::{journal_record, name, waiting};
+use anabranch_types::*;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(stream) = text.parse::<StreamRef>() {
@@ -22,6 +23,16 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let (workflow, topic, activity) =
             (stream.workflow_id(), stream.topic(), stream.activity_id());
         assert_eq!(StreamRef::new(&workflow, &topic, activity.as_deref()).as_ref(), Ok(&stream));
+    }
+    let record = journal_record(JournalEvent::Waiting, Data::raw_json(text.to_owned()));
+    let wait_of = |record| StepBatch::read(&name("worker/wait"), &Entries::new(&[record]));
+    if let Ok(Some(StepBatch { wait: Some(wait), .. })) = wait_of(record) {
+        assert_eq!(wait_of(waiting(&wait)).unwrap().unwrap().wait, Some(wait));
+    }
+    if let Ok(producer) = Name::new(format!("worker/{text}"))
+        && let Ok(Some(step)) = StepBatch::read(&producer, &Entries::new(&[]))
+    {
+        assert!(step.key.as_str() == text && !text.split('/').any(str::is_empty));
     }
     let limits = Limits::default();
     let _ = json::entries::parse_entry(text, &limits);

@@ -9,6 +9,8 @@ pub mod shorthand;
 #[allow(dead_code)]
 pub mod simulation;
 mod stepped;
+#[path = "../../engine/tests/engine/worker.rs"]
+pub mod worker;
 
 use std::alloc::System;
 

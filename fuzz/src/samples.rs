@@ -12,10 +12,12 @@ use crate::shorthand::*;
 use crate::simulation::checkpoints::is_checkpoint;
 use crate::simulation::dump::DUMPS;
 use crate::stepped::Stepped;
+use crate::worker::fill_journals;
 
 /// Every tag of `schema/keys.rs`, except those of the feed, and that of push targets, which only a
 /// server can set.
-const TAGS: &[u8] = b"#RhHslcpAqDjeWJSwvadrxkKuo";
+const TAGS: &[u8] = b"#RhHslcpAqDjeWJSwvadrxkKuozVX";
+const JOURNAL_PARTS: &[u8] = b"jgGiuUkwtn";
 
 /// The journal's rows and the packed rows of each store. The first has all its rows packed, the
 /// second has the same ones in its journal, and the others are of format 1.
@@ -23,6 +25,8 @@ pub static SAMPLES: LazyLock<Vec<[Rows; 2]>> = LazyLock::new(|| {
     let store = Arc::new(MemoryStore::default());
     let mut rig = Stepped::open(store.clone(), usize::MAX, 1).unwrap();
     fill(&mut rig);
+    // The cascade below closes this stream, and leaves the pass over its waiters undone.
+    rig.run(async |engine| fill_journals(engine, "x").await).unwrap();
     leave_sweeps_unfinished(&mut rig);
     let journalled = all_rows(&store);
     // The writer's first turn packs the journal, before it changes anything.
@@ -35,6 +39,10 @@ pub static SAMPLES: LazyLock<Vec<[Rows; 2]>> = LazyLock::new(|| {
             "no row has the tag {}",
             *tag as char
         );
+    }
+    for part in JOURNAL_PARTS {
+        let is_found = packed.iter().any(|(key, _)| key[0] == b's' && key[9] == *part);
+        assert!(is_found, "no journal has a row of the kind {}", *part as char);
     }
     assert!(packed.iter().any(|(key, _)| is_checkpoint(key)), "no view has a checkpoint");
     let is_chunk = |key: &Bytes| key[0] == b's' && key[9] == b'c';

@@ -27,11 +27,23 @@ pub async fn clean(merges: Arc<Directory>, due: watch::Receiver<DueChores>) {
 async fn take_steps(merges: &Directory, mut due: watch::Receiver<DueChores>) {
     let runner = &merges.context.runner;
     while due.wait_for(|due| due.iter().any(Option::is_some)).await.is_ok() {
+        let mut has_stepped = false;
         for (index, lane) in Lane::ALL.into_iter().enumerate() {
             let Some(first) = due.borrow()[index].clone() else { continue };
-            if let Err(error) = take_step(merges, lane, first).await {
-                tracing::debug!(%error, "a step of cleaning failed, and will be tried again");
-                runner.time.sleep_until(Some(runner.time.now().stamp.after(RETRY_INTERVAL))).await;
+            match take_step(merges, lane, first).await {
+                Ok(()) => has_stepped = true,
+                Err(error) => {
+                    tracing::debug!(%error, "a step of cleaning failed, and will be tried again")
+                }
+            }
+        }
+        // On a full disk some lanes fail for as long as it lasts, and must not hold up those that make room.
+        if !has_stepped {
+            let retry = runner.time.now().stamp.after(RETRY_INTERVAL);
+            tokio::select! {
+                biased;
+                _ = due.changed() => {}
+                () = runner.time.sleep_until(Some(retry)) => {}
             }
         }
     }
@@ -39,8 +51,12 @@ async fn take_steps(merges: &Directory, mut due: watch::Receiver<DueChores>) {
 
 async fn take_step(merges: &Directory, lane: Lane, first: RowBytes) -> Result<()> {
     let runner = &merges.context.runner;
-    let waiting =
-        runner.next_step(SpaceUse::Frees, move |it| chores::step(it, lane, &first)).await?;
+    // Waking copies an outcome for each waiter, which could use up the reserve of a full disk.
+    let space_use = match lane {
+        Lane::Wakes | Lane::Deadlines => SpaceUse::Takes,
+        Lane::Sweeps | Lane::Jobs | Lane::Streams => SpaceUse::Frees,
+    };
+    let waiting = runner.next_step(space_use, move |it| chores::step(it, lane, &first)).await?;
     if waiting.is_empty() {
         return Ok(());
     }

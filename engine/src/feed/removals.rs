@@ -111,7 +111,7 @@ fn forgotten_with_namespace(
 }
 
 fn concerns(view: View, scope: &FeedScope, removed: &Removed) -> Result<bool> {
-    let own_job = removed.stream.job();
+    let own_job = removed.stream.owner();
     // Where it is not known whose records they were, every reader is told.
     if removed.stream.is_feed() {
         return Ok(true);

@@ -124,6 +124,14 @@ fn finish(
             index::update_in(transaction, queue, Some(&before), Some(&job))
         }
         Verdict::Wait { seen } => {
+            let entries = job.journal.as_ref().map_or(0, |journal| journal.entries);
+            // Taken at its word, such a worker would sleep through a wait that has ended.
+            if seen > entries {
+                return Err(Error::invalid(format!(
+                    "seen is {seen}, and the journal of job {} has {entries} entries",
+                    job.id
+                )));
+            }
             let has_woken = job.journal.as_ref().is_some_and(|journal| journal.woken_at > seen);
             if !has_woken && !job.has_waits() {
                 return Err(Error::invalid(format!("job {} has nothing to wait for", job.id)));

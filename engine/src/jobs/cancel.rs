@@ -29,21 +29,24 @@ pub fn spawned(transaction: &mut Transaction, mut parts: Vec<Spawns>) -> Result<
         let rest = keys::journal_entries(home).numbers(entries.clone());
         let rows = transaction.view().scan(rest, ROWS_PER_READ)?;
         transaction.count_examined(rows.len());
-        if let Some((last, _)) = rows.get(ROWS_PER_READ - 1) {
-            let entries = keys::last_number(last).saturating_add(1)..entries.end;
-            parts.push(Spawns { home, entries });
-        }
-        let spawned = rows.iter().filter_map(|(_, row)| row.spawned);
-        Job::prefetch(transaction, spawned.clone().map(|it| it.job));
-        for Spawned { job, by } in spawned {
+        let (mut resume, mut below) = (rows.get(ROWS_PER_READ - 1).map(|(key, _)| key), Vec::new());
+        let spawned = rows.iter().filter_map(|(key, row)| Some((key, row.spawned?)));
+        Job::prefetch(transaction, spawned.clone().map(|(_, it)| it.job));
+        for (key, Spawned { job, by }) in spawned {
             let is_own = |child: &Job| child.source.as_ref().is_some_and(|it| it.id.0 == by.0);
             let Some(child) = transaction.get(&keys::job(job))?.filter(is_own) else { continue };
             let child = child.latest(transaction.view())?;
             if !child.state().is_final() {
                 attempts::end(transaction, &child, Outcome::Cancelled)?;
             }
-            parts.extend(spawns_of(&child));
+            below.extend(spawns_of(&child));
+            if transaction.is_step_overfull() {
+                resume = Some(key);
+                break;
+            }
         }
+        let rest = resume.map(|key| keys::last_number(key).saturating_add(1)..entries.end);
+        parts.extend(rest.map(|entries| Spawns { home, entries }).into_iter().chain(below));
         if !parts.is_empty() && transaction.is_step_full() {
             return transaction.schedule_now(&Chore::CancelSpawned(parts));
         }

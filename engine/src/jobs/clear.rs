@@ -105,7 +105,12 @@ pub fn empty_some(
             .view()
             .scan(keys::retained(queue.id, state).all().after(after), ROWS_PER_READ)?;
         Job::prefetch(transaction, jobs.iter().map(|(_, id)| *id));
-        jobs.iter().try_for_each(|(_, id)| dismissal::abandon(transaction, *id))?;
+        for (key, id) in &jobs {
+            dismissal::abandon(transaction, *id)?;
+            if transaction.is_step_overfull() {
+                return Ok(Some(key.clone()));
+            }
+        }
         if let Some((last, _)) = jobs.get(ROWS_PER_READ - 1) {
             return Ok(Some(last.clone()));
         }

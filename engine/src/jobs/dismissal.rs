@@ -8,7 +8,7 @@ use anabranch_types::{JobId, Offset, Result, StreamId};
 
 use super::{cancel, index};
 use crate::clock::SteadyTime;
-use crate::schema::{Chore, Head, Job, keys};
+use crate::schema::{Chore, Head, Job, Phase, Queue, keys};
 use crate::state::paging::ROWS_PER_READ;
 use crate::state::{Transaction, View};
 
@@ -30,14 +30,12 @@ pub fn abandon_all(
         let references = keys::references(stream).numbers(offsets.clone());
         let references = transaction.view().scan(references, ROWS_PER_READ)?;
         transaction.count_examined(references.len());
-        // The rest goes beneath the children, so a chain of jobs of any length needs only one part.
-        if let Some((last, _)) = references.get(ROWS_PER_READ - 1) {
-            parts.push((stream, keys::second_number(last).saturating_add(1)..offsets.end));
-        }
+        let (mut resume, mut below) =
+            (references.get(ROWS_PER_READ - 1).map(|(key, _)| key), Vec::new());
         let owned = references.iter().filter(|(_, reference)| reference.owns_job);
-        let ids = owned.map(|(_, reference)| JobId(reference.id.0));
-        Job::prefetch(transaction, ids.clone());
-        for id in ids {
+        let ids = owned.map(|(key, reference)| (key, JobId(reference.id.0)));
+        Job::prefetch(transaction, ids.clone().map(|(_, id)| id));
+        for (key, id) in ids {
             for job in with_successors(transaction.view(), id)? {
                 if job.is_needed() {
                     abandon(transaction, job.id)?;
@@ -45,9 +43,16 @@ pub fn abandon_all(
                 let head = transaction
                     .head(&job.address())?
                     .filter(|head| descends && head.has_references);
-                parts.extend(head.map(|head| (head.id, head.floor..head.next)));
+                below.extend(head.map(|head| (head.id, head.floor..head.next)));
+            }
+            if transaction.is_step_overfull() {
+                resume = Some(key);
+                break;
             }
         }
+        // The rest goes beneath the children, so a chain of jobs of any length needs only one part.
+        let rest = resume.map(|key| keys::second_number(key).saturating_add(1)..offsets.end);
+        parts.extend(rest.map(|offsets| (stream, offsets)).into_iter().chain(below));
         if transaction.is_step_full() {
             break;
         }
@@ -67,10 +72,12 @@ fn with_successors(view: View, id: JobId) -> Result<Vec<Job>> {
 /// Cancels a job if it is unfinished, and discards it if it is dead.
 pub fn abandon(transaction: &mut Transaction, id: JobId) -> Result<()> {
     let job = Job::indexed(transaction.view(), id)?;
-    if job.state().is_final() {
-        return discard(transaction, &job, Duration::ZERO);
+    match job.phase {
+        // It has been cancelled with the job that spawned it, since its caller came upon it.
+        _ if !job.is_needed() => Ok(()),
+        Phase::Dead => discard(transaction, &job, Duration::ZERO),
+        _ => cancel::job(transaction, &job.namespace, id),
     }
-    cancel::job(transaction, &job.namespace, id)
 }
 
 /// Takes a dead job out of its queue. A plain job's stream stays for `keep`. Any other job's stream
@@ -133,6 +140,7 @@ pub fn end(transaction: &mut Transaction, job: Job) -> Result<Job> {
     if let Some(heir) = needed_by_successor(transaction.view(), &job)? {
         abandon(transaction, heir.id)?;
     }
+    expire_successors(transaction, &job)?;
     if job.state().is_final() {
         return Ok(job);
     }
@@ -140,7 +148,23 @@ pub fn end(transaction: &mut Transaction, job: Job) -> Result<Job> {
     Job::indexed(transaction.view(), job.id)
 }
 
-/// The job that has this one's journal from it, if that may still run.
+/// A workflow's record leads to a job's successors only through that job. Without it they would stay
+/// for ever, so they now expire as plain jobs do.
+fn expire_successors(transaction: &mut Transaction, job: &Job) -> Result<()> {
+    let Some(next) = job.successor.filter(|_| job.source.is_some()) else { return Ok(()) };
+    let queue = Queue::get(transaction.view(), &job.namespace, &job.queue)?;
+    let keep = queue.map_or(Duration::ZERO, |queue| queue.settings.keep_finished);
+    for before in with_successors(transaction.view(), next)? {
+        let expires = before.expires.or(Some(transaction.now.steady.after(keep)));
+        index::update(transaction, Some(&before), Some(&Job { expires, ..before.clone() }))?;
+    }
+    Ok(())
+}
+
+/// The last of a job's successors, if that may still run and is reached or replayed through this job.
 pub fn needed_by_successor(view: View, job: &Job) -> Result<Option<Job>> {
+    if job.journal.is_none() && job.source.is_none() {
+        return Ok(None);
+    }
     Ok(job.next(view)?.map(|next| next.latest(view)).transpose()?.filter(Job::is_needed))
 }

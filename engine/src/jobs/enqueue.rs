@@ -199,7 +199,10 @@ impl PlainJobs {
     }
 
     pub fn bytes(&self) -> usize {
-        self.jobs.iter().map(|(_, record)| record.bytes.len() + REQUEST_OVERHEAD_BYTES).sum()
+        let bytes = |(draft, record): &(JobDraft, Batch)| {
+            record.bytes.len() + REQUEST_OVERHEAD_BYTES * (1 + draft.after.len())
+        };
+        self.jobs.iter().map(bytes).sum()
     }
 
     pub fn apply(self, transaction: &mut Transaction, namespace: &Name) -> Result<Enqueued> {

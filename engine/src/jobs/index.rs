@@ -28,7 +28,9 @@ impl Job {
 
     /// The job that took this one's place, if it was retried.
     pub fn next(&self, view: View) -> Result<Option<Job>> {
-        Ok(self.successor.map(|id| view.get(&keys::job(id))).transpose()?.flatten())
+        // Ids only rise, so not even a damaged row can make a chain of successors endless.
+        let successor = self.successor.filter(|id| *id > self.id);
+        Ok(successor.map(|id| view.get(&keys::job(id))).transpose()?.flatten())
     }
 
     /// The last of this job and its successors.

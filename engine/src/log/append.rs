@@ -96,7 +96,7 @@ impl StreamBatch {
         resolve: impl FnOnce(
             &mut Transaction,
             &Address,
-            &Head,
+            &mut Head,
         ) -> Result<(Vec<(u32, Target)>, Vec<JobId>)>,
     ) -> Result<Ack> {
         let StreamBatch { address, identity, options, entries, closes, .. } = self;
@@ -109,7 +109,7 @@ impl StreamBatch {
         {
             producers::supersede(transaction, &mut head, producer, identity.attempt);
         }
-        let (targets, jobs) = resolve(transaction, &address, &head)?;
+        let (targets, jobs) = resolve(transaction, &address, &mut head)?;
         head.has_references |= !targets.is_empty();
 
         let origin = identity.as_ref().map(|identity| origin(identity, &entries));

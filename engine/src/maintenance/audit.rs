@@ -12,7 +12,7 @@ use bytes::Bytes;
 
 use super::findings::Findings;
 use super::rows::{ROWS_PER_SCAN, for_each};
-use super::screen::{QueueCounts, Screened};
+use super::screen::{LOST_HEADER, QueueCounts, Screened};
 use super::{groups, link_rows};
 use crate::clock::{Moment, Stamp, SteadyTime};
 use crate::jobs::{index, inspect};
@@ -25,8 +25,6 @@ use crate::state::paging::PAGE_BYTES;
 use crate::state::{FirstRows, Layer, State, Transaction, View};
 use crate::store::{Budget, Space};
 
-/// Marks the empty records that stand in for lost ones, so that offsets keep their meaning.
-const LOST_HEADER: &str = "anabranch-lost";
 const LOST_RECORDS_PER_CHUNK: usize = 500;
 
 struct Audit<'a, 'b> {
@@ -287,7 +285,7 @@ impl Audit<'_, '_> {
         if job.is_needed() && queue.is_none() {
             return Ok(Some("its queue is missing".into()));
         }
-        if self.view.head(&job.address())?.is_none() {
+        if self.view.head(&job.address())?.is_none_or(|head| head.id.0 != job.id.0) {
             return Ok(Some("its stream is missing".into()));
         }
         match inspect::job(self.view, &job.namespace, job.id, &self.fixes.now) {

@@ -12,6 +12,7 @@ mod closed;
 mod copy;
 mod findings;
 mod groups;
+mod journals;
 mod link_rows;
 mod overlay;
 mod pages;

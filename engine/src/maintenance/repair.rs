@@ -8,6 +8,7 @@ use super::audit::{self, Lost};
 use super::closed::{self, without_checkpoint};
 use super::copy::{load, read_around_damage};
 use super::findings::Findings;
+use super::journals;
 use super::screen::{Feed, Screened, screen};
 use super::verify::screen_store;
 use crate::commit::{self, pack};
@@ -49,16 +50,21 @@ pub fn repair(
         }
         // A job that is dropped takes with it the records of the jobs that it enqueued.
         let has_changed = mend(&repaired, |it| audit::jobs(it, &screened, &mut findings))?;
-        if !has_changed || findings.jobs >= std::mem::replace(&mut kept, findings.jobs) {
-            if let Some(problem) = screened.feed_problem() {
-                findings.problems.push(problem);
-                rebuild_feed_index(&*repaired)?;
-            }
-            return Ok(findings);
+        if has_changed {
+            drop(screened);
+            screened = screen_again()?;
         }
-        drop(screened);
-        screened = screen_again()?;
+        if !has_changed || findings.jobs >= std::mem::replace(&mut kept, findings.jobs) {
+            break;
+        }
     }
+    findings.problems.extend(screened.journals.problems());
+    mend(&repaired, |it| journals::mend(it, &screened.journals, &mut findings.problems))?;
+    if let Some(problem) = screened.feed_problem() {
+        findings.problems.push(problem);
+        rebuild_feed_index(&*repaired)?;
+    }
+    Ok(findings)
 }
 
 /// Deletes the rows that pass their checksum and cannot be decoded, and gives a problem for each.

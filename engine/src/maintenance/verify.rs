@@ -15,8 +15,9 @@ use crate::state::State;
 use crate::store::{Store, WriteBatch};
 
 /// Checks every checksum, that each stream has all its records and the feed finds them, that its
-/// links have their rows, that the indexes and counts of jobs are true, and that nothing waits for a
-/// chore that is lost. `progress` is told of bytes as they are read: about the store's size.
+/// links have their rows, that the indexes and counts of jobs are true, that their journals are whole
+/// and their waits can end, and that nothing waits for a chore that is lost. `progress` is told of
+/// bytes as they are read: about the store's size.
 pub fn verify(store: Arc<dyn Store>, progress: &dyn Fn(u64)) -> Result<Findings> {
     verify_with(store, progress, |_| {})
 }
@@ -71,6 +72,7 @@ pub fn audit_screened(state: &State, screened: &Screened) -> Result<Findings> {
     if findings.problems.is_empty() {
         audit::streams(state, screened, &mut findings, Lost::Report)?;
         audit::jobs(state, screened, &mut findings)?;
+        findings.problems.extend(screened.journals.problems());
         findings.problems.extend(screened.feed_problem());
     }
     Ok(findings)

@@ -8,7 +8,7 @@ use crate::jobs::attempts;
 use crate::jobs::enqueue::{self, Home};
 use crate::jobs::journal::worker::WorkerBatch;
 use crate::log::{self, Admission, SubmissionCache};
-use crate::schema::{Address, Head, Reference, Source, Target, keys};
+use crate::schema::{Address, Head, Reference, Source, Target, Waiters, keys};
 use crate::state::Transaction;
 
 /// `head` is that of the batch's stream, as the transaction has it now.
@@ -94,7 +94,7 @@ fn check_targets(
 fn resolve(
     transaction: &mut Transaction,
     address: &Address,
-    head: &Head,
+    head: &mut Head,
     offset: Offset,
     entry: Unresolved,
 ) -> Result<Target> {
@@ -109,6 +109,10 @@ fn resolve(
         }
         Unresolved::Job { draft, linked } => {
             let home = Home::Stream(Source { stream: address.stream.clone(), id: head.id, offset });
+            // The batch puts this head last, over the one in which `after` has noted its waiter.
+            if draft.after.contains(&JobId(head.id.0)) {
+                head.waiters = Waiters::Waiting;
+            }
             let (job, owns_job) = enqueue::one(transaction, &address.namespace, *draft, home)?;
             let target = Address::of_job(&address.namespace, job);
             if linked && !owns_job && target != *address && transaction.head(&target)?.is_some() {

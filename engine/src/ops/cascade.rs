@@ -127,11 +127,16 @@ impl Walk<'_, '_> {
             && let Some(head) = self.transaction.head(&parent)?.filter(|head| head.id == id)
         {
             let from = self.cascade.offset.max(head.first_link_offset());
-            let Links { children, resume } = links(self.transaction, self.namespace, id, from)?;
-            self.transaction.prefetch(children.iter().map(|(_, id)| keys::visited(self.id, *id)));
-            for (child, id) in children {
+            let Links { children, mut resume } = links(self.transaction, self.namespace, id, from)?;
+            self.transaction
+                .prefetch(children.iter().map(|(_, id, _)| keys::visited(self.id, *id)));
+            for (child, id, offset) in children {
                 if let Some(head) = self.transaction.head(&child)?.filter(|head| head.id == id) {
                     self.arrive(&child, head)?;
+                }
+                if self.transaction.is_step_overfull() {
+                    resume = Some(offset.saturating_add(1));
+                    break;
                 }
             }
             if let Some(offset) = resume {
@@ -190,7 +195,7 @@ impl RightsCheck {
         let Some((parent, from)) = self.unread.pop_front() else { return Ok(true) };
         let Links { children, resume } = links(transaction, &self.namespace, parent, from)?;
         self.unread.extend(resume.map(|offset| (parent, offset)));
-        for (child, id) in children {
+        for (child, id, _) in children {
             let Some(head) = transaction.head(&child)?.filter(|head| head.id == id) else {
                 continue;
             };
@@ -207,7 +212,8 @@ impl RightsCheck {
 
 /// Some of the streams that one stream links.
 struct Links {
-    children: Vec<(Address, StreamId)>,
+    /// Each comes with the offset of its link.
+    children: Vec<(Address, StreamId, Offset)>,
     /// The offset to read on from, if there may be more.
     resume: Option<Offset>,
 }
@@ -224,11 +230,13 @@ fn links(
     transaction.count_examined(references.len());
     let resume = references.get(ROWS_PER_READ - 1);
     let resume = resume.map(|(key, _)| keys::second_number(key).saturating_add(1));
-    let linked = references.into_iter().map(|(_, reference)| reference).filter(|it| it.linked);
-    let children: Vec<_> = linked.map(|it| (Address::new(namespace, it.stream), it.id)).collect();
-    transaction.prefetch_heads(children.iter().map(|(child, _)| child));
+    let linked = references.into_iter().filter(|(_, reference)| reference.linked);
+    let children: Vec<_> = linked
+        .map(|(key, it)| (Address::new(namespace, it.stream), it.id, keys::second_number(&key)))
+        .collect();
+    transaction.prefetch_heads(children.iter().map(|(child, ..)| child));
     transaction
-        .prefetch(children.iter().filter_map(|(child, _)| child.stream.job()).map(keys::job));
+        .prefetch(children.iter().filter_map(|(child, ..)| child.stream.job()).map(keys::job));
     Ok(Links { children, resume })
 }
 

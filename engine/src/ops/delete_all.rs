@@ -27,12 +27,12 @@ pub fn delete_some(
     tally: DeletedAll,
 ) -> Result<Deleted> {
     transaction.prefetch_heads(streams.iter().map(|(_, address)| address));
-    transaction.prefetch(streams.iter().filter_map(|(_, it)| it.stream.job()).map(keys::job));
+    transaction.prefetch(streams.iter().filter_map(|(_, it)| it.stream.owner()).map(keys::job));
     let mut deleted = Deleted { tally, sweeps: Vec::new(), last: Bytes::new() };
     for (key, address) in streams {
         deleted.last = key.clone();
-        let job = address.stream.job().map(|job| transaction.get(&keys::job(job))).transpose()?;
-        // A job's stream is deleted with the job's record, not by itself.
+        let job = address.stream.owner().map(|job| transaction.get(&keys::job(job))).transpose()?;
+        // A job's streams are deleted with the job's record, not by themselves.
         if job.flatten().is_some_and(|job: Job| job.source.is_some()) {
             continue;
         }

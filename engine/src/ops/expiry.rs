@@ -19,6 +19,8 @@ const MAX_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 const BLOCKED_WAIT: Duration = Duration::from_secs(60);
 /// Jobs can be blocked by the million, so they are tried less often.
 const BLOCKED_JOB_WAIT: Duration = Duration::from_mins(10);
+/// A scan of heads searches the recent layers whole, so it counts as this many rows of a step.
+const HEAD_SCAN_ROWS: usize = 500;
 /// Keeps a watched stream with next to no idle time from keeping the writer busy.
 const MIN_WATCHED_WAIT: Duration = Duration::from_secs(1);
 
@@ -74,6 +76,7 @@ pub fn delete_children(
 ) -> Result<()> {
     let heads = keys::heads(&job.namespace, &format!("{}/", job.stream.workflow_id()));
     let heads = transaction.view().scan_heads(heads.all().after(&after), ROWS_PER_READ)?;
+    transaction.count_examined(HEAD_SCAN_ROWS);
     let mut again = (heads.len() == ROWS_PER_READ).then_some(Duration::ZERO);
     for (key, (address, head)) in heads {
         if address != job && !head.is_being_deleted {

@@ -80,7 +80,13 @@ impl Prepared {
 
     /// What it counts for against the bytes that may be waiting.
     pub fn bytes(&self) -> usize {
-        self.batch.entries.bytes.len() + REQUEST_OVERHEAD_BYTES * (1 + self.unresolved.len())
+        let rows = self.unresolved.iter().map(|(_, entry)| match entry {
+            Unresolved::Link { .. } => 1,
+            Unresolved::Job { draft, .. } => 1 + draft.after.len(),
+        });
+        let wait = self.step.as_ref().and_then(|step| step.wait.as_ref());
+        let rows = 1 + rows.sum::<usize>() + wait.map_or(0, |wait| wait.streams.len());
+        self.batch.entries.bytes.len() + REQUEST_OVERHEAD_BYTES * rows
     }
 }
 

@@ -48,7 +48,7 @@ pub fn begin(
     let own_jobs = (head.id, head.floor..before.unwrap_or(head.next));
     let uncleared =
         Vec::from_iter((force != Force::None && head.has_references).then_some(own_jobs));
-    let job = stream.job().map(|job| origin(transaction.view(), job)).transpose()?.flatten();
+    let job = stream.owner().map(|job| origin(transaction.view(), job)).transpose()?.flatten();
     let mut removal = Removal {
         job,
         stream,

@@ -53,13 +53,18 @@ pub fn delete(
     force: bool,
 ) -> Result<Option<SweepId>> {
     let head = address.expect(transaction.head(&address)?, pinned)?;
-    let job =
-        address.stream.job().map(|job| transaction.get(&keys::job(job))).transpose()?.flatten();
+    let owner =
+        address.stream.owner().map(|job| transaction.get(&keys::job(job))).transpose()?.flatten();
     if !force {
-        let latest = job.clone().map(|job| job.latest(transaction.view())).transpose()?;
-        let own_job = latest.as_ref().filter(|job| job.is_needed()).map(Job::describe);
-        if let Some(reason) = own_job
-            .or(obstacle(transaction.view(), &address, &head)?.map(|obstacle| obstacle.reason))
+        let user = match &owner {
+            Some(job) if job.is_needed() => Some(job.clone()),
+            Some(job) => dismissal::needed_by_successor(transaction.view(), job)?,
+            None => None,
+        };
+        if let Some(reason) =
+            user.as_ref()
+                .map(Job::describe)
+                .or(obstacle(transaction.view(), &address, &head)?.map(|obstacle| obstacle.reason))
         {
             let message = format!(
                 "stream {} was not deleted, as {reason}; force it to go ahead",
@@ -69,6 +74,7 @@ pub fn delete(
         }
     }
     // The job's row goes last, since it says which readers of the feed are told of the delete.
+    let job = owner.filter(|_| address.stream.job().is_some());
     let job = job.map(|job| dismissal::end(transaction, job)).transpose()?;
     let sweep = removal::begin(transaction, address, &head, None, force_of(force))?;
     job.iter().try_for_each(|job| index::update(transaction, Some(job), None))?;

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::codec;
 use super::row_bytes::RowBytes;
+use super::tags::Tag;
 use crate::store::{KeyRange, Space, Store};
 
 /// A key, or a prefix of keys, whose value is a `V`.
@@ -26,8 +27,8 @@ pub struct Keys<V> {
 
 impl<V> Key<V> {
     #[inline]
-    pub(super) fn tag(tag: u8) -> Key<V> {
-        Key { bytes: RowBytes::default(), value: PhantomData }.fixed([tag])
+    pub(super) fn tag(tag: Tag) -> Key<V> {
+        Key { bytes: RowBytes::default(), value: PhantomData }.fixed([tag as u8])
     }
 
     /// A key that a scan of `V`s gave.

@@ -14,7 +14,7 @@
 //! | `s` | stream id, `s`, producer, attempt, last sequence | the offsets of a [`Span`](super::Span) |
 //! | `s` | stream id, `b`, the id of a stream that links it | the offset of the newest such link, even if that has been trimmed |
 //! | `s` | stream id, `h` | the [`Histories`] of the stream's view |
-//! | `s` | stream id, `j`, history, count (highest first) | [`Junction`] |
+//! | `s` | stream id, `J`, history, count (highest first) | [`Junction`] |
 //! | `s` | stream id, `v`, history, count (highest first), a consumer's name or nothing | [`Checkpoint`] |
 //! | `l` | stream id, offset | [`Reference`]: an OPEN or a job record |
 //! | `c` | namespace, stream, name | [`Consumer`] |
@@ -49,7 +49,8 @@
 //! | `g`, name, number | a [`KeptSignal`] that no wait has been offered |
 //! | `G`, wait's key | the [`KeptSignal`] that the wait has been offered |
 //! | `i`, idempotency key | the digest of a signal |
-//! | `u` or `U`, step's key and a slash | a [`Section`] that is open, or set aside |
+//! | `u`, step's key and a slash | a [`Section`] that is open |
+//! | `U`, the key of a step whose error stands, step's key | a [`Section`] that is set aside |
 //! | `k`, step's key and a slash, stream | [`Child`] |
 //! | `w`, wait's key | [`PendingWait`] |
 //! | `t`, wait id, index | [`AwaitedStream`] |
@@ -97,42 +98,54 @@ use super::progress::{Migration, Progress};
 use super::queue::{DelayAlarm, PushQueue, Queue, QueueId, QueueName};
 use super::schedule::{Schedule, ScheduleName, TickAlarm, TickClock};
 use super::sweep::{Sweep, SweepId, Visit};
+use super::tags::{Part, Tag};
 use super::view::{Checkpoint, Histories, HistoryId, Junction};
 use crate::clock::{Stamp, SteadyTime};
 
-const JOB_INDEX_TAGS: [u8; 10] = *b"adrxkKuonb";
+const JOB_INDEX_TAGS: [Tag; 10] = [
+    Tag::Retained,
+    Tag::Delayed,
+    Tag::Ready,
+    Tag::Lease,
+    Tag::Line,
+    Tag::FirstInLine,
+    Tag::Unique,
+    Tag::Hold,
+    Tag::ReadyInGroup,
+    Tag::Debounced,
+];
 
 /// Stands for the value of a key that has an encoding of its own: a chunk, or a commit group.
 pub enum Opaque {}
 
 pub fn journal() -> Key<Opaque> {
-    Key::tag(b'g')
+    Key::tag(Tag::CommitGroup)
 }
 
 /// Its key and encoding never change, so any release can tell a store that is too new for it.
 pub fn format() -> Key<u32> {
-    Key::tag(b'#').name("format")
+    Key::tag(Tag::Store).name("format")
 }
 
 pub fn secret() -> Key<[u8; 32]> {
-    Key::tag(b'#').name("secret")
+    Key::tag(Tag::Store).name("secret")
 }
 
 pub fn checkpoint() -> Key<Progress> {
-    Key::tag(b'#').name("checkpoint")
+    Key::tag(Tag::Store).name("checkpoint")
 }
 
 pub fn migration() -> Key<Migration> {
-    Key::tag(b'#').name("migration")
+    Key::tag(Tag::Store).name("migration")
 }
 
 pub fn runs() -> Key<Run> {
-    Key::tag(b'R')
+    Key::tag(Tag::Run)
 }
 
 /// The streams of jobs lie apart, so that a listing does not step over them.
-fn head_tag(stream: &str) -> u8 {
-    if stream.starts_with(JOB_PREFIX) { b'H' } else { b'h' }
+fn head_tag(stream: &str) -> Tag {
+    if stream.starts_with(JOB_PREFIX) { Tag::HeadOfJob } else { Tag::Head }
 }
 
 pub fn heads(namespace: &Name, prefix: &str) -> Key<Head> {
@@ -141,7 +154,7 @@ pub fn heads(namespace: &Name, prefix: &str) -> Key<Head> {
 
 /// Sorts as the key of the head does.
 pub fn head_order(address: &Address) -> (u8, &str, &str) {
-    (head_tag(address.stream.as_str()), &address.namespace, address.stream.as_str())
+    (head_tag(address.stream.as_str()) as u8, &address.namespace, address.stream.as_str())
 }
 
 /// Makes the key of a head in a buffer, for a pass over very many.
@@ -158,7 +171,7 @@ pub fn head(address: &Address) -> Key<Head> {
 }
 
 pub fn all_heads() -> [Key<Head>; 2] {
-    [b'h', b'H'].map(Key::tag)
+    [Tag::Head, Tag::HeadOfJob].map(Key::tag)
 }
 
 pub fn address_of_head(key: &[u8]) -> Option<Address> {
@@ -168,12 +181,16 @@ pub fn address_of_head(key: &[u8]) -> Option<Address> {
 
 /// All that goes when a stream is deleted.
 pub fn contents<V>(stream: StreamId) -> Key<V> {
-    Key::tag(b's').number(stream.0)
+    Key::tag(Tag::Contents).number(stream.0)
+}
+
+fn part<V>(stream: StreamId, part: Part) -> Key<V> {
+    contents(stream).fixed([part as u8])
 }
 
 /// Chunks are keyed by their last offset, so that a forward seek finds the chunk that holds an offset.
 pub fn chunks(stream: StreamId) -> Key<Opaque> {
-    contents(stream).fixed(*b"c")
+    part(stream, Part::Chunk)
 }
 
 pub fn is_chunk(key: &[u8]) -> bool {
@@ -181,15 +198,15 @@ pub fn is_chunk(key: &[u8]) -> bool {
 }
 
 pub fn order_key(stream: StreamId) -> Key<Vec<u8>> {
-    contents(stream).fixed(*b"o")
+    part(stream, Part::OrderKey)
 }
 
 pub fn producers(stream: StreamId) -> Key<Producer> {
-    contents(stream).fixed(*b"p")
+    part(stream, Part::Producer)
 }
 
 pub fn all_spans(stream: StreamId) -> Key<Range<Offset>> {
-    contents(stream).fixed(*b"s")
+    part(stream, Part::Span)
 }
 
 pub fn spans(stream: StreamId, producer: &Name, attempt: u32) -> Key<Range<Offset>> {
@@ -197,11 +214,11 @@ pub fn spans(stream: StreamId, producer: &Name, attempt: u32) -> Key<Range<Offse
 }
 
 pub fn references(stream: StreamId) -> Key<Reference> {
-    Key::tag(b'l').number(stream.0)
+    Key::tag(Tag::Reference).number(stream.0)
 }
 
 pub fn backlinks(target: StreamId) -> Key<Offset> {
-    contents(target).fixed(*b"b")
+    part(target, Part::Backlink)
 }
 
 pub fn backlink(target: StreamId, parent: StreamId) -> Key<Offset> {
@@ -209,11 +226,11 @@ pub fn backlink(target: StreamId, parent: StreamId) -> Key<Offset> {
 }
 
 pub fn histories(root: StreamId) -> Key<Histories> {
-    contents(root).fixed(*b"h")
+    part(root, Part::Histories)
 }
 
 pub fn view_checkpoints(root: StreamId, history: HistoryId) -> Key<Checkpoint> {
-    contents(root).fixed(*b"v").number(history.0)
+    part(root, Part::Checkpoint).number(history.0)
 }
 
 /// The highest count comes first, so that a forward seek finds the last checkpoint before a place.
@@ -222,7 +239,7 @@ pub fn view_checkpoint(root: StreamId, history: HistoryId, count: u64) -> Key<Ch
 }
 
 pub fn junctions(root: StreamId, history: HistoryId) -> Key<Junction> {
-    contents(root).fixed(*b"j").number(history.0)
+    part(root, Part::Junction).number(history.0)
 }
 
 pub fn junction(root: StreamId, history: HistoryId, count: u64) -> Key<Junction> {
@@ -239,7 +256,7 @@ fn first_name(parts: &[u8]) -> Result<Name> {
 }
 
 pub fn all_consumers() -> Key<Consumer> {
-    Key::tag(b'c')
+    Key::tag(Tag::Consumer)
 }
 
 pub fn consumers(namespace: &Name) -> Key<Consumer> {
@@ -251,11 +268,11 @@ pub fn consumer(namespace: &Name, stream: &StreamRef, name: &Name) -> Key<Consum
 }
 
 pub fn pins(stream: StreamId) -> Key<Pin> {
-    Key::tag(b'p').number(stream.0)
+    Key::tag(Tag::Pin).number(stream.0)
 }
 
 pub fn all_feed_indexes() -> Key<IndexRow> {
-    Key::tag(b'i')
+    Key::tag(Tag::FeedIndex)
 }
 
 pub fn feed_index(namespace: &Name) -> Key<IndexRow> {
@@ -263,23 +280,23 @@ pub fn feed_index(namespace: &Name) -> Key<IndexRow> {
 }
 
 pub fn feed_index_runs() -> Key<Vec<(Timestamp, IndexedChunk)>> {
-    Key::tag(b'I')
+    Key::tag(Tag::FeedIndexRun)
 }
 
 pub fn removals(namespace: &Name) -> Key<Removed> {
-    Key::tag(b'm').name(namespace)
+    Key::tag(Tag::Removal).name(namespace)
 }
 
 pub fn forgotten_removals() -> Key<(Stamp, Removed)> {
-    Key::tag(b'#').name("forgotten")
+    Key::tag(Tag::Store).name("forgotten")
 }
 
 pub fn feed_tidying(namespace: &Name) -> Key<u64> {
-    Key::tag(b'F').name(namespace)
+    Key::tag(Tag::FeedTidying).name(namespace)
 }
 
 pub fn all_feed_consumers() -> Key<FeedConsumer> {
-    Key::tag(b'f')
+    Key::tag(Tag::FeedConsumer)
 }
 
 pub fn feed_consumers(namespace: &Name) -> Key<FeedConsumer> {
@@ -287,7 +304,7 @@ pub fn feed_consumers(namespace: &Name) -> Key<FeedConsumer> {
 }
 
 pub fn all_age_limits() -> Key<AgeLimit> {
-    Key::tag(b'A')
+    Key::tag(Tag::AgeLimit)
 }
 
 pub fn age_limits(namespace: &Name) -> Key<AgeLimit> {
@@ -299,7 +316,7 @@ pub fn age_limit(namespace: &Name, stream: Option<&StreamRef>) -> Key<AgeLimit> 
 }
 
 pub fn all_queues() -> Key<Queue> {
-    Key::tag(b'q')
+    Key::tag(Tag::Queue)
 }
 
 pub fn queues(namespace: &Name) -> Key<Queue> {
@@ -307,57 +324,72 @@ pub fn queues(namespace: &Name) -> Key<Queue> {
 }
 
 pub fn all_jobs() -> Key<Job> {
-    Key::tag(b'j')
+    Key::tag(Tag::Job)
 }
 
 pub fn targets() -> Key<PushQueue> {
-    Key::tag(b'T')
+    Key::tag(Tag::Target)
 }
 
 pub fn job(job: JobId) -> Key<Job> {
     all_jobs().number(job.0)
 }
 
-fn of_job<V>(job: JobId, kind: u8) -> Key<V> {
-    contents(StreamId(job.0)).fixed([kind])
+fn of_job<V>(job: JobId, kind: Part) -> Key<V> {
+    part(StreamId(job.0), kind)
 }
 
 /// With its slash, the key of a step is a prefix of the keys of the steps within it, and of no other.
-fn of_step<V>(job: JobId, kind: u8, step: &str) -> Key<V> {
+fn of_step<V>(job: JobId, kind: Part, step: &str) -> Key<V> {
     of_job(job, kind).raw(step.as_bytes()).fixed(*b"/")
 }
 
 pub fn journal_entries(home: JobId) -> Key<JournalRow> {
-    of_job(home, b'j')
+    of_job(home, Part::JournalEntry)
+}
+
+/// The prefixes of all the rows of a journal that lie with one job's stream.
+pub fn journal_parts(job: JobId) -> impl Iterator<Item = Key<()>> {
+    let parts = (0..=u8::MAX).filter(|part| JournalPart::of(*part).is_some());
+    parts.map(move |part| contents(StreamId(job.0)).fixed([part]))
+}
+
+pub fn all_kept_signals(home: JobId) -> Key<KeptSignal> {
+    of_job(home, Part::KeptSignal)
 }
 
 pub fn kept_signals(home: JobId, name: &Name) -> Key<KeptSignal> {
-    of_job(home, b'g').name(name)
+    all_kept_signals(home).name(name)
+}
+
+pub fn all_offered_signals(home: JobId) -> Key<KeptSignal> {
+    of_job(home, Part::OfferedSignal)
 }
 
 pub fn offered_signal(home: JobId, wait: &Name) -> Key<KeptSignal> {
-    of_job(home, b'G').name(wait)
+    all_offered_signals(home).name(wait)
 }
 
 pub fn signal_receipt(home: JobId, key: &Name) -> Key<Digest> {
-    of_job(home, b'i').name(key)
+    of_job(home, Part::SignalReceipt).name(key)
 }
 
 pub fn open_sections(job: JobId) -> Key<Section> {
-    of_job(job, b'u')
+    of_job(job, Part::OpenSection)
 }
 
 pub fn open_section(job: JobId, step: &str) -> Key<Section> {
-    of_step(job, b'u', step)
+    of_step(job, Part::OpenSection, step)
 }
 
-pub fn section_set_aside(job: JobId, step: &str) -> Key<Section> {
-    of_step(job, b'U', step)
+/// The sections that were open in a step, or within it, when its error was caught.
+pub fn sections_set_aside(job: JobId, caught: &Name) -> Key<Section> {
+    of_job(job, Part::SectionSetAside).name(caught)
 }
 
 /// The child streams of a step and of those within it, or else all of the job's.
 pub fn children(job: JobId, step: Option<&Name>) -> Key<Child> {
-    step.map_or_else(|| of_job(job, b'k'), |step| of_step(job, b'k', step))
+    step.map_or_else(|| of_job(job, Part::Child), |step| of_step(job, Part::Child, step))
 }
 
 pub fn child(job: JobId, step: Option<&Name>, stream: &StreamRef) -> Key<Child> {
@@ -365,28 +397,41 @@ pub fn child(job: JobId, step: Option<&Name>, stream: &StreamRef) -> Key<Child> 
 }
 
 pub fn waits(job: JobId) -> Key<PendingWait> {
-    of_job(job, b'w')
+    of_job(job, Part::Wait)
 }
 
 pub fn wait(job: JobId, key: &Name) -> Key<PendingWait> {
     waits(job).name(key)
 }
 
+pub fn all_signal_waits(job: JobId) -> Key<Name> {
+    of_job(job, Part::PlaceInLine)
+}
+
 pub fn signal_waits(job: JobId, name: &Name) -> Key<Name> {
-    of_job(job, b'n').name(name)
+    all_signal_waits(job).name(name)
+}
+
+pub fn all_awaited_streams(job: JobId) -> Key<AwaitedStream> {
+    of_job(job, Part::AwaitedStream)
 }
 
 pub fn awaited_streams(job: JobId, wait: WaitId) -> Key<AwaitedStream> {
-    of_job(job, b't').number(wait.0)
+    all_awaited_streams(job).number(wait.0)
 }
 
 pub fn awaited_stream(job: JobId, wait: WaitId, index: u32) -> Key<AwaitedStream> {
     awaited_streams(job, wait).fixed(index.to_be_bytes())
 }
 
+/// Takes the key of an awaited stream.
+pub fn wait_of_awaited(key: &[u8]) -> WaitId {
+    WaitId(second_number(key.get(1..).unwrap_or_default()))
+}
+
 /// These outlive a stream that is deleted, until its waiters have been told.
 pub fn watches(stream: StreamId) -> Key<Watch> {
-    Key::tag(b'z').number(stream.0)
+    Key::tag(Tag::Watch).number(stream.0)
 }
 
 pub fn watch(stream: StreamId, wait: WaitId, index: u32) -> Key<Watch> {
@@ -394,7 +439,7 @@ pub fn watch(stream: StreamId, wait: WaitId, index: u32) -> Key<Watch> {
 }
 
 pub fn enqueue_receipt(queue: QueueId, key: &Name) -> Key<EnqueueReceipt> {
-    Key::tag(b'e').number(queue.0).name(key)
+    Key::tag(Tag::EnqueueReceipt).number(queue.0).name(key)
 }
 
 pub fn queue(namespace: &Name, name: &Name) -> Key<Queue> {
@@ -402,7 +447,7 @@ pub fn queue(namespace: &Name, name: &Name) -> Key<Queue> {
 }
 
 pub fn delay_alarms() -> Key<QueueName> {
-    Key::tag(b'D')
+    Key::tag(Tag::DelayAlarm)
 }
 
 pub fn delay_alarm(alarm: &DelayAlarm) -> Key<QueueName> {
@@ -410,7 +455,7 @@ pub fn delay_alarm(alarm: &DelayAlarm) -> Key<QueueName> {
 }
 
 pub fn all_schedules() -> Key<Schedule> {
-    Key::tag(b'y')
+    Key::tag(Tag::Schedule)
 }
 
 /// The schedules of one queue, or of all that a namespace has.
@@ -424,9 +469,9 @@ pub fn schedule(name: &ScheduleName) -> Key<Schedule> {
 
 pub fn tick_alarms(clock: TickClock) -> Key<ScheduleName> {
     Key::tag(match clock {
-        TickClock::Wall => b'Y',
-        TickClock::Steady => b'Z',
-        TickClock::Reversed => b'Q',
+        TickClock::Wall => Tag::WallTick,
+        TickClock::Steady => Tag::SteadyTick,
+        TickClock::Reversed => Tag::ReversedTick,
     })
 }
 
@@ -436,11 +481,11 @@ pub fn tick_alarm(alarm: &TickAlarm) -> Key<ScheduleName> {
 
 pub fn chores(lane: Lane) -> Key<Chore> {
     Key::tag(match lane {
-        Lane::Sweeps => b'W',
-        Lane::Jobs => b'J',
-        Lane::Streams => b'S',
-        Lane::Wakes => b'V',
-        Lane::Deadlines => b'X',
+        Lane::Sweeps => Tag::SweepChore,
+        Lane::Jobs => Tag::JobChore,
+        Lane::Streams => Tag::StreamChore,
+        Lane::Wakes => Tag::WakeChore,
+        Lane::Deadlines => Tag::DeadlineChore,
     })
 }
 
@@ -449,7 +494,7 @@ pub fn chore(lane: Lane, due: SteadyTime, id: u64) -> Key<Chore> {
 }
 
 pub fn all_sweeps() -> Key<Sweep> {
-    Key::tag(b'w')
+    Key::tag(Tag::Sweep)
 }
 
 pub fn sweep(id: SweepId) -> Key<Sweep> {
@@ -457,7 +502,7 @@ pub fn sweep(id: SweepId) -> Key<Sweep> {
 }
 
 pub fn visits(cascade: SweepId) -> Key<Visit> {
-    Key::tag(b'v').number(cascade.0).fixed(*b"n")
+    Key::tag(Tag::Visit).number(cascade.0).fixed(*b"n")
 }
 
 pub fn visit(cascade: SweepId, number: u64) -> Key<Visit> {
@@ -465,7 +510,11 @@ pub fn visit(cascade: SweepId, number: u64) -> Key<Visit> {
 }
 
 pub fn visited(cascade: SweepId, stream: StreamId) -> Key<()> {
-    Key::tag(b'v').number(cascade.0).fixed(*b"s").number(stream.0)
+    Key::tag(Tag::Visit).number(cascade.0).fixed(*b"s").number(stream.0)
+}
+
+fn is_job_index(tag: u8) -> bool {
+    JOB_INDEX_TAGS.iter().any(|index| *index as u8 == tag)
 }
 
 pub fn all_job_indexes() -> [Key<JobId>; JOB_INDEX_TAGS.len()] {
@@ -473,7 +522,7 @@ pub fn all_job_indexes() -> [Key<JobId>; JOB_INDEX_TAGS.len()] {
 }
 
 pub fn delayed(queue: QueueId) -> Key<JobId> {
-    Key::tag(b'd').number(queue.0)
+    Key::tag(Tag::Delayed).number(queue.0)
 }
 
 pub fn delayed_job(queue: QueueId, due: SteadyTime, job: JobId) -> Key<JobId> {
@@ -481,15 +530,15 @@ pub fn delayed_job(queue: QueueId, due: SteadyTime, job: JobId) -> Key<JobId> {
 }
 
 pub fn retained(queue: QueueId, state: JobState) -> Key<JobId> {
-    Key::tag(b'a').number(queue.0).fixed([state as u8])
+    Key::tag(Tag::Retained).number(queue.0).fixed([state as u8])
 }
 
 pub fn ready(queue: QueueId) -> Key<JobId> {
-    Key::tag(b'r').number(queue.0)
+    Key::tag(Tag::Ready).number(queue.0)
 }
 
 pub fn all_ready_in_groups() -> Key<JobId> {
-    Key::tag(b'n')
+    Key::tag(Tag::ReadyInGroup)
 }
 
 pub fn ready_in_group(group: &GroupName) -> Key<JobId> {
@@ -513,7 +562,7 @@ pub fn ready_job_of(key: &[u8]) -> ReadyJob {
 }
 
 pub fn all_groups() -> Key<Group> {
-    Key::tag(b'G')
+    Key::tag(Tag::Group)
 }
 
 pub fn group(group: &GroupName) -> Key<Group> {
@@ -527,7 +576,7 @@ pub fn group_of(key: &[u8]) -> Result<GroupName> {
 }
 
 pub fn all_group_indexes() -> Key<Name> {
-    Key::tag(b'U')
+    Key::tag(Tag::GroupIndex)
 }
 
 pub fn turns(queue: QueueId) -> Key<Name> {
@@ -557,7 +606,7 @@ pub fn held_until(key: &[u8]) -> SteadyTime {
 }
 
 pub fn leases() -> Key<JobId> {
-    Key::tag(b'x')
+    Key::tag(Tag::Lease)
 }
 
 pub fn lease(ends: Stamp, job: JobId) -> Key<JobId> {
@@ -565,23 +614,23 @@ pub fn lease(ends: Stamp, job: JobId) -> Key<JobId> {
 }
 
 pub fn line(queue: QueueId, key: &Name) -> Key<JobId> {
-    Key::tag(b'k').number(queue.0).name(key)
+    Key::tag(Tag::Line).number(queue.0).name(key)
 }
 
 pub fn first_in_line(queue: QueueId, key: &Name) -> Key<JobId> {
-    Key::tag(b'K').number(queue.0).name(key)
+    Key::tag(Tag::FirstInLine).number(queue.0).name(key)
 }
 
 pub fn unique(queue: QueueId, key: &Name) -> Key<JobId> {
-    Key::tag(b'u').number(queue.0).name(key)
+    Key::tag(Tag::Unique).number(queue.0).name(key)
 }
 
 pub fn debounced(queue: QueueId, key: &Name) -> Key<JobId> {
-    Key::tag(b'b').number(queue.0).name(key)
+    Key::tag(Tag::Debounced).number(queue.0).name(key)
 }
 
 pub fn holds(stream: StreamId) -> Key<JobId> {
-    Key::tag(b'o').number(stream.0)
+    Key::tag(Tag::Hold).number(stream.0)
 }
 
 /// The number that follows the tag: the time of a chore, an alarm or a lease, or an id.
@@ -627,6 +676,8 @@ pub enum Kind {
     Schedule,
     TickAlarm,
     Job,
+    Journal(JournalPart),
+    Watch,
     Chore,
     Sweep,
     Visit,
@@ -637,6 +688,39 @@ pub enum Kind {
     Other,
 }
 
+/// Which of the rows of a journal one is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum JournalPart {
+    Entry,
+    KeptSignal,
+    OfferedSignal,
+    SignalReceipt,
+    OpenSection,
+    SectionSetAside,
+    Child,
+    Wait,
+    AwaitedStream,
+    PlaceInLine,
+}
+
+impl JournalPart {
+    fn of(part: u8) -> Option<JournalPart> {
+        Some(match part {
+            b'j' => JournalPart::Entry,
+            b'g' => JournalPart::KeptSignal,
+            b'G' => JournalPart::OfferedSignal,
+            b'i' => JournalPart::SignalReceipt,
+            b'u' => JournalPart::OpenSection,
+            b'U' => JournalPart::SectionSetAside,
+            b'k' => JournalPart::Child,
+            b'w' => JournalPart::Wait,
+            b't' => JournalPart::AwaitedStream,
+            b'n' => JournalPart::PlaceInLine,
+            _ => return None,
+        })
+    }
+}
+
 #[inline]
 pub fn kind(key: &[u8]) -> Kind {
     match (key.first(), key.get(1 + size_of::<u64>())) {
@@ -645,6 +729,8 @@ pub fn kind(key: &[u8]) -> Kind {
         (Some(b's'), Some(b'c')) => Kind::Chunk,
         (Some(b's'), Some(b'b')) => Kind::Backlink,
         (Some(b'l'), _) => Kind::Reference,
+        (Some(b's'), Some(part)) => JournalPart::of(*part).map_or(Kind::Other, Kind::Journal),
+        (Some(b'z'), _) => Kind::Watch,
         (Some(b'c'), _) => Kind::Consumer,
         (Some(b'p'), _) => Kind::Pin,
         (Some(b'i'), _) => Kind::FeedIndex,
@@ -664,7 +750,7 @@ pub fn kind(key: &[u8]) -> Kind {
         (Some(b'w'), _) => Kind::Sweep,
         (Some(b'v'), Some(b'n')) => Kind::Visit,
         (Some(b'K'), _) => Kind::FirstInLine,
-        (Some(tag), _) if JOB_INDEX_TAGS.contains(tag) => Kind::JobIndex,
+        (Some(tag), _) if is_job_index(*tag) => Kind::JobIndex,
         _ => Kind::Other,
     }
 }
@@ -700,7 +786,7 @@ pub fn belonging(key: &[u8]) -> Option<Belonging> {
         b'y' => Belonging::Namespace,
         b'Y' | b'Z' | b'Q' => Belonging::TickAlarm,
         b'W' | b'J' | b'S' | b'V' | b'X' => Belonging::Chore,
-        tag => JOB_INDEX_TAGS.contains(tag).then_some(Belonging::JobIndex)?,
+        tag => is_job_index(*tag).then_some(Belonging::JobIndex)?,
     })
 }
 

@@ -27,6 +27,7 @@ mod row_bytes;
 mod schedule;
 mod seal;
 mod sweep;
+mod tags;
 mod view;
 
 pub use address::Address;

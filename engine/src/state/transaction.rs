@@ -151,6 +151,14 @@ impl<'a> Transaction<'a> {
         self.work().saturating_sub(self.step_began) >= self.state.step_rows
     }
 
+    /// Whether a task should stop even in the midst of the rows that it has read. Ending one job mostly
+    /// changes a dozen rows, but tens of thousands if it has that many waits or child streams.
+    pub fn is_step_overfull(&self) -> bool {
+        const SLACK_ROWS: u64 = 8_000;
+        self.work().saturating_sub(self.step_began)
+            >= self.state.step_rows.saturating_add(SLACK_ROWS)
+    }
+
     pub fn backlog(&self) -> Backlog {
         self.state.backlog()
     }

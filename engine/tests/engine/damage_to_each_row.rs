@@ -13,6 +13,7 @@ use bytes::Bytes;
 use futures::FutureExt;
 
 use crate::rig::*;
+use crate::worker::fill_journals;
 
 const DAY: Duration = Duration::from_hours(24);
 
@@ -113,6 +114,8 @@ async fn moments(deleted_jobs: usize) -> Vec<[Rows; 2]> {
     let rig = Rig::on(store.clone(), 3_000);
     fill(&rig).await;
     fill_groups(&rig).await;
+    // The cascade closes this stream first, so the pass over its waiters is in mid-flight too.
+    fill_journals(&rig.engine, "tree-0").await.unwrap();
     rig.append("deleted", vec![job("other"); deleted_jobs]).await;
     rig.engine.close().await;
 
@@ -183,7 +186,9 @@ async fn sweeps_in_mid_flight_and_rows_that_linger_are_no_damage() {
     let mut contents = BTreeMap::new();
     for [journal, packed] in moments {
         // A store may go on showing the rows of ranges that were deleted.
-        contents.extend(packed.iter().filter(|(key, _)| key[0] == b's').cloned());
+        // Those of a wait are deleted one by one instead.
+        let may_linger = |key: &Bytes| key[0] == b's' && !b"ntw".contains(&key[9]);
+        contents.extend(packed.iter().filter(|(key, _)| may_linger(key)).cloned());
         let store =
             Arc::new(store_of([journal, contents.clone().into_iter().chain(packed).collect()]));
         let found = verify(&store);
@@ -197,11 +202,17 @@ async fn sweeps_in_mid_flight_and_rows_that_linger_are_no_damage() {
 async fn the_loss_of_any_row_that_another_needs_is_noticed_and_repaired() {
     let rows = rows_in_mid_flight().await;
     let (mut noticed, mut unnoticed) = (BTreeSet::new(), BTreeSet::new());
+    // A user may delete a child stream, and a retried job is in no index. The store has one of each.
+    let mut unneeded = BTreeSet::from(*b"Hj");
     for (key, _) in rows.iter().filter(|(key, _)| key[0] != b'#') {
         let (store, problems) = damaged(&rows, key, None);
         restore_and_repair(store, &problems);
-        // A view's checkpoints are a cache.
-        if key[0] != b's' || !b"hv".contains(&key[9]) {
+        if problems.is_empty() && unneeded.remove(&key[0]) {
+            continue;
+        }
+        // A view's checkpoints are a cache. Nothing counts the receipts of signals, or the sections of
+        // output that are set aside.
+        if key[0] != b's' || !b"hviU".contains(&key[9]) {
             (if problems.is_empty() { &mut unnoticed } else { &mut noticed })
                 .insert(char::from(key[0]));
         }
@@ -209,8 +220,8 @@ async fn the_loss_of_any_row_that_another_needs_is_noticed_and_repaired() {
     let always: String = noticed.difference(&unnoticed).collect();
     let sometimes: String = noticed.intersection(&unnoticed).collect();
     // The tags are those of `schema/keys.rs`. Nothing needs the chore of a receipt, a queue whose jobs
-    // have all finished, a group that has no jobs, or a visit that is over.
-    assert_eq!((always.as_str(), sometimes.as_str()), ("DHKSTUWYZabdijklnorsuwxy", "GJqv"));
+    // have all finished, a group that has no jobs, a visit that is over, or a stream that no job waits for.
+    assert_eq!((always.as_str(), sometimes.as_str()), ("DHKSTUVWXYZabdijklnorsuwxyz", "GJhqv"));
 }
 
 #[tokio::test]
@@ -256,6 +267,17 @@ async fn a_wrong_byte_under_a_good_checksum_is_noticed_as_it_is_by_look_ups() {
         "would never forget",
         "is not being enforced",
         "has stopped",
+        "belongs under another key",
+        "lacks journal entries",
+        "lacks signals",
+        "has a wait whose rows do not agree",
+        "has lost its watch",
+        "has lost the deadline",
+        "has lost its place in line",
+        "does not know of its waiters",
+        "would never be told",
+        "miscounts the rows of its journal",
+        "no job would close it",
     ];
     unseen.retain(|words| !all_problems.iter().any(|problem| problem.contains(words)));
     assert_eq!(unseen, [""; 0]);

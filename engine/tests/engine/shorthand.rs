@@ -44,6 +44,21 @@ pub fn batch(to: &str, id: &str, (attempt, sequence): (u32, u64), entries: Vec<E
     Append { producer: Some(producer), ..Append::new(stream(to), entries) }
 }
 
+/// A batch of a lease holder, from the step `key`, or from outside steps if that is empty.
+pub fn by_worker(lease: Lease, key: &str, sequence: u64, entries: Vec<Entry>) -> Append {
+    let (to, id) = (StreamRef::of_job(lease.job), format!("{}/{key}", Name::WORKER));
+    batch(to.as_str(), id.trim_end_matches('/'), (lease.attempt, sequence), entries)
+}
+
+pub fn journal_record(event: JournalEvent, data: Data) -> Entry {
+    Entry::Data(data.with_header(JOB_EVENT_HEADER, event.word()))
+}
+
+/// The record that begins a wait.
+pub fn waiting(wait: &Wait) -> Entry {
+    journal_record(JournalEvent::Waiting, Data::raw_json(serde_json::to_string(wait).unwrap()))
+}
+
 pub fn claim_now(queue: &str, max_jobs: u32) -> Claim {
     Claim { queue: name(queue), max_jobs, wait: Duration::ZERO, lease: None, id: None }
 }

@@ -21,7 +21,9 @@ pub fn adopt(
     stream: StreamRef,
 ) -> Result<()> {
     let (key, journal) = (keys::child(job.id, step, &stream), job.journal_mut());
-    journal.open_children = journal.open_children.saturating_add(1);
+    // A stream that was deleted by force still has its row when the next batch creates it again.
+    let is_new = transaction.get(&key)?.is_none();
+    journal.open_children = journal.open_children.saturating_add(is_new.into());
     journal.has_children = true;
     transaction.put(key, &Child { stream, step: step.cloned(), seals: journal.seals })
 }

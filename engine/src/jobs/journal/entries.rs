@@ -8,7 +8,7 @@ use anabranch_types::{
 use bytes::Bytes;
 
 use crate::jobs::history;
-use crate::schema::{Batch, Job, JournalRow, RecordCopy, keys};
+use crate::schema::{Batch, Job, Journal, JournalRow, RecordCopy, keys};
 use crate::state::paging::{PAGE_BYTES, ROWS_PER_READ};
 use crate::state::{Transaction, View};
 
@@ -31,21 +31,32 @@ impl RecordCopy {
         }
     }
 
-    fn read(self, view: View) -> Result<Data> {
-        let bytes = match self {
-            RecordCopy::Here(bytes) => bytes,
-            RecordCopy::At(job, offset) => view.record(StreamId(job.0), offset)?.entry,
+    pub fn read(&self, view: View) -> Result<Data> {
+        let data = match self {
+            RecordCopy::Here(bytes) => data_of(bytes),
+            RecordCopy::At(job, offset) => {
+                let entry = view.record(StreamId(job.0), *offset)?.entry;
+                // A small record here is the empty one that a repair has put in place of the real one.
+                data_of(&entry).filter(|_| entry.len() > MAX_COPIED_BYTES)
+            }
         };
-        match EntryRef::take(&mut &bytes[..]).map(|entry| entry.to_entry(&bytes)) {
-            Ok(Ok(Entry::Data(data))) => Ok(data),
-            _ => Err(Error::corrupt("the store is damaged: a journal's record cannot be read")),
-        }
+        data.ok_or_else(|| {
+            Error::corrupt("the store is damaged: a journal's record cannot be read")
+        })
+    }
+}
+
+/// Decodes an entry that should be data.
+pub fn data_of(entry: &Bytes) -> Option<Data> {
+    match EntryRef::take(&mut &entry[..]).ok()?.to_entry(entry).ok()? {
+        Entry::Data(data) => Some(data),
+        _ => None,
     }
 }
 
 /// Refuses to add to a journal that is full. The engine's own entries are never refused.
-pub fn check_room(job: &Job) -> Result<()> {
-    let entries = job.journal.as_ref().map_or(0, |it| it.entries.saturating_add(it.signals));
+pub fn check_room(journal: Option<&Journal>) -> Result<()> {
+    let entries = journal.map_or(0, |it| it.entries.saturating_add(it.signals));
     let what = "the number of a job's journal entries and signals";
     check_limit(what, (entries as usize).saturating_add(1), "fixed", MAX_JOURNAL_ENTRIES)
 }
@@ -115,7 +126,21 @@ pub fn write(
 }
 
 pub fn read(view: View, namespace: &Name, request: &ReadJournal) -> Result<JournalPage> {
-    let job = Job::find_even_if_retried(view, namespace, request.job)?;
+    let find = || Job::find_even_if_retried(view, namespace, request.job);
+    page(view, find()?, request).or_else(|error| {
+        // Rows that vanish between the two reads went with their job, and are not damaged.
+        let job = find()?;
+        if error.is_retryable() || job.origin.is_none() || job.is_needed() {
+            return Err(error);
+        }
+        Err(Error::not_found(format!(
+            "the journal of job {} has gone with the dead job that it took the place of",
+            job.id
+        )))
+    })
+}
+
+fn page(view: View, job: Job, request: &ReadJournal) -> Result<JournalPage> {
     let mut page = JournalPage { next: request.from, ..JournalPage::default() };
     let is_watch = request.wait.is_some();
     let Some(journal) = job.journal.filter(|it| !is_watch || it.woken_at > request.from) else {
@@ -164,4 +189,18 @@ fn entry_of(view: View, row: JournalRow, bytes: &mut usize) -> Result<JournalEnt
     };
     let sealed = sealed.filter(|_| event.is_by_worker());
     Ok(JournalEntry { key, event, data, sealed, job: spawned.map(|it| it.job), index, outcome })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_journal_is_refused_by_name_and_signals_count_towards_it() {
+        let entries = MAX_JOURNAL_ENTRIES as u64 - 1;
+        let journal = Journal { entries, ..Journal::new(JobId(1)) };
+        assert_eq!(check_room(Some(&journal)), Ok(()));
+        let error = check_room(Some(&Journal { signals: 1, ..journal })).unwrap_err();
+        assert!(error.message().contains("journal entries and signals is 1000001"), "{error}");
+    }
 }

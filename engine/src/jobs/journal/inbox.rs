@@ -6,7 +6,7 @@
 use anabranch_types::{Name, Result};
 
 use crate::schema::{Job, KeptSignal, keys};
-use crate::state::Transaction;
+use crate::state::{Transaction, View};
 
 pub fn keep(transaction: &mut Transaction, job: &mut Job, signal: &KeptSignal) -> Result<()> {
     let key = keys::kept_signals(job.journal_mut().home, &signal.name).number(signal.number);
@@ -30,15 +30,20 @@ pub fn offer(
     Ok(Some(signal))
 }
 
+/// The signal that the wait `key` was offered, if there is one.
+pub fn offered(view: View, job: &Job, key: &Name) -> Result<Option<KeptSignal>> {
+    match job.journal.as_ref().filter(|journal| journal.signals > 0) {
+        Some(journal) => view.get(&keys::offered_signal(journal.home, key)),
+        None => Ok(None),
+    }
+}
+
 /// Takes back the signal that the wait `key` was offered, if there is one.
 pub fn take_back(
     transaction: &mut Transaction,
-    job: &Job,
+    job: &mut Job,
     key: &Name,
 ) -> Result<Option<KeptSignal>> {
-    let Some(journal) = job.journal.as_ref().filter(|journal| journal.signals > 0) else {
-        return Ok(None);
-    };
-    let row = keys::offered_signal(journal.home, key);
-    Ok(transaction.get(&row)?.inspect(|_| transaction.delete(row)))
+    let signal = offered(transaction.view(), job, key)?;
+    Ok(signal.inspect(|_| transaction.delete(keys::offered_signal(job.journal_mut().home, key))))
 }

@@ -84,15 +84,18 @@ pub fn seal_within(
 /// an attempt, and then the step runs again.
 pub fn set_aside(transaction: &mut Transaction, job: &mut Job, step: &Name) -> Result<()> {
     seal_within(transaction, job, step)?.iter().try_for_each(|section| {
-        transaction.put(keys::section_set_aside(job.id, &section.step), section)
+        transaction.put(keys::sections_set_aside(job.id, step).name(&section.step), section)
     })
 }
 
-/// Undoes [`set_aside`].
+/// Undoes [`set_aside`]. A step within this one whose own error still stands does not run again, so its
+/// output stays sealed.
 pub fn reopen(transaction: &mut Transaction, job: &mut Job, step: &Name) -> Result<()> {
-    for section in take_all(transaction, keys::section_set_aside(job.id, step))? {
-        transaction.put(keys::open_section(job.id, &section.step), &section)?;
-        count_open(job, 1);
+    for section in take_all(transaction, keys::sections_set_aside(job.id, step))? {
+        if find(transaction.view(), job, &section.step)?.is_none() {
+            transaction.put(keys::open_section(job.id, &section.step), &section)?;
+            count_open(job, 1);
+        }
     }
     Ok(())
 }

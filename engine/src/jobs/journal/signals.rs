@@ -37,7 +37,7 @@ pub fn send(
         let message = format!("a finished job takes no signal: {}", job.describe());
         return Err(Error::new(ErrorKind::Conflict, message));
     }
-    entries::check_room(&job)?;
+    entries::check_room(job.journal.as_deref())?;
 
     receipt.map_or(Ok(()), |key| transaction.insert(key, &digest))?;
     let headers = [(SIGNAL_HEADER, name.as_str())];

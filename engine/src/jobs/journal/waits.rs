@@ -10,11 +10,11 @@ use anabranch_types::{
 };
 
 use super::{entries, inbox};
-use crate::clock::Moment;
+use crate::clock::{Moment, SteadyTime};
 use crate::log::read;
 use crate::schema::{
     Address, AwaitedStream, Chore, Head, Job, KeptSignal, Lane, PendingWait, Phase, WaitId,
-    Waiters, WakePass, Watch, keys,
+    Waiters, Watch, keys,
 };
 use crate::state::paging::PAGE_BYTES;
 use crate::state::{Transaction, View};
@@ -32,7 +32,11 @@ pub fn check(transaction: &Transaction, job: &Job, key: &Name, wait: &Wait) -> R
     let streams = streams as usize + wait.streams.len();
     check_limit("the number of a job's waits", waits as usize + 1, "fixed", MAX_OPEN_IN_JOB)?;
     check_limit("the number of streams that a job waits for", streams, "fixed", MAX_OPEN_IN_JOB)?;
-    if find(transaction.view(), job, key)?.is_some() {
+    let view = transaction.view();
+    // A key keeps the signal that ended its wait, and a second one would take that one's place.
+    if find(view, job, key)?.is_some()
+        || wait.signal.is_some() && inbox::offered(view, job, key)?.is_some()
+    {
         return Err(Error::invalid(format!("the wait {key} has begun already")));
     }
     let jobs = wait.streams.iter().filter_map(StreamRef::job);
@@ -147,19 +151,16 @@ fn watch(
     wait.open = wait.open.saturating_add(1);
     let journal = job.journal_mut();
     journal.awaited_streams = journal.awaited_streams.saturating_add(1);
-    // Putting the head of a closed stream starts a pass over its watches. One that is under way may
+    // Putting the head of a closed stream starts a new pass over its watches. One that is under way may
     // have gone past this watch.
-    match head.waiters {
-        Waiters::None => transaction.put_head(address, Head { waiters: Waiters::Waiting, ..head }),
-        Waiters::Waiting => {}
-        Waiters::BeingWoken => {
-            transaction.schedule_now(&Chore::Wake(WakePass::new(address, head.id)))?
-        }
+    if head.waiters != Waiters::Waiting {
+        transaction.put_head(address, Head { waiters: Waiters::Waiting, ..head });
     }
     Ok(())
 }
 
-fn register(transaction: &mut Transaction, job: &mut Job, wait: &PendingWait) -> Result<()> {
+/// Stores a wait whose streams are being watched, with its place in line and its deadline.
+pub fn register(transaction: &mut Transaction, job: &mut Job, wait: &PendingWait) -> Result<()> {
     if let Some(name) = &wait.signal {
         transaction.insert(keys::signal_waits(job.id, name).number(wait.id.0), &wait.key)?;
     }
@@ -207,12 +208,17 @@ pub fn remove_and_wake(
     wait: &PendingWait,
 ) -> Result<()> {
     remove(transaction, job, wait.clone())?;
+    wake(job, transaction.now.steady);
+    Ok(())
+}
+
+/// Makes a waiting job ready. One that is running finds out when its worker says that it waits.
+pub fn wake(job: &mut Job, now: SteadyTime) {
     let journal = job.journal_mut();
     journal.woken_at = journal.entries;
     if job.phase == Phase::Waiting {
-        job.schedule(job.due.max(transaction.now.steady), transaction.now.steady);
+        job.schedule(job.due.max(now), now);
     }
-    Ok(())
 }
 
 fn remove(transaction: &mut Transaction, job: &mut Job, mut wait: PendingWait) -> Result<()> {
@@ -244,7 +250,12 @@ pub fn receive(transaction: &mut Transaction, job: &mut Job, signal: &KeptSignal
     }
 }
 
-fn offer_signal(transaction: &mut Transaction, job: &mut Job, wait: &PendingWait) -> Result<()> {
+/// Ends a wait with the oldest signal of its name, if one has come.
+pub fn offer_signal(
+    transaction: &mut Transaction,
+    job: &mut Job,
+    wait: &PendingWait,
+) -> Result<()> {
     let offered = wait.signal.as_ref().map(|name| inbox::offer(transaction, job, name, &wait.key));
     let Some(signal) = offered.transpose()?.flatten() else { return Ok(()) };
     entries::add_for(transaction, job, (&wait.key, JournalEvent::Signalled), signal.record)?;

@@ -9,9 +9,11 @@ use bytes::Bytes;
 use super::{entries, waits};
 use crate::jobs::{attempts, index};
 use crate::log::read;
-use crate::schema::{Address, Batch, Chore, Head, Job, Waiters, WakePass, Watch, keys};
-use crate::state::Transaction;
+use crate::schema::{
+    Address, Batch, Chore, Head, Job, PendingWait, Waiters, WakePass, Watch, keys,
+};
 use crate::state::paging::ROWS_PER_READ;
+use crate::state::{Transaction, unless_damaged};
 
 /// Hands the outcome of a stream that is being deleted to a pass of its own. A stream that is still
 /// open counts as cancelled.
@@ -19,7 +21,10 @@ pub fn note_deleted(transaction: &mut Transaction, address: &Address, head: &Hea
     if head.waiters == Waiters::None {
         return Ok(());
     }
-    let outcome = read::outcome(transaction.view(), head)?.unwrap_or(Outcome::Cancelled);
+    // A damaged stream must still be removable.
+    let outcome = unless_damaged(read::outcome(transaction.view(), head))?;
+    let outcome = outcome.unwrap_or(Outcome::Cancelled);
+    transaction.view().count_decoded(outcome.data().map_or(0, Data::size));
     let close = Some(Batch::of_one(&Entry::Close(outcome)).bytes);
     transaction
         .schedule_now(&Chore::Wake(WakePass { close, ..WakePass::new(address.clone(), head.id) }))
@@ -56,7 +61,8 @@ pub fn step(transaction: &mut Transaction, mut pass: WakePass) -> Result<()> {
     Ok(())
 }
 
-fn decode(close: &Bytes) -> Result<Outcome> {
+/// Reads the outcome that the pass for a deleted stream carries.
+pub fn decode(close: &Bytes) -> Result<Outcome> {
     match EntryRef::take(&mut &close[..]).map(|entry| entry.to_entry(close)) {
         Ok(Ok(Entry::Close(outcome))) => Ok(outcome),
         _ => Err(Error::corrupt("the store is damaged: a deleted stream's outcome cannot be read")),
@@ -71,7 +77,8 @@ fn tell(
 ) -> Result<()> {
     let (view, before) = (transaction.view(), transaction.get(&keys::job(job))?);
     let wait = before.as_ref().map(|job| waits::find(view, job, &key)).transpose()?.flatten();
-    // A wait that names the stream twice may have ended at the first, and a repair can drop a job.
+    // A wait that names the stream twice may have ended at the first, and a repair can drop one.
+    let wait = wait.filter(|wait| keys::watch(pass.id, wait.id, index).as_bytes() == row);
     let Some((before, mut wait)) = before.zip(wait) else {
         transaction.delete(row);
         return Ok(());
@@ -97,7 +104,11 @@ fn tell(
 
 pub fn time_out(transaction: &mut Transaction, job: JobId, key: &Name) -> Result<()> {
     let Some(before) = transaction.get(&keys::job(job))? else { return Ok(()) };
-    let Some(wait) = waits::find(transaction.view(), &before, key)? else { return Ok(()) };
+    // A chore that was set aside for a while may find a later wait under its key.
+    let is_due = |wait: &PendingWait| wait.deadline.is_some_and(|it| it <= transaction.now.steady);
+    let Some(wait) = waits::find(transaction.view(), &before, key)?.filter(is_due) else {
+        return Ok(());
+    };
     let mut job = before.clone();
     waits::end(transaction, &mut job, &wait, JournalEvent::TimedOut)?;
     index::update(transaction, Some(&before), Some(&job))

@@ -53,7 +53,7 @@ impl WorkerBatch {
         children::check_room(job, self.new_children.len())?;
         match &self.step {
             Some(StepBatch { key, event: Some(_), wait }) => {
-                entries::check_room(job)?;
+                entries::check_room(job.journal.as_deref())?;
                 wait.iter().try_for_each(|wait| waits::check(transaction, job, key, wait))
             }
             Some(output) => sections::check_room(transaction.view(), job, &output.key),

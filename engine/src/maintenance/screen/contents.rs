@@ -10,6 +10,9 @@ use crate::jobs::history;
 use crate::schema::chunk::Frames;
 use crate::schema::{Target, keys};
 
+/// Marks the empty records that stand in for lost ones, so that offsets keep their meaning.
+pub const LOST_HEADER: &str = "anabranch-lost";
+
 pub struct Contents {
     pub offsets: Range<Offset>,
     pub landmarks: SmallVec<[(Offset, Landmark); 2]>,
@@ -20,6 +23,8 @@ pub enum Landmark {
     Open(StreamId),
     Job(JobId),
     Failure,
+    /// A repair has put this record in place of one that was lost.
+    StandIn,
 }
 
 impl Contents {
@@ -72,6 +77,11 @@ impl Decoder {
         match &entry {
             EntryRef::Data(data) if history::is_failure(data) => {
                 self.landmarks.push((offset, Landmark::Failure));
+            }
+            EntryRef::Data(data)
+                if data.bytes.is_empty() && data.headers == [(LOST_HEADER, "true")] =>
+            {
+                self.landmarks.push((offset, Landmark::StandIn));
             }
             EntryRef::Data(_) => {
                 self.sound_ending =

@@ -4,6 +4,8 @@
 
 mod by_id;
 mod contents;
+mod journals;
+mod row;
 mod screened;
 mod tally;
 
@@ -13,6 +15,8 @@ use anabranch_types::Result;
 use bytes::Bytes;
 
 use self::contents::Contents;
+pub use self::contents::LOST_HEADER;
+pub use self::journals::{JournalFaults, is_whole, may_have_home, note_wait};
 pub use self::screened::{QueueCounts, Screened, Suspects};
 use self::tally::Tally;
 use super::closed;

@@ -4,6 +4,7 @@ use anabranch_types::{Error, JobCounts};
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 
+use super::journals::JournalFaults;
 use crate::maintenance::agenda::Agenda;
 
 /// The jobs that were counted, by the id of their queue.
@@ -20,6 +21,7 @@ pub struct Screened {
     pub unindexed: usize,
     pub suspects: Suspects,
     pub agenda: Agenda,
+    pub journals: JournalFaults,
     /// The keys of the rows that pass their checksum and cannot be decoded. They count as missing.
     pub undecodable: Vec<(Bytes, Error)>,
 }

@@ -9,11 +9,11 @@ use std::ops::Range;
 use anabranch_types::{JobId, Name, Offset, Result, StreamId};
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
-use serde::de::DeserializeOwned;
-use twox_hash::XxHash3_128;
 
 use super::by_id::ById;
 use super::contents::{Contents, Landmark};
+use super::journals::{EndOf, JournalTally};
+use super::row::{Row, hash};
 use super::screened::Screened;
 use crate::jobs::index;
 use crate::maintenance::agenda::Pending;
@@ -39,6 +39,11 @@ pub struct Tally {
     missing_queues: HashSet<(u64, u64)>,
     /// The backlinks that links call for and that have not been seen, by their target and their parent.
     missing_backlinks: HashMap<(u64, u64), Offset>,
+    /// The child streams of jobs that know of no consumer, by the hash of their head's key.
+    unfollowed_children: HashMap<u64, StreamId>,
+    /// A successor has the record of the first job that it stands for, which names only that one.
+    successors: HashMap<u64, JobId>,
+    journals: JournalTally,
     screened: Screened,
 }
 
@@ -92,14 +97,20 @@ impl Tally {
             }
             Kind::Chore => match row.value()? {
                 Chore::ExpireJob(job) => self.take_off(job, hash(key)),
+                Chore::Wake(pass) => self.journals.add_pass(key, pass)?,
+                Chore::TimeOut(job, wait) => self.journals.add_deadline(key, job, &wait),
                 chore => agenda.note_chore(&chore),
             },
+            Kind::Journal(part) => self.journals.add_row(part, row, end_of(&mut self.streams))?,
+            Kind::Watch => self.journals.add_watch(row)?,
             Kind::Queue => _ = self.missing_queues.remove(&(row.value::<Queue>()?.id.0, hash(key))),
             Kind::Consumer => {
                 let root = Address::new(&keys::namespace_of(key)?, row.value::<Consumer>()?.root);
-                match root.stream.job() {
-                    Some(job) => self.check_has_consumers(job.0),
-                    None => _ = self.followed.insert(hash(keys::head(&root))),
+                let head = hash(keys::head(&root));
+                match (root.stream.job(), self.unfollowed_children.get(&head)) {
+                    (Some(job), _) => self.check_has_consumers(job.0),
+                    (None, Some(child)) => self.screened.suspects.add(child.0),
+                    (None, None) => _ = self.followed.insert(head),
                 }
             }
             Kind::Reference => self.add_reference(id, keys::second_number(key), &row.value()?),
@@ -148,7 +159,13 @@ impl Tally {
         if !has_consumers && !self.followed.is_empty() && self.followed.contains(&hash(key)) {
             suspects.add(id.0);
         }
-        let Some(job) = address.stream.job() else { return };
+        self.journals.add_head(key, address, head);
+        let Some(job) = address.stream.job() else {
+            if address.stream.is_reserved() && !has_consumers {
+                self.unfollowed_children.insert(hash(key), id);
+            }
+            return;
+        };
         // A job's outcome is read from the close record of its own stream, which is never trimmed.
         if job.0 != id.0 || floor > 0 || head.is_closed() && next == 0 {
             suspects.add(job.0);
@@ -189,6 +206,10 @@ impl Tally {
 
     fn add_job(&mut self, job: &Job) {
         let (id, record) = (job.id.0, self.place_of_record(job));
+        self.journals.add_job(job, end_of(&mut self.streams));
+        if let Some(place) = record.filter(|_| job.origin.is_some() && job.source.is_some()) {
+            self.successors.insert(place, job.id);
+        }
         let Screened { jobs, counts, suspects, .. } = &mut self.screened;
         *jobs += 1;
         *counts.entry(job.queue_id.0).or_default().of(job.state()) += u64::from(!job.dismissed);
@@ -252,10 +273,12 @@ impl Tally {
                 }
                 Landmark::Job(job) => {
                     links = links.wrapping_add(link_hash(id, *offset, StreamId(job.0)));
+                    let job = self.successors.get(&place).unwrap_or(job);
                     if let Some(account) = self.jobs.get(job.0).filter(|it| it.record == place) {
                         account.record = 0;
                     }
                 }
+                Landmark::StandIn => self.journals.add_stand_in(id, *offset),
                 Landmark::Failure => {
                     if self.jobs.get(id).is_some_and(|account| account.first_failure <= *offset) {
                         self.take_off(JobId(id), place);
@@ -293,23 +316,12 @@ impl Tally {
         let jobs = self.jobs.ids_where(|account| account.balance != 0 || account.record != 0);
         let queues = self.missing_queues.iter().map(|(id, _)| *id);
         streams.chain(jobs).chain(queues).for_each(|id| suspects.add(id));
-        self.screened
+        Screened { journals: self.journals.finish(end_of(&mut self.streams)), ..self.screened }
     }
 }
 
-struct Row<'a> {
-    key: &'a [u8],
-    encoded: &'a [u8],
-}
-
-impl Row<'_> {
-    fn value<V: DeserializeOwned>(&self) -> Result<V> {
-        codec::decode(self.key, self.encoded)
-    }
-}
-
-fn hash(bytes: impl AsRef<[u8]>) -> u64 {
-    XxHash3_128::oneshot(bytes.as_ref()) as u64
+fn end_of(streams: &mut ById<Stream>) -> impl EndOf {
+    |id| streams.get(id).map(|stream| stream.unseen.end)
 }
 
 /// The hash of a record that points at `target`, or 0 if it needs no row.

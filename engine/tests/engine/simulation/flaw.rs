@@ -20,4 +20,14 @@ pub enum Flaw {
     ClaimsGoAstray,
     /// A follower from before the migration resumes later than it had read.
     FollowerMissesAnItem,
+    /// A replay passes over the results in its journal.
+    WorkerForgetsResults,
+    /// A replay begins each wait again.
+    WorkerForgetsWaits,
+    /// A replay writes the output again that was sealed.
+    WorkerMutesNothing,
+    /// A spawn does not name the job that it is to run after.
+    WorkerForgetsAfter,
+    /// A signal that is sent again cannot be told from a new one.
+    SignalsHaveNoKeys,
 }

@@ -8,6 +8,7 @@ pub mod checkpoints;
 pub mod dice;
 mod disk;
 pub mod dump;
+mod durable;
 mod feed;
 mod flaw;
 mod leftovers;
@@ -41,6 +42,7 @@ enum Plot {
     Feed,
     View,
     Schedules,
+    Durable,
 }
 
 /// Panics if a promise is broken. Otherwise gives all that the actors were told, and how much was written.
@@ -58,6 +60,8 @@ pub fn simulate(dice: Dice) -> String {
         Feed,
         View,
         Schedules,
+        Durable,
+        Durable,
     ];
     let plot = dice.pick(&plots);
     play(plot, dice, None)
@@ -75,6 +79,7 @@ fn play(plot: Plot, dice: Dice, flaw: Option<Flaw>) -> String {
         Plot::Removal => removal::play(world),
         Plot::Queue => queue::play(world),
         Plot::Schedules => schedules::play(world),
+        Plot::Durable => durable::play(world),
         Plot::Feed => feed::play(world),
         Plot::View => view::play(world),
     }
@@ -126,6 +131,17 @@ fn each_check_catches_a_flaw_that_is_planted_for_it() {
         (Plot::Schedules, LosesRows(b'Y'), "a schedule stopped ticking"),
         (Plot::Schedules, LosesLastWrite, "a tick had two jobs"),
         (Plot::Schedules, FastClock, "an interval ticked too often"),
+        (Plot::Durable, WorkerForgetsResults, "a finished step ran again"),
+        (Plot::Durable, LosesLastWrite, "a finished step ran again"),
+        (Plot::Durable, WorkerForgetsWaits, "a wait ended twice"),
+        (Plot::Durable, WorkerMutesNothing, "sees the wrong piece"),
+        (Plot::Durable, WorkerForgetsAfter, "a job started before its turn"),
+        (Plot::Durable, SignalsHaveNoKeys, "a signal was lost, doubled or out of order"),
+        (Plot::Durable, FastClock, "timed out early"),
+        (Plot::Durable, LosesRows(b'z'), "the calm never ended"),
+        (Plot::Durable, LosesRows(b'X'), "has lost the deadline of a wait"),
+        (Plot::Durable, LosesRows(b'W'), "a child outlived its cancelled parent"),
+        (Plot::Durable, KeepsRows(b'z'), "rows are left"),
         (Plot::Feed, LosesRows(b'm'), "the feed missed a record in silence"),
         (Plot::Feed, KeepsRows(b'i'), "rows are left"),
         (Plot::View, LosesRows(b'l'), "a view that began after the trims"),

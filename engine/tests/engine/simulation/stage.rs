@@ -56,10 +56,15 @@ impl<'a> Stage<'a> {
 
     /// The first worker begins with the attempts that are `held` already.
     pub fn add_workers(&mut self, count: usize, mut held: Vec<(Lease, Data)>) {
-        self.has_workers = true;
         for _ in 0..count {
-            self.add_endless(workers::work(self.world, std::mem::take(&mut held)));
+            self.add_worker(workers::work(self.world, std::mem::take(&mut held)));
         }
+    }
+
+    /// Adds an actor that waits in the queue's line whenever it has nothing else to do.
+    pub fn add_worker(&mut self, worker: impl Future<Output = ()> + 'a) {
+        self.has_workers = true;
+        self.add_endless(worker);
     }
 
     /// Goes on until every actor that must end has ended.

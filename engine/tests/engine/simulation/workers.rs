@@ -31,19 +31,20 @@ pub async fn work(world: &World, held: Vec<(Lease, Data)>) {
             Vec::new()
         });
         for ClaimedJob { lease, payload, .. } in given {
-            let mut told = world.told.borrow_mut();
-            assert!(
-                told.leases.insert((lease.job, lease.attempt)),
-                "{lease:?} was given out twice"
-            );
-            told.payloads.push((lease.job, payload.clone()));
+            note_given(world, lease);
+            world.told.borrow_mut().payloads.push((lease.job, payload.clone()));
             held.push_back((lease, payload));
         }
     }
 }
 
+pub fn note_given(world: &World, lease: Lease) {
+    let is_new = world.told.borrow_mut().leases.insert((lease.job, lease.attempt));
+    assert!(is_new, "{lease:?} was given out twice");
+}
+
 /// Waits in line. Some claims leave it again, with notice or without.
-async fn claim(world: &World, engine: &Engine) -> Result<Claimed> {
+pub async fn claim(world: &World, engine: &Engine) -> Result<Claimed> {
     let queue = if world.flaw == Some(Flaw::ClaimsGoAstray) { "astray" } else { QUEUE };
     let id = world.dice.below(100) as u64;
     let claimed = engine.claim(NS, Claim { wait: ENDLESS, id: Some(id), ..claim_now(queue, 2) });
