@@ -315,6 +315,25 @@ async def test_the_error_that_ends_an_attempt_is_forgotten(attempts, throw):
     assert await shown(job) == ["try 3"]
 
 
+async def test_an_error_that_passed_through_nested_steps_is_forgotten_in_all(attempts):
+    async def outer(job):
+        return await job.step(
+            "inner", attempts.fail if job.attempt == 1 else attempts.call, "inner"
+        )
+
+    async def handle(job):
+        (result,) = await asyncio.gather(job.step("outer", outer, job), return_exceptions=True)
+        await job.step("other", attempts.call, "other")
+        await attempts.crash_on(job, 1)
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    await attempts.parent()
+    for ending in ("crashed", "retry: inner broke", "inner"):
+        assert await attempts.next(handle) == ending
+
+
 async def test_a_failed_fallback_runs_again_and_the_step_before_it_does_not(attempts):
     async def handle(job):
         try:

@@ -317,6 +317,19 @@ async def test_the_loser_of_a_race_leaves_its_signal_to_the_next_wait(attempts, 
     assert await attempts.next(handle) == ["went", "now"]
 
 
+async def test_the_first_wait_to_end_wins_a_race_however_late_the_job_resumes(attempts):
+    async def handle(job):
+        racers = [asyncio.create_task(job.wait_signal(name)) for name in ("late", "early")]
+        (winner,), _ = await asyncio.wait(racers, return_when=asyncio.FIRST_COMPLETED)
+        return winner.result()
+
+    job = await attempts.parent()
+    assert await attempts.next(handle) == "waits"
+    for name in ("early", "late"):
+        await job.signal(name, name)
+    assert await attempts.next(handle) == "early"
+
+
 async def test_a_wait_that_asyncio_times_out_is_withdrawn(attempts):
     async def expire(job, limit):
         while not (await job.handle.info()).waits:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar
 from weakref import WeakSet
 
-from ... import wire
+from ... import reasons, wire
 from ...ambient import handler_scope
 from ...encoding import encode_entries
 from ...errors import AnabranchError, InvalidError
@@ -172,6 +172,16 @@ class Journal:
             await self.producer.flush()
             self._catches_stored = max(sent, self._catches_stored)
             self.check_running()
+
+    def steps_that_raised(self, error: BaseException) -> list[str]:
+        """The steps whose errors are this one, or its causes or members."""
+        parts = set(map(id, reasons.within(error)))
+        # `except*` raises a new group, which has the members of the old.
+        return [
+            key
+            for key, given in self.errors.items()
+            if not parts.isdisjoint(map(id, reasons.leaves(given)))
+        ]
 
     def go_on(self) -> None:
         """Records that the handler goes on: it has caught its errors, and left its lost waits."""

@@ -18,7 +18,8 @@ from .turns import Turns
 class WaitState:
     closed: list[tuple[int, Outcome]] = field(default_factory=list)
     """The streams that have closed, each with its place in the wait's list."""
-    has_ended: bool = False
+    ended_at: int | None = None
+    """The place of its ending in the order."""
     signal: Data | None = None
 
 
@@ -76,7 +77,7 @@ class Replay:
             case pb.JOURNAL_EVENT_SEALED:
                 self._mark(key, call, entry.sealed)
             case _ if call.wait is not None:
-                _add_to_wait(call.wait, entry)
+                _add_to_wait(call.wait, entry, self.next_order())
 
     def _mark(self, key: str, call: Call, sealed: str) -> None:
         around = [self._scopes[OUTSIDE]]
@@ -93,10 +94,10 @@ class Replay:
             raise InvalidError(f"the seal of {key} cannot be read: {sealed}") from None
 
 
-def _add_to_wait(wait: WaitState, entry: pb.JournalEntry) -> None:
+def _add_to_wait(wait: WaitState, entry: pb.JournalEntry, order: int) -> None:
     if entry.event == pb.JOURNAL_EVENT_CLOSED:
         wait.closed.append((entry.index, wire.read_outcome(entry.outcome) or Cancelled()))
         return
-    wait.has_ended = True
+    wait.ended_at = order
     if entry.event == pb.JOURNAL_EVENT_SIGNALLED:
         wait.signal = wire.read_data(entry.data)

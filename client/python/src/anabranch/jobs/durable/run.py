@@ -4,7 +4,6 @@ import asyncio
 import copy
 from collections.abc import Callable
 
-from ... import reasons
 from ...ambient import handler_scope, outside_handlers
 from ...errors import AnabranchError
 from ...log import log
@@ -48,11 +47,9 @@ class Run:
 
     def _forget(self, error: BaseException) -> None:
         """Only the error that ends an attempt is forgotten, so that its step runs again."""
-        journal = self._journal
-        ending, uncaught = set(map(id, reasons.within(error))), set(journal.raised)
-        for key, given in journal.errors.items():
-            # `except*` raises a new group, which has the members of the old.
-            if key not in uncaught and not ending.isdisjoint(map(id, reasons.leaves(given))):
+        journal, uncaught = self._journal, set(self._journal.raised)
+        for key in journal.steps_that_raised(error):
+            if key not in uncaught:
                 journal.amend(key, "forgotten")
 
     def _note_change(self) -> None:

@@ -17,7 +17,7 @@ from ..handle import JobHandle
 from .journal import NO_DATA, Journal
 from .results import read_result, store_result
 from .scope import Scope
-from .stored_errors import read_error, store_error
+from .stored_errors import inner_steps, read_error, store_error
 
 
 def step(
@@ -42,7 +42,8 @@ async def _step(
         with journal:
             result = await _run(journal, scope, key, work, submit)
     elif call.stands == "error":
-        error = journal.errors[key] = read_error(call.data)
+        error = read_error(call.data)
+        journal.errors |= dict.fromkeys([*inner_steps(call.data), key], error)
         raise error
     else:
         result = call.data
@@ -59,7 +60,9 @@ async def _run(
     try:
         result = store_result(key, await _call(journal, own, work, submit))
     except Exception as error:
-        await journal.record(scope, key, "raised", store_error(error))
+        raised_by = journal.steps_that_raised(error) if own.calls else []
+        within = [each for each in raised_by if each.startswith(f"{key}/")]
+        await journal.record(scope, key, "raised", store_error(error, within))
         journal.raised.append(key)
         journal.errors[key] = error
         raise

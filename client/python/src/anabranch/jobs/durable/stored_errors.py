@@ -5,6 +5,7 @@ imported for it, and no `__new__` or `__init__` of the program's own is called.
 """
 
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -20,14 +21,22 @@ _MAX_PARTS = 16
 """How many of an error's attributes, and of a group's members, are stored."""
 
 
-def store_error(error: Exception) -> Data:
-    """Every SDK reads the first three fields. The last is Python's own."""
+def store_error(error: Exception, within: Sequence[str] = ()) -> Data:
+    """Every SDK reads all fields but `python`. `within` has the inner steps that raised it."""
     verdict = as_job_error(error)
     text = reasons.message(error) if isinstance(error, JobError) else reasons.describe(error)
     stored: dict[str, object] = {"error": _short(text), "permanent": verdict.permanent}
     if verdict.retry_after is not None:
         stored["retry_after_ms"] = max(round(verdict.retry_after * 1000), 0)
+    if within:
+        stored["within"] = within
     return Data.of({**stored, "python": _describe(error)})
+
+
+def inner_steps(data: Data) -> list[str]:
+    """A replay does not run these, and must still forget their errors along with this one."""
+    within = data.value.get("within") if isinstance(data.value, dict) else None
+    return [*map(str, within)] if isinstance(within, list) else []
 
 
 def read_error(data: Data) -> Exception:

@@ -14,6 +14,7 @@ from ..error import JobError, permanent, refused
 from ..handle import JobHandle
 from .journal import Journal
 from .replay import WaitState
+from .turns import LAST
 
 Child = JobHandle | StreamLike
 
@@ -142,11 +143,13 @@ async def _wait(journal: Journal, key: str, wait: object) -> WaitState:
                 call.wait = WaitState()
                 await journal.record(outside, key, "waiting", Data.of(wait))
         if call.stands is None:
-            if not call.wait.has_ended:
+            if call.wait.ended_at is None:
                 await _block(journal, key)
-            # The ending gets its place among the results only now, since the worker may learn of
-            # it late.
             with journal:
+                # Of several waits that ended while the job had no worker, the first wins a race.
+                await journal.turns.take(call.wait.ended_at or LAST)
+                # The ending gets its place among the results only now, since the worker may learn
+                # of it late.
                 await journal.record(outside, key, "finished")
         return call.wait
     except BaseException:
