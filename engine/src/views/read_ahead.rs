@@ -23,6 +23,8 @@ const LEAST_STREAM_BYTES: usize = 16 << 10;
 /// A replay reads on in a stream until it has this many reads of it at hand. With fewer, the merge
 /// often runs out while a read waits for the disk.
 const READS_AHEAD: usize = 6;
+/// A merge that holds more than its allowance reads this many times less, until it has delivered the excess.
+const OVERDRAWN_SPREAD: usize = 8;
 /// How many links one read looks ahead to.
 const UPCOMING_LINKS: usize = 256;
 /// A read holds a head and a request for each of its streams, which the allowance does not count.
@@ -130,7 +132,9 @@ impl ReadAhead {
         let needed = needed.map(|open| open.segment.id);
 
         let streams = merge.open.len() + upcoming.len();
-        let share = allowance / streams.max(1);
+        // The streams that opened first were read with larger shares, and may hold all of the allowance.
+        let spread = if self.bytes(merge) > allowance { OVERDRAWN_SPREAD } else { 1 };
+        let share = allowance / spread / streams.max(1);
         let (low_bytes, most_bytes) = (share / 4, share - share / 4);
         let bytes = (READ_BYTES / streams.max(1)).max(LEAST_STREAM_BYTES).min(most_bytes / 2);
         merge.open.low_bytes = low_bytes.min(READS_AHEAD * bytes);
