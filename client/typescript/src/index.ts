@@ -9,6 +9,7 @@ export type * from "./info.js";
 export type * from "./items.js";
 export { JobOutput } from "./jobs/durable/output.js";
 export type { Ran } from "./jobs/durable/run.js";
+export type { StepOptions } from "./jobs/durable/steps.js";
 export type { Stored } from "./jobs/durable/stored.js";
 export type { ChildWaitOptions, FirstChild, SignalWaitOptions } from "./jobs/durable/waits.js";
 export { ChildError, JobError, TimeoutError } from "./jobs/failure.js";

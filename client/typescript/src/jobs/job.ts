@@ -92,10 +92,14 @@ export class Job<T = unknown> {
   /**
    * Does `work` once. When the handler runs again, a step that has finished gives its stored result,
    * and `work` is not called. A step is known by its name and by how often that has come up. Steps
-   * may run at once and within each other.
+   * may run at once and within each other. An error, like a result, is read back from its stored form.
    */
-  step<R>(name: string, work: () => R): Promise<Stored<Awaited<R>>> {
-    return this.#call((journal) => steps.step(journal, name, work));
+  step<R>(
+    name: string,
+    work: () => R,
+    options: steps.StepOptions = {},
+  ): Promise<Stored<Awaited<R>>> {
+    return this.#call((journal) => steps.step(journal, name, work, options));
   }
 
   /** Enqueues a job once, however often the handler runs. It is cancelled if this job is. */

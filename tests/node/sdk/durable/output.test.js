@@ -169,3 +169,48 @@ test("a record lands behind the child streams' output that it seals", async () =
   await it.attempt(handler);
   expect(await it.shown()).toEqual(["slow to arrive"]);
 });
+
+test("branches that write in another order on a replay repeat nothing", async () => {
+  const it = await startCase(server.client);
+  const handler = async (job) => {
+    const [isStarted, isDone] = [deferred(), deferred()];
+    // As with a plain timer, the late branch starts during the early step only if that really runs.
+    const early = async () => {
+      await job.output.append("start early");
+      await job.step("early", () => isStarted);
+      await job.output.append("done");
+      isDone.resolve();
+    };
+    const late = async () => {
+      if (job.attempt > 1) await isDone;
+      await job.output.append("start late");
+      isStarted.resolve();
+      await job.step("late", () => isDone);
+      await job.output.append("done");
+    };
+    await Promise.all([early(), late()]);
+    await job.step("seal", () => {});
+    await it.crashOn(job, 1, 2);
+    await job.output.append("done");
+  };
+  for (const ending of ["crashed", "crashed", undefined]) {
+    expect(await it.attempt(handler)).toBe(ending);
+  }
+  expect(await it.shown()).toEqual(["start early", "start late", "done", "done", "done"]);
+});
+
+test("a seal has the sums of at most 256 batches that were sent since the seal before", async () => {
+  const it = await startCase(server.client);
+  const handler = async (job) => {
+    await job.output.pipe(range(300));
+    await job.step("first", () => {});
+    await it.crashOn(job, 1);
+    await Promise.all([job.log("a line"), job.output.enqueue(it.children.name, "has no sum")]);
+    await job.step("second", () => {});
+  };
+  await it.attempt(handler);
+  await it.attempt(handler);
+  const records = await collect(it.handle.stream.read());
+  const seals = records.flatMap(({ headers }) => JSON.parse(headers?.["anabranch-sealed"] ?? "[]"));
+  expect(seals.map(({ sums }) => sums.length)).toEqual([256, 1]);
+});

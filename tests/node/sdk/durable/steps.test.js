@@ -115,7 +115,7 @@ test("a caught error stands once its fallback starts", async () => {
   expect(it.ran).toEqual(["charge", "invoice"]);
 });
 
-test("a replay throws a caught error with its name, message, fields, cause and class", async () => {
+test("every run throws a step's error with its name, message, fields, cause and class", async () => {
   class Declined extends RangeError {
     name = "Declined";
     code = 402;
@@ -135,6 +135,7 @@ test("a replay throws a caught error with its name, message, fields, cause and c
   const it = await startCase(server.client);
   const handler = async (job) => {
     const step = (error) => failureOf(job.step("fail", () => Promise.reject(error)));
+    it.first ??= it.caught;
     it.caught = await Promise.all(thrown.map(step));
     await job.step("go on", () => it.crashOn(job, 1));
   };
@@ -162,6 +163,57 @@ test("a replay throws a caught error with its name, message, fields, cause and c
     402,
   ]);
   expect(round.message).toBe("round");
+  const whole = (error) => [error.constructor, error.name, error.message, { ...error }];
+  expect(it.first.map(whole)).toEqual(it.caught.map(whole));
+});
+
+test.for([
+  ["named", true],
+  ["not named", false],
+])("a class that is %s is caught in the same way on every run", async ([, isNamed]) => {
+  class Declined extends Error {}
+  class Expired extends Declined {}
+  const fields = { body: "x".repeat(20_000), socket: new Map(), status: 402 };
+  const thrown = Object.assign(new Expired("no", { cause: new Declined("why") }), fields);
+  const [it, errors] = [await startCase(server.client), []];
+  const handler = async (job) => {
+    const charge = () => (it.call("charge"), Promise.reject(thrown));
+    errors.push(await failureOf(job.step("charge", charge, { errors: isNamed ? [Declined] : [] })));
+    await job.step("invoice", () => it.crashOn(job, 1));
+  };
+  await it.attempt(handler);
+  await it.attempt(handler);
+  const traits = (it) => [it instanceof Declined, it.cause instanceof Declined, it.name, { ...it }];
+  const expected = [isNamed, isNamed, "Expired", { status: 402 }];
+  expect([errors.map(traits), it.ran]).toEqual([[expected, expected], ["charge"]]);
+  expect(errors[0].original).toBe(thrown);
+  expect(errors[0].stack).toBe(thrown.stack);
+  expect(errors[1].stack).toContain(thrown.stack.split("\n")[1]);
+});
+
+test("a job's failure tells a step's class and stack, and heeds a JobError that was not stored", async () => {
+  class Declined extends AggregateError {}
+  const members = [...range(20).map(() => new Error("one")), new JobError("", { permanent: true })];
+  const thrown = Object.assign(new Declined(members, "no"), { name: "Error" });
+  const it = await startCase(server.client);
+  expect(await it.attempt((job) => job.step("a", () => Promise.reject(thrown)))).toBe("dead: no");
+  const { message } = await failureOf(it.handle.result());
+  expect(message).toContain("Declined: no");
+  expect(message).toContain(thrown.stack.split("\n")[1]);
+});
+
+test("an error that steps have passed on in its first run is forgotten in all of them", async () => {
+  const it = await startCase(server.client);
+  const handler = async (job) => {
+    const inner = () => (job.attempt === 1 ? it.fail("inner") : it.call("inner"));
+    const outer = job.step("outer", () => job.step("inner", inner));
+    await Promise.allSettled([outer]);
+    const beside = job.step("beside", () => outer);
+    await beside.catch(() => job.step("other", () => {}));
+    return beside;
+  };
+  for (const ending of ["retry: inner broke", "inner"])
+    expect(await it.attempt(handler)).toBe(ending);
 });
 
 test("an error that another SDK stored is thrown as a JobError", async () => {
@@ -276,6 +328,14 @@ test.for([
   ["max-record-bytes", (job) => job.step("a", () => void job.output.append("x".repeat(5 << 20)))],
   ["takes a function", (job) => job.step("eager", Promise.resolve())],
   ["a step's name cannot", (job) => job.step("a\nb", () => {})],
+  ["a step's name cannot be empty", (job) => job.step("", () => {})],
+  ["a spawn's name cannot hold a control", (job) => job.spawn("q", 1, { name: "a\nb" })],
+  ["a signal's name cannot hold a control", (job) => job.waitSignal("a\nb")],
+  ["classes that extend Error", (job) => job.step("a", () => {}, { errors: ["Declined"] })],
+  [
+    "have the same name",
+    (job) => job.step("a", () => {}, { errors: range(2).map(() => class extends Error {}) }),
+  ],
   ["undefined is not a payload", (job) => job.spawn("q")],
   ["unknown field `dely_ms`", (job) => job.spawn("q", 1, { delyMs: 1 })],
   ["NaN is none", (job) => job.sleep(NaN)],

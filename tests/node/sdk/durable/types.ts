@@ -16,6 +16,10 @@ declare class Invoice {
   send(): void;
 }
 
+declare class Declined extends Error {
+  constructor(code: number);
+}
+
 interface Tree {
   at: Date;
   children: Tree[];
@@ -37,6 +41,7 @@ export type Results = Holds<
 
 export async function handler(job: Job, children: JobHandle[]) {
   const now: string = await job.step("now", async () => new Date());
+  await job.step("charge", () => {}, { errors: [Declined, RangeError] });
   const all: number[] = await job.waitAll<number>(children);
   const settled = await job.waitAll<number>(children, { returnErrors: true });
   const mayHoldErrors: Same<typeof settled, (number | ChildError)[]> = true;

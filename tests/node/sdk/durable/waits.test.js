@@ -5,7 +5,7 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { ChildError, JobError, TimeoutError, WorkerPool } from "anabranch";
 import { expect, onTestFinished, test } from "vitest";
-import { deferred, failureOf, range, useServer } from "../harness.js";
+import { collect, deferred, failureOf, range, useServer } from "../harness.js";
 import { HOUR_MS, startCase } from "./harness.js";
 
 const server = useServer();
@@ -249,3 +249,66 @@ test("a successor keeps the steps and the signals of a dead job, and begins its 
   await it.handle.signal("late", "late");
   expect([await it.attempt(handler), it.ran]).toEqual([["plan", "early", "late"], ["plan"]]);
 });
+
+test.for(["waitAll", "waitAny"])(
+  "a %s that a deployment adds gets its own results",
+  async (call) => {
+    const it = await startCase(server.client);
+    const children = await it.children.enqueueAll(["old", "new"]);
+    for (const child of await it.claimChildren()) await child.complete(child.data);
+    const handler = (picks) => async (job) => {
+      const results = [];
+      for (const pick of picks) results.push(await job[call]([children[pick]]));
+      await job.waitSignal("go");
+      return results.map((given) => given.result ?? given[0]);
+    };
+    expect(await it.attempt(handler([0]))).toBe("waits");
+    await it.handle.signal("go");
+    expect(await it.attemptPastWaits(handler([1, 0]))).toEqual(["new", "old"]);
+    const name = `job:${children[0].id}%2Fevents`;
+    const producers = (await collect(it.handle.stream.read())).map(({ producer }) => producer);
+    expect(producers).toContain(`worker/${call.slice(4).toLowerCase()}:${name}..${name}*1#1`);
+  },
+);
+
+test.for([
+  ["itself", (error) => error],
+  ["a cause", (cause) => new Error(cause.message, { cause })],
+  ["a member of a group", (error) => new AggregateError([error], error.message)],
+])("a successor waits afresh after a time-out that killed its job, as %s", async ([, wrap]) => {
+  const it = await startCase(server.client);
+  const handler = async (job) => {
+    const caught = await failureOf(job.waitSignal("hint", { timeoutMs: 1 }));
+    const timeoutMs = job.id === job.origin ? 1 : HOUR_MS;
+    const approval = job.waitSignal("approval", { timeoutMs });
+    return [caught.name, await approval.catch((error) => Promise.reject(wrap(error)))];
+  };
+  expect(await it.attemptPastWaits(handler)).toBe("dead: the signal approval did not come in time");
+  const successor = await it.handle.retry();
+  await successor.signal("hint");
+  expect(await it.attempt(handler)).toBe("waits");
+  await successor.signal("approval", "yes");
+  expect(await it.attempt(handler)).toEqual(["TimeoutError", "yes"]);
+});
+
+test.for(["step", "sleep"])(
+  "a %s that wins a race of the two wins it on a replay",
+  async (winner) => {
+    const [it, isDecided, winners] = [await startCase(server.client), deferred(), []];
+    const handler = async (job) => {
+      const step = job.step("slow", () =>
+        winner === "step" ? winner : isDecided.then(() => "step"),
+      );
+      const sleep = job.sleep(winner === "step" ? 50 : 1).then(() => "sleep");
+      winners.push(await Promise.race([step, sleep]));
+      isDecided.resolve();
+      // A replay then has the results of both.
+      await Promise.all([step, sleep]);
+      if (it.ran.length === 0) await it.crashOn(job, (it.call("crash"), job.attempt));
+    };
+    expect(await it.attemptPastWaits(handler)).toBe("crashed");
+    await it.attempt(handler);
+    expect(winners.length).toBeGreaterThan(1);
+    expect(new Set(winners)).toEqual(new Set([winner]));
+  },
+);

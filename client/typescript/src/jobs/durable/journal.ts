@@ -55,6 +55,10 @@ export class Journal {
   readonly raised = new Map<string, unknown>();
   /** The errors that stand, by their steps. */
   readonly caught = new Map<string, unknown>();
+  /** What each step of this run really threw, by the copy that the handler was given. */
+  readonly originals = new Map<unknown, unknown>();
+  /** For each time-out or `ChildError` that the handler was given, the waits that it stands for. */
+  readonly waitErrors = new Map<unknown, string[]>();
   /** The waits that the handler has aborted. They are withdrawn only if it goes on without them. */
   readonly aborted: string[] = [];
   /** For each scope, its child streams that have been written since its last seal. */

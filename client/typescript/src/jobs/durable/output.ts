@@ -57,16 +57,22 @@ abstract class Route implements Sink {
   /**
    * Counts a batch, and has it sent unless it is muted. Either way its answer takes a turn, since
    * the handler may go on to a call from there. A pipe's entries count one by one, because they
-   * are gathered differently in each run.
+   * are gathered differently in each run. `content` is what a replay knows the batch by.
    */
-  protected write(step: string, batch: Batch, forms: object[], send: () => PendingAck): PendingAck {
+  protected write(
+    step: string,
+    batch: Batch,
+    forms: object[],
+    content: string,
+    send: () => PendingAck,
+  ): PendingAck {
     const { journal } = this;
     if (journal.phase === "suspended") return new PendingAck(new Promise(() => {}));
     journal.stir();
     const scope = journal.replay.scope(step);
     const isEvent = forms.length === 1 && (forms[0] as PayloadForm).headers?.[JOB_EVENT_HEADER];
     const jobs = forms.filter((form) => "job" in form).length;
-    const muted = scope.count(isEvent ? "events" : "data", jobs);
+    const muted = scope.count(isEvent ? "events" : "data", jobs, content);
     if (muted) {
       const { order } = muted;
       if (batch.mayGather && this.#lastMuted?.order === order) return this.#lastMuted.ack;
@@ -116,7 +122,7 @@ class OwnStream extends Route {
   enter(batch: Batch, forms: object[]): PendingAck {
     const step = this.journal.scopeKey;
     batch.producer = producerOf(step);
-    return this.write(step, batch, forms, () => this.ledger.enter(batch));
+    return this.write(step, batch, forms, batch.entries, () => this.ledger.enter(batch));
   }
 
   flush(): Promise<void> {
@@ -127,22 +133,25 @@ class OwnStream extends Route {
 /** Its link and its batches count as output of the scope that opened it. */
 class ChildStream extends Route {
   readonly #step: string;
+  /** Unlike the name of its stream, that of its link is the same in every run. */
+  readonly #name: string;
   /** It is there until it has been sent. */
   #link: Batch | undefined;
 
   constructor(journal: Journal, link: StreamLink) {
     super(journal, journal.ledgerOf(link.stream));
     this.#step = journal.scopeKey;
+    this.#name = link.name;
     const form = writeEntry(link);
     const batch = { entries: toJson(form), producer: producerOf(this.#step) };
     this.#link = batch;
-    this.write(this.#step, batch, [form], () => this.#sendLink(batch));
+    this.write(this.#step, batch, [form], `${link.name}\n`, () => this.#sendLink(batch));
   }
 
   enter(batch: Batch, forms: object[]): PendingAck {
     const { journal } = this;
     batch.producer = producerOf(this.#step);
-    return this.write(this.#step, batch, forms, () => {
+    return this.write(this.#step, batch, forms, `${this.#name}\n${batch.entries}`, () => {
       // The replay muted the link, and the stream of the earlier run is closed. This one takes over.
       if (this.#link) this.#sendLink(this.#link);
       const children = journal.unsealedChildren.get(this.#step) ?? new Set();

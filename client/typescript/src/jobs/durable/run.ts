@@ -5,7 +5,7 @@ import { LONG_POLL_MS } from "../../transport/connection.js";
 import { isPassing, OUTAGE_PAUSE_MS, sleep } from "../../transport/retry.js";
 import type { Journal } from "./journal.js";
 import type { EntryForm } from "./replay.js";
-import { stepsBehind } from "./steps.js";
+import { callsBehind } from "./steps.js";
 
 /** How a handler that did not fail has left its job. */
 export type Ran = { isWaiting: false; result: unknown } | { isWaiting: true };
@@ -45,8 +45,8 @@ export class Run {
     } catch (error) {
       if (journal.phase === "unstarted") journal.noteFailure(error);
       if (journal.halt) throw journal.halt.reason;
-      // Only the error that ends an attempt is forgotten, so that its step runs again.
-      for (const key of stepsBehind(error, journal.caught)) journal.amend(key, "forgotten");
+      // Only the error that ends an attempt is forgotten, so that its step or wait runs again.
+      for (const key of callsBehind(journal, error)) journal.amend(key, "forgotten");
       throw error;
     } finally {
       if (journal.phase !== "suspended") journal.phase = "ended";

@@ -1,6 +1,7 @@
 /** What a worker counts in one step, or outside all steps: its calls by name, and its output. */
 
 import { escapePart } from "../../stream-ref.js";
+import { Sums } from "./sums.js";
 import { partitionPoint } from "./turns.js";
 
 /** The key of the scope outside all steps. */
@@ -23,6 +24,8 @@ export interface Seal {
   events?: number;
   /** The jobs that those batches enqueued since the seal before. */
   jobs?: string[];
+  /** The checksums of the first batches that were really sent since the seal before. */
+  sums?: number[];
 }
 
 /** Log lines are counted apart, so a deployment that adds one cannot make a replay repeat data. */
@@ -49,6 +52,7 @@ export class Scope {
   /** The output that earlier runs had written at each of their seals, oldest first. */
   readonly #sealed: { order: number; counts: Counts }[] = [];
   readonly #sealedJobs: string[] = [];
+  readonly #sums = new Sums();
 
   get hasCalls(): boolean {
     return this.#calls.size > 0;
@@ -63,7 +67,8 @@ export class Scope {
   }
 
   /** Takes in an earlier run's seal, and gives all that had been written by then. */
-  load(order: number, { data = 0, events = 0, jobs = [] }: Seal): Counts {
+  load(order: number, { data = 0, events = 0, jobs = [], sums = [] }: Seal): Counts {
+    this.#sums.load(sums);
     for (const job of jobs) this.#sealedJobs.push(job);
     const counts = max(this.#allSealed, { data, events, jobs: this.#sealedJobs.length });
     this.#sealed.push({ order, counts });
@@ -79,7 +84,16 @@ export class Scope {
   }
 
   /** Counts a batch that enqueues so many `jobs`, and says whether it is to be muted. */
-  count(kind: "data" | "events", jobs: number): Muted | undefined {
+  count(kind: "data" | "events", jobs: number, content: string): Muted | undefined {
+    const muted = this.#muteByCount(kind, jobs);
+    // Only its place says which ids a batch of jobs was answered with.
+    if (jobs > 0) return muted;
+    if (this.#sums.take(content)) return muted ?? { order: 0, jobs: [] };
+    if (!muted) this.#sums.noteSent(content);
+    return muted;
+  }
+
+  #muteByCount(kind: "data" | "events", jobs: number): Muted | undefined {
     const before = this.#written[kind]++;
     const seal = this.#sealed[partitionPoint(this.#sealed, ({ counts }) => counts[kind] <= before)];
     // What is logged often differs between runs, so its place decides as well as its count.
@@ -94,7 +108,8 @@ export class Scope {
 
   seal(): Seal {
     const { data, events } = max(this.#written, this.#allSealed);
-    return { data, events, jobs: this.enqueued.length > 0 ? this.enqueued.splice(0) : undefined };
+    const jobs = this.enqueued.length > 0 ? this.enqueued.splice(0) : undefined;
+    return { data, events, jobs, sums: this.#sums.seal() };
   }
 
   get #allSealed(): Counts {

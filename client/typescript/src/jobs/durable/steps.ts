@@ -9,24 +9,39 @@ import type { PayloadForm } from "../../values.js";
 import { isUnfit } from "../failure.js";
 import { enclosingStep, loadStorage, type RunningStep } from "./enclosing.js";
 import { type Journal, permanent } from "./journal.js";
-import { readError, readResult, writeError, writeResult } from "./stored.js";
+import { attachOriginal, type ErrorClass, readError, writeError } from "./stored-error.js";
+import { readResult, writeResult } from "./stored.js";
 
 /** So many steps can fail together in one `AggregateError`, and all be found. */
 const MAX_INNER_ERRORS = 100_000;
 
-export function step(journal: Journal, name: string, work: () => unknown): Promise<unknown> {
+export interface StepOptions {
+  /**
+   * The step's error is read back from its stored form on every run. It keeps these classes, so that
+   * `instanceof` holds. They are known by their names, and their constructors are not called.
+   */
+  errors?: readonly ErrorClass[];
+}
+
+export function step(
+  journal: Journal,
+  name: string,
+  work: () => unknown,
+  { errors = [] }: StepOptions,
+): Promise<unknown> {
   checkName("a step's name", name);
   if (typeof work !== "function") {
     throw new InvalidError(`the step ${name} takes a function, so that a replay can skip it`);
   }
+  checkClasses(name, errors);
   const key = journal.nameCall("step", name);
   const running = { owner: journal, key, parent: enclosingStep(journal), hasEnded: false };
   return journal.keepBusy(async () => {
     const { stands, entry = {} } = await journal.reach(key);
     journal.replay.calls.delete(key);
     if (stands === "result") return readResult(entry);
-    if (stands === undefined) return readResult(await run(journal, running, work));
-    const { error, within } = readError(entry);
+    if (stands === undefined) return readResult(await run(journal, running, work, errors));
+    const { error, within } = readError(entry, errors);
     for (const each of [...within, key]) {
       journal.caught.set(each, error);
       noteInnerError(running.parent, each, error);
@@ -35,7 +50,26 @@ export function step(journal: Journal, name: string, work: () => unknown): Promi
   });
 }
 
-async function run(journal: Journal, step: RunningStep, work: () => unknown): Promise<PayloadForm> {
+function checkClasses(step: string, classes: readonly ErrorClass[]): void {
+  if (
+    !Array.isArray(classes) ||
+    !classes.every((type) => type === Error || type?.prototype instanceof Error)
+  ) {
+    throw new InvalidError(
+      `the errors of the step ${step} are a list of classes that extend Error`,
+    );
+  }
+  if (new Set(classes.map(({ name }) => name)).size < new Set(classes).size) {
+    throw new InvalidError(`two error classes of the step ${step} have the same name`);
+  }
+}
+
+async function run(
+  journal: Journal,
+  step: RunningStep,
+  work: () => unknown,
+  classes: readonly ErrorClass[],
+): Promise<PayloadForm> {
   const { key } = step;
   await journal.start();
   const storage = await loadStorage();
@@ -52,20 +86,41 @@ async function run(journal: Journal, step: RunningStep, work: () => unknown): Pr
     await journal.record(key, "finished", { payload: ended.result });
     return ended.result;
   }
-  const { error } = ended;
   // A replay that throws this error skips the steps within, and must still be able to forget theirs.
-  const within = stepsBehind(error, step.innerErrors);
-  await journal.record(key, "raised", { payload: writeError(error, within) });
+  const within = step.innerErrors
+    ? keysOf(step.innerErrors, errorsBehind(journal, ended.error))
+    : [];
+  const payload = writeError(ended.error, within, classes);
+  await journal.record(key, "raised", { payload });
+  // The handler gets what a replay would, so that its `catch` takes the same path in both.
+  const { error } = readError(payload, classes);
+  attachOriginal(error, ended.error);
+  journal.originals.set(error, ended.error);
   journal.raised.set(key, error);
   noteInnerError(step.parent, key, error);
   throw error;
 }
 
-/** The keys of the steps whose `errors` are what was thrown, or are among its causes or members. */
-export function stepsBehind(thrown: unknown, errors = new Map<string, unknown>()): string[] {
-  if (errors.size === 0) return [];
-  const inner = new Set(withInnerErrors(thrown, MAX_INNER_ERRORS));
-  return [...errors.keys()].filter((key) => inner.has(errors.get(key)));
+/** The keys of the steps and waits whose errors stand, and have led to what was thrown. */
+export function callsBehind(journal: Journal, thrown: unknown): Set<string> {
+  const errors = errorsBehind(journal, thrown);
+  const waits = [...errors].flatMap((error) => journal.waitErrors.get(error) ?? []);
+  return new Set([...keysOf(journal.caught, errors), ...waits]);
+}
+
+/** What was thrown, its causes and members, and the same for each error that a step has copied. */
+function errorsBehind({ originals }: Journal, thrown: unknown): Set<unknown> {
+  const found = new Set(withInnerErrors(thrown, MAX_INNER_ERRORS));
+  // A set's iterator also visits what is added meanwhile.
+  for (const error of found) {
+    if (!originals.has(error)) continue;
+    for (const inner of withInnerErrors(originals.get(error), MAX_INNER_ERRORS)) found.add(inner);
+  }
+  return found;
+}
+
+function keysOf(errors: Map<string, unknown>, wanted: Set<unknown>): string[] {
+  return [...errors.keys()].filter((key) => wanted.has(errors.get(key)));
 }
 
 function noteInnerError(parent: RunningStep | undefined, key: string, error: unknown): void {

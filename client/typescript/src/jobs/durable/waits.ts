@@ -43,9 +43,12 @@ export function waitSignal(
 ): Promise<unknown> {
   checkName("a signal's name", name);
   const conditions = { signal: name, ...(timeoutMs === Infinity ? {} : timeLimit(timeoutMs)) };
-  return wait(journal, nameWait(journal, "signal", name), conditions, signal).then(({ ending }) => {
+  const key = nameWait(journal, "signal", name);
+  return wait(journal, key, conditions, signal).then(({ ending }) => {
     if (ending?.entry.event === "signalled") return readPayload(ending.entry);
-    throw new TimeoutError(`the signal ${name} did not come in time`);
+    const error = new TimeoutError(`the signal ${name} did not come in time`);
+    journal.waitErrors.set(error, [key]);
+    throw error;
   });
 }
 
@@ -55,21 +58,22 @@ export function waitAll(
   options: ChildWaitOptions,
 ): Promise<unknown[]> {
   const children = handles(jobs);
-  const parts = Array.from(
-    { length: Math.ceil(children.length / STREAMS_PER_WAIT) },
-    (_, part) => ({
-      key: nameWait(journal, "all"),
-      children: children.slice(part * STREAMS_PER_WAIT, (part + 1) * STREAMS_PER_WAIT),
-    }),
-  );
+  const parts = Array.from({ length: Math.ceil(children.length / STREAMS_PER_WAIT) }, (_, part) =>
+    children.slice(part * STREAMS_PER_WAIT, (part + 1) * STREAMS_PER_WAIT),
+  ).map((children) => ({ key: nameWait(journal, "all", nameOf(children)), children }));
   const inTurn = async () => {
     const endings: EntryForm[] = [];
+    // One error stands for all the parts that failed, so that one retry waits afresh for them all.
+    const failed: string[] = [];
     for (const { key, children } of parts) {
       const { closed } = await wait(journal, key, streamsOf(children), options.signal);
       if (closed.length !== children.length) throw changed("waitAll");
+      if (closed.some((entry) => outcomeOf(entry).state !== "completed")) failed.push(key);
       endings.push(...closed.sort((a, b) => (a.index ?? 0) - (b.index ?? 0)));
     }
-    return children.map((child, index) => resultOf(child, endings[index], options));
+    return children.map((child, index) =>
+      resultOf(journal, failed, child, endings[index], options),
+    );
   };
   return inTurn();
 }
@@ -82,11 +86,12 @@ export function waitAny(
   const children = handles(jobs);
   if (children.length === 0) throw new InvalidError("waitAny needs at least one job");
   const conditions = { ...streamsOf(children), any: true };
-  return wait(journal, nameWait(journal, "any"), conditions, options.signal).then(({ closed }) => {
+  const key = nameWait(journal, "any", nameOf(children));
+  return wait(journal, key, conditions, options.signal).then(({ closed }) => {
     const index = closed.at(-1)?.index ?? -1;
     const child = children[index];
     if (!child) throw changed("waitAny");
-    return { index, child, result: resultOf(child, closed.at(-1), options) };
+    return { index, child, result: resultOf(journal, [key], child, closed.at(-1), options) };
   });
 }
 
@@ -100,10 +105,27 @@ function streamsOf(children: JobHandle[]): object {
   return { streams: children.map((child) => child.stream.name) };
 }
 
-function resultOf(child: JobHandle, closed: EntryForm | undefined, options: ChildWaitOptions) {
-  const outcome = readOutcome(closed?.outcome ?? {});
+/** A wait is named after its jobs, so that one which a deployment adds gets no other's results. */
+function nameOf(children: JobHandle[]): string {
+  return `${children[0]?.stream.name}..${children.at(-1)?.stream.name}*${children.length}`;
+}
+
+function outcomeOf(closed: EntryForm | undefined) {
+  return readOutcome(closed?.outcome ?? {});
+}
+
+/** `keys` are the waits to forget if the child's error ends the attempt. */
+function resultOf(
+  journal: Journal,
+  keys: string[],
+  child: JobHandle,
+  closed: EntryForm | undefined,
+  options: ChildWaitOptions,
+) {
+  const outcome = outcomeOf(closed);
   if (outcome.state === "completed") return outcome.result;
   const error = new ChildError(child.id, outcome);
+  journal.waitErrors.set(error, keys);
   if (options.returnErrors) return error;
   throw error;
 }
