@@ -18,7 +18,9 @@ pub struct JobError {
     is_permanent: bool,
     retry_after: Option<Duration>,
     is_timeout: bool,
-    /// The keys of the steps that have raised it.
+    /// For a step that an earlier run dropped, how long it had run.
+    dropped_after: Option<Duration>,
+    /// The keys of the steps, or of the wait, that have raised it.
     steps: Vec<Name>,
 }
 
@@ -34,13 +36,22 @@ struct Stored {
     /// still forget their errors along with this one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     within: Vec<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dropped_after: Option<Duration>,
 }
 
 impl JobError {
     /// The job is retried after a backoff, if it has attempts left.
     pub fn retry(error: impl Display) -> JobError {
-        let (is_permanent, retry_after, is_timeout, steps) = Default::default();
-        JobError { text: reason(error), is_permanent, retry_after, is_timeout, steps }
+        let (is_permanent, retry_after, is_timeout, dropped_after, steps) = Default::default();
+        JobError {
+            text: reason(error),
+            is_permanent,
+            retry_after,
+            is_timeout,
+            dropped_after,
+            steps,
+        }
     }
 
     pub fn retry_after(wait: Duration, error: impl Display) -> JobError {
@@ -73,6 +84,15 @@ impl JobError {
         JobError { is_timeout: true, ..JobError::permanent(error) }
     }
 
+    pub(super) fn dropped(step: &Name, ran_for: Duration) -> JobError {
+        let error = JobError::retry(format!("{step} was dropped by an earlier run of the handler"));
+        JobError { dropped_after: Some(ran_for), ..error }
+    }
+
+    pub(super) fn dropped_after(&self) -> Option<Duration> {
+        self.dropped_after
+    }
+
     /// For a step or a wait that the engine refused. A misuse would be refused again.
     pub(super) fn refused(error: Error) -> JobError {
         let is_permanent = matches!(error.kind(), ErrorKind::Invalid | ErrorKind::TooLarge);
@@ -98,16 +118,23 @@ impl JobError {
                 .retry_after
                 .map(|wait| wait.as_millis().try_into().unwrap_or(u64::MAX)),
             within: self.steps.iter().filter(is_within).cloned().collect(),
+            dropped_after: self.dropped_after.filter(|_| self.steps.is_empty()),
         };
         (&stored).into_data().unwrap_or_default()
     }
 
     pub(super) fn from_stored(data: &Data) -> JobError {
         let as_text = |_| Stored { error: data.to_text().into(), ..Stored::default() };
-        let Stored { error, permanent, retry_after_ms, within } =
+        let Stored { error, permanent, retry_after_ms, within, dropped_after } =
             data.decode().unwrap_or_else(as_text);
         let retry_after = retry_after_ms.map(Duration::from_millis);
-        JobError { is_permanent: permanent, retry_after, steps: within, ..JobError::retry(error) }
+        JobError {
+            is_permanent: permanent,
+            retry_after,
+            dropped_after,
+            steps: within,
+            ..JobError::retry(error)
+        }
     }
 }
 

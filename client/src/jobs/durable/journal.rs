@@ -55,6 +55,8 @@ pub struct State {
     pub raised: Vec<Name>,
     /// The steps whose errors stand.
     pub caught: HashSet<Name>,
+    /// The steps that the handler has dropped while they ran, each with the error that stands for that.
+    pub abandoned: Vec<(Name, Data)>,
     /// The waits that the handler has dropped. They are withdrawn only if it goes on without them.
     pub dropped: Vec<Name>,
     /// How many `caught` records have been sent, and how many of those are known to be stored.
@@ -186,6 +188,10 @@ impl Journal {
 
     /// Records what follows from the handler going on: its errors were caught, and its dropped waits are over.
     pub(super) fn go_on(&self, state: &mut State) {
+        for (key, error) in take(&mut state.abandoned) {
+            drop(self.queue_record(state, (&key, JournalEvent::Raised), Batch::new(), error));
+            state.raised.push(key);
+        }
         for key in take(&mut state.raised) {
             self.amend(&key, JournalEvent::Caught);
             state.caught.insert(key);
@@ -225,9 +231,8 @@ impl Journal {
                 let mut state = self.state.lock();
                 // A seal lists the jobs that the output before it enqueued.
                 if !scope::around(key).any(|it| state.replay.scope(it).awaits_job_ids()) {
-                    let record =
-                        sealing(&mut state, key, data.with_header(JOB_EVENT_HEADER, event.word()))?;
-                    break (state.replay.next_order(), self.queue(Some(key), batch.with(record)));
+                    let ack = self.queue_record(&mut state, (key, event), batch, data);
+                    break (state.replay.next_order(), ack);
                 }
             }
             self.producer().answered().await?;
@@ -236,15 +241,21 @@ impl Journal {
         self.turns.take(order).await;
         Ok(ack)
     }
-}
 
-/// Adds to a record the seals of the scopes around its call, unless nothing was ever written there.
-fn sealing(state: &mut State, key: &Name, record: Data) -> Result<Data> {
-    state.has_unsealed_output = false;
-    let seals: Vec<_> = scope::around(key).map(|it| state.replay.scope(it).seal()).collect();
-    if seals.iter().all(|seal| *seal == Seal::default()) {
-        return Ok(record);
+    /// The record has the seals of the scopes around its call, unless nothing was ever written there.
+    fn queue_record(
+        &self,
+        state: &mut State,
+        (key, event): (&Name, JournalEvent),
+        batch: Batch,
+        data: Data,
+    ) -> PendingAck {
+        state.has_unsealed_output = false;
+        let seals: Vec<_> = scope::around(key).map(|it| state.replay.scope(it).seal()).collect();
+        let mut record = data.with_header(JOB_EVENT_HEADER, event.word());
+        if seals.iter().any(|seal| *seal != Seal::default()) {
+            record = record.with_header(SEALED_HEADER, serde_json::json!(seals).to_string());
+        }
+        self.queue(Some(key), batch.with(record))
     }
-    let json = serde_json::to_string(&seals).map_err(|error| Error::invalid(error.to_string()))?;
-    Ok(record.with_header(SEALED_HEADER, json))
 }

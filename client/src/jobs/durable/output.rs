@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anabranch_types::{
-    Ack, Entry, Error, JOB_EVENT_HEADER, JOB_PREFIX, Name, Result, StreamId, StreamLink, StreamRef,
+    Ack, Entry, Error, JOB_PREFIX, Name, Result, StreamId, StreamLink, StreamRef,
 };
 
 use super::journal::{Journal, Phase, State};
@@ -90,10 +90,7 @@ fn write(
     send: impl FnOnce(Batch) -> PendingAck,
 ) -> PendingAck {
     let Ok(entries) = &batch.entries else { return send(batch) };
-    let is_event =
-        matches!(&entries[..], [Entry::Data(data)] if data.header(JOB_EVENT_HEADER).is_some());
-    let jobs = entries.iter().filter(|entry| matches!(entry, Entry::Job(_))).count();
-
+    let has_jobs = entries.iter().any(|entry| matches!(entry, Entry::Job(_)));
     let mut state = journal.state.lock();
     let State { replay, phase, is_quiet, has_unsealed_output, .. } = &mut *state;
     if *phase == Phase::Suspended {
@@ -101,12 +98,12 @@ fn write(
     }
     *is_quiet = false;
     let scope = replay.scope(step.map_or(scope::OUTSIDE, Name::as_str));
-    if let Some(Muted { order, jobs }) = scope.count(is_event, jobs) {
+    if let Some(Muted { order, jobs }) = scope.count(entries) {
         let stream_id = StreamId(journal.lease.job.0);
         let ack = Ack { stream_id, first: 0, next: 0, duplicate: true, jobs };
         return in_turn(journal, order, async { Ok(ack) });
     }
-    if jobs > 0 {
+    if has_jobs {
         batch = batch.noting_jobs_in(scope.enqueued.get_or_insert_default().clone());
     }
     *has_unsealed_output = true;

@@ -1,9 +1,10 @@
 //! What a worker counts in one step, or outside all steps: its calls by name, and its batches of output.
 
 use std::collections::HashMap;
+use std::mem::take;
 use std::sync::Arc;
 
-use anabranch_types::{Error, JobId, Result, escape_part};
+use anabranch_types::{Entries, Entry, Error, JOB_EVENT_HEADER, JobId, Result, escape_part};
 use serde::{Deserialize, Serialize};
 
 use super::turns::Order;
@@ -11,6 +12,9 @@ use crate::batch::EnqueuedJobs;
 
 /// The key of the scope outside all steps.
 pub const OUTSIDE: &str = "";
+
+/// How many batches between two seals are known by their content as well as by their count.
+const SUMS_PER_SEAL: usize = 256;
 
 /// The keys of the scopes around a call, from the outermost.
 pub fn around(key: &str) -> impl Iterator<Item = &str> {
@@ -28,6 +32,9 @@ pub struct Seal {
     /// The jobs that those batches enqueued since the seal before.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     jobs: Vec<String>,
+    /// The checksums of the first batches since the seal before.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    sums: Vec<u32>,
 }
 
 /// Log lines are counted apart from data. So a deployment that adds one cannot make a replay repeat data.
@@ -56,6 +63,10 @@ pub struct Scope {
     /// The output that earlier runs had written at each of their seals, oldest first.
     sealed: Vec<(Order, Counts)>,
     sealed_jobs: Vec<JobId>,
+    /// How many sealed batches with each checksum this run has yet to repeat.
+    sealed_sums: HashMap<u32, usize>,
+    /// The checksums of what this run has sent since the last seal.
+    sums: Vec<u32>,
     /// The jobs that this run's output has enqueued since the last seal.
     pub enqueued: Option<EnqueuedJobs>,
     /// How many calls an earlier run made here that this one has yet to make. A new call ends the count.
@@ -63,6 +74,7 @@ pub struct Scope {
 }
 
 /// A batch that an earlier run wrote.
+#[derive(Default)]
 pub struct Muted {
     pub order: Order,
     pub jobs: Vec<JobId>,
@@ -82,7 +94,12 @@ impl Scope {
     }
 
     /// Takes in an earlier run's seal, and gives all that had been written by then.
-    pub fn load(&mut self, order: Order, Seal { data, events, jobs }: Seal) -> Result<Counts> {
+    pub fn load(
+        &mut self,
+        order: Order,
+        Seal { data, events, jobs, sums }: Seal,
+    ) -> Result<Counts> {
+        sums.into_iter().for_each(|sum| *self.sealed_sums.entry(sum).or_default() += 1);
         for job in jobs {
             self.sealed_jobs
                 .push(job.parse().map_err(|error: Error| Error::corrupt(error.message()))?);
@@ -98,8 +115,32 @@ impl Scope {
         self.written = self.written.max(counts);
     }
 
-    /// Counts a batch that enqueues so many `jobs`, and says whether it is to be muted.
-    pub fn count(&mut self, is_event: bool, jobs: usize) -> Option<Muted> {
+    /// Counts a batch, and says whether it is to be muted. Its place tells a repeat whose content differs,
+    /// and its content one that branches have brought to another place.
+    pub fn count(&mut self, entries: &[Entry]) -> Option<Muted> {
+        let is_event =
+            matches!(entries, [Entry::Data(data)] if data.header(JOB_EVENT_HEADER).is_some());
+        let jobs = entries.iter().filter(|entry| matches!(entry, Entry::Job(_))).count();
+        let needs_sum = self.sums.len() < SUMS_PER_SEAL || !self.sealed_sums.is_empty();
+        let sum = (jobs == 0 && needs_sum).then(|| crc32fast::hash(Entries::new(entries).bytes()));
+        let is_known = sum.is_some_and(|sum| self.take_sealed_sum(sum));
+        let muted = self.count_place(is_event, jobs).or(is_known.then(Muted::default));
+        if muted.is_none() && self.sums.len() < SUMS_PER_SEAL {
+            self.sums.extend(sum);
+        }
+        muted
+    }
+
+    fn take_sealed_sum(&mut self, sum: u32) -> bool {
+        let Some(left) = self.sealed_sums.get_mut(&sum) else { return false };
+        *left -= 1;
+        if *left == 0 {
+            self.sealed_sums.remove(&sum);
+        }
+        true
+    }
+
+    fn count_place(&mut self, is_event: bool, jobs: usize) -> Option<Muted> {
         let of = |counts: &Counts| if is_event { counts.events } else { counts.data };
         let before = self.written;
         *(if is_event { &mut self.written.events } else { &mut self.written.data }) += 1;
@@ -107,7 +148,7 @@ impl Scope {
         let Some((order, _)) = self.sealed.get(sealed_by) else {
             // What is logged often differs between runs, so its place decides as well as its count.
             let is_repeat = is_event && self.calls_ahead > 0;
-            return is_repeat.then(|| Muted { order: Order::default(), jobs: Vec::new() });
+            return is_repeat.then(Muted::default);
         };
         // A batch whose jobs no earlier run enqueued is new, wherever it stands.
         let jobs = self.sealed_jobs.get(before.jobs..before.jobs + jobs)?.to_vec();
@@ -122,9 +163,9 @@ impl Scope {
 
     pub fn seal(&mut self) -> Seal {
         let Counts { data, events, .. } = self.written.max(self.all_sealed());
-        let jobs =
-            self.enqueued.take().map(|list| list.lock().iter().map(JobId::to_string).collect());
-        Seal { data, events, jobs: jobs.unwrap_or_default() }
+        let jobs = self.enqueued.iter().flat_map(|list| take(&mut *list.lock()));
+        let jobs = jobs.map(|job| job.to_string()).collect();
+        Seal { data, events, jobs, sums: take(&mut self.sums) }
     }
 
     fn all_sealed(&self) -> Counts {

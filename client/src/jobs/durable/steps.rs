@@ -1,6 +1,7 @@
 //! Steps and spawns: the calls that do something once.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anabranch_types::{Data, Entry, Error, JobId, JournalEvent, Name, Result};
 use serde::Serialize;
@@ -9,6 +10,8 @@ use serde::de::DeserializeOwned;
 use super::journal::{Journal, STEP};
 use super::replay::Stands;
 use crate::{Batch, Decode, IntoData, IntoEntry, JobError, JobHandle, JobSpec};
+
+const DROP_SLACK: Duration = Duration::from_secs(1);
 
 /// The step is named at once, so that its key does not depend on when it is first polled.
 pub fn step<T, Work>(
@@ -20,7 +23,8 @@ where
     T: Serialize + DeserializeOwned,
     Work: Future<Output = Result<T, JobError>>,
 {
-    let (journal, key) = (journal.clone(), journal.name_call("step", name));
+    let (journal, key) =
+        (journal.clone(), Name::new(name).and_then(|_| journal.name_call("step", name)));
     async move {
         let (key, _busy) = (key.map_err(JobError::refused)?, journal.busy());
         journal.reach(&key).await;
@@ -30,6 +34,10 @@ where
             Stands::Result => call.data,
             Stands::Error => {
                 let error = JobError::from_stored(&call.data).raised_by(key);
+                // Whatever dropped the step then is given time to do so again.
+                if let Some(ran_for) = error.dropped_after() {
+                    tokio::time::sleep(ran_for.saturating_mul(2).saturating_add(DROP_SLACK)).await;
+                }
                 journal.state.lock().caught.extend(error.steps().iter().cloned());
                 return Err(error);
             }
@@ -45,11 +53,14 @@ async fn run<T: Serialize + DeserializeOwned>(
     work: impl Future<Output = Result<T, JobError>>,
 ) -> Result<Data, JobError> {
     journal.start().await.map_err(JobError::refused)?;
-    let ended = STEP.scope((journal.lease, key.clone()), work).await.and_then(|result| {
+    let mut running = Running { journal, key, since: Some(Instant::now()) };
+    let ended = STEP.scope((journal.lease, key.clone()), work).await;
+    running.since = None;
+    drop(running);
+    let ended = ended.and_then(|result| {
         let data = (&result).into_data().map_err(|error| unfit(key, &error))?;
         data.decode::<T>().map(|_| data).map_err(|error| unfit(key, &error))
     });
-    journal.state.lock().replay.scopes.remove(key.as_str());
     if journal.stop.is_cancelled() {
         return Err(JobError::retry("the attempt was stopped, so the step may be half done"));
     }
@@ -67,6 +78,28 @@ async fn run<T: Serialize + DeserializeOwned>(
             stored.await.map_err(JobError::refused)?;
             journal.state.lock().raised.push(key.clone());
             Err(error.raised_by(key.clone()))
+        }
+    }
+}
+
+/// Notes a step that its handler drops, as it does at a time-out. If the handler goes on, that counts as
+/// an error which it has caught, or a replay would run the step after its fallback.
+struct Running<'a> {
+    journal: &'a Journal,
+    key: &'a Name,
+    /// It is unset once the step has come to its end.
+    since: Option<Instant>,
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        let (mut state, within) = (self.journal.state.lock(), format!("{}/", self.key));
+        state.replay.scopes.remove(self.key.as_str());
+        // The step has not gone on without these, so they run again if it does.
+        state.abandoned.retain(|(inner, _)| !inner.starts_with(&within));
+        if let Some(since) = self.since {
+            let error = JobError::dropped(self.key, since.elapsed());
+            state.abandoned.push((self.key.clone(), error.to_stored(self.key)));
         }
     }
 }

@@ -43,11 +43,15 @@ pub fn wait_signal<T: DeserializeOwned>(
     });
     async move {
         let (ended, name) = ended.map_err(JobError::refused)?;
-        match ended.await?.ending {
+        let ended = ended.await?;
+        match &ended.state.ending {
             Some(Ending::Signal(value)) => value
                 .decode()
                 .map_err(|error| JobError::permanent(format!("signal {name}: {error}"))),
-            _ => Err(JobError::timed_out(format!("the signal {name} did not come in time"))),
+            _ => {
+                Err(ended
+                    .raise(JobError::timed_out(format!("the signal {name} did not come in time"))))
+            }
         }
     }
 }
@@ -57,20 +61,25 @@ pub fn wait_all<T: DeserializeOwned>(
     journal: &Arc<Journal>,
     streams: Vec<StreamRef>,
 ) -> impl Future<Output = Result<Vec<Result<T, JobError>>, JobError>> + use<T> {
-    let of =
-        |part: &[_]| wait(journal, ("all", ""), Wait { streams: part.to_vec(), ..Wait::default() });
+    let of = |part: &[_]| (wait_for_streams(journal, "all", part), part.to_vec());
     let parts: Vec<_> = streams.chunks(STREAMS_PER_WAIT).map(of).collect();
     async move {
-        let mut outcomes = Vec::with_capacity(streams.len());
-        for part in parts {
-            let mut closed = part.await?.closed;
+        let mut results = Vec::new();
+        for (ended, streams) in parts {
+            let mut ended = ended.await?;
+            let mut closed = std::mem::take(&mut ended.state.closed);
+            if closed.len() != streams.len() {
+                return Err(changed("wait_all"));
+            }
             closed.sort_unstable_by_key(|(index, _)| *index);
-            outcomes.extend(closed.into_iter().map(|(_, outcome)| outcome));
+            results.extend(
+                streams
+                    .iter()
+                    .zip(closed)
+                    .map(|(stream, (_, outcome))| ended.result(stream, outcome)),
+            );
         }
-        if outcomes.len() != streams.len() {
-            return Err(changed("wait_all"));
-        }
-        Ok(streams.iter().zip(outcomes).map(|(stream, outcome)| result(stream, outcome)).collect())
+        Ok(results)
     }
 }
 
@@ -79,18 +88,52 @@ pub fn wait_any<T: DeserializeOwned>(
     journal: &Arc<Journal>,
     streams: Vec<StreamRef>,
 ) -> impl Future<Output = Result<(usize, Result<T, JobError>), JobError>> + use<T> {
-    let ended =
-        wait(journal, ("any", ""), Wait { streams: streams.clone(), any: true, ..Wait::default() });
+    let ended = wait_for_streams(journal, "any", &streams);
     async move {
-        let (index, outcome) = ended.await?.closed.pop().ok_or_else(|| changed("wait_any"))?;
+        let mut ended = ended.await?;
+        let (index, outcome) = ended.state.closed.pop().ok_or_else(|| changed("wait_any"))?;
         let stream = streams.get(index as usize).ok_or_else(|| changed("wait_any"))?;
-        Ok((index as usize, result(stream, outcome)))
+        Ok((index as usize, ended.result(stream, outcome)))
     }
 }
 
-/// Every replay would get the same outcome, so an error here is permanent.
-fn result<T: DeserializeOwned>(stream: &StreamRef, outcome: Outcome) -> Result<T, JobError> {
-    result_of(stream, outcome).map_err(JobError::permanent)
+/// The wait is named after its streams, so one that a deployment adds is not given another's results.
+fn wait_for_streams(
+    journal: &Arc<Journal>,
+    kind: &str,
+    streams: &[StreamRef],
+) -> impl Future<Output = Result<Ended, JobError>> + use<> {
+    let [first, last] =
+        [streams.first(), streams.last()].map(|it| it.map_or("", StreamRef::as_str));
+    let name = format!("{first}..{last}*{}", streams.len());
+    wait(
+        journal,
+        (kind, &name),
+        Wait { streams: streams.to_vec(), any: kind == "any", ..Wait::default() },
+    )
+}
+
+struct Ended {
+    journal: Arc<Journal>,
+    key: Name,
+    state: WaitState,
+}
+
+impl Ended {
+    /// Every replay would get the same outcome, so an error here is permanent.
+    fn result<T: DeserializeOwned>(
+        &self,
+        stream: &StreamRef,
+        outcome: Outcome,
+    ) -> Result<T, JobError> {
+        result_of(stream, outcome).map_err(|error| self.raise(JobError::permanent(error)))
+    }
+
+    /// If the error ends the job, the wait is forgotten with it, so that a successor waits afresh.
+    fn raise(&self, error: JobError) -> JobError {
+        self.journal.state.lock().caught.insert(self.key.clone());
+        error.raised_by(self.key.clone())
+    }
 }
 
 fn changed(call: &str) -> JobError {
@@ -106,7 +149,7 @@ fn wait(
     journal: &Arc<Journal>,
     (kind, name): (&str, &str),
     wait: Wait,
-) -> impl Future<Output = Result<WaitState, JobError>> + use<> {
+) -> impl Future<Output = Result<Ended, JobError>> + use<> {
     let key = match journal.current_step() {
         Some(step) => {
             Err(Error::invalid(format!("a job cannot wait inside a step, as it does in {step}")))
@@ -114,7 +157,11 @@ fn wait(
         None => journal.name_call(kind, name),
     };
     let journal = journal.clone();
-    async move { async { take_part(&journal, key?, wait).await }.await.map_err(JobError::refused) }
+    async move {
+        let key = key.map_err(JobError::refused)?;
+        let state = take_part(&journal, key.clone(), wait).await.map_err(JobError::refused)?;
+        Ok(Ended { journal, key, state })
+    }
 }
 
 async fn take_part(journal: &Arc<Journal>, key: Name, wait: Wait) -> Result<WaitState> {

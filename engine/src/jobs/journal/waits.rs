@@ -63,7 +63,7 @@ fn is_behind(other: &Job, job: &Job) -> bool {
 }
 
 pub fn begin(transaction: &mut Transaction, job: &mut Job, key: &Name, wait: Wait) -> Result<()> {
-    let mut streams = heads_of(transaction, &job.namespace, &wait.streams)?;
+    let mut streams = heads_of(transaction, job, &wait.streams)?;
     // Of the streams that have closed already, `any` gives the one that closed first.
     let closed_at = |head: &Option<Head>| match head {
         Some(head) => head.is_closed().then_some(Some(head.last_stamp)),
@@ -99,7 +99,7 @@ pub fn begin(transaction: &mut Transaction, job: &mut Job, key: &Name, wait: Wai
 pub fn begin_after(transaction: &mut Transaction, job: &mut Job, others: &[JobId]) -> Result<()> {
     let streams: Vec<_> = others.iter().copied().map(StreamRef::of_job).collect();
     let mut pending = new_wait(transaction, &Name::new(AFTER)?, &Wait::default());
-    for (index, address, head) in heads_of(transaction, &job.namespace, &streams)? {
+    for (index, address, head) in heads_of(transaction, job, &streams)? {
         if let Some(head) = head.filter(|head| head.state != StreamState::Completed) {
             watch(transaction, job, &mut pending, (index, address, head))?;
         }
@@ -119,16 +119,25 @@ fn new_wait(transaction: &mut Transaction, key: &Name, wait: &Wait) -> PendingWa
 }
 
 /// Each stream with its place in the list. Like a link, this creates a stream that does not exist,
-/// unless it is a job's.
+/// unless it is a job's. A dead job that has been retried stands for its successor.
 fn heads_of(
     transaction: &mut Transaction,
-    namespace: &Name,
+    waiter: &Job,
     streams: &[StreamRef],
 ) -> Result<Vec<(u32, Address, Option<Head>)>> {
-    let addresses = streams.iter().map(|stream| Address::new(namespace, stream.clone()));
+    let addresses = streams.iter().map(|stream| Address::new(&waiter.namespace, stream.clone()));
     transaction.prefetch_heads(addresses.clone());
-    let with_head = |(index, address): (u32, Address)| {
+    let with_head = |(index, mut address): (u32, Address)| {
         let mut head = transaction.head(&address)?;
+        if head.as_ref().is_some_and(|head| head.state == StreamState::Failed)
+            && let Some(dead) = address.stream.job().map(|id| transaction.get(&keys::job(id)))
+            && let Some(dead) = dead?.filter(|dead| dead.successor.is_some())
+            && let latest = dead.latest(transaction.view())?
+            && latest.id != waiter.id
+        {
+            address = latest.address();
+            head = transaction.head(&address)?;
+        }
         if head.is_none() && !address.stream.is_reserved() {
             let created = head.insert(transaction.new_head());
             transaction.put_head(address.clone(), created.clone());

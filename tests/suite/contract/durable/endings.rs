@@ -4,7 +4,7 @@ use anabranch::{JobState, Outcome};
 use futures::future::try_join_all;
 
 use super::*;
-use crate::contract::options;
+use crate::contract::{for_good, options};
 
 async fn cancelling_a_job_cancels_what_it_spawned_and_a_cascade_all_that_it_links(
     world: World,
@@ -104,7 +104,33 @@ async fn a_plain_dead_job_stays_for_as_long_as_its_successor_needs_its_steps(wor
     Ok(())
 }
 
+async fn a_job_that_died_of_a_wait_waits_afresh_once_it_is_retried(world: World) -> Test {
+    let (trace, first) = (Trace::default(), world.parent().await?);
+    let handler = async |job: Job| {
+        let results = job.wait_all::<String>(&[job.spawn(child("child")).await?]).await?;
+        Ok(results.concat() + &job.wait_signal::<String>("go", Some(HOUR)).await?)
+    };
+    assert_eq!(world.attempt(&trace, handler).await?, "waits");
+    let dead = world.claim_children().await?.remove(0);
+    world.end_child(&dead, for_good("broken")).await?;
+    assert!(world.attempt(&trace, handler).await?.ends_with("failed: broken"));
+
+    world.client.job(dead.id()).retry().await?;
+    let second = world.client.job(first.retry().await?);
+    assert_eq!(world.attempt(&trace, handler).await?, "waits");
+    world.echo(&world.claim_children().await?[0]).await?;
+    assert_eq!(world.attempt(&trace, handler).await?, "waits");
+    world.pass(HOUR).await?;
+    assert_eq!(world.attempt(&trace, handler).await?, "dead: the signal go did not come in time");
+
+    second.retry().await?;
+    first.signal("go", " and signal").await?;
+    assert_eq!(world.attempt(&trace, handler).await?, r#""child and signal""#);
+    Ok(())
+}
+
 contract!(
+    a_job_that_died_of_a_wait_waits_afresh_once_it_is_retried,
     cancelling_a_job_cancels_what_it_spawned_and_a_cascade_all_that_it_links,
     a_successor_keeps_the_workflow_the_steps_and_the_signals_of_a_dead_job,
     a_plain_dead_job_stays_for_as_long_as_its_successor_needs_its_steps,

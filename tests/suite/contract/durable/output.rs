@@ -115,6 +115,26 @@ async fn a_resume_after_a_wait_repeats_and_supersedes_nothing(world: World) -> T
     Ok(())
 }
 
+async fn branches_that_write_in_another_order_on_a_replay_repeat_nothing(world: World) -> Test {
+    let (trace, job) = (Trace::default(), world.parent().await?);
+    let handler = async |job: Job| {
+        let say = async |text: &str| job.output().append(text).await.map(drop);
+        let order = if job.attempt() == 1 { "a+ b+ a a- b b-" } else { "a+ a a- b+ b b-" };
+        for action in order.split(' ') {
+            match action {
+                "a" | "b" => drop(job.step(action, trace.call(action)).await?),
+                text => say(text).await?,
+            }
+        }
+        job.sleep(HOUR).await
+    };
+    assert_eq!(world.attempt(&trace, handler).await?, "waits");
+    world.pass(HOUR).await?;
+    world.attempt(&trace, handler).await?;
+    assert_eq!(shown(&job).await?, ["a+", "b+", "a-", "b-"]);
+    Ok(())
+}
+
 async fn output_that_a_deployment_removed_mutes_nothing_new(world: World) -> Test {
     let (trace, job) = (Trace::default(), world.parent().await?);
     let handler = async |job: Job| {
@@ -177,6 +197,7 @@ contract!(
     a_step_beside_a_finished_one_is_superseded_alone,
     only_what_was_written_is_superseded,
     a_resume_after_a_wait_repeats_and_supersedes_nothing,
+    branches_that_write_in_another_order_on_a_replay_repeat_nothing,
     output_that_a_deployment_removed_mutes_nothing_new,
     a_child_stream_ends_with_its_step_or_attempt_and_goes_with_its_job,
 );

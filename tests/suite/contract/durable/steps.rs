@@ -108,6 +108,36 @@ async fn a_caught_error_stands_once_its_fallback_starts(world: World) -> Test {
     Ok(())
 }
 
+async fn a_step_that_the_handler_gave_up_on_never_runs_after_its_fallback(world: World) -> Test {
+    let (trace, _job) = (Trace::default(), world.parent().await?);
+    let handler = async |job: Job| {
+        let has_begun = Notify::new();
+        let charge = async {
+            trace.call("charge").await?;
+            has_begun.notify_one();
+            pending::<Handled<String>>().await
+        };
+        let time_is_up = async {
+            match job.attempt() {
+                1 => has_begun.notified().await,
+                // This comes later than the step would start, if it ran.
+                _ => drop(job.output().append("replaying").await),
+            }
+        };
+        let paid = tokio::select! {
+            charged = job.step("charge", charge) => Some(charged?),
+            () = time_is_up => None,
+        };
+        let invoiced = job.step("invoice", trace.call("invoice")).await?;
+        trace.crash_on(&job, 1).await;
+        Ok(paid.unwrap_or(invoiced))
+    };
+    world.attempt(&trace, handler).await?;
+    assert_eq!(world.attempt(&trace, handler).await?, r#""invoice""#);
+    assert_eq!(trace.ran(), ["charge", "invoice"]);
+    Ok(())
+}
+
 async fn the_error_that_ends_an_attempt_is_forgotten(world: World) -> Test {
     let (trace, job) = (Trace::default(), world.parent().await?);
     let handler = async |job: Job| {
@@ -241,6 +271,7 @@ contract!(
     a_step_within_an_unfinished_one_keeps_its_result,
     branches_keep_their_own_results_whichever_finished_first,
     a_caught_error_stands_once_its_fallback_starts,
+    a_step_that_the_handler_gave_up_on_never_runs_after_its_fallback,
     the_error_that_ends_an_attempt_is_forgotten,
     an_error_that_passed_through_nested_steps_is_forgotten_in_all,
     a_newly_finished_step_renews_the_budget_of_failures,

@@ -140,6 +140,23 @@ async fn a_wait_ends_beside_a_running_step_and_does_not_cut_it_off(world: World)
     Ok(())
 }
 
+async fn a_wait_that_a_deployment_adds_is_not_given_the_results_of_another(world: World) -> Test {
+    let (trace, _job) = (Trace::default(), world.parent().await?);
+    let handler = async |job: Job| {
+        let mut results = Vec::new();
+        for name in if job.attempt() == 1 { &["search"][..] } else { &["moderate", "search"] } {
+            results.extend(job.wait_all::<String>(&[job.spawn(child(name)).await?]).await?);
+        }
+        Ok(results)
+    };
+    for _ in 0..2 {
+        assert_eq!(world.attempt(&trace, handler).await?, "waits");
+        world.echo(&world.claim_children().await?[0]).await?;
+    }
+    assert_eq!(world.attempt(&trace, handler).await?, r#"["moderate","search"]"#);
+    Ok(())
+}
+
 async fn a_wait_that_could_never_end_is_refused(world: World) -> Test {
     let (trace, queue) = (Trace::default(), world.queue());
     let id = queue.enqueue_with("parent", keyed("k")).await?;
@@ -213,6 +230,7 @@ contract!(
     children_that_finished_before_the_wait_are_all_seen,
     wait_any_gives_the_first_to_finish_on_every_resume,
     a_wait_ends_beside_a_running_step_and_does_not_cut_it_off,
+    a_wait_that_a_deployment_adds_is_not_given_the_results_of_another,
     a_wait_that_could_never_end_is_refused,
     a_job_runs_after_others_have_succeeded_and_dies_if_one_does_not,
     every_job_that_waits_for_one_is_woken_though_it_expires_at_once,
