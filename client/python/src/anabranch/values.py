@@ -69,15 +69,7 @@ class Data:
 
         Raises `ValueError` if it does not fit.
         """
-        if as_type is None:
-            return self.value
-        try:
-            return adapter(as_type).validate_json(self.bytes)
-        except ValueError:
-            if not _ESCAPED_SURROGATE.search(self.bytes):
-                raise
-        # The parser of pydantic refuses half an emoji.
-        return adapter(as_type).validate_python(json.loads(self.bytes))
+        return self.value if as_type is None else validate(self.bytes, as_type)
 
     def to_text(self) -> str:
         """Its bytes, with any that are not UTF-8 replaced."""
@@ -100,6 +92,17 @@ def join_text(chunks: Iterable[str]) -> str:
     JavaScript can cut one in half, and Python's own `join` leaves the halves side by side.
     """
     return "".join(chunks).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
+def validate(encoded: bytes, as_type: Any, by_name: bool | None = None) -> Any:
+    """With `by_name`, a field that has an alias may also be given under its own name."""
+    try:
+        return adapter(as_type).validate_json(encoded, by_name=by_name)
+    except ValueError:
+        if not _ESCAPED_SURROGATE.search(encoded):
+            raise
+    # The parser of pydantic refuses half an emoji.
+    return adapter(as_type).validate_python(json.loads(encoded), by_name=by_name)
 
 
 def _from_json(encoded: bytes) -> Any:

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable, Coroutine
 from functools import cached_property
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 from weakref import WeakSet
 
 from ... import reasons, wire
@@ -21,13 +21,26 @@ from ...values import Data, to_json
 from ..error import refused
 from .replay import Call, Replay
 from .scope import OUTSIDE, Scope
+from .stored_errors import inner_steps, read_error, store_cancellation
 from .turns import LAST, Turns
 
 T = TypeVar("T")
 
 _WORKER = "worker"
 _SEALED_HEADER = "anabranch-sealed"
+_MAX_CAUSES = 16
+"""How many of the errors before a cancellation are stored with it."""
 NO_DATA = Data(b"")
+
+
+class _Cancellation(NamedTuple):
+    scope: Scope
+    """The scope that made the call."""
+    error: BaseException
+    after: list[str]
+    """The calls whose errors the handler had just been given."""
+    within: list[str]
+    """The steps within it that stand as cancelled by the same `error`."""
 
 
 class Journal:
@@ -42,6 +55,10 @@ class Journal:
     """The handler did nothing but wait when that was last looked at, and has done nothing since."""
     has_unsealed_output = False
     open_waits = 0
+    have_waits_changed = False
+    """Whether a wait has begun or ended since the handler's timers were last listed."""
+    has_had_timers = False
+    """Whether a timer of the handler's own has been pending beside a wait."""
     child_count = 0
     on_change: Callable[[], None] | None = None
     """It is called when the handler begins to wait, or may have nothing else left to do."""
@@ -56,9 +73,13 @@ class Journal:
         self.blocked: dict[str, asyncio.Future[AnabranchError | None]] = {}
         """The waits that the handler is blocked on."""
         self.errors: dict[str, BaseException] = {}
-        """The errors that steps have given the handler."""
+        """The errors that steps and waits have given the handler."""
+        self._recent_errors: list[str] = []
+        """The keys of those that it has been given since it last started a call."""
         self.raised: list[str] = []
-        """The steps whose errors it has been given since it last started a call."""
+        """Those of them that are steps' errors, and do not stand yet."""
+        self.cancelled: dict[str, _Cancellation] = {}
+        """The calls that it has cancelled. They stand as errors only if it goes on without them."""
         self.dropped: list[str] = []
         """The waits that it has cancelled. They are withdrawn only if it goes on without them."""
         self.children: dict[str, list[StreamProducer]] = {}
@@ -166,15 +187,44 @@ class Journal:
         # race, whose loser has been cancelled and has yet to hear of it.
         if self.is_replay or self.open_waits:
             await self.turns.take(LAST)
-        self.check_running()
-        self.go_on()
+        elif self.stepping:
+            # One round of the loop is enough for a cancelled step to hear of it.
+            await asyncio.sleep(0)
+        await self.go_on()
         if self._catches_stored < (sent := self._catches_sent):
             await self.producer.flush()
             self._catches_stored = max(sent, self._catches_stored)
             self.check_running()
 
-    def steps_that_raised(self, error: BaseException) -> list[str]:
-        """The steps whose errors are this one, or its causes or members."""
+    def note_error(self, key: str, error: BaseException) -> None:
+        """Notes an error that the handler is given, to be forgotten if it ends the attempt."""
+        self.errors[key] = error
+        self._recent_errors.append(key)
+
+    def replay_error(self, key: str, call: Call) -> Exception:
+        error = read_error(call.data)
+        for each in (*inner_steps(call.data), key):
+            self.note_error(each, error)
+        return error
+
+    def note_cancellation(
+        self, scope: Scope, key: str, error: BaseException, has_calls: bool = False
+    ) -> None:
+        if self.phase == "running" and not self.is_stopped:
+            after = self._recent_errors[-_MAX_CAUSES:]
+            within = self.steps_within_that_raised(key, error) if has_calls else []
+            self.cancelled[key] = _Cancellation(scope, error, after, within)
+
+    def drop_cancellations_within(self, step: str) -> None:
+        """A step that has ended does not go on without the calls that it has cancelled."""
+        for key in [key for key in self.cancelled if key.startswith(f"{step}/")]:
+            del self.cancelled[key]
+
+    def steps_within_that_raised(self, step: str, error: BaseException) -> list[str]:
+        return [key for key in self.calls_that_raised(error) if key.startswith(f"{step}/")]
+
+    def calls_that_raised(self, error: BaseException) -> list[str]:
+        """The calls whose errors are this one, or its causes or members."""
         parts = set(map(id, reasons.within(error)))
         # `except*` raises a new group, which has the members of the old.
         return [
@@ -183,14 +233,29 @@ class Journal:
             if not parts.isdisjoint(map(id, reasons.leaves(given)))
         ]
 
-    def go_on(self) -> None:
-        """Records that the handler goes on: it has caught its errors, and left its lost waits."""
+    async def go_on(self) -> None:
+        """Records that the handler goes on: it has caught its errors, and left its lost calls."""
+        while self.cancelled and (unsettled := self._unsettled_cancellation()):
+            await self._settle(*unsettled)
+        # Nothing is awaited from here on, so no other call can start between these records.
+        self.check_running()
+        for key in self.dropped:
+            self.amend(key, "forgotten")
+        for key, (scope, error, after, within) in self.cancelled.items():
+            self._queue_record(scope, key, "raised", store_cancellation(key, within, after))
+            self.raised.append(key)
+            # The `TimeoutError` of asyncio has the cancellation as its cause.
+            self.errors[key], self.replay.cancelled_after[key] = error, after
         for key in self.raised:
             self.amend(key, "caught")
             self._catches_sent += 1
-        for key in self.dropped:
-            self.amend(key, "forgotten")
-        self.raised, self.dropped = [], []
+        self.raised, self.dropped, self.cancelled, self._recent_errors = [], [], {}, []
+
+    def _unsettled_cancellation(self) -> tuple[Scope, str] | None:
+        for key, each in self.cancelled.items():
+            if key in self.children or _unanswered_enqueue(each.scope):
+                return each.scope, key
+        return None
 
     def amend(self, key: str, event: str) -> None:
         """Queues a record about an earlier one. If it is refused, so is all that follows it."""
@@ -204,31 +269,43 @@ class Journal:
         self, scope: Scope, key: str, event: str, data: Data = NO_DATA, *before: object
     ) -> Ack:
         """Stores the record of a call that `scope` made, and returns once it is its turn."""
-        around = (*scope.outer, scope)
         try:
-            for child in self.children.pop(key, ()):
-                await child.flush()
-            # A seal lists the jobs that the output before it enqueued.
-            while batch := _unanswered_enqueue(around):
-                await batch.answered()
+            await self._settle(scope, key)
             # A step that was told to stop may be half done, whatever it has returned.
             self.check_running()
-            headers = [(JOB_EVENT_HEADER, event), *data.headers]
-            if any(each.has_output for each in around):
-                headers.append((_SEALED_HEADER, to_json([it.seal() for it in around]).decode()))
-            self.has_unsealed_output = False
             order = self.replay.next_order()
-            ack = await self.queue(key, *before, Data(data.bytes, data.content_type, (*headers,)))
+            ack = await self._queue_record(scope, key, event, data, *before)
         except AnabranchError as error:
             error.args = (f"{key}: {error}",)
             raise refused(error) from None
         await self.turns.take(order)
         return ack
 
+    async def _settle(self, scope: Scope, key: str) -> None:
+        """Waits for the output that must be stored before a call's record is queued."""
+        try:
+            for child in self.children.get(key, ()):
+                await child.flush()
+        finally:
+            self.children.pop(key, None)
+        # A seal lists the jobs that the output before it enqueued.
+        while batch := _unanswered_enqueue(scope):
+            await batch.answered()
 
-def _unanswered_enqueue(scopes: tuple[Scope, ...]) -> PendingAck | None:
-    for scope in scopes:
-        for batch in reversed(scope.enqueuing):
+    def _queue_record(
+        self, scope: Scope, key: str, event: str, data: Data, *before: object
+    ) -> PendingAck:
+        around = (*scope.outer, scope)
+        headers = [(JOB_EVENT_HEADER, event), *data.headers]
+        if any(each.has_output for each in around):
+            headers.append((_SEALED_HEADER, to_json([it.seal() for it in around]).decode()))
+        self.has_unsealed_output = False
+        return self.queue(key, *before, Data(data.bytes, data.content_type, (*headers,)))
+
+
+def _unanswered_enqueue(scope: Scope) -> PendingAck | None:
+    for each in (*scope.outer, scope):
+        for batch in reversed(each.enqueuing):
             if batch.answer is None:
                 return batch
     return None

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Generator
 from typing import Any
+from zlib import crc32
 
 from ...entries import JobSpec, StreamLink
 from ...errors import AnabranchError, InvalidError
@@ -27,9 +28,11 @@ class Output:
     ) -> PendingAck:
         journal = self._journal
         scope = journal.current_scope()
-        return _write(
-            journal, scope, entries, lambda: journal.producer._enter(encoded, extras, scope.key)
-        )
+
+        def send() -> PendingAck:
+            return journal.producer._enter(encoded, extras, scope.key)
+
+        return _write(journal, scope, entries, send, encoded)
 
     def child(self, name: str) -> StreamProducer:
         check_name("the name of a child stream", name)
@@ -39,7 +42,7 @@ class Output:
         producer = journal.producer_of(f"{journal.attempt}.{journal.child_count}")
         journal.children.setdefault(scope.key, []).append(producer)
         producer._route = child = _Child(journal, scope, name, producer)
-        _write(journal, scope, (), child.link)
+        _write(journal, scope, (), child.link, b"", child.seed)
         return producer
 
 
@@ -49,6 +52,8 @@ class _Child:
     def __init__(self, journal: Journal, scope: Scope, name: str, producer: StreamProducer) -> None:
         self._journal, self._scope, self._name, self._producer = journal, scope, name, producer
         self._is_linked = False
+        self.seed = crc32(name.encode())
+        """Its checksums start from the link's name, since the stream's own differs in each run."""
 
     def link(self) -> PendingAck:
         self._is_linked = True
@@ -65,14 +70,19 @@ class _Child:
                 self.link()
             return self._producer._enter(encoded, extras, self._scope.key)
 
-        return _write(self._journal, self._scope, entries, send)
+        return _write(self._journal, self._scope, entries, send, encoded, self.seed)
 
     def child(self, name: str) -> StreamProducer:
         raise InvalidError("a child stream is opened from its job's own output")
 
 
 def _write(
-    journal: Journal, scope: Scope, entries: tuple[object, ...], send: Callable[[], PendingAck]
+    journal: Journal,
+    scope: Scope,
+    entries: tuple[object, ...],
+    send: Callable[[], PendingAck],
+    content: bytes,
+    seed: int = 0,
 ) -> PendingAck:
     """Counts a batch, and has it sent unless it is muted.
 
@@ -87,7 +97,7 @@ def _write(
             jobs += 1
         elif isinstance(entry, Data) and len(entries) == 1:
             is_event = job_event(entry) is not None
-    if muted := scope.count(is_event, jobs):
+    if muted := scope.count(is_event, jobs, content, seed):
         return _InTurn(journal, muted.order, _unsent(journal, muted.jobs))
     journal.has_unsealed_output = True
     batch = send()

@@ -11,6 +11,7 @@ from ...errors import InvalidError
 from ...v1 import journal_pb2 as pb
 from ...values import JSON, Data
 from .scope import OUTSIDE, Counts, Scope
+from .stored_errors import cancelled_after
 from .turns import Turns
 
 
@@ -40,6 +41,8 @@ class Call:
 class Replay:
     def __init__(self, outside: Scope) -> None:
         self.calls: dict[str, Call] = {}
+        self.cancelled_after: dict[str, list[str]] = {}
+        """The calls that stand as cancelled, each with the calls whose errors came just before."""
         self._scopes = {OUTSIDE: outside}
         self._turns: Turns = outside.turns
         self._last_order = 1
@@ -67,10 +70,15 @@ class Replay:
             case pb.JOURNAL_EVENT_RAISED:
                 self._mark(key, call, entry.sealed)
                 call.stands, call.data = None, wire.read_data(entry.data)
+                if (after := cancelled_after(call.data)) is not None:
+                    self.cancelled_after[key] = after
+                    # The record came late, so its seal also counts output that follows the call.
+                    call.written = ()
             case pb.JOURNAL_EVENT_CAUGHT:
                 call.stands = "error"
             case pb.JOURNAL_EVENT_FORGOTTEN:
                 call.stands = call.wait = None
+                self.cancelled_after.pop(key, None)
             case pb.JOURNAL_EVENT_WAITING:
                 self._mark(key, call, entry.sealed)
                 call.wait = WaitState()
@@ -84,6 +92,7 @@ class Replay:
         if "/" in key:
             for step in accumulate(key.split("/")[:-1], "{}/{}".format):
                 around.append(self._scopes.setdefault(step, self.take_scope(step)))
+        self.cancelled_after.pop(key, None)
         if call.order is None:
             around[-1].calls_ahead += 1
         call.order = order = self.next_order()

@@ -3,21 +3,29 @@
 import inspect
 import sys
 import typing
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
 
-from ...values import JSON, Data, adapter
+import pydantic_core
+
+from ...values import JSON, Data, adapter, validate
 from ..error import JobError
+from .losses import find_change, find_secret
 
 _PLAIN = (None, type(None), Any, object, str, int, bool, dict, list)
 """JSON gives these as they are."""
+_MASK = b"**********"
+"""What pydantic writes in place of a secret."""
 
 
-def store_result(key: str, result: object) -> Data:
+def store_result(key: str, result: object, function: Callable[..., object]) -> Data:
     try:
         data = Data.of(result)
+        if data is not result and data.content_type == JSON:
+            data = _faithful(result, data, _result_type(function))
     except ValueError as error:
         raise JobError(f"the result of {key} cannot be stored: {error}", permanent=True) from None
     if not data.headers:
@@ -27,12 +35,39 @@ def store_result(key: str, result: object) -> Data:
     return Data(data.bytes, data.content_type, headers)
 
 
+def _faithful(result: object, usual: Data, as_type: Any) -> Data:
+    """The result in a form that is read back as it was. Raises `ValueError` if it has none."""
+    if _MASK in usual.bytes and (secret := find_secret(result)):
+        raise ValueError(f"{secret} is a secret, which would come back as asterisks")
+    if as_type is None or as_type is Data:
+        return usual
+    change = None
+    for form in _forms(result, usual.bytes):
+        with suppress(ValueError):
+            if not (change := find_change(result, validate(form, as_type, by_name=True))):
+                return Data(form, JSON)
+    if change:
+        raise ValueError(f"{change} would not come back from JSON as it was")
+    # Reading it will fail. It is stored all the same, since the annotation may be what is wrong.
+    return usual
+
+
+def _forms(result: object, usual: bytes) -> Iterator[bytes]:
+    """`round_trip` leaves out computed fields. A field's alias for writing may not be read back."""
+    yield usual
+    for by_alias in (True, False):
+        with suppress(ValueError):
+            yield pydantic_core.to_json(result, by_alias=by_alias, round_trip=True)
+
+
 def read_result(key: str, data: Data, function: Callable[..., object]) -> Any:
     as_type = _result_type(function)
     if as_type is Data:
         return data
     try:
-        return data.decode(as_type) if data.content_type == JSON else data.value
+        if as_type is None or data.content_type != JSON:
+            return data.value
+        return validate(data.bytes, as_type, by_name=True)
     except ValueError as error:
         message = f"the result of {key} does not fit its function's return annotation: {error}"
         raise JobError(message, permanent=True) from None

@@ -3,16 +3,20 @@
 import asyncio
 import copy
 from collections.abc import Callable
+from contextlib import suppress
 
 from ...ambient import handler_scope, outside_handlers
 from ...errors import AnabranchError
 from ...log import log
 from .journal import Journal
+from .timers import HandlerTimers
 from .turns import LAST
 
 _WATCH_SECONDS = 20
 """How long one watch on the waits lasts. Proxies commonly cut off a call that is silent for 30."""
 _PAUSE_AFTER_FAILURE_SECONDS = 0.2
+_TIMER_CHECK_SECONDS = 0.1
+"""How often the handler's timers are looked at, since asyncio does not say when one ends."""
 _IDLE = LAST + 1
 """The turn that comes only once the handler has had all of its own."""
 
@@ -46,15 +50,20 @@ class Run:
             left.cancel()
 
     def _forget(self, error: BaseException) -> None:
-        """Only the error that ends an attempt is forgotten, so that its step runs again."""
+        """Only the error that ends an attempt is forgotten, so that its call is made again."""
         journal, uncaught = self._journal, set(self._journal.raised)
-        for key in journal.steps_that_raised(error):
+        keys = dict.fromkeys(journal.calls_that_raised(error))
+        # A task group cancels its other calls when one fails, and those must run again with it.
+        for key, after in journal.replay.cancelled_after.items():
+            if any(each in keys for each in after):
+                keys[key] = None
+        for key in keys:
             if key not in uncaught:
                 journal.amend(key, "forgotten")
 
     def _note_change(self) -> None:
         if self._watcher is None:
-            self._changed = asyncio.Event()
+            self._changed, self._timers = asyncio.Event(), HandlerTimers(self._journal)
             self._watcher = asyncio.create_task(self._watch(), context=outside_handlers())
         self._changed.set()
 
@@ -84,14 +93,17 @@ class Run:
             while not (watch and watch.done()):
                 self._changed.clear()
                 await journal.turns.take(_IDLE)
-                if not journal.busy:
+                has_timer = self._timers.keep_worker()
+                if not (journal.busy or has_timer):
                     journal.is_quiet = True
                     return
                 if watch is None:
                     watch = asyncio.create_task(journal.read(_WATCH_SECONDS))
                     watch.add_done_callback(self._watched)
                 if not watch.done():
-                    await self._changed.wait()
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(None if journal.busy else _TIMER_CHECK_SECONDS):
+                            await self._changed.wait()
             watch.result()
         finally:
             if watch is not None:
@@ -108,13 +120,18 @@ class Run:
         journal = self._journal
         if not (journal.is_quiet and journal.blocked):
             return False
-        journal.go_on()
+        await journal.go_on()
         if journal.has_unsealed_output:
             await journal.record(journal.outside, next(iter(journal.blocked)), "sealed")
         await journal.producer.flush()
         await journal.read(wait=0)
         await journal.turns.take(_IDLE)
-        return journal.is_quiet and bool(journal.blocked) and not journal.dropped
+        return (
+            journal.is_quiet
+            and bool(journal.blocked)
+            and not journal.dropped
+            and not journal.cancelled
+        )
 
     def _suspend(self) -> None:
         journal = self._journal

@@ -1,14 +1,19 @@
 """What a worker counts in one step, or outside all steps: its calls by name, and its output."""
 
 from bisect import bisect_right
+from collections import Counter
 from typing import NamedTuple, TypedDict
+from zlib import crc32
 
 from ...producer.ledger import Ack, PendingAck
 from ...stream_ref import check_name, escape_part
+from ..error import permanent
 from .turns import Turns
 
 OUTSIDE = ""
 """The key of the scope outside all steps."""
+_MAX_SUMS = 256
+"""How many batches a seal has checksums for."""
 
 
 class Seal(TypedDict, total=False):
@@ -20,6 +25,8 @@ class Seal(TypedDict, total=False):
     """How many log lines and progress reports have been written."""
     jobs: list[str]
     """The jobs that those batches enqueued since the seal before."""
+    sums: list[int]
+    """The checksums of the first batches that were really sent since the seal before."""
 
 
 class Counts(NamedTuple):
@@ -45,6 +52,8 @@ class Scope:
     """How many of an earlier run's calls here this run has yet to make. A new call ends that."""
     is_plain = False
     """Whether a function that is not async is running as this step."""
+    _sealed_sums: Counter[int] | None = None
+    """The checksums of the batches that earlier runs sealed, and this run has yet to repeat."""
 
     def __init__(self, key: str, turns: Turns) -> None:
         self.key, self.turns = key, turns
@@ -56,11 +65,16 @@ class Scope:
         self._sealed: list[tuple[int, Counts]] = []
         """The order of each seal of earlier runs, and what had been written by then."""
         self._sealed_jobs: list[str] = []
+        self._sums: list[int] = []
+        """The checksums for this run's next seal."""
 
     def name_call(self, kind: str, name: str) -> str:
         """The key of the next call with this kind and name."""
-        if name != "":
-            check_name(f"the name of a {kind}", name)
+        if kind != "sleep":
+            try:
+                check_name(f"the name of a {kind}", name)
+            except (ValueError, TypeError) as error:
+                raise permanent(error) from None
         call = f"{kind}:{escape_part(name)}"
         count = self.calls[call] = self.calls.get(call, 0) + 1
         return f"{self.key}/{call}#{count}" if self.key else f"{call}#{count}"
@@ -68,6 +82,9 @@ class Scope:
     def load(self, order: int, seal: Seal) -> Counts:
         """Takes in an earlier run's seal, and gives all that had been written by then."""
         self._sealed_jobs += seal.get("jobs", ())
+        if sums := seal.get("sums"):
+            self._sealed_sums = self._sealed_sums or Counter()
+            self._sealed_sums.update(sums)
         before = self._all_sealed()
         data, events = seal.get("data", 0), seal.get("events", 0)
         counts = Counts(max(before.data, data), max(before.events, events), len(self._sealed_jobs))
@@ -83,8 +100,27 @@ class Scope:
         """
         self.data, self.events, self.jobs = map(max, (self.data, self.events, self.jobs), counts)
 
-    def count(self, is_event: bool, jobs: int) -> Muted | None:
-        """Counts a batch that enqueues so many `jobs`, and says whether it is to be muted."""
+    def count(self, is_event: bool, jobs: int, content: bytes, seed: int) -> Muted | None:
+        """Counts a batch that enqueues so many `jobs`, and says whether it is to be muted.
+
+        Branches that pause outside the journal may write in another order on a replay, so a batch
+        is known by its content as well as by its place. `seed` tells the job's streams apart.
+        """
+        muted, sealed = self._count_by_place(is_event, jobs), self._sealed_sums
+        needs_sum = not muted and len(self._sums) < _MAX_SUMS
+        if jobs or not (sealed or needs_sum):
+            return muted
+        checksum = crc32(content, seed)
+        if sealed and checksum in sealed:
+            sealed[checksum] -= 1
+            if not sealed[checksum]:
+                del sealed[checksum]
+            return muted or Muted(0, [])
+        if needs_sum:
+            self._sums.append(checksum)
+        return muted
+
+    def _count_by_place(self, is_event: bool, jobs: int) -> Muted | None:
         if is_event:
             before, self.events = self.events, self.events + 1
         else:
@@ -109,6 +145,8 @@ class Scope:
         if self.enqueuing:
             acks = [batch.answer for batch in self.enqueuing if isinstance(batch.answer, Ack)]
             seal["jobs"], self.enqueuing = [id for ack in acks for id in ack.jobs], []
+        if self._sums:
+            seal["sums"], self._sums = self._sums, []
         return seal
 
     @property

@@ -17,7 +17,7 @@ from ..handle import JobHandle
 from .journal import NO_DATA, Journal
 from .results import read_result, store_result
 from .scope import Scope
-from .stored_errors import inner_steps, read_error, store_error
+from .stored_errors import store_error
 
 
 def step(
@@ -39,32 +39,32 @@ async def _step(
     if call is not None:
         await journal.reach(scope, call)
     if call is None or call.stands is None:
-        with journal:
-            result = await _run(journal, scope, key, work, submit)
+        own = journal.replay.take_scope(key)
+        own.outer = (*scope.outer, scope)
+        try:
+            with journal:
+                result = await _run(journal, own, work, submit)
+        except asyncio.CancelledError as error:
+            journal.note_cancellation(scope, key, error, has_calls=bool(own.calls))
+            raise
     elif call.stands == "error":
-        error = read_error(call.data)
-        journal.errors |= dict.fromkeys([*inner_steps(call.data), key], error)
-        raise error
+        raise journal.replay_error(key, call)
     else:
         result = call.data
     # A result is always read back from its stored form, so a first run gets what a replay would.
     return read_result(key, result, work.func)
 
 
-async def _run(
-    journal: Journal, scope: Scope, key: str, work: partial[Any], submit: Submit | None
-) -> Data:
+async def _run(journal: Journal, own: Scope, work: partial[Any], submit: Submit | None) -> Data:
+    scope, key = own.outer[-1], own.key
     await journal.start()
-    own = journal.replay.take_scope(key)
-    own.outer = (*scope.outer, scope)
     try:
-        result = store_result(key, await _call(journal, own, work, submit))
+        result = store_result(key, await _call(journal, own, work, submit), work.func)
     except Exception as error:
-        raised_by = journal.steps_that_raised(error) if own.calls else []
-        within = [each for each in raised_by if each.startswith(f"{key}/")]
+        within = journal.steps_within_that_raised(key, error) if own.calls else []
         await journal.record(scope, key, "raised", store_error(error, within))
         journal.raised.append(key)
-        journal.errors[key] = error
+        journal.note_error(key, error)
         raise
     await journal.record(scope, key, "finished", result)
     return result
@@ -89,6 +89,8 @@ async def _call(journal: Journal, own: Scope, work: partial[Any], submit: Submit
         with suppress(ValueError):
             handler_scope.reset(entered)
         journal.stepping.discard(task)
+        if own.calls:
+            journal.drop_cancellations_within(own.key)
 
 
 def _call_plain(own: Scope, work: Callable[[], object]) -> object:

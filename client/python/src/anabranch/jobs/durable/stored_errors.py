@@ -21,7 +21,7 @@ _MAX_PARTS = 16
 """How many of an error's attributes, and of a group's members, are stored."""
 
 
-def store_error(error: Exception, within: Sequence[str] = ()) -> Data:
+def store_error(error: Exception, within: Sequence[str] = (), **fields: object) -> Data:
     """Every SDK reads all fields but `python`. `within` has the inner steps that raised it."""
     verdict = as_job_error(error)
     text = reasons.message(error) if isinstance(error, JobError) else reasons.describe(error)
@@ -30,13 +30,28 @@ def store_error(error: Exception, within: Sequence[str] = ()) -> Data:
         stored["retry_after_ms"] = max(round(verdict.retry_after * 1000), 0)
     if within:
         stored["within"] = within
-    return Data.of({**stored, "python": _describe(error)})
+    return Data.of({**stored, **fields, "python": _describe(error)})
+
+
+def store_cancellation(key: str, within: Sequence[str], after: Sequence[str]) -> Data:
+    """`after` has the calls whose errors may have made the handler cancel this one."""
+    error = TimeoutError(f"{key} was cancelled in an earlier run")
+    return store_error(error, within, cancelled_after=after)
+
+
+def cancelled_after(data: Data) -> list[str] | None:
+    """This is `None` unless the stored error stands for a cancellation."""
+    return _keys(data, "cancelled_after")
 
 
 def inner_steps(data: Data) -> list[str]:
     """A replay does not run these, and must still forget their errors along with this one."""
-    within = data.value.get("within") if isinstance(data.value, dict) else None
-    return [*map(str, within)] if isinstance(within, list) else []
+    return _keys(data, "within") or []
+
+
+def _keys(data: Data, field: str) -> list[str] | None:
+    keys = stored.get(field) if isinstance(stored := data.value, dict) else None
+    return [*map(str, keys)] if isinstance(keys, list) else None
 
 
 def read_error(data: Data) -> Exception:

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Coroutine, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ... import wire
-from ...entries import Outcome
+from ...entries import Completed, Outcome
 from ...errors import ClosedError, InvalidError
 from ...stream import decode_outcome
-from ...stream_ref import StreamLike, StreamRef, check_name, is_same_namespace, to_ref
+from ...stream_ref import StreamLike, StreamRef, is_same_namespace, to_ref
 from ...values import Data
 from ..error import JobError, permanent, refused
 from ..handle import JobHandle
@@ -20,6 +20,13 @@ Child = JobHandle | StreamLike
 
 _STREAMS_PER_WAIT = 5_000
 """A `wait_all` of more streams is made of several waits in turn, to stay within the limit."""
+
+
+class _Ending(NamedTuple):
+    key: str
+    """The wait that the stream was part of."""
+    stream: StreamRef
+    outcome: Outcome
 
 
 def sleep(journal: Journal, seconds: float) -> Coroutine[Any, Any, None]:
@@ -35,7 +42,6 @@ def sleep(journal: Journal, seconds: float) -> Coroutine[Any, Any, None]:
 def wait_signal(
     journal: Journal, name: str, timeout: float | None, as_type: Any
 ) -> Coroutine[Any, Any, Any]:
-    check_name("the name of a signal", name)
     wait: dict[str, object] = {"signal": name}
     if timeout is not None:
         wait["timeout_ms"] = _milliseconds(timeout)
@@ -43,7 +49,9 @@ def wait_signal(
 
     async def wait_signal() -> Any:
         if (value := (await _wait(journal, key, wait)).signal) is None:
-            raise permanent(TimeoutError(f"the signal {name} did not come in time"))
+            late = permanent(TimeoutError(f"the signal {name} did not come in time"))
+            journal.note_error(key, late)
+            raise late
         try:
             return value.decode(as_type)
         except ValueError as error:
@@ -57,17 +65,17 @@ def wait_all(
 ) -> Coroutine[Any, Any, list[Any]]:
     streams = _streams(journal, children)
     starts = range(0, len(streams), _STREAMS_PER_WAIT)
-    parts = {_name(journal, "all"): streams[at : at + _STREAMS_PER_WAIT] for at in starts}
+    slices = (streams[at : at + _STREAMS_PER_WAIT] for at in starts)
+    parts = {_name(journal, "all", _span(part)): part for part in slices}
 
     async def wait_all() -> list[Any]:
-        outcomes: list[Outcome] = []
+        endings: list[_Ending] = []
         for key, part in parts.items():
             closed = dict((await _wait(journal, key, {"streams": [*map(str, part)]})).closed)
             if len(closed) != len(part):
                 raise _changed("wait_all")
-            outcomes += (closed[index] for index in range(len(part)))
-        pairs = zip(streams, outcomes, strict=True)
-        return [_result(stream, outcome, as_type, return_errors) for stream, outcome in pairs]
+            endings += (_Ending(key, stream, closed[index]) for index, stream in enumerate(part))
+        return _results(journal, endings, as_type, return_errors)
 
     return wait_all()
 
@@ -77,14 +85,15 @@ def wait_any(
 ) -> Coroutine[Any, Any, tuple[int, Any]]:
     if not (streams := _streams(journal, children)):
         raise refused(InvalidError("wait_any needs at least one job or stream"))
-    key = _name(journal, "any")
+    key = _name(journal, "any", _span(streams))
 
     async def wait_any() -> tuple[int, Any]:
         closed = (await _wait(journal, key, {"streams": [*map(str, streams)], "any": True})).closed
         if not closed or closed[-1][0] >= len(streams):
             raise _changed("wait_any")
         index, outcome = closed[-1]
-        return index, _result(streams[index], outcome, as_type, return_errors)
+        ending = _Ending(key, streams[index], outcome)
+        return index, _results(journal, [ending], as_type, return_errors)[0]
 
     return wait_any()
 
@@ -103,14 +112,38 @@ def _streams(journal: Journal, children: Iterable[Child]) -> list[StreamRef]:
     return streams
 
 
-def _result(stream: StreamRef, outcome: Outcome, as_type: Any, return_errors: bool) -> Any:
+def _span(streams: list[StreamRef]) -> str:
+    """Names a wait after its streams, so that a deployment may add another before it."""
+    return f"{streams[0]}..{streams[-1]}*{len(streams)}"
+
+
+def _results(
+    journal: Journal, endings: list[_Ending], as_type: Any, return_errors: bool
+) -> list[Any]:
+    """If a stream's error ends the attempt, each wait that had such an error is begun afresh."""
+    errors: list[ClosedError] = []
+    results = []
+    for _, stream, outcome in endings:
+        results.append(_result(stream, outcome, as_type))
+        if not isinstance(outcome, Completed):
+            errors.append(results[-1])
+            if not return_errors:
+                break
+    if errors:
+        given = ExceptionGroup("the errors of a wait", errors)
+        for key in {it.key for it in endings if not isinstance(it.outcome, Completed)}:
+            journal.note_error(key, given)
+        if not return_errors:
+            raise errors[0]
+    return results
+
+
+def _result(stream: StreamRef, outcome: Outcome, as_type: Any) -> Any:
     """Every replay would get the same outcome, so an error here is permanent."""
     try:
         return decode_outcome(stream, outcome, as_type)
     except ClosedError as error:
-        if return_errors:
-            return permanent(error)
-        raise permanent(error) from None
+        return permanent(error)
     except ValueError as error:
         raise JobError(f"the result of {stream}: {error}", permanent=True) from None
 
@@ -138,6 +171,8 @@ async def _wait(journal: Journal, key: str, wait: object) -> WaitState:
     try:
         with journal:
             await journal.reach(outside, call)
+            if call.stands == "error":
+                raise journal.replay_error(key, call)
             if call.wait is None:
                 await journal.start()
                 call.wait = WaitState()
@@ -152,10 +187,13 @@ async def _wait(journal: Journal, key: str, wait: object) -> WaitState:
                 # of it late.
                 await journal.record(outside, key, "finished")
         return call.wait
-    except BaseException:
+    except BaseException as error:
         # Left alone, the loser of a race would take the signal that is meant for the next wait.
         if call.wait is not None:
             journal.dropped.append(key)
+            # A replay must not sit out a time-out of asyncio again, or take a late signal.
+            if journal.has_had_timers and isinstance(error, asyncio.CancelledError):
+                journal.note_cancellation(outside, key, error)
         raise
     finally:
         journal.open_waits -= 1
@@ -165,6 +203,7 @@ async def _wait(journal: Journal, key: str, wait: object) -> WaitState:
 async def _block(journal: Journal, key: str) -> None:
     journal.check_running()
     ended = journal.blocked[key] = asyncio.get_running_loop().create_future()
+    journal.have_waits_changed = True
     try:
         if journal.on_change:
             journal.on_change()
@@ -172,3 +211,4 @@ async def _block(journal: Journal, key: str) -> None:
             raise refused(error)
     finally:
         journal.blocked.pop(key, None)
+        journal.have_waits_changed = True
