@@ -44,7 +44,7 @@ impl<V> Key<V> {
 
     #[inline]
     pub(super) fn fixed<const N: usize>(mut self, bytes: [u8; N]) -> Key<V> {
-        self.bytes.push_array(bytes);
+        self.bytes.push(&bytes);
         self
     }
 

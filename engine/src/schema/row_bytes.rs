@@ -5,22 +5,50 @@ use std::ops::Deref;
 
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use smallvec::SmallVec;
 
-/// Every key and value in the indexes of jobs fits in place, so a job costs few allocations.
-#[derive(Default, PartialEq, Eq)]
-pub struct RowBytes(SmallVec<[u8; 32]>);
+/// Every key and value in the indexes of jobs fits in this many bytes, so a job costs few allocations.
+const IN_PLACE_BYTES: usize = 32;
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct RowBytes(Place);
+
+/// Bytes are in place whenever they fit, so equal bytes have equal values.
+#[derive(Clone, PartialEq, Eq)]
+enum Place {
+    /// Zeros follow the first `length` bytes.
+    Here {
+        padded: [u8; IN_PLACE_BYTES],
+        length: u8,
+    },
+    Heap(Vec<u8>),
+}
+
+impl Default for RowBytes {
+    #[inline]
+    fn default() -> RowBytes {
+        RowBytes(Place::Here { padded: [0; IN_PLACE_BYTES], length: 0 })
+    }
+}
 
 impl RowBytes {
     #[inline]
     pub fn push(&mut self, more: &[u8]) {
-        self.0.extend_from_slice(more);
+        if let Place::Here { padded, length } = &mut self.0
+            && let Some(room) =
+                padded.get_mut(usize::from(*length)..usize::from(*length) + more.len())
+        {
+            room.copy_from_slice(more);
+            *length += more.len() as u8;
+        } else {
+            self.push_on_heap(more);
+        }
     }
 
-    /// Does what [`RowBytes::push`] does, but in a few instructions and without a call to copy.
-    #[inline]
-    pub fn push_array<const N: usize>(&mut self, more: [u8; N]) {
-        self.0.extend(more);
+    fn push_on_heap(&mut self, more: &[u8]) {
+        match &mut self.0 {
+            Place::Heap(bytes) => bytes.extend_from_slice(more),
+            Place::Here { .. } => self.0 = Place::Heap([&self[..], more].concat()),
+        }
     }
 
     pub fn to_bytes(&self) -> Bytes {
@@ -28,18 +56,12 @@ impl RowBytes {
     }
 }
 
-/// The derived one would copy byte by byte.
-impl Clone for RowBytes {
-    #[inline]
-    fn clone(&self) -> RowBytes {
-        self[..].into()
-    }
-}
-
 impl From<&[u8]> for RowBytes {
     #[inline]
     fn from(bytes: &[u8]) -> RowBytes {
-        RowBytes(SmallVec::from_slice(bytes))
+        let mut row = RowBytes::default();
+        row.push(bytes);
+        row
     }
 }
 
@@ -48,25 +70,31 @@ impl Deref for RowBytes {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        &self.0
+        match &self.0 {
+            Place::Here { padded, length } => &padded[..usize::from(*length).min(IN_PLACE_BYTES)],
+            Place::Heap(bytes) => bytes,
+        }
     }
 }
 
-/// This is the order of the bytes. Keys mostly differ within their first words, so comparing those in
-/// place is faster than a call to `memcmp`, and the search of a layer does little else.
+/// This is the order of the bytes. The search of a layer does little else than compare, and with their
+/// padding two short keys compare as a few numbers.
 impl Ord for RowBytes {
     #[inline]
     fn cmp(&self, other: &RowBytes) -> Ordering {
-        let (mut ours, mut theirs) = (&self[..], &other[..]);
-        while let (Some((our_word, our_rest)), Some((their_word, their_rest))) =
-            (ours.split_first_chunk(), theirs.split_first_chunk())
-        {
+        let (
+            Place::Here { padded: ours, length },
+            Place::Here { padded: theirs, length: their_length },
+        ) = (&self.0, &other.0)
+        else {
+            return self[..].cmp(&other[..]);
+        };
+        for (our_word, their_word) in ours.as_chunks().0.iter().zip(theirs.as_chunks().0) {
             if our_word != their_word {
                 return u64::from_be_bytes(*our_word).cmp(&u64::from_be_bytes(*their_word));
             }
-            (ours, theirs) = (our_rest, their_rest);
         }
-        ours.iter().cmp(theirs)
+        length.cmp(their_length)
     }
 }
 
