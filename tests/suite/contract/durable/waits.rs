@@ -34,6 +34,22 @@ async fn a_waiting_job_holds_nothing_but_its_place_in_its_key(world: World) -> T
     Ok(())
 }
 
+async fn a_waiting_job_leaves_its_groups_share_to_another(world: World) -> Test {
+    world.configure(|queue| queue.group_concurrency = Some(1)).await?;
+    let (trace, queue) = (Trace::default(), world.queue());
+    for payload in ["sleeper", "other"] {
+        queue.enqueue_with(payload, options(|job| job.group = "tenant".parse().ok())).await?;
+    }
+    let handler = async |job: Job| job.sleep(SECOND).await;
+    assert_eq!(world.attempt(&trace, handler).await?, "waits");
+    let other = world.claim().await?;
+    world.pass(SECOND).await?;
+    assert_eq!(world.claim_ready().await?, [""; 0]);
+    queue.complete(&other, ()).await?;
+    assert_eq!(world.attempt(&trace, handler).await?, "");
+    Ok(())
+}
+
 async fn more_parents_than_workers_wait_for_children_in_their_own_queue(world: World) -> Test {
     let _pool = WorkerPool::start(world.queue(), 2, |job: Job| async move {
         let number: u32 = job.payload()?;
@@ -225,6 +241,7 @@ async fn every_job_that_waits_for_one_is_woken_though_it_expires_at_once(world: 
 
 contract!(
     a_waiting_job_holds_nothing_but_its_place_in_its_key,
+    a_waiting_job_leaves_its_groups_share_to_another,
     more_parents_than_workers_wait_for_children_in_their_own_queue,
     a_wait_gives_each_ending_in_order_and_keeps_it,
     children_that_finished_before_the_wait_are_all_seen,
