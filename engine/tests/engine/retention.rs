@@ -227,13 +227,13 @@ async fn a_trimmed_producer_is_known_for_seven_days_and_then_forgotten() {
 #[tokio::test]
 async fn a_stream_that_is_written_and_trimmed_keeps_a_bounded_number_of_rows() {
     let store = Arc::new(MemoryStore::default());
-    let rig = Rig::on(store.clone(), 2_000);
-    let send = |attempt, sequence| {
+    let mut rig = Rig::on(store.clone(), 2_000);
+    let send = async |rig: &Rig, attempt, sequence| {
         let large = vec![text("x".repeat(100_000))];
-        rig.engine.append(NS, batch("s", "agent", (attempt, sequence), large))
+        rig.engine.append(NS, batch("s", "agent", (attempt, sequence), large)).await
     };
     for sequence in 0..60 {
-        send(1, sequence).await.unwrap();
+        send(&rig, 1, sequence).await.unwrap();
         let before = sequence.saturating_sub(2);
         let trim = Trim { stream: stream("s"), stream_id: None, before, force: false };
         rig.engine.trim(NS, trim).await.unwrap();
@@ -243,14 +243,16 @@ async fn a_stream_that_is_written_and_trimmed_keeps_a_bounded_number_of_rows() {
     rig.append("filler", vec![text("x".repeat(2_000))]).await;
     rig.delete_all(Scope::Workflow(name("filler")), false).await;
     rig.pass(HOUR).await;
+    // Packs run in the background, and closing waits for the one that is under way.
+    rig.reopen().await;
     let kept = rows(&store, Space::Packed).len();
     assert!(kept < 20, "{kept} rows");
 
     for attempt in [1, 2] {
-        send(attempt, if attempt == 1 { 60 } else { 0 }).await.unwrap();
+        send(&rig, attempt, if attempt == 1 { 60 } else { 0 }).await.unwrap();
         for trimmed in [0, 56] {
-            assert_eq!(*send(1, trimmed).await.unwrap_err().kind(), ErrorKind::TooOld);
+            assert_eq!(*send(&rig, 1, trimmed).await.unwrap_err().kind(), ErrorKind::TooOld);
         }
-        assert!(send(1, 57).await.unwrap().duplicate);
+        assert!(send(&rig, 1, 57).await.unwrap().duplicate);
     }
 }
