@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import baseline, report
 from .bounds import BOUNDS, MIGRATION, NEW_BUILD_ONLY, QUICK_BOUNDS
-from .comparisons import COMPARISONS
+from .comparisons import COMPARISONS, SDK_COMPARISONS
 from .servers import BenchError, Lab
 
 
@@ -30,7 +30,7 @@ def arguments() -> argparse.Namespace:
         "--baseline",
         type=Path,
         help="another build, to run each row on in place of the peers; the rows are then by "
-        f"default every comparison, {', '.join(QUICK_BOUNDS)} and {MIGRATION}",
+        f"default every comparison but the SDKs', {', '.join(QUICK_BOUNDS)} and {MIGRATION}",
     )
     parser.add_argument("--folder", type=Path, default=Path("target"), help="on the disk to use")
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
@@ -53,7 +53,11 @@ def arguments() -> argparse.Namespace:
 
 def default_rows(given: argparse.Namespace) -> list[str]:
     if given.baseline:
-        rows = [*COMPARISONS, *QUICK_BOUNDS, MIGRATION]
+        rows = [
+            *(row for row in COMPARISONS if row not in SDK_COMPARISONS),
+            *QUICK_BOUNDS,
+            MIGRATION,
+        ]
         return [row for row in rows if row.startswith("cluster") or not given.cluster]
     rows = [row for row in (*COMPARISONS, *BOUNDS) if row != MIGRATION]
     return [row for row in rows if row.startswith("cluster") == given.cluster]

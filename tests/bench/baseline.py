@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from statistics import median
 
-from .comparisons import Comparison, take_turns
 from .figures import Figure, is_more_better
+from .rounds import Comparison, take_turns
 from .servers import Lab
 
 

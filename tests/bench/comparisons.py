@@ -1,61 +1,11 @@
-"""The same work on us and on a peer, in alternating rounds."""
+"""The rows that set us against something else, by name. A module may bring a table of its own."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from statistics import median
-from typing import TypeVar
 
 from . import cluster, logs, queues, web
-from .figures import FLAT, is_more_better
-from .servers import Anabranch, DurableStreams, Lab, System
-
-Measure = Callable[[Lab], float]
-T = TypeVar("T")
-
-
-def take_turns(one: Callable[[], T], other: Callable[[], T], rounds: int) -> list[list[T]]:
-    """Gives the results of each side. The side that goes first changes with every round."""
-    results: list[list[T]] = [[], []]
-    sides = list(zip((one, other), results, strict=True))
-    for _ in range(rounds):
-        for measure, measured in sides:
-            measured.append(measure())
-        sides.reverse()
-    return results
-
-
-@dataclass(frozen=True)
-class Comparison:
-    work: str
-    unit: str
-    ours: Measure
-    peer: str
-    theirs: Measure
-    goal: float
-
-    @property
-    def is_latency(self) -> bool:
-        return not is_more_better(self.unit)
-
-    def run(self, lab: Lab, rounds: int) -> "Outcome":
-        return Outcome(self, *take_turns(lambda: self.ours(lab), lambda: self.theirs(lab), rounds))
-
-
-@dataclass(frozen=True)
-class Outcome:
-    comparison: Comparison
-    ours: list[float]
-    theirs: list[float]
-
-    @property
-    def ratio(self) -> float:
-        return median(self.ours) / median(self.theirs)
-
-    @property
-    def is_met(self) -> bool:
-        goal = self.comparison.goal
-        return self.ratio <= goal if self.comparison.is_latency else self.ratio >= goal
+from .figures import FLAT
+from .rounds import Comparison
+from .servers import Anabranch, DurableStreams, System
 
 
 def _idle_claimers(work: str, system: System) -> Comparison:
@@ -65,12 +15,15 @@ def _idle_claimers(work: str, system: System) -> Comparison:
 
 MERGED_VIEW = "/v1/follow?stream=bench-0"
 
+# These run this checkout's SDKs, so by default they are not set against another build.
+SDK_COMPARISONS: dict[str, Comparison] = {}
+
 COMPARISONS = {
     "append": Comparison(
-        "Appends, 4,096 in flight", "/s", logs.appends, "Redis XADD", logs.xadds, 1.5
+        "Appends, 4,096 in flight", "/s", logs.appends, "Redis XADD", logs.xadds, 2.5
     ),
     "latency": Comparison(
-        "One append, median", "ms", logs.append_latency, "Redis XADD", logs.xadd_latency, 1.5
+        "One append, median", "ms", logs.append_latency, "Redis XADD", logs.xadd_latency, 0.9
     ),
     "http": Comparison(
         "HTTP appends",
@@ -78,7 +31,7 @@ COMPARISONS = {
         partial(web.appends, Anabranch),
         "durable-streams",
         partial(web.appends, DurableStreams),
-        1,
+        1.5,
     ),
     "replay": Comparison(
         "Merged replay, cold disk",
@@ -86,7 +39,7 @@ COMPARISONS = {
         partial(logs.replay, cached=False),
         "Redis XRANGE",
         logs.xranges,
-        1,
+        2,
     ),
     "replay-cached": Comparison(
         "Merged replay, cached files",
@@ -94,7 +47,7 @@ COMPARISONS = {
         partial(logs.replay, cached=True),
         "Redis XRANGE",
         logs.xranges,
-        1,
+        2,
     ),
     "sse": Comparison(
         "1,000 SSE readers, p99",
@@ -110,9 +63,9 @@ COMPARISONS = {
         partial(web.delivery, Anabranch, target=MERGED_VIEW),
         "durable-streams",
         partial(web.delivery, DurableStreams),
-        1,
+        0.75,
     ),
-    "jobs": Comparison("Jobs", "/s", queues.jobs, "BullMQ", queues.bullmq, 5),
+    "jobs": Comparison("Jobs", "/s", queues.jobs, "BullMQ", queues.bullmq, 10),
     "claimers": _idle_claimers("CPU for a job, 5,000 idle claimers", Anabranch),
     "groups": Comparison(
         "CPU for a job, 100,000 groups",
@@ -123,7 +76,7 @@ COMPARISONS = {
         FLAT,
     ),
     "streams": Comparison(
-        "100,000 streams", "/s", logs.appends_over_many_streams, "1,000 streams", logs.appends, 0.5
+        "100,000 streams", "/s", logs.appends_over_many_streams, "1,000 streams", logs.appends, 0.7
     ),
     # Long enough that compactions of the streams' rows are part of it.
     "streams-sustained": Comparison(
@@ -135,11 +88,12 @@ COMPARISONS = {
         0.5,
     ),
     "large": Comparison("16 KiB records", "MB/s", logs.large_records, "the disk", logs.disk, 0.25),
+    **SDK_COMPARISONS,
     "cluster": Comparison(
         "Appends on PostgreSQL", "/s", cluster.appends, "one INSERT each", cluster.inserts, 5
     ),
     "cluster-rocksdb": Comparison(
-        "Appends on PostgreSQL", "/s", cluster.appends, "on RocksDB", logs.appends, 0.25
+        "Appends on PostgreSQL", "/s", cluster.appends, "on RocksDB", logs.appends, 0.6
     ),
     "cluster-forwarded": Comparison(
         "Forwarded appends",
@@ -150,7 +104,7 @@ COMPARISONS = {
         0.5,
     ),
     "cluster-jobs": Comparison(
-        "Jobs on PostgreSQL", "/s", cluster.jobs, "on RocksDB", queues.jobs, 0.25
+        "Jobs on PostgreSQL", "/s", cluster.jobs, "on RocksDB", queues.jobs, 0.5
     ),
     "cluster-claimers": _idle_claimers(
         "CPU for a job on PostgreSQL, 5,000 idle claimers", cluster.one_server

@@ -5,8 +5,8 @@ from math import log2
 from statistics import median
 
 from .baseline import Change
-from .comparisons import Outcome
 from .figures import Figure
+from .rounds import Outcome
 
 OUTCOME_HEADER = "| Work | Anabranch | Against | Theirs | Ratio | Goal |\n|---|---|---|---|---|---|"
 CHANGE_HEADER = "| Measure | This build | Baseline | Ratio |\n|---|---|---|---|"
@@ -33,7 +33,8 @@ def outcome_row(outcome: Outcome) -> str:
     work = outcome.comparison
     ours, theirs = _spread(outcome.ours, work.unit), _spread(outcome.theirs, work.unit)
     goal = f"{'≤' if work.is_latency else '≥'} {work.goal}{_verdict(outcome.is_met)}"
-    return _row(work.work, ours, work.peer, theirs, f"{outcome.ratio:.2f}", goal)
+    ratio = f"{outcome.ratio:.2f}"
+    return _row(work.work, ours, work.peer, theirs, ratio, "" if work.goal is None else goal)
 
 
 def change_row(change: Change) -> str:
