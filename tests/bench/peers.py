@@ -31,10 +31,17 @@ def durable_streams() -> Path:
     return program
 
 
+def with_npm_packages(path: str) -> Path:
+    """A file of this folder, once the packages of its lock file are installed."""
+    installed, lock = HERE / "node_modules" / ".package-lock.json", HERE / "package-lock.json"
+    if not installed.exists() or installed.stat().st_mtime < lock.stat().st_mtime:
+        install = ["npm", "ci", "--no-audit", "--no-fund"]
+        subprocess.run(install, cwd=HERE, stdout=subprocess.DEVNULL, check=True)
+    return HERE / path
+
+
 def bullmq() -> Path:
-    if not (HERE / "node_modules" / ".package-lock.json").exists():
-        subprocess.run(["npm", "ci", "--no-audit", "--no-fund"], cwd=HERE, check=True)
-    return HERE / "bullmq.js"
+    return with_npm_packages("bullmq.js")
 
 
 def _from_conda(name: str, package: str) -> Path:
