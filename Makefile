@@ -1,4 +1,4 @@
-.PHONY: setup chromium postgres nginx build demo test lint generate python-bench bench bench-cluster soak fuzz package
+.PHONY: setup chromium postgres nginx build demo test lint generate bench bench-cluster soak fuzz package
 
 setup:
 	@scripts/setup
@@ -41,10 +41,6 @@ generate: $(VENV)
 	cargo run --locked --quiet --package anabranch-types --example generate
 	.venv/bin/python client/python/scripts/generate.py
 
-# It starts its servers as tests/bench does.
-python-bench: build $(VENV)
-	PYTHONPATH=tests .venv/bin/python client/python/scripts/benchmark.py $(ARGS)
-
 # cargo test also builds target/debug/anabranch, which the tests in other languages start.
 test: setup chromium postgres nginx $(NODE_MODULES) $(VENV)
 	cargo test --locked --workspace
@@ -60,6 +56,7 @@ lint: setup $(NODE_MODULES) $(VENV)
 	$(NODE_BIN)/tsc --project tests/node/sdk/durable
 	$(NODE_BIN)/tsc --project server/console
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
+	cargo fmt --check --manifest-path tests/bench/chasqui/Cargo.toml
 	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
@@ -68,7 +65,7 @@ lint: setup $(NODE_MODULES) $(VENV)
 	.venv/bin/python client/python/scripts/generate.py --check
 
 # ARGS picks rows and rounds: make bench ARGS=--help
-bench: build $(NODE_MODULES) $(VENV) $(if $(findstring --baseline,$(ARGS)),postgres)
+bench: build $(NODE_MODULES) $(VENV) postgres
 	python3 -m tests.bench $(ARGS)
 
 bench-cluster: build postgres

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from . import cluster, logs, queues, web
+from . import cluster, logs, python_rows, queues, web
 from .figures import FLAT
 from .rounds import Comparison
 from .servers import Anabranch, DurableStreams, System
@@ -16,7 +16,7 @@ def _idle_claimers(work: str, system: System) -> Comparison:
 MERGED_VIEW = "/v1/follow?stream=bench-0"
 
 # These run this checkout's SDKs, so by default they are not set against another build.
-SDK_COMPARISONS: dict[str, Comparison] = {}
+SDK_COMPARISONS: dict[str, Comparison] = {**python_rows.ROWS}
 
 COMPARISONS = {
     "append": Comparison(
@@ -66,6 +66,7 @@ COMPARISONS = {
         0.75,
     ),
     "jobs": Comparison("Jobs", "/s", queues.jobs, "BullMQ", queues.bullmq, 10),
+    "jobs-chasquimq": Comparison("Jobs", "/s", queues.jobs, "ChasquiMQ", queues.chasquimq, 2),
     "claimers": _idle_claimers("CPU for a job, 5,000 idle claimers", Anabranch),
     "groups": Comparison(
         "CPU for a job, 100,000 groups",

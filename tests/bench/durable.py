@@ -13,6 +13,7 @@ from .servers import Anabranch, Lab, output, require
 
 HERE = Path(__file__).parent
 REPOSITORY = HERE.parent.parent
+PYTHON = REPOSITORY / ".venv/bin/python"
 LANGUAGES = ("Rust", "Python", "TypeScript")
 FINISHED_STEPS = 10_000
 STEP_OUTPUT_BYTES = 2_000
@@ -28,7 +29,7 @@ def _run(language: str, server: Anabranch, handlers: int, steps: int, mode: str 
         )
     arguments = [server.url, handlers, steps, seconds, *mode.split()]
     if language == "Python":
-        return json.loads(output([REPOSITORY / ".venv/bin/python", HERE / "steps.py", *arguments]))
+        return json.loads(output([PYTHON, HERE / "python/steps.py", *arguments]))
     with tempfile.TemporaryDirectory(dir=server.lab.folder) as folder:
         return json.loads(output(["node", HERE / "steps.js", _compile_sdk(folder), *arguments]))
 
@@ -41,16 +42,21 @@ def _compile_sdk(folder: str) -> Path:
     return Path(folder) / "index.js"
 
 
+def steps_a_second(lab: Lab, language: str, at_once: int) -> float:
+    """In jobs of 10. Each result is checked, and the jobs are counted again after a crash."""
+    with Anabranch(lab) as server:
+        measured = _run(language, server, at_once, 10)
+        server.crash()
+        done = json.loads(output(server.client("queue show bench-1")))["counts"]
+        require(10 * done["succeeded"] == measured["count"], "a crash lost some jobs")
+        return float(measured["per_second"])
+
+
 def steps(lab: Lab) -> Iterator[Figure]:
-    for language in LANGUAGES:
-        for handlers, how in ((64, "64 at once"), (1, "one at a time")):
-            with Anabranch(lab) as server:
-                measured = _run(language, server, handlers, 10)
-                server.crash()
-                done = json.loads(output(server.client("queue show bench-1")))["counts"]
-                require(10 * done["succeeded"] == measured["count"], "a crash lost some jobs")
+    for language in ("Rust", "TypeScript"):
+        for at_once, how in ((64, "64 at once"), (1, "one at a time")):
             what = f"Steps from {language}, in jobs of 10, {how}"
-            yield Figure(what, measured["per_second"], "/s")
+            yield Figure(what, steps_a_second(lab, language, at_once), "/s")
 
 
 def resumes(lab: Lab) -> Iterator[Figure]:

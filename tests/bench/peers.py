@@ -3,6 +3,8 @@
 import os
 import shutil
 import subprocess
+import venv
+from functools import cache
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -42,6 +44,27 @@ def with_npm_packages(path: str) -> Path:
 
 def bullmq() -> Path:
     return with_npm_packages("bullmq.js")
+
+
+def python() -> Path:
+    """ChasquiMQ needs an older redis-py than the one that we measure, so it cannot share .venv."""
+    prefix, wanted = CACHE / "python", HERE / "python" / "peers.txt"
+    installed = prefix / wanted.name
+    if not installed.exists() or installed.read_text() != wanted.read_text():
+        venv.create(prefix, clear=True, with_pip=True)
+        install = ["install", "--quiet", "--disable-pip-version-check", "-r", str(wanted)]
+        subprocess.run([str(prefix / "bin" / "pip"), *install], check=True)
+        shutil.copy(wanted, installed)
+    return prefix / "bin" / "python"
+
+
+@cache
+def chasquimq_load() -> Path:
+    """Cargo builds it again only if it has changed."""
+    target = CACHE / "chasqui"
+    build = ["cargo", "build", "--quiet", "--locked", "--release", "--target-dir", str(target)]
+    subprocess.run(["nice", *build], cwd=HERE / "chasqui", check=True)
+    return target / "release" / "chasqui-load"
 
 
 def _from_conda(name: str, package: str) -> Path:

@@ -78,3 +78,8 @@ def _wait_for_claimers(server: Anabranch, claimers: int) -> None:
 def bullmq(lab: Lab) -> float:
     with Redis(lab) as redis:
         return float(output(["node", peers.bullmq(), redis.port, lab.seconds]))
+
+
+def chasquimq(lab: Lab) -> float:
+    with Redis(lab) as redis:
+        return float(output([peers.chasquimq_load(), redis.port, lab.seconds]))
