@@ -9,7 +9,7 @@ use super::rows;
 use crate::clock::{Stamp, SteadyTime};
 use crate::schema::{
     Chore, Declared, DelayAlarm, Digest, Frame, Head, Job, Key, Lane, OldestReady, Origin, Phase,
-    Queue, QueueName, Reference, Sent, Starts, Terms, chunk, codec, keys,
+    Queue, QueueName, Reference, Sent, Starts, Terms, chunk, codec, keys, kinds,
 };
 
 pub struct Rewriter {
@@ -40,7 +40,7 @@ impl Rewriter {
             Some(b'l') => self.reference(key, codec::decode(key, encoded)?),
             Some(b'q') => self.queue(key, codec::decode(key, encoded)?),
             Some(b't') => self.timer(key, codec::decode(key, encoded)?),
-            Some(b's') if keys::is_chunk(key) => self.chunk(key, codec::decode(key, encoded)?),
+            Some(b's') if kinds::is_chunk(key) => self.chunk(key, codec::decode(key, encoded)?),
             _ => Ok(()),
         }
     }

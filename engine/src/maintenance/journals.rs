@@ -20,7 +20,7 @@ use crate::jobs::{attempts, index};
 use crate::log;
 use crate::schema::{
     Address, AwaitedStream, Batch, Head, Job, Key, Lane, PendingWait, RecordCopy, Waiters, Watch,
-    keys,
+    keys, kinds,
 };
 use crate::state::{FirstRows, Layer, State, Transaction, View, unless_damaged};
 
@@ -74,7 +74,7 @@ impl Mender<'_, '_> {
     /// Gives what the job has lost for good, if anything.
     fn job(&mut self, id: JobId) -> Result<Option<String>> {
         let Some(before) = self.fixes.get(&keys::job(id))? else {
-            return keys::journal_parts(id)
+            return kinds::journal_parts(id)
                 .try_for_each(|part| self.delete_all(part))
                 .map(|()| None);
         };

@@ -13,7 +13,8 @@ use serde::de::DeserializeOwned;
 use super::closed;
 use super::overlay::Overlay;
 use crate::commit;
-use crate::schema::keys::{self, Belonging};
+use crate::schema::keys;
+use crate::schema::kinds::{self, Belonging};
 use crate::schema::{
     Chore, Head, Job, PushQueue, Queue, QueueName, Reference, ScheduleName, Sweep, Watch, codec,
     successor,
@@ -126,7 +127,7 @@ impl<'a> Owners<'a> {
     }
 
     fn of(&self, key: &[u8], stored: &[u8]) -> Result<Owner> {
-        Ok(match keys::belonging(key).ok_or_else(|| unknown(key))? {
+        Ok(match kinds::belonging(key).ok_or_else(|| unknown(key))? {
             Belonging::WholeStore => Owner::Every,
             Belonging::Namespace => self.of_namespace(&keys::namespace_of(key)?),
             Belonging::Id => self.of_id(keys::first_number(key)),

@@ -17,6 +17,7 @@ mod job;
 mod journal;
 mod key;
 pub mod keys;
+pub mod kinds;
 mod lineage;
 mod link;
 mod logged;

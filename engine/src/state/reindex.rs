@@ -12,7 +12,7 @@ use bytes::Bytes;
 use crate::clock::Stamp;
 use crate::schema::chunk::Frames;
 use crate::schema::{
-    Address, CHUNKS_PER_ROW, Head, IndexWriter, IndexedChunk, codec, keys, successor,
+    Address, CHUNKS_PER_ROW, Head, IndexWriter, IndexedChunk, codec, keys, kinds, successor,
 };
 use crate::store::{Budget, KeyRange, Rows, Space, Store, WriteBatch};
 
@@ -74,7 +74,7 @@ impl Runs<'_> {
                 let id = keys::first_number(key);
                 streams = &streams[streams.partition_point(|(passed, ..)| *passed < id)..];
                 if let Some((_, floor, address)) = streams.first().filter(|it| it.0 == id)
-                    && keys::is_chunk(key)
+                    && kinds::is_chunk(key)
                     && keys::last_number(key) >= *floor
                     && let Some((time, chunk)) = describe(address, key, stored)
                 {

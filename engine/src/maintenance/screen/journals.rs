@@ -14,7 +14,8 @@ use foldhash::{HashMap, HashSet};
 use super::by_id::ById;
 use super::row::{Row, hash};
 use crate::jobs::journal::{entries, waits, wakes};
-use crate::schema::keys::{self, JournalPart};
+use crate::schema::keys;
+use crate::schema::kinds::JournalPart;
 use crate::schema::{
     Address, AwaitedStream, Child, Digest, Head, Job, Journal, JournalRow, KeptSignal, Lane,
     PendingWait, Phase, RecordCopy, Section, Waiters, WakePass, Watch, codec,

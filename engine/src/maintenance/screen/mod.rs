@@ -22,7 +22,7 @@ use self::tally::Tally;
 use super::closed;
 use super::overlay::TakeRow;
 use super::pipe::{pipe, send};
-use crate::schema::keys::{self, Kind};
+use crate::schema::kinds::{self, Kind};
 use crate::store::Rows;
 
 /// Rows go from one thread to the other in parcels of about this size.
@@ -49,7 +49,7 @@ fn tally(parcels: Receiver<Parcel>, mut pass_on: impl TakeRow) -> Result<Option<
     for Parcel { rows, chunks } in parcels {
         let mut chunks = chunks.into_iter();
         for (key, stored) in rows {
-            match (keys::kind(&key), &mut tally) {
+            match (kinds::kind(&key), &mut tally) {
                 (_, None) => {}
                 (Kind::Store, _) if closed::marks_older_format(&key, &stored) => tally = None,
                 (Kind::Chunk, Some(tally)) => {
@@ -95,7 +95,7 @@ impl Feed {
         else {
             return Ok(());
         };
-        let chunks = parcel.rows.iter().filter(|(key, _)| keys::is_chunk(key));
+        let chunks = parcel.rows.iter().filter(|(key, _)| kinds::is_chunk(key));
         parcel.chunks = chunks.map(|(key, stored)| Contents::of(key, stored)).collect();
         send(&self.parcels, parcel)
     }

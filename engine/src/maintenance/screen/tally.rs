@@ -18,7 +18,8 @@ use super::screened::Screened;
 use crate::jobs::index;
 use crate::maintenance::agenda::Pending;
 use crate::schema::codec::{self, CHECKSUM_BYTES};
-use crate::schema::keys::{self, Kind};
+use crate::schema::keys;
+use crate::schema::kinds::Kind;
 use crate::schema::{
     Address, Chore, Consumer, FeedConsumer, Group, Head, IndexRow, Job, Phase, Pin, PushQueue,
     Queue, QueueName, Reference, Removed, Schedule, ScheduleName, SweepId,
