@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use anabranch_types::{Error, Outcome};
+use bytes::Bytes;
 
 use crate::clock::Stamp;
 use crate::schema::{Link, Logged};
@@ -70,6 +71,27 @@ impl Ahead {
     #[inline]
     pub fn runs_low(&self, bytes: usize) -> bool {
         self.bytes <= bytes && matches!(self.then, Then::Unread(_))
+    }
+
+    /// Drops the records that do not fit in `most_bytes`, which a later read finds again. With
+    /// `keeps_first`, the first record stays however large it is.
+    pub fn cut(&mut self, most_bytes: usize, keeps_first: bool) {
+        let mut bytes = 0;
+        let fitting = self.records.iter().take_while(|logged| {
+            bytes += logged.size();
+            bytes <= most_bytes
+        });
+        let kept = fitting.count().max(keeps_first.into());
+        let Some(next) = self.records.get(kept) else { return };
+        let is_large = next.size() > most_bytes;
+        self.then = if is_large { Then::Large(next.stamp) } else { Then::Unread(next.stamp) };
+        self.records.truncate(kept);
+        self.records.shrink_to_fit();
+        self.bytes = self.records.iter().map(Logged::size).sum();
+        // Entries share the buffer of their chunk, which would stay whole.
+        for logged in self.records.iter_mut().filter(|logged| logged.size() <= most_bytes) {
+            logged.entry = Bytes::copy_from_slice(&logged.entry);
+        }
     }
 
     /// Adds what a later read found. If that is only how the stream ends, it is dropped while there

@@ -23,8 +23,6 @@ const LEAST_STREAM_BYTES: usize = 16 << 10;
 /// A replay reads on in a stream until it has this many reads of it at hand. With fewer, the merge
 /// often runs out while a read waits for the disk.
 const READS_AHEAD: usize = 6;
-/// A merge that holds more than its allowance reads this many times less, until it has delivered the excess.
-const OVERDRAWN_SPREAD: usize = 8;
 /// How many links one read looks ahead to.
 const UPCOMING_LINKS: usize = 256;
 /// A read holds a head and a request for each of its streams, which the allowance does not count.
@@ -41,12 +39,15 @@ pub struct ReadAhead {
     /// Records of streams that are not open, by the offset of the first. They are for a link to come.
     spare: HashMap<(StreamId, Offset), Ahead>,
     spare_bytes: usize,
+    /// How many items the merge had given when it last had to give up records.
+    cut_back_at: Option<u64>,
 }
 
 impl ReadAhead {
     pub fn new(namespace: &Name, watch: Watch) -> ReadAhead {
-        let (watched, touched, spare, spare_bytes) = Default::default();
-        ReadAhead { namespace: namespace.clone(), watch, watched, touched, spare, spare_bytes }
+        let (watched, touched, spare, spare_bytes, cut_back_at) = Default::default();
+        let namespace = namespace.clone();
+        ReadAhead { namespace, watch, watched, touched, spare, spare_bytes, cut_back_at }
     }
 
     pub fn watch(&self) -> &Watch {
@@ -100,6 +101,21 @@ impl ReadAhead {
         (self.spare, self.spare_bytes) = Default::default();
     }
 
+    /// Gives up the records that a merge holds beyond its allowance. The streams that opened first were
+    /// read with larger shares, and the allowance shrinks when other merges begin.
+    pub fn cut_back(&mut self, merge: &mut Merge, allowance: usize) {
+        // A merge keeps what it needs for its next item, or it might never come to that.
+        if merge.open.bytes_ahead() <= allowance || self.cut_back_at == Some(merge.count()) {
+            return;
+        }
+        self.cut_back_at = Some(merge.count());
+        let most_bytes = most_of_a_read(allowance / merge.open.len().max(1));
+        let over = merge.open.iter().filter(|open| open.ahead.bytes() > most_bytes);
+        for id in Vec::from_iter(over.map(|open| open.segment.id)) {
+            merge.open.change_ahead(id, |ahead| ahead.cut(most_bytes, false));
+        }
+    }
+
     /// Gives true if what the segment needs had been read before it opened.
     pub fn use_spare(&mut self, merge: &mut Merge, needed: StreamId) -> bool {
         let unread = merge.open.get(needed).map(|open| (needed, unread_from(open)));
@@ -132,12 +148,10 @@ impl ReadAhead {
         let needed = needed.map(|open| open.segment.id);
 
         let streams = merge.open.len() + upcoming.len();
-        // The streams that opened first were read with larger shares, and may hold all of the allowance.
-        let spread = if self.bytes(merge) > allowance { OVERDRAWN_SPREAD } else { 1 };
-        let share = allowance / spread / streams.max(1);
-        let (low_bytes, most_bytes) = (share / 4, share - share / 4);
+        let share = allowance / streams.max(1);
+        let most_bytes = most_of_a_read(share);
         let bytes = (READ_BYTES / streams.max(1)).max(LEAST_STREAM_BYTES).min(most_bytes / 2);
-        merge.open.low_bytes = low_bytes.min(READS_AHEAD * bytes);
+        merge.open.low_bytes = (share - most_bytes).min(READS_AHEAD * bytes);
 
         let low = merge
             .open
@@ -257,6 +271,11 @@ impl ReadAhead {
     fn subject(&self, segment: &Segment) -> Subject {
         Subject::stream(&self.namespace, &segment.place.stream)
     }
+}
+
+/// How much a stream keeps of one read. The rest of its share is for what it still holds by then.
+fn most_of_a_read(share: usize) -> usize {
+    share - share / 4
 }
 
 fn unread_from(open: &Open) -> Offset {

@@ -1,14 +1,17 @@
 //! One query that reads ahead in several streams.
 
 use anabranch_types::{Body, Error, ErrorKind, Offset, Result, StreamId, StreamInfo};
-use bytes::Bytes;
 
 use super::ahead::{Ahead, Loss, Then};
 use super::links;
 use crate::clock::Stamp;
 use crate::log::read::{close_record, fetch};
-use crate::schema::{Address, Head, Logged, UNBORN, keys};
+use crate::schema::{Address, Head, UNBORN, keys};
 use crate::state::{View, unless_damaged};
+
+/// A root keeps this much of a read, however small its share. It has most of a wide view's links, and
+/// the streams of all links at hand are read together.
+const ROOT_BYTES: usize = 64 << 10;
 
 pub struct Reads {
     pub(super) root: StreamId,
@@ -58,7 +61,7 @@ impl Reads {
         let Wanted { ref address, id, from, .. } = *wanted;
         let head = head.filter(|head| head.id == id && head.floor <= from);
         let read = head.map(|head| (view.records(id, from..head.next, self.bytes), head));
-        let (head, mut records) = match read {
+        let (head, records) = match read {
             Some((Ok(records), head)) => (head, records),
             Some((Err(error), _)) if error.is_retryable() => return Err(error),
             // This finds out whether the stream is new, trimmed, deleted or damaged.
@@ -70,33 +73,13 @@ impl Reads {
         let close = if records.is_empty() { close_record(view, &head)? } else { None };
         let then = match close.as_ref().and_then(|close| Some((close.stamp, close.structure()?))) {
             Some((stamp, Body::Close(outcome))) => Then::Closed(stamp, outcome.clone()),
-            _ => match self.cut(&mut records, wanted.takes_large) {
-                Some(then) => then,
-                None if from.saturating_add(records.len() as u64) >= head.next => Then::Nothing,
-                None => Then::Unread(Stamp::default()),
-            },
+            _ if from.saturating_add(records.len() as u64) >= head.next => Then::Nothing,
+            _ => Then::Unread(Stamp::default()),
         };
-        Ok((head, Ahead::new(records, then)))
-    }
-
-    /// Drops the records that do not fit, if any, and says what comes after the rest.
-    fn cut(&self, records: &mut Vec<Logged>, takes_large: bool) -> Option<Then> {
-        let mut bytes = 0;
-        let fitting = records.iter().take_while(|logged| {
-            bytes += logged.size();
-            bytes <= self.most_bytes
-        });
-        let kept = fitting.count().max(takes_large.into());
-        let next = records.get(kept)?;
-        let is_large = next.size() > self.most_bytes;
-        let then = if is_large { Then::Large(next.stamp) } else { Then::Unread(next.stamp) };
-        records.truncate(kept);
-        records.shrink_to_fit();
-        // Entries share the buffer of their chunk, which would stay whole.
-        for logged in records.iter_mut().filter(|logged| logged.size() <= self.most_bytes) {
-            logged.entry = Bytes::copy_from_slice(&logged.entry);
-        }
-        Some(then)
+        let mut ahead = Ahead::new(records, then);
+        let least_bytes = if id == self.root { ROOT_BYTES } else { 0 };
+        ahead.cut(self.most_bytes.max(least_bytes), wanted.takes_large);
+        Ok((head, ahead))
     }
 
     fn loss(&self, view: View, wanted: &Wanted, error: Error) -> Result<Loss> {

@@ -256,6 +256,33 @@ async fn a_very_wide_view_comes_whole_in_small_pages() {
 }
 
 #[test]
+fn a_replay_that_must_give_its_memory_to_many_others_still_gives_the_models_view() {
+    const CHILDREN: usize = 50;
+    for_seeds(1, async |dice| {
+        let mut mirror = Mirror::in_memory(dice);
+        mirror.create_root().await;
+        let children = Vec::from_iter((1..=CHILDREN).map(numbered));
+        let links = children.iter().map(|child| link("a", child.as_str())).collect();
+        mirror.append(Duration::ZERO, (stream(ROOT), links)).await;
+        for child in children.iter().cycle().take(8 * CHILDREN) {
+            let record = text("a".repeat(mirror.dice.below(30_000)));
+            mirror.append(Duration::ZERO, (child.clone(), vec![record])).await;
+        }
+        let expected = mirror.replay(DEFAULT_LIMITS);
+        let mut replays = Vec::new();
+        for _ in 0..60 {
+            let mut replay = Live::start(&mirror, Follow::new(stream(ROOT))).await;
+            replay.read_up_to(3 * CHILDREN).await;
+            replays.push(replay);
+        }
+        for replay in replays.iter_mut().step_by(29) {
+            replay.read_up_to(expected.len()).await;
+            assert_same(&replay.seen.shown(), &expected, "a replay beside many");
+        }
+    });
+}
+
+#[test]
 fn reopening_rocksdb_at_any_point_changes_nothing() {
     for_seeds(6, async |dice| {
         let mut mirror = Mirror::on_rocksdb(dice);

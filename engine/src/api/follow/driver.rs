@@ -6,8 +6,9 @@ use anabranch_types::{FollowEnd, FollowPage, Name, Result, StreamId};
 use futures::future::join_all;
 use tokio::task::JoinHandle;
 
+use super::budget::Allowance;
 use super::checkpointer::Checkpointer;
-use super::context::{Allowance, Context};
+use super::context::Context;
 use crate::clock::Stamp;
 use crate::commit::SpaceUse;
 use crate::schema::{Address, Bookmark, MergeState};
@@ -58,7 +59,7 @@ impl Driver {
             context: context.clone(),
             output: Output::default(),
             read_ahead: ReadAhead::new(namespace, context.runner.state.watchers.watch()),
-            allowance: Allowance::none(context.clone()),
+            allowance: Allowance::none(context.budget.clone()),
             early: None,
             idle_until: None,
             checkpointer: Checkpointer::new(context.clone(), &merge),
@@ -127,7 +128,7 @@ impl Driver {
         if self.idle_until.is_some() {
             self.checkpointer.send_batch().await;
             self.read_ahead.drop_spare();
-            self.allowance.set(self.read_ahead.bytes(&self.merge));
+            self.allowance.shrink_to(self.read_ahead.bytes(&self.merge));
         }
 
         let (items, bookmark) = (self.output.take(), self.merge.bookmark);
@@ -289,7 +290,7 @@ impl Driver {
             return Ok(());
         }
         self.finish_early_reads().await;
-        let allowance = self.allowance.ask_for(ReadAhead::wanted_bytes(&self.merge));
+        let allowance = self.renew_allowance();
         if self.merge.lacks_next_of(needed)
             && let Some(reads) = self.read_ahead.plan(&mut self.merge, Some(needed), allowance)
         {
@@ -306,9 +307,16 @@ impl Driver {
     async fn keep_reading(&mut self) {
         if self.early.as_ref().is_none_or(|(early, _)| early.is_finished()) {
             self.finish_early_reads().await;
-            let allowance = self.allowance.ask_for(ReadAhead::wanted_bytes(&self.merge));
+            let allowance = self.renew_allowance();
             self.start_early_reads(allowance);
         }
+    }
+
+    /// Gives how much the merge may hold from now on, and brings it within that.
+    fn renew_allowance(&mut self) -> usize {
+        let allowance = self.allowance.ask_for(ReadAhead::wanted_bytes(&self.merge));
+        self.read_ahead.cut_back(&mut self.merge, allowance);
+        allowance
     }
 
     fn start_early_reads(&mut self, allowance: usize) {

@@ -10,6 +10,7 @@
 //! retire         leads their old histories into newer ones, so that few need such checkpoints
 //! ```
 
+mod budget;
 mod calls;
 mod checkpointer;
 mod context;
