@@ -2,7 +2,7 @@
 
 use anabranch_types::{ErrorKind, FeedScope, Name, Offset, Result};
 
-use super::scope::{covers_by, origin};
+use super::scope::{covers_by, origin_even_if_removed};
 use super::tidy;
 use crate::clock::Stamp;
 use crate::schema::{Address, FeedPoint, Head, Removal, Removed, keys};
@@ -20,13 +20,18 @@ pub fn note(
     let before = removal.before;
     let Some(last) = (head.floor..before.unwrap_or(head.next)).next_back() else { return Ok(()) };
     let view = transaction.view();
+    let ancestor = address.stream.job().filter(|_| before.is_none() && head.has_references);
     let removed = Removed {
         stream: address.stream.clone(),
         is_delete: before.is_none(),
         newest: (stamp_of(view, head, last)?.unwrap_or(view.watermark()), last),
         at: transaction.now.steady,
         job: removal.job.clone(),
+        has_descendants: ancestor.is_some(),
     };
+    if let Some((job, origin)) = ancestor.zip(removal.job.as_ref()) {
+        transaction.insert(keys::removed_job(&address.namespace, job), origin)?;
+    }
     // Whoever has yet to hear of the stream's last trim will hear of this instead. So a stream has
     // one row, however often it is trimmed.
     let log = keys::removals(&address.namespace);
@@ -86,7 +91,7 @@ pub fn missed(
     let mut removals = Vec::new();
     for (stamp, removed) in rows {
         if !records.has_passed(removed.newest.0, removed.newest.1)
-            && concerns(view, scope, &removed)?
+            && concerns(view, namespace, scope, &removed)?
         {
             removals.push((stamp, removed));
         }
@@ -110,14 +115,13 @@ fn forgotten_with_namespace(
     Ok(oldest.is_none_or(|row| row.began.0 > records.stamp).then_some(forgotten))
 }
 
-fn concerns(view: View, scope: &FeedScope, removed: &Removed) -> Result<bool> {
-    let own_job = removed.stream.owner();
+fn concerns(view: View, namespace: &Name, scope: &FeedScope, removed: &Removed) -> Result<bool> {
     // Where it is not known whose records they were, every reader is told.
     if removed.stream.is_feed() {
         return Ok(true);
     }
-    covers_by(scope, &removed.stream, |job| match own_job == Some(job) {
-        true => Ok(removed.job.clone()),
-        false => origin(view, job),
+    covers_by(scope, &removed.stream, |job| match &removed.job {
+        Some(origin) if removed.stream.owner() == Some(job) => Ok(Some(origin.clone())),
+        _ => origin_even_if_removed(view, namespace, job),
     })
 }

@@ -98,7 +98,18 @@ fn fold_removals(transaction: &mut Transaction, pass: &mut TidyFeed) -> Result<b
     };
     let newest = old.iter().map(|(_, removed)| removed.newest.0).max().unwrap_or_default();
     let (stream, newest) = (StreamRef::FEED, (newest, Offset::MAX - 1));
-    let folded = Removed { stream, is_delete: false, newest, at: last.at, job: None };
+    let folded = Removed {
+        stream,
+        is_delete: false,
+        newest,
+        at: last.at,
+        job: None,
+        has_descendants: false,
+    };
+    let ancestors = old.iter().filter(|(_, removed)| removed.has_descendants);
+    for job in ancestors.filter_map(|(_, removed)| removed.stream.job()) {
+        transaction.delete(keys::removed_job(&pass.namespace, job));
+    }
     old[..old.len() - 1].iter().for_each(|(key, _)| transaction.delete(key));
     transaction.put(Key::from_scan(key), &folded)?;
     pass.from = key.clone();

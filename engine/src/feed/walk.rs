@@ -54,7 +54,7 @@ impl<S: Sink> Walk<'_, S> {
             Unpacked::Frames(found, through) => {
                 let latest = found.iter().flat_map(|it| it.frames.last()).map(|it| it.stamp).max();
                 for RecentFrames { stream, id, floor, frames } in found {
-                    if covers(self.view, self.scope, &stream)? {
+                    if covers(self.view, self.namespace, self.scope, &stream)? {
                         frames.into_iter().for_each(|frame| self.offer(&stream, id, floor, frame));
                     }
                 }
@@ -85,7 +85,7 @@ impl<S: Sink> Walk<'_, S> {
                 }
                 stretch.latest = stretch.latest.max(Some(chunk.last_stamp()));
                 if self.from.has_passed(chunk.last_stamp(), chunk.next().saturating_sub(1))
-                    || !covers(self.view, self.scope, &chunk.stream)?
+                    || !covers(self.view, self.namespace, self.scope, &chunk.stream)?
                 {
                     continue;
                 }

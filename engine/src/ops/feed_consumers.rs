@@ -125,7 +125,7 @@ pub fn first_unread(view: View, address: &Address, head: &Head) -> Result<Option
     let mut first: Option<(Offset, Name)> = None;
     for (_, FeedConsumer { name, scope, point, .. }) in consumers {
         let end = first.as_ref().map_or(head.next, |(offset, _)| *offset);
-        if end > head.floor && covers(view, &scope, &address.stream)? {
+        if end > head.floor && covers(view, &address.namespace, &scope, &address.stream)? {
             let offset = first_ahead(view, head, point, end)?;
             first = (offset < end).then_some((offset, name)).or(first);
         }

@@ -76,6 +76,8 @@ pub struct Removed {
     pub at: SteadyTime,
     /// For a job's stream, this decides which tokens are told. The job's own row is gone by then.
     pub job: Option<JobOrigin>,
+    /// Other streams may be covered through this job, so its origin also has a row of its own.
+    pub has_descendants: bool,
 }
 
 /// A job's queue, and the stream that enqueued it.

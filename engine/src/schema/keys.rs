@@ -22,6 +22,7 @@
 //! | `i` | namespace, latest stamp, number | [`IndexRow`]: chunks, in the order of the feed |
 //! | `I` | namespace, first stamp, number | a part of that index, while it is being rebuilt |
 //! | `m` | namespace, stamp | [`Removed`]: a trim or delete that a reader of the feed may miss |
+//! | `M` | namespace, job id | the [`JobOrigin`] of a job with links, for as long as its delete is in that log |
 //! | `F` | namespace | the id of the [pass](super::TidyFeed) that tidies those rows |
 //! | `f` | namespace, name | [`FeedConsumer`] |
 //! | `A` | namespace, stream or nothing | [`AgeLimit`] |
@@ -83,7 +84,7 @@ use super::address::Address;
 use super::batch::Digest;
 use super::chore::{AgeLimit, Chore, Lane};
 use super::consumer::{Consumer, Pin};
-use super::feed::{FeedConsumer, IndexRow, IndexedChunk, Removed};
+use super::feed::{FeedConsumer, IndexRow, IndexedChunk, JobOrigin, Removed};
 use super::group::{Group, GroupName, ReadyJob};
 use super::head::Head;
 use super::job::{EnqueueReceipt, Job};
@@ -281,6 +282,10 @@ pub fn feed_index_runs() -> Key<Vec<(Timestamp, IndexedChunk)>> {
 
 pub fn removals(namespace: &Name) -> Key<Removed> {
     Key::tag(Tag::Removal).name(namespace)
+}
+
+pub fn removed_job(namespace: &Name, job: JobId) -> Key<JobOrigin> {
+    Key::tag(Tag::RemovedJob).name(namespace).number(job.0)
 }
 
 pub fn forgotten_removals() -> Key<(Stamp, Removed)> {

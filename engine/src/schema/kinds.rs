@@ -140,7 +140,7 @@ pub fn belonging(key: &[u8]) -> Option<Belonging> {
         b'#' | b'R' => Belonging::WholeStore,
         b'h' | b'H' | b'c' | b'A' | b'q' => Belonging::Namespace,
         b's' | b'p' | b'j' | b'e' | b'w' | b'v' => Belonging::Id,
-        b'i' | b'm' | b'F' | b'f' => Belonging::Namespace,
+        b'i' | b'm' | b'M' | b'F' | b'f' => Belonging::Namespace,
         b'G' | b'U' => Belonging::Id,
         b'l' => Belonging::Reference,
         b'T' => Belonging::Target,

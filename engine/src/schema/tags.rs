@@ -17,6 +17,7 @@ pub enum Tag {
     FeedIndex = b'i',
     FeedIndexRun = b'I',
     Removal = b'm',
+    RemovedJob = b'M',
     FeedTidying = b'F',
     FeedConsumer = b'f',
     AgeLimit = b'A',

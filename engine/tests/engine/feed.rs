@@ -140,6 +140,40 @@ async fn a_removal_ahead_of_a_reader_is_reported_by_name_for_a_day_and_then_with
 }
 
 #[tokio::test]
+async fn a_narrowed_reader_is_told_of_the_streams_that_go_after_the_job_which_made_them() {
+    let store = Arc::new(MemoryStore::default());
+    let rig = Rig::on(store.clone(), 1);
+    let start = rig.whole_feed().await.last.unwrap();
+    let mut trees = Vec::new();
+    for run in ["mine", "theirs"] {
+        rig.append(run, vec![job(run)]).await;
+        let lease = rig.engine.claim(NS, claim_now(run, 1)).await.unwrap().jobs[0].lease;
+        let (parent, child) = (StreamRef::of_job(lease.job), format!("job:{}/child", lease.job));
+        let made = by_worker(lease, "", 0, vec![link("child", &child), job("spawned")]);
+        let spawned = StreamRef::of_job(rig.engine.append(NS, made).await.unwrap().jobs[0]);
+        let output = batch(&child, &Name::WORKER, (lease.attempt, 0), vec![text(0)]);
+        rig.engine.append(NS, output).await.unwrap();
+        let delete = Delete { stream: stream(run), stream_id: None, force: true };
+        rig.engine.delete(NS, delete).await.unwrap();
+        trees
+            .push([stream(run), parent, stream(&child), spawned].map(|it| format!("{it} deleted")));
+    }
+    rig.pass(Duration::from_mins(1)).await;
+
+    let within = Some(Reach { workflows: vec![name("mine")], ..Reach::default() });
+    let scope = Some(FeedScope { within, ..FeedScope::default() });
+    let mut told = lines(&rig.view(Follow { scope, ..feed(Start::After(start)) }).await.unwrap());
+    told.sort();
+    trees[0].sort();
+    assert_eq!(told, trees[0]);
+
+    rig.pass(2 * DAY).await;
+    rig.engine.append(&name("other"), Append::new(stream("s"), vec![text(0)])).await.unwrap();
+    rig.engine.close().await;
+    assert!(tagged(&store, b'M').is_empty());
+}
+
+#[tokio::test]
 async fn the_index_of_a_stream_that_is_trimmed_all_the_time_stays_small() {
     let store = Arc::new(MemoryStore::default());
     let rig = Rig::on(store.clone(), 1);
