@@ -80,6 +80,7 @@ class Data:
 
 
 _BINARY = (bytes, bytearray, memoryview)
+_HOLD_NO_FLOAT = (str, int)
 _ESCAPED_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _ANY = pydantic_core.SchemaSerializer(pydantic_core.core_schema.any_schema())
 _NOT_FINITE = "the value cannot be made JSON: it holds NaN or infinity"
@@ -121,6 +122,8 @@ def to_json(value: Any) -> bytes:
         encoded = pydantic_core.to_json(value)
     except ValueError as error:
         encoded = _to_json_with_surrogates(value, error)
+    if type(value) in _HOLD_NO_FLOAT:
+        return encoded
     # Every append comes this way, and `find` costs less than `in`.
     find = encoded.find
     if (find(b"NaN") >= 0 or find(b"Infinity") >= 0) and _has_non_finite(encoded):

@@ -1,14 +1,17 @@
 """The task that carries the batches of all of a namespace's producers over one append session.
 
 It sends whatever is waiting as one message, with no timer, so a lone batch leaves at once and a
-busy client sends few, large messages.
+busy client sends few, large messages. The task only opens sessions and recovers from their
+failures. Batches and answers pass through callbacks, which cost fewer rounds of the event loop.
 """
 
 import asyncio
 import itertools
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from ..ambient import outside_handlers
 from ..errors import (
     AnabranchError,
     IndeterminateError,
@@ -28,8 +31,16 @@ from .ledger import Ack, PendingAck
 _MESSAGE_BYTES = 1 << 20
 _MESSAGES_IN_FLIGHT = 4
 """Enough to keep the next commit fed while one is being synced and another answered."""
+_HEAD_START_BATCHES = 32
+"""An idle server is sent this many at once, and stores them while the rest of the round runs."""
 _IDLE_SECONDS = 60
 """A session ends after this long unused, so that a forgotten namespace costs nothing."""
+
+
+class _Session(NamedTuple):
+    call: Call
+    over: asyncio.Future[Exception | None]
+    """It is given the session's failure, or nothing when it is the turn of a large batch."""
 
 
 class Pipeline:
@@ -39,7 +50,9 @@ class Pipeline:
         self._waiting: deque[PendingAck] = deque()
         self._sent: deque[deque[PendingAck]] = deque()
         """The messages of the present session that have no answer yet, oldest first."""
-        self._changed = asyncio.Event()
+        self._session: _Session | None = None
+        self._will_submit = False
+        self._context = outside_handlers()
         self._backoff = Backoff(connection)
         self._running = False
         self._used = False
@@ -50,13 +63,16 @@ class Pipeline:
         return [*itertools.chain(*self._sent), *self._waiting]
 
     def push(self, batch: PendingAck) -> None:
-        if not self._waiting:
-            self._used = True
-            self._changed.set()
         self._waiting.append(batch)
         self.home.backlog.bytes += batch.size
-        if not self._running:
-            self._start()
+        if self._session is None:
+            if not self._running:
+                self._start()
+        elif not self._will_submit:
+            self._will_submit = True
+            self._session.call.loop.call_soon(self._end_round, context=self._context)
+        elif not self._sent and len(self._waiting) >= _HEAD_START_BATCHES:
+            self._submit()
 
     def _start(self) -> None:
         self._running = True
@@ -113,17 +129,14 @@ class Pipeline:
     async def _converse(self) -> None:
         """Runs one session, until it fails or has nothing more to carry."""
         line = await self._connection.line()
-        session = line.session("AppendFrames")
-        tasks: list[asyncio.Task[None]] = []
+        call = line.session("AppendFrames")
         try:
             with line.explained():
                 # A session that is refused before it has carried a batch leaves none in doubt.
-                session.send(write_frame(self._namespace, []))
-                await _read(session)
-                parts = (self._receive(session), self._submit(session), self._until_idle())
-                tasks += map(asyncio.create_task, parts)
-                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                next(task for task in tasks if task.done()).result()
+                call.send(write_frame(self._namespace, []))
+                if await call.read(pb.AckFrame) is None:
+                    raise _ended_by_the_server()
+                await self._carry(call)
         except AnabranchError as error:
             # A proxy that limits a body's size counts the whole session as one, and cuts it off.
             # Smaller messages get through, and only a batch that is sent alone is to blame.
@@ -133,40 +146,56 @@ class Pipeline:
                 raise IndeterminateError(str(error)) from None
             raise
         finally:
-            session.cancel()
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            self._session = call.on_change = None
+            call.cancel()
 
-    async def _submit(self, session: Call) -> None:
-        """Returns when it is the turn of a large batch."""
-        while True:
-            while not self._may_send():
-                self._changed.clear()
-                await self._changed.wait()
-            if self._waiting[0].size > self._message_bytes:
-                return
-            if batches := self._next_message():
-                session.send(write_frame(self._namespace, batches))
-
-    async def _until_idle(self) -> None:
-        while self._used or self._sent or self._waiting:
+    async def _carry(self, call: Call) -> None:
+        self._session = session = _Session(call, call.loop.create_future())
+        call.on_change = self._receive
+        self._receive()
+        while not session.over.done() and (self._used or self._sent or self._waiting):
             self._used = False
-            await asyncio.sleep(_IDLE_SECONDS)
+            await asyncio.wait([session.over], timeout=_IDLE_SECONDS)
+        if session.over.done() and (failure := session.over.result()):
+            raise failure
 
-    def _may_send(self) -> bool:
-        if not self._waiting:
-            return False
-        large = self._waiting[0].size > self._message_bytes
-        return len(self._sent) < (1 if large else _MESSAGES_IN_FLIGHT)
+    def _end_session(self, failure: Exception | None) -> None:
+        if session := self._session:
+            self._session = None
+            session.over.set_result(failure)
 
-    async def _receive(self, session: Call) -> None:
-        while True:
-            self._settle(read_frame(await _read(session)))
-            if self._waiting:
-                self._changed.set()
+    def _end_round(self) -> None:
+        self._will_submit = False
+        self._submit()
 
-    def _next_message(self) -> list[PendingAck]:
+    def _submit(self) -> None:
+        try:
+            while self._session and self._waiting and len(self._sent) < _MESSAGES_IN_FLIGHT:
+                if self._waiting[0].size > self._message_bytes:
+                    if not self._sent:
+                        self._end_session(None)
+                    return
+                if batches := self._next_message():
+                    self._used = True
+                    self._session.call.send(write_frame(self._namespace, batches))
+        except Exception as error:
+            self._end_session(error)
+
+    def _receive(self) -> None:
+        if self._session is None:
+            return
+        call = self._session.call
+        try:
+            while (frame := call.poll(pb.AckFrame)) is not None:
+                self._settle(read_frame(frame))
+            if call.is_ended:
+                raise _ended_by_the_server()
+        except Exception as error:
+            self._end_session(error)
+        if self._waiting:
+            self._submit()
+
+    def _next_message(self) -> deque[PendingAck]:
         message: deque[PendingAck] = deque()
         size, waiting = 0, self._waiting
         while waiting and (not size or size + waiting[0].size <= self._message_bytes):
@@ -178,7 +207,7 @@ class Pipeline:
             message.append(batch)
         if message:
             self._sent.append(message)
-        return list(message)
+        return message
 
     def _settle(self, answers: Sequence[Answer]) -> None:
         """Answers the oldest message's batches.
@@ -221,8 +250,5 @@ class Pipeline:
         self.home.backlog.remove(batch.size)
 
 
-async def _read(session: Call) -> pb.AckFrame:
-    reply = await session.read(pb.AckFrame)
-    if reply is None:
-        raise IndeterminateError("the server ended the append session")
-    return reply
+def _ended_by_the_server() -> AnabranchError:
+    return IndeterminateError("the server ended the append session")

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol, TypeVar
 
@@ -33,6 +34,8 @@ class Call:
         self.has_sent_all = False
         """Whether the last message is among those queued."""
         self.is_ended = False
+        self.on_change: Callable[[], None] | None = None
+        """It is called when a message has come or the call has ended, for a reader that polls."""
         self._channel = channel
         self._error: AnabranchError | None = None
         self._partial = bytearray()
@@ -50,13 +53,17 @@ class Call:
 
     async def read(self, reply: type[Reply]) -> Reply | None:
         """The next message, or `None` once the call has ended well."""
-        while not self._messages:
-            if self._error:
-                raise self._error
-            if self.is_ended:
-                return None
+        while not (self._messages or self.is_ended):
             self._reader = self.loop.create_future()
             await self._reader
+        return self.poll(reply)
+
+    def poll(self, reply: type[Reply]) -> Reply | None:
+        """The next message, if it has come. After the last, it raises any error of the call."""
+        if not self._messages:
+            if self._error:
+                raise self._error
+            return None
         encoded = self._messages.popleft()
         self._ask_for_more()
         try:
@@ -100,5 +107,7 @@ class Call:
             self._window_used = 0
 
     def _wake(self) -> None:
-        if self._reader is not None and not self._reader.done():
+        if self.on_change is not None:
+            self.on_change()
+        elif self._reader is not None and not self._reader.done():
             self._reader.set_result(None)

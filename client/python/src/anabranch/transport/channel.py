@@ -9,6 +9,7 @@ from h2 import events
 from h2.errors import ErrorCodes
 from h2.exceptions import H2Error, StreamClosedError
 
+from ..ambient import outside_handlers
 from ..errors import AnabranchError, IndeterminateError, UnavailableError
 from .call import Call
 from .failures import Headers, read_headers, read_status
@@ -34,6 +35,9 @@ class Channel(asyncio.Protocol):
         self._is_draining = False
         self._window_used = 0
         self._heard, self._pinged = self.loop.time(), False
+        self._has_written = False
+        """Whether anything has been written in this round of the event loop."""
+        self._context = outside_handlers()
 
     @property
     def has_room(self) -> bool:
@@ -66,8 +70,9 @@ class Channel(asyncio.Protocol):
                 if len(part) > room:
                     unsent.appendleft(part[room:])
                 http.send_data(call.id, part[:room], call.has_sent_all and not unsent)
-                # A frame at a time, the copies of a large message stay small.
-                self._flush()
+                if len(part) > room:
+                    # A frame at a time, the copies of a large message stay small.
+                    self._write()
         self._flush()
 
     def widen(self, call: Call, size: int) -> None:
@@ -88,6 +93,7 @@ class Channel(asyncio.Protocol):
     def close(self, reason: str) -> None:
         if self.failure:
             return
+        self._write()
         self.failure = reason
         self.settled.set()
         self._timer.cancel()
@@ -189,6 +195,17 @@ class Channel(asyncio.Protocol):
         self._timer = self.loop.call_later(wait, self._check_silence)
 
     def _flush(self) -> None:
+        """A lone call leaves at once, and those behind it in the same round share one write."""
+        if not self._has_written and self._write():
+            self._has_written = True
+            self.loop.call_soon(self._end_round, context=self._context)
+
+    def _end_round(self) -> None:
+        self._has_written = False
+        self._write()
+
+    def _write(self) -> bool:
         data = self._http.data_to_send()
         if data and not self.failure and not self._transport.is_closing():
             self._transport.write(data)
+        return bool(data)

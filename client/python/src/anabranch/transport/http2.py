@@ -7,6 +7,8 @@ from h2.connection import H2Connection
 from h2.events import ConnectionTerminated, Event
 from h2.settings import SettingCodes
 
+from .headers import HeaderDecoder, HeaderEncoder
+
 CALL_WINDOW_BYTES = 2 << 20
 """How much of a reply may wait unread, beyond its first message."""
 CONNECTION_WINDOW_BYTES = 1 << 30
@@ -24,6 +26,7 @@ class Http2(H2Connection):
             normalize_inbound_headers=False,
         )
         super().__init__(config)
+        self.encoder, self.decoder = HeaderEncoder(), HeaderDecoder(_HEADER_BYTES)
         self._sweep_at = 0
         self.initiate_connection()
         self.update_settings(
