@@ -141,7 +141,7 @@ class _BlockingFollower(Blocking):
     def __next__(self) -> Any:
         with self._taking:
             try:
-                return self._handle._next_at_hand() or self._call("__anext__")
+                return self._handle._take() or self._call("__anext__")
             except StopAsyncIteration:
                 raise StopIteration from None
 

@@ -133,26 +133,37 @@ _USUAL_ENDINGS = {kind: _text(kind) + _number(0) for kind in ("", JSON, TEXT)}
 _USUAL_TYPES = {ending: kind for kind, ending in _USUAL_ENDINGS.items()}
 
 
-def decode_data(entries: bytes, start: int, end: int) -> Data | None:
-    """The entry at `entries[start:end]`, if it is data. Raises `ValueError` if it is damaged."""
-    # A small payload with a usual ending needs no reader, which would double the cost of a replay.
-    if end - start > 3:
-        if entries[start] != _DATA:
-            return None
+def decode_usual_data(entries: bytes, start: int, end: int) -> Data | None:
+    """The entry at `entries[start:end]`, if it is a small payload with a usual ending.
+
+    That needs no reader, which would double the cost of a replay.
+    """
+    if end - start > 3 and entries[start] == _DATA:
         length, first = entries[start + 1], start + 2
         if length >= 0x80:
             high = entries[first]
             length, first = (length - 0x80 + (high << 7) if high < 0x80 else end), first + 1
-        content_type = _USUAL_TYPES.get(entries[first + length : end])
+        last = first + length
+        content_type = _USUAL_TYPES.get(entries[last:end])
         if content_type is not None:
-            return Data(entries[first : first + length], content_type)
-    body = _Reader(entries, start, end).body(resolved=0)
+            return Data(entries[first:last], content_type)
+    return None
+
+
+def decode_data(entries: bytes, start: int, end: int) -> Data | None:
+    """The entry, if it is data of any size and kind. Raises `ValueError` if that is damaged."""
+    if start < end and entries[start] != _DATA:
+        return None
+    body = decode_body(entries, start, end, resolved=0)
     return body if isinstance(body, Data) else None
 
 
 def decode_body(entries: bytes, start: int, end: int, resolved: int) -> Body:
-    """Any entry. `resolved` is what the server made of it: a job's id, or where a link starts."""
-    return decode_data(entries, start, end) or _Reader(entries, start, end).body(resolved)
+    """Any entry. `resolved` is what the server made of it: a job's id, or where a link starts.
+
+    Raises `ValueError` if it is damaged.
+    """
+    return decode_usual_data(entries, start, end) or _Reader(entries, start, end).body(resolved)
 
 
 class _Reader:

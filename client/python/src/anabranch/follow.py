@@ -1,13 +1,12 @@
 """Reading a merged view or the feed, across any number of connections."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from itertools import count
 from typing import Literal, Self, TypedDict
 
 from . import wire
+from .encoding import decode_usual_data
 from .errors import AnabranchError, InvalidError, UnavailableError
 from .frames import Items
 from .records import JobEvent, Record, Report
@@ -51,14 +50,24 @@ class FollowOptions(TypedDict, total=False):
     """Without a position, starts the feed at the first record at or after this time."""
 
 
-@dataclass(slots=True)
-class _Place:
-    stream: StreamRef
-    path: tuple[str, ...]
-    sealed: str
-    """The position of the page before, to which an item's mark is added."""
-    items: Items
-    """Those of the whole page."""
+class _Page:
+    """One page of a follow, which its items share."""
+
+    def __init__(
+        self, page: pb.FollowPage, items: Items, before: FollowPosition | None, is_filtered: bool
+    ) -> None:
+        self.items = items
+        self.places = [(StreamRef.parse(at.stream), tuple(at.path)) for at in page.places]
+        self.after = FollowPosition(page.position)
+        self.before = before or self.after
+        self._sealed = self.before.partition(".")[0]
+        # With a filter, a page's position can lie past its last item, and is not that item's.
+        self._last = None if is_filtered else len(items) - 1
+
+    def position_after(self, index: int) -> FollowPosition:
+        if index == self._last:
+            return self.after
+        return FollowPosition(f"{self._sealed}.{self.items.marks[index]:x}")
 
 
 class FollowItem:
@@ -67,42 +76,36 @@ class FollowItem:
     `case FollowItem(pattern)` matches its event. Each part is decoded when it is asked for.
     """
 
-    __slots__ = ("_encoded", "_event", "_index", "_place", "_position")
+    __slots__ = ("_event", "_index", "_page")
     __match_args__ = ("event",)
 
-    def __init__(self, place: _Place, index: int, encoded: int | pb.Report) -> None:
-        """`index` is the item's in its page, and `encoded` its report or its record's index."""
-        self._place, self._index, self._encoded = place, index, encoded
-        self._event: Record | Report | None = None
-        self._position: FollowPosition | None = None
+    # The follower sets these, since calling an `__init__` would slow a replay by a tenth.
+    _page: _Page
+    _index: int
+    _event: Record | Report | None
 
     @property
     def stream(self) -> StreamRef:
-        return self._place.stream
+        return self._page.places[self._page.items.places[self._index]][0]
 
     @property
     def path(self) -> tuple[str, ...]:
         """The names of the links that lead here from the root."""
-        return self._place.path
+        return self._page.places[self._page.items.places[self._index]][1]
 
     @property
     def depth(self) -> int:
-        return len(self._place.path)
+        return len(self.path)
 
     @property
     def position(self) -> FollowPosition:
         """Resumes after this item."""
-        if self._position:
-            return self._position
-        return FollowPosition(f"{self._place.sealed}.{self._place.items.marks[self._index]:x}")
+        return self._page.position_after(self._index)
 
     @property
     def event(self) -> Record | Report:
         if self._event is None:
-            if isinstance(self._encoded, int):
-                self._event = self._place.items.records.record(self._encoded)
-            else:
-                self._event = wire.read_report(self._encoded)
+            self._event = self._page.items.event(self._index)
         return self._event
 
     @property
@@ -116,8 +119,9 @@ class FollowItem:
     @property
     def data(self) -> Data | None:
         """The payload, if this is a data record. A job's own records are not data."""
-        encoded = self._encoded
-        return self._place.items.records.data(encoded) if isinstance(encoded, int) else None
+        items, index = self._page.items, self._index
+        start, end = items.bounds[index], items.bounds[index + 1]
+        return decode_usual_data(items.entries, start, end) or items.data(index)
 
     @property
     def job_event(self) -> JobEvent | None:
@@ -148,26 +152,26 @@ class Follower:
         scope: FeedScope | None = None,
     ) -> None:
         self._pages = _Pages(caller, _request(caller.namespace, stream, options, scope))
-        self._items: Iterator[FollowItem] = iter(())
-        """The rest of the newest page. Wrapping each only as it is taken is faster."""
-        self._left = 0
-        self._taken: FollowItem | None = None
-        """The last item taken from the newest page."""
-        self._before: FollowPosition | None = None
-        self._after: FollowPosition | None = None
+        self._page: _Page | None = None
+        """The newest."""
+        self._taken = self._count = 0
+        """How many of its items have been taken, and how many it has."""
         self._start = options.get("after")
         self._end = pb.FOLLOW_END_UNSPECIFIED
         self._is_filtered = bool(options.get("where") or options.get("under") or scope)
-        """With a filter, a page's position can lie past its last item, and is not that item's."""
 
     @property
     def position(self) -> FollowPosition | None:
         """Resumes after all that has been taken. Until the follow has begun, what it was given."""
-        if self._after is None:
+        if self._page is None:
             return None if self._start is None else FollowPosition(self._start)
         if not self._left:
-            return self._after
-        return self._taken.position if self._taken else self._before
+            return self._page.after
+        return self._page.position_after(self._taken - 1) if self._taken else self._page.before
+
+    @property
+    def _left(self) -> int:
+        return self._count - self._taken
 
     @property
     def end(self) -> Literal["finished", "caught_up"] | None:
@@ -176,14 +180,14 @@ class Follower:
 
     async def started(self) -> FollowPosition:
         """Waits until the follow has begun, and gives its position."""
-        while self._after is None or (position := self.position) is None:
+        while self._page is None or (position := self.position) is None:
             self._accept(*await self._pages.next())
         return position
 
     async def next_page(self) -> list[FollowItem]:
         """All the items that are at hand, and at least one. Empty at the end."""
         await self._fill()
-        return [self._take() for _ in range(self._left)]
+        return self._take_all()
 
     async def advance(self) -> list[FollowItem] | None:
         """Like `next_page`, but also returns, with no items, when only `position` has moved.
@@ -194,17 +198,17 @@ class Follower:
             if self._end:
                 return None
             self._accept(*await self._pages.next())
-        return [self._take() for _ in range(self._left)]
+        return self._take_all()
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> FollowItem:
-        if not self._left:
+        if (item := self._take()) is None:
             await self._fill()
-            if not self._left:
+            if (item := self._take()) is None:
                 raise StopAsyncIteration
-        return self._take()
+        return item
 
     async def aclose(self) -> None:
         """Hangs up, as dropping the follower does. Reading on would connect again."""
@@ -216,30 +220,31 @@ class Follower:
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
-    def _next_at_hand(self) -> FollowItem | None:
+    def _take(self) -> FollowItem | None:
         """The next item, if it has arrived. Taking it needs no event loop."""
-        return self._take() if self._left else None
+        index = self._taken
+        if index == self._count:
+            return None
+        self._taken = index + 1
+        item = FollowItem()
+        item._page = self._page  # type: ignore[assignment]
+        item._index, item._event = index, None
+        return item
 
-    def _take(self) -> FollowItem:
-        self._taken = taken = next(self._items)
-        self._left -= 1
-        if not self._left and not self._is_filtered:
-            taken._position = self._after
-        return taken
+    def _take_all(self) -> list[FollowItem]:
+        items = []
+        while item := self._take():
+            items.append(item)
+        return items
 
     async def _fill(self) -> None:
         while not self._left and not self._end:
             self._accept(*await self._pages.next())
 
     def _accept(self, page: pb.FollowPage, items: Items) -> None:
-        position = FollowPosition(page.position)
-        self._before, self._after, self._taken = self._after or position, position, None
-        sealed = self._before.partition(".")[0]
-        places = [
-            _Place(StreamRef.parse(at.stream), tuple(at.path), sealed, items) for at in page.places
-        ]
-        self._items = map(FollowItem, map(places.__getitem__, items.places), count(), items.events)
-        self._left, self._end = len(items.events), page.end
+        before = self._page.after if self._page else None
+        self._page = _Page(page, items, before, self._is_filtered)
+        self._taken, self._count, self._end = 0, len(items), page.end
 
 
 def _request(

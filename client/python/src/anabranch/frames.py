@@ -1,12 +1,14 @@
 """The pages of a read or a follow, as the server frames them. A record is decoded on demand."""
 
+from bisect import bisect_left
 from collections.abc import Sized
 from datetime import UTC, datetime
 from itertools import accumulate
 
+from . import wire
 from .encoding import decode_body, decode_data
 from .errors import CorruptError, InvalidError
-from .records import Author, Record, job_event
+from .records import Author, Record, Report, job_event
 from .v1 import follow_pb2, records_pb2, streams_pb2
 from .values import Data
 
@@ -20,10 +22,10 @@ class Records:
         lengths = frame.entry_lengths
         _check_columns(self._offsets, self._times, self._author_numbers, self._resolved, lengths)
         self._authors = [(author.producer, author.attempt) for author in frame.authors]
-        self._entries = frame.entries
-        self._bounds = [0, *accumulate(lengths[:])]
+        self.entries = frame.entries
+        self.bounds = list(accumulate(lengths[:], initial=0))
         """Where each record's entry starts, and at last where they all end."""
-        if self._bounds[-1] != len(self._entries):
+        if self.bounds[-1] != len(self.entries):
             raise _malformed("its entries do not fit their lengths")
 
     def __len__(self) -> int:
@@ -32,18 +34,18 @@ class Records:
     def data(self, index: int) -> Data | None:
         """The payload, if this is a data record. It costs far less than the whole record."""
         try:
-            data = decode_data(self._entries, self._bounds[index], self._bounds[index + 1])
+            data = decode_data(self.entries, self.bounds[index], self.bounds[index + 1])
         except ValueError as error:
             raise self._damaged(index, error) from error
-        return None if data and data.headers and job_event(data) else data
+        return None if data is None or job_event(data) else data
 
     def record(self, index: int) -> Record:
-        start, end = self._bounds[index], self._bounds[index + 1]
+        start, end = self.bounds[index], self.bounds[index + 1]
         number = self._author_numbers[index]
         if number > len(self._authors):
             raise self._damaged(index, "its author is missing")
         try:
-            body = decode_body(self._entries, start, end, self._resolved[index])
+            body = decode_body(self.entries, start, end, self._resolved[index])
             time = datetime.fromtimestamp(self._times[index] / 1e6, UTC)
         except ValueError as error:
             raise self._damaged(index, error) from error
@@ -68,15 +70,35 @@ class Items:
         frame = page.frame
         self.records = Records(frame.records)
         self.places, self.marks = frame.places[:], frame.marks
-        self.events: list[int | follow_pb2.Report] = list(range(len(self.records)))
-        """A report, or the index of a record."""
-        for index in sorted(frame.reports):
-            if index > len(self.events):
-                raise _malformed("a report lies past its items")
-            self.events.insert(index, frame.reports[index])
-        _check_columns(self.places, self.marks, self.events)
+        self._reports = dict(frame.reports)
+        self._report_indexes = sorted(self._reports)
+        if len(self.places) != len(self.records) + len(self._reports):
+            raise _malformed("its columns differ in length")
+        _check_columns(self.places, self.marks)
+        if self._report_indexes and self._report_indexes[-1] >= len(self):
+            raise _malformed("a report lies past its items")
         if max(self.places, default=-1) >= len(page.places):
             raise _malformed("an item lacks its place")
+        self.entries, self.bounds = self.records.entries, self.records.bounds
+        """As those of the records, with an empty entry for each report."""
+        if self._report_indexes:
+            self.bounds = self.bounds.copy()
+            for index in self._report_indexes:
+                self.bounds.insert(index, self.bounds[index])
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def data(self, index: int) -> Data | None:
+        return None if index in self._reports else self.records.data(self._record_index(index))
+
+    def event(self, index: int) -> Record | Report:
+        if index in self._reports:
+            return wire.read_report(self._reports[index])
+        return self.records.record(self._record_index(index))
+
+    def _record_index(self, index: int) -> int:
+        return index - bisect_left(self._report_indexes, index)
 
 
 def _check_framed(page: streams_pb2.ReadPage | follow_pb2.FollowPage) -> None:

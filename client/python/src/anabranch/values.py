@@ -55,7 +55,11 @@ class Data:
         kind = self.content_type
         try:
             if kind == JSON or kind.partition(";")[0].strip().lower() == JSON:
-                return _from_json(self.bytes)
+                try:
+                    return pydantic_core.from_json(self.bytes)
+                except ValueError:
+                    # Slower, but it takes deep nesting, and the half of an emoji from JavaScript.
+                    return json.loads(self.bytes)
             return self.bytes.decode() if kind.lower().startswith("text/") else self.bytes
         except (ValueError, RecursionError):
             return self.bytes
@@ -104,14 +108,6 @@ def validate(encoded: bytes, as_type: Any, by_name: bool | None = None) -> Any:
             raise
     # The parser of pydantic refuses half an emoji.
     return adapter(as_type).validate_python(json.loads(encoded), by_name=by_name)
-
-
-def _from_json(encoded: bytes) -> Any:
-    try:
-        return pydantic_core.from_json(encoded)
-    except ValueError:
-        # Slower, but it takes deep nesting, and the half of an emoji that JavaScript can write.
-        return json.loads(encoded)
 
 
 def to_json(value: Any) -> bytes:
