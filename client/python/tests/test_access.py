@@ -1,4 +1,5 @@
 import asyncio
+import logging
 import math
 import time
 
@@ -49,6 +50,15 @@ async def test_a_bad_token_is_refused_at_once_and_nothing_is_in_doubt(guarded, b
             with pytest.raises(UnauthenticatedError) as refusal:
                 await call
             assert not refusal.value.may_have_written
+
+
+async def test_no_log_line_has_the_token(guarded, caplog):
+    caplog.set_level(logging.DEBUG)
+    secret = token()
+    async with Client(guarded.url, token=secret) as client:
+        await client.stream("logged").producer().append(1)
+    assert caplog.records
+    assert secret not in caplog.text
 
 
 async def test_a_token_is_taken_as_a_file_holds_it_and_goes_only_to_its_own_url(

@@ -138,6 +138,25 @@ class LateClaims:
         self._overtaken.set()
 
 
+@pytest.mark.parametrize("workers", [1, 200])
+async def test_a_busy_pool_runs_each_job_once_on_all_its_workers_and_no_more(client, workers):
+    queue, rounds = client.queue("busy"), 5
+    everyone, running, counts = asyncio.Barrier(workers), set(), []
+
+    async def handle(job):
+        running.add(job)
+        counts.append(len(running))
+        await everyone.wait()
+        running.remove(job)
+        return [job.payload(), job.attempt]
+
+    jobs = await queue.enqueue_many(range(rounds * workers))
+    async with WorkerPool(queue, handle, workers=workers):
+        results = await asyncio.gather(*(job.result() for job in jobs))
+    assert results == [[number, 1] for number in range(len(jobs))]
+    assert (len(counts), max(counts)) == (len(jobs), workers)
+
+
 async def test_an_idle_pool_waits_in_one_long_claim_which_a_shutdown_ends(client):
     queue = client.queue("work")
     claims = LateClaims(queue)

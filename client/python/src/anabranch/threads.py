@@ -6,11 +6,11 @@ import inspect
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from types import BuiltinFunctionType
-from typing import Any
+from types import BuiltinFunctionType, CoroutineType, FunctionType
+from typing import Any, TypeGuard
 
 Outcome = tuple[Any, BaseException | None]
 """What a function returned, or what it raised. A future refuses some exceptions as its own."""
@@ -19,6 +19,8 @@ Submit = Callable[[Callable[[], Outcome], Callable[[Outcome], None]], None]
 """Has some thread call the first function, and give the second what came of that."""
 
 _IDLE_SECONDS = 60
+_ASYNC_FLAGS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_VALUES = frozenset((type(None), bool, int, float, str, bytes, list, dict))
 
 
 class _Threads:
@@ -114,10 +116,18 @@ def is_async(function: Any) -> bool:
     """Whether calling it only makes a coroutine or an async generator, and so needs no thread."""
     while isinstance(function, partial):
         function = function.func
+    if type(function) is FunctionType and not function.__dict__:
+        # It has no mark that says otherwise, and asking `inspect` costs as much as an empty step.
+        return bool(function.__code__.co_flags & _ASYNC_FLAGS)
     return any(
         inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
         for each in (function, type(function).__call__)
     )
+
+
+def is_awaitable(value: object) -> TypeGuard[Awaitable[Any]]:
+    kind = type(value)
+    return kind is CoroutineType or (kind not in _VALUES and inspect.isawaitable(value))
 
 
 def start_on_thread(

@@ -1,47 +1,91 @@
-"""One attempt at one job, from its claim to its verdict."""
+"""One attempt at one job, from its claim to its verdict.
+
+Its handler has a task. The rest goes by callbacks, since a second task would cost a short job more
+than its handler does.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from typing import Any, Protocol
 
-from .. import reasons
-from ..errors import AnabranchError, ClosedError, InvalidError, LeaseLostError, TooLargeError
+from ..errors import AnabranchError, LeaseLostError
 from ..log import log
 from ..transport.caller import GONE
-from .error import JobError, as_job_error
+from ..v1 import jobs_pb2 as pb
+from .coalesce import FinishAnswer
 from .handler import Handler, HandlerCall
 from .job import Job
-from .leases import Leases, Lessor
+from .leases import Leases
+from .verdicts import Verdict, Verdicts, judge, store_output
 
 _STOP_SECONDS = 3
 """How long a handler that was told to stop keeps its worker."""
-_LAST_CALL_SECONDS = 3
-"""How long an event loop that is ending waits for a job to be handed back."""
-_WATCH_AFTER_SECONDS = 0.2
-"""A job that is done sooner costs no call beyond its claim and its verdict."""
-_SHORT_ERROR_CHARACTERS = 500
-"""How much is kept of an error that was refused for its size."""
+_PAUSE_AFTER_FAILURE_SECONDS = 0.2
+
+
+class Employer(Protocol):
+    """What an attempt needs of its crew."""
+
+    loop: asyncio.AbstractEventLoop
+    handler: Handler
+    leases: Leases
+
+    def tell(self, verdict: Verdict, answered: Callable[[FinishAnswer], None]) -> None: ...
+    def begin_next(self, claimed: pb.ClaimedJob) -> None: ...
+    def ended(self, attempt: "Attempt") -> None: ...
 
 
 class Attempt:
-    def __init__(self, queue: Lessor, job: Job, handler: Handler, leases: Leases) -> None:
-        self._queue, self._job = queue, job
-        self._lost = False
-        self._watching: asyncio.Task[None] | None = None
-        self._held = leases.hold(job, self._lose)
-        self._timers: list[asyncio.TimerHandle] = []
-        # A task of its own, so that cancelling it stops neither the renewals nor the verdict.
-        self.call = HandlerCall(handler, job, self.stop)
-        self.task = asyncio.create_task(self._run())
+    _is_lost = _is_over = False
+    _pending: tuple[asyncio.TimerHandle | asyncio.Task[None], ...] = ()
+    """Its timers and tasks, which end with it."""
+    _verdicts: Verdicts
+    _verdict: Verdict
+
+    def __init__(self, crew: Employer, job: Job) -> None:
+        self._crew, self._job = crew, job
+        self._held = crew.leases.hold(job, self._lose)
+        if job.timeout:
+            self._call_later(job.timeout, self._lose)
+        self.call = HandlerCall(crew.loop, crew.handler, job, self.stop, self._conclude)
 
     def stop(self) -> None:
         """Cancels the handler, if it is still running."""
         if not self._job.is_stopped and self.call.cancel():
             self._job._journal.is_stopped = True
-            self._timers.append(self.task.get_loop().call_later(_STOP_SECONDS, self._abandon))
+            self._call_later(_STOP_SECONDS, self._abandon)
+
+    def hand_back(self) -> None:
+        """Stops the handler, and gives the job up without waiting for it."""
+        if not self.call.has_ended:
+            self._job._journal.is_stopped = True
+            self.call.cancel()
+            self.call.abandon()
+
+    def watch(self) -> None:
+        """From now on it hears of a cancel at once."""
+        self._start(self._watch())
+
+    def end(self) -> None:
+        """Frees the worker. If no verdict has been stored, the job's lease runs out."""
+        if not self._is_over:
+            self._is_over = True
+            self._held.pop(self._job, None)
+            for each in self._pending:
+                each.cancel()
+            self._crew.ended(self)
+
+    def _call_later(self, seconds: float, callback: Callable[[], None]) -> None:
+        self._pending += (self._crew.loop.call_later(seconds, callback),)
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = self._crew.loop.create_task(work)
+        self._pending += (task,)
+        return task
 
     def _abandon(self) -> None:
-        if not self.call.ended.done():
+        if not self.call.has_ended:
             log.warning(
                 "the handler of %r is still running %g s after it was told to stop, so its worker "
                 "goes on without it",
@@ -50,106 +94,73 @@ class Attempt:
             )
             self.call.abandon()
 
-    async def _run(self) -> None:
-        loop, job = asyncio.get_running_loop(), self._job
-        self._timers.append(loop.call_later(_WATCH_AFTER_SECONDS, self._start_watching))
-        if job.timeout:
-            self._timers.append(loop.call_later(job.timeout, self._lose))
+    def _conclude(self) -> None:
+        if self._is_over:
+            return
+        if self._is_lost:
+            self._start(self._drop_output()).add_done_callback(lambda _: self.end())
+        else:
+            self._verdicts = judge(self._job, *self.call.outcome())
+            self._go_on(None)
+
+    async def _drop_output(self) -> None:
+        """Its last output is refused, and that is no news."""
+        with suppress(AnabranchError):
+            await self._job._flush()
+
+    def _go_on(self, refusal: AnabranchError | None) -> None:
+        """Sends the first verdict, or the one that follows the answer to the last."""
         try:
-            await self._wait_for_handler()
-            await self._report()
+            verdict = self._verdicts.throw(refusal) if refusal else next(self._verdicts, None)
         except LeaseLostError as error:
             # This is how a worker hears of a cancel that came just before its verdict.
-            log.info("the outcome of %r was not recorded: %s", job, error)
-        except AnabranchError as error:
-            log.warning("the outcome of %r was not recorded: %s", job, error)
-        finally:
-            self._held.pop(job, None)
-            for timer in self._timers:
-                timer.cancel()
-            if self._watching:
-                self._watching.cancel()
+            log.info("the outcome of %r was not recorded: %s", self._job, error)
+            verdict = None
+        except Exception as error:
+            bug = None if isinstance(error, AnabranchError) else error
+            log.warning("the outcome of %r was not recorded: %s", self._job, error, exc_info=bug)
+            verdict = None
+        if verdict is None:
+            self.end()
+            return
+        self._verdict = verdict
+        if self._job._has_output_to_flush():
+            self._start(self._tell_after_output()).add_done_callback(self._end_if_cut_off)
+        else:
+            self._tell()
 
-    async def _wait_for_handler(self) -> None:
+    async def _tell_after_output(self) -> None:
         try:
-            await self.call.ended
-        except asyncio.CancelledError:
-            # The event loop is ending with no shutdown of the pool, as at a second Ctrl-C.
-            self._job._journal.is_stopped = True
-            self.call.cancel()
-            with suppress(AnabranchError, TimeoutError):
-                async with asyncio.timeout(_LAST_CALL_SECONDS):
-                    await self._queue.release(self._job)
-            raise
-
-    async def _report(self) -> None:
-        if self._lost:
-            # Its last output is refused, and that is no news.
-            with suppress(AnabranchError):
-                await self._job._flush()
-            return
-        if self._job._journal.phase == "suspended":
-            await self._end_with_output(lambda: self._queue._suspend(self._job))
-            return
-        if self._job.is_stopped:
-            # Whatever a handler returns once it was told to stop, its work may be half done.
-            await self._insist(lambda: self._queue.release(self._job))
-            return
-        result, error = self.call.outcome()
-        if error is None:
-            await self._end_with_output(lambda: self._queue.complete(self._job, result))
-            return
-        # A write is refused like this after a cancel, and so is the verdict. That is no failure.
-        refusals = (ClosedError, LeaseLostError)
-        may_be_cancelled = any(isinstance(each, refusals) for each in reasons.within(error))
-        if not may_be_cancelled:
-            log.warning("%r failed", self._job, exc_info=error)
-        await self._fail(as_job_error(error))
-        if may_be_cancelled:
-            log.warning("%r failed", self._job, exc_info=error)
-
-    async def _end_with_output(self, tell: Callable[[], Awaitable[None]]) -> None:
-        """A refusal fails the attempt, so that the job does not wait out its lease."""
-        try:
-            # Output that was given up on is lost, and a result cannot stand without it.
-            await self._job._flush()
-            await self._insist(tell)
-        except LeaseLostError:
-            raise
+            await store_output(self._job, self._verdict)
         except AnabranchError as refusal:
-            unfit = isinstance(refusal, TooLargeError | InvalidError)
-            message = f"the job's result or output was not stored: {refusal}"
-            await self._fail(JobError(message, permanent=unfit))
+            self._go_on(refusal)
+        else:
+            self._tell()
 
-    async def _insist(self, tell: Callable[[], Awaitable[None]]) -> None:
-        """Waits out an outage with one verdict, since a server that comes back renews the lease."""
-        while True:
-            try:
-                return await tell()
-            except AnabranchError as error:
-                if not error.retryable:
-                    raise
-                log.warning("cannot record the outcome of %r yet: %s", self._job, error)
-            await asyncio.sleep(_WATCH_AFTER_SECONDS)
+    def _end_if_cut_off(self, task: asyncio.Task[None]) -> None:
+        if task.cancelled():
+            self.end()
 
-    async def _fail(self, error: JobError) -> None:
-        if not error.permanent and self._job._has_lost_output():
-            # An outage took the output, so the job runs again with its budget unspent.
-            return await self._insist(lambda: self._queue.release(self._job))
-        try:
-            await self._insist(lambda: self._queue.fail(self._job, error))
-        except (TooLargeError, InvalidError) as refusal:
-            short = f"{str(error)[:_SHORT_ERROR_CHARACTERS]} [{refusal}]"
-            after = error.retry_after if isinstance(refusal, TooLargeError) else None
-            shortened = JobError(short, retry_after=after, permanent=error.permanent)
-            await self._insist(lambda: self._queue.fail(self._job, shortened))
+    def _tell(self) -> None:
+        self._crew.tell(self._verdict, self._answered)
 
-    def _start_watching(self) -> None:
-        self._watching = asyncio.create_task(self._watch())
+    def _answered(self, answer: FinishAnswer) -> None:
+        if not isinstance(answer, AnabranchError):
+            self._go_on(None)
+            if answer is not None:
+                self._crew.begin_next(answer)
+        elif self._is_over:
+            pass
+        elif answer.retryable:
+            # One verdict waits out an outage, since a server that comes back renews the lease.
+            log.warning("cannot record the outcome of %r yet: %s", self._job, answer)
+            self._call_later(_PAUSE_AFTER_FAILURE_SECONDS, self._tell)
+        else:
+            self._go_on(answer)
 
     def _lose(self) -> None:
         """The attempt is no longer this worker's to finish."""
-        self._lost = True
+        self._is_lost = True
         self.stop()
 
     async def _watch(self) -> None:
@@ -163,4 +174,4 @@ class Attempt:
                 if not error.retryable:
                     # The next renewal will tell.
                     return None
-            await asyncio.sleep(_WATCH_AFTER_SECONDS)
+            await asyncio.sleep(_PAUSE_AFTER_FAILURE_SECONDS)

@@ -1,19 +1,17 @@
 """One call of a user's handler, whatever kind of function it is and however it ends."""
 
 import asyncio
-import inspect
 import signal
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import aclosing, closing, suppress
 from typing import Any
 
 from ..errors import AnabranchError
-from ..threads import Outcome, is_async, result_of, start_on_thread
+from ..threads import Outcome, is_async, is_awaitable, result_of, start_on_thread
 from ..values import Data
 from .durable.run import Run
 from .error import JobError
 from .job import Job, JobHandler
-from .tasks import watch_tasks
 
 
 class Handler:
@@ -27,15 +25,25 @@ class Handler:
 
 
 class HandlerCall:
-    def __init__(self, handler: Handler, job: Job, stop: Callable[[], None]) -> None:
-        """`stop` is called when the handler has nothing left to do but wait."""
+    _thread: asyncio.Future[Outcome] | None = None
+
+    def __init__(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        handler: Handler,
+        job: Job,
+        stop: Callable[[], None],
+        on_end: Callable[[], None],
+    ) -> None:
+        """`stop` is called when the handler has nothing left to do but wait.
+
+        `on_end` is called once the handler is really gone, and with it any thread that it ran on.
+        """
         self._handler, self._job = handler, job
-        self._thread: asyncio.Future[Outcome] | None = None
+        self._on_end: Callable[[], None] | None = on_end
         # Keeping `stop` here would make a cycle with its attempt, for the collector to find.
-        self._task = asyncio.create_task(self._run(stop))
+        self._task = loop.create_task(self._run(stop))
         self._task.add_done_callback(self._check_ended)
-        self.ended: asyncio.Future[None] = self._task.get_loop().create_future()
-        """Resolves once the handler is really gone, and with it any thread that it ran on."""
 
     def cancel(self) -> bool:
         """Says whether the handler was still running."""
@@ -43,14 +51,20 @@ class HandlerCall:
 
     def outcome(self) -> tuple[Data | None, BaseException | None]:
         """The result or the error of a handler that has ended."""
-        if self._task.cancelled():
+        if self._task.cancelled() or not self._task.done():
             return None, JobError("the handler was cancelled")
-        return self._task.result()
+        error = self._task.exception()
+        return self._task.result() if error is None else (None, error)
 
     def abandon(self) -> None:
         """Stops waiting for a handler that goes on after it was cancelled."""
-        if not self.ended.done():
-            self.ended.set_result(None)
+        on_end, self._on_end = self._on_end, None
+        if on_end is not None:
+            on_end()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._on_end is None
 
     @property
     def holds_the_loop(self) -> bool:
@@ -68,13 +82,14 @@ class HandlerCall:
     def _check_ended(self, _: object) -> None:
         if self._thread is not None and not self._thread.done():
             self._thread.add_done_callback(self._check_ended)
-        elif not self.ended.done():
-            self.ended.set_result(None)
+        else:
+            self.abandon()
 
     async def _run(self, stop: Callable[[], None]) -> tuple[Data | None, BaseException | None]:
         """Errors are returned, because a task that raises `SystemExit` stops its whole loop."""
-        watch_tasks()
         journal = self._job._journal
+        if journal.is_stopped:
+            return None, None
         try:
             if journal.is_replay:
                 await self._read_journal()
@@ -110,9 +125,9 @@ class HandlerCall:
             self._thread = start_on_thread(self._call_plain)
             result = await result_of(self._thread)
         # A lambda or a decorator that is not async itself may give either of these.
-        while inspect.isawaitable(result):
+        while is_awaitable(result):
             result = await result
-        if isinstance(result, AsyncGenerator):
+        if result is not None and isinstance(result, AsyncGenerator):
             async with aclosing(result):
                 async for output in result:
                     await self._job.output.send(_storable(output))

@@ -39,22 +39,24 @@ class Job:
     block and are not awaited, like those of a `SyncClient`.
     """
 
-    def __init__(self, namespace: Namespace, claimed: pb.ClaimedJob) -> None:
-        self.id = claimed.lease.job
-        self.attempt = claimed.lease.attempt
+    def __init__(
+        self, namespace: Namespace, claimed: pb.ClaimedJob, loop: asyncio.AbstractEventLoop
+    ) -> None:
+        lease, lease_time = claimed.lease, claimed.lease_time
+        self.id = lease.job
+        self.attempt = lease.attempt
         """Counts claims, from 1."""
         self.origin = claimed.origin or self.id
         """What to dedupe side effects on: the id or, for a retried dead job, the first one's."""
         self.group = claimed.group or None
         self.data = wire.read_data(claimed.payload)
-        self.lease_time = claimed.lease_time.ToNanoseconds() / 1e9
-        self.timeout = wire.seconds(claimed, "timeout")
+        self.lease_time = lease_time.seconds + lease_time.nanos / 1e9
+        self.timeout = wire.seconds(claimed, "timeout") if claimed.HasField("timeout") else None
         """How many seconds the attempt may take."""
         self._journal = Journal(namespace, self.id, self.attempt, claimed.has_journal)
-        self._handle = JobHandle(namespace, self.id)
         self._is_plain = False
         """Whether a handler that is not async is running it."""
-        self._loop = asyncio.get_running_loop()
+        self._loop = loop
         self._fork = threads.forks
 
     @overload
@@ -83,6 +85,10 @@ class Job:
     @property
     def handle(self) -> JobHandle:
         return self._for_caller(self._handle)
+
+    @property
+    def _handle(self) -> JobHandle:
+        return JobHandle(self._journal.namespace, self.id)
 
     @property
     def output(self) -> StreamProducer:
@@ -215,6 +221,13 @@ class Job:
 
     def _has_lost_output(self) -> bool:
         return any(producer._ledger.has_given_up for producer in self._journal.producers())
+
+    def _has_output_to_flush(self) -> bool:
+        """Whether a batch is unanswered, or has a refusal that no one has seen."""
+        for producer in self._journal.producers():
+            if producer._ledger.unseen or not producer._ledger.is_idle:
+                return True
+        return False
 
     async def _flush(self) -> None:
         """Waits for all of its streams, and then raises the first refusal."""

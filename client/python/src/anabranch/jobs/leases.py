@@ -11,6 +11,7 @@ from typing import Protocol
 
 from ..errors import AnabranchError
 from ..log import log
+from ..namespace import Namespace
 from ..threads import background_loop
 from .job import Job
 
@@ -24,11 +25,10 @@ Held = dict[Job, Callable[[], None]]
 class Lessor(Protocol):
     """What a worker needs of the `Queue` that it has a job from."""
 
+    name: str
+    _caller: Namespace
+
     async def renew(self, job: Job) -> None: ...
-    async def complete(self, job: Job, result: object = None) -> None: ...
-    async def fail(self, job: Job, error: str | BaseException) -> None: ...
-    async def release(self, job: Job) -> None: ...
-    async def _suspend(self, job: Job) -> None: ...
 
 
 class Leases:

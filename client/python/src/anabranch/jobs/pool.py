@@ -2,18 +2,21 @@
 
 import asyncio
 import secrets
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Self
 
 from ..blocking import unwrap
 from ..errors import AnabranchError, InvalidError, UnavailableError
 from ..log import log
-from .attempt import Attempt
-from .handler import Handler, HandlerCall
+from ..v1 import jobs_pb2 as pb
+from .coalesce import FinishAnswer, Finishes, refusals
+from .crew import Crew
+from .handler import Handler
 from .job import Job, JobHandler
-from .leases import Leases
 from .queue import Queue
 from .signals import on_termination
+from .verdicts import Verdict
 
 _CLAIM_WAIT_SECONDS = 20
 """How long one claim waits, unless a job or a shutdown ends it. Proxies commonly cut off a call
@@ -42,19 +45,17 @@ class WorkerPool:
             raise InvalidError("a worker pool needs at least one worker")
         self._queue: Queue = unwrap(queue)
         self._handler, self._workers, self._grace = Handler(handler), workers, grace
-        self._leases = Leases(self._queue)
-        self._attempts: set[Attempt] = set()
-        self._abandoned: set[HandlerCall] = set()
         self._signalled: asyncio.Task[None] | None = None
         """The shutdown that a signal began."""
         self._claim_id = secrets.randbits(64)
         self._stopping = asyncio.Event()
-        self._changed = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
     def start(self) -> Self:
         if self._task is not None:
             raise InvalidError("this worker pool has been started already")
+        turnovers = _Turnovers(self._queue, self._workers)
+        self._crew = turnovers.crew = Crew(self._queue, self._handler, turnovers)
         self._task = asyncio.create_task(self._work())
         return self
 
@@ -81,41 +82,35 @@ class WorkerPool:
 
     def _terminate(self) -> None:
         if self._stopping.is_set():
-            self._stop_attempts()
+            self._crew.stop_handlers()
         elif self._signalled is None:
             self._signalled = asyncio.create_task(self.shutdown())
-
-    def _attempt_tasks(self) -> list[asyncio.Task[None]]:
-        return [attempt.task for attempt in self._attempts]
-
-    def _stop_attempts(self) -> None:
-        for attempt in self._attempts:
-            attempt.stop()
 
     async def shutdown(self, grace: float | None = None) -> None:
         if (task := self._task) is None or task.cancelled():
             return
         self._handler.is_stopping = True
         self._stopping.set()
-        self._changed.set()
+        crew = self._crew
+        crew.takes_jobs = False
+        crew.changed.set()
         try:
             await asyncio.wait([task], timeout=self._grace if grace is None else grace)
         except asyncio.CancelledError:
             # As at a second Ctrl-C. The client is about to be closed, so the jobs go back now.
-            self._stop_attempts()
-            await asyncio.wait([task, *self._attempt_tasks()], timeout=_SHUTDOWN_SLACK_SECONDS)
+            crew.stop_handlers()
+            await asyncio.wait([task], timeout=_SHUTDOWN_SLACK_SECONDS)
             raise
-        self._stop_attempts()
+        crew.stop_handlers()
         await asyncio.wait([task], timeout=_SHUTDOWN_SLACK_SECONDS)
-        while self._abandoned:
-            self._abandoned.pop().kill()
+        crew.kill_abandoned_handlers()
         if task.done():
             task.result()
             return
-        unreturned = self._attempt_tasks()
-        for running in (task, *unreturned):
-            running.cancel()
-        if unreturned:
+        has_jobs = bool(crew.attempts)
+        crew.give_up()
+        task.cancel()
+        if has_jobs:
             raise UnavailableError(
                 "the pool could not hand back every job; they return when their leases run out"
             )
@@ -127,18 +122,13 @@ class WorkerPool:
         await self.shutdown()
 
     async def _work(self) -> None:
-        try:
-            await self._dispatch()
-        except AnabranchError as error:
-            # Inside `async with`, no one may be waiting to hear of it.
-            log.error("the worker pool of %s has stopped: %s", self._queue.name, error)
-            await self._finish_attempts()
-            raise
-        await self._finish_attempts()
-
-    async def _finish_attempts(self) -> None:
-        while self._attempts:
-            await self._change()
+        async with self._crew:
+            try:
+                await self._dispatch()
+            except AnabranchError as error:
+                # Inside `async with`, no one may be waiting to hear of it.
+                log.error("the worker pool of %s has stopped: %s", self._queue.name, error)
+                raise
 
     async def _dispatch(self) -> None:
         ending = asyncio.create_task(self._end_last_claim())
@@ -161,15 +151,11 @@ class WorkerPool:
 
     async def _claim_until_stopping(self) -> None:
         while not self._stopping.is_set():
-            if len(self._attempts) == self._workers:
-                await self._change()
-                continue
-            jobs = await self._claim(self._workers - len(self._attempts))
-            if self._stopping.is_set():
-                await asyncio.gather(*map(self._queue.release, jobs), return_exceptions=True)
-                return
-            for job in jobs:
-                self._begin(job)
+            if (free := self._workers - len(self._crew.attempts)) > 0:
+                for job in await self._claim(free):
+                    self._crew.begin(job)
+            else:
+                await self._crew.change()
 
     async def _claim(self, max_jobs: int) -> list[Job]:
         try:
@@ -181,18 +167,33 @@ class WorkerPool:
         await asyncio.sleep(_PAUSE_AFTER_FAILURE_SECONDS)
         return []
 
-    def _begin(self, job: Job) -> None:
-        attempt = Attempt(self._queue, job, self._handler, self._leases)
-        self._attempts.add(attempt)
-        attempt.task.add_done_callback(lambda _: self._ended(attempt))
 
-    def _ended(self, attempt: Attempt) -> None:
-        self._attempts.discard(attempt)
-        if attempt.call.holds_the_loop:
-            self._abandoned = {call for call in self._abandoned if call.holds_the_loop}
-            self._abandoned.add(attempt.call)
-        self._changed.set()
+class _Turnovers(Finishes):
+    """Each verdict claims its worker's next job, which saves a sync between two jobs."""
 
-    async def _change(self) -> None:
-        self._changed.clear()
-        await self._changed.wait()
+    # A large pool goes in parts, so that the server works on one while the handlers do on another.
+    call_elements = 96
+    crew: Crew
+
+    def __init__(self, queue: Queue, workers: int) -> None:
+        super().__init__(queue._caller, queue._caller.connection.home())
+        self._queue = queue
+        self.calls_at_once = workers / self.call_elements
+
+    async def send(self, queue: str, elements: list[Verdict]) -> Sequence[FinishAnswer]:
+        if self.crew.takes_jobs:
+            request = pb.FinishAndClaimRequest(
+                queue=queue, attempts=elements, lease=self._queue._lease
+            )
+            try:
+                # A claim whose reply is lost strands its jobs, so only the verdicts are repeated.
+                reply = await self._caller.write_at_most_once(
+                    "FinishAndClaim", request, pb.FinishedAndClaimed
+                )
+            except AnabranchError as error:
+                if not error.retryable:
+                    raise
+            else:
+                jobs = iter(reply.jobs)
+                return [refusal or next(jobs, None) for refusal in refusals(reply)]
+        return await super().send(queue, elements)

@@ -2,27 +2,25 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
-from contextlib import suppress
 from typing import Unpack
 
 from google.protobuf.empty_pb2 import Empty
 
 from .. import wire
 from ..entries import Completed, JobOptions
-from ..errors import AnabranchError, InvalidError, NotFoundError
+from ..errors import InvalidError, NotFoundError
 from ..namespace import Namespace
-from ..reasons import printable
 from ..v1 import jobs_pb2 as pb
 from ..v1 import queues_pb2, records_pb2, schedules_pb2
 from ..values import Data
-from .attempt import Attempt
+from . import verdicts
 from .coalesce import in_calls
+from .crew import Crew
 from .error import JobError, as_job_error
 from .handle import JobHandle
 from .handler import Handler
 from .info import JobInfo, JobState, QueueInfo, QueueSettings, list_jobs, read_queue_info
 from .job import Job, JobHandler
-from .leases import Leases
 from .schedules import MissedTicks, ScheduleInfo, list_schedules, read_schedule_info, write_missed
 
 
@@ -36,7 +34,7 @@ class Queue:
 
     async def enqueue(self, payload: object, **options: Unpack[JobOptions]) -> JobHandle:
         """Enqueues a job that belongs to no workflow."""
-        job = _plain_job(payload, wire.job_options(options))
+        job = _plain_job(payload, wire.job_options(options) if options else None)
         return JobHandle(self._caller, *await self._caller.senders.enqueues.call(self.name, job))
 
     async def enqueue_all(
@@ -94,7 +92,8 @@ class Queue:
             queue=self.name, max_jobs=max_jobs, wait=wire.delay(wait), lease=self._lease, id=id
         )
         claimed = await self._caller.write("Claim", request, pb.Claimed)
-        return [Job(self._caller, job) for job in claimed.jobs]
+        loop = asyncio.get_running_loop()
+        return [Job(self._caller, job, loop) for job in claimed.jobs]
 
     async def end_claim(self, id: int) -> None:
         """Makes the waiting claim with this id answer now.
@@ -111,42 +110,31 @@ class Queue:
         """
         if job._journal.phase != "new":
             raise InvalidError(f"{job!r} has been run already")
-        job._loop = asyncio.get_running_loop()
-        await Attempt(self, job, Handler(handler), Leases(self)).task
+        crew = Crew(self, Handler(handler), self._caller.senders.finishes)
+        async with crew:
+            crew.begin(job)
 
     async def renew(self, job: Job) -> None:
         """Starts the job's lease time afresh."""
-        await self._caller.senders.renewals.call(self.name, _lease(job))
+        lease = pb.Lease(job=job.id, attempt=job.attempt)
+        await self._caller.senders.renewals.call(self.name, lease)
 
     async def complete(self, job: Job, result: object = None) -> None:
         """Ends the job, once its output is stored. If any was refused unseen, that is raised."""
-        attempt = pb.FinishedAttempt(lease=_lease(job))
-        wire.write_completed(attempt.complete, Completed(result))
-        await job._flush()
-        await self._caller.senders.finishes.call(self.name, attempt)
+        await self._finish(job, verdicts.completed(job, Completed(result).result))
 
     async def fail(self, job: Job, error: str | BaseException) -> None:
         """Fails the attempt. The job is retried if it has attempts left, as a `JobError` says."""
         error = JobError(error) if isinstance(error, str) else as_job_error(error)
-        text = printable(str(error))
-        if error.permanent:
-            await self._give_up(job, pb.FinishedAttempt(lease=_lease(job), fail=text))
-        else:
-            retry = pb.Retry(error=text, after=wire.delay(error.retry_after))
-            await self._give_up(job, pb.FinishedAttempt(lease=_lease(job), retry=retry))
+        await self._finish(job, verdicts.failed(job, error))
 
     async def release(self, job: Job) -> None:
         """Hands the job back without spending its budget."""
-        await self._give_up(job, pb.FinishedAttempt(lease=_lease(job), release={}))
+        await self._finish(job, verdicts.released(job))
 
-    async def _suspend(self, job: Job) -> None:
-        attempt = pb.FinishedAttempt(lease=_lease(job), wait=pb.Suspend(seen=job._journal.seen))
-        await self._caller.senders.finishes.call(self.name, attempt)
-
-    async def _give_up(self, job: Job, attempt: pb.FinishedAttempt) -> None:
-        with suppress(AnabranchError):
-            await job._flush()
-        await self._caller.senders.finishes.call(self.name, attempt)
+    async def _finish(self, job: Job, verdict: verdicts.Verdict) -> None:
+        await verdicts.store_output(job, verdict)
+        await self._caller.senders.finishes.call(self.name, verdict)
 
     async def len(self) -> int:
         """How many jobs are delayed, ready, running or waiting."""
@@ -294,15 +282,11 @@ def _plain_jobs(
 ) -> Iterator[pb.PlainJob]:
     if isinstance(payloads, str | bytes | Mapping):
         raise TypeError(f"{call} takes a list of payloads; enqueue takes one")
-    shared = wire.job_options(options)
+    shared = wire.job_options(options) if options else None
     return (_plain_job(payload, shared) for payload in payloads)
 
 
-def _plain_job(payload: object, options: records_pb2.JobOptions) -> pb.PlainJob:
-    job = pb.PlainJob(options=options)
+def _plain_job(payload: object, options: records_pb2.JobOptions | None) -> pb.PlainJob:
+    job = pb.PlainJob() if options is None else pb.PlainJob(options=options)
     wire.write_data(job.payload, Data.of(payload))
     return job
-
-
-def _lease(job: Job) -> pb.Lease:
-    return pb.Lease(job=job.id, attempt=job.attempt)

@@ -12,9 +12,8 @@ from typing import Any
 from ..ambient import handler_scope
 
 
-def watch_tasks() -> None:
-    """Applies that to the handlers of the running loop."""
-    loop = asyncio.get_running_loop()
+def watch_tasks(loop: asyncio.AbstractEventLoop) -> None:
+    """Applies that to the handlers of this loop."""
     if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
         loop.set_task_factory(_TaskFactory(factory))
 
