@@ -5,6 +5,7 @@ and the server would write.
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from . import wire
@@ -62,11 +63,15 @@ def _data(data: Data, start: bytes = b"") -> bytes:
     payload = data.bytes
     if not isinstance(payload, bytes):
         raise TypeError(f"a payload must be bytes, and not {type(payload).__name__}")
-    ending = None if data.headers else _USUAL_ENDINGS.get(data.content_type)
-    if ending is None:
-        headers = [_text(name) + _text(value) for name, value in data.headers]
-        ending = _text(data.content_type) + _number(len(headers)) + b"".join(headers)
-    return b"".join((start, _number(len(payload)), payload, ending))
+    headers = tuple(map(tuple, data.headers)) if data.headers else ()
+    return b"".join((start, _number(len(payload)), payload, _ending(data.content_type, headers)))
+
+
+@lru_cache(maxsize=64)
+def _ending(content_type: str, headers: tuple[tuple[str, str], ...]) -> bytes:
+    """What follows a payload. Most of a program's payloads have one of a few."""
+    pairs = b"".join([_text(name) + _text(value) for name, value in headers])
+    return _text(content_type) + _number(len(headers)) + pairs
 
 
 def _job_options(options: JobOptions, priority: int) -> bytes:
@@ -128,9 +133,8 @@ def _optional(encode: Callable[[T], bytes], value: T | None) -> bytes:
     return _NONE if value is None else _SOME + encode(value)
 
 
-_USUAL_ENDINGS = {kind: _text(kind) + _number(0) for kind in ("", JSON, TEXT)}
-"""What follows a payload that has no headers, by its content type."""
-_USUAL_TYPES = {ending: kind for kind, ending in _USUAL_ENDINGS.items()}
+_USUAL_TYPES = {_ending(kind, ()): kind for kind in ("", JSON, TEXT)}
+"""The content types of payloads that have no headers, by their endings."""
 
 
 def decode_usual_data(entries: bytes, start: int, end: int) -> Data | None:

@@ -170,7 +170,10 @@ class StreamHandle(NamesStream):
     async def outcome(self) -> Outcome:
         """Waits for the stream to close, and first for it to exist, unless it is a job's."""
         # The first call does not wait, so that the later ones stay with the stream that it saw.
+        # That is needless for a job, whose name no other stream ever has.
         request = pb.AwaitOutcomeRequest(stream=str(self.name))
+        if self.name.is_job:
+            request.wait.seconds = _OUTCOME_WAIT_SECONDS
         while True:
             try:
                 awaited = await self._caller.query("AwaitOutcome", request, pb.Awaited)

@@ -50,13 +50,13 @@ class StreamRef:
     @property
     def is_feed(self) -> bool:
         """Whether this is `/feed`, under which the feed has its consumers. No stream has it."""
-        return (self.workflow, self.topic, self.activity) == ("", "feed", None)
+        return self.workflow == "" and (self.topic, self.activity) == ("feed", None)
 
     def __str__(self) -> str:
         if self.is_feed:
             return _FEED_NAME
-        parts = filter(None, (self.workflow, self.topic, self.activity))
-        return "/".join(map(escape_part, parts))
+        name = f"{escape_part(self.workflow)}/{escape_part(self.topic)}"
+        return name if self.activity is None else f"{name}/{escape_part(self.activity)}"
 
 
 FEED = StreamRef("", "feed")
@@ -112,5 +112,5 @@ def check_name(what: str, text: str) -> None:
         raise ValueError(f"{what} cannot be empty")
     if not isinstance(text, str):
         raise TypeError(f"{what} is a string, and not {text!r}")
-    if control := _CONTROL.search(text):
+    if not text.isprintable() and (control := _CONTROL.search(text)):
         raise ValueError(f"{what} cannot hold the control character {control.group()!r}")

@@ -122,9 +122,12 @@ class Job:
         """
         if not callable(fn):
             raise TypeError(f"a step takes a function and its arguments, and not {fn!r}")
-        thread = WaitingThread() if self._must_block() else None
-        work, submit = partial(fn, *args, **kwargs), thread.submit if thread else None
-        return self._call(lambda: steps.step(self._journal, name, work, submit), thread)
+        journal, work = self._journal, partial(fn, *args, **kwargs)
+        if not self._must_block():
+            return journal.hand_out(steps.step(journal, name, work, None))
+        thread = WaitingThread()
+        begin = partial(steps.step, journal, name, work, thread.submit)
+        return thread.wait_for(begin, self._find_loop())
 
     def spawn(
         self, queue: str, payload: object, *, name: str | None = None, **options: Unpack[JobOptions]
@@ -174,12 +177,10 @@ class Job:
         """Waits for the first of them, and gives its place in the list and its result."""
         return self._call(lambda: waits.wait_any(self._journal, children, as_type, return_errors))
 
-    def _call(
-        self, begin: Callable[[], Coroutine[Any, Any, T]], thread: WaitingThread | None = None
-    ) -> Coroutine[Any, Any, T]:
+    def _call(self, begin: Callable[[], Coroutine[Any, Any, T]]) -> Coroutine[Any, Any, T]:
         """Gives the call to await or, to a plain function, what awaiting it gives."""
-        if thread or self._must_block():
-            result = (thread or WaitingThread()).wait_for(begin, self._find_loop())
+        if self._must_block():
+            result = WaitingThread().wait_for(begin, self._find_loop())
             return cast("Coroutine[Any, Any, T]", result)
         return self._journal.hand_out(begin())
 

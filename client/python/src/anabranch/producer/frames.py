@@ -36,7 +36,7 @@ def write_frame(namespace: str, batches: Sequence[PendingAck]) -> pb.AppendFrame
 def write_append(append: pb.Append, batch: PendingAck) -> None:
     """For a batch that travels alone, or that has a field for which a frame has no column."""
     ledger = batch.ledger
-    append.CopyFrom(ledger.template)
+    append.stream, append.producer.attempt = ledger.stream, ledger.attempt
     append.producer.id = batch.names[ledger.stream_length :].decode()
     if batch.extras is not None:
         append.MergeFrom(batch.extras)

@@ -46,11 +46,9 @@ class Ledger:
         self.sequence = sequence
         self.lane = next(_lanes)
         """Changes at each refusal. Batches of an earlier lane are never sent again."""
-        self.template = pb.Append(
-            stream=stream, producer=pb.BatchIdentity(id=producer, attempt=attempt)
-        )
-        """What all of the producer's batches have in common. The next three hold it for a frame."""
-        self.attempt = attempt
+        # The message checks the types and the range, which a frame would do for many at once.
+        pb.BatchIdentity(id=producer, attempt=attempt)
+        self.stream, self.attempt = stream, attempt
         self.names = (stream + producer).encode()
         self.stream_length = len(stream.encode())
         self._last_refusal: AnabranchError | None = None
@@ -65,9 +63,7 @@ class Ledger:
 
     def __del__(self) -> None:
         if self.unseen:
-            log.warning(
-                "no one awaited a refused batch of %s: %s", self.template.stream, self.unseen
-            )
+            log.warning("no one awaited a refused batch of %s: %s", self.stream, self.unseen)
 
     @property
     def has_given_up(self) -> bool:

@@ -16,6 +16,7 @@ from .failures import Headers, read_headers, read_status
 from .http2 import CONNECTION_WINDOW_BYTES, Http2
 
 _LAST_STREAM_ID = (1 << 31) - 1
+_MORE_ROOM = (events.WindowUpdated, events.RemoteSettingsChanged)
 
 
 class Channel(asyncio.Protocol):
@@ -60,7 +61,7 @@ class Channel(asyncio.Protocol):
         """Sends as much of what the call has queued as the peer has room for."""
         http, unsent = self._http, call.unsent
         # The stream may have been closed by a frame whose event is still to be handled.
-        with suppress(StreamClosedError):
+        try:
             while unsent:
                 room = min(http.local_flow_control_window(call.id), http.max_outbound_frame_size)
                 if room <= 0:
@@ -73,6 +74,8 @@ class Channel(asyncio.Protocol):
                 if len(part) > room:
                     # A frame at a time, the copies of a large message stay small.
                     self._write()
+        except StreamClosedError:
+            pass
         self._flush()
 
     def widen(self, call: Call, size: int) -> None:
@@ -138,7 +141,7 @@ class Channel(asyncio.Protocol):
     def _handle(self, event: events.Event) -> None:
         if isinstance(event, events.DataReceived):
             self._take_data(event)
-        elif isinstance(event, events.WindowUpdated | events.RemoteSettingsChanged):
+        elif isinstance(event, _MORE_ROOM):
             held_up, self._held_up = self._held_up, {}
             for waiting in held_up.values():
                 self.transmit(waiting)

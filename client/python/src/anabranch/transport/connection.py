@@ -45,8 +45,9 @@ class Connection:
     async def line(self) -> "Line":
         """A connected server and a token, to use at once. If this fails, nothing has been sent."""
         self.check_open()
-        token = self.tokens.token or await self.tokens.fetch(self.home().fetching_token)
-        self.check_open()
+        if (token := self.tokens.token) is None and self.tokens.renewable:
+            token = await self.tokens.fetch(self.home().fetching_token)
+            self.check_open()
         server = self.servers[self._current]
         try:
             return Line(self, server, await self.home().channel(server), token)
@@ -101,8 +102,11 @@ class Line:
         self.opened = monotonic()
 
     async def call(self, method: str, request: Message, reply: type[Reply]) -> Reply:
-        with self.explained():
+        try:
             return await self._ask(_SERVICE + method, request, reply)
+        except AnabranchError as error:
+            self._learn_from(error)
+            raise
 
     def stream(self, method: str, request: Message) -> Call:
         call = self.session(method)
@@ -139,12 +143,15 @@ class Line:
 
     @contextmanager
     def explained(self) -> Iterator[None]:
-        """Sets up the next try to fare better than one that fails."""
         try:
             yield
         except AnabranchError as error:
-            if error.retryable:
-                self._connection.leave(self._server)
-            if isinstance(error, UnauthenticatedError | ProxyWantsTokenError):
-                self._connection.tokens.reject(self._token)
+            self._learn_from(error)
             raise
+
+    def _learn_from(self, error: AnabranchError) -> None:
+        """Sets up the next try to fare better than the one that has failed."""
+        if error.retryable:
+            self._connection.leave(self._server)
+        if isinstance(error, UnauthenticatedError | ProxyWantsTokenError):
+            self._connection.tokens.reject(self._token)

@@ -4,8 +4,8 @@ import asyncio
 import inspect
 from collections.abc import Callable, Coroutine
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, TypeVar
-from weakref import WeakSet
 
 from ... import reasons, wire
 from ...ambient import handler_scope
@@ -30,6 +30,7 @@ _WORKER = "worker"
 _SEALED_HEADER = "anabranch-sealed"
 _MAX_CAUSES = 16
 """How many of the errors before a cancellation are stored with it."""
+_HAS_OUTPUT = attrgetter("has_output")
 NO_DATA = Data(b"")
 
 
@@ -60,9 +61,11 @@ class Journal:
     has_had_timers = False
     """Whether a timer of the handler's own has been pending beside a wait."""
     child_count = 0
+    _has_producer = False
     on_change: Callable[[], None] | None = None
     """It is called when the handler begins to wait, or may have nothing else left to do."""
     _catches_sent = _catches_stored = 0
+    _handed_out: list[Any] | None = None
 
     def __init__(self, namespace: Namespace, job: str, attempt: int, is_replay: bool) -> None:
         self.namespace, self.job, self.attempt = namespace, job, attempt
@@ -94,6 +97,7 @@ class Journal:
     @cached_property
     def producer(self) -> StreamProducer:
         """The one producer that carries the attempt's output and its journal."""
+        self._has_producer = True
         return self.producer_of(DEFAULT_TOPIC)
 
     def producer_of(self, topic: str) -> StreamProducer:
@@ -102,7 +106,7 @@ class Journal:
 
     def producers(self) -> list[StreamProducer]:
         """Those that have been used. Most jobs write nothing, and never pay for one."""
-        if "producer" not in vars(self):
+        if not self._has_producer:
             return []
         return [*(child for each in self.children.values() for child in each), self.producer]
 
@@ -128,16 +132,15 @@ class Journal:
 
     def hand_out(self, call: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
         """Notes a call, since the handler may be suspended before it has come to await it."""
-        self._handed_out.add(call)
+        calls = self._handed_out = self._handed_out or []
+        while calls and calls[-1].cr_frame is None:
+            calls.pop()
+        calls.append(call)
         return call
-
-    @cached_property
-    def _handed_out(self) -> WeakSet[Coroutine[Any, Any, object]]:
-        return WeakSet()
 
     def close_unawaited(self) -> None:
         """Python would otherwise warn that these calls were never awaited."""
-        for call in self._handed_out:
+        for call in self._handed_out or ():
             if inspect.getcoroutinestate(call) == inspect.CORO_CREATED:
                 call.close()
 
@@ -296,11 +299,11 @@ class Journal:
         self, scope: Scope, key: str, event: str, data: Data, *before: object
     ) -> PendingAck:
         around = (*scope.outer, scope)
-        headers = [(JOB_EVENT_HEADER, event), *data.headers]
-        if any(each.has_output for each in around):
-            headers.append((_SEALED_HEADER, to_json([it.seal() for it in around]).decode()))
+        headers = ((JOB_EVENT_HEADER, event), *data.headers)
+        if any(map(_HAS_OUTPUT, around)):
+            headers += ((_SEALED_HEADER, to_json([it.seal() for it in around]).decode()),)
         self.has_unsealed_output = False
-        return self.queue(key, *before, Data(data.bytes, data.content_type, (*headers,)))
+        return self.queue(key, *before, Data(data.bytes, data.content_type, headers))
 
 
 def _unanswered_enqueue(scope: Scope) -> PendingAck | None:

@@ -6,7 +6,7 @@ import typing
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import pydantic_core
@@ -37,7 +37,7 @@ def store_result(key: str, result: object, function: Callable[..., object]) -> D
 
 def _faithful(result: object, usual: Data, as_type: Any) -> Data:
     """The result in a form that is read back as it was. Raises `ValueError` if it has none."""
-    if _MASK in usual.bytes and (secret := find_secret(result)):
+    if usual.bytes.find(_MASK) >= 0 and (secret := find_secret(result)):
         raise ValueError(f"{secret} is a secret, which would come back as asterisks")
     if as_type is None or as_type is Data:
         return usual
@@ -77,8 +77,10 @@ def _result_type(function: Any) -> Any:
     """What the function is annotated to return, if JSON can be read as that."""
     while isinstance(function, partial):
         function = function.func
-    if isinstance(function, type):
-        annotation: Any = function
+    if isinstance(function, FunctionType):
+        annotation: Any = function.__annotations__.get("return")
+    elif isinstance(function, type):
+        annotation = function
     else:
         if not (inspect.isroutine(function) or hasattr(function, "__wrapped__")):
             function = type(function).__call__

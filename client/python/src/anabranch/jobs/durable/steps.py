@@ -1,16 +1,14 @@
 """Steps and spawns: the calls that do something once."""
 
 import asyncio
-import inspect
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from ...ambient import handler_scope
 from ...entries import JobSpec
 from ...errors import InvalidError
-from ...threads import Submit, is_async, result_of, start_on_thread
+from ...threads import Submit, is_async, is_awaitable, result_of, start_on_thread
 from ...values import Data
 from ..error import permanent
 from ..handle import JobHandle
@@ -71,7 +69,7 @@ async def _run(journal: Journal, own: Scope, work: partial[Any], submit: Submit 
 
 
 async def _call(journal: Journal, own: Scope, work: partial[Any], submit: Submit | None) -> object:
-    task = asyncio.current_task() if len(own.outer) == 1 else None
+    task = journal.turns.current_task() if len(own.outer) == 1 else None
     if task is not None:
         journal.stepping.add(task)
     entered = handler_scope.set(own)
@@ -81,13 +79,15 @@ async def _call(journal: Journal, own: Scope, work: partial[Any], submit: Submit
         else:
             result = await result_of(start_on_thread(partial(_call_plain, own, work), submit))
         # A lambda, or a decorator that is not async itself, may give something to await.
-        while inspect.isawaitable(result):
+        while is_awaitable(result):
             result = await result
         return result
     finally:
         # An abandoned coroutine is closed in the context of whoever collects it.
-        with suppress(ValueError):
+        try:  # noqa: SIM105, since `suppress` is slow
             handler_scope.reset(entered)
+        except ValueError:
+            pass
         journal.stepping.discard(task)
         if own.calls:
             journal.drop_cancellations_within(own.key)

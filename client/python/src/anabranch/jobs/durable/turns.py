@@ -49,6 +49,10 @@ class Turns:
             loop.call_soon(self._deal, loop, 0, context=Context())
         await turn
 
+    def current_task(self) -> asyncio.Task[Any] | None:
+        """Asking for the running loop costs a system call before Python 3.12."""
+        return asyncio.current_task(self.main.get_loop() if self.main else None)
+
     def close(self) -> None:
         """Cancels all who wait for a turn, now that the handler is over."""
         self.main = None
@@ -57,7 +61,7 @@ class Turns:
 
     def _is_alone(self) -> bool:
         """Whether the caller is a task of the handler, and no other one has anything to do."""
-        task = asyncio.current_task()
+        task = self.current_task()
         if not self.tasks:
             return task is self.main
         if task is None or not (task is self.main or task in self.tasks):
