@@ -30,9 +30,14 @@ pub(crate) struct Connection {
 
 impl Connection {
     pub fn new(backend: Arc<dyn Backend>, shutdown: Option<Shutdown>) -> Connection {
+        let (backend, shutdown) = (RwLock::new(Some(backend)), Mutex::new(shutdown));
+        Connection { backend, shutdown, ..Connection::to_nothing() }
+    }
+
+    pub fn to_nothing() -> Connection {
         Connection {
-            backend: RwLock::new(Some(backend)),
-            shutdown: Mutex::new(shutdown),
+            backend: RwLock::default(),
+            shutdown: Mutex::default(),
             closed: CancellationToken::new(),
             pipelines: TaskTracker::new(),
             backlog: Backlog::default(),

@@ -33,8 +33,8 @@ pub use anabranch_types::{
     Filter, FollowEnd, FollowPosition, JOB_EVENT_HEADER, JobCounts, JobId, JobInfo, JobOptions,
     JobRecord, JobState, Join, Lease, MissedTicks, Name, NewJob, Offset, Outcome, Place, PlainJob,
     ProducerInfo, PushTarget, QueueChanges, QueueInfo, QueueSettings, ReadPage, Record, Report,
-    Result, ScheduleInfo, ScheduleSpec, Scope, SkipReason, Start, StreamId, StreamInfo, StreamLink,
-    StreamRef, StreamSettings, StreamState, TargetChange, Timestamp, Timing, Trimmed,
+    Result, RetryRule, ScheduleInfo, ScheduleSpec, Scope, SkipReason, Start, StreamId, StreamInfo,
+    StreamLink, StreamRef, StreamSettings, StreamState, TargetChange, Timestamp, Timing, Trimmed,
     UnavailableReason, Verdict, WaitInfo, job_event,
 };
 pub use batch::{Batch, IntoEntry, JobSpec};
@@ -42,7 +42,8 @@ pub use client::Client;
 pub use consumer::Consumer;
 pub use follow::{FollowItem, FollowOptions, Follower};
 pub use jobs::{
-    IntoJobResult, Job, JobError, JobHandle, JobHandler, Queue, QueueHandle, RawResult, WorkerPool,
+    DeadJob, DeadLetters, IntoJobResult, Job, JobError, JobHandle, JobHandler, PlainClaim, Queue,
+    QueueHandle, RawResult, WorkerPool,
 };
 pub use pages::Listing;
 pub use producer::{FIRST_ATTEMPT, PendingAck, StreamProducer};

@@ -1,7 +1,8 @@
 //! What the handles of one client share within a namespace, so that their calls travel together.
 
-use anabranch_types::{FinishedAttempt, Lease, PlainJob};
+use anabranch_types::{FinishedAttempt, Lease, Name, PlainJob};
 
+use crate::connection::Connection;
 use crate::jobs::{Coalescer, FinishThenClaim};
 use crate::producer::Pipeline;
 use crate::retry::Caller;
@@ -25,5 +26,11 @@ impl Namespace {
             finishes_then_claims: Coalescer::new(caller.clone()),
             caller,
         }
+    }
+
+    /// A namespace with no log behind it, for the handles of a job that is kept elsewhere.
+    pub fn unconnected() -> Namespace {
+        let connection = Connection::to_nothing().into();
+        Namespace::new(Caller { connection, namespace: Name::DEFAULT_NAMESPACE })
     }
 }

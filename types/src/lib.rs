@@ -24,6 +24,7 @@ mod push;
 mod queue;
 mod record;
 mod retention;
+mod retry;
 mod scalars;
 mod schedule;
 #[cfg(feature = "schemars")]
@@ -53,6 +54,7 @@ pub use push::*;
 pub use queue::*;
 pub use record::*;
 pub use retention::*;
+pub use retry::*;
 pub use scalars::*;
 pub use schedule::*;
 pub use stream::*;

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Debounce, Error, JobState, Name, PageRequest, Result, TargetChange};
+use crate::{
+    Debounce, Error, JobOptions, JobState, Name, PageRequest, Result, TargetChange, Timestamp,
+};
 
 /// A worker could not renew a shorter lease in time.
 const MIN_LEASE: Duration = Duration::from_millis(10);
@@ -96,7 +98,7 @@ pub fn check_lease(lease: Duration) -> Result<()> {
 }
 
 /// Checks the options with which a job replaces its queue's settings for retries.
-pub fn check_retries(
+fn check_retries(
     max_attempts: Option<u32>,
     backoff: Option<Duration>,
     max_backoff: Option<Duration>,
@@ -105,6 +107,21 @@ pub fn check_retries(
     check_backoff_order(backoff.unwrap_or_default(), max_backoff.unwrap_or(Duration::MAX))?;
     check_duration("backoff", backoff.unwrap_or_default())?;
     check_duration("max_backoff", max_backoff.unwrap_or_default())
+}
+
+impl JobOptions {
+    /// Refuses options that no job may have, and names the one at fault.
+    pub fn check(&self) -> Result<()> {
+        check_retries(self.max_attempts, self.backoff, self.max_backoff)?;
+        check_duration("delay", self.delay)?;
+        if self.at.is_some() && !self.delay.is_zero() {
+            return Err(Error::invalid("a job takes either a delay or a time to run at, not both"));
+        }
+        if self.at.is_some_and(|at| at > Timestamp::LAST_WRITTEN) {
+            return Err(Error::invalid("a job's time to run at cannot be after the year 9999"));
+        }
+        self.debounce.iter().try_for_each(Debounce::check)
+    }
 }
 
 impl Debounce {

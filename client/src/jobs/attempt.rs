@@ -69,7 +69,8 @@ impl<Q: Queue, H: JobHandler> Workers<Q, H> {
         };
         let lost = job.is_stopped();
         if let Some(ended) = ended {
-            return (!lost).then(|| ended.unwrap_or_else(|error| crashed(error).into_verdict()));
+            let verdict = ended.unwrap_or_else(|error| crashed(error).into_verdict());
+            return if lost { job.verdict_if_overdue() } else { Some(verdict) };
         }
         job.stop();
         if timeout(WIND_DOWN, &mut task).await.is_err() {
@@ -80,7 +81,7 @@ impl<Q: Queue, H: JobHandler> Workers<Q, H> {
             }
         }
         // Whatever a handler returns once it was told to stop, its work may be half done.
-        (!lost).then_some(Verdict::Release)
+        if lost { job.verdict_if_overdue() } else { Some(Verdict::Release) }
     }
 
     /// Keeps the lease, and tells the handler if the attempt is over. It never returns.
@@ -162,10 +163,11 @@ impl<Q: Queue, H: JobHandler> Workers<Q, H> {
     }
 }
 
-/// Waits for the job's stream to close, as it does at a cancel.
+/// Waits for the job's stream to close, as it does at a cancel. A job with no stream waits for ever.
 async fn closed(job: &Job) {
+    let Some(handle) = job.handle() else { return pending().await };
     loop {
-        match job.handle().outcome().await {
+        match handle.outcome().await {
             Ok(_) => return,
             Err(error) if is_gone(&error) => return,
             Err(error) if error.is_retryable() => sleep(WATCH_AFTER).await,

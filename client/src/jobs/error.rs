@@ -3,13 +3,10 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use anabranch_types::{Data, Error, ErrorKind, Name, Verdict};
+use anabranch_types::{Data, Error, ErrorKind, Name, Verdict, kept_error};
 use serde::{Deserialize, Serialize};
 
 use crate::{Decode, IntoData};
-
-/// How much of a step's error is stored. The engine keeps as much of an attempt's.
-const MAX_STORED_BYTES: usize = 16 * 1024;
 
 /// Why an attempt failed. `?` turns any error into one that is retried.
 #[derive(Clone, Debug)]
@@ -100,7 +97,7 @@ impl JobError {
     }
 
     pub(super) fn raised_by(mut self, step: Name) -> JobError {
-        self.text.truncate(self.text.floor_char_boundary(MAX_STORED_BYTES));
+        self.text.truncate(kept_error(&self.text).len());
         self.steps.push(step);
         self
     }
@@ -112,7 +109,7 @@ impl JobError {
     pub(super) fn to_stored(&self, step: &str) -> Data {
         let is_within = |key: &&Name| key.strip_prefix(step).is_some_and(|it| it.starts_with('/'));
         let stored = Stored {
-            error: self.text[..self.text.floor_char_boundary(MAX_STORED_BYTES)].into(),
+            error: kept_error(&self.text).into(),
             permanent: self.is_permanent,
             retry_after_ms: self
                 .retry_after

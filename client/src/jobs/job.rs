@@ -1,17 +1,23 @@
 //! A job as the worker that holds it sees it.
 
+use std::any::Any;
 use std::fmt;
+use std::future::{Ready, ready};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anabranch_types::{
-    ClaimedJob, Data, JOB_EVENT_HEADER, JobId, Lease, Name, Result, StreamRef, Timestamp, Verdict,
-    job_event,
+    ClaimedJob, Data, FinishedAttempt, JOB_EVENT_HEADER, JobId, Lease, Name, Result, StreamRef,
+    TIMED_OUT, Timestamp, Verdict, job_event,
 };
+use futures::future::Either;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::durable::{self, Journal};
+use super::plain::{self, Plain, PlainClaim, needs_the_log};
 use crate::namespace::Namespace;
 use crate::{Decode, IntoData, IntoJobResult, JobError, JobHandle, JobSpec, StreamProducer};
 
@@ -21,14 +27,42 @@ pub struct Job(Arc<ClaimedJobState>);
 
 struct ClaimedJobState {
     claimed: ClaimedJob,
-    journal: Arc<Journal>,
+    home: Home,
     output: OnceLock<StreamProducer>,
 }
 
+/// Where the job is kept.
+enum Home {
+    Log(Arc<Journal>),
+    Elsewhere(Plain),
+}
+
 impl Job {
-    pub(super) fn new(namespace: Arc<Namespace>, claimed: ClaimedJob) -> Job {
-        let journal = Arc::new(Journal::new(namespace, claimed.lease));
-        Job(Arc::new(ClaimedJobState { claimed, journal, output: OnceLock::new() }))
+    pub(super) fn on_the_log(namespace: Arc<Namespace>, claimed: ClaimedJob) -> Job {
+        let home = Home::Log(Arc::new(Journal::new(namespace, claimed.lease)));
+        Job(Arc::new(ClaimedJobState { claimed, home, output: OnceLock::new() }))
+    }
+
+    /// Makes a job for a [`Queue`](crate::Queue) that is not on the log. The `receipt` is whatever that
+    /// queue needs in order to renew and finish the attempt, and nothing else looks at it.
+    ///
+    /// Such a job refuses output, steps and waits, and its log lines go to `tracing`.
+    pub fn plain(claim: PlainClaim, receipt: impl Any + Send + Sync) -> Job {
+        let PlainClaim { lease, payload, lease_time, timeout } = claim;
+        let (origin, has_journal, group, stop) = Default::default();
+        let claimed =
+            ClaimedJob { lease, payload, lease_time, timeout, origin, has_journal, group };
+        let plain = Plain { receipt: Box::new(receipt), stop, claimed_at: Instant::now() };
+        let home = Home::Elsewhere(plain);
+        Job(Arc::new(ClaimedJobState { claimed, home, output: OnceLock::new() }))
+    }
+
+    /// The receipt that this job was [made with](Self::plain), if it is a `T`.
+    pub fn receipt<T: Any>(&self) -> Option<&T> {
+        match &self.0.home {
+            Home::Log(_) => None,
+            Home::Elsewhere(plain) => plain.receipt.downcast_ref(),
+        }
     }
 
     pub fn id(&self) -> JobId {
@@ -81,7 +115,10 @@ impl Job {
     /// Writes data, links and child jobs to the job's own stream. A later attempt supersedes the data,
     /// unless a finished step or wait has sealed it. All of it is stored before the attempt is finished.
     pub fn output(&self) -> &StreamProducer {
-        self.0.output.get_or_init(|| durable::routed(&self.0.journal))
+        self.0.output.get_or_init(|| match &self.0.home {
+            Home::Log(journal) => durable::routed(journal),
+            Home::Elsewhere(_) => plain::refusing_output(self.lease()),
+        })
     }
 
     /// Does `work` once. When the handler runs again, a step that has finished gives its stored result,
@@ -98,19 +135,19 @@ impl Job {
         T: Serialize + DeserializeOwned,
         Work: Future<Output = Result<T, JobError>>,
     {
-        durable::step(&self.0.journal, name, work)
+        self.with_journal("`job.step`", |journal| durable::step(journal, name, work))
     }
 
     /// Enqueues a job once, however often the handler runs. It is linked under the name of its queue, unless
     /// the spec has [another](JobSpec::linked), and is cancelled if this job is.
     pub fn spawn(&self, job: JobSpec) -> impl Future<Output = Result<JobHandle, JobError>> + use<> {
-        durable::spawn(&self.0.journal, job)
+        self.with_journal("`job.spawn`", |journal| durable::spawn(journal, job))
     }
 
     /// Waits without holding a worker, as all the waits do. Once the handler has nothing else to do it is
     /// dropped, and when the wait is over it runs again from the top.
     pub fn sleep(&self, time: Duration) -> impl Future<Output = Result<(), JobError>> + use<> {
-        durable::sleep(&self.0.journal, time)
+        self.with_journal("`job.sleep`", |journal| durable::sleep(journal, time))
     }
 
     /// Waits for the next [signal](JobHandle::signal) of this name. After the `timeout`, the error
@@ -120,7 +157,9 @@ impl Job {
         name: &str,
         timeout: Option<Duration>,
     ) -> impl Future<Output = Result<T, JobError>> + use<T> {
-        durable::wait_signal(&self.0.journal, name, timeout)
+        self.with_journal("`job.wait_signal`", |journal| {
+            durable::wait_signal(journal, name, timeout)
+        })
     }
 
     /// Waits for all of these jobs, and gives their results in order. It fails if one is dead
@@ -138,7 +177,9 @@ impl Job {
         &self,
         children: &[JobHandle],
     ) -> impl Future<Output = Result<Vec<Result<T, JobError>>, JobError>> + use<T> {
-        durable::wait_all(&self.0.journal, streams_of(children))
+        self.with_journal("`job.wait_all`", |journal| {
+            durable::wait_all(journal, streams_of(children))
+        })
     }
 
     /// Waits for the first of these jobs to finish. Gives its place in the list, and its result or error.
@@ -146,7 +187,21 @@ impl Job {
         &self,
         children: &[JobHandle],
     ) -> impl Future<Output = Result<(usize, Result<T, JobError>), JobError>> + use<T> {
-        durable::wait_any(&self.0.journal, streams_of(children))
+        self.with_journal("`job.wait_any`", |journal| {
+            durable::wait_any(journal, streams_of(children))
+        })
+    }
+
+    /// Makes a call that needs the job's journal, or refuses it by `name` if there is none.
+    fn with_journal<T, Call: Future<Output = Result<T, JobError>>>(
+        &self,
+        name: &str,
+        call: impl FnOnce(&Arc<Journal>) -> Call,
+    ) -> Either<Call, Ready<Call::Output>> {
+        match &self.0.home {
+            Home::Log(journal) => Either::Left(call(journal)),
+            Home::Elsewhere(_) => Either::Right(ready(Err(JobError::refused(needs_the_log(name))))),
+        }
     }
 
     /// Runs a handler that may have steps and waits, and gives the verdict to [finish](crate::Queue::finish)
@@ -156,7 +211,12 @@ impl Job {
         handler: impl Future<Output = Result<R, JobError>>,
     ) -> Verdict {
         let handler = async { handler.await?.into_job_result().map_err(JobError::permanent) };
-        durable::run(&self.0.journal, self.0.claimed.has_journal, handler).await
+        match &self.0.home {
+            Home::Log(journal) => durable::run(journal, self.0.claimed.has_journal, handler).await,
+            Home::Elsewhere(_) => {
+                handler.await.map_or_else(JobError::into_verdict, Verdict::Complete)
+            }
+        }
     }
 
     /// Logs a line. Like the three calls below, it waits only for room to queue it.
@@ -177,34 +237,66 @@ impl Job {
     }
 
     async fn event(&self, event: &str, data: Data) -> Result<()> {
+        if let Home::Elsewhere(_) = self.0.home {
+            plain::trace(self.lease(), event, &data);
+            return Ok(());
+        }
         self.output().send(data.with_header(JOB_EVENT_HEADER, event)).await.map(drop)
     }
 
     /// Waits until a pool tells the handler to stop: the job was cancelled, its lease was lost,
     /// its time is up, or the pool is shutting down. The handler is dropped two seconds later.
     pub async fn stopped(&self) {
-        self.0.journal.stop.cancelled().await;
+        self.stop_token().cancelled().await;
     }
 
     pub fn is_stopped(&self) -> bool {
-        self.0.journal.stop.is_cancelled()
+        self.stop_token().is_cancelled()
     }
 
     pub(super) fn stop(&self) {
-        self.0.journal.stop.cancel();
+        self.stop_token().cancel();
     }
 
-    pub(super) fn handle(&self) -> JobHandle {
-        JobHandle::new(self.0.journal.namespace.clone(), self.id())
+    fn stop_token(&self) -> &CancellationToken {
+        match &self.0.home {
+            Home::Log(journal) => &journal.stop,
+            Home::Elsewhere(plain) => &plain.stop,
+        }
+    }
+
+    /// The log fails an attempt by itself when its time is up. Any other queue must be told.
+    pub(super) fn verdict_if_overdue(&self) -> Option<Verdict> {
+        let Home::Elsewhere(plain) = &self.0.home else { return None };
+        let is_overdue = plain.claimed_at.elapsed() >= self.timeout()?;
+        is_overdue.then(|| JobError::retry(TIMED_OUT).into_verdict())
+    }
+
+    pub(super) fn handle(&self) -> Option<JobHandle> {
+        let Home::Log(journal) = &self.0.home else { return None };
+        Some(JobHandle::new(journal.namespace.clone(), self.id()))
     }
 
     /// Whether some of its output was given up on during an outage.
     pub(super) fn has_lost_output(&self) -> bool {
-        self.0.journal.has_lost_output()
+        matches!(&self.0.home, Home::Log(journal) if journal.has_lost_output())
     }
 
     pub(super) async fn flush(&self) -> Result<()> {
-        self.0.journal.flush().await
+        match (&self.0.home, self.0.output.get()) {
+            (Home::Log(journal), _) => journal.flush().await,
+            (Home::Elsewhere(_), Some(output)) => output.flush().await,
+            (Home::Elsewhere(_), None) => Ok(()),
+        }
+    }
+
+    /// Waits for the job's output, without which it can neither be completed nor wait.
+    pub(crate) async fn after_output(&self, verdict: Verdict) -> Result<FinishedAttempt> {
+        let flushed = self.flush().await;
+        if verdict.needs_output() {
+            flushed?;
+        }
+        Ok(FinishedAttempt { lease: self.lease(), verdict })
     }
 }
 

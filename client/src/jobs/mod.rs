@@ -2,12 +2,14 @@
 
 mod attempt;
 mod coalesce;
+mod dead;
 mod durable;
 mod error;
 mod handle;
 mod handler;
 mod job;
 mod nudge;
+mod plain;
 mod pool;
 mod queue;
 mod queue_handle;
@@ -15,10 +17,12 @@ mod result;
 mod schedules;
 
 pub(crate) use coalesce::{Coalescer, FinishThenClaim};
+pub use dead::{DeadJob, DeadLetters};
 pub use error::JobError;
 pub use handle::JobHandle;
 pub use handler::JobHandler;
 pub use job::Job;
+pub use plain::PlainClaim;
 pub use pool::WorkerPool;
 pub use queue::Queue;
 pub use queue_handle::QueueHandle;

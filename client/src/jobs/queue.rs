@@ -8,6 +8,10 @@ use crate::{IntoData, IntoJobResult, Job};
 
 /// What producers and workers do with a queue, and all that a [`WorkerPool`](crate::WorkerPool)
 /// needs of one. Calls that are made at the same time travel together.
+///
+/// A queue of your own makes its jobs with [`Job::plain`]. It refuses a renewal or a finish as
+/// [`LeaseLost`](crate::ErrorKind::LeaseLost) once the job has been given to another worker, and
+/// follows the [`RetryRule`](crate::RetryRule) when an attempt fails or its lease runs out.
 #[expect(clippy::len_without_is_empty, reason = "a count that takes a call is not a collection's")]
 pub trait Queue: Send + Sync + 'static {
     /// Enqueues a job that belongs to no workflow.

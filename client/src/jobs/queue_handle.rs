@@ -6,18 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_types::{
-    Claim, ConfigureQueue, DeadJobs, EndClaim, Enqueued, FindJob, FinishedAttempt, JobId, JobInfo,
-    JobOptions, JobState, JobsOf, ListJobs, Name, PlainJob, PushTarget, QueueChanges, QueueInfo,
+    Claim, ConfigureQueue, DeadJobs, EndClaim, Enqueued, FindJob, JobId, JobInfo, JobOptions,
+    JobState, JobsOf, ListJobs, Name, Outcome, PlainJob, PushTarget, QueueChanges, QueueInfo,
     QueueRef, Result, TargetChange, Verdict,
 };
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::time::sleep;
 
 use super::coalesce::{FinishThenClaim, enqueue};
 use crate::namespace::Namespace;
 use crate::pages::{Listing, list};
 use crate::retry::{Caller, found, random_name};
-use crate::{IntoData, Job, JobHandle, Queue};
+use crate::{DeadJob, DeadLetters, Decode, IntoData, Job, JobHandle, Queue};
 
 const END_CLAIM_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -131,7 +131,11 @@ impl QueueHandle {
         let request = Claim { queue: self.name.clone(), max_jobs, wait, lease: self.lease, id };
         let claimed =
             self.caller().write(|backend, space| backend.claim(space, request.clone())).await?;
-        Ok(claimed.jobs.into_iter().map(|job| Job::new(self.namespace.clone(), job)).collect())
+        Ok(claimed
+            .jobs
+            .into_iter()
+            .map(|job| Job::on_the_log(self.namespace.clone(), job))
+            .collect())
     }
 
     /// One call is not enough, since it may reach the server before the claim does.
@@ -190,17 +194,17 @@ impl Queue for QueueHandle {
     }
 
     async fn finish(&self, job: &Job, verdict: Verdict) -> Result<()> {
-        self.namespace.finishes.call(&self.name, after_output(job, verdict).await?).await
+        self.namespace.finishes.call(&self.name, job.after_output(verdict).await?).await
     }
 
     async fn finish_and_claim(&self, job: &Job, verdict: Verdict) -> Result<Option<Job>> {
-        let finish = FinishThenClaim(after_output(job, verdict).await?);
+        let finish = FinishThenClaim(job.after_output(verdict).await?);
         let next = self
             .namespace
             .finishes_then_claims
             .call(&(self.name.clone(), self.lease), finish)
             .await?;
-        Ok(next.map(|next| Job::new(self.namespace.clone(), next)))
+        Ok(next.map(|next| Job::on_the_log(self.namespace.clone(), next)))
     }
 
     async fn len(&self) -> Result<u64> {
@@ -208,19 +212,28 @@ impl Queue for QueueHandle {
     }
 }
 
+impl DeadLetters for QueueHandle {
+    fn dead_jobs(&self) -> Listing<DeadJob> {
+        let dead = |JobInfo { id, payload, attempts, outcome, .. }| {
+            let error = outcome.as_ref().and_then(Outcome::data).map(Decode::to_text);
+            DeadJob { id: Some(id), payload, attempts, error: error.unwrap_or_default().into() }
+        };
+        self.jobs(&[JobState::Dead]).map_ok(dead).boxed()
+    }
+
+    async fn retry_dead(&self) -> Result<u64> {
+        QueueHandle::retry_dead(self).await
+    }
+
+    async fn discard_dead(&self) -> Result<u64> {
+        QueueHandle::discard_dead(self).await
+    }
+}
+
 impl fmt::Debug for QueueHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("QueueHandle").field(&self.name).finish()
     }
-}
-
-/// Waits for the job's output, without which it can neither be completed nor wait.
-async fn after_output(job: &Job, verdict: Verdict) -> Result<FinishedAttempt> {
-    let flushed = job.flush().await;
-    if verdict.needs_output() {
-        flushed?;
-    }
-    Ok(FinishedAttempt { lease: job.lease(), verdict })
 }
 
 pub(crate) fn list_jobs(caller: &Caller, of: JobsOf, states: &[JobState]) -> Listing<JobInfo> {

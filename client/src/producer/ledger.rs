@@ -28,7 +28,8 @@ const ENTRY_OVERHEAD_BYTES: usize = 32;
 pub(super) struct Ledger {
     pub stream: StreamRef,
     pub attempt: u32,
-    id: Result<Name>,
+    /// A producer that could not be given an id refuses every batch, with this error.
+    pub id: Result<Name>,
     state: Mutex<State>,
 }
 

@@ -94,6 +94,7 @@ impl StreamProducer {
     /// For a job's [output](crate::Job::output), gives a new stream that is linked under `name`. If the
     /// step or the attempt that opened it ends while it is open, the engine closes it as cancelled.
     pub fn child(&self, name: impl AsRef<str>) -> Result<StreamProducer> {
+        self.ledger.id.clone()?;
         let no_job = || Error::invalid("only a job's output has child streams; link one instead");
         self.route.as_ref().ok_or_else(no_job)?.child(name.as_ref())
     }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anabranch_types::{
-    Data, Error, FailureCause, Finish, FinishedAttempt, Lease, Limits, Name, Outcome, Result,
-    Verdict, check_duration, job_event,
+    Data, Error, FailureCause, Finish, FinishedAttempt, LEASE_EXPIRED, Lease, Limits, Name,
+    Outcome, Result, TIMED_OUT, Verdict, check_duration, job_event, kept_error,
 };
 
 use super::journal::{children, waits};
@@ -12,8 +12,6 @@ use super::{history, index, queue};
 use crate::schema::{Address, Ending, Job, Phase, Queue, keys};
 use crate::state::{Transaction, View};
 
-/// A longer error is cut, not refused: a failure must always be recorded.
-const MAX_ERROR_BYTES: usize = 16 * 1024;
 /// Lets the jobs behind one that cannot be read go first.
 const POSTPONEMENT: Duration = Duration::from_secs(5);
 
@@ -205,11 +203,11 @@ pub fn lapse(transaction: &mut Transaction, before: Job) -> Result<()> {
         Err(cause) => cause,
     };
     let error = match cause {
-        FailureCause::Timeout => "the attempt ran past its queue's timeout",
+        FailureCause::Timeout => TIMED_OUT,
         FailureCause::Restart => {
             "the lease expired: the worker did not come back after the engine restarted"
         }
-        _ => "the lease expired: the worker stopped renewing it",
+        _ => LEASE_EXPIRED,
     };
     fail_unreported(transaction, &before, (cause, error))
 }
@@ -269,7 +267,7 @@ fn fail(
     (cause, error): (FailureCause, &str),
     next: Next,
 ) -> Result<()> {
-    let error = &error[..error.floor_char_boundary(MAX_ERROR_BYTES)];
+    let error = kept_error(error);
     let queue = queue.ok_or_else(|| queue::not_found(&job.queue))?;
     let offset = history::failed(transaction, &job, cause, error)?;
     match job.fail(&queue.settings, offset).and_then(|backoff| next.wait(backoff)) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anabranch_types::{
     Debounce, Enqueue, Enqueued, Entries, Entry, EntryRef, Error, ErrorKind, JobId, JobOptions,
-    Limits, Name, NewJob, PlainJob, Result, StreamId, Timestamp, check_duration, check_retries,
+    Limits, Name, NewJob, PlainJob, Result, StreamId, Timestamp,
 };
 
 use super::journal::waits;
@@ -33,17 +33,9 @@ pub struct JobDraft {
 
 impl JobDraft {
     pub fn new(NewJob { queue, payload, options, .. }: NewJob) -> Result<JobDraft> {
+        options.check()?;
         let JobOptions { priority, key, unique, max_attempts, backoff, max_backoff, .. } = options;
         let JobOptions { group, delay, at, debounce, after, .. } = options;
-        check_retries(max_attempts, backoff, max_backoff)?;
-        check_duration("delay", delay)?;
-        if at.is_some() && !delay.is_zero() {
-            return Err(Error::invalid("a job takes either a delay or a time to run at, not both"));
-        }
-        if at.is_some_and(|at| at > Timestamp::LAST_WRITTEN) {
-            return Err(Error::invalid("a job's time to run at cannot be after the year 9999"));
-        }
-        debounce.iter().try_for_each(Debounce::check)?;
         let payload_bytes = payload.size();
         let terms = Terms {
             priority,

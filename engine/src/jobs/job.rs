@@ -15,10 +15,12 @@
 
 use std::time::Duration;
 
-use anabranch_types::{Error, ErrorKind, FailureCause, Name, Offset, QueueSettings, Result};
+use anabranch_types::{
+    Error, ErrorKind, FailureCause, Lease, Name, Offset, QueueSettings, Result, RetryRule,
+};
 
 use crate::clock::{Moment, Stamp, SteadyTime};
-use crate::schema::{Job, Phase, RunningAttempt};
+use crate::schema::{Job, Phase, RunningAttempt, Terms};
 
 /// The row keeps the offsets of this many failures. The job's stream has them all.
 const KEPT_FAILURES: usize = 16;
@@ -108,18 +110,8 @@ impl Job {
         self.failed = self.failed.saturating_add(1);
         self.failures.push(offset);
         self.failures.drain(..self.failures.len().saturating_sub(KEPT_FAILURES));
-        (self.failed < self.terms.max_attempts.unwrap_or(settings.max_attempts))
-            .then(|| self.backoff(settings))
-    }
-
-    /// Gives between half and all of the doubled wait. The jitter is a hash, so the rule needs no
-    /// randomness and jobs that failed together still come back apart.
-    fn backoff(&self, settings: &QueueSettings) -> Duration {
-        let first = self.terms.backoff.unwrap_or(settings.backoff);
-        let most = self.terms.max_backoff.unwrap_or(settings.max_backoff.max(first));
-        let half = first.saturating_mul(2u32.saturating_pow(self.failed - 1)).min(most) / 2;
-        let jitter =
-            crc32fast::hash(&(self.id.0 ^ u64::from(self.attempt) << 40).to_le_bytes()) % 1024;
-        half + half / 1024 * jitter
+        let Terms { max_attempts, backoff, max_backoff, .. } = self.terms;
+        let failed = Lease { job: self.id, attempt: self.attempt };
+        RetryRule { max_attempts, backoff, max_backoff }.wait(settings, failed, self.failed)
     }
 }
