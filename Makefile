@@ -1,4 +1,4 @@
-.PHONY: setup chromium postgres nginx build demo test lint generate bench bench-cluster soak fuzz package
+.PHONY: setup chromium postgres nginx brokers build demo test lint generate bench bench-cluster soak fuzz package
 
 setup:
 	@scripts/setup
@@ -8,6 +8,9 @@ postgres:
 
 nginx:
 	@scripts/nginx install
+
+brokers:
+	@scripts/brokers install
 
 build: setup
 	cargo build --locked --release --bin anabranch
@@ -42,7 +45,7 @@ generate: $(VENV)
 	.venv/bin/python client/python/scripts/generate.py
 
 # cargo test also builds target/debug/anabranch, which the tests in other languages start.
-test: setup chromium postgres nginx $(NODE_MODULES) $(VENV)
+test: setup chromium postgres nginx brokers $(NODE_MODULES) $(VENV)
 	cargo test --locked --workspace
 	cd tests/node && npm test
 	.venv/bin/pytest --quiet client/python
@@ -65,7 +68,7 @@ lint: setup $(NODE_MODULES) $(VENV)
 	.venv/bin/python client/python/scripts/generate.py --check
 
 # ARGS picks rows and rounds: make bench ARGS=--help
-bench: build $(NODE_MODULES) $(VENV) postgres
+bench: build $(NODE_MODULES) $(VENV) postgres brokers
 	python3 -m tests.bench $(ARGS)
 
 bench-cluster: build postgres

@@ -12,18 +12,13 @@ use anabranch_types::{
 };
 use parking_lot::Mutex;
 
-use crate::connection::{Connection, Shutdown};
+use crate::connection::{CONNECT_RETRY_TIME, CONNECT_TIMEOUT, Connection, Shutdown};
 use crate::failover::Failover;
 use crate::jobs::list_jobs;
 use crate::namespace::Namespace;
 use crate::pages::{Listing, list};
 use crate::retry::{Backoff, Caller};
 use crate::{JobHandle, QueueHandle, StreamHandle};
-
-/// How long a refused first connection is tried again, for a server that is just starting.
-const CONNECT_RETRY_TIME: Duration = Duration::from_secs(1);
-/// How long an address may say nothing at all to a first connection.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A way in to one namespace of a log. Clones are cheap and share the connection.
 #[derive(Clone)]

@@ -12,7 +12,11 @@ use tokio_util::task::TaskTracker;
 use crate::backlog::Backlog;
 
 /// Long enough to ride out a restart or a failover.
-const DEFAULT_RETRY_TIME: Duration = Duration::from_secs(30);
+pub(crate) const DEFAULT_RETRY_TIME: Duration = Duration::from_secs(30);
+/// How long a refused first connection is tried again, for a server that is just starting.
+pub(crate) const CONNECT_RETRY_TIME: Duration = Duration::from_secs(1);
+/// How long an address may say nothing at all to a first connection.
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Stops an embedded engine.
 pub(crate) type Shutdown = BoxFuture<'static, ()>;

@@ -6,7 +6,10 @@
 
 mod backlog;
 mod batch;
+pub mod brokers;
 mod client;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod connection;
 mod consumer;
 #[cfg(feature = "memory")]
@@ -38,6 +41,10 @@ pub use anabranch_types::{
     UnavailableReason, Verdict, WaitInfo, job_event,
 };
 pub use batch::{Batch, IntoEntry, JobSpec};
+#[cfg(feature = "nats")]
+pub use brokers::NatsQueue;
+#[cfg(feature = "redis")]
+pub use brokers::RedisQueue;
 pub use client::Client;
 pub use consumer::Consumer;
 pub use follow::{FollowItem, FollowOptions, Follower};

@@ -51,6 +51,25 @@ pub(crate) fn overall(error: Error, in_doubt: bool) -> Error {
     }
 }
 
+/// Makes a call until it succeeds, is refused or has failed for its retry time. Also tells whether a
+/// try that got no answer may have landed.
+pub(crate) async fn repeat<T, Try: Future<Output = Result<T>>>(
+    retry_time: impl Fn() -> Duration,
+    call: impl Fn() -> Try,
+) -> (Result<T>, bool) {
+    let (mut backoff, mut in_doubt) = (Backoff::default(), false);
+    loop {
+        let error = match call().await {
+            Ok(reply) => return (Ok(reply), in_doubt),
+            Err(error) => error,
+        };
+        in_doubt |= error.may_have_written();
+        if let Err(error) = backoff.pause(error, retry_time()).await {
+            return (Err(overall(error, in_doubt)), in_doubt);
+        }
+    }
+}
+
 /// One try at a call.
 pub(crate) trait Call<T>:
     for<'a> Fn(&'a dyn Backend, &'a Name) -> BoxFuture<'a, Result<T>>
@@ -89,17 +108,7 @@ impl Caller {
 
     /// The same, and also tells whether a try that got no answer may have landed.
     pub async fn write_noting_doubt<T>(&self, call: impl Call<T>) -> (Result<T>, bool) {
-        let (mut backoff, mut in_doubt) = (Backoff::default(), false);
-        loop {
-            let error = match self.once(&call).await {
-                Ok(reply) => return (Ok(reply), in_doubt),
-                Err(error) => error,
-            };
-            in_doubt |= error.may_have_written();
-            if let Err(error) = self.pause(&mut backoff, error).await {
-                return (Err(overall(error, in_doubt)), in_doubt);
-            }
-        }
+        repeat(|| *self.connection.retry_time.lock(), || self.once(&call)).await
     }
 
     /// For a write that could do more the second time: it is repeated only while it is certain
@@ -142,8 +151,12 @@ pub(crate) fn found<T>(answer: Result<T>) -> Result<Option<T>> {
 /// A name that no other client will choose: 128 random bits, short enough to be held inline.
 pub(crate) fn random_name() -> Result<Name> {
     use base64::Engine;
-    let mut bits = [0; 16];
+    Name::new(base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(random_bits::<16>()?))
+}
+
+pub(crate) fn random_bits<const BYTES: usize>() -> Result<[u8; BYTES]> {
+    let mut bits = [0; BYTES];
     getrandom::fill(&mut bits)
         .map_err(|error| Error::unavailable(format!("cannot get random numbers: {error}")))?;
-    Name::new(base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(bits))
+    Ok(bits)
 }

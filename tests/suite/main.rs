@@ -3,6 +3,7 @@
 #[macro_use]
 mod harness;
 
+mod back_ends;
 mod cluster;
 mod contract;
 mod embedded;

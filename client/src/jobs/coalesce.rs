@@ -24,8 +24,8 @@ const MAX_GATHER_TIME: Duration = Duration::from_millis(2);
 /// An item that is larger travels alone.
 const CALL_BYTES: usize = 1 << 20;
 
-/// An element of a call that takes many, for one queue.
-pub(crate) trait Element: Clone + Send + Sync + 'static {
+/// An element of a call that takes many, for one queue. `C` is what makes the call.
+pub(crate) trait Element<C = Caller>: Clone + Send + Sync + 'static {
     /// What the elements of one call have in common: at least their queue.
     type Key: Clone + Ord + Send + Sync;
     type Reply: Send;
@@ -36,30 +36,30 @@ pub(crate) trait Element: Clone + Send + Sync + 'static {
 
     /// One answer for each element, in order.
     fn call(
-        caller: &Caller,
+        caller: &C,
         queue: &Self::Key,
         elements: &[Self],
     ) -> impl Future<Output = Result<Vec<Result<Self::Reply>>>> + Send;
 }
 
-type Reply<T> = oneshot::Sender<Result<<T as Element>::Reply>>;
-type Request<T> = (<T as Element>::Key, T, Reply<T>);
-type Inbox<T> = mpsc::UnboundedReceiver<Request<T>>;
+type Reply<T, C> = oneshot::Sender<Result<<T as Element<C>>::Reply>>;
+type Request<T, C> = (<T as Element<C>>::Key, T, Reply<T, C>);
+type Inbox<T, C> = mpsc::UnboundedReceiver<Request<T, C>>;
 
-pub(crate) struct Coalescer<T: Element> {
-    caller: Caller,
-    inbox: OnceLock<mpsc::UnboundedSender<Request<T>>>,
+pub(crate) struct Coalescer<T: Element<C>, C = Caller> {
+    caller: C,
+    inbox: OnceLock<mpsc::UnboundedSender<Request<T, C>>>,
 }
 
-impl<T: Element> Coalescer<T> {
-    pub fn new(caller: Caller) -> Coalescer<T> {
+impl<T: Element<C>, C: Clone + Send + Sync + 'static> Coalescer<T, C> {
+    pub fn new(caller: C) -> Self {
         Coalescer { caller, inbox: OnceLock::new() }
     }
 
     pub async fn call(&self, queue: &T::Key, element: T) -> Result<T::Reply> {
         let inbox = self.inbox.get_or_init(|| {
             let (sender, inbox) = mpsc::unbounded_channel();
-            tokio::spawn(serve(self.caller.clone(), inbox));
+            tokio::spawn(serve::<T, C>(self.caller.clone(), inbox));
             sender
         });
         let (reply, answer) = oneshot::channel();
@@ -69,16 +69,16 @@ impl<T: Element> Coalescer<T> {
     }
 }
 
-async fn serve<T: Element>(caller: Caller, mut inbox: Inbox<T>) {
+async fn serve<T: Element<C>, C: Clone + Send + Sync + 'static>(caller: C, mut inbox: Inbox<T, C>) {
     let (lanes, mut waiting, mut last_round) = (Arc::new(Semaphore::new(T::LANES)), Vec::new(), 0);
     while let Ok(lane) = lanes.clone().acquire_owned().await
-        && gather::<T>(&mut inbox, &mut waiting).await
+        && gather::<T, C>(&mut inbox, &mut waiting).await
     {
         let busy_lanes = T::LANES - 1 - lanes.available_permits();
         last_round = share(waiting.len(), busy_lanes * last_round, T::LANES);
         let (caller, round) = (caller.clone(), waiting.drain(..last_round).collect());
         tokio::spawn(async move {
-            call_each_queue::<T>(&caller, round).await;
+            call_each_queue::<T, C>(&caller, round).await;
             drop(lane);
         });
     }
@@ -92,7 +92,10 @@ fn share(waiting: usize, out: usize, lanes: usize) -> usize {
 
 /// Waits for a request, and then lets the tasks that are ready to run add theirs: one reply wakes
 /// many. False if there will be no more.
-async fn gather<T: Element>(inbox: &mut Inbox<T>, waiting: &mut Vec<Request<T>>) -> bool {
+async fn gather<T: Element<C>, C>(
+    inbox: &mut Inbox<T, C>,
+    waiting: &mut Vec<Request<T, C>>,
+) -> bool {
     if waiting.is_empty() {
         waiting.extend(inbox.recv().await);
     }
@@ -107,8 +110,8 @@ async fn gather<T: Element>(inbox: &mut Inbox<T>, waiting: &mut Vec<Request<T>>)
     }
 }
 
-async fn call_each_queue<T: Element>(caller: &Caller, round: Vec<Request<T>>) {
-    let mut queues = BTreeMap::<T::Key, (Vec<T>, Vec<Reply<T>>)>::new();
+async fn call_each_queue<T: Element<C>, C>(caller: &C, round: Vec<Request<T, C>>) {
+    let mut queues = BTreeMap::<T::Key, (Vec<T>, Vec<Reply<T, C>>)>::new();
     for (queue, element, reply) in round {
         let (elements, replies) = queues.entry(queue).or_default();
         elements.push(element);
@@ -121,11 +124,11 @@ async fn call_each_queue<T: Element>(caller: &Caller, round: Vec<Request<T>>) {
 }
 
 /// A call that is refused whole is halved until the refusal falls on the element that earned it.
-async fn call_in_parts<T: Element>(
-    caller: &Caller,
+async fn call_in_parts<T: Element<C>, C>(
+    caller: &C,
     queue: T::Key,
     elements: Vec<T>,
-    replies: Vec<Reply<T>>,
+    replies: Vec<Reply<T, C>>,
 ) {
     let mut replies = replies.into_iter();
     let mut parts = vec![elements.as_slice()];

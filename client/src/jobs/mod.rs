@@ -16,13 +16,14 @@ mod queue_handle;
 mod result;
 mod schedules;
 
-pub(crate) use coalesce::{Coalescer, FinishThenClaim};
+pub(crate) use coalesce::{Coalescer, Element, FinishThenClaim};
 pub use dead::{DeadJob, DeadLetters};
 pub use error::JobError;
 pub use handle::JobHandle;
 pub use handler::JobHandler;
 pub use job::Job;
 pub use plain::PlainClaim;
+pub(crate) use plain::needs_the_log;
 pub use pool::WorkerPool;
 pub use queue::Queue;
 pub use queue_handle::QueueHandle;

@@ -2,7 +2,6 @@
 
 use anabranch::{Client, Credentials, Queue};
 
-use super::certificates::make_certificates;
 use super::hook::Hook;
 use super::servers::{ENDLESS_LEASE, Node, Servers, serve, with};
 use crate::harness::*;

@@ -3,7 +3,6 @@
 use anabranch::Client;
 use futures::future::try_join_all;
 
-use super::certificates::make_certificates;
 use super::load::Load;
 use super::servers::{ENDLESS_LEASE, Node, mark, serve};
 use super::until;

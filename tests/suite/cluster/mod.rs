@@ -2,7 +2,6 @@
 
 mod access;
 mod bounded_work;
-mod certificates;
 mod database_faults;
 mod forwarding;
 mod health;

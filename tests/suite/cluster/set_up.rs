@@ -2,7 +2,6 @@
 
 use anabranch::{Client, FollowOptions};
 
-use super::certificates::make_certificates;
 use super::hook::Hook;
 use super::servers::{ENDLESS_LEASE, Node, SHORT_LEASE, Servers, mark, marks, serve};
 use super::until;

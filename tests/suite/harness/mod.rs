@@ -1,6 +1,8 @@
 //! What the tests share: the ways in, and short forms for what they expect.
 
 mod binary;
+mod broker;
+mod certificates;
 mod lines;
 mod pgbouncer;
 mod postgres;
@@ -12,6 +14,8 @@ mod world;
 use std::time::Duration;
 
 pub use binary::*;
+pub use broker::{BrokerServer, NATS, Program, REDIS};
+pub use certificates::make_certificates;
 pub use futures::{StreamExt, TryStreamExt};
 pub use lines::*;
 pub use pgbouncer::PgBouncer;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch::{Backend, Client, Error, ErrorKind, StreamHandle, StreamProducer};
-use anabranch_engine::{Config, Engine, ManualClock, MemoryStore, RocksStore, Store};
+use anabranch_engine::{Clock, Config, Engine, ManualClock, MemoryStore, RocksStore, Store};
 use anabranch_proto::Remote;
 use anabranch_server::{Server, ServerOptions};
 use futures::future::LocalBoxFuture;
@@ -39,6 +39,7 @@ pub struct World {
 
 struct Log {
     way: Way,
+    clock: Arc<dyn Clock>,
     memory: Arc<MemoryStore>,
     running: Mutex<Option<(Engine, Option<Server>)>>,
     folder: TempDir,
@@ -59,11 +60,21 @@ pub fn run_case(way: Way, case: fn(World) -> LocalBoxFuture<'static, Test>) -> T
 
 impl World {
     pub async fn new(way: Way) -> Test<World> {
+        let clock = Arc::<ManualClock>::default();
+        World::with_clocks(way, clock.clone(), clock).await
+    }
+
+    /// A world whose engine goes by the system's clock, and not by `clock`.
+    pub async fn on_real_time(way: Way) -> Test<World> {
+        World::with_clocks(way, Arc::default(), Config::default().clock).await
+    }
+
+    async fn with_clocks(way: Way, manual: Arc<ManualClock>, clock: Arc<dyn Clock>) -> Test<World> {
         let (switch, folder) = (Switch::default(), tempfile::tempdir()?);
         let (memory, running, trio) = Default::default();
-        let log = Arc::new(Log { way, memory, running, folder, trio });
+        let log = Arc::new(Log { way, clock, memory, running, folder, trio });
         let client = Client::new(Arc::new(switch.clone()));
-        let world = World { client, clock: Arc::default(), switch, log };
+        let world = World { client, clock: manual, switch, log };
         world.start().await?;
         Ok(world)
     }
@@ -84,7 +95,7 @@ impl World {
 
     pub async fn start(&self) -> Test {
         let config =
-            Config { clock: self.clock.clone(), pack_bytes: PACK_BYTES, ..Config::default() };
+            Config { clock: self.log.clock.clone(), pack_bytes: PACK_BYTES, ..Config::default() };
         let store: Arc<dyn Store> = match self.log.way {
             Way::Memory => self.log.memory.clone(),
             Way::Rocks | Way::Grpc => Arc::new(RocksStore::open(self.log.folder.path())?),

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Test, succeed};
+use super::{Test, succeed};
 
 /// Writes `ca.pem`, and the `server.pem` and `server.key` that it signs for 127.0.0.1. It also
 /// signs `client.pem` and `client.key`, for the user `app`.

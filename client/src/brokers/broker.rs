@@ -1,0 +1,101 @@
+//! What a queue needs of a message broker.
+
+use std::time::Duration;
+
+use anabranch_types::{Error, ErrorKind, JobId, Name, Result};
+use bytes::Bytes;
+
+/// One queue's messages in a broker, which never looks inside them.
+///
+/// Each call is one try. If its error [is retryable](Error::is_retryable), the queue makes the call
+/// again. Delays and leases go by the broker's clock, so that workers need not agree on the time.
+#[expect(clippy::len_without_is_empty, reason = "a count that takes a call is not a collection's")]
+pub trait Broker: Sized + Send + Sync + 'static {
+    /// One worker's hold on a message.
+    type Lease: Clone + Send + Sync + 'static;
+
+    /// Opens `queue`, and creates it if it is missing. No error may show the URL's credentials.
+    fn connect(
+        url: &str,
+        queue: &Name,
+        lease_time: Duration,
+    ) -> impl Future<Output = Result<Self>> + Send;
+
+    fn max_message_bytes(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Stores new messages. One call is made at a time, and a repeat of it should add nothing.
+    fn put(&self, messages: &[Message]) -> impl Future<Output = Result<()>> + Send;
+
+    /// Leases up to `max` messages that are ready or whose leases have run out. If there are none, it
+    /// may wait up to `wait` for one, and may answer with nothing sooner.
+    fn take(
+        &self,
+        max: u32,
+        wait: Duration,
+    ) -> impl Future<Output = Result<Vec<Delivery<Self::Lease>>>> + Send;
+
+    /// Does each action atomically, and answers each in order. Every action but a renewal ends its
+    /// lease, and the answer to any later one is [`lease_lost`].
+    fn act(
+        &self,
+        actions: &[(Self::Lease, Action)],
+    ) -> impl Future<Output = Result<Vec<Result<()>>>> + Send;
+
+    /// How many messages are delayed, ready or leased.
+    fn len(&self) -> impl Future<Output = Result<u64>> + Send;
+
+    fn count_dead(&self) -> impl Future<Output = Result<u64>> + Send;
+
+    /// The next few dead letters whose numbers are above `after`, in order.
+    fn dead_letters(&self, after: u64) -> impl Future<Output = Result<Vec<DeadLetter>>> + Send;
+
+    /// Removes a dead letter, and puts any `successor` in the queue. Gives false if it was gone.
+    fn remove_dead(
+        &self,
+        number: u64,
+        successor: Option<&Message>,
+    ) -> impl Future<Output = Result<bool>> + Send;
+}
+
+#[derive(Clone, Debug)]
+pub struct Message {
+    pub id: JobId,
+    pub body: Bytes,
+    /// How long the message waits before it is ready.
+    pub delay: Duration,
+}
+
+#[derive(Debug)]
+pub struct Delivery<Lease> {
+    pub lease: Lease,
+    pub body: Bytes,
+    /// Whether the message was leased before, and that lease ran out. The queue does not run such a
+    /// message: it counts a failure and replaces it. So this lease and the old one may be the same.
+    pub has_lapsed: bool,
+}
+
+/// What the holder of a lease does with its message.
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// Starts the lease time afresh.
+    Renew,
+    Remove,
+    /// Puts this message in its place.
+    Replace(Message),
+    /// Removes it, and adds a dead letter with this body.
+    Bury(Bytes),
+}
+
+#[derive(Clone, Debug)]
+pub struct DeadLetter {
+    /// Numbers rise from 1, and are never reused.
+    pub number: u64,
+    pub body: Bytes,
+}
+
+/// The answer to an action whose lease has ended.
+pub fn lease_lost() -> Error {
+    Error::new(ErrorKind::LeaseLost, "the attempt no longer holds its job")
+}

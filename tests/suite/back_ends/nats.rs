@@ -1,0 +1,77 @@
+//! What is particular to NATS.
+
+use std::time::Duration;
+
+use anabranch::{JobOptions, NatsQueue, Queue, QueueSettings};
+use async_nats::HeaderMap;
+use async_nats::jetstream::{self, Context};
+
+use super::{STRANGERS, dead_jobs, next_job, strangers_are_set_aside};
+use crate::harness::*;
+
+const JOBS: &str = "anabranch-jobs-work";
+
+async fn start() -> Test<(BrokerServer, NatsQueue, Context)> {
+    let server = BrokerServer::start(NATS, "").await?;
+    let queue = NatsQueue::connect(&server.url(), "work").await?;
+    let context = jetstream::new(async_nats::connect(server.url()).await?);
+    Ok((server, queue, context))
+}
+
+#[tokio::test]
+async fn a_message_that_is_not_a_job_goes_to_the_dead_letters() -> Test {
+    let (_server, queue, context) = start().await?;
+    for (number, body) in STRANGERS.into_iter().enumerate() {
+        context.publish(format!("anabranch.work.jobs.{number}"), body.into()).await?.await?;
+    }
+    strangers_are_set_aside(queue, &STRANGERS).await
+}
+
+#[tokio::test]
+async fn a_job_whose_worker_stopped_while_burying_it_is_buried_by_the_next() -> Test {
+    let (_server, queue, context) = start().await?;
+    let id = queue.enqueue("half buried").await?;
+    let stored = context.get_stream(JOBS).await?.get_raw_message(1).await?;
+    let mut mark = HeaderMap::new();
+    mark.insert("Anabranch-Dead", "1");
+    context.publish_with_headers(stored.subject, mark, stored.payload).await?.await?;
+
+    assert!(queue.claim(1, Duration::ZERO).await?.is_empty());
+    assert_eq!((dead_jobs(&queue).await?[0].id, queue.len().await?), (Some(id), 0));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_delay_counts_from_the_enqueue_though_no_worker_was_there() -> Test {
+    let (_server, queue, context) = start().await?;
+    let delay = Duration::from_micros(1);
+    queue.enqueue_with("due", JobOptions { delay, ..JobOptions::default() }).await?;
+    next_job(&queue).await?;
+    // One delivery of the delayed message and one of its replacement, with no nak between them.
+    let consumer = context.get_stream(JOBS).await?.consumer_info("workers").await?;
+    assert_eq!(consumer.delivered.consumer_sequence, 2);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_producer_leaves_the_workers_lease_time_alone() -> Test {
+    let (server, producer, context) = start().await?;
+    let settings = QueueSettings { lease: HOUR, ..QueueSettings::default() };
+    let worker = NatsQueue::connect_with(&server.url(), "work", settings).await?;
+    worker.claim(1, Duration::ZERO).await?;
+    producer.enqueue("one").await?;
+    assert_eq!(NatsQueue::connect(&server.url(), "work").await?.len().await?, 1);
+    let consumer = context.get_stream(JOBS).await?.consumer_info("workers").await?;
+    assert_eq!(consumer.config.ack_wait, HOUR);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_stream_that_would_drop_old_jobs_is_refused() -> Test {
+    let (server, _, context) = start().await?;
+    let mut config = context.get_stream(JOBS).await?.cached_info().config.clone();
+    config.max_age = HOUR;
+    context.update_stream(config).await?;
+    refused!(NatsQueue::connect(&server.url(), "work").await, Unusable, "max_age");
+    Ok(())
+}
