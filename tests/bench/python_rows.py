@@ -89,6 +89,7 @@ ROWS = {
     "python-append-sync": _beside_redis("append-sync", "one blocking append", 1),
     "python-producers": _beside_redis("producers", "64 producers, awaiting each"),
     "python-pipelined": _beside_redis("pipelined", "pipelined appends"),
+    "python-pipelined-sync": _beside_redis("pipelined-sync", "pipelined appends, blocking"),
     "python-batches": _beside_redis("batches", "batches of 100"),
     "python-follow": _beside_redis("follow", "catching up", 2),
     "python-follow-sync": _beside_redis("follow-sync", "catching up, blocking", 2),

@@ -17,7 +17,9 @@ from anabranch import (
     Client,
     ClosedError,
     InvalidError,
+    MovedError,
     NotFoundError,
+    StoppedError,
     StreamLink,
     SyncClient,
     SyncWorkerPool,
@@ -146,6 +148,35 @@ def test_threads_share_a_sync_clients_producer_and_its_follower(sync):
         offsets = [ack.first for ack in threads.map(producer.append, range(400))]
         seen = threads.map(lambda _: next(follower).data.value, range(400))
         assert (sorted(offsets), sorted(seen)) == (list(range(400)), list(range(400)))
+
+
+def test_sync_sends_keep_their_order_among_appends_and_each_has_its_answer(sync):
+    producer, sent = sync.stream("run").producer(), {}
+    for number in range(3000):
+        if number % 1000 == 999:
+            producer.append(number)
+        else:
+            sent[number] = producer.send(number)
+    with pytest.raises(ValueError, match="NaN"):
+        producer.send(float("nan"))
+    assert [ack.result().first for ack in sent.values()] == list(sent)
+    assert stored(sync.stream("run")) == list(range(3000))
+
+
+def test_a_refused_sync_send_stops_those_behind_it_and_is_raised(sync):
+    producer = sync.stream("run").producer()
+    producer.append(0)
+    producer.send(1, expected_offset=7)
+
+    def send_on():
+        for number in range(1_000_000):
+            producer.send(number)
+
+    with pytest.raises(StoppedError):
+        send_on()
+    with pytest.raises(MovedError):
+        producer.flush()
+    assert stored(sync.stream("run")) == [0]
 
 
 def test_a_sync_pool_runs_in_a_block_or_until_another_thread_shuts_it_down(sync):

@@ -39,6 +39,18 @@ async def test_a_plain_function_runs_once_on_a_thread_with_blocking_calls(client
     assert [thread is threading.main_thread() for thread in threads] == [False]
 
 
+async def test_what_a_plain_function_sends_and_logs_is_stored_in_order_before_its_end(client):
+    def handle(job):
+        for number in range(0, 400, 2):
+            job.output.send(str(number))
+            job.logger.info("%d", number + 1)
+
+    job = await result_of(client, handle)
+    await job.result()
+    _job, _started, *written, _close = await collect(job.stream.read())
+    assert [record.body.value for record in written] == [str(number) for number in range(400)]
+
+
 async def test_plain_functions_run_side_by_side(client):
     queue, together = client.queue("work"), threading.Barrier(40)
     jobs = await queue.enqueue_all(range(40))

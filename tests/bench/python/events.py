@@ -36,6 +36,7 @@ class Log(Protocol):
     async def one_by_one(self, stream: str, events: Events) -> None: ...
     async def blocking(self, stream: str, events: Events) -> None: ...
     async def pipelined(self, stream: str, events: Events) -> None: ...
+    async def pipelined_blocking(self, stream: str, events: Events) -> None: ...
     async def batched(self, stream: str, events: Events) -> None: ...
     async def follow(self, stream: str) -> Events: ...
     async def follow_blocking(self, stream: str) -> Events: ...
@@ -61,6 +62,12 @@ class AnabranchLog:
         for event in events:
             await producer.send(event)
         await producer.flush()
+
+    async def pipelined_blocking(self, stream: str, events: Events) -> None:
+        producer = self._sync.stream(stream).producer()
+        for event in events:
+            producer.send(event)
+        producer.flush()
 
     async def batched(self, stream: str, events: Events) -> None:
         producer = self._client.stream(stream).producer()
@@ -96,15 +103,16 @@ class RedisLog:
     async def pipelined(self, stream: str, events: Events) -> None:
         await self._in_groups(stream, events, REDIS_PIPELINE, transaction=False)
 
+    async def pipelined_blocking(self, stream: str, events: Events) -> None:
+        for group in chunks(events, REDIS_PIPELINE):
+            _queue_all(self._sync.pipeline(transaction=False), stream, group).execute()
+
     async def batched(self, stream: str, events: Events) -> None:
         await self._in_groups(stream, events, BATCH, transaction=True)
 
     async def _in_groups(self, stream: str, events: Events, size: int, transaction: bool) -> None:
         for group in chunks(events, size):
-            pipeline = self._client.pipeline(transaction=transaction)
-            for event in group:
-                pipeline.xadd(stream, {"d": to_json(event)})
-            await pipeline.execute()
+            await _queue_all(self._client.pipeline(transaction), stream, group).execute()
 
     async def follow(self, stream: str) -> Events:
         events: list[object] = []
@@ -122,6 +130,12 @@ class RedisLog:
 
     async def close(self) -> None:
         await self._client.aclose()
+
+
+def _queue_all(pipeline: Any, stream: str, events: Events) -> Any:
+    for event in events:
+        pipeline.xadd(stream, {"d": to_json(event)})
+    return pipeline
 
 
 def _take_page(reply: Any, events: list[object]) -> Any:
@@ -198,6 +212,7 @@ async def main(url: str, work: str, seconds: float) -> None:
         "append-sync": lambda: run.appends(log.blocking, 1, 1000),
         "producers": lambda: run.appends(log.one_by_one, PRODUCERS, 100),
         "pipelined": lambda: run.appends(log.pipelined, 1, 30_000),
+        "pipelined-sync": lambda: run.appends(log.pipelined_blocking, 1, 30_000),
         "batches": lambda: run.appends(log.batched, 1, 30_000),
         "follow": lambda: run.follows(log.follow),
         "follow-sync": lambda: run.follows(log.follow_blocking),

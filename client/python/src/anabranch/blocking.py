@@ -5,17 +5,21 @@ the two forms of the SDK cannot differ, and threads that share a handle take tur
 """
 
 import asyncio
+import concurrent.futures
 import inspect
 import queue
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from functools import cache, wraps
+from functools import cache, partial, wraps
+from types import MethodType
 from typing import Any, Self, TypeVar
 
 from .errors import InvalidError, UnusableError
 from .exiting import flush_if_exiting
+from .inbox import post
+from .producer.stream_producer import StreamProducer
 from .stream_ref import NamesStream
-from .threads import Outcome, is_in_task_of
+from .threads import Outcome, is_awaitable, is_in_task_of
 
 T = TypeVar("T")
 
@@ -26,26 +30,21 @@ _ITEMS_PER_TURN = 256
 """How much of a listing is fetched at once, so that few items pay for a change of threads."""
 
 
-def wait_for(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:
-    """Runs `work` on the loop of another thread. An interrupt, such as Ctrl-C, cancels it."""
+def wait_for(begin: Callable[[], Coroutine[Any, Any, T]], loop: asyncio.AbstractEventLoop) -> T:
+    """Runs a call on the loop of another thread. An interrupt, such as Ctrl-C, cancels it."""
     if is_in_task_of(loop):
-        work.close()
         raise InvalidError("a blocking call cannot be made from the event loop that serves it")
-    if loop.is_closed():
-        work.close()
-        raise UnusableError("the worker pool has ended")
-    future = asyncio.run_coroutine_threadsafe(work, loop)
     try:
-        return future.result()
-    finally:
-        future.cancel()
+        return WaitingThread().wait_for(begin, loop)
+    except asyncio.CancelledError:
+        raise concurrent.futures.CancelledError from None
 
 
 class WaitingThread:
-    """The thread of a plain handler, while the event loop does one of its steps or waits.
+    """A thread that waits while an event loop does one of its calls.
 
-    It runs the step's function itself, since that may need what belongs to the thread, such as a
-    database transaction.
+    For a step, it runs the function itself, since that may need what belongs to the thread, such as
+    a database transaction.
     """
 
     def __init__(self) -> None:
@@ -55,7 +54,9 @@ class WaitingThread:
         self._inbox.put(lambda: deliver(work()))
 
     def wait_for(
-        self, begin: Callable[[], Coroutine[Any, Any, T]], loop: asyncio.AbstractEventLoop
+        self,
+        begin: Callable[[], Coroutine[Any, Any, T]],
+        loop: asyncio.AbstractEventLoop,
     ) -> T:
         """Raises the very exception that the call did.
 
@@ -73,14 +74,17 @@ class WaitingThread:
             self._inbox.put((None, asyncio.CancelledError()) if task.cancelled() else task.result())
 
         def start() -> None:
-            self._task = asyncio.create_task(call())
+            self._task = loop.create_task(call())
             self._task.add_done_callback(ended)
 
-        if loop.is_closed():
+        if not post(loop, start):
             raise UnusableError("the worker pool has ended")
-        loop.call_soon_threadsafe(start)
-        while callable(message := self._inbox.get()):
-            message()
+        try:
+            while callable(message := self._inbox.get()):
+                message()
+        except BaseException:
+            post(loop, lambda: self._task.cancel())
+            raise
         result: T = message[0]
         if message[1] is not None:
             raise message[1]
@@ -99,16 +103,16 @@ class Blocking:
         value = getattr(self._handle, name)
         if not inspect.ismethod(value):
             return blocking(value, self._find_loop)
-        return wraps(value)(lambda *values, **options: self._call(name, *values, **options))
+        return MethodType(_blocking_method(name, value.__func__), self)
 
     def _call(self, method: str, /, *values: object, **options: object) -> Any:
         async def call() -> object:
             named = {name: unwrap(value) for name, value in options.items()}
             result = getattr(self._handle, method)(*map(unwrap, values), **named)
-            return await result if inspect.isawaitable(result) else result
+            return await result if is_awaitable(result) else result
 
         loop = self._find_loop()
-        result = wait_for(call(), loop)
+        result = wait_for(call, loop)
         flush_if_exiting(loop)
         return self if result is self._handle else blocking(result, self._find_loop)
 
@@ -128,6 +132,19 @@ class Blocking:
 
 class _BlockingStream(Blocking, NamesStream):
     """It can stand for its stream's name, as its handle can."""
+
+
+class _BlockingProducer(_BlockingStream):
+    @wraps(StreamProducer.send, assigned=("__doc__",))
+    def send(
+        self, *entries: object, expected_offset: int | None = None, digest: bytes | None = None
+    ) -> Any:
+        producer, loop = self._handle, self._find_loop()
+        batch = producer._encode(tuple(map(unwrap, entries)), expected_offset, digest)
+        if is_in_task_of(loop) or (ack := producer._post(batch, loop)) is None:
+            return self._call("_send", batch)
+        flush_if_exiting(loop)
+        return Blocking(ack, self._find_loop)
 
 
 class _BlockingFollower(Blocking):
@@ -156,7 +173,18 @@ def blocking(value: Any, find_loop: FindLoop) -> Any:
         return value
     if hasattr(value, "__anext__"):
         return _BlockingFollower(value, find_loop)
+    if isinstance(value, StreamProducer):
+        return _BlockingProducer(value, find_loop)
     return (_BlockingStream if isinstance(value, NamesStream) else Blocking)(value, find_loop)
+
+
+@cache
+def _blocking_method(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def call(self: Blocking, /, *values: object, **options: object) -> Any:
+        return self._call(name, *values, **options)
+
+    return call
 
 
 def unwrap(value: Any) -> Any:
@@ -180,7 +208,7 @@ def _listing(items: AsyncIterator[T], find_loop: FindLoop) -> Iterator[T]:
     while True:
         taken: list[T] = []
         try:
-            wait_for(fill(taken), find_loop())
+            wait_for(partial(fill, taken), find_loop())
         except Exception:
             yield from taken
             raise

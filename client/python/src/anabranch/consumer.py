@@ -66,7 +66,7 @@ class Consumer:
         if not is_same_namespace(producer.namespace, self._caller.name):
             raise ValueError("a consumer is saved with a producer of its own namespace")
         save = self._save(position)
-        ack = await producer._queue(entries, save=save)
+        ack = await producer._queue(producer._encode(entries, save=save))
         self._saved(save)
         return ack
 

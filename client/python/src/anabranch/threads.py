@@ -7,10 +7,11 @@ import os
 import queue
 import threading
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 from types import BuiltinFunctionType, CoroutineType, FunctionType
 from typing import Any, TypeGuard
+
+from .inbox import post
 
 Outcome = tuple[Any, BaseException | None]
 """What a function returned, or what it raised. A future refuses some exceptions as its own."""
@@ -32,7 +33,8 @@ class _Threads:
 
     def __init__(self) -> None:
         self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._idle = threading.Semaphore(0)
+        self._idle: list[None] = []
+        """An item for each idle thread. A semaphore would cost more than a short function."""
         self._starting = threading.Lock()
         self.loops: dict[str, asyncio.AbstractEventLoop] = {}
 
@@ -40,22 +42,31 @@ class _Threads:
         def run() -> None:
             outcome = work()
             # The thread counts as idle before anyone hears, so the next function can reuse it.
-            self._idle.release()
+            self._idle.append(None)
             deliver(outcome)
 
-        if not self._idle.acquire(blocking=False):
+        if not self._take_idle():
             threading.Thread(target=self._serve, name="anabranch-call", daemon=True).start()
         self._work.put(run)
+
+    def _take_idle(self) -> bool:
+        try:
+            self._idle.pop()
+        except IndexError:
+            return False
+        return True
 
     def _serve(self) -> None:
         while True:
             try:
                 self._work.get(timeout=_IDLE_SECONDS)()
             except queue.Empty:
-                if self._idle.acquire(blocking=False):
+                if self._take_idle():
                     return
 
     def loop(self, name: str) -> asyncio.AbstractEventLoop:
+        if loop := self.loops.get(name):
+            return loop
         with self._starting:
             if name not in self.loops:
                 loop = asyncio.new_event_loop()
@@ -148,8 +159,7 @@ def start_on_thread(
             future.set_result(outcome)
 
     def deliver(outcome: Outcome) -> None:
-        with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(settle, outcome)
+        post(loop, partial(settle, outcome))
 
     (submit or _threads().submit)(work, deliver)
     return future

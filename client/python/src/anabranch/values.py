@@ -84,6 +84,7 @@ class Data:
 
 
 _BINARY = (bytes, bytearray, memoryview)
+_N, _I = b"NI"
 _HOLD_NO_FLOAT = (str, int)
 _ESCAPED_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _ANY = pydantic_core.SchemaSerializer(pydantic_core.core_schema.any_schema())
@@ -120,9 +121,10 @@ def to_json(value: Any) -> bytes:
         encoded = _to_json_with_surrogates(value, error)
     if type(value) in _HOLD_NO_FLOAT:
         return encoded
-    # Every append comes this way, and `find` costs less than `in`.
+    # Every append comes this way. One byte is quick to find, and `find` costs less than `in`.
     find = encoded.find
-    if (find(b"NaN") >= 0 or find(b"Infinity") >= 0) and _has_non_finite(encoded):
+    has_nan = _N in encoded and find(b"NaN") >= 0
+    if (has_nan or (_I in encoded and find(b"Infinity") >= 0)) and _has_non_finite(encoded):
         raise ValueError(_NOT_FINITE)
     if find(b"null") >= 0 and _hides_non_finite(value, encoded):
         raise ValueError(_NOT_FINITE)

@@ -12,6 +12,7 @@ from .. import reasons, threads, wire
 from ..blocking import WaitingThread, blocking
 from ..entries import JobOptions, JobSpec
 from ..errors import AnabranchError, InvalidError
+from ..inbox import post
 from ..namespace import Namespace
 from ..producer.stream_producer import StreamProducer
 from ..records import JOB_EVENT_HEADER
@@ -217,8 +218,8 @@ class Job:
         loop = self._find_loop()
         if asyncio._get_running_loop() is loop:
             self._output.append(line)
-        elif not loop.is_closed():
-            loop.call_soon_threadsafe(self._log, line)
+        else:
+            post(loop, partial(self._log, line))
 
     def _has_lost_output(self) -> bool:
         return any(producer._ledger.has_given_up for producer in self._journal.producers())

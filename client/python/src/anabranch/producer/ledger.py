@@ -15,7 +15,7 @@ from ..transport.home import Home
 from ..v1 import appends_pb2 as pb
 
 _MAX_UNANSWERED_BYTES = 256 << 20
-_BATCH_OVERHEAD_BYTES = 512
+BATCH_OVERHEAD_BYTES = 512
 """What a queued batch costs in memory, beyond its content."""
 _LASTING = (errors.ClosedError, errors.DeletedError, errors.FencedError, errors.LeaseLostError)
 """These hold for every later batch as well, and the caller needs to know which it is."""
@@ -151,7 +151,7 @@ class PendingAck:
         self.entries = entries
         self.extras = extras
         """The fields that few batches have: an expected offset, a digest or a consumer to save."""
-        self.size = len(entries) + len(names) + _BATCH_OVERHEAD_BYTES
+        self.size = len(entries) + len(names) + BATCH_OVERHEAD_BYTES
         if extras is not None:
             self.size += extras.ByteSize()
         self.in_doubt = False
@@ -195,6 +195,24 @@ class PendingAck:
         if self.ledger.unseen is self.answer:
             self.ledger.unseen = None
         raise self.answer
+
+
+class PostedAck(PendingAck):
+    """Stands for a batch that another thread has sent, and that enters before it can be awaited."""
+
+    __slots__ = ("batch",)
+
+    def __init__(self) -> None:
+        self.batch: PendingAck | None = None
+
+    @property
+    def answer(self) -> Ack | AnabranchError | None:  # type: ignore[override]
+        return self.batch.answer if self.batch else None
+
+    def __await__(self) -> Generator[Any, None, Ack]:
+        if self.batch is None:
+            raise in_use_elsewhere()
+        return self.batch.__await__()
 
 
 def in_use_elsewhere() -> AnabranchError:

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import threading
+from collections.abc import Awaitable
 from contextlib import suppress
 from types import TracebackType
 from typing import Protocol, Self, Unpack
@@ -11,12 +12,13 @@ from .. import threads
 from ..encoding import encode_entries
 from ..entries import Cancelled, Completed, Failed, JobOptions, JobSpec, Join, Outcome, StreamLink
 from ..errors import AnabranchError, InvalidError
+from ..inbox import post
 from ..info import fetch_stream_info
 from ..namespace import Namespace
 from ..stream_ref import NamesStream, StreamLike, StreamRef, to_ref
 from ..v1.appends_pb2 import Append, BatchIdentity
 from ..v1.consumers_pb2 import SaveConsumer
-from .ledger import Ack, Ledger, PendingAck, in_use_elsewhere
+from .ledger import BATCH_OVERHEAD_BYTES, Ack, Ledger, PendingAck, PostedAck, in_use_elsewhere
 from .pipeline import Pipeline
 
 FIRST_ATTEMPT = 1
@@ -28,8 +30,13 @@ _SENDS_PER_TURN = 256
 
 Each turn costs a message, and this many sends take about a millisecond.
 """
+_POSTED_BYTES = 256 << 10
+"""Having handed the event loop this much, a thread waits for the loop to catch up."""
 _HURRIED_CLOSE_SECONDS = 2
 """For a task that was cancelled, or that has waited out an outage already."""
+
+_Encoded = tuple[tuple[object, ...], bytes, Append | None]
+"""A batch's entries, their encoding, and any fields that few batches have."""
 
 
 class Route(Protocol):
@@ -80,6 +87,7 @@ class StreamProducer(NamesStream):
         self.id = secrets.token_urlsafe(16) if self._given_id is None else self._given_id
         self._ledger = Ledger(str(self.name), self.id, self.attempt, sequence, stream_id)
         self._close: PendingAck | None = None
+        self._posted_bytes = 0
         self._pipeline: Pipeline | None = None
         self._entering = threading.Lock()
         """Keeps another thread from moving the producer to its own loop while a batch enters."""
@@ -96,31 +104,67 @@ class StreamProducer(NamesStream):
         It never waits, so a loop that does not await the answers should use `send`. An entry that
         cannot be encoded raises `ValueError` here, and nothing is queued.
         """
-        return self._queue(entries, expected_offset, digest)
+        return self._queue(self._encode(entries, expected_offset, digest))
 
     async def send(
         self, *entries: object, expected_offset: int | None = None, digest: bytes | None = None
     ) -> PendingAck:
         """Waits until the client has room, then appends. Raises if the producer is stopped."""
-        if self._pipeline is None or self._pipeline.home.backlog.bytes > _ROOM_BYTES:
-            await self._namespace.connection.home().backlog.at_most(_ROOM_BYTES)
-        elif self._ledger.sequence % _SENDS_PER_TURN == _SENDS_PER_TURN - 1:
-            await asyncio.sleep(0)
+        if wait := self._wait_for_room():
+            await wait
         self._ledger.check_running()
-        return self._queue(entries, expected_offset, digest)
+        return self._queue(self._encode(entries, expected_offset, digest))
 
-    def _queue(
+    def _wait_for_room(self) -> Awaitable[None] | None:
+        if self._pipeline is None or self._pipeline.home.backlog.bytes > _ROOM_BYTES:
+            return self._namespace.connection.home().backlog.at_most(_ROOM_BYTES)
+        is_turn_over = self._ledger.sequence % _SENDS_PER_TURN == _SENDS_PER_TURN - 1
+        return asyncio.sleep(0) if is_turn_over else None
+
+    async def _send(self, batch: _Encoded) -> PendingAck:
+        """As `send`, for a batch that another thread has encoded."""
+        self._posted_bytes = 0
+        if wait := self._wait_for_room():
+            await wait
+        self._ledger.check_running()
+        return self._queue(batch)
+
+    def _post(self, batch: _Encoded, loop: asyncio.AbstractEventLoop) -> PendingAck | None:
+        """Sends from another thread than the loop's, unless `_send` might wait or raise."""
+        home = self._ledger.home
+        self._posted_bytes += len(batch[1]) + BATCH_OVERHEAD_BYTES
+        if (
+            home is None
+            or home.loop is not loop
+            or home.backlog.bytes > _ROOM_BYTES
+            or self._posted_bytes > _POSTED_BYTES
+            or self._ledger.unseen
+            # A forked child that goes on under the same name must know the next sequence.
+            or (self._given_id is not None and self._route is None)
+        ):
+            return None
+        ack = PostedAck()
+
+        def queue() -> None:
+            ack.batch = self._queue(batch)
+
+        return ack if post(loop, queue) else None
+
+    def _encode(
         self,
         entries: tuple[object, ...],
         expected_offset: int | None = None,
         digest: bytes | None = None,
         save: SaveConsumer | None = None,
-    ) -> PendingAck:
+    ) -> _Encoded:
         extras = None
         if expected_offset is not None or digest is not None or save is not None:
             producer = BatchIdentity(digest=digest)
             extras = Append(expected_offset=expected_offset, producer=producer, save=save)
-        encoded = encode_entries(entries, self.namespace)
+        return entries, encode_entries(entries, self.namespace), extras
+
+    def _queue(self, encoded_batch: _Encoded) -> PendingAck:
+        entries, encoded, extras = encoded_batch
         if self._route is None:
             batch = self._enter(encoded, extras)
         else:
