@@ -212,6 +212,21 @@ async function useSchedules(call) {
   expect((await call("list_schedules", { queue: "reports" })).items).toEqual([]);
 }
 
+async function useBatch(call) {
+  const queue = "batched";
+  const [id] = (await call("enqueue", { queue, jobs: [{ data: 1 }] })).jobs;
+  await call("claim", { queue });
+  const calls = [
+    { call: "append", lane: 1, body: { stream: "batched", entries: [{ data: 1 }] } },
+    { call: "enqueue", body: { queue, jobs: [{ data: 2 }] } },
+    { call: "renew", body: { queue, leases: [{ id, attempt: 1 }] } },
+    { call: "signal", body: { id, name: "go" } },
+    { call: "finish", body: { queue } },
+  ];
+  const { answers } = await call("batch", { calls });
+  expect(answers.map(({ error }) => error?.kind)).toEqual([...Array(4), "invalid"]);
+}
+
 test("every call works, and is as the OpenAPI document says", async () => {
   const { call, unused } = await describedApi();
   await useStreams(call);
@@ -219,6 +234,7 @@ test("every call works, and is as the OpenAPI document says", async () => {
   await useUniqueKeys(call);
   await useJournal(call);
   await useSchedules(call);
+  await useBatch(call);
   expect([...unused]).toEqual([]);
 });
 

@@ -14,6 +14,11 @@ const SEPARATORS: [&str; 3] = ["\u{85}", "\u{2028}", "\u{2029}"];
 pub fn write_on_one_line(buffer: &mut Vec<u8>, value: &impl Serialize) -> io::Result<()> {
     let start = buffer.len();
     serde_json::to_writer(&mut *buffer, value)?;
+    escape_separators(buffer, start)
+}
+
+/// Keeps the JSON that `buffer` holds from `start` on to one line.
+pub fn escape_separators(buffer: &mut Vec<u8>, start: usize) -> io::Result<()> {
     if has_separator(&buffer[start..]) {
         let json = buffer.split_off(start);
         let is_separator = |it: char| SEPARATORS.iter().any(|separator| separator.starts_with(it));

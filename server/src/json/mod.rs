@@ -26,7 +26,7 @@ mod values;
 pub use entries::{parse_entry, parse_state, parse_value};
 pub use errors::Failed;
 pub use jobs::EnqueuedJob;
-pub use line::{in_ascii, write_on_one_line};
+pub use line::{escape_separators, in_ascii, write_on_one_line};
 pub use object::{parse_object, present};
 pub use payload::Payload;
 pub use queues::set_target;

@@ -33,7 +33,7 @@ impl<'a> Payload<'a> {
 fn one_line(text: &str) -> Option<Cow<'_, RawValue>> {
     let json: &RawValue = serde_json::from_str(text).ok()?;
     let bytes = json.get().as_bytes();
-    if !bytes.contains(&b'\n') && !bytes.contains(&b'\r') {
+    if memchr::memchr2(b'\n', b'\r', bytes).is_none() {
         return Some(Cow::Borrowed(json));
     }
     // In valid JSON a line break, and the indentation after it, can only lie between tokens.

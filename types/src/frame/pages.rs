@@ -33,8 +33,8 @@ impl FollowPage {
 pub struct Rendered(Option<Arc<[OnceLock<Option<Bytes>>; Rendered::FORMS]>>);
 
 impl Rendered {
-    /// A page can be kept as JSON Lines and as server-sent events.
-    pub const FORMS: usize = 2;
+    /// A page can be kept as JSON Lines, and as server-sent events with and without rows.
+    pub const FORMS: usize = 3;
 
     /// For a page whose clones all keep the same items and position.
     pub fn shared() -> Rendered {

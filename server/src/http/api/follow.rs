@@ -6,7 +6,7 @@ use anabranch_types::{
     Error, FeedScope, Filter, Follow, FollowPages, Name, Result, Start, StreamRef,
 };
 use axum::extract::{Extension, Request, State};
-use axum::http::header::CACHE_CONTROL;
+use axum::http::header::{ACCEPT, CACHE_CONTROL};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
@@ -21,6 +21,8 @@ use crate::http::headers::NO_STORE;
 use crate::http::live::{self, Framing, Render};
 use crate::http::{App, Reader, Refusal, accepts};
 use crate::json::{forms, parse_time};
+
+const EVENTS_WITH_ROWS: &str = "text/event-stream; form=rows";
 
 forms! {
     /// The merged view of a stream and all that it links: JSON Lines, or server-sent events if
@@ -88,8 +90,8 @@ pub async fn follow<Form: Query>(
         // This is how an EventSource is told to stop reconnecting.
         return Ok(([(CACHE_CONTROL, NO_STORE)], StatusCode::NO_CONTENT).into_response());
     };
+    let body = FollowBody::of(framing, asks_for_rows(request.headers()), &follow);
     drop(request);
-    let body = FollowBody::of(framing, &follow);
     let opening = caller.backend.follow(&caller.namespace, follow);
     let opened = app.stopping.cut(Duration::ZERO, opening).await;
     respond(&app, Some(caller.pass().clone()), body, opened)
@@ -123,6 +125,10 @@ fn respond(
 
 fn framing(headers: &HeaderMap) -> Framing {
     if accepts(headers, Framing::Events.media_type()) { Framing::Events } else { Framing::Lines }
+}
+
+fn asks_for_rows(headers: &HeaderMap) -> bool {
+    headers.get(ACCEPT).is_some_and(|accepted| accepted == EVENTS_WITH_ROWS)
 }
 
 /// `None` for a client that comes back only because it was given its last event.

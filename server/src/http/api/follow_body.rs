@@ -16,6 +16,8 @@ use crate::pacing::{Paced, PacedPage};
 /// A shared page is rendered whole and once, up to this size. It is kept as long as its slowest
 /// follower has it, so each follower renders a larger one for itself, in pieces.
 const MAX_SHARED_BYTES: usize = 512 << 10;
+/// Where a shared page keeps its rows, after its form for each [`Framing`].
+const ROWS_FORM: usize = 2;
 
 /// The ways in which a follow is over. The id of its last event is `POSITION~ENDING`.
 const FINISHED: &str = "finished";
@@ -32,6 +34,8 @@ pub fn split_id(id: &str) -> (&str, Option<&str>) {
 
 pub struct FollowBody {
     framing: Framing,
+    /// Whether data records go out as [rows](super::rows), which only events can.
+    has_rows: bool,
     /// The word for a start that depends on the moment. Such a follow tells where it starts, or a
     /// reconnect before any item would lose some.
     start_to_tell: Option<&'static str>,
@@ -112,10 +116,17 @@ impl Render for FollowBody {
 impl FollowBody {
     pub fn new(framing: Framing) -> FollowBody {
         let (position, state) = (None, State::Opening);
-        FollowBody { framing, start_to_tell: None, is_filtered: false, position, state }
+        FollowBody {
+            framing,
+            has_rows: false,
+            start_to_tell: None,
+            is_filtered: false,
+            position,
+            state,
+        }
     }
 
-    pub fn of(framing: Framing, follow: &Follow) -> FollowBody {
+    pub fn of(framing: Framing, has_rows: bool, follow: &Follow) -> FollowBody {
         let start_to_tell = match follow.start {
             Start::Now => Some("now"),
             Start::Last(_) => Some("last"),
@@ -123,7 +134,7 @@ impl FollowBody {
         };
         let is_scoped = follow.scope.as_ref().is_some_and(|scope| *scope != FeedScope::default());
         let is_filtered = is_scoped || !follow.filter.is_empty();
-        FollowBody { start_to_tell, is_filtered, ..FollowBody::new(framing) }
+        FollowBody { has_rows, start_to_tell, is_filtered, ..FollowBody::new(framing) }
     }
 
     /// The pages that this body is to be given.
@@ -139,7 +150,8 @@ impl FollowBody {
         }
         let before = held_back.as_ref().or(self.position.as_ref()).unwrap_or(&page.position);
         let after = (!self.is_filtered).then_some(&page.position);
-        let writer = |items| ItemWriter::new(framing, items, before.clone(), after.cloned());
+        let writer =
+            |items| ItemWriter::new(framing, self.has_rows, items, before.clone(), after.cloned());
         let render_whole = || {
             let mut writer =
                 (estimate(&items) < MAX_SHARED_BYTES).then(|| writer(items.clone()))?;
@@ -147,7 +159,8 @@ impl FollowBody {
             writer.fill(&mut bytes, MAX_SHARED_BYTES).ok()?;
             writer.is_done().then(|| bytes.into())
         };
-        match rendered.get_or_render(framing as usize, render_whole) {
+        let form = if self.has_rows { ROWS_FORM } else { framing as usize };
+        match rendered.get_or_render(form, render_whole) {
             Some(bytes) => State::Sharing(bytes, page),
             None => State::Sending(Box::new(writer(items)), page),
         }
@@ -243,8 +256,11 @@ mod tests {
     fn a_shared_page_is_rendered_once_for_each_framing_and_as_it_would_be_alone() {
         let payloads = vec![Data::raw_json("1"), Data::raw_json("2")];
         let shared = page(payloads.clone(), Rendered::shared());
-        for framing in [Framing::Events, Framing::Lines] {
-            let sent = |page| pieces(FollowBody::new(framing), None, page);
+        for (framing, has_rows) in
+            [(Framing::Events, false), (Framing::Events, true), (Framing::Lines, false)]
+        {
+            let sent =
+                |page| pieces(FollowBody { has_rows, ..FollowBody::new(framing) }, None, page);
             let (one, other) = (sent(shared.clone()), sent(shared.clone()));
             assert_eq!(one[0].as_ptr(), other[0].as_ptr());
             assert_eq!(one, sent(page(payloads.clone(), Rendered::default())));

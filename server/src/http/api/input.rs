@@ -23,26 +23,42 @@ impl Input {
         if request.method() != Method::POST {
             return Ok(Input::Query(request.uri().clone()));
         }
-        if parameters(request.uri(), &["namespace"]).next().is_some() {
-            let message = "a POST takes its fields in its body, and only namespace in its query";
-            return Err(Error::invalid(message).into());
-        }
-        check_is_json(request.headers())?;
         let limit = app.limits().batch_bytes.saturating_mul(2).saturating_add(SPARE_BYTES);
-        let (request, body) = request.into_parts();
-        Ok(Input::Body(read_body(app, &request.headers, body, BODY_LIMIT, limit).await?))
+        Ok(Input::Body(json_body(app, request, BODY_LIMIT, limit).await?))
     }
 
     pub(super) fn parse<T: FromJson<Way>, Way>(self, limits: &Limits) -> Result<T> {
         match self {
             Input::Query(uri) => T::from_form(parse_query(&query(&uri, &["namespace"]))?, limits),
-            Input::Body(bytes) => {
-                let text = str::from_utf8(&bytes)
-                    .map_err(|error| Error::invalid(format!("the body is not UTF-8: {error}")))?;
-                T::from_form(parse_object(text.trim_start_matches('\u{feff}'))?, limits)
-            }
+            Input::Body(bytes) => T::from_form(parse_body(&bytes)?, limits),
         }
     }
+}
+
+/// Reads the body of a POST, of at most `limit` bytes. `setting` names that limit.
+pub async fn json_body(
+    app: &App,
+    request: axum::extract::Request,
+    setting: &str,
+    limit: usize,
+) -> Result<Bytes, Refusal> {
+    if parameters(request.uri(), &["namespace"]).next().is_some() {
+        let message = "a POST takes its fields in its body, and only namespace in its query";
+        return Err(Error::invalid(message).into());
+    }
+    check_is_json(request.headers())?;
+    let (request, body) = request.into_parts();
+    read_body(app, &request.headers, body, setting, limit).await
+}
+
+pub fn parse_body<'a, Form: Deserialize<'a>>(body: &'a [u8]) -> Result<Form> {
+    let text = str::from_utf8(body)
+        .map_err(|error| Error::invalid(format!("the body is not UTF-8: {error}")))?;
+    parse_object(text.trim_start_matches('\u{feff}'))
+}
+
+pub fn parse_request<T: FromJson<Way>, Way>(json: &str, limits: &Limits) -> Result<T> {
+    T::from_form(parse_object(json)?, limits)
 }
 
 fn check_is_json(headers: &HeaderMap) -> Result<(), Refusal> {

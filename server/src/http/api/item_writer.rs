@@ -8,6 +8,7 @@ use anabranch_types::{
 };
 use bytes::Bytes;
 
+use super::rows::Rows;
 use crate::http::live::Framing;
 use crate::json::{Followed, Json, Payload, write_on_one_line};
 
@@ -28,6 +29,7 @@ pub struct ItemWriter {
     /// About how many bytes are still to be written.
     estimate: usize,
     long_text: Option<LongText>,
+    rows: Option<Rows>,
 }
 
 /// The rest of an item whose text is being written. Escapes can make a text six times as large.
@@ -46,12 +48,14 @@ pub fn estimate(items: &Items) -> usize {
 impl ItemWriter {
     pub fn new(
         framing: Framing,
+        has_rows: bool,
         items: Items,
         before: FollowPosition,
         after: Option<FollowPosition>,
     ) -> ItemWriter {
+        let rows = has_rows.then(|| Rows::of(&items));
         let (estimate, items) = (estimate(&items), items.into_decoder());
-        ItemWriter { framing, items, before, after, estimate, long_text: None }
+        ItemWriter { framing, items, before, after, estimate, long_text: None, rows }
     }
 
     pub fn is_done(&self) -> bool {
@@ -69,6 +73,9 @@ impl ItemWriter {
                 continue;
             }
             let Some(item) = self.items.next() else { break };
+            if let (Err(_), Some(rows)) = (&item, &mut self.rows) {
+                rows.send(piece).map_err(unwritable)?;
+            }
             self.write(piece, item?).map_err(unwritable)?;
         }
         self.estimate = self.estimate.saturating_sub(piece.len());
@@ -76,6 +83,11 @@ impl ItemWriter {
     }
 
     fn write(&mut self, piece: &mut Vec<u8>, mut item: Item) -> io::Result<()> {
+        if let Some(rows) = &mut self.rows
+            && rows.take(piece, &item, &self.before)?
+        {
+            return Ok(());
+        }
         let (start, text) = (piece.len(), take_long_text(&mut item));
         let is_last = self.items.len() == 0;
         let position = self.after.take_if(|_| is_last).unwrap_or_else(|| self.before.at(item.mark));

@@ -1,6 +1,7 @@
 //! The JSON API: each call of [`Backend`](anabranch_types::Backend) is `/v1/CALL`. One that changes
 //! nothing is a GET with its request in the query, and the rest are POSTs with it in the body.
 
+mod batch;
 mod calls;
 mod follow;
 mod follow_body;
@@ -8,12 +9,13 @@ mod input;
 mod item_writer;
 mod openapi;
 mod replies;
+mod rows;
 
 use axum::Router;
 use axum::extract::State;
 use axum::http::header::CACHE_CONTROL;
 use axum::response::Response;
-use axum::routing::{MethodFilter, get, on};
+use axum::routing::{MethodFilter, get, on, post};
 
 use self::calls::{CALLS, Call};
 use self::follow::{FeedForm, FollowForm};
@@ -28,6 +30,7 @@ pub fn routes() -> Router<App> {
     let routes = Router::new()
         .route(FOLLOW_PATH, get(follow::follow::<FollowForm>))
         .route(FEED_PATH, get(follow::follow::<FeedForm>))
+        .route("/v1/batch", post(batch::batch))
         .route("/v1/openapi.json", get(openapi::document));
     CALLS.iter().fold(routes, |routes, call| {
         let method = if call.kind.is_query() { MethodFilter::GET } else { MethodFilter::POST };

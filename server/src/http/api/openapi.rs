@@ -9,6 +9,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
+use super::batch::{AnswersForm, BatchForm};
 use super::calls::CALLS;
 use super::follow::{FeedForm, FollowForm};
 use super::replies::STREAM_ID_HEADER;
@@ -39,6 +40,10 @@ fn generate() -> Value {
         "description": "Give it as `stream_id`, and no later batch lands in a recreated stream.",
         "schema": {"type": "integer"},
     }});
+    let answers = content(schemas.subschema_for::<AnswersForm>());
+    let answers = json!({"description": "Each call has its answer", "content": answers});
+    let batch = operation("batch", false, BatchForm::json_schema(schemas), answers);
+    paths.insert("/v1/batch".into(), json!({"post": batch}));
     paths.insert("/v1/follow".into(), json!({"get": follow::<FollowForm>("follow", schemas)}));
     paths.insert("/v1/feed".into(), json!({"get": follow::<FeedForm>("feed", schemas)}));
     let refusal = content(schemas.subschema_for::<Json<Failed>>());

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::json::write_on_one_line;
+use crate::json::{escape_separators, write_on_one_line};
 
 /// Readers skip a comment, so it serves as a heartbeat.
 pub const EMPTY_COMMENT: &[u8] = b":\n\n";
@@ -36,6 +36,15 @@ impl<'a> Event<'a> {
     pub fn json(&mut self, data: &impl Serialize) -> io::Result<()> {
         self.0.extend_from_slice(b"data: ");
         write_on_one_line(self.0, data)?;
+        self.0.write_all(b"\n")
+    }
+
+    /// The same, for one of those forms that has been serialised already.
+    pub fn written_json(&mut self, json: &[u8]) -> io::Result<()> {
+        self.0.extend_from_slice(b"data: ");
+        let start = self.0.len();
+        self.0.extend_from_slice(json);
+        escape_separators(self.0, start)?;
         self.0.write_all(b"\n")
     }
 
