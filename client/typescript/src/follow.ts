@@ -1,9 +1,10 @@
 /** Reading a merged view or the feed, across any number of connections. */
 
 import { AnabranchError, BadPositionError, InvalidError, UnavailableError } from "./errors.js";
-import { type ItemForm, readItem, snakeCased } from "./forms.js";
+import { snakeCased } from "./forms.js";
 import type { FollowItem, FollowPosition } from "./items.js";
 import { parseJson, toJson } from "./json.js";
+import { ItemReader } from "./rows.js";
 import type { StreamRef } from "./stream-ref.js";
 import type { Abortable, Connection } from "./transport/connection.js";
 import { EventParser, type ServerEvent } from "./transport/events.js";
@@ -14,6 +15,11 @@ import { Backoff } from "./transport/retry.js";
 const EVENT_STREAM = "text/event-stream";
 /** A follow that has been open this long was working, so its failure is a new one. */
 const HEALTHY_MS = 1000;
+
+interface Mark {
+  position: string;
+  end?: "finished" | "caught_up";
+}
 
 /** By default a follow starts at the oldest retained record. */
 export interface FollowOptions extends Abortable {
@@ -58,6 +64,7 @@ export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
   readonly #stream: StreamRef;
   readonly #options: Omit<FollowOptions & FeedOptions, "after" | "where" | "under">;
   readonly #filter: Request["query"];
+  readonly #items = new ItemReader<T>();
   #position: FollowPosition | undefined;
   #end: "finished" | "caught_up" | undefined;
   #reading = false;
@@ -94,8 +101,11 @@ export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
       for await (const events of this.#events()) {
         for (const event of events) {
           this.#options.signal?.throwIfAborted();
-          const item = this.#take(event);
-          if (item) yield item;
+          for (const item of this.#items.read(event) ?? this.#note(event)) {
+            this.#options.signal?.throwIfAborted();
+            this.#position = item.position;
+            yield item;
+          }
           if (this.#end) return;
         }
       }
@@ -104,18 +114,11 @@ export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
     }
   }
 
-  #take({ event, id, data }: ServerEvent): FollowItem<T> | undefined {
-    if (data === "") {
-      this.#position = id;
-      return undefined;
-    }
-    if (event === "") {
-      const item = readItem<T>(parseJson(data) as ItemForm);
-      return Object.assign(item, { position: (this.#position = id) });
-    }
-    const mark = JSON.parse(data) as { position: string; end?: "finished" | "caught_up" };
+  /** Takes in an event that has no items. */
+  #note({ id, data }: ServerEvent): [] {
+    const mark = (data ? JSON.parse(data) : { position: id }) as Mark;
     [this.#position, this.#end] = [mark.position, mark.end];
-    return undefined;
+    return [];
   }
 
   /** The events of one follow after another, each resuming after what has been taken. */
@@ -126,13 +129,14 @@ export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
       let [openedAt, failure]: [number, AnabranchError?] = [Infinity];
       try {
         const response = await exchange.send();
-        if (!response.headers.get("content-type")?.startsWith(EVENT_STREAM)) {
+        if (!response.header("content-type")?.startsWith(EVENT_STREAM)) {
           throw notAnabranch(exchange.url);
         }
         openedAt = performance.now();
         backoff.admitted();
         const parser = new EventParser();
-        for await (const chunk of exchange.chunks(response, this.#connection.silenceMs)) {
+        const read = () => exchange.read(response, this.#connection.silenceMs);
+        for (let chunk; (chunk = await read()) !== undefined;) {
           const events = parser.push(chunk);
           const failed = events.at(-1)?.event === "failure" ? events.pop() : undefined;
           if (events.length > 0) backoff.reset();
@@ -164,7 +168,7 @@ export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
         ...(!after && { now, last, since: since?.toISOString() }),
         stream,
       },
-      headers: { accept: EVENT_STREAM, ...(after && { "last-event-id": after }) },
+      headers: { accept: `${EVENT_STREAM}; form=rows`, ...(after && { "last-event-id": after }) },
       signal,
     };
   }

@@ -100,11 +100,36 @@ export function readItem<T>(form: ItemForm): StreamRecord<T> | Report {
 
 export function readRecord<T>(form: ItemForm): StreamRecord<T> {
   const { stream, depth, path, offset, producer, attempt } = form;
-  const time = new Date(form.time);
-  return { stream, depth, path, offset, time, producer, attempt, ...readBody<T>(form) };
+  const [time, body] = [new Date(form.time), readOtherBody(form)];
+  if (!body) return readDataRecord(form, offset, time, readPayload(form) as T);
+  return { stream, depth, path, offset, time, producer, attempt, ...body };
 }
 
-function readBody<T>(form: ItemForm): RecordBody<T> {
+/** The form says where the record is from, who wrote it and what type it has. Many may share it. */
+export function readDataRecord<T>(
+  { stream, depth, path, producer, attempt, content_type: contentType, headers }: ItemForm,
+  offset: number,
+  time: Date,
+  data: T,
+): StreamRecord<T> {
+  const record = {
+    stream,
+    depth,
+    path: path.slice(),
+    offset,
+    time,
+    producer,
+    attempt,
+    kind: "data" as const,
+    data,
+    contentType,
+    headers: headers && { ...headers },
+  };
+  const event = headers?.[JOB_EVENT_HEADER] as JobEvent | undefined;
+  return event ? { ...record, kind: "event", event } : record;
+}
+
+function readOtherBody(form: ItemForm): RecordBody<never> | undefined {
   const { open, join, job, close } = form;
   if (open) {
     const { name, stream: target, from, patience_ms: patienceMs } = open;
@@ -113,13 +138,9 @@ function readBody<T>(form: ItemForm): RecordBody<T> {
   if (join) return { kind: "join", ...join };
   if (job) return { kind: "job", id: job.id, queue: job.queue, link: job.link, ...readData(job) };
   if (form.superseded) return { kind: "superseded" };
-  if (close) return { kind: "close", outcome: readOutcome(close) };
-  const event = form.headers?.[JOB_EVENT_HEADER] as JobEvent | undefined;
-  return event
-    ? { kind: "event", event, ...readData(form) }
-    : { kind: "data", ...readData<T>(form) };
+  return close && { kind: "close", outcome: readOutcome(close) };
 }
 
-function readData<T>(form: PayloadForm): Payload<T> {
-  return { data: readPayload(form) as T, contentType: form.content_type, headers: form.headers };
+function readData(form: PayloadForm): Payload {
+  return { data: readPayload(form), contentType: form.content_type, headers: form.headers };
 }

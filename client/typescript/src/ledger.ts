@@ -1,6 +1,6 @@
 /** One producer's books: its next sequence, what is unanswered, and what has stopped it. */
 
-import { AnabranchError, StoppedError, TooLargeError } from "./errors.js";
+import { AnabranchError, InvalidError, StoppedError, TooLargeError } from "./errors.js";
 import { toJson } from "./json.js";
 import { describe } from "./reasons.js";
 import type { StreamRef } from "./stream-ref.js";
@@ -54,15 +54,34 @@ interface Lane {
   overflow?: TooLargeError;
   /** For each `producer`, its last batch, while that is unsent and may take in more entries. */
   gathering?: Map<string | undefined, { batch: Batch; count: number; ack: PendingAck }>;
+  /** Is told of each error of the lane that reaches the caller. */
+  onSeen?: (error: unknown) => void;
 }
 
+/** A batch that has no answer yet. */
+interface Queued {
+  batch: Batch;
+  lane: Lane;
+  /** It was turned away as it was queued, and only waits for its turn to say so. */
+  overflow: TooLargeError | undefined;
+  /** It travelled behind a batch that may have landed. */
+  isInDoubt: boolean;
+  answer: Promise<Ack>;
+  settle(answer: Ack | Promise<never>): void;
+  next: Queued | undefined;
+}
+
+/** One request is under way at a time, and takes as many of the queued batches as it can. */
 export class Ledger {
   /** Whether the latest refusal was an outage that outlasted the retry time. */
   hasGivenUp = false;
   #lane: Lane = {};
-  /** Settles when every batch queued so far has. It never rejects. */
-  #answered: Promise<unknown> = Promise.resolve();
+  #first: Queued | undefined;
+  #last: Queued | undefined;
+  #isSending = false;
   #unansweredBytes = 0;
+  /** The JSON of the last append up to its sequence, which the next is likely to share. */
+  #opening: { producer: string; streamId: number | undefined; json: string } | undefined;
 
   constructor(
     private readonly connection: Connection,
@@ -93,7 +112,6 @@ export class Ledger {
   }
 
   #queue(lane: Lane, batch: Batch): PendingAck {
-    const bytes = () => batch.entries.length + BATCH_OVERHEAD_BYTES;
     // It may reject before the batch's turn comes.
     batch.after?.catch(() => {});
     if (this.#unansweredBytes > MAX_UNANSWERED_BYTES) {
@@ -101,32 +119,24 @@ export class Ledger {
     }
     const { overflow } = lane;
     if (overflow) batch = { entries: "" };
-    this.#unansweredBytes += bytes();
-    const answer = this.#answered.then(async () => {
-      if (lane.gathering?.get(batch.producer)?.batch === batch)
-        lane.gathering.delete(batch.producer);
-      try {
-        if (lane.refusal) throw stoppedBy(lane.refusal.error);
-        if (overflow) throw overflow;
-        if (batch.after) await batch.after;
-        return await this.#send(batch);
-      } catch (error) {
-        if (!lane.refusal) this.hasGivenUp = isPassing(error);
-        lane.refusal ??= { error };
-        throw error;
-      } finally {
-        this.#unansweredBytes -= bytes();
-      }
-    });
-    this.#answered = answer.catch(() => {});
-    return new PendingAck(answer, (error) => {
-      if (error === lane.refusal?.error) this.#reopen(lane);
-    });
+    this.#unansweredBytes += batch.entries.length + BATCH_OVERHEAD_BYTES;
+    let settle!: Queued["settle"];
+    const answer = new Promise<Ack>((resolve) => (settle = resolve));
+    const queued = { batch, lane, overflow, isInDoubt: false, answer, settle, next: undefined };
+    if (this.#last) this.#last.next = queued;
+    this.#first ??= queued;
+    this.#last = queued;
+    if (!this.#isSending) void this.#sendAll();
+    return new PendingAck(answer, (lane.onSeen ??= this.#onSeen.bind(this, lane)));
+  }
+
+  #onSeen(lane: Lane, error: unknown): void {
+    if (error === lane.refusal?.error) this.#reopen(lane);
   }
 
   async flush(): Promise<void> {
     const lane = this.#lane;
-    await this.#answered;
+    if (this.#last) await this.#last.answer.catch(() => {});
     if (!lane.refusal) return;
     this.#reopen(lane);
     throw lane.refusal.error;
@@ -137,30 +147,114 @@ export class Ledger {
     if (this.#lane === lane) this.#lane = {};
   }
 
-  async #send({ entries, fields, producer: id = this.next.id }: Batch): Promise<Ack> {
-    const { streamId, attempt, sequence } = this.next;
-    const producer = { id, attempt, sequence };
-    const head = toJson({ stream: this.stream, stream_id: streamId, producer }).slice(0, -1);
-    const request = {
-      path: "v1/append",
-      body: `${head},${fields ? `${fields},` : ""}"entries":[${entries}]}`,
-      replyHas: "next",
-    };
+  async #sendAll(): Promise<void> {
+    this.#isSending = true;
+    // What the caller queues before it next waits travels with its first batch.
+    await undefined;
+    for (let first; (first = this.#first);) {
+      const { batch, lane } = first;
+      if (isGathering(first)) lane.gathering?.delete(batch.producer);
+      try {
+        if (lane.refusal) throw stoppedBy(lane.refusal.error, first.isInDoubt);
+        if (first.overflow) throw first.overflow;
+        if (batch.after) await batch.after;
+        await this.#sendRun();
+      } catch (error) {
+        if (!lane.refusal) this.hasGivenUp = isPassing(error);
+        lane.refusal ??= { error };
+        const { answer, settle } = this.#takeFirst();
+        // The caller need not await it.
+        answer.catch(() => {});
+        settle(Promise.reject(error));
+      }
+    }
+    this.#isSending = false;
+  }
+
+  /** Sends the first batch and those behind it that are ready. It throws for the first unanswered. */
+  async #sendRun(): Promise<void> {
     const backoff = new Backoff(this.connection, "write");
-    const [ack, headers] = await this.connection.call<Ack>(request, backoff);
-    this.next.sequence += 1;
-    this.next.streamId ??= Number(headers.get("anabranch-stream-id")) || undefined;
-    return ack;
+    // No batch is added to a run that has been tried, so that its retry time is that of them all.
+    for (let unanswered = Infinity; unanswered > 0;) {
+      const bodies = this.#writeRun(unanswered);
+      if (unanswered === Infinity) unanswered = bodies.length;
+      for (const answer of await this.connection.gatherer.send<Ack>("append", bodies)) {
+        if (answer instanceof AnabranchError) {
+          await this.#pause(backoff, answer, unanswered);
+          break;
+        }
+        const { first, next, duplicate, jobs, stream_id } = answer;
+        unanswered -= 1;
+        backoff.reset();
+        this.next.sequence += 1;
+        this.next.streamId ??= stream_id;
+        this.#takeFirst().settle({ first, next, duplicate, jobs });
+      }
+    }
+  }
+
+  async #pause(backoff: Backoff, error: AnabranchError, unanswered: number): Promise<void> {
+    try {
+      await backoff.pause(error);
+    } catch (error) {
+      for (let queued = this.#first; queued && unanswered-- > 0; queued = queued.next) {
+        queued.isInDoubt = error instanceof AnabranchError && error.mayHaveWritten;
+      }
+      throw error;
+    }
+  }
+
+  /** Gives the JSON of the first batch, and of as many more as may travel with it. */
+  #writeRun(most: number): string[] {
+    const bodies: string[] = [];
+    let characters = 0;
+    for (let queued = this.#first; queued && bodies.length < most; queued = queued.next) {
+      const body = this.#write(queued.batch, this.next.sequence + bodies.length);
+      const fits = this.connection.gatherer.fits(bodies.length + 1, (characters += body.length));
+      if (bodies.length > 0 && !(fits && isReady(queued))) break;
+      bodies.push(body);
+    }
+    return bodies;
+  }
+
+  #write({ entries, fields, producer = this.next.id }: Batch, sequence: number): string {
+    const { streamId, attempt } = this.next;
+    if (!Number.isFinite(sequence)) throw new InvalidError("a producer's sequence is a number");
+    let opening = this.#opening;
+    if (!opening || opening.producer !== producer || opening.streamId !== streamId) {
+      const identity = { id: producer, attempt, sequence: 0 };
+      const json = toJson({ stream: String(this.stream), stream_id: streamId, producer: identity });
+      opening = this.#opening = { producer, streamId, json: json.slice(0, -"0}}".length) };
+    }
+    return `${opening.json}${sequence}${fields ? `},${fields},"entries":[` : '},"entries":['}${entries}]}`;
+  }
+
+  #takeFirst(): Queued {
+    const first = this.#first as Queued;
+    this.#first = first.next;
+    if (!this.#first) this.#last = undefined;
+    this.#unansweredBytes -= first.batch.entries.length + BATCH_OVERHEAD_BYTES;
+    return first;
   }
 }
 
-function stoppedBy(cause: unknown): AnabranchError {
-  if (cause instanceof AnabranchError && LASTING.has(cause.kind)) return cause;
-  const problem = cause instanceof AnabranchError ? cause.problem : describe(cause);
-  return new StoppedError(`an earlier batch of this producer failed: ${problem}`, { cause });
+function isGathering({ batch, lane }: Queued): boolean {
+  return lane.gathering?.get(batch.producer)?.batch === batch;
 }
 
-/** A promise that tells when its rejection reaches the caller, and may be left unawaited. */
+/** Whether a batch may travel behind the one before it. One that still gathers gains by waiting. */
+function isReady(queued: Queued): boolean {
+  return !queued.overflow && !queued.batch.after && !isGathering(queued);
+}
+
+function stoppedBy(cause: unknown, mayHaveWritten: boolean): AnabranchError {
+  if (cause instanceof AnabranchError && LASTING.has(cause.kind)) return cause;
+  const problem = cause instanceof AnabranchError ? cause.problem : describe(cause);
+  const error = new StoppedError(`an earlier batch of this producer failed: ${problem}`, { cause });
+  return Object.assign(error, { mayHaveWritten });
+}
+
+/** A promise that tells when its rejection reaches the caller. */
 export class PendingAck implements Promise<Ack> {
   readonly [Symbol.toStringTag] = "PendingAck";
 
@@ -168,18 +262,24 @@ export class PendingAck implements Promise<Ack> {
     /** To await this does not count as seeing a refusal. */
     readonly answer: Promise<Ack>,
     readonly onSeen: (error: unknown) => void = () => {},
-  ) {
-    answer.catch(() => {});
-  }
+  ) {}
 
-  then: Promise<Ack>["then"] = (onAck, onError) => {
-    const seen = this.answer.catch((error: unknown) => {
+  then<A = Ack, B = never>(
+    onAck?: ((ack: Ack) => A | PromiseLike<A>) | null,
+    onError?: ((error: unknown) => B | PromiseLike<B>) | null,
+  ): Promise<A | B> {
+    return this.answer.then(onAck, (error: unknown) => {
       this.onSeen(error);
+      if (typeof onError === "function") return onError(error);
       throw error;
     });
-    return seen.then(onAck, onError);
-  };
+  }
 
-  catch: Promise<Ack>["catch"] = (onError) => this.then(undefined, onError);
-  finally: Promise<Ack>["finally"] = (onEnd) => this.then().finally(onEnd);
+  catch<B = never>(onError?: ((error: unknown) => B | PromiseLike<B>) | null): Promise<Ack | B> {
+    return this.then(undefined, onError);
+  }
+
+  finally(onEnd?: (() => void) | null): Promise<Ack> {
+    return this.then().finally(onEnd);
+  }
 }

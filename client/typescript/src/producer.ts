@@ -53,7 +53,7 @@ export class StreamProducer {
    * that cannot be encoded throws here, and nothing is queued.
    */
   append(...batch: unknown[]): Promise<Ack> {
-    return this.appendWith({}, batch);
+    return this.appendWith(undefined, batch);
   }
 
   /** Appends only if `expectedOffset` is the stream's next offset. */
@@ -62,9 +62,12 @@ export class StreamProducer {
   }
 
   /** @internal */
-  appendWith(fields: object, batch: unknown[]): Promise<Ack> {
+  appendWith(fields: object | undefined, batch: unknown[]): Promise<Ack> {
     const forms = batch.map(entries.writeEntry);
-    const json = { entries: toJson(forms).slice(1, -1), fields: toJson(fields).slice(1, -1) };
+    const json = {
+      entries: toJson(forms).slice(1, -1),
+      fields: fields && toJson(fields).slice(1, -1),
+    };
     return this.#sink.enter(json, forms);
   }
 

@@ -36,8 +36,8 @@ export class StreamRef {
   }
 
   toString(): string {
-    const parts = [this.workflow, this.topic, this.activity].filter((part) => part !== undefined);
-    return parts.map(escapePart).join("/");
+    const name = `${escapePart(this.workflow)}/${escapePart(this.topic)}`;
+    return this.activity === undefined ? name : `${name}/${escapePart(this.activity)}`;
   }
 
   toJSON(): string {

@@ -121,8 +121,9 @@ export class StreamHandle {
   /** Waits for the stream to close, and first for it to exist, unless it is a job's. */
   async outcome({ signal }: Abortable = {}): Promise<Outcome> {
     let stream_id: number | undefined;
-    // The first call does not wait, so that the later ones stay with the stream that it saw.
-    for (let waitMs = 0; ; waitMs = LONG_POLL_MS) {
+    // The first call does not wait, so that the later ones stay with the stream that it saw. No
+    // other stream ever has a job's name.
+    for (let waitMs = this.name.isJob ? LONG_POLL_MS : 0; ; waitMs = LONG_POLL_MS) {
       const query = { stream: String(this.name), stream_id, wait_ms: waitMs };
       try {
         const awaited = await this.#connection.query<Awaited>("await_outcome", query, {

@@ -32,17 +32,21 @@ export class Data extends WholePayload {
 }
 
 export function writePayload(payload: unknown): PayloadForm {
-  const { value, options } = payload instanceof Data ? payload : new Data(payload);
+  if (!(payload instanceof Data)) return writeValue(payload);
+  const { value, options } = payload;
   const about = { content_type: options.contentType, headers: options.headers };
-  if (isBinary(value)) return { base64: toBase64(toBytes(value)), ...about };
   if (typeof value === "string" && options.contentType) {
     if (!LONE_SURROGATE.test(value)) return { text: value, ...about };
     // A JSON string can hold half a character, and is read back as the same string.
     if (options.contentType === PLAIN_TEXT) return { data: value, headers: options.headers };
     throw new InvalidError(`${options.contentType} cannot hold half a character; plain text can`);
   }
+  return { ...writeValue(value), ...about };
+}
+
+function writeValue(value: unknown): PayloadForm {
   if (value === undefined) throw new InvalidError("undefined is not a payload; null is");
-  return { data: value, ...about };
+  return isBinary(value) ? { base64: toBase64(toBytes(value)) } : { data: value };
 }
 
 export function readPayload(form: PayloadForm): unknown {
@@ -54,7 +58,17 @@ export function toBytes(value: ArrayBuffer | ArrayBufferView): Uint8Array {
   return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
 }
 
+/** Node's `Buffer`, whose base64 is native code. */
+interface Buffers {
+  from(text: string, encoding: "base64"): Uint8Array;
+  from(bytes: ArrayBufferLike, start: number, length: number): { toString(as: "base64"): string };
+}
+
+const buffers = () => (globalThis as { Buffer?: Buffers }).Buffer;
+
 function toBase64(bytes: Uint8Array): string {
+  const native = buffers()?.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  if (native) return native.toString("base64");
   const ARGUMENTS_PER_CALL = 8192;
   let binary = "";
   for (let at = 0; at < bytes.length; at += ARGUMENTS_PER_CALL) {
@@ -64,6 +78,9 @@ function toBase64(bytes: Uint8Array): string {
 }
 
 export function fromBase64(text: string): Uint8Array<ArrayBuffer> {
+  const native = buffers()?.from(text, "base64");
+  // A small Buffer shares its memory with others, so the caller gets a copy.
+  if (native) return new Uint8Array(native);
   const binary = atob(text);
   return new Uint8Array(binary.length).map((_, at) => binary.charCodeAt(at));
 }

@@ -25,8 +25,14 @@ test.each(["SIGKILL", "SIGTERM"])(
       new Client(server.url, { onRetry: () => retries[who]++ }).stream(signal);
     const producer = stream("producer").producer();
     const numbers = range(300);
-    for (const number of numbers) producer.append(number);
-    const closing = producer.close();
+    // Batches that are queued together would all land before the first restart.
+    const closing = (async () => {
+      for (const number of numbers) {
+        const ack = producer.append(number);
+        if (number % 2) await ack;
+      }
+      await producer.close();
+    })();
 
     const seen = [];
     for await (const item of stream("follower").follow()) {
@@ -85,7 +91,7 @@ test("a cancel whose reply is lost is repeated, but not on a new stream of that 
 });
 
 test("a follow that is cut in the middle of an event repeats and loses nothing", async () => {
-  const values = range(40).map((number) => `🌊${number}`);
+  const values = range(120).map((number) => `🌊${number}`);
   await server.client
     .stream("cut")
     .producer()

@@ -1,7 +1,8 @@
 // A value comes back as it went in, or is refused.
 
 import { Data, InvalidError, JobError } from "anabranch";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
+import { fromBase64, writePayload } from "../../../client/typescript/src/values.ts";
 import { send } from "../api.js";
 import { collect, dataOf, useServer } from "./harness.js";
 
@@ -86,4 +87,17 @@ test("a computed delay that has passed is now, and a fraction is rounded", async
 
   expect((await queue.configure({ timeoutMs: 0.2 })).settings.timeoutMs).toBe(1);
   await expect(queue.configure({ timeoutMs: -0.2 })).rejects.toThrow(InvalidError);
+});
+
+test("bytes are encoded alike where there is no Buffer", () => {
+  const bytes = new Uint8Array(20_000).map((_, index) => index).subarray(7);
+  const both = () => [writePayload(bytes).base64, fromBase64("/wAB")];
+  const expected = [Buffer.from(bytes).toString("base64"), new Uint8Array([255, 0, 1])];
+  expect(both()).toEqual(expected);
+  vi.stubGlobal("Buffer", undefined);
+  try {
+    expect(both()).toEqual(expected);
+  } finally {
+    vi.unstubAllGlobals();
+  }
 });

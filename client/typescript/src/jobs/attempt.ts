@@ -2,7 +2,14 @@
 
 import { LeaseLostError, TooLargeError } from "../errors.js";
 import { describe } from "../reasons.js";
-import { isGone, isPassing, OUTAGE_PAUSE_MS, settleWithin, sleep } from "../transport/retry.js";
+import {
+  isGone,
+  isPassing,
+  LONGEST_TIMER_MS,
+  OUTAGE_PAUSE_MS,
+  settleWithin,
+  sleep,
+} from "../transport/retry.js";
 import type { Ran } from "./durable/run.js";
 import { isUnfit, JobError, notStored, readFailure } from "./failure.js";
 import type { Job, JobHandler } from "./job.js";
@@ -18,6 +25,9 @@ const WIND_DOWN_MS = 2000;
 /** How much is kept of an error that was refused. */
 const SHORT_ERROR_CHARACTERS = 500;
 
+/** Why the signal of an attempt that is over is aborted. An error for each would cost a stack. */
+let over: DOMException | undefined;
+
 /** What the attempts of one pool share. */
 export interface Workers<T> {
   handler: JobHandler<T>;
@@ -32,39 +42,51 @@ export class Attempt<T> {
   readonly #job: Job<T>;
   readonly #workers: Workers<T>;
   readonly #stop = new AbortController();
+  readonly #timers: ReturnType<typeof setTimeout>[] = [];
+  #onStop = () => {};
   #hasVerdict = false;
 
   constructor(job: Job<T>, workers: Workers<T>) {
     this.#job = job;
     this.#workers = workers;
-    void this.#keepLease();
-    if (job.timeoutMs) void this.#keepTime(job.timeoutMs);
-    if (!IN_BROWSER) void this.#watch();
-    // If no verdict can be told, the lease runs out, which fails the attempt.
-    this.ended = this.#run()
-      .catch((error: unknown) => this.#warn(`its outcome was not recorded: ${describe(error)}`))
-      .finally(() => this.#stop.abort());
+    this.#after(job.leaseMs / RENEWALS_PER_LEASE, () => this.#keepLease());
+    if (job.timeoutMs) this.#after(job.timeoutMs, () => this.#lose("has run out of time"));
+    if (!IN_BROWSER) this.#after(WATCH_AFTER_MS, () => this.#watch());
+    this.ended = this.#run();
   }
 
   /** Stops the handler and releases the job, unless its work is done and only has to be told. */
   handBack(): Promise<void> {
     if (this.#hasVerdict) return this.ended;
-    this.#stop.abort();
+    this.#abort();
     return this.#job.release();
   }
 
   async #run(): Promise<void> {
+    try {
+      await this.#handle();
+    } catch (error) {
+      // If no verdict can be told, the lease runs out, which fails the attempt.
+      this.#warn(`its outcome was not recorded: ${describe(error)}`);
+    } finally {
+      this.#abort((over ??= new DOMException("The attempt is over", "AbortError")));
+    }
+  }
+
+  async #handle(): Promise<void> {
     const { signal } = this.#stop;
-    const stopped = new Promise<[]>((resolve) =>
-      signal.addEventListener("abort", () => resolve([])),
-    );
-    const handling = Promise.allSettled([this.#job.run(this.#workers.handler, { signal })]);
-    const [handled] = await Promise.race([handling, stopped]);
+    const handling = this.#job.run(this.#workers.handler, { signal });
+    const handled = await new Promise<{ ran: Ran } | { error: unknown } | undefined>((resolve) => {
+      this.#onStop = () => resolve(undefined);
+      handling.then(
+        (ran) => resolve({ ran }),
+        (error: unknown) => resolve({ error }),
+      );
+    });
     // Whatever a handler returns once it was told to stop, its work may be half done.
     if (!handled || signal.aborted) return this.#windDown(handling);
     this.#hasVerdict = true;
-    if (handled.status === "fulfilled") await this.#complete(handled.value);
-    else await this.#fail(handled.reason);
+    await ("ran" in handled ? this.#complete(handled.ran) : this.#fail(handled.error));
   }
 
   /** A promise cannot be cancelled, so a handler that ignores its signal is left behind. */
@@ -122,24 +144,16 @@ export class Attempt<T> {
   }
 
   async #keepLease(): Promise<void> {
-    const stop = this.#stop;
-    for (;;) {
-      await sleep(this.#job.leaseMs / RENEWALS_PER_LEASE, stop.signal);
-      if (stop.signal.aborted) return;
-      await this.#job.renew().catch((error: unknown) => isPassing(error) || stop.abort(error));
-    }
-  }
-
-  async #keepTime(timeoutMs: number): Promise<void> {
     const { signal } = this.#stop;
-    await sleep(timeoutMs, signal);
-    if (!signal.aborted) this.#lose("has run out of time");
+    while (!signal.aborted) {
+      await this.#job.renew().catch((error: unknown) => isPassing(error) || this.#abort(error));
+      await sleep(this.#job.leaseMs / RENEWALS_PER_LEASE, signal);
+    }
   }
 
   /** Waits for the job's stream to close, as it does at a cancel. */
   async #watch(): Promise<void> {
     const { signal } = this.#stop;
-    await sleep(WATCH_AFTER_MS, signal);
     while (!signal.aborted) {
       try {
         const { state } = await this.#job.handle.stream.outcome({ signal });
@@ -154,6 +168,17 @@ export class Attempt<T> {
   }
 
   #lose(how: string): void {
-    this.#stop.abort(new LeaseLostError(`job ${this.#job.id} ${how}`));
+    this.#abort(new LeaseLostError(`job ${this.#job.id} ${how}`));
+  }
+
+  /** Most attempts end before any of their tasks is due, and a timer is all that those cost. */
+  #after(ms: number, task: () => unknown): void {
+    this.#timers.push(setTimeout(task, Math.min(ms, LONGEST_TIMER_MS)));
+  }
+
+  #abort(reason?: unknown): void {
+    for (const timer of this.#timers) clearTimeout(timer);
+    this.#stop.abort(reason);
+    this.#onStop();
   }
 }

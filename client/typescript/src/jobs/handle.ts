@@ -1,6 +1,7 @@
 import { ConflictError } from "../errors.js";
 import { type JobForm, readJobInfo } from "../forms.js";
 import type { JobInfo } from "../info.js";
+import { toJson } from "../json.js";
 import { JOB_PREFIX, StreamRef } from "../stream-ref.js";
 import { StreamHandle } from "../stream.js";
 import type { Abortable, Connection } from "../transport/connection.js";
@@ -48,7 +49,7 @@ export class JobHandle {
       value: writePayload(value),
       idempotency_key: idempotencyKey,
     };
-    return this.#connection.write("signal", request, { replyHas: "duplicate" });
+    return this.#connection.writeGathered("signal", toJson(request));
   }
 
   /**

@@ -5,7 +5,6 @@ import { JOB_EVENT_HEADER, snakeCased } from "../forms.js";
 import type { Ack } from "../ledger.js";
 import { describe } from "../reasons.js";
 import type { Abortable, Connection } from "../transport/connection.js";
-import { type ErrorForm, readError } from "../transport/failures.js";
 import { Data, type PayloadForm, readPayload, writePayload } from "../values.js";
 import { Journal } from "./durable/journal.js";
 import { JobOutput } from "./durable/output.js";
@@ -16,6 +15,7 @@ import * as waits from "./durable/waits.js";
 import { type ChildError, readFailure, storable } from "./failure.js";
 import { JobHandle } from "./handle.js";
 import { resultOf } from "./handler.js";
+import type { Reports } from "./reports.js";
 import { readTick } from "./schedules.js";
 
 /**
@@ -30,6 +30,9 @@ export interface SpawnOptions extends JobOptions {
 }
 
 type Throwing = Abortable & { returnErrors?: false };
+
+/** What the jobs of one queue share. */
+export type QueueReports = Record<"renewals" | "verdicts", Reports>;
 
 export interface ClaimedForm extends PayloadForm {
   id: string;
@@ -64,12 +67,12 @@ export class Job<T = unknown> {
   readonly #journal: Journal;
   readonly #run: Run;
   readonly #connection: Connection;
-  readonly #queue: string;
+  readonly #reports: QueueReports;
 
   /** @internal */
-  constructor(connection: Connection, queue: string, form: ClaimedForm) {
+  constructor(connection: Connection, reports: QueueReports, form: ClaimedForm) {
     this.#connection = connection;
-    this.#queue = queue;
+    this.#reports = reports;
     this.id = form.id;
     this.attempt = form.attempt;
     this.origin = form.origin ?? form.id;
@@ -186,20 +189,20 @@ export class Job<T = unknown> {
 
   /** Starts the lease time afresh. */
   renew(): Promise<void> {
-    return this.#tell("renew", "leases", {});
+    return this.#reports.renewals.tell({ id: this.id, attempt: this.attempt });
   }
 
   /** Ends the job, once its output is stored. If any was refused unseen, that is thrown. */
   async complete(result?: unknown): Promise<void> {
     const complete = result === undefined ? {} : writePayload(result);
     await this.output.flush();
-    await this.#tell("finish", "attempts", { complete });
+    await this.#tell({ complete });
   }
 
   /** Gives up the job until one of its waits ends, without spending its budget. */
   async suspend(): Promise<void> {
     await this.output.flush();
-    await this.#tell("finish", "attempts", { wait: { seen: this.#run.seen } });
+    await this.#tell({ wait: { seen: this.#run.seen } });
   }
 
   /** Fails the attempt. The job is retried if it has attempts left, as a `JobError` says. */
@@ -218,19 +221,10 @@ export class Job<T = unknown> {
   async #giveUp(verdict: object): Promise<void> {
     // The verdict matters more than the last lines of the log.
     await this.output.flush().catch(() => {});
-    await this.#tell("finish", "attempts", verdict);
+    await this.#tell(verdict);
   }
 
-  async #tell(call: string, list: string, fields: object): Promise<void> {
-    const request = {
-      queue: this.#queue,
-      [list]: [{ id: this.id, attempt: this.attempt, ...fields }],
-    };
-    const { answers } = await this.#connection.write<{ answers: { error?: ErrorForm }[] }>(
-      call,
-      request,
-      { replyHas: "answers" },
-    );
-    if (answers[0]?.error) throw readError(answers[0].error);
+  #tell(verdict: object): Promise<void> {
+    return this.#reports.verdicts.tell({ id: this.id, attempt: this.attempt, ...verdict });
   }
 }

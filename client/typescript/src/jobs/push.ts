@@ -67,13 +67,18 @@ function bearer(headers: RawRequest["headers"]): string {
   );
 }
 
+/** To import a key costs as much as to check a signature with it. */
+let lastKey: { secret: string; key: CryptoKey } | undefined;
+
 /** The token's header is never read: it is HS256 or nothing. */
 async function verifiedClaims(token: string, secret: string): Promise<Claims> {
   const [header, claims = "", signature = ""] = token.split(".");
   const encode = (text: string) => new TextEncoder().encode(text);
   const decode = (text: string) => fromBase64(text.replaceAll("-", "+").replaceAll("_", "/"));
   const hmac = { name: "HMAC", hash: "SHA-256" };
-  const key = await crypto.subtle.importKey("raw", encode(secret), hmac, false, ["verify"]);
+  let key = lastKey?.secret === secret ? lastKey.key : undefined;
+  key ??= await crypto.subtle.importKey("raw", encode(secret), hmac, false, ["verify"]);
+  lastKey = { secret, key };
   if (await crypto.subtle.verify(hmac, key, decode(signature), encode(`${header}.${claims}`))) {
     return parse(decode(claims));
   }

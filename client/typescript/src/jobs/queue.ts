@@ -2,12 +2,14 @@ import { type JobOptions, writeJob } from "../entries.js";
 import { NotFoundError } from "../errors.js";
 import { readInfo, readJobInfo, snakeCased } from "../forms.js";
 import type { JobInfo, JobState, QueueInfo, QueueSettings } from "../info.js";
+import { toJson } from "../json.js";
 import { REMOVAL_WAIT_MS } from "../retention.js";
 import { checkName } from "../stream-ref.js";
 import type { Abortable, Connection } from "../transport/connection.js";
 import { randomId } from "../values.js";
 import { JobHandle } from "./handle.js";
-import { type ClaimedForm, Job } from "./job.js";
+import { type ClaimedForm, Job, type QueueReports } from "./job.js";
+import { Reports } from "./reports.js";
 import { readScheduleInfo, type ScheduleInfo, type ScheduleOptions } from "./schedules.js";
 
 /** With a key, a repeat from any process gives the same jobs and enqueues nothing. */
@@ -22,12 +24,17 @@ interface EnqueuedForm {
 export class Queue {
   readonly name: string;
   readonly #connection: Connection;
+  readonly #reports: QueueReports;
 
   /** @internal */
   constructor(connection: Connection, name: string) {
     checkName("a queue's name", name);
     this.#connection = connection;
     this.name = name;
+    this.#reports = {
+      renewals: new Reports(connection, name, "renew"),
+      verdicts: new Reports(connection, name, "finish"),
+    };
   }
 
   /** Enqueues a job that belongs to no workflow. */
@@ -43,9 +50,7 @@ export class Queue {
     const { idempotencyKey = randomId(), ...each } = options;
     const jobs = payloads.map((payload) => writeJob(payload, each));
     const request = { queue: this.name, jobs, idempotency_key: idempotencyKey };
-    const enqueued = await this.#connection.write<EnqueuedForm>("enqueue", request, {
-      replyHas: "jobs",
-    });
+    const enqueued = await this.#connection.writeGathered<EnqueuedForm>("enqueue", toJson(request));
     const existed = new Set(enqueued.existed);
     return enqueued.jobs.map(
       (id, index) => new JobHandle(this.#connection, id, existed.has(index)),
@@ -75,7 +80,7 @@ export class Queue {
     const request = { ...snakeCased(fields), queue: this.name };
     const more = { waitMs: Math.max(fields.waitMs ?? 0, 0), signal, replyHas: "jobs" };
     const { jobs } = await this.#connection.write<{ jobs: ClaimedForm[] }>("claim", request, more);
-    return jobs.map((job) => new Job(this.#connection, this.name, job));
+    return jobs.map((job) => new Job(this.#connection, this.#reports, job));
   }
 
   /**

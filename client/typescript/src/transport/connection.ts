@@ -3,8 +3,10 @@
 import { AnabranchError, IndeterminateError, InvalidError } from "../errors.js";
 import { toJson } from "../json.js";
 import { checkName } from "../stream-ref.js";
+import { type Carrier, overFetch } from "./carrier.js";
 import { Exchange, type Request } from "./exchange.js";
-import { notAnabranch, parseOrSkip } from "./failures.js";
+import { type GatheredCall, Gatherer } from "./gatherer.js";
+import { nodeClientOr } from "./node.js";
 import { Backoff, isGone } from "./retry.js";
 import { Tokens, type TokenSource } from "./tokens.js";
 
@@ -24,7 +26,7 @@ export interface ClientOptions {
   silenceMs?: number;
   /** Told of each passing failure that is about to be retried. */
   onRetry?: (error: AnabranchError) => void;
-  /** Replaces the global one. */
+  /** Carries every request. By default Node's own HTTP client does, or else the global `fetch`. */
   fetch?: typeof fetch;
 }
 
@@ -43,7 +45,8 @@ export class Connection {
   readonly timeoutMs: number;
   readonly silenceMs: number;
   readonly onRetry: ClientOptions["onRetry"];
-  readonly fetch: typeof fetch;
+  readonly carrier: Carrier;
+  readonly gatherer = new Gatherer(this);
   /** The server that is tried first. */
   url: string;
 
@@ -63,7 +66,9 @@ export class Connection {
       throw new InvalidError("timeoutMs and silenceMs must be positive, and at most a day");
     }
     this.onRetry = options.onRetry;
-    this.fetch = options.fetch ?? ((...request) => fetch(...request));
+    this.carrier = options.fetch
+      ? overFetch(options.fetch)
+      : nodeClientOr(overFetch((...request) => fetch(...request)));
   }
 
   /** Moves on to the next server, unless another call already has. */
@@ -72,21 +77,29 @@ export class Connection {
       this.url = this.urls[(this.urls.indexOf(url) + 1) % this.urls.length] ?? url;
   }
 
-  async query<T>(call: string, query: Query, more?: Partial<Request>): Promise<T> {
-    return (
-      await this.call<T>({ path: `v1/${call}`, query, ...more }, new Backoff(this, "read"))
-    )[0];
+  query<T>(call: string, query: Query, more?: Partial<Request>): Promise<T> {
+    return this.call<T>({ path: `v1/${call}`, query, ...more }, new Backoff(this, "read"));
   }
 
   async write<T>(call: string, fields: object, more?: Partial<Request>): Promise<T> {
     const request = { path: `v1/${call}`, body: toJson(fields), ...more };
-    return (await this.call<T>(request, new Backoff(this, "write")))[0];
+    return this.call<T>(request, new Backoff(this, "write"));
+  }
+
+  /** For a write that may share its request with others. It takes its fields as JSON. */
+  async writeGathered<T>(call: GatheredCall, body: string): Promise<T> {
+    const backoff = new Backoff(this, "write");
+    for (;;) {
+      const [answer] = await this.gatherer.send<T>(call, [body]);
+      if (answer instanceof AnabranchError) await backoff.pause(answer);
+      else if (answer) return answer;
+    }
   }
 
   /** For a write that has no identity to be deduplicated by. */
   async writeAtMostOnce<T>(call: string, fields: object, more?: Partial<Request>): Promise<T> {
     const request = { path: `v1/${call}`, body: toJson(fields), ...more };
-    return (await this.call<T>(request, new Backoff(this, "once")))[0];
+    return this.call<T>(request, new Backoff(this, "once"));
   }
 
   /**
@@ -115,28 +128,17 @@ export class Connection {
     } while (after !== undefined);
   }
 
-  async call<T>(request: Request, backoff: Backoff): Promise<[T, Headers]> {
+  async call<T>(request: Request, backoff: Backoff): Promise<T> {
     for (;;) {
       const exchange = new Exchange(this, request);
-      let failure: AnabranchError;
       try {
-        const response = await exchange.send();
-        const reply = parseOrSkip(await exchange.text(response));
-        if (!isReplyTo(request, reply)) throw notAnabranch(exchange.url);
-        return [reply as T, response.headers];
+        return (await exchange.ask<T>())[0];
       } catch (error) {
         if (!(error instanceof AnabranchError)) throw error;
-        exchange.blame((failure = error));
-      } finally {
-        exchange.close();
+        await backoff.pause(error, request.signal);
       }
-      await backoff.pause(failure, request.signal);
     }
   }
-}
-
-function isReplyTo({ replyHas }: Request, reply: unknown): boolean {
-  return typeof reply === "object" && reply !== null && (!replyHas || replyHas in reply);
 }
 
 function readUrl(text: string): string {

@@ -13,18 +13,19 @@ export class EventParser {
 
   push(chunk: string): ServerEvent[] {
     const events: ServerEvent[] = [];
-    const lines = chunk.split("\n");
-    lines[0] = this.#partialLine + lines[0];
-    this.#partialLine = lines.pop() ?? "";
-    for (const line of lines) {
-      const name = line.slice(0, line.indexOf(": "));
-      if (name === "event" || name === "id" || name === "data") {
-        this.#fields[name] = line.slice(name.length + 2);
-      } else if (line === "") {
-        if (this.#fields.data || this.#fields.id) events.push(this.#fields);
+    let start = 0;
+    for (let end; (end = chunk.indexOf("\n", start)) >= 0; start = end + 1) {
+      const line = this.#partialLine + chunk.slice(start, end);
+      const fields = this.#fields;
+      this.#partialLine = "";
+      if (line === "") {
+        if (fields.data || fields.id) events.push(fields);
         this.#fields = { event: "", id: "", data: "" };
-      }
+      } else if (line.startsWith("id: ")) fields.id = line.slice("id: ".length);
+      else if (line.startsWith("data: ")) fields.data = line.slice("data: ".length);
+      else if (line.startsWith("event: ")) fields.event = line.slice("event: ".length);
     }
+    this.#partialLine += chunk.slice(start);
     return events;
   }
 }

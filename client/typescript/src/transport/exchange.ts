@@ -1,8 +1,9 @@
 /** One try at a request. No step of it waits for ever. */
 
 import { AnabranchError, UnauthenticatedError, UnavailableError } from "../errors.js";
+import type { Incoming, Transfer } from "./carrier.js";
 import type { Connection } from "./connection.js";
-import { lostConnection, refusal } from "./failures.js";
+import { lostConnection, notAnabranch, parseOrSkip, refusal } from "./failures.js";
 
 /** A body has a millisecond more to go up for each of these. */
 const SLOWEST_BYTES_PER_MS = 50;
@@ -26,8 +27,13 @@ export class Exchange {
   readonly #connection: Connection;
   readonly #request: Request;
   readonly #token: Promise<string | undefined>;
-  readonly #controller = new AbortController();
-  readonly #abort = () => this.#controller.abort(this.#request.signal?.reason);
+  #transfer: Transfer | undefined;
+  /** Fails the step that is under way. */
+  #interrupt: (reason: unknown) => void = () => {};
+  readonly #abort = () => {
+    this.#interrupt(this.#request.signal?.reason);
+    this.#transfer?.close();
+  };
 
   constructor(connection: Connection, request: Request) {
     request.signal?.throwIfAborted();
@@ -38,46 +44,48 @@ export class Exchange {
     this.#token = connection.tokens.current();
   }
 
-  /** Gives a response whose status is 200. */
-  async send(): Promise<Response> {
-    const { path, query, body, waitMs = 0 } = this.#request;
-    const { fetch, namespace, timeoutMs } = this.#connection;
-    const url = new URL(`${this.url}/${path}`);
-    for (const [name, value] of Object.entries({ ...query, namespace })) {
-      for (const each of [value].flat()) {
-        if (each !== undefined) url.searchParams.append(name, String(each));
-      }
+  /** Makes the whole exchange, for a call that is answered with one JSON object. */
+  async ask<T>(): Promise<[T, Incoming]> {
+    try {
+      const response = await this.send();
+      const reply = parseOrSkip(await this.#text(response));
+      if (!isReplyTo(this.#request, reply)) throw notAnabranch(this.url);
+      return [reply as T, response];
+    } catch (error) {
+      if (error instanceof AnabranchError) this.blame(error);
+      throw error;
+    } finally {
+      this.close();
     }
-    const sending = fetch(url, {
-      method: body === undefined ? "GET" : "POST",
-      headers: await this.#headers(),
-      body,
-      cache: "no-store",
-      signal: this.#controller.signal,
-    });
+  }
+
+  /** Gives a response whose status is 200. */
+  async send(): Promise<Incoming> {
+    const { path, query, body, waitMs = 0 } = this.#request;
+    const { carrier, namespace, timeoutMs } = this.#connection;
+    const url = new URL(`${this.url}/${path}${writeQuery({ ...query, namespace })}`);
+    const method = body === undefined ? "GET" : "POST";
+    const headers = await this.#headers();
+    this.#request.signal?.throwIfAborted();
+    this.#transfer = carrier({ url, method, headers, body });
     const uploadMs = (body?.length ?? 0) / SLOWEST_BYTES_PER_MS;
-    const response = await this.#within(timeoutMs + waitMs + uploadMs, sending);
+    const response = await this.#within(timeoutMs + waitMs + uploadMs, this.#transfer.response);
     if (response.status === 200) return response;
     // A proxy that checks tokens refuses an old one in words of its own.
     if (response.status === 401) this.#connection.tokens.discard(this.#token);
-    throw refusal(this.url, response.status, await this.text(response));
+    throw refusal(this.url, response.status, await this.#text(response));
   }
 
-  async text(response: Response): Promise<string> {
+  async #text(response: Incoming): Promise<string> {
+    const { timeoutMs } = this.#connection;
     let text = "";
-    for await (const chunk of this.chunks(response, this.#connection.timeoutMs)) text += chunk;
+    for (let chunk; (chunk = await this.read(response, timeoutMs)) !== undefined;) text += chunk;
     return text;
   }
 
   /** Silence counts only while a chunk is awaited, so a slow reader is never taken for it. */
-  async *chunks(response: Response, silenceMs: number): AsyncGenerator<string> {
-    const reader = response.body?.getReader();
-    const decoder = new TextDecoder();
-    while (reader) {
-      const { done, value } = await this.#within(silenceMs, reader.read());
-      if (done) return;
-      yield decoder.decode(value, { stream: true });
-    }
+  read(response: Incoming, silenceMs: number): Promise<string | undefined> {
+    return this.#within(silenceMs, response.read());
   }
 
   /** Has the next try use another token or server, if this one was at fault. */
@@ -88,7 +96,7 @@ export class Exchange {
 
   close(): void {
     this.#request.signal?.removeEventListener("abort", this.#abort);
-    this.#controller.abort();
+    this.#transfer?.close();
   }
 
   async #headers(): Promise<Record<string, string>> {
@@ -104,26 +112,39 @@ export class Exchange {
     }
   }
 
-  async #within<T>(
+  #within<T>(
     ms: number,
     step: Promise<T>,
     late = () => new Error(`it was silent for ${Math.round(ms)} ms`),
   ): Promise<T> {
-    const { signal } = this.#controller;
-    const timer = setTimeout(() => this.#controller.abort(late()), ms);
-    let interrupt = () => {};
-    try {
-      return await new Promise<T>((resolve, reject) => {
-        interrupt = () => reject(signal.reason);
-        signal.addEventListener("abort", interrupt);
-        step.then(resolve, reject);
+    const { signal } = this.#request;
+    return new Promise<T>((resolve, reject) => {
+      const fail = (this.#interrupt = (cause: unknown) => {
+        clearTimeout(timer);
+        if (signal?.aborted) reject(signal.reason);
+        else reject(cause instanceof AnabranchError ? cause : lostConnection(this.url, cause));
       });
-    } catch (cause) {
-      this.#request.signal?.throwIfAborted();
-      throw cause instanceof AnabranchError ? cause : lostConnection(this.url, cause);
-    } finally {
-      clearTimeout(timer);
-      signal.removeEventListener("abort", interrupt);
+      const timer = setTimeout(() => fail(late()), ms);
+      step.then((value) => {
+        clearTimeout(timer);
+        resolve(value);
+      }, fail);
+      if (signal?.aborted) fail(signal.reason);
+    });
+  }
+}
+
+function isReplyTo({ replyHas }: Request, reply: unknown): boolean {
+  return typeof reply === "object" && reply !== null && (!replyHas || replyHas in reply);
+}
+
+function writeQuery(query: Request["query"] & object): string {
+  const parameters = new URLSearchParams();
+  for (const [name, value] of Object.entries(query)) {
+    for (const each of Array.isArray(value) ? value : [value]) {
+      if (each !== undefined) parameters.append(name, String(each));
     }
   }
+  const text = String(parameters);
+  return text && `?${text}`;
 }

@@ -41,7 +41,13 @@ const KINDS: Record<string, new (problem: string) => errors.AnabranchError> = {
 };
 
 /** With these, Node says that no connection was made. A browser never says why. */
-const NEVER_SENT = new Set(["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"]);
+const NEVER_SENT = new Set([
+  "ECONNREFUSED",
+  "ENOTFOUND",
+  "EAI_AGAIN",
+  "CONNECT_TIMEOUT",
+  "UND_ERR_CONNECT_TIMEOUT",
+]);
 
 /** With these statuses, a proxy turns a request away before the server has it. */
 const NEVER_FORWARDED = new Set([401, 403, 408, 429]);

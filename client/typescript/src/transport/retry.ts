@@ -15,7 +15,7 @@ const LONGEST_PAUSE_MS = 1000;
 /** Between two rounds of retries during an outage. */
 export const OUTAGE_PAUSE_MS = 200;
 /** A timer that is set for longer fires at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** These are refused before dedupe is consulted, so they say nothing of an earlier try. */
 const BLIND_TO_EARLIER_TRIES = new Set(["unauthenticated", "denied", "deleted", "unusable"]);
 

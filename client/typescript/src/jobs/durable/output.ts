@@ -99,6 +99,8 @@ abstract class Route implements Sink {
       await this.journal.turns.take(order);
       return answer;
     });
+    // The caller need not await it.
+    answer.catch(() => {});
     return new PendingAck(answer, ack.onSeen);
   }
 }
