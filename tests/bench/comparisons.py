@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from . import brokers, cluster, logs, python_rows, queues, web
+from . import brokers, cluster, logs, python_rows, queues, typescript_rows, web
 from .figures import FLAT
 from .rounds import Comparison
 from .servers import Anabranch, DurableStreams, System
@@ -16,7 +16,11 @@ def _idle_claimers(work: str, system: System) -> Comparison:
 MERGED_VIEW = "/v1/follow?stream=bench-0"
 
 # These run this checkout's SDKs, so by default they are not set against another build.
-SDK_COMPARISONS: dict[str, Comparison] = {**brokers.ROWS, **python_rows.ROWS}
+SDK_COMPARISONS: dict[str, Comparison] = {
+    **brokers.ROWS,
+    **python_rows.ROWS,
+    **typescript_rows.ROWS,
+}
 
 COMPARISONS = {
     "append": Comparison(

@@ -1,9 +1,9 @@
 """Durable jobs: steps a second from each SDK, a resume behind many steps, and jobs that wait."""
 
 import json
-import tempfile
 import time
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -30,16 +30,18 @@ def _run(language: str, server: Anabranch, handlers: int, steps: int, mode: str 
     arguments = [server.url, handlers, steps, seconds, *mode.split()]
     if language == "Python":
         return json.loads(output([PYTHON, HERE / "python/steps.py", *arguments]))
-    with tempfile.TemporaryDirectory(dir=server.lab.folder) as folder:
-        return json.loads(output(["node", HERE / "steps.js", _compile_sdk(folder), *arguments]))
+    return json.loads(output(["node", HERE / "steps.js", compiled_sdk(server.lab), *arguments]))
 
 
-def _compile_sdk(folder: str) -> Path:
-    (Path(folder) / "package.json").write_text('{ "type": "module" }')
+@cache
+def compiled_sdk(lab: Lab) -> Path:
+    """The TypeScript SDK, as Node can import it."""
+    folder = lab.folder / "typescript"
     compiler = REPOSITORY / "tests/node/node_modules/.bin/tsc"
     project = ["--project", REPOSITORY / "client/typescript"]
     output([compiler, *project, "--noCheck", "--declaration", "false", "--outDir", folder])
-    return Path(folder) / "index.js"
+    (folder / "package.json").write_text('{ "type": "module" }')
+    return folder / "index.js"
 
 
 def steps_a_second(lab: Lab, language: str, at_once: int) -> float:
@@ -53,10 +55,9 @@ def steps_a_second(lab: Lab, language: str, at_once: int) -> float:
 
 
 def steps(lab: Lab) -> Iterator[Figure]:
-    for language in ("Rust", "TypeScript"):
-        for at_once, how in ((64, "64 at once"), (1, "one at a time")):
-            what = f"Steps from {language}, in jobs of 10, {how}"
-            yield Figure(what, steps_a_second(lab, language, at_once), "/s")
+    for at_once, how in ((64, "64 at once"), (1, "one at a time")):
+        what = f"Steps from Rust, in jobs of 10, {how}"
+        yield Figure(what, steps_a_second(lab, "Rust", at_once), "/s")
 
 
 def resumes(lab: Lab) -> Iterator[Figure]:
