@@ -11,25 +11,37 @@ Answer = Ack | AnabranchError
 
 
 def write_frame(namespace: str, batches: Sequence[PendingAck]) -> pb.AppendFrame:
-    rows = [batch for batch in batches if batch.extras is None]
-    ledgers = [batch.ledger for batch in rows]
-    entries = [batch.entries for batch in rows]
+    stream_lengths, producer_lengths, stream_ids, attempts = [], [], [], []
+    sequences, lanes, entry_lengths, names, entries = [], [], [], [], []
+    others = []
+    for index, batch in enumerate(batches):
+        if batch.extras is not None:
+            others.append((index, batch))
+            continue
+        ledger = batch.ledger
+        stream_lengths.append(ledger.stream_length)
+        producer_lengths.append(len(batch.names) - ledger.stream_length)
+        stream_ids.append(ledger.stream_id or 0)
+        attempts.append(ledger.attempt)
+        sequences.append(batch.sequence)
+        lanes.append(batch.lane)
+        entry_lengths.append(len(batch.entries))
+        names.append(batch.names)
+        entries.append(batch.entries)
     frame = pb.AppendFrame(
         namespace=namespace,
-        stream_lengths=[ledger.stream_length for ledger in ledgers],
-        producer_lengths=[len(batch.names) - batch.ledger.stream_length for batch in rows],
-        stream_ids=[ledger.stream_id or 0 for ledger in ledgers],
-        attempts=[ledger.attempt for ledger in ledgers],
-        sequences=[batch.sequence for batch in rows],
-        lanes=[batch.lane for batch in rows],
-        entry_lengths=[len(encoded) for encoded in entries],
-        names=b"".join([batch.names for batch in rows]),
+        stream_lengths=stream_lengths,
+        producer_lengths=producer_lengths,
+        stream_ids=stream_ids,
+        attempts=attempts,
+        sequences=sequences,
+        lanes=lanes,
+        entry_lengths=entry_lengths,
+        names=b"".join(names),
         entries=b"".join(entries),
     )
-    if len(rows) < len(batches):
-        for index, batch in enumerate(batches):
-            if batch.extras is not None:
-                write_append(frame.others[index], batch)
+    for index, batch in others:
+        write_append(frame.others[index], batch)
     return frame
 
 

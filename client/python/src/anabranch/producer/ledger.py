@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import itertools
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,6 +56,8 @@ class Ledger:
         self._unanswered_bytes = 0
         self.home: Home | None = None
         """Where its batches are answered."""
+        self.hurry: Callable[[], None] | None = None
+        """Tells the pipeline there that a batch is waited for."""
 
     @property
     def is_idle(self) -> bool:
@@ -177,6 +179,8 @@ class PendingAck:
             raise in_use_elsewhere()
         waiter = loop.create_future()
         self._waiters += (waiter,)
+        if self.ledger.hurry and home.loop is loop:
+            self.ledger.hurry()
         return waiter
 
     def forget_waiters(self) -> None:

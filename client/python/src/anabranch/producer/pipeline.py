@@ -74,6 +74,14 @@ class Pipeline:
         elif not self._sent and len(self._waiting) >= _HEAD_START_BATCHES:
             self._submit()
 
+    def hurry(self) -> None:
+        """For a caller that is about to wait. If nothing else is to run, no more will be queued."""
+        if self._will_submit and self._session:
+            # Asyncio has no public way to tell, and uvloop has none at all.
+            ready = getattr(self._session.call.loop, "_ready", ())
+            if len(ready) == 1:
+                self._submit()
+
     def _start(self) -> None:
         self._running = True
         self.home.spawn(self._run()).add_done_callback(self._ended)

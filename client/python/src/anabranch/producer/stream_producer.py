@@ -204,7 +204,8 @@ class StreamProducer(NamesStream):
                     batch.in_doubt = True
                     batch.forget_waiters()
                     pipeline.push(batch)
-        self._pipeline, self._ledger.home = pipeline, pipeline.home
+        self._pipeline = pipeline
+        self._ledger.home, self._ledger.hurry = pipeline.home, pipeline.hurry
         return pipeline
 
     async def flush(self) -> None:

@@ -6,6 +6,7 @@ from h2.config import H2Configuration
 from h2.connection import H2Connection
 from h2.events import ConnectionTerminated, Event
 from h2.settings import SettingCodes
+from hyperframe.frame import DataFrame
 
 from .headers import HeaderDecoder, HeaderEncoder
 
@@ -49,6 +50,14 @@ class Http2(H2Connection):
         if len(self.streams) >= self._sweep_at:
             self._sweep_at = 2 * super().open_outbound_streams + 16
         return 0
+
+    def _receive_frame(self, frame: Any) -> list[Event]:
+        """h2 formats each frame for a log that is off, and for data that means a copy."""
+        if not isinstance(frame, DataFrame):
+            return super()._receive_frame(frame)
+        replies, events = self._receive_data_frame(frame)
+        self._prepare_for_sending(replies)
+        return events
 
     def _receive_goaway_frame(self, frame: Any) -> tuple[list[Any], list[Event]]:
         """h2 takes no frame after a GOAWAY, but RFC 9113 (6.8) lets the calls under way finish.
