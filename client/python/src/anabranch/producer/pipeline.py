@@ -58,6 +58,8 @@ class Pipeline:
         self._used = False
         self._message_bytes = _MESSAGE_BYTES
         """A larger batch travels alone. Each lost session shrinks it, and answers restore it."""
+        self._most_message_bytes = _MESSAGE_BYTES
+        """It grows to the largest batch that was stored, so that more like it are pipelined."""
 
     def unanswered(self) -> list[PendingAck]:
         return [*itertools.chain(*self._sent), *self._waiting]
@@ -121,7 +123,7 @@ class Pipeline:
         line = await self._connection.line()
         if not (batches := self._next_message()):
             return
-        request = pb.AppendRequest(namespace=self._namespace)
+        request, size = pb.AppendRequest(namespace=self._namespace), batches[0].size
         write_append(request.append, batches[0])
         try:
             answer = await line.call("Append", request, pb.AppendAnswer)
@@ -131,6 +133,8 @@ class Pipeline:
             self._take_back(in_doubt=error.may_have_written)
             raise
         else:
+            if answer.HasField("ack"):
+                self._most_message_bytes = max(self._most_message_bytes, size)
             with line.explained():
                 self._settle([read_answer(answer)])
 
@@ -239,7 +243,7 @@ class Pipeline:
         finally:
             self.home.backlog.remove(stored_bytes)
         self._sent.popleft()
-        self._message_bytes = min(self._message_bytes * 5 // 4 + 64, _MESSAGE_BYTES)
+        self._message_bytes = min(self._message_bytes * 5 // 4 + 64, self._most_message_bytes)
         self._backoff.reset()
 
     def _take_back(self, in_doubt: bool = True) -> None:
