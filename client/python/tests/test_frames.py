@@ -95,6 +95,19 @@ async def test_payloads_on_both_sides_of_each_size_of_length_read_back(client):
     assert [item.data for item in items] == [Data(payload) for payload in payloads]
 
 
+def test_usual_data_is_told_from_entries_that_only_look_like_it():
+    json_ending = encode_entries([Data(b"", "application/json")], "")[2:]
+    kinds = ("application/json", "text/plain", "", "image/png")
+    lookalikes = [Data(json_ending), Data(b"1", "", (("a", "\0"),)), Failed(1), Completed(1)]
+    sizes = (*range(140), 16_383, 16_384)
+    entries = [Data(b"\0" * size, kind) for size in sizes for kind in kinds] + lookalikes
+    for page in (entries, *([entry] for entry in entries)):
+        encoded = [encode_entries([entry], "") for entry in page]
+        columns = dict.fromkeys(("offsets", "times", "author_numbers", "resolved"), [0] * len(page))
+        records = Records(frame_of(b"".join(encoded), entry_lengths=map(len, encoded), **columns))
+        assert [records.record(index).body for index in range(len(page))] == page
+
+
 async def test_batches_with_rare_fields_keep_their_places_in_a_frame(client):
     producer = client.stream("run").producer()
     batches = [

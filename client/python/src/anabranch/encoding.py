@@ -6,6 +6,7 @@ and the server would write.
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from struct import Struct
 from typing import Any, TypeVar
 
 from . import wire
@@ -133,29 +134,56 @@ def _optional(encode: Callable[[T], bytes], value: T | None) -> bytes:
     return _NONE if value is None else _SOME + encode(value)
 
 
-_USUAL_TYPES = {_ending(kind, ()): kind for kind in ("", JSON, TEXT)}
-"""The content types of payloads that have no headers, by their endings."""
+class _UsualData(dict[int, str]):
+    """Small data with one content type and no headers, whose length tells where its parts lie.
 
-
-def decode_usual_data(entries: bytes, start: int, end: int) -> Data | None:
-    """The entry at `entries[start:end]`, if it is a small payload with a usual ending.
-
-    That needs no reader, which would double the cost of a replay.
+    It maps that length to a format for `struct`, which cuts up a whole page in one call.
     """
-    if end - start > 3 and entries[start] == _DATA:
-        length, first = entries[start + 1], start + 2
-        if length >= 0x80:
-            high = entries[first]
-            length, first = (length - 0x80 + (high << 7) if high < 0x80 else end), first + 1
-        last = first + length
-        content_type = _USUAL_TYPES.get(entries[last:end])
-        if content_type is not None:
-            return Data(entries[first:last], content_type)
-    return None
+
+    def __init__(self, content_type: str) -> None:
+        self.content_type, self.ending = content_type, _ending(content_type, ())
+        self.heads: dict[int, bytes] = {}
+        """What comes before the payload, by the length of the entry."""
+
+    def __missing__(self, length: int) -> str:
+        for head_length in (2, 3):
+            size = length - head_length - len(self.ending)
+            if size >= 0 and len(head := _BYTES[_DATA] + _number(size)) == head_length:
+                self.heads[length] = head
+                return self.setdefault(length, f"{head_length}s{size}s{len(self.ending)}s")
+        return f"0s0s0s{length}x"
+
+
+_LARGE_ENTRY_BYTES = 1024
+"""A page of larger entries costs more to search than their readers do."""
+_USUAL_DATA = [_UsualData(kind) for kind in (JSON, TEXT, "")]
+
+
+def usual_payloads(entries: bytes, lengths: list[int]) -> tuple[list[bytes | None], list[str]]:
+    """The payload and the content type of each entry that is usual data, which most are.
+
+    The others have no payload here. To give every entry a reader would triple the cost of a replay.
+    """
+    payloads: list[bytes | None] = [None] * len(lengths)
+    content_types = [""] * len(lengths)
+    if len(entries) > len(lengths) * _LARGE_ENTRY_BYTES:
+        return payloads, content_types
+    for usual in _USUAL_DATA:
+        if usual.ending not in entries:
+            continue
+        parts = Struct("".join(map(usual.__getitem__, lengths))).unpack(entries)
+        heads, found, endings = parts[0::3], parts[1::3], parts[2::3]
+        expected = tuple(map(usual.heads.get, lengths))
+        if heads == expected and endings.count(usual.ending) == len(lengths):
+            return list(found), [usual.content_type] * len(lengths)
+        for index, ending in enumerate(endings):
+            if ending == usual.ending and heads[index] == expected[index]:
+                payloads[index], content_types[index] = found[index], usual.content_type
+    return payloads, content_types
 
 
 def decode_data(entries: bytes, start: int, end: int) -> Data | None:
-    """The entry, if it is data of any size and kind. Raises `ValueError` if that is damaged."""
+    """The entry at `entries[start:end]`, if it is data. Raises `ValueError` if that is damaged."""
     if start < end and entries[start] != _DATA:
         return None
     body = decode_body(entries, start, end, resolved=0)
@@ -163,11 +191,8 @@ def decode_data(entries: bytes, start: int, end: int) -> Data | None:
 
 
 def decode_body(entries: bytes, start: int, end: int, resolved: int) -> Body:
-    """Any entry. `resolved` is what the server made of it: a job's id, or where a link starts.
-
-    Raises `ValueError` if it is damaged.
-    """
-    return decode_usual_data(entries, start, end) or _Reader(entries, start, end).body(resolved)
+    """Any entry. `resolved` is what the server made of it: a job's id, or where a link starts."""
+    return _Reader(entries, start, end).body(resolved)
 
 
 class _Reader:

@@ -1,12 +1,11 @@
 """Reading a merged view or the feed, across any number of connections."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Literal, Self, TypedDict
+from typing import Literal, Self, TypedDict, TypeVar
 
 from . import wire
-from .encoding import decode_usual_data
 from .errors import AnabranchError, InvalidError, UnavailableError
 from .frames import Items
 from .records import JobEvent, Record, Report
@@ -19,6 +18,8 @@ from .transport.retry import Backoff
 from .v1 import follow_pb2 as pb
 from .v1.feed_pb2 import FeedScope
 from .values import Data, to_json
+
+T = TypeVar("T")
 
 
 class FollowPosition(str):
@@ -50,6 +51,14 @@ class FollowOptions(TypedDict, total=False):
     """Without a position, starts the feed at the first record at or after this time."""
 
 
+class _Decoded(dict[int, T]):
+    def __init__(self, places: Sequence[pb.Place], decode: Callable[[pb.Place], T]) -> None:
+        self._places, self._decode = places, decode
+
+    def __missing__(self, index: int) -> T:
+        return self.setdefault(index, self._decode(self._places[index]))
+
+
 class _Page:
     """One page of a follow, which its items share."""
 
@@ -57,7 +66,9 @@ class _Page:
         self, page: pb.FollowPage, items: Items, before: FollowPosition | None, is_filtered: bool
     ) -> None:
         self.items = items
-        self.places = [(StreamRef.parse(at.stream), tuple(at.path)) for at in page.places]
+        # A wide tree has a place for nearly every item, so each is decoded only if it is asked for.
+        self.streams = _Decoded(page.places, lambda place: StreamRef.parse(place.stream))
+        self.paths = _Decoded(page.places, lambda place: tuple(place.path))
         self.after = FollowPosition(page.position)
         self.before = before or self.after
         self._sealed = self.before.partition(".")[0]
@@ -86,12 +97,12 @@ class FollowItem:
 
     @property
     def stream(self) -> StreamRef:
-        return self._page.places[self._page.items.places[self._index]][0]
+        return self._page.streams[self._page.items.places[self._index]]
 
     @property
     def path(self) -> tuple[str, ...]:
         """The names of the links that lead here from the root."""
-        return self._page.places[self._page.items.places[self._index]][1]
+        return self._page.paths[self._page.items.places[self._index]]
 
     @property
     def depth(self) -> int:
@@ -120,8 +131,8 @@ class FollowItem:
     def data(self) -> Data | None:
         """The payload, if this is a data record. A job's own records are not data."""
         items, index = self._page.items, self._index
-        start, end = items.bounds[index], items.bounds[index + 1]
-        return decode_usual_data(items.entries, start, end) or items.data(index)
+        payload = items.payloads[index]
+        return items.data(index) if payload is None else Data(payload, items.content_types[index])
 
     @property
     def job_event(self) -> JobEvent | None:

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from itertools import accumulate
 
 from . import wire
-from .encoding import decode_body, decode_data
+from .encoding import decode_body, decode_data, usual_payloads
 from .errors import CorruptError, InvalidError
-from .records import Author, Record, Report, job_event
+from .records import Author, Body, Record, Report, job_event
 from .v1 import follow_pb2, records_pb2, streams_pb2
 from .values import Data
 
@@ -19,14 +19,15 @@ class Records:
     def __init__(self, frame: records_pb2.RecordFrame) -> None:
         self._offsets, self._times = frame.offsets, frame.times
         self._author_numbers, self._resolved = frame.author_numbers, frame.resolved
-        lengths = frame.entry_lengths
+        lengths = frame.entry_lengths[:]
         _check_columns(self._offsets, self._times, self._author_numbers, self._resolved, lengths)
         self._authors = [(author.producer, author.attempt) for author in frame.authors]
-        self.entries = frame.entries
-        self.bounds = list(accumulate(lengths[:], initial=0))
+        self._entries = frame.entries
+        self._bounds = list(accumulate(lengths, initial=0))
         """Where each record's entry starts, and at last where they all end."""
-        if self.bounds[-1] != len(self.entries):
+        if self._bounds[-1] != len(self._entries):
             raise _malformed("its entries do not fit their lengths")
+        self.payloads, self.content_types = usual_payloads(self._entries, lengths)
 
     def __len__(self) -> int:
         return len(self._offsets)
@@ -34,18 +35,21 @@ class Records:
     def data(self, index: int) -> Data | None:
         """The payload, if this is a data record. It costs far less than the whole record."""
         try:
-            data = decode_data(self.entries, self.bounds[index], self.bounds[index + 1])
+            data = decode_data(self._entries, self._bounds[index], self._bounds[index + 1])
         except ValueError as error:
             raise self._damaged(index, error) from error
         return None if data is None or job_event(data) else data
 
     def record(self, index: int) -> Record:
-        start, end = self.bounds[index], self.bounds[index + 1]
+        start, end = self._bounds[index], self._bounds[index + 1]
         number = self._author_numbers[index]
         if number > len(self._authors):
             raise self._damaged(index, "its author is missing")
         try:
-            body = decode_body(self.entries, start, end, self._resolved[index])
+            if (payload := self.payloads[index]) is not None:
+                body: Body = Data(payload, self.content_types[index])
+            else:
+                body = decode_body(self._entries, start, end, self._resolved[index])
             time = datetime.fromtimestamp(self._times[index] / 1e6, UTC)
         except ValueError as error:
             raise self._damaged(index, error) from error
@@ -79,12 +83,13 @@ class Items:
             raise _malformed("a report lies past its items")
         if max(self.places, default=-1) >= len(page.places):
             raise _malformed("an item lacks its place")
-        self.entries, self.bounds = self.records.entries, self.records.bounds
-        """As those of the records, with an empty entry for each report."""
+        self.payloads, self.content_types = self.records.payloads, self.records.content_types
+        """As those of the records, with a gap for each report."""
         if self._report_indexes:
-            self.bounds = self.bounds.copy()
+            self.payloads, self.content_types = self.payloads.copy(), self.content_types.copy()
             for index in self._report_indexes:
-                self.bounds.insert(index, self.bounds[index])
+                self.payloads.insert(index, None)
+                self.content_types.insert(index, "")
 
     def __len__(self) -> int:
         return len(self.places)
