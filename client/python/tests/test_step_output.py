@@ -1,6 +1,8 @@
 """A reader who applies `superseded` sees each piece of a durable job's output once, in order."""
 
 import asyncio
+import contextvars
+import threading
 
 import pytest
 from attempts import events, shown
@@ -33,6 +35,28 @@ async def test_output_shows_once_and_in_order_wherever_a_crash_comes(attempts, c
     job = await attempts.parent()
     assert [await attempts.next(handle) for _ in range(3)] == ["crashed", "crashed", None]
     assert await shown(job) == PIECES
+
+
+async def test_what_a_thread_has_sent_comes_first_though_the_loop_has_had_no_round(attempts):
+    def send_on_a_thread(job, piece):
+        run = contextvars.copy_context().run
+        thread = threading.Thread(target=run, args=[lambda: job.output.send(piece)])
+        thread.start()
+        thread.join()
+
+    async def write(job):
+        await job.output.append("first")
+        send_on_a_thread(job, "second")
+        job.output.append("third")
+        send_on_a_thread(job, "last")
+
+    async def handle(job):
+        await job.step("write", write, job)
+        await attempts.crash_on(job, 1)
+
+    job = await attempts.parent()
+    assert [await attempts.next(handle) for _ in range(2)] == ["crashed", None]
+    assert await shown(job) == ["first", "second", "third", "last"]
 
 
 async def test_a_step_beside_a_finished_one_is_superseded_alone_with_its_threads_output(attempts):

@@ -11,32 +11,50 @@ from weakref import WeakKeyDictionary
 class _Inbox:
     def __init__(self) -> None:
         self.calls: deque[tuple[Context, Callable[[], object]]] = deque()
-        self.is_due = False
+        self._is_due = self._is_running = False
         # A signal's handler may post while its own thread holds this.
-        self.waking = threading.RLock()
+        self._waking = threading.RLock()
 
     def wake(self, loop: asyncio.AbstractEventLoop) -> None:
-        with self.waking:
-            if not self.is_due:
+        with self._waking:
+            if not self._is_due:
                 try:
-                    self.is_due = True
-                    loop.call_soon_threadsafe(self._run, loop)
+                    self._is_due = True
+                    loop.call_soon_threadsafe(self._on_wake, loop)
                 except BaseException:
-                    self.is_due = False
+                    self._is_due = False
                     raise
 
-    def _run(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.is_due = False
+    def _on_wake(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._is_due = False
         try:
-            for _ in range(len(self.calls)):
-                context, call = self.calls.popleft()
-                context.run(call)
+            self.run()
         except BaseException:
             self.wake(loop)
             raise
 
+    def run(self) -> None:
+        if self._is_running:
+            return
+        try:
+            self._is_running = True
+            for _ in range(len(self.calls)):
+                context, call = self.calls.popleft()
+                context.run(call)
+        finally:
+            self._is_running = False
+
 
 _inboxes: WeakKeyDictionary[asyncio.AbstractEventLoop, _Inbox] = WeakKeyDictionary()
+
+
+def run_posted() -> None:
+    """Runs now what has been posted to the running loop, so that the caller comes after it.
+
+    A task can hear of a thread's end first: `await asyncio.to_thread(...)` need not yield.
+    """
+    if _inboxes and (inbox := _inboxes.get(asyncio.get_running_loop())) and inbox.calls:
+        inbox.run()
 
 
 def post(loop: asyncio.AbstractEventLoop, call: Callable[[], object]) -> bool:

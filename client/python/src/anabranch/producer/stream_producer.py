@@ -12,7 +12,7 @@ from .. import threads
 from ..encoding import encode_entries
 from ..entries import Cancelled, Completed, Failed, JobOptions, JobSpec, Join, Outcome, StreamLink
 from ..errors import AnabranchError, InvalidError
-from ..inbox import post
+from ..inbox import post, run_posted
 from ..info import fetch_stream_info
 from ..namespace import Namespace
 from ..stream_ref import NamesStream, StreamLike, StreamRef, to_ref
@@ -210,6 +210,7 @@ class StreamProducer(NamesStream):
 
     async def flush(self) -> None:
         """Waits for every batch queued so far, and raises a refusal that has not been raised."""
+        run_posted()
         if self._fork != threads.forks:
             self._leave_parent()
         with self._entering:

@@ -11,6 +11,7 @@ from ... import reasons, wire
 from ...ambient import handler_scope
 from ...encoding import encode_entries
 from ...errors import AnabranchError, InvalidError
+from ...inbox import run_posted
 from ...namespace import Namespace
 from ...producer.ledger import Ack, PendingAck
 from ...producer.stream_producer import StreamProducer
@@ -272,6 +273,7 @@ class Journal:
         self, scope: Scope, key: str, event: str, data: Data = NO_DATA, *before: object
     ) -> Ack:
         """Stores the record of a call that `scope` made, and returns once it is its turn."""
+        run_posted()
         try:
             await self._settle(scope, key)
             # A step that was told to stop may be half done, whatever it has returned.

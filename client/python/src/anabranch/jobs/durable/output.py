@@ -7,6 +7,7 @@ from zlib import crc32
 
 from ...entries import JobSpec, StreamLink
 from ...errors import AnabranchError, InvalidError
+from ...inbox import run_posted
 from ...producer.ledger import Ack, PendingAck
 from ...producer.stream_producer import StreamProducer
 from ...records import job_event
@@ -88,6 +89,7 @@ def _write(
 
     Either way its answer takes a turn, since the handler may go on to a call from there.
     """
+    run_posted()
     if journal.phase == "suspended":
         return _InTurn(journal, 0, _unsent(journal, []))
     journal.is_quiet = False
