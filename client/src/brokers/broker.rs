@@ -29,7 +29,7 @@ pub trait Broker: Sized + Send + Sync + 'static {
     fn put(&self, messages: &[Message]) -> impl Future<Output = Result<()>> + Send;
 
     /// Leases up to `max` messages that are ready or whose leases have run out. If there are none, it
-    /// may wait up to `wait` for one, and may answer with nothing sooner.
+    /// may wait up to `wait` for one. A broker that answers with nothing sooner is asked again.
     fn take(
         &self,
         max: u32,

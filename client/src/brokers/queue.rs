@@ -12,7 +12,7 @@ use anabranch_types::{
     QueueSettings, Result, RetryRule, Timestamp, Verdict, check_limit,
 };
 use futures::FutureExt;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use super::broker::{Action, Broker, Delivery, Message};
 use super::calls::{act, patiently};
@@ -26,6 +26,8 @@ use crate::{IntoData, Job, PlainClaim, Queue};
 /// A take that is dropped may strand what it has just leased, so a claim waits in takes this short.
 /// Between them it notices that it was stopped, and the broker that a delay is over.
 const TAKE_WAIT: Duration = Duration::from_millis(250);
+/// A broker that answers with nothing at once is polled, and must not be asked without a pause.
+const EMPTY_TAKE_INTERVAL: Duration = Duration::from_millis(5);
 /// A broker serves nobody else while it gathers one take's messages.
 const MAX_TAKE: u32 = 1_000;
 /// A message grows by its error when its job dies, and by a few digits before that.
@@ -171,13 +173,19 @@ impl<B: Broker> Queue for BrokerQueue<B> {
         }
         let (began, mut stop, mut backoff) = (Instant::now(), pin!(stop), Backoff::default());
         loop {
-            let left = wait.saturating_sub(began.elapsed());
+            let (asked, left) = (Instant::now(), wait.saturating_sub(began.elapsed()));
             match self.broker.take(max_jobs.min(MAX_TAKE), left.min(TAKE_WAIT)).await {
                 Ok(deliveries) if deliveries.is_empty() && left.is_zero() => return Ok(Vec::new()),
-                Ok(deliveries) => match self.admit(deliveries).await? {
-                    jobs if jobs.is_empty() => backoff = Backoff::default(),
-                    jobs => return Ok(jobs),
-                },
+                Ok(deliveries) => {
+                    if deliveries.is_empty() {
+                        sleep_until(asked + EMPTY_TAKE_INTERVAL).await;
+                    }
+                    let jobs = self.admit(deliveries).await?;
+                    if !jobs.is_empty() {
+                        return Ok(jobs);
+                    }
+                    backoff = Backoff::default();
+                }
                 Err(error) => backoff.pause(error, DEFAULT_RETRY_TIME).await?,
             }
             if stop.as_mut().now_or_never().is_some() {

@@ -7,6 +7,7 @@ use async_nats::HeaderMap;
 use async_nats::jetstream::{self, Context};
 
 use super::{STRANGERS, dead_jobs, next_job, strangers_are_set_aside};
+use crate::cluster::until;
 use crate::harness::*;
 
 const JOBS: &str = "anabranch-jobs-work";
@@ -73,5 +74,58 @@ async fn a_stream_that_would_drop_old_jobs_is_refused() -> Test {
     config.max_age = HOUR;
     context.update_stream(config).await?;
     refused!(NatsQueue::connect(&server.url(), "work").await, Unusable, "max_age");
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_ack_that_an_old_server_lost_in_a_crash_is_sent_again() -> Test {
+    let (server, _, context) = start().await?;
+    if context.client().is_server_compatible(2, 10, 0) {
+        return Ok(());
+    }
+    let settings = QueueSettings { lease: HOUR, ..QueueSettings::default() };
+    let queue = NatsQueue::connect_with(&server.url(), "work", settings).await?;
+    let after_a_crash = async || -> Test<_> {
+        server.crash()?;
+        let context = jetstream::new(async_nats::connect(server.url()).await?);
+        Ok(context.get_stream(JOBS).await?)
+    };
+    for payload in ["first", "second"] {
+        queue.enqueue(payload).await?;
+    }
+    until(async || {
+        queue.claim(2, SECOND / 5).await?;
+        // The server stores the deliveries while this one waits.
+        queue.claim(2, SECOND / 5).await?;
+        Ok(after_a_crash().await?.consumer_info("workers").await?.num_ack_pending == 2)
+    })
+    .await?;
+
+    // The second message is deleted for good, and the consumer is put back to before it learned of that.
+    let state = server.folder.path().join(format!("jetstream/$G/streams/{JOBS}/obs/workers/o.dat"));
+    let both_pending = std::fs::read(&state)?;
+    until(async || {
+        let stream = after_a_crash().await?;
+        Ok(stream.delete_message(2).await.is_err())
+    })
+    .await?;
+    std::fs::write(state, both_pending)?;
+    let stream = after_a_crash().await?;
+    assert_eq!(stream.consumer_info("workers").await?.num_ack_pending, 2);
+
+    queue.claim(1, Duration::ZERO).await?;
+    until(async || Ok(stream.consumer_info("workers").await?.num_ack_pending == 1)).await
+}
+
+#[tokio::test]
+async fn a_consumer_that_was_deleted_is_created_again() -> Test {
+    let (_server, queue, context) = start().await?;
+    queue.claim(1, Duration::ZERO).await?;
+    context.get_stream(JOBS).await?.delete_consumer("workers").await?;
+    let id = queue.enqueue("after").await?;
+    assert_eq!(next_job(&queue).await?.id(), id);
+
+    context.delete_stream(JOBS).await?;
+    refused!(queue.claim(1, MINUTE).await, NotFound, "stream not found");
     Ok(())
 }

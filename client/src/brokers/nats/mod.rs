@@ -12,6 +12,7 @@
 
 mod connection;
 mod pull;
+mod recovery;
 mod streams;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,9 +20,11 @@ use std::time::Duration;
 
 use anabranch_types::{Name, Result};
 use futures::future::{join_all, try_join_all};
+use parking_lot::Mutex;
 
 use self::connection::Connection;
 use self::pull::{Held, Pulled, pull};
+use self::recovery::repeat_lost_acks;
 use self::streams::{Mark, Streams};
 use super::broker::{Action, Broker, DeadLetter, Delivery, Message, lease_lost};
 use crate::retry::{overall, random_name};
@@ -41,6 +44,8 @@ pub struct Nats {
     /// The lease time belongs to the consumer, which all workers share. Only a handle that takes
     /// messages sets it, and does so again after any sign that the consumer has changed.
     has_set_consumer: AtomicBool,
+    /// The id of the server that this handle last took from. A server has a new one at each start.
+    known_server: Mutex<String>,
 }
 
 impl Broker for Nats {
@@ -48,7 +53,12 @@ impl Broker for Nats {
 
     async fn connect(url: &str, queue: &Name, lease_time: Duration) -> Result<Nats> {
         let streams = Streams::open(Connection::open(url).await?, queue).await?;
-        Ok(Nats { streams, lease_time, has_set_consumer: false.into() })
+        Ok(Nats {
+            streams,
+            lease_time,
+            has_set_consumer: false.into(),
+            known_server: Mutex::default(),
+        })
     }
 
     fn max_message_bytes(&self) -> usize {
@@ -62,10 +72,7 @@ impl Broker for Nats {
     }
 
     async fn take(&self, max: u32, wait: Duration) -> Result<Vec<Delivery<Held>>> {
-        if !self.has_set_consumer.load(Ordering::Relaxed) {
-            self.streams.set_consumer(self.lease_time).await?;
-            self.has_set_consumer.store(true, Ordering::Relaxed);
-        }
+        self.prepare_consumer().await?;
         loop {
             let pulled = pull(&self.streams, max, wait).await;
             let pulled = pulled.inspect_err(|_| self.doubt_consumer())?;
@@ -119,6 +126,20 @@ impl Broker for Nats {
 }
 
 impl Nats {
+    async fn prepare_consumer(&self) -> Result<()> {
+        let server = self.streams.connection.client.server_info().server_id;
+        let is_new_server = *self.known_server.lock() != server;
+        if is_new_server || !self.has_set_consumer.load(Ordering::Relaxed) {
+            self.streams.set_consumer(self.lease_time).await?;
+            self.has_set_consumer.store(true, Ordering::Relaxed);
+        }
+        if is_new_server {
+            repeat_lost_acks(&self.streams).await?;
+            *self.known_server.lock() = server;
+        }
+        Ok(())
+    }
+
     fn doubt_consumer(&self) {
         self.has_set_consumer.store(false, Ordering::Relaxed);
     }

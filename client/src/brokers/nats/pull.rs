@@ -2,18 +2,21 @@
 
 use std::time::{Duration, SystemTime};
 
-use anabranch_types::{ErrorKind, Result, Timestamp};
+use anabranch_types::{Result, Timestamp};
 use async_nats::jetstream::{self, AckKind};
-use async_nats::{StatusCode, Subject};
+use async_nats::{StatusCode, Subject, Subscriber};
 use bytes::Bytes;
 use futures::StreamExt;
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::streams::{CONSUMER, Mark, Streams};
 use crate::brokers::broker::Delivery;
 
 /// A server cuts off a client that is 64 MiB behind, so one pull asks for much less.
 const MAX_PULL_BYTES: usize = 16 << 20;
+/// How long after its end a pull may stay silent before the server is asked whether it is just slow.
+const OVERDUE: Duration = Duration::from_millis(100);
 
 /// A lease on NATS: one delivery of the message at one sequence.
 #[derive(Clone, Debug)]
@@ -39,9 +42,8 @@ impl Held {
 
     /// Nothing waits for these to arrive. If one is lost, the message only comes again.
     async fn answer(&self, streams: &Streams, answer: AckKind) -> Result<()> {
-        let connection = &streams.connection;
-        let sent = connection.client.publish(self.reply.clone(), answer.into()).await;
-        sent.map_err(|error| connection.address.error(ErrorKind::Unavailable, error))
+        let sent = streams.connection.client.publish(self.reply.clone(), answer.into()).await;
+        sent.map_err(|error| streams.unavailable(error))
     }
 }
 
@@ -72,12 +74,11 @@ impl Pulled {
 /// Gives up to `max` messages as soon as there are any, or none after `wait`.
 pub async fn pull(streams: &Streams, max: u32, wait: Duration) -> Result<Vec<Pulled>> {
     let (connection, client) = (&streams.connection, &streams.connection.client);
-    let failed = |cause: String| connection.address.error(ErrorKind::Unavailable, cause);
     let mut pulled = Vec::new();
     let pulling = connection.while_connected(async {
         let inbox = client.new_inbox();
         let mut answers =
-            client.subscribe(inbox.clone()).await.map_err(|e| failed(e.to_string()))?;
+            client.subscribe(inbox.clone()).await.map_err(|error| streams.unavailable(error))?;
         let request = json!({
             "batch": max,
             "max_bytes": MAX_PULL_BYTES.max(2 * client.max_payload()),
@@ -86,21 +87,22 @@ pub async fn pull(streams: &Streams, max: u32, wait: Duration) -> Result<Vec<Pul
         });
         let call = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{CONSUMER}", streams.jobs);
         let sent = client.publish_with_reply(call, inbox, request.to_string().into()).await;
-        sent.map_err(|error| failed(error.to_string()))?;
+        sent.map_err(|error| streams.unavailable(error))?;
         while pulled.len() < max as usize
-            && let Some(message) = answers.next().await
+            && let Some(message) = next_answer(streams, &mut answers, wait).await?
         {
             match message.status {
                 None | Some(StatusCode::OK) => {
                     let context = connection.context.clone();
                     let delivery = Pulled::new(jetstream::Message { message, context });
-                    pulled
-                        .push(delivery.ok_or_else(|| failed("a delivery cannot be read".into()))?);
+                    pulled.push(
+                        delivery.ok_or_else(|| streams.unavailable("a delivery cannot be read"))?,
+                    );
                 }
                 Some(StatusCode::NOT_FOUND | StatusCode::TIMEOUT) => break,
                 Some(status) => {
                     let text = message.description.unwrap_or_default();
-                    return Err(failed(format!("a pull ended with {status} {text}")));
+                    return Err(streams.unavailable(format!("a pull ended with {status} {text}")));
                 }
             }
         }
@@ -111,4 +113,18 @@ pub async fn pull(streams: &Streams, max: u32, wait: Duration) -> Result<Vec<Pul
         Err(error) if pulled.is_empty() => Err(error),
         _ => Ok(pulled),
     }
+}
+
+/// A server sometimes ends a pull without a word. It may also be slow, so the pull is given up only
+/// when its time has passed again since the server answered a later call.
+async fn next_answer(
+    streams: &Streams,
+    answers: &mut Subscriber,
+    wait: Duration,
+) -> Result<Option<async_nats::Message>> {
+    if let Ok(answer) = timeout(wait + OVERDUE, answers.next()).await {
+        return Ok(answer);
+    }
+    streams.require_consumer().await?;
+    Ok(timeout(wait + OVERDUE, answers.next()).await.ok().flatten())
 }

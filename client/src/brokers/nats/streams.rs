@@ -1,5 +1,6 @@
 //! A queue's two streams and its consumer, and the calls of JetStream's API on them.
 
+use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
 use anabranch_types::{Error, ErrorKind, Name, Result, Timestamp, check_limit};
@@ -220,9 +221,18 @@ impl Streams {
 
     /// Just after a delivery, this is the time by the server's clock, which no call gives as such.
     pub async fn last_delivery_time(&self) -> Result<Timestamp> {
-        let time = self.consumer().await?.and_then(|consumer| consumer.delivered.last_active);
-        let gone = || self.connection.address.error(ErrorKind::Unavailable, "the consumer is gone");
-        Ok(SystemTime::from(time.ok_or_else(gone)?).into())
+        let time = self.require_consumer().await?.delivered.last_active;
+        let unknown = || self.unavailable("the consumer has delivered nothing");
+        Ok(SystemTime::from(time.ok_or_else(unknown)?).into())
+    }
+
+    /// Its absence is a passing failure, since the next take creates it again.
+    pub async fn require_consumer(&self) -> Result<consumer::Info> {
+        self.consumer().await?.ok_or_else(|| self.unavailable("the consumer is gone"))
+    }
+
+    pub fn unavailable(&self, cause: impl Display) -> Error {
+        self.connection.address.error(ErrorKind::Unavailable, cause)
     }
 
     async fn consumer(&self) -> Result<Option<consumer::Info>> {

@@ -85,11 +85,11 @@ impl Broker for Redis {
     }
 
     async fn take(&self, max: u32, wait: Duration) -> Result<Vec<Delivery<String>>> {
-        let mut take = self.invoke(&TAKE);
-        take.arg(max).arg(micros(self.lease_time)).arg(random_name()?.as_str());
-        let (taken, next_due): (Vec<Taken>, Option<u64>) = self.calls.run(&take).await?;
-        if taken.is_empty() && !wait.is_zero() {
-            self.until_ready(next_due.map_or(wait, Duration::from_micros).min(wait)).await?;
+        let (mut taken, next_due) = self.take_ready(max).await?;
+        if taken.is_empty()
+            && self.becomes_ready(next_due.map_or(wait, Duration::from_micros).min(wait)).await?
+        {
+            (taken, _) = self.take_ready(max).await?;
         }
         let delivery =
             |(lease, body, has_lapsed): Taken| Delivery { lease, body: body.into(), has_lapsed };
@@ -143,13 +143,24 @@ impl Redis {
         script.key(&self.keys)
     }
 
-    /// Waits until a message is ready, or for `wait`. Moving a list's first item to where it is
+    /// Also gives the microseconds until the next delay ends, if nothing was ready.
+    async fn take_ready(&self, max: u32) -> Result<(Vec<Taken>, Option<u64>)> {
+        let mut take = self.invoke(&TAKE);
+        take.arg(max).arg(micros(self.lease_time)).arg(random_name()?.as_str());
+        self.calls.run(&take).await
+    }
+
+    /// Whether a message becomes ready within `wait`. Moving a list's first item to where it is
     /// changes nothing, and is the one way to wait for an item without taking it.
-    async fn until_ready(&self, wait: Duration) -> Result<()> {
-        let Ok(waits) = timeout(wait, self.waits.lock()).await else { return Ok(()) };
+    async fn becomes_ready(&self, wait: Duration) -> Result<bool> {
         // Redis counts whole milliseconds, and would take none as for ever.
-        let (seconds, [ready, ..]) = (wait.as_secs_f64().max(0.002), &self.keys);
-        waits.query(cmd("BLMOVE").arg(&[ready, ready]).arg(&["LEFT", "LEFT"]).arg(seconds)).await
+        if wait < Duration::from_millis(2) {
+            return Ok(false);
+        }
+        let Ok(waits) = timeout(wait, self.waits.lock()).await else { return Ok(false) };
+        let ([ready, ..], mut watch) = (&self.keys, cmd("BLMOVE"));
+        watch.arg(&[ready, ready]).arg(&["LEFT", "LEFT"]).arg(wait.as_secs_f64());
+        Ok(waits.query::<Option<()>>(&watch).await?.is_some())
     }
 }
 

@@ -3,6 +3,9 @@
 local max, expiry, name = tonumber(ARGV[1]), now + ARGV[2], ARGV[3]
 local taken = {}
 
+-- Messages are taken a few at a time, so that large ones do not use up their leases on the way.
+local PART, MAX_BYTES = 16, 4 * 1024 * 1024
+
 local function passed(times)
   return redis.call('ZRANGE', times, '-inf', now, 'BYSCORE', 'LIMIT', 0, max)
 end
@@ -18,19 +21,21 @@ for _, lease in ipairs(passed(leases)) do
   taken[#taken + 1] = { lease, redis.call('HGET', held, lease) or '', 1 }
 end
 
-if #taken < max then
+local bytes = 0
+while #taken < max and bytes < MAX_BYTES do
   local bodies, expiries = {}, {}
-  for i, body in ipairs(redis.call('LRANGE', ready, 0, max - #taken - 1)) do
-    local lease = name .. i
+  for i, body in ipairs(redis.call('LRANGE', ready, 0, math.min(max - #taken, PART) - 1)) do
+    local lease = name .. #taken
     bodies[2 * i - 1], bodies[2 * i] = lease, body
     expiries[2 * i - 1], expiries[2 * i] = expiry, lease
-    taken[#taken + 1] = { lease, body, 0 }
+    taken[#taken + 1], bytes = { lease, body, 0 }, bytes + #body
   end
-  if #bodies > 0 then
-    redis.call('HSET', held, unpack(bodies))
-    redis.call('ZADD', leases, unpack(expiries))
-    redis.call('LTRIM', ready, #bodies / 2, -1)
+  if #bodies == 0 then
+    break
   end
+  redis.call('HSET', held, unpack(bodies))
+  redis.call('ZADD', leases, unpack(expiries))
+  redis.call('LTRIM', ready, #bodies / 2, -1)
 end
 
 local next_due = #taken == 0 and redis.call('ZRANGE', delayed, 0, 0, 'WITHSCORES')[2]
