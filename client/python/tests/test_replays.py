@@ -6,10 +6,11 @@ from datetime import date
 from typing import Any
 
 import pytest
-from attempts import LONG, events, shown, spawn_all
+import uvloop
+from attempts import LONG, Attempts, events, shown, spawn_all
 from pydantic import BaseModel, Field, Json, SecretStr, computed_field
 
-from anabranch import JobError
+from anabranch import Client, JobError
 
 
 @pytest.mark.parametrize("wait", ["wait_all", "wait_any"])
@@ -226,6 +227,36 @@ async def test_a_branch_that_pauses_beside_a_wait_goes_on(attempts):
 
     await attempts.parent()
     assert await attempts.next(handle) == [None, "yes"]
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def test_every_pause_of_a_branch_that_gets_on_keeps_the_worker(server, request, run):
+    async def ask(job):
+        # A job with nothing but waits is suspended well within one such pause.
+        await asyncio.sleep(0.2)
+        await asyncio.sleep(0.3)
+        for _ in range(2):
+            await job.step("poll", int)
+            await asyncio.sleep(0.3)
+        await job.step("ask", job.handle.signal, "answer", "yes")
+
+    async def handle(job):
+        return await asyncio.gather(ask(job), job.wait_signal("answer"))
+
+    async def with_a_cancelled_timer(job):
+        async with asyncio.timeout(LONG):
+            await job.step("first", int)
+        await job.wait_signal("never")
+
+    async def attempt_both():
+        async with Client(server.url, namespace=request.node.name) as client:
+            attempts, endings = Attempts(client), []
+            for handler in (handle, with_a_cancelled_timer):
+                await attempts.parent()
+                endings.append(await attempts.next(handler))
+            return endings
+
+    assert run(attempt_both()) == [[None, "yes"], "waits"]
 
 
 async def test_neither_a_heartbeat_nor_a_timer_from_a_step_keeps_the_worker(attempts):

@@ -10,12 +10,14 @@ from collections.abc import Coroutine
 from typing import Any
 
 from ..ambient import handler_scope
+from .durable.timers import watch_timers
 
 
 def watch_tasks(loop: asyncio.AbstractEventLoop) -> None:
-    """Applies that to the handlers of this loop."""
+    """Applies that to the handlers of this loop, and has their timers noted too."""
     if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
         loop.set_task_factory(_TaskFactory(factory))
+        watch_timers(loop)
 
 
 class _TaskFactory:

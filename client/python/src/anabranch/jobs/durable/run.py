@@ -9,7 +9,6 @@ from ...ambient import handler_scope, outside_handlers
 from ...errors import AnabranchError
 from ...log import log
 from .journal import Journal
-from .timers import HandlerTimers
 from .turns import LAST
 
 _WATCH_SECONDS = 20
@@ -63,7 +62,7 @@ class Run:
 
     def _note_change(self) -> None:
         if self._watcher is None:
-            self._changed, self._timers = asyncio.Event(), HandlerTimers(self._journal)
+            self._changed = asyncio.Event()
             self._watcher = asyncio.create_task(self._watch(), context=outside_handlers())
         self._changed.set()
 
@@ -93,7 +92,7 @@ class Run:
             while not (watch and watch.done()):
                 self._changed.clear()
                 await journal.turns.take(_IDLE)
-                has_timer = self._timers.keep_worker()
+                has_timer = self._has_timer()
                 if not (journal.busy or has_timer):
                     journal.is_quiet = True
                     return
@@ -108,6 +107,16 @@ class Run:
         finally:
             if watch is not None:
                 watch.cancel()
+
+    def _has_timer(self) -> bool:
+        """Whether a timer keeps the worker. The handler must have had all of its turns."""
+        journal, turns = self._journal, self._journal.turns
+        if journal.has_progressed:
+            journal.has_progressed = bool(journal.busy)
+            turns.timers.start_over({turns.main, *turns.tasks})
+        has_timer = turns.timers.keep_worker()
+        journal.has_had_timers |= has_timer
+        return has_timer
 
     def _watched(self, watch: asyncio.Task[None]) -> None:
         # Looking at its error keeps asyncio from logging one that the next read will meet anyway.
@@ -131,6 +140,7 @@ class Run:
             and bool(journal.blocked)
             and not journal.dropped
             and not journal.cancelled
+            and not self._has_timer()
         )
 
     def _suspend(self) -> None:

@@ -8,9 +8,11 @@ result therefore waits for its turn, and a turn comes only when the handler can 
 import asyncio
 import heapq
 from contextvars import Context
+from functools import cached_property
 from typing import Any
 
 from ...ambient import handler_scope
+from .timers import HandlerTimers
 
 LAST = 1 << 62
 """The place in the order behind all that has been recorded."""
@@ -33,6 +35,11 @@ class Turns:
         """A heap. Those with one order go in the order of their arrival, the second number."""
         self._arrivals = 0
         self._is_dealing = False
+
+    @cached_property
+    def timers(self) -> HandlerTimers:
+        """Those that it has set outside steps."""
+        return HandlerTimers()
 
     async def take(self, order: int) -> None:
         if self.main is None:
