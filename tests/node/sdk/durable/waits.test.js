@@ -312,3 +312,12 @@ test.for(["step", "sleep"])(
     expect(new Set(winners)).toEqual(new Set([winner]));
   },
 );
+
+test.for([
+  ["alone", (signal) => signal],
+  ["among others", (signal) => AbortSignal.any([new AbortController().signal, signal])],
+])("a wait refuses a time limit that would die with its worker, %s", async ([, wrap]) => {
+  const [it, limit] = [await startCase(server.client), AbortSignal.timeout(HOUR_MS)];
+  const ending = await it.attempt((job) => job.waitSignal("go", { signal: wrap(limit) }));
+  expect(ending).toMatch(/^dead: signal:go#1 cannot take AbortSignal.timeout/);
+});

@@ -156,6 +156,12 @@ function wait(
   conditions: object,
   signal: AbortSignal | undefined,
 ): Promise<WaitState> {
+  if (signal && isTimeLimit(signal)) {
+    throw permanent(
+      `${key} cannot take AbortSignal.timeout, whose timer does not outlast the job's worker: ` +
+        "use timeoutMs, or race the wait against job.sleep",
+    );
+  }
   const call = journal.replay.call(key);
   const ended = async () => {
     await journal.keepBusy(async () => {
@@ -190,6 +196,16 @@ function wait(
     // A wait that its handler has left behind never settles, since nobody may be there to catch.
     const fail = (error: unknown) => journal.phase === "running" && reject(error);
     void ended().finally(stopListening).then(resolve, fail);
+  });
+}
+
+/** No standard tells such a signal from others. Node marks it, and lists those that `any` has joined. */
+function isTimeLimit(signal: AbortSignal): boolean {
+  return Object.getOwnPropertySymbols(signal).some((symbol) => {
+    const value: unknown = Reflect.get(signal, symbol);
+    if (symbol.description !== "kSourceSignals") return symbol.description === "kTimeout" && value;
+    const sources = [...((value ?? []) as Iterable<WeakRef<AbortSignal>>)].map((it) => it.deref());
+    return sources.some((source) => source && isTimeLimit(source));
   });
 }
 
