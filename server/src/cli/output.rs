@@ -106,7 +106,8 @@ impl Output {
     /// Prints a value in its JSON form, or else a line for each of its fields.
     pub fn details<T: ToJson>(&mut self, value: &T, fields: &[(&str, String)]) -> Result<()> {
         self.json_line(&Json(value))?;
-        fields.iter().try_for_each(|(name, value)| self.say(&format!("{name:<14} {value}")))
+        let width = fields.iter().map(|(name, _)| name.len()).fold(14, usize::max);
+        fields.iter().try_for_each(|(name, value)| self.say(&format!("{name:<width$} {value}")))
     }
 
     fn write(
