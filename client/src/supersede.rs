@@ -23,7 +23,8 @@ impl Kept for FollowItem {
 }
 
 /// Call it with each new item. If that is a `superseded` record, this removes the data that its
-/// producer wrote to its stream in earlier attempts. Their links and jobs stay.
+/// producer wrote to its stream in earlier attempts. Their links and jobs stay. In a job's stream, it also
+/// reaches the job's child streams, and those of the dead jobs that it took the place of.
 pub fn apply_superseded<T: Kept>(kept: &mut Vec<T>, newest: &impl Kept) {
     let Some((stream, Record { body: Body::Superseded, author: Some(by), .. })) = newest.source()
     else {
@@ -31,7 +32,12 @@ pub fn apply_superseded<T: Kept>(kept: &mut Vec<T>, newest: &impl Kept) {
     };
     kept.retain(|item| match item.source() {
         Some((from, Record { body: Body::Data(_), author: Some(author), .. })) => {
-            from != stream || author.producer != by.producer || author.attempt >= by.attempt
+            match stream.zip(from) {
+                Some((stream, from)) => !by.supersedes(stream, author, from),
+                None => {
+                    from != stream || author.producer != by.producer || author.attempt >= by.attempt
+                }
+            }
         }
         _ => true,
     });

@@ -1,6 +1,8 @@
 //! What a reader gets back.
 
-use crate::{Data, JobId, Join, Name, Offset, Outcome, StreamLink, Timestamp};
+use crate::{
+    Data, JOB_PREFIX, JobId, Join, Name, Offset, Outcome, StreamLink, StreamRef, Timestamp,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
@@ -18,6 +20,26 @@ pub struct Author {
     pub attempt: u32,
 }
 
+impl Author {
+    /// Whether this author's `superseded` record in `stream` takes back what `earlier` wrote in `source`.
+    ///
+    /// All the streams of one job count as one. A successor names a producer of the dead job as
+    /// `job:ID/PRODUCER`, since that job's streams are closed.
+    pub fn supersedes(&self, stream: &StreamRef, earlier: &Author, source: &StreamRef) -> bool {
+        let is_same_writer = || match (stream.owner(), source.owner()) {
+            (Some(job), Some(other)) => self.writer_in(job) == earlier.writer_in(other),
+            _ => stream == source && self.producer == earlier.producer,
+        };
+        earlier.attempt < self.attempt && is_same_writer()
+    }
+
+    fn writer_in(&self, own: JobId) -> (JobId, &str) {
+        let named = self.producer.strip_prefix(JOB_PREFIX).and_then(|rest| rest.split_once('/'));
+        let named = named.and_then(|(job, producer)| Some((job.parse().ok()?, producer)));
+        named.unwrap_or((own, &self.producer))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Body {
     Data(Data),
@@ -25,7 +47,7 @@ pub enum Body {
     Join(Join),
     Job(Box<JobRecord>),
     /// The data that this record's producer wrote to this stream in earlier attempts no longer
-    /// counts. Its links and jobs stay.
+    /// counts. Its links and jobs stay. In a job's stream it [reaches further](Author::supersedes).
     Superseded,
     Close(Outcome),
 }

@@ -3,11 +3,12 @@
 import asyncio
 import contextvars
 import threading
+from types import SimpleNamespace
 
 import pytest
 from attempts import events, shown
 
-from anabranch import Cancelled, InvalidError, Superseded
+from anabranch import Cancelled, InvalidError, JobError, JobSpec, Superseded
 
 PIECES = ["before", "outer 1", "inner", "outer 2", "between", "a line", "last", "after"]
 
@@ -167,3 +168,22 @@ async def test_a_child_streams_block_that_is_cut_short_shows_once(attempts):
     for ending in ("crashed", "retry: tool broke", None):
         assert await attempts.next(lambda job: job.step("work", work, job)) == ending
     assert await shown(job) == ["try 3"]
+
+
+async def test_a_closed_child_stream_shows_once_after_a_crash_and_after_a_retry(attempts, client):
+    async def work(job):
+        async with job.output.child("tool") as tool:
+            await tool.append("beside")
+        await job.output.append("own")
+        if job.id == job.origin:
+            await attempts.crash_on(job, 1)
+            raise JobError("a bug", permanent=True)
+
+    run = client.stream("run")
+    async with run.producer() as producer:
+        (first,) = (await producer.append(JobSpec("work", "job", link="agent"))).jobs
+        for ending in ("crashed", "dead: a bug"):
+            assert await attempts.next(lambda job: job.step("work", work, job)) == ending
+        await client.job(first).retry()
+        assert await attempts.next(lambda job: job.step("work", work, job)) is None
+    assert await shown(SimpleNamespace(stream=run)) == ["beside", "own"]

@@ -334,6 +334,19 @@ async def test_an_error_that_passed_through_nested_steps_is_forgotten_in_all(att
         assert await attempts.next(handle) == ending
 
 
+async def test_collected_errors_stand_only_if_the_handler_goes_on_from_them(attempts):
+    async def handle(job):
+        steps = (job.step(name, attempts.fail, name) for name in "ab")
+        await asyncio.gather(*steps, return_exceptions=True)
+        if job.attempt > 1:
+            await job.step("fallback", attempts.call, "fallback")
+        raise JobError("unrelated")
+
+    await attempts.parent()
+    assert [await attempts.next(handle) for _ in range(3)] == ["retry: unrelated"] * 3
+    assert attempts.ran == ["a", "b", "a", "b", "fallback"]
+
+
 async def test_a_failed_fallback_runs_again_and_the_step_before_it_does_not(attempts):
     async def handle(job):
         try:

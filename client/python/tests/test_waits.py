@@ -4,6 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from urllib.request import urlopen
 
 import pytest
 from attempts import LONG, Attempts, events, shown, spawn_all
@@ -427,3 +428,18 @@ async def test_output_that_was_refused_unseen_fails_the_job_in_place_of_its_wait
 
     await attempts.parent(max_attempts=1)
     assert "max-record-bytes" in await attempts.next(handle)
+
+
+async def test_the_metrics_count_steps_and_waiting_jobs(own_server):
+    async def handle(job):
+        await job.step("first", int)
+        await job.wait_signal("go")
+
+    async with Client(own_server.url) as client:
+        attempts = Attempts(client)
+        await attempts.parent()
+        assert await attempts.next(handle) == "waits"
+    with await asyncio.to_thread(urlopen, f"{own_server.url}/metrics") as reply:
+        metrics = reply.read().decode().splitlines()
+    assert 'anabranch_job_journal_entries_total{shard="0",event="finished"} 1' in metrics
+    assert 'anabranch_queue_jobs{namespace="default",queue="work",state="waiting"} 1' in metrics

@@ -101,6 +101,8 @@ impl Rewriter {
             journal: None,
             successor: None,
             burst: None,
+            predecessor: None,
+            retries: 0,
         };
         if job.phase == Phase::Delayed {
             self.put(keys::delayed_job(job.queue_id, job.due, job.id), &job.id)?;

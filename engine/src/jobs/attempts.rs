@@ -136,6 +136,7 @@ fn finish(
             }
             leave(transaction, &mut job, job_event::SUSPENDED)?;
             job.phase = if has_woken { Phase::Ready } else { Phase::Waiting };
+            waits::suspect_deadlock(transaction, &job)?;
             index::update_in(transaction, queue, Some(&before), Some(&job))
         }
     }
@@ -143,7 +144,7 @@ fn finish(
 
 /// Ends an attempt that has not failed. `how` is the event that records it.
 fn leave(transaction: &mut Transaction, job: &mut Job, how: &str) -> Result<()> {
-    children::cancel(transaction, job, None, true)?;
+    children::cancel(transaction, job, None)?;
     history::left(transaction, job, how)
 }
 
@@ -272,7 +273,7 @@ fn fail(
     let offset = history::failed(transaction, &job, cause, error)?;
     match job.fail(&queue.settings, offset).and_then(|backoff| next.wait(backoff)) {
         Some(wait) => {
-            children::cancel(transaction, &mut job, None, true)?;
+            children::cancel(transaction, &mut job, None)?;
             job.schedule(transaction.now.steady.after(wait), transaction.now.steady);
             index::update_in(transaction, Some(queue), Some(before), Some(&job))
         }
@@ -297,7 +298,7 @@ pub(super) fn conclude(
         let queue = queue.as_ref().ok_or_else(|| queue::not_found(&job.queue))?;
         job.expires = Some(transaction.now.steady.after(queue.settings.keep_finished));
     }
-    children::cancel(transaction, &mut job, None, false)?;
+    children::cancel(transaction, &mut job, None)?;
     waits::withdraw_all(transaction, &mut job)?;
     history::closed(transaction, &job, outcome)?;
     index::update_in(transaction, queue.as_deref_mut(), Some(before), Some(&job))?;
@@ -310,5 +311,6 @@ pub(super) fn conclude(
     let waiting = Job::indexed(transaction.view(), next)?;
     let mut next = waiting.clone();
     next.take_turn(next.due.max(transaction.now.steady), transaction.now.steady);
+    waits::suspect_deadlock(transaction, &next)?;
     index::update_in(transaction, queue, Some(&waiting), Some(&next))
 }

@@ -4,22 +4,28 @@
 use std::time::Duration;
 
 use anabranch_types::{
-    Entry, Error, ErrorKind, JobId, JobOptions, JobState, NewJob, Result, Retried,
+    Entry, Error, ErrorKind, JobId, JobOptions, JobState, NewJob, Result, Retried, check_limit,
 };
 use bytes::Bytes;
 
 use super::enqueue::{self, Home, JobDraft};
 use super::inspect::Payloads;
-use super::{dismissal, index, push};
+use super::{dismissal, history, index, push};
 use crate::schema::{Batch, Job, Queue, QueueName, keys};
 use crate::state::Transaction;
 use crate::state::paging::{PAGE_BYTES, ROWS_PER_READ};
+
+/// A job and its successors are found through each other, and are cleared away in one step.
+const MAX_RETRIES: usize = 1_000;
 
 /// Does something to one dead job, and gives the job that takes its place, if any.
 pub type Action = fn(&mut Transaction, &Queue, &Job) -> Result<Option<JobId>>;
 
 /// Makes the successor of a dead job. It has the dead job's record, unless that is a plain job's.
 pub fn succeed(transaction: &mut Transaction, queue: &Queue, job: &Job) -> Result<JobId> {
+    let retries = job.retries.saturating_add(1);
+    let what = "the number of times that one dead job is retried";
+    check_limit(what, retries as usize, "fixed", MAX_RETRIES)?;
     let home = match &job.source {
         Some(source) => Home::Stream(source.clone()),
         None => {
@@ -36,9 +42,12 @@ pub fn succeed(transaction: &mut Transaction, queue: &Queue, job: &Job) -> Resul
 
     let (dead, new) =
         (Job::indexed(transaction.view(), job.id)?, Job::indexed(transaction.view(), id)?);
-    index::update(transaction, Some(&dead), Some(&Job { successor: Some(id), ..dead.clone() }))?;
+    let mut retried = Job { successor: Some(id), ..dead.clone() };
+    history::hand_over(transaction, &mut retried, &new)?;
+    index::update(transaction, Some(&dead), Some(&retried))?;
     let journal = dead.journal.map(|journal| Box::new(journal.inherited()));
-    index::update(transaction, Some(&new), Some(&Job { journal, ..new.clone() })).map(|()| id)
+    let successor = Job { journal, predecessor: Some(dead.id), retries, ..new.clone() };
+    index::update(transaction, Some(&new), Some(&successor)).map(|()| id)
 }
 
 pub fn discard(transaction: &mut Transaction, _: &Queue, job: &Job) -> Result<Option<JobId>> {
@@ -81,7 +90,11 @@ pub fn for_some(
     let (mut count, mut bytes) = (0, 0);
     for (key, id) in dead.into_iter().filter(|(_, id)| *id < newest) {
         let job = Job::indexed(transaction.view(), id)?;
-        action(transaction, &queue, &job)?;
+        match action(transaction, &queue, &job) {
+            // One that has been retried too often stays dead, and holds up no other.
+            Err(error) if *error.kind() == ErrorKind::TooLarge => continue,
+            done => done?,
+        };
         (count, bytes) = (count + 1, job.terms.payload_bytes.saturating_add(bytes));
         if bytes >= PAGE_BYTES || transaction.is_step_full() {
             return Ok((count, Some(key)));

@@ -36,7 +36,7 @@ pub fn abandon_all(
         let ids = owned.map(|(key, reference)| (key, JobId(reference.id.0)));
         Job::prefetch(transaction, ids.clone().map(|(_, id)| id));
         for (key, id) in ids {
-            for job in with_successors(transaction.view(), id)? {
+            for job in Job::chain(transaction.view(), id)? {
                 if job.is_needed() {
                     abandon(transaction, job.id)?;
                 }
@@ -58,15 +58,6 @@ pub fn abandon_all(
         }
     }
     Ok(())
-}
-
-/// A job, and those that took its place in turn. They all have the one record.
-fn with_successors(view: View, id: JobId) -> Result<Vec<Job>> {
-    let mut jobs = Vec::from_iter(view.get(&keys::job(id))?);
-    while let Some(next) = jobs.last().map(|job| job.next(view)).transpose()?.flatten() {
-        jobs.push(next);
-    }
-    Ok(jobs)
 }
 
 /// Cancels a job if it is unfinished, and discards it if it is dead.
@@ -111,7 +102,7 @@ pub fn release(
         let ids = owned.map(|(_, reference)| JobId(reference.id.0));
         transaction.prefetch(ids.clone().map(keys::job));
         for id in ids {
-            for job in with_successors(transaction.view(), id)? {
+            for job in Job::chain(transaction.view(), id)? {
                 let expires = Some(transaction.now.steady);
                 let after = Job { dismissed: true, expires, forced, ..job.clone() };
                 index::update(transaction, Some(&job), Some(&after))?;
@@ -154,7 +145,7 @@ fn expire_successors(transaction: &mut Transaction, job: &Job) -> Result<()> {
     let Some(next) = job.successor.filter(|_| job.source.is_some()) else { return Ok(()) };
     let queue = Queue::get(transaction.view(), &job.namespace, &job.queue)?;
     let keep = queue.map_or(Duration::ZERO, |queue| queue.settings.keep_finished);
-    for before in with_successors(transaction.view(), next)? {
+    for before in Job::chain(transaction.view(), next)? {
         let expires = before.expires.or(Some(transaction.now.steady.after(keep)));
         index::update(transaction, Some(&before), Some(&Job { expires, ..before.clone() }))?;
     }

@@ -133,6 +133,8 @@ fn create(
         journal: None,
         successor: None,
         burst: burst.map(Box::new),
+        predecessor: None,
+        retries: 0,
     };
     if !draft.after.is_empty() {
         waits::begin_after(transaction, &mut job, &draft.after)?;

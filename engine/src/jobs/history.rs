@@ -20,10 +20,19 @@ struct FailedAttempt {
 
 pub fn started(transaction: &mut Transaction, job: &mut Job) -> Result<()> {
     let (address, mut head) = head_of(transaction, job)?;
-    sections::supersede_open(transaction, &mut head, job)?;
+    // Unsealed output is superseded now, since the new worker may never write.
+    let open = sections::take_open(transaction, &mut head, job)?;
+    sections::supersede(transaction, &mut head, job, open)?;
     event(transaction, &mut head, job_event::STARTED, &attempt_json(job));
     transaction.put_head(address, head);
     Ok(())
+}
+
+/// Supersedes the unsealed output of a dead job, in the stream of the successor that will write it again.
+pub fn hand_over(transaction: &mut Transaction, dead: &mut Job, successor: &Job) -> Result<()> {
+    let (_, mut closed) = head_of(transaction, dead)?;
+    let open = sections::take_open(transaction, &mut closed, dead)?;
+    write(transaction, successor, |it, head| sections::supersede(it, head, successor, open))?
 }
 
 /// Records that an attempt has ended without failing. `how` is the record's event.

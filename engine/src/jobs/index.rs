@@ -30,6 +30,7 @@ impl Job {
     pub fn next(&self, view: View) -> Result<Option<Job>> {
         // Ids only rise, so not even a damaged row can make a chain of successors endless.
         let successor = self.successor.filter(|id| *id > self.id);
+        view.count_examined(successor.is_some().into());
         Ok(successor.map(|id| view.get(&keys::job(id))).transpose()?.flatten())
     }
 
@@ -39,6 +40,15 @@ impl Job {
             self = next;
         }
         Ok(self)
+    }
+
+    /// A job, and those that took its place in turn. They all have the one record.
+    pub fn chain(view: View, id: JobId) -> Result<Vec<Job>> {
+        let mut jobs = Vec::from_iter(view.get(&keys::job(id))?);
+        while let Some(next) = jobs.last().map(|job| job.next(view)).transpose()?.flatten() {
+            jobs.push(next);
+        }
+        Ok(jobs)
     }
 
     /// A job that an index names.

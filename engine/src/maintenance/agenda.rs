@@ -60,13 +60,18 @@ impl Agenda {
             }
             Chore::Prune(pass) => self.streams.entry(pass.id).or_default().is_pruned = true,
             Chore::ExpireStream(_, id) => self.streams.entry(*id).or_default().expires = true,
+            Chore::CancelSpawned(parts) => {
+                for stream in parts.iter().flat_map(|part| &part.jobs) {
+                    self.streams.entry(StreamId(stream.0)).or_default().cascades += 1;
+                }
+            }
             Chore::ExpireJob(_)
             | Chore::Release { .. }
             | Chore::ForgetReceipt(..)
             | Chore::ForgetGroup(_)
             | Chore::Wake(_)
             | Chore::TimeOut(..)
-            | Chore::CancelSpawned(_)
+            | Chore::FindDeadlock(_)
             | Chore::DeleteChildren { .. } => {}
         }
     }

@@ -18,8 +18,8 @@ use crate::clock::{Moment, Stamp, SteadyTime};
 use crate::jobs::{index, inspect};
 use crate::log;
 use crate::schema::{
-    Address, Chore, DelayAlarm, Frame, Head, Job, Key, Lane, Logged, Queue, QueueName, Schedule,
-    ScheduleName, TickClock, chunk, keys,
+    Address, Chore, DelayAlarm, Frame, Head, Job, Journal, Key, Lane, Logged, Phase, Queue,
+    QueueName, Schedule, ScheduleName, TickClock, chunk, keys,
 };
 use crate::state::paging::PAGE_BYTES;
 use crate::state::{FirstRows, Layer, State, Transaction, View};
@@ -262,6 +262,7 @@ impl Audit<'_, '_> {
             self.fixes.schedule(&release, Duration::ZERO)?;
             return index::rewrite(&mut self.fixes, &job, None);
         }
+        self.restore_predecessor(&job)?;
         let mut has_every_row = true;
         for key in index::indexed_under(&job).filter(|_| is_suspect) {
             has_every_row &= self.view.contains(&key)?;
@@ -274,6 +275,36 @@ impl Audit<'_, '_> {
         self.findings.jobs += 1;
         *counts.entry(job.queue_id.0).or_default().of(mended.state()) += u64::from(!job.dismissed);
         Ok(())
+    }
+
+    /// A retried job is in no index, and yet its id, and its workflow's record, lead to the successor only
+    /// through its row. A delete takes the stream too.
+    fn restore_predecessor(&mut self, job: &Job) -> Result<()> {
+        let is_suspect = |id: &JobId| *id < job.id && self.screened.suspects.contains(id.0);
+        let Some(id) = job.predecessor.filter(is_suspect) else { return Ok(()) };
+        let head = self.view.head(&Address::of_job(&job.namespace, id))?;
+        let stays = |head: Head| head.id.0 == id.0 && !head.is_being_deleted;
+        if !head.is_some_and(stays) || self.view.get(&keys::job(id))?.is_some() {
+            return Ok(());
+        }
+        self.findings
+            .problems
+            .push(format!("job {id}, which was retried as {}, is missing", job.id));
+        let journal = job.journal.as_ref().filter(|journal| journal.home <= id);
+        let dead = Job {
+            id,
+            phase: Phase::Dead,
+            dismissed: true,
+            expires: if job.source.is_some() { job.expires } else { Some(job.due) },
+            origin: job.origin.filter(|origin| *origin != id),
+            failures: Vec::new(),
+            journal: journal.map(|it| Box::new(Journal { has_children: true, ..it.inherited() })),
+            successor: Some(job.id),
+            predecessor: None,
+            retries: job.retries.saturating_sub(1),
+            ..job.clone()
+        };
+        index::rewrite(&mut self.fixes, &dead, Some(&dead))
     }
 
     fn why_unusable(&self, job: &Job) -> Result<Option<String>> {

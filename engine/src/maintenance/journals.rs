@@ -97,6 +97,10 @@ impl Mender<'_, '_> {
             (counted.home, replayed.entries, signals);
         journal.open_sections = self.view.all(keys::open_sections(id).all())?.len() as u32;
         journal.open_children = self.view.all(keys::children(id, None).all())?.len() as u32;
+        journal.signal_receipts =
+            self.view.all(keys::signal_receipts(journal.home).all())?.len() as u64;
+        journal.sections_set_aside =
+            self.view.all(keys::all_sections_set_aside(journal.home).all())?.len() as u64;
         journal.has_children |= journal.open_children > 0;
         let goes_on = loss.is_none() && !job.state().is_final();
         let (kept, had_after) = self.waits(&mut job, &mut replayed.begun, goes_on)?;
@@ -113,7 +117,7 @@ impl Mender<'_, '_> {
         }
         kept.iter().try_for_each(|wait| waits::offer_signal(&mut self.fixes, &mut job, wait))?;
         if job.state().is_final() {
-            children::cancel(&mut self.fixes, &mut job, None, false)?;
+            children::cancel(&mut self.fixes, &mut job, None)?;
         }
         index::update(&mut self.fixes, Some(&before), Some(&job))?;
 

@@ -149,7 +149,9 @@ impl<'a> Owners<'a> {
 
     fn of_chore(&self, chore: Chore) -> Owner {
         match chore {
-            Chore::ExpireJob(job) | Chore::TimeOut(job, _) => self.of_id(job.0),
+            Chore::ExpireJob(job) | Chore::TimeOut(job, _) | Chore::FindDeadlock(job) => {
+                self.of_id(job.0)
+            }
             Chore::Sweep(sweep) => self.of_id(sweep.0),
             // Its stream may be gone, and it does nothing where it finds no references.
             Chore::Release { .. } | Chore::CancelSpawned(_) => Owner::Every,

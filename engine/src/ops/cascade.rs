@@ -92,7 +92,7 @@ impl Walk<'_, '_> {
             return Ok(());
         }
         self.close(address, head)?;
-        self.count_in_head(address, 1)
+        cancel::count_in_head(self.transaction, address, 1)
     }
 
     fn close(&mut self, address: &Address, mut head: Head) -> Result<()> {
@@ -105,16 +105,6 @@ impl Walk<'_, '_> {
         }
         log::record(self.transaction, &mut head, &Entry::Close(Outcome::Cancelled));
         self.transaction.put_head(address.clone(), head);
-        Ok(())
-    }
-
-    /// A closed stream can expire at any moment, and its links with it. So its head counts the
-    /// cascades that have yet to follow them.
-    fn count_in_head(&mut self, address: &Address, change: i32) -> Result<()> {
-        if let Some(mut head) = self.transaction.head(address)? {
-            head.cascades = head.cascades.saturating_add_signed(change);
-            self.transaction.put_head(address.clone(), head);
-        }
         Ok(())
     }
 
@@ -143,7 +133,7 @@ impl Walk<'_, '_> {
                 self.cascade.offset = offset;
                 return Ok(());
             }
-            self.count_in_head(&parent, -1)?;
+            cancel::count_in_head(self.transaction, &parent, -1)?;
         }
         (self.cascade.current, self.cascade.offset) = (self.cascade.current + 1, 0);
         Ok(())

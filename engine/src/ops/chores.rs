@@ -8,7 +8,7 @@ use super::cascade::Walk;
 use super::removal::{Pending, Progress};
 use super::{age, expiry, removal, sweep};
 use crate::feed::tidy;
-use crate::jobs::journal::wakes;
+use crate::jobs::journal::{deadlocks, wakes};
 use crate::jobs::{cancel, dismissal, groups};
 use crate::log::prune;
 use crate::schema::{Chore, Job, Lane, SweepId, SweepState, Work, keys};
@@ -54,7 +54,7 @@ pub fn step(
 
 fn prefetch<'a>(transaction: &Transaction, chores: impl Iterator<Item = &'a Chore> + Clone) {
     let job = |chore: &Chore| match chore {
-        Chore::ExpireJob(id) | Chore::TimeOut(id, _) => Some(*id),
+        Chore::ExpireJob(id) | Chore::TimeOut(id, _) | Chore::FindDeadlock(id) => Some(*id),
         _ => None,
     };
     transaction.prefetch(chores.clone().filter_map(|chore| match chore {
@@ -103,6 +103,7 @@ fn run(
         Chore::EnforceAgeLimit(id) => age::step(transaction, id),
         Chore::Wake(pass) => wakes::step(transaction, pass),
         Chore::TimeOut(job, wait) => wakes::time_out(transaction, job, &wait),
+        Chore::FindDeadlock(job) => deadlocks::break_at(transaction, job),
         Chore::CancelSpawned(parts) => cancel::spawned(transaction, parts),
         Chore::DeleteChildren { job, forced, after } => {
             expiry::delete_children(transaction, job, forced, after)

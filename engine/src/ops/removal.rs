@@ -10,8 +10,8 @@ use anabranch_types::{Name, Offset, Result, StreamId};
 
 use super::{consumers, kept_links, sweep};
 use crate::feed::{origin, removals};
-use crate::jobs::dismissal;
 use crate::jobs::journal::wakes;
+use crate::jobs::{cancel, dismissal};
 use crate::log::prune;
 use crate::schema::{Address, Force, Head, Removal, SweepId, SweepState, Work, keys};
 use crate::state::{Transaction, View};
@@ -208,6 +208,9 @@ fn has_links_in_use(transaction: &Transaction, head: &Head, descends: bool) -> R
     let awaits_removal = head.forced_removals > 0 && !descends;
     if head.cascades == 0 && !awaits_removal {
         return Ok(false);
+    }
+    if head.cascades > 0 && cancel::is_under_way(transaction)? {
+        return Ok(true);
     }
     let sweeps = transaction.view().all(keys::all_sweeps().all())?;
     Ok(sweeps.iter().filter(|it| it.state == SweepState::Running).any(|it| match &it.work {

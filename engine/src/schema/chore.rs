@@ -46,6 +46,8 @@ pub enum Chore {
     },
     /// Deletes the row of a group that has no jobs, once its rate counts none of its starts.
     ForgetGroup(GroupName),
+    /// Fails a job that has begun to wait, if it and other jobs now wait for each other.
+    FindDeadlock(JobId),
 }
 
 /// Each lane is an index of its own, and the lanes take turns. So a caller's sweep never waits
@@ -68,7 +70,7 @@ impl Chore {
     pub fn lane(&self) -> Lane {
         match self {
             Chore::Sweep(_) | Chore::Release { .. } | Chore::CancelSpawned(_) => Lane::Sweeps,
-            Chore::Wake(_) => Lane::Wakes,
+            Chore::Wake(_) | Chore::FindDeadlock(_) => Lane::Wakes,
             Chore::TimeOut(..) => Lane::Deadlines,
             Chore::ExpireJob(_)
             | Chore::ForgetReceipt(..)

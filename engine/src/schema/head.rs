@@ -38,7 +38,7 @@ pub struct Head {
     pub prune_pending: bool,
     /// A delete is clearing away the stream's jobs, so the stream takes no new ones.
     pub is_being_deleted: bool,
-    /// How many cascades have closed the stream and have yet to follow its links.
+    /// How many cancels have yet to follow the stream's links, or what its job spawned.
     pub cascades: u32,
     /// Only a stream that was made by a create has this.
     pub declared: Option<Arc<Declared>>,

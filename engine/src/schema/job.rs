@@ -47,6 +47,9 @@ pub struct Job {
     /// For a dead job that was retried, the job that took its place.
     pub successor: Option<JobId>,
     pub burst: Option<Box<Burst>>,
+    /// The dead job whose place this one took, and how many retries have led to it.
+    pub predecessor: Option<JobId>,
+    pub retries: u32,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

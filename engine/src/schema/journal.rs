@@ -30,6 +30,9 @@ pub struct Journal {
     pub has_children: bool,
     pub waits: u32,
     pub awaited_streams: u32,
+    /// These two kinds of rows are also kept with the stream of `home`.
+    pub signal_receipts: u64,
+    pub sections_set_aside: u64,
 }
 
 impl Journal {
@@ -47,13 +50,17 @@ impl Journal {
             has_children: false,
             waits: 0,
             awaited_streams: 0,
+            signal_receipts: 0,
+            sections_set_aside: 0,
         }
     }
 
     /// What the successor of a dead job has of its journal.
     pub fn inherited(&self) -> Journal {
         let Journal { home, entries, woken_at, signals, has_spawned, .. } = *self;
-        Journal { entries, woken_at, signals, has_spawned, ..Journal::new(home) }
+        let Journal { signal_receipts, sections_set_aside, .. } = *self;
+        let shared = Journal { signal_receipts, sections_set_aside, ..Journal::new(home) };
+        Journal { entries, woken_at, signals, has_spawned, ..shared }
     }
 }
 
@@ -82,6 +89,10 @@ pub struct Spawned {
 pub struct Spawns {
     pub home: JobId,
     pub entries: Range<u64>,
+    pub namespace: Name,
+    /// The job and the dead ones that it took the place of. Their streams hold the journal and the
+    /// records of what it spawned, so each head counts this as a cascade until it is done.
+    pub jobs: Vec<JobId>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -98,6 +109,9 @@ pub struct Section {
     pub step: Name,
     /// The journal's count of seals when the section began.
     pub seals: u64,
+    /// Who wrote it. A section that is set aside passes on to the successors of that job.
+    pub job: JobId,
+    pub attempt: u32,
 }
 
 /// An open stream that a job writes beside its own.
@@ -106,8 +120,6 @@ pub struct Child {
     pub stream: StreamRef,
     /// The step that opened it, if any.
     pub step: Option<Name>,
-    /// The journal's count of seals at that time.
-    pub seals: u64,
 }
 
 /// A wait that has not ended.

@@ -365,8 +365,12 @@ pub fn offered_signal(home: JobId, wait: &Name) -> Key<KeptSignal> {
     all_offered_signals(home).name(wait)
 }
 
+pub fn signal_receipts(home: JobId) -> Key<Digest> {
+    of_job(home, Part::SignalReceipt)
+}
+
 pub fn signal_receipt(home: JobId, key: &Name) -> Key<Digest> {
-    of_job(home, Part::SignalReceipt).name(key)
+    signal_receipts(home).name(key)
 }
 
 pub fn open_sections(job: JobId) -> Key<Section> {
@@ -377,9 +381,13 @@ pub fn open_section(job: JobId, step: &str) -> Key<Section> {
     of_step(job, Part::OpenSection, step)
 }
 
+pub fn all_sections_set_aside(home: JobId) -> Key<Section> {
+    of_job(home, Part::SectionSetAside)
+}
+
 /// The sections that were open in a step, or within it, when its error was caught.
-pub fn sections_set_aside(job: JobId, caught: &Name) -> Key<Section> {
-    of_job(job, Part::SectionSetAside).name(caught)
+pub fn sections_set_aside(home: JobId, caught: &Name) -> Key<Section> {
+    all_sections_set_aside(home).name(caught)
 }
 
 /// The child streams of a step and of those within it, or else all of the job's.

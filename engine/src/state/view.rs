@@ -191,6 +191,13 @@ impl<'a> View<'a> {
             own.fetched.count_bytes(bytes);
         }
     }
+
+    /// Counts rows that a rule has read towards its step.
+    pub fn count_examined(&self, rows: usize) {
+        if let Source::Transaction(own) = self.source {
+            own.fetched.count_rows(rows);
+        }
+    }
 }
 
 /// Takes a damaged row as a missing one, for the rows that a reader can do without.

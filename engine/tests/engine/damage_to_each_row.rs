@@ -202,17 +202,16 @@ async fn sweeps_in_mid_flight_and_rows_that_linger_are_no_damage() {
 async fn the_loss_of_any_row_that_another_needs_is_noticed_and_repaired() {
     let rows = rows_in_mid_flight().await;
     let (mut noticed, mut unnoticed) = (BTreeSet::new(), BTreeSet::new());
-    // A user may delete a child stream, and a retried job is in no index. The store has one of each.
-    let mut unneeded = BTreeSet::from(*b"Hj");
+    // A user may delete a child stream, and the store has one.
+    let mut unneeded = BTreeSet::from(*b"H");
     for (key, _) in rows.iter().filter(|(key, _)| key[0] != b'#') {
         let (store, problems) = damaged(&rows, key, None);
         restore_and_repair(store, &problems);
         if problems.is_empty() && unneeded.remove(&key[0]) {
             continue;
         }
-        // A view's checkpoints are a cache. Nothing counts the receipts of signals, or the sections of
-        // output that are set aside.
-        if key[0] != b's' || !b"hviU".contains(&key[9]) {
+        // A view's checkpoints are a cache.
+        if key[0] != b's' || !b"hv".contains(&key[9]) {
             (if problems.is_empty() { &mut unnoticed } else { &mut noticed })
                 .insert(char::from(key[0]));
         }
@@ -270,6 +269,8 @@ async fn a_wrong_byte_under_a_good_checksum_is_noticed_as_it_is_by_look_ups() {
         "belongs under another key",
         "lacks journal entries",
         "lacks signals",
+        "lacks the receipt of a signal",
+        "has lost track of output",
         "has a wait whose rows do not agree",
         "has lost its watch",
         "has lost the deadline",

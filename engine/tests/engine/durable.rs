@@ -167,6 +167,65 @@ async fn jobs_that_wait_for_very_many_streams_are_cancelled_a_few_in_each_commit
 }
 
 #[tokio::test]
+async fn a_cancel_reaches_every_grandchild_though_the_parent_goes_meanwhile() {
+    for way in ["expires", "is deleted", "expires as a successor", "loses its journal by force"] {
+        let mut rig = Stepped::new(3_000);
+        let keep_finished = Some(if way.starts_with("expires") { Duration::ZERO } else { DAY });
+        rig.configure("parents", QueueChanges { keep_finished, ..QueueChanges::default() });
+        let first = rig.enqueue("parents", 1, Duration::ZERO)[0];
+        let parent = rig.run(async move |engine| {
+            let mut parent = Worker::claim(engine, "parents").await?;
+            // The cancel needs several steps to come to the spawn behind these.
+            parent.finish_steps(12_000).await?;
+            if way.contains("successor") || way.contains("force") {
+                parent = parent.die_and_go_on().await?;
+            }
+            parent.spawn("child", "children").await?;
+            let mut child = Worker::claim(engine, "children").await?;
+            child.spawn("grandchild", "q").await?;
+            child.end(Verdict::Complete(None)).await?;
+            Ok(parent.lease.job)
+        });
+        let job = parent.unwrap();
+        let own = StreamRef::of_job(job);
+        if way.contains("force") {
+            rig.run(async move |it| delete(it, StreamRef::of_job(first), true).await).unwrap();
+        } else {
+            rig.run(async move |engine| engine.cancel_job(NS, JobRef { job }).await).unwrap();
+        }
+        if way == "is deleted" {
+            let own = own.clone();
+            let early = rig.run(async |engine| delete(engine, own, false).await);
+            refused(early, ErrorKind::Blocked, "a cancel is still on its way");
+        }
+        let store = std::sync::Arc::new(store_of(all_rows(&rig.disk.rows)));
+        let found = anabranch_engine::maintenance::verify(store, &|_| {}).unwrap();
+        assert_eq!(found.problems, [""; 0], "when the parent {way}");
+        rig.settle();
+        assert_eq!(rig.counts("q").unfinished(), 0, "when the parent {way}");
+
+        rig.clock.jump_wall(30 * DAY);
+        rig.run(async |engine| engine.cleaned().await).unwrap();
+        assert_eq!(rig.state_of(own.as_str()), None, "when the parent {way}");
+    }
+}
+
+#[tokio::test]
+async fn a_job_is_retried_a_thousand_times_at_most_and_then_holds_up_no_other() {
+    let test = async |engine: &Engine| {
+        let mut worker = Worker::start(engine, "run", "q").await?;
+        for _ in 0..1_000 {
+            worker = worker.die_and_go_on().await?;
+        }
+        refused(worker.die_and_go_on().await, ErrorKind::TooLarge, "is retried is 1001");
+        Worker::start(engine, "run", "q").await?.end(Verdict::Fail { error: "no".into() }).await?;
+        let retried = engine.retry_dead(NS, DeadJobs { queue: name("q"), job: None }).await?;
+        Ok((retried.count, state(engine, worker.lease.job).await?))
+    };
+    assert_eq!(rig().run(test), Ok((1, JobState::Dead)));
+}
+
+#[tokio::test]
 async fn on_a_full_disk_waiters_are_woken_only_once_there_is_room_and_hold_up_no_cleaning() {
     let mut rig = rig();
     let expiring = rig.enqueue("other", 1, Duration::ZERO)[0];

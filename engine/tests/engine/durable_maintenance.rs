@@ -119,6 +119,30 @@ async fn whichever_row_is_lost_a_repair_leaves_no_job_waiting_for_ever_or_withou
     assert_eq!(Vec::from_iter(fatal), ["H", "j", "sc", "sg", "sj", "st", "sw"]);
 }
 
+#[tokio::test]
+async fn a_repair_brings_back_the_row_that_leads_to_a_successor() {
+    let rig = Rig::on(Arc::new(MemoryStore::default()), usize::MAX);
+    let mut dead = Worker::start(&rig.engine, "run", "q").await.unwrap();
+    dead.note("step", JournalEvent::Finished).await.unwrap();
+    let (job, successor) = (dead.lease.job, dead.die_and_go_on().await.unwrap().lease.job);
+    let (damaged, mut pages) = (Arc::new(MemoryStore::default()), Vec::new());
+    let keep = |page| {
+        pages.push(Ok(page));
+        Ok(())
+    };
+    rig.engine.backup(keep).unwrap();
+    maintenance::restore(damaged.clone(), pages).unwrap();
+    set_row(&damaged, Space::Packed, [&b"j"[..], &job.0.to_be_bytes()].concat().into(), None);
+
+    let repaired = Arc::new(MemoryStore::default());
+    let problems = maintenance::repair(damaged, repaired.clone(), &|_| {}).unwrap().problems;
+    assert_eq!(problems, [format!("job {job}, which was retried as {successor}, is missing")]);
+    let rig = Rig::on(repaired, 20_000);
+    let info = rig.engine.get_job(NS, JobRef { job }).await.unwrap();
+    assert_eq!((info.state, info.successor), (JobState::Dead, Some(successor)));
+    send_signal(&rig.engine, job, "passed on").await.unwrap();
+}
+
 /// Counts the calls that read a store.
 struct Counting(MemoryStore, AtomicUsize);
 

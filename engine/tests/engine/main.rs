@@ -5,6 +5,7 @@ mod bounded;
 mod chunks;
 mod create;
 mod damage_to_each_row;
+mod deadlocks;
 mod durable;
 mod durable_maintenance;
 mod fairness;

@@ -37,6 +37,16 @@ impl Worker {
         self.send(key, vec![journal_record(event, Data::default())]).await.map(drop)
     }
 
+    /// Finishes many steps in one commit.
+    pub async fn finish_steps(&mut self, count: u64) -> Result<()> {
+        let finished = || vec![journal_record(JournalEvent::Finished, Data::default())];
+        let step = |at: u64| by_worker(self.lease, &at.to_string(), at, finished());
+        let steps = (self.sequence..self.sequence + count).map(step).collect();
+        self.sequence += count;
+        let acks = self.engine.append_session(NS).await?.submit(steps).await?.await?;
+        acks.into_iter().try_for_each(|ack| ack.map(drop))
+    }
+
     /// The result is too large to be copied into its row.
     pub async fn finish_large_step(&mut self, key: &str) -> Result<()> {
         let result = journal_record(JournalEvent::Finished, Data::text("large ".repeat(2_000)));

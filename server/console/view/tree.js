@@ -29,7 +29,7 @@ export class Tree {
   /** The latest time in the view. */
   now = 0;
   #characters = 0;
-  /** The attempt that superseded all before it, by stream and producer. @type {Map<string, number>} */
+  /** The attempt that superseded all before it, by its writer. @type {Map<string, number>} */
   #attempts = new Map();
 
   /** @param {string} stream */
@@ -57,9 +57,10 @@ export class Tree {
   }
 
   /** @param {Item} item */
-  isSuperseded({ stream, producer, attempt = 0, data, text, base64 }) {
+  isSuperseded(item) {
+    const { attempt = 0, data, text, base64 } = item;
     if (data === undefined && (text ?? base64) === undefined) return false;
-    return attempt < (this.#attempts.get(`${stream}\n${producer}`) ?? 0);
+    return attempt < (this.#attempts.get(writerOf(item)) ?? 0);
   }
 
   /** Each parent before its children. */
@@ -118,7 +119,7 @@ export class Tree {
     branch.mark(time);
     // A stream that was written before it was linked begins before its parent.
     this.root.start = Math.min(this.root.start, time);
-    if (item.superseded) this.#attempts.set(`${item.stream}\n${item.producer}`, item.attempt ?? 0);
+    if (item.superseded) this.#attempts.set(writerOf(item), item.attempt ?? 0);
     if (close) [branch.state, branch.end] = [outcomeState(close), this.now];
     if (open) return this.#branch([...path, open.name], open.stream, branch);
     // A plain job's own record is the first of its stream.
@@ -137,4 +138,13 @@ export class Tree {
     branch.reason = report === "OPENED" ? "" : reason.replace("_", " ");
     return undefined;
   }
+}
+
+/**
+ * The streams of one job count as one. A successor puts the dead job before its producer.
+ * @param {Item} item
+ */
+function writerOf({ stream, producer = "" }) {
+  if (!stream?.startsWith("job:")) return `${stream}\n${producer}`;
+  return producer.startsWith("job:") ? producer : `${stream.split("/")[0]}/${producer}`;
 }

@@ -1,5 +1,6 @@
 //! What a [`Filter`] makes of the items of a view.
 
+use super::entry_ref::EntryRef;
 use super::items::{EventRef, ItemRef};
 use crate::Filter;
 
@@ -7,11 +8,17 @@ impl Filter {
     /// Whether the follower is given this item.
     #[inline]
     pub fn keeps(&self, item: &ItemRef) -> bool {
-        item.place.path.starts_with(&self.under)
-            && match item.event {
-                EventRef::Record(record) => self.keeps_entry(record.entry),
-                EventRef::Report(_) => true,
+        match (item.place.path.starts_with(&self.under), item.event) {
+            (true, EventRef::Record(record)) => self.keeps_entry(record.entry),
+            (true, EventRef::Report(_)) => true,
+            // A job supersedes the data of its child streams from its own.
+            (false, EventRef::Record(record)) => {
+                self.under.starts_with(&item.place.path)
+                    && item.place.stream.is_reserved()
+                    && matches!(EntryRef::take(&mut &*record.entry), Ok(EntryRef::Superseded))
             }
+            (false, EventRef::Report(_)) => false,
+        }
     }
 
     /// Whether this item is a data record that the follower is given, which is what `last` counts.

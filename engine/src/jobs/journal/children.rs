@@ -3,10 +3,9 @@
 
 use anabranch_types::{Entry, MAX_OPEN_IN_JOB, Name, Outcome, Result, StreamRef, check_limit};
 
-use super::sections;
 use crate::log;
 use crate::schema::{Address, Child, Job, keys};
-use crate::state::{Transaction, View};
+use crate::state::Transaction;
 
 pub fn check_room(job: &Job, more: usize) -> Result<()> {
     let open = job.journal.as_ref().map_or(0, |journal| journal.open_children as usize);
@@ -25,7 +24,7 @@ pub fn adopt(
     let is_new = transaction.get(&key)?.is_none();
     journal.open_children = journal.open_children.saturating_add(is_new.into());
     journal.has_children = true;
-    transaction.put(key, &Child { stream, step: step.cloned(), seals: journal.seals })
+    transaction.put(key, &Child { stream, step: step.cloned() })
 }
 
 /// Forgets a child stream that its worker closes.
@@ -44,39 +43,19 @@ pub fn forget(
     Ok(())
 }
 
-/// Cancels the open child streams of a step and of those within it, or else all of the job's. If the
-/// code that wrote one `runs_again`, its data is superseded as the output beside it will be.
-pub fn cancel(
-    transaction: &mut Transaction,
-    job: &mut Job,
-    step: Option<&Name>,
-    runs_again: bool,
-) -> Result<()> {
+/// Cancels the open child streams of a step and of those within it, or else all of the job's.
+pub fn cancel(transaction: &mut Transaction, job: &mut Job, step: Option<&Name>) -> Result<()> {
     if job.journal.as_ref().is_none_or(|journal| journal.open_children == 0) {
         return Ok(());
     }
     for child in transaction.view().all(keys::children(job.id, step).all())? {
         forget(transaction, job, child.step.as_ref(), &child.stream)?;
-        let is_superseded = runs_again && !is_sealed(transaction.view(), job, &child)?;
         let address = Address::new(&job.namespace, child.stream);
         let Some(mut head) = transaction.head(&address)?.filter(|head| !head.is_closed()) else {
             continue;
         };
-        if is_superseded && head.producer.is_some() {
-            let next_attempt = job.attempt.saturating_add(1);
-            log::supersede_author(transaction, &mut head, Name::WORKER, next_attempt);
-        }
         log::record(transaction, &mut head, &Entry::Close(Outcome::Cancelled));
         transaction.put_head(address, head);
     }
     Ok(())
-}
-
-/// Whether the link to a child has been sealed, so that a replay will mute it.
-fn is_sealed(view: View, job: &Job, child: &Child) -> Result<bool> {
-    let open_since = match &child.step {
-        Some(step) => sections::find(view, job, step)?.map(|section| section.seals),
-        None => job.journal.as_ref().map(|journal| journal.seals),
-    };
-    Ok(open_since.is_none_or(|seals| seals > child.seals))
 }

@@ -4,8 +4,11 @@
 //! output that it belongs to: `worker/KEY@N` in a step, and `worker@N` outside steps. N is the number of
 //! seals before the section began. A journal record seals the output that came before it, which means
 //! only that later output gets a new author. A new attempt supersedes the authors that are still open.
+//!
+//! A section also holds what its step writes to child streams. A closed stream takes no record, so the
+//! `superseded` record is always in the stream of the job that goes on, and reaches the others from there.
 
-use anabranch_types::{MAX_OPEN_IN_JOB, Name, Result, check_limit};
+use anabranch_types::{JOB_PREFIX, JobId, MAX_OPEN_IN_JOB, Name, Result, check_limit};
 
 use crate::log;
 use crate::schema::{Head, Job, Journal, Key, Section, keys};
@@ -35,8 +38,9 @@ pub fn open(transaction: &mut Transaction, job: &mut Job, step: Option<&Name>) -
     if let Some(section) = find(transaction.view(), job, step)? {
         return author_of(&section);
     }
-    let (key, journal) = (keys::open_section(job.id, step), job.journal_mut());
-    let section = Section { step: step.clone(), seals: journal.seals };
+    let (id, attempt, journal) = (job.id, job.attempt, job.journal_mut());
+    let key = keys::open_section(id, step);
+    let section = Section { step: step.clone(), seals: journal.seals, job: id, attempt };
     journal.open_sections = journal.open_sections.saturating_add(1);
     transaction.insert(key, &section)?;
     author_of(&section)
@@ -81,17 +85,28 @@ pub fn seal_within(
 }
 
 /// Seals the output of a step whose error stands. Its sections are kept, since that error may yet end
-/// an attempt, and then the step runs again.
+/// an attempt, of this job or of a successor, and then the step runs again.
 pub fn set_aside(transaction: &mut Transaction, job: &mut Job, step: &Name) -> Result<()> {
-    seal_within(transaction, job, step)?.iter().try_for_each(|section| {
-        transaction.put(keys::sections_set_aside(job.id, step).name(&section.step), section)
-    })
+    for section in seal_within(transaction, job, step)? {
+        let journal = job.journal_mut();
+        let key = keys::sections_set_aside(journal.home, step).name(&section.step);
+        let is_new = transaction.get(&key)?.is_none();
+        journal.sections_set_aside = journal.sections_set_aside.saturating_add(is_new.into());
+        transaction.put(key, &section)?;
+    }
+    Ok(())
 }
 
 /// Undoes [`set_aside`]. A step within this one whose own error still stands does not run again, so its
 /// output stays sealed.
 pub fn reopen(transaction: &mut Transaction, job: &mut Job, step: &Name) -> Result<()> {
-    for section in take_all(transaction, keys::sections_set_aside(job.id, step))? {
+    let journal = job.journal_mut();
+    if journal.sections_set_aside == 0 {
+        return Ok(());
+    }
+    let sections = take_all(transaction, keys::sections_set_aside(journal.home, step))?;
+    journal.sections_set_aside = journal.sections_set_aside.saturating_sub(sections.len() as u64);
+    for section in sections {
         if find(transaction.view(), job, &section.step)?.is_none() {
             transaction.put(keys::open_section(job.id, &section.step), &section)?;
             count_open(job, 1);
@@ -100,25 +115,58 @@ pub fn reopen(transaction: &mut Transaction, job: &mut Job, step: &Name) -> Resu
     Ok(())
 }
 
-/// Supersedes all open sections, as an attempt begins. That is done at once, since the new worker may
-/// never write.
-pub fn supersede_open(transaction: &mut Transaction, head: &mut Head, job: &mut Job) -> Result<()> {
-    let Some(worker) = head.producer.as_mut().filter(|worker| !worker.superseded) else {
-        return Ok(());
+/// Output that is about to be superseded: what `author` wrote in the streams of `job`, up to `attempt`.
+pub struct Unsealed {
+    author: Name,
+    job: JobId,
+    attempt: u32,
+}
+
+/// Ends all of a job's open sections, between two attempts. `head` is that of the job's own stream.
+pub fn take_open(
+    transaction: &mut Transaction,
+    head: &mut Head,
+    job: &mut Job,
+) -> Result<Vec<Unsealed>> {
+    let worker = head.producer.as_mut();
+    let has_written = worker.is_some_and(|it| !std::mem::replace(&mut it.superseded, true));
+    let outside = match &mut job.journal {
+        None => has_written.then_some(Name::WORKER),
+        Some(journal) => {
+            let is_open = !std::mem::replace(&mut journal.is_sealed, true);
+            let has_output = is_open && (has_written || journal.has_children);
+            has_output.then(|| author_outside_steps(journal)).transpose()?
+        }
     };
-    worker.superseded = true;
-    let mut authors = match &job.journal {
-        None => vec![Name::WORKER],
-        Some(journal) if journal.is_sealed => Vec::new(),
-        Some(journal) => vec![author_outside_steps(journal)?],
-    };
+    let mut open = Vec::from_iter(outside.map(|author| Unsealed {
+        author,
+        job: job.id,
+        attempt: job.attempt,
+    }));
     if has_open(job) {
         for section in take_all(transaction, keys::open_sections(job.id))? {
-            authors.push(author_of(&section)?);
+            let Section { job, attempt, .. } = section;
+            open.push(Unsealed { author: author_of(&section)?, job, attempt });
         }
         job.journal_mut().open_sections = 0;
     }
-    authors.into_iter().for_each(|it| log::supersede_author(transaction, head, it, job.attempt));
+    Ok(open)
+}
+
+/// Writes the `superseded` records, in the stream of the job that will write the output again.
+pub fn supersede(
+    transaction: &mut Transaction,
+    head: &mut Head,
+    writer: &Job,
+    open: Vec<Unsealed>,
+) -> Result<()> {
+    for Unsealed { author, job, attempt } in open {
+        let (author, next_attempt) = match job == writer.id {
+            true => (author, writer.attempt),
+            false => (Name::new(format!("{JOB_PREFIX}{job}/{author}"))?, attempt.saturating_add(1)),
+        };
+        log::supersede_author(transaction, head, author, next_attempt);
+    }
     Ok(())
 }
 
@@ -144,6 +192,6 @@ fn author_outside_steps(journal: &Journal) -> Result<Name> {
     }
 }
 
-fn author_of(Section { step, seals }: &Section) -> Result<Name> {
+fn author_of(Section { step, seals, .. }: &Section) -> Result<Name> {
     Name::new(format!("{}/{step}@{seals}", Name::WORKER))
 }

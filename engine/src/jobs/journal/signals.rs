@@ -39,7 +39,11 @@ pub fn send(
     }
     entries::check_room(job.journal.as_deref())?;
 
-    receipt.map_or(Ok(()), |key| transaction.insert(key, &digest))?;
+    if let Some(key) = receipt {
+        transaction.insert(key, &digest)?;
+        let journal = job.journal_mut();
+        journal.signal_receipts = journal.signal_receipts.saturating_add(1);
+    }
     let headers = [(SIGNAL_HEADER, name.as_str())];
     let record = entries::write(transaction, &job, job_event::SIGNAL, &headers, data)?;
     let journal = job.journal_mut();

@@ -8,6 +8,7 @@ use anabranch_types::{
     Error, JobId, JournalEvent, MAX_OPEN_IN_JOB, Name, Outcome, Result, StreamId, StreamRef,
     StreamState, Wait, WaitInfo, check_limit,
 };
+use foldhash::HashMap;
 
 use super::{entries, inbox};
 use crate::clock::{Moment, SteadyTime};
@@ -60,6 +61,19 @@ fn is_behind(other: &Job, job: &Job) -> bool {
     other.phase == Phase::InLine
         && other.queue_id == job.queue_id
         && other.terms.key == job.terms.key
+}
+
+/// Has a chore look for a deadlock at a job that has just become `waiting`, if it could be part of one.
+pub fn suspect_deadlock(transaction: &mut Transaction, job: &Job) -> Result<()> {
+    let awaits_streams = job.journal.as_ref().is_some_and(|journal| journal.awaited_streams > 0);
+    if job.phase != Phase::Waiting || !awaits_streams {
+        return Ok(());
+    }
+    let is_awaited = |head: Head| head.waiters != Waiters::None;
+    if job.terms.key.is_some() || transaction.head(&job.address())?.is_some_and(is_awaited) {
+        transaction.schedule_now(&Chore::FindDeadlock(job.id))?;
+    }
+    Ok(())
 }
 
 pub fn begin(transaction: &mut Transaction, job: &mut Job, key: &Name, wait: Wait) -> Result<()> {
@@ -127,15 +141,19 @@ fn heads_of(
 ) -> Result<Vec<(u32, Address, Option<Head>)>> {
     let addresses = streams.iter().map(|stream| Address::new(&waiter.namespace, stream.clone()));
     transaction.prefetch_heads(addresses.clone());
+    // A wait may name one job many times, and its successors are walked only once.
+    let mut successors = HashMap::<JobId, JobId>::default();
     let with_head = |(index, mut address): (u32, Address)| {
         let mut head = transaction.head(&address)?;
         if head.as_ref().is_some_and(|head| head.state == StreamState::Failed)
-            && let Some(dead) = address.stream.job().map(|id| transaction.get(&keys::job(id)))
-            && let Some(dead) = dead?.filter(|dead| dead.successor.is_some())
-            && let latest = dead.latest(transaction.view())?
-            && latest.id != waiter.id
+            && let Some(dead) = address.stream.job()
+            && let latest = match successors.get(&dead) {
+                Some(latest) => *latest,
+                None => Job::chain(transaction.view(), dead)?.last().map_or(dead, |job| job.id),
+            }
+            && *successors.entry(dead).or_insert(latest) != waiter.id
         {
-            address = latest.address();
+            address = Address::of_job(&waiter.namespace, latest);
             head = transaction.head(&address)?;
         }
         if head.is_none() && !address.stream.is_reserved() {

@@ -39,7 +39,8 @@ impl WorkerBatch {
         // An attempt that begins with a step has nothing outside steps for the next to supersede.
         let is_first = batch.identity.as_ref().is_some_and(|identity| identity.sequence == 0);
         let before = job.clone();
-        if is_first && step.is_some() && child.is_none() {
+        let has_children = job.journal.as_ref().is_some_and(|journal| journal.has_children);
+        if is_first && step.is_some() && child.is_none() && !has_children {
             job.journal_mut().is_sealed = true;
         }
         let journaled =
@@ -67,16 +68,14 @@ impl WorkerBatch {
         for stream in self.new_children.drain(..) {
             children::adopt(transaction, job, key, stream)?;
         }
-        match (&self.child, key) {
-            (Some((stream, true)), _) => children::forget(transaction, job, key, stream)?,
-            (Some(_), _) => {}
-            // No attempt supersedes a journal record, since no section has this name.
-            (None, Some(key)) if self.journaled.is_some() => {
-                return Name::new(format!("{}/{key}", Name::WORKER));
-            }
-            (None, _) => return sections::open(transaction, job, key),
+        if let Some((stream, true)) = &self.child {
+            children::forget(transaction, job, key, stream)?;
         }
-        Ok(Name::WORKER)
+        match key {
+            // No attempt supersedes a journal record, since no section has this name.
+            Some(key) if self.journaled.is_some() => Name::new(format!("{}/{key}", Name::WORKER)),
+            _ => sections::open(transaction, job, key),
+        }
     }
 
     pub fn apply(mut self, transaction: &mut Transaction, ack: &Ack) -> Result<()> {
@@ -107,12 +106,12 @@ impl WorkerBatch {
         entries::add(transaction, job, &row)?;
         match event {
             JournalEvent::Finished => {
-                children::cancel(transaction, job, Some(&key), false)?;
+                children::cancel(transaction, job, Some(&key))?;
                 sections::seal_within(transaction, job, &key)?;
                 // A job that gets somewhere is not failing, however long it has been at it.
                 job.failed = 0;
             }
-            JournalEvent::Raised => children::cancel(transaction, job, Some(&key), true)?,
+            JournalEvent::Raised => children::cancel(transaction, job, Some(&key))?,
             JournalEvent::Caught => sections::set_aside(transaction, job, &key)?,
             JournalEvent::Forgotten => {
                 sections::reopen(transaction, job, &key)?;

@@ -25,6 +25,8 @@ use crate::schema::{
 pub enum Fault {
     LacksEntries,
     LacksSignals,
+    LacksReceipts,
+    LacksSections,
     LostWait,
     LostWatch,
     LostDeadline,
@@ -51,6 +53,8 @@ impl JournalFaults {
             let problem = match fault {
                 Fault::LacksEntries => "lacks journal entries",
                 Fault::LacksSignals => "lacks signals that it was sent",
+                Fault::LacksReceipts => "lacks the receipt of a signal, and would take it twice",
+                Fault::LacksSections => "has lost track of output that it may have to supersede",
                 Fault::LostWait => "has a wait whose rows do not agree, and that could never end",
                 Fault::LostWatch => "has lost its watch on a stream that it waits for",
                 Fault::LostDeadline => "has lost the deadline of a wait",
@@ -209,8 +213,18 @@ impl JournalTally {
             JournalPart::KeptSignal | JournalPart::OfferedSignal => {
                 self.add_signal(stream, &row, part == JournalPart::KeptSignal)?
             }
-            JournalPart::SignalReceipt => _ = row.value::<Digest>()?,
-            JournalPart::SectionSetAside => _ = row.value::<Section>()?,
+            JournalPart::SignalReceipt => {
+                row.value::<Digest>()?;
+                if let Some((_, Account { left, .. })) = self.reader_of(stream) {
+                    left.signal_receipts = left.signal_receipts.wrapping_sub(1);
+                }
+            }
+            JournalPart::SectionSetAside => {
+                row.value::<Section>()?;
+                if let Some((_, Account { left, .. })) = self.reader_of(stream) {
+                    left.sections_set_aside = left.sections_set_aside.wrapping_sub(1);
+                }
+            }
             JournalPart::OpenSection => {
                 row.value_at(|it: &Section| keys::open_section(stream, &it.step))?;
                 if let Some(Account { left, .. }) = self.checked(stream) {
@@ -352,8 +366,10 @@ impl JournalTally {
         };
         let lacks_entries = |it: &Account| it.is_checked && it.entries_seen < it.left.entries;
         note(Fault::LacksEntries, &mut accounts.ids_where(lacks_entries));
-        let lacks_signals = |it: &Account| it.is_checked && it.left.signals.cast_signed() > 0;
-        note(Fault::LacksSignals, &mut accounts.ids_where(lacks_signals));
+        for (index, fault) in LACKS.into_iter().enumerate() {
+            let lacks = |it: &Account| it.is_checked && it.shared_rows_left()[index] > 0;
+            note(fault, &mut accounts.ids_where(lacks));
+        }
         note(Fault::Miscounts, &mut accounts.ids_where(|it| it.is_checked && it.miscounts()));
         note(Fault::LostWait, &mut self.begun.iter().map(|(job, _)| job.0));
         note(Fault::LostWait, &mut self.lines.keys().map(|key| keys::first_number(key)));
@@ -386,13 +402,20 @@ impl JournalTally {
     }
 }
 
+/// What it is called when each of [`Account::shared_rows_left`] is above 0.
+const LACKS: [Fault; 3] = [Fault::LacksSignals, Fault::LacksReceipts, Fault::LacksSections];
+
 impl Account {
+    fn shared_rows_left(&self) -> [i64; 3] {
+        let Journal { signals, signal_receipts, sections_set_aside, .. } = self.left;
+        [signals, signal_receipts, sections_set_aside].map(u64::cast_signed)
+    }
+
     fn miscounts(&self) -> bool {
-        let Journal { entries, woken_at, signals, open_sections, open_children, waits, .. } =
-            self.left;
+        let Journal { entries, woken_at, open_sections, open_children, waits, .. } = self.left;
         self.entries_seen > entries
             || woken_at > entries
-            || signals.cast_signed() < 0
+            || self.shared_rows_left().iter().any(|left| *left < 0)
             || [open_sections, open_children, waits, self.left.awaited_streams] != [0; 4]
     }
 }

@@ -82,9 +82,9 @@ class Case {
   }
 
   /** The data and the log lines that a reader of the job's whole view is left with. */
-  async shown() {
+  async shown(stream = this.handle.stream) {
     let kept = [];
-    for await (const item of this.handle.stream.follow()) {
+    for await (const item of stream.follow()) {
       kept = [...applySuperseded(kept, item), item];
     }
     return kept.filter((it) => it.kind === "data" || it.event === "info").map((it) => it.data);

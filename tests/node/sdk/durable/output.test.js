@@ -1,6 +1,6 @@
 // A reader who applies `superseded` sees each piece of a durable job's output once, in order.
 
-import { Client } from "anabranch";
+import { Client, JobError, JobSpec } from "anabranch";
 import { expect, test } from "vitest";
 import { collect, dataOf, deferred, range, useServer } from "../harness.js";
 import { startCase } from "./harness.js";
@@ -213,4 +213,49 @@ test("a seal has the sums of at most 256 batches that were sent since the seal b
   const records = await collect(it.handle.stream.read());
   const seals = records.flatMap(({ headers }) => JSON.parse(headers?.["anabranch-sealed"] ?? "[]"));
   expect(seals.map(({ sums }) => sums.length)).toEqual([256, 1]);
+});
+
+test("a closed child stream shows once after a crash, and after a retry", async () => {
+  const it = await startCase(server.client);
+  await it.handle.cancel();
+  const run = server.client.stream(it.queue.name);
+  const producer = run.producer();
+  const { jobs } = await producer.append(new JobSpec(it.queue.name, "job", { link: "agent" }));
+  const handler = (job) =>
+    job.step("work", async () => {
+      const tool = job.output.child("tool");
+      await Promise.all([tool.append("beside"), tool.close()]);
+      await job.output.append("own");
+      if (job.id !== jobs[0]) return;
+      await it.crashOn(job, 1);
+      throw new JobError("a bug", { permanent: true });
+    });
+  for (const ending of ["crashed", "dead: a bug"]) expect(await it.attempt(handler)).toBe(ending);
+  await server.client.job(jobs[0]).retry();
+  await it.attempt(handler);
+  await producer.close();
+  expect(await it.shown(run)).toEqual(["beside", "own"]);
+});
+
+test("what a child stream is given while a record is on its way lands behind that record", async () => {
+  const [it, isSent, mayLand] = [await startCase(server.client), deferred(), deferred()];
+  const fetch = async (url, init) => {
+    if (init.body?.includes('"finished"')) await (isSent.resolve(), mayLand);
+    return globalThis.fetch(url, init);
+  };
+  it.queue = new Client(server.url, { fetch }).queue(it.queue.name);
+  const handler = async (job) => {
+    const tool = job.output.child("tool");
+    const step = job.step("seal", () => {});
+    await isSent;
+    const written = tool.append("unsealed");
+    // These calls give the batch time to overtake the record, if it can.
+    for (let left = 5; left > 0; left--) await job.renew();
+    mayLand.resolve();
+    await Promise.all([step, written]);
+    await it.crashOn(job, 1);
+  };
+  await it.attempt(handler);
+  await it.attempt(handler);
+  expect(await it.shown()).toEqual(["unsealed"]);
 });

@@ -253,6 +253,17 @@ test.for([
   expect(await it.shown()).toEqual(["try 4"]);
 });
 
+test("collected errors stand only if the handler goes on from them", async () => {
+  const it = await startCase(server.client);
+  const handler = async (job) => {
+    await Promise.allSettled(["a", "b"].map((name) => job.step(name, () => it.fail(name))));
+    if (job.attempt > 1) await job.step("fallback", () => it.call("fallback"));
+    throw new Error("unrelated");
+  };
+  for (let left = 3; left > 0; left--) expect(await it.attempt(handler)).toBe("retry: unrelated");
+  expect(it.ran).toEqual(["a", "b", "a", "b", "fallback"]);
+});
+
 test("an error that passed through nested steps is forgotten in all of them", async () => {
   const it = await startCase(server.client);
   const handler = async (job) => {

@@ -11,8 +11,8 @@ use std::future::pending;
 use std::time::Duration;
 
 use anabranch::{
-    Body, Decode, IntoJobResult, JOB_EVENT_HEADER, Job, JobError, JobHandle, JobSpec, Queue,
-    Verdict, apply_superseded,
+    Body, Decode, Follower, IntoJobResult, JOB_EVENT_HEADER, Job, JobError, JobHandle, JobSpec,
+    Queue, Verdict, apply_superseded,
 };
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -103,7 +103,11 @@ fn child(name: &str) -> JobSpec {
 
 /// The data and the log lines that a reader of the job's whole view is left with.
 async fn shown(job: &JobHandle) -> Test<Vec<String>> {
-    let (mut kept, mut follower) = (Vec::new(), job.stream().follow());
+    shown_by(job.stream().follow()).await
+}
+
+async fn shown_by(mut follower: Follower) -> Test<Vec<String>> {
+    let mut kept = Vec::new();
     while let Some(item) = follower.try_next().await? {
         apply_superseded(&mut kept, &item);
         kept.push(item);

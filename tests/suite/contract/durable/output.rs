@@ -1,6 +1,6 @@
 //! A reader who applies `superseded` sees each piece of a durable job's output once, in order.
 
-use anabranch::{Outcome, StreamRef};
+use anabranch::{FollowOptions, Outcome, StreamRef};
 use futures::future::join;
 
 use super::*;
@@ -192,7 +192,84 @@ async fn a_child_stream_ends_with_its_step_or_attempt_and_goes_with_its_job(worl
     Ok(())
 }
 
+async fn what_a_child_stream_held_shows_once_however_its_step_went_on(world: World) -> Test {
+    let (trace, job) = (Trace::default(), world.parent().await?);
+    let handler = async |job: Job| {
+        let tool = async |text: &str| {
+            let tool = job.output().child("tool")?;
+            tool.append(text).await?;
+            Handled::Ok(tool)
+        };
+        let across = tool("before a seal").await?;
+        let closed = async {
+            tool("closed by its step").await?.close().await?;
+            trace.crash_on(&job, 1).await;
+            Ok(())
+        };
+        job.step("closed", closed).await?;
+        let caught = async {
+            tool("of an error that stands").await?;
+            trace.fail("caught").await
+        };
+        job.step("caught", caught).await.unwrap_err();
+        job.step("fallback", trace.call("fallback")).await?;
+        across.append("after a seal").await?;
+        trace.crash_on(&job, 2).await;
+        Ok(())
+    };
+    for ending in ["crashed", "crashed", ""] {
+        assert_eq!(world.attempt(&trace, handler).await?, ending);
+    }
+    let pieces = ["before a seal", "closed by its step", "of an error that stands", "after a seal"];
+    assert_eq!(shown(&job).await?, pieces);
+    let under = FollowOptions::default().under(["tool"])?;
+    assert_eq!(shown_by(job.stream().follow_with(under)).await?, pieces);
+    Ok(())
+}
+
+async fn a_successor_supersedes_what_the_dead_job_left_unfinished(world: World) -> Test {
+    let (trace, (run, producer)) = (Trace::default(), world.writer("run"));
+    let spec = JobSpec::new("work", "job").linked("agent");
+    let mut job = world.client.job(producer.append(spec).await?.jobs[0]);
+    let life = Mutex::new(0);
+    let handler = async |job: Job| {
+        let life = *life.lock();
+        let say = async |text: &str| Handled::Ok(job.output().append(text).await.map(drop)?);
+        let die_in = |it| if life == it { Err(JobError::permanent("a bug")) } else { Ok(()) };
+        say("before any step").await?;
+        die_in(0)?;
+        job.step("finished", say("finished")).await?;
+        let unfinished = async {
+            say("unfinished").await?;
+            job.output().child("tool")?.append("its tool").await?;
+            die_in(1)
+        };
+        job.step("unfinished", unfinished).await?;
+        let caught = async {
+            say("caught").await?;
+            die_in(2)
+        };
+        let caught = job.step("caught", caught).await;
+        job.step("later", async { Ok(()) }).await?;
+        die_in(2)?;
+        // The error that stood through the last death ends this life, so its step runs in the next.
+        caught
+    };
+    for _ in 0..4 {
+        assert_eq!(world.attempt(&trace, handler).await?, "dead: a bug");
+        job = world.client.job(job.retry().await?);
+        *life.lock() += 1;
+    }
+    assert_eq!(world.attempt(&trace, handler).await?, "");
+    producer.close().await?;
+    let pieces = ["before any step", "finished", "unfinished", "its tool", "caught"];
+    assert_eq!(shown_by(run.follow()).await?, pieces);
+    Ok(())
+}
+
 contract!(
+    what_a_child_stream_held_shows_once_however_its_step_went_on,
+    a_successor_supersedes_what_the_dead_job_left_unfinished,
     output_shows_once_and_in_order_wherever_a_crash_comes,
     a_step_beside_a_finished_one_is_superseded_alone,
     only_what_was_written_is_superseded,

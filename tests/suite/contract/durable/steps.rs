@@ -160,6 +160,23 @@ async fn the_error_that_ends_an_attempt_is_forgotten(world: World) -> Test {
     Ok(())
 }
 
+async fn collected_errors_stand_only_if_the_handler_goes_on_from_them(world: World) -> Test {
+    let (trace, _job) = (Trace::default(), world.parent().await?);
+    let handler = async |job: Job| {
+        let (a, b) = (job.step("a", trace.fail("a")), job.step("b", trace.fail("b")));
+        let _collected = futures::future::join(a, b).await;
+        if job.attempt() > 1 {
+            job.step("fallback", trace.call("fallback")).await?;
+        }
+        Handled::<()>::Err(JobError::retry_after(Duration::ZERO, "unrelated"))
+    };
+    for _ in 0..3 {
+        assert_eq!(world.attempt(&trace, handler).await?, "retry: unrelated");
+    }
+    assert_eq!(trace.ran(), ["a", "b", "a", "b", "fallback"]);
+    Ok(())
+}
+
 async fn an_error_that_passed_through_nested_steps_is_forgotten_in_all(world: World) -> Test {
     let (trace, _job) = (Trace::default(), world.parent().await?);
     let handler = async |job: Job| {
@@ -266,6 +283,7 @@ async fn a_misused_step_is_refused_by_name_and_the_job_is_kept(world: World) -> 
 }
 
 contract!(
+    collected_errors_stand_only_if_the_handler_goes_on_from_them,
     a_finished_step_never_runs_again,
     a_deployment_may_add_move_and_remove_steps,
     a_step_within_an_unfinished_one_keeps_its_result,

@@ -193,6 +193,25 @@ async fn a_wait_that_could_never_end_is_refused(world: World) -> Test {
     Ok(())
 }
 
+async fn a_wait_for_a_grandchild_with_the_key_of_its_grandparent_is_failed(world: World) -> Test {
+    let trace = Trace::default();
+    world.queue().enqueue_with("parent", keyed("k")).await?;
+    let handler = async |job: Job| {
+        let below = match job.payload::<String>()?.as_str() {
+            "parent" => JobSpec::new("work", "child"),
+            _ => JobSpec::new("work", "grandchild").with_options(keyed("k")),
+        };
+        job.wait_all::<()>(&[job.spawn(below).await?]).await
+    };
+    for _ in 0..2 {
+        assert_eq!(world.attempt(&trace, handler).await?, "waits");
+        world.pass(SECOND).await?;
+    }
+    let ending = world.attempt(&trace, handler).await?;
+    assert!(ending.contains("would wait for ever") && ending.contains("the key k"), "{ending}");
+    Ok(())
+}
+
 fn after(jobs: &[&Job]) -> JobOptions {
     options(|options| options.after = jobs.iter().map(|job| job.id()).collect())
 }
@@ -240,6 +259,7 @@ async fn every_job_that_waits_for_one_is_woken_though_it_expires_at_once(world: 
 }
 
 contract!(
+    a_wait_for_a_grandchild_with_the_key_of_its_grandparent_is_failed,
     a_waiting_job_holds_nothing_but_its_place_in_its_key,
     a_waiting_job_leaves_its_groups_share_to_another,
     more_parents_than_workers_wait_for_children_in_their_own_queue,

@@ -63,6 +63,8 @@ export class Journal {
   readonly aborted: string[] = [];
   /** For each scope, its child streams that have been written since its last seal. */
   readonly unsealedChildren = new Map<string, Set<Ledger>>();
+  /** Settles when the last record is stored. */
+  lastRecord: Promise<unknown> | undefined;
   readonly #listeners = new Set<() => void>();
   #hasGivenUp = false;
   /** Settles when the `caught` records so far are stored. */
@@ -241,7 +243,9 @@ export class Journal {
     batch.after = this.#flushChildren(key);
 
     const order = this.replay.nextOrder();
-    const ack = await this.ledger.enter(batch).catch((error: unknown) => this.#refuse(error, key));
+    const pending = this.ledger.enter(batch);
+    this.lastRecord = pending.answer;
+    const ack = await pending.catch((error: unknown) => this.#refuse(error, key));
     await this.turns.take(order);
     return ack;
   }

@@ -139,6 +139,8 @@ class ChildStream extends Route {
   readonly #name: string;
   /** It is there until it has been sent. */
   #link: Batch | undefined;
+  /** The last of the journal's records that a batch of this stream was queued behind. */
+  #behind: Promise<unknown> | undefined;
 
   constructor(journal: Journal, link: StreamLink) {
     super(journal, journal.ledgerOf(link.stream));
@@ -158,6 +160,11 @@ class ChildStream extends Route {
       if (this.#link) this.#sendLink(this.#link);
       const children = journal.unsealedChildren.get(this.#step) ?? new Set();
       journal.unsealedChildren.set(this.#step, children.add(this.ledger));
+      // The engine tells by their order which of a child's batches a record has sealed.
+      if (this.#behind !== journal.lastRecord) {
+        batch.after = this.#behind = journal.lastRecord;
+        batch.mayGather = false;
+      }
       const ack = this.ledger.enter(batch);
       ack.answer.catch((error: unknown) => journal.noteFailure(error));
       return ack;

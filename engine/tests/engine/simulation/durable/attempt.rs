@@ -112,14 +112,14 @@ impl<'a> Attempt<'a> {
 
     /// Writes a scope's next piece of output, unless a replay mutes it.
     pub async fn say(&self, scope: &str) -> Ran {
-        let piece = || {
-            let mut output = self.output.borrow_mut();
-            let Output { written, sealed } = output.entry(scope.into()).or_default();
-            *written += 1;
-            let piece = Entry::Data(Data::text(format!("{scope} {written}")));
-            Vec::from_iter((*written > *sealed).then_some(piece))
-        };
-        self.send(scope, piece).await.map(drop)
+        self.send(scope, || Vec::from_iter(self.next_piece(scope))).await.map(drop)
+    }
+
+    fn next_piece(&self, scope: &str) -> Option<Entry> {
+        let mut output = self.output.borrow_mut();
+        let Output { written, sealed } = output.entry(scope.into()).or_default();
+        *written += 1;
+        (*written > *sealed).then(|| Entry::Data(Data::text(format!("{scope} {written}"))))
     }
 
     /// Stores a journal record behind `spawn`, if there is one, and gives the job that it enqueued.
@@ -149,15 +149,16 @@ impl<'a> Attempt<'a> {
         self.record(key, event, Data::default(), None).await.map(drop)
     }
 
-    /// Links a child stream, writes to it, and may leave it to the engine to close.
-    pub async fn write_child_stream(&self, step: &str) -> Ran {
+    /// Writes a step's next piece to a child stream, and may leave it to the engine to close that.
+    pub async fn say_in_child_stream(&self, step: &str) -> Ran {
+        let Some(piece) = self.next_piece(step) else { return Ok(()) };
         let (Lease { job, attempt }, dice) = (self.lease, &self.world.dice);
         let child =
             StreamRef::new(&format!("{JOB_PREFIX}{job}"), &format!("{attempt} {step}"), None);
         let child = child.unwrap();
         self.send(step, || vec![Entry::Open(StreamLink::new(name(step), child.clone()))]).await?;
         let close = dice.one_in(2).then_some(Entry::Close(Outcome::Completed(None)));
-        let entries = [Entry::Data(Data::text("beside"))].into_iter().chain(close).collect();
+        let entries = [piece].into_iter().chain(close).collect();
         let append = Append { stream: child, ..by_worker(self.lease, step, 0, entries) };
         self.world.call(async |engine| engine.append(NS, append.clone()).await).await?;
         Ok(())

@@ -11,8 +11,21 @@ pub async fn check(cast: &Cast<'_>) {
     let (world, engine) = (cast.world, cast.world.engine());
     for (called, chain) in cast.chains.take() {
         let (mut records, job) = (Vec::new(), *chain.last().unwrap());
-        for job in chain {
-            records.push(read_all(&engine, &StreamRef::of_job(job)).await);
+        let mut view = Vec::new();
+        for stream in chain.into_iter().map(StreamRef::of_job) {
+            let own = read_all(&engine, &stream).await;
+            for record in &own {
+                view.push((stream.clone(), record.clone()));
+                if let Body::Open(StreamLink { stream: child, .. }) = &record.body
+                    && child.job().is_none()
+                {
+                    let records = read_all(&engine, child).await;
+                    let is_closed = matches!(records.last().unwrap().body, Body::Close(_));
+                    assert!(is_closed, "the child stream {child} was left open");
+                    view.extend(records.into_iter().map(|record| (child.clone(), record)));
+                }
+            }
+            records.push(own);
         }
         let journal =
             engine.read_journal(NS, ReadJournal { job, from: 0, wait: None }).await.unwrap();
@@ -21,12 +34,7 @@ pub async fn check(cast: &Cast<'_>) {
         check_each_ends_once(job, &journal.entries);
         check_signals(job, &journal.entries, &records);
         check_deadlines(world, job, &records);
-        check_output(job, &records, pieces(&cast.script(&called)), state == JobState::Succeeded);
-        for Record { body, .. } in records.concat() {
-            let Body::Open(StreamLink { stream, .. }) = body else { continue };
-            let state = world.info(&stream).await.unwrap().state;
-            assert_ne!(state, StreamState::Open, "the child stream {stream} was left open");
-        }
+        check_output(job, &view, pieces(&cast.script(&called)), state == JobState::Succeeded);
     }
 }
 
@@ -82,9 +90,14 @@ fn check_deadlines(world: &World, job: JobId, records: &[Vec<Record>]) {
 }
 
 /// A job that was cancelled has only the first pieces of each scope.
-fn check_output(job: JobId, records: &[Vec<Record>], all: BTreeMap<String, usize>, is_whole: bool) {
+fn check_output(
+    job: JobId,
+    view: &[(StreamRef, Record)],
+    all: BTreeMap<String, usize>,
+    is_whole: bool,
+) {
     let mut counts = BTreeMap::new();
-    for piece in records.iter().flat_map(|records| shown(records)) {
+    for piece in shown(view) {
         let (scope, number) = piece.split_once(' ').unwrap();
         let count = counts.entry(scope.to_owned()).or_default();
         *count += 1;
@@ -94,20 +107,20 @@ fn check_output(job: JobId, records: &[Vec<Record>], all: BTreeMap<String, usize
 }
 
 /// The output that is left to a reader who applies `superseded`.
-fn shown(records: &[Record]) -> impl Iterator<Item = &str> {
+fn shown(view: &[(StreamRef, Record)]) -> impl Iterator<Item = &str> {
     let mut shown = Vec::new();
-    for Record { author, body, .. } in records {
+    for (stream, Record { author, body, .. }) in view {
         match (author, body) {
             (Some(author), Body::Data(data)) if data.header(JOB_EVENT_HEADER).is_none() => {
-                shown.push((author, text_of(data)))
+                shown.push((stream, author, text_of(data)))
             }
-            (Some(Author { producer, attempt }), Body::Superseded) => {
-                shown.retain(|(by, _)| by.producer != *producer || by.attempt >= *attempt)
+            (Some(by), Body::Superseded) => {
+                shown.retain(|(source, author, _)| !by.supersedes(stream, author, source))
             }
             _ => {}
         }
     }
-    shown.into_iter().map(|(_, piece)| piece)
+    shown.into_iter().map(|(.., piece)| piece)
 }
 
 fn events(records: &[Vec<Record>]) -> impl Iterator<Item = (&str, &Data, &Record)> {

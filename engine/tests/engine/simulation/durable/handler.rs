@@ -49,8 +49,8 @@ impl Handler<'_> {
         let (world, mut children) = (self.cast.world, Vec::new());
         let predecessor = self.cast.predecessors.borrow().get(self.job).copied();
         if let Some(job) = predecessor.filter(|_| !self.is_successor) {
-            let info = world.call(async |engine| engine.get_job(NS, JobRef { job }).await).await;
-            assert_eq!(info.unwrap().state, JobState::Succeeded, "a job started before its turn");
+            let has_succeeded = |it: &Outcome| matches!(it, Outcome::Completed(_));
+            assert!(self.has_ended(job, has_succeeded).await, "a job started before its turn");
         }
         if has_journal {
             self.attempt.read(None).await?;
@@ -79,14 +79,17 @@ impl Handler<'_> {
 
     async fn step(&self, Step { key, nested }: &Step) -> Ran {
         let (attempt, dice) = (&self.attempt, &self.cast.world.dice);
-        let retry = || Stop::Verdict(Verdict::Retry { error: key.clone(), after: None });
+        let give_up = || match dice.one_in(4) {
+            true => Stop::Verdict(Verdict::Fail { error: key.clone() }),
+            false => Stop::Verdict(Verdict::Retry { error: key.clone(), after: None }),
+        };
         if self.is_finished(key) {
             return Ok(());
         }
         if !attempt.call(key).has_standing_error {
-            attempt.say(key).await?;
-            if dice.one_in(6) {
-                attempt.write_child_stream(key).await?;
+            match dice.one_in(4) {
+                true => attempt.say_in_child_stream(key).await?,
+                false => attempt.say(key).await?,
             }
             if let Err(stop) = self.at_once(nested).await {
                 attempt.note(key, JournalEvent::Raised).await?;
@@ -102,15 +105,14 @@ impl Handler<'_> {
             }
             attempt.note(key, JournalEvent::Raised).await?;
             if dice.one_in(4) {
-                return Err(retry());
+                return Err(give_up());
             }
             attempt.note(key, JournalEvent::Caught).await?;
         }
-        // A handler may raise an error again that it had caught. A successor does not here, since it could
-        // not supersede what the step wrote in the dead job's stream.
-        if !self.is_successor && dice.one_in(5) {
+        // A handler may raise an error again that it had caught.
+        if dice.one_in(5) {
             attempt.note(key, JournalEvent::Forgotten).await?;
-            return Err(retry());
+            return Err(give_up());
         }
         Ok(())
     }
@@ -142,6 +144,10 @@ impl Handler<'_> {
             return Ok(self.attempt.call(&key).spawned.unwrap());
         }
         let mut options = options_of_child(&self.cast.world.dice);
+        // The roots may have this key too, so the job that waits for this one may close a circle.
+        if self.job.contains('.') && self.cast.world.dice.one_in(2) {
+            options.key = Some(name(KEY));
+        }
         let predecessor = match after {
             SpawnAfter::Nothing => None,
             SpawnAfter::Sibling => sibling,
@@ -266,11 +272,23 @@ impl Handler<'_> {
                         || !self.cast.began_in_time.borrow().contains(&(job, key.into()))
                 }
                 _ => {
-                    let awaited = self.cast.world.await_close(&wait.streams[index as usize]).await;
-                    awaited.unwrap().outcome == Some(copied)
+                    let job = wait.streams[index as usize].job().unwrap();
+                    self.has_ended(job, |outcome| *outcome == copied).await
                 }
             };
             assert!(is_true, "{key} of {job} was given a wrong outcome");
+        }
+    }
+
+    /// A dead job that was retried before the wait began stands for its successor.
+    async fn has_ended(&self, mut job: JobId, is_right: impl Fn(&Outcome) -> bool) -> bool {
+        loop {
+            let info = self.cast.world.call(async |it| it.get_job(NS, JobRef { job }).await).await;
+            match info.unwrap() {
+                info if info.outcome.as_ref().is_some_and(&is_right) => return true,
+                JobInfo { successor: Some(next), .. } => job = next,
+                _ => return false,
+            }
         }
     }
 }

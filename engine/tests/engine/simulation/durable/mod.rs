@@ -2,7 +2,8 @@
 //! ends what it waits for, cancels it, or retries it once it is dead. Each crash is also a failover,
 //! since the next engine has only what the store holds.
 //!
-//! Many waits have no time-out, so a wake-up that is lost shows as a run that never ends.
+//! Many waits have no time-out, so a wake-up that is lost, or a deadlock that is missed, shows
+//! as a run that never ends.
 
 mod attempt;
 mod checks;
@@ -35,7 +36,7 @@ pub fn play(world: &World) {
         engine.configure_queue(NS, ConfigureQueue { queue: name(QUEUE), changes }).await.unwrap();
         let names = dice.pick(&[&["a"][..], &["a", "b"]]);
         let options =
-            JobOptions { key: dice.one_in(3).then(|| name("line")), ..Default::default() };
+            JobOptions { key: dice.one_in(3).then(|| name(script::KEY)), ..Default::default() };
         let jobs = names.iter().map(|it| script::job_called(it, options.clone()));
         let ack = engine.append(NS, Append::new(stream(WORKFLOW), Vec::from_iter(jobs))).await;
         Vec::from_iter(names.iter().zip(ack.unwrap().jobs))

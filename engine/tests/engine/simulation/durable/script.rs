@@ -14,6 +14,8 @@ use crate::simulation::world::*;
 pub const OUTSIDE: &str = "";
 /// The name of every signal. The values are "0", "1" and so on.
 pub const SIGNAL: &str = "go";
+/// The one key that jobs have.
+pub const KEY: &str = "line";
 /// A job whose name ends so belongs to no workflow, does nothing, and expires as soon as it is done.
 pub const PLAIN: &str = "plain";
 
@@ -111,7 +113,17 @@ impl<'a> Cast<'a> {
             0 => 3 + dice.below(4),
             _ => dice.below(3),
         };
-        let draw = || (0..length()).map(|number| action(dice, number, depth < 2)).collect();
+        let draw = || {
+            let mut script =
+                Vec::from_iter((0..length()).map(|number| action(dice, number, depth < 2)));
+            // Only jobs that wait for their children at two depths can come to wait for each other.
+            if depth < 2 && !job.ends_with(PLAIN) && dice.one_in(3) {
+                let (until, beside) = (Until::AllChildren, None);
+                let pause = Pause { until, timeout_ms: None, races: false, beside, dies: false };
+                script.extend([Action::Spawn(SpawnAfter::Nothing), Action::Wait(pause)]);
+            }
+            script.into()
+        };
         self.scripts.borrow_mut().entry(job.into()).or_insert_with(draw).clone()
     }
 }
