@@ -22,6 +22,7 @@ pub struct Disk {
     pub stepper: Mutex<Option<Stepper>>,
     /// Sizes decide when a pack begins, so they too must follow from the seed.
     pub bytes_written: AtomicUsize,
+    pub groups_landed: AtomicUsize,
     /// What has landed, for checks that must meet no fault.
     pub rows: Arc<MemoryStore>,
     dice: Arc<Dice>,
@@ -50,6 +51,7 @@ impl Disk {
             odds: AtomicUsize::default(),
             stepper: Mutex::default(),
             bytes_written: AtomicUsize::default(),
+            groups_landed: AtomicUsize::default(),
             rows: Arc::new(rows),
             deletes_late: dice.one_in(2),
             dice,
@@ -113,6 +115,8 @@ impl Disk {
                 _ => true,
             });
         }
+        let is_group = space == Space::Journal && batch.rows.iter().any(|(_, it)| it.is_some());
+        self.groups_landed.fetch_add(is_group.into(), Ordering::Relaxed);
         self.rows.write(space, batch).unwrap();
         while !self.deletes_late && self.reclaim() {}
     }

@@ -104,9 +104,9 @@ async fn check(world: &World, first_tick: Timestamp, schedules: &[ScheduleInfo])
 
     let (time, periods) = (world.time.at(now), interval.len() as u32);
     assert!(PERIOD * periods <= time.passed, "an interval ticked too often");
+    let known = time.served.saturating_sub(world.hidden_time.get());
     assert!(
-        PERIOD * (periods + 1) > time.served,
-        "an interval lost a tick: it had {periods} in {:?}",
-        time.served
+        PERIOD * (periods + 1) > known,
+        "an interval lost a tick: it had {periods} in {known:?}"
     );
 }

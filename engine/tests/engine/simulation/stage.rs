@@ -106,7 +106,7 @@ impl<'a> Stage<'a> {
         match world.dice.below(250) {
             1 | 2 => world.restart(),
             3 => world.time.jump_wall(millis(&[1_000, 4_000_000])),
-            4 => world.time.set_wall_back(millis(&[1_000, 4_000_000])),
+            4 => world.set_wall_back(millis(&[1_000, 4_000_000])),
             5 => world.time.freeze(millis(&[500, 40_000, 600_000])),
             6 => world.disk.set_full(true),
             7..14 => world.disk.set_full(false),

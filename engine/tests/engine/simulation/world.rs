@@ -1,6 +1,6 @@
 //! What the actors share: the engine of the moment, and a record of what they were told.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -37,6 +37,10 @@ pub struct World {
     pub time: Time,
     pub flaw: Option<Flaw>,
     pub told: RefCell<Told>,
+    /// How far the clock was set back with no commit after it before a crash. The next engine cannot know.
+    pub hidden_time: Cell<Duration>,
+    /// Each setting back of the clock since the last crash, with how many groups had landed by then.
+    set_backs: RefCell<Vec<(usize, Duration)>>,
     config: Config,
     engine: RefCell<Option<Engine>>,
 }
@@ -65,8 +69,8 @@ impl World {
         let config = Config { step_rows: dice.pick(&[1, 1, 10, 100, config.step_rows]), ..config };
         let rows = store_of(dump.map(|dump| dump.rows.clone()).unwrap_or_default());
         let disk = Arc::new(Disk::new(dice.clone(), flaw, rows));
-        let (told, engine) = Default::default();
-        let world = World { dice, disk, time, flaw, told, config, engine };
+        let (told, hidden_time, set_backs, engine) = Default::default();
+        let world = World { dice, disk, time, flaw, told, hidden_time, set_backs, config, engine };
         if let Some(dump) = dump {
             world.go_on_from(dump);
             // The engine is opened again after each fault, so each is also a crash.
@@ -102,6 +106,11 @@ impl World {
     }
 
     pub fn restart_with(&self, pack_bytes: usize) {
+        // The first group to land may have read the clock before it was set back.
+        let landed = self.disk.groups_landed.load(Ordering::Relaxed);
+        for (_, by) in self.set_backs.take().into_iter().filter(|(then, _)| landed < then + 2) {
+            self.hidden_time.update(|hidden| hidden + by);
+        }
         let config = Config { pack_bytes, ..self.config.clone() };
         let (engine, stepper) = loop {
             self.disk.crash();
@@ -117,6 +126,11 @@ impl World {
 
     pub fn engine(&self) -> Engine {
         self.engine.borrow().clone().unwrap()
+    }
+
+    pub fn set_wall_back(&self, by: Duration) {
+        self.set_backs.borrow_mut().push((self.disk.groups_landed.load(Ordering::Relaxed), by));
+        self.time.set_wall_back(by);
     }
 
     pub fn advance(&self, by: Duration) {
