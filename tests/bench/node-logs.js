@@ -1,6 +1,10 @@
 // Appends or reads from one Node process, and prints how many records and how fast:
-// node-logs.js SDK|ioredis URL append SECONDS SIZE STREAMS, or the same with `write` or `read` and
-// a count in place of the seconds.
+// node-logs.js SDK|ioredis URL WORK AMOUNT SIZE STREAMS. The amount is a count for `write` and `read`,
+// and seconds for the other kinds of work, which all append:
+//
+//   pipeline   16 loops each queue 256 records for the next stream, and then wait for them
+//   scatter    each record goes to the next stream, and on this SDK each is awaited
+//   pipe       one stream takes all that a generator yields
 import { randomBytes } from "node:crypto";
 
 const IN_FLIGHT = 4096;
@@ -19,9 +23,24 @@ const textLength = Math.max(size - '{"n":1000,"text":""}'.length, 1);
 const texts = range(inFlight).map(() => randomBytes(size).toString("base64").slice(0, textLength));
 const written = names.map(() => 0);
 let count = 0;
-function nextRecord() {
-  const stream = count % streams;
-  return [stream, { n: written[stream]++, text: texts[count++ % inFlight] }];
+const nextRecord = (stream) => ({ n: written[stream]++, text: texts[count++ % inFlight] });
+let isTimeUp = false;
+const isCounted = work === "write" || work === "read";
+const goesOn = () => (isCounted ? count < amount : !isTimeUp);
+const isScattered = work === "scatter" || work === "write";
+
+/** Runs the loops of a pipeline. `send` takes a function that gives the next stream, or nothing. */
+function inPipelines(send) {
+  const length = Math.min(PIPELINE, inFlight / 2);
+  let pipelines = 0;
+  const loop = async () => {
+    while (goesOn()) {
+      let left = length;
+      const own = pipelines++ % streams;
+      await send(() => (left-- > 0 && goesOn() ? (isScattered ? count % streams : own) : undefined));
+    }
+  };
+  return Promise.all(range(inFlight / length).map(loop));
 }
 
 function checker() {
@@ -41,14 +60,25 @@ async function anabranch() {
     await root.producer().append(...names.map((name) => new StreamLink(name, name)));
   }
   return {
-    async append(goesOn) {
-      const appendInTurn = async () => {
-        while (goesOn()) {
-          const [stream, record] = nextRecord();
-          await producers[stream].append(record);
+    pipeline: () =>
+      inPipelines((nextStream) => {
+        let producer;
+        for (let stream; (stream = nextStream()) !== undefined; ) {
+          (producer = producers[stream]).append(nextRecord(stream));
         }
+        return producer.flush();
+      }),
+    scatter() {
+      const loop = async () => {
+        while (goesOn()) await producers[count % streams].append(nextRecord(count % streams));
       };
-      await Promise.all(range(inFlight).map(appendInTurn));
+      return Promise.all(range(inFlight).map(loop));
+    },
+    pipe() {
+      function* records() {
+        while (goesOn()) yield nextRecord(0);
+      }
+      return producers[0].pipe(records());
     },
     async read() {
       const checkers = new Map(names.map((name) => [`${name}/events`, checker()]));
@@ -63,20 +93,18 @@ async function ioredis() {
   const { Redis } = await import("ioredis");
   const redis = new Redis(Number(new URL(url).port), "127.0.0.1");
   await redis.ping();
+  const pipeline = () =>
+    inPipelines(async (nextStream) => {
+      const commands = redis.pipeline();
+      for (let stream; (stream = nextStream()) !== undefined; ) {
+        commands.xadd(names[stream], "*", "data", JSON.stringify(nextRecord(stream)));
+      }
+      for (const [error] of await commands.exec()) if (error) throw error;
+    });
   return {
-    async append(goesOn) {
-      const appendInTurn = async () => {
-        while (goesOn()) {
-          const pipeline = redis.pipeline();
-          while (pipeline.length < Math.min(PIPELINE, inFlight / 2) && goesOn()) {
-            const [stream, record] = nextRecord();
-            pipeline.xadd(names[stream], "*", "data", JSON.stringify(record));
-          }
-          for (const [error] of await pipeline.exec()) if (error) throw error;
-        }
-      };
-      await Promise.all(range(Math.max(inFlight / PIPELINE, 2)).map(appendInTurn));
-    },
+    pipeline,
+    scatter: pipeline,
+    pipe: pipeline,
     // The streams are read at once, so that Redis fills one page while Node parses another.
     async read() {
       const readOne = async (name) => {
@@ -95,11 +123,9 @@ async function ioredis() {
 
 const system = await (library === "ioredis" ? ioredis() : anabranch());
 const start = performance.now();
-let isTimeUp = false;
-if (work === "append") setTimeout(() => (isTimeUp = true), amount * 1000);
-if (work === "read") await system.read();
-else await system.append(() => (work === "append" ? !isTimeUp : count < amount));
+if (!isCounted) setTimeout(() => (isTimeUp = true), amount * 1000);
+await system[work === "write" ? "scatter" : work]();
 const perSecond = (count * 1000) / (performance.now() - start);
-if (work !== "append" && count !== amount) throw new Error(`${count} of ${amount} records came`);
+if (isCounted && count !== amount) throw new Error(`${count} of ${amount} records came`);
 console.log(JSON.stringify({ count, per_second: perSecond }));
 process.exit();

@@ -53,9 +53,11 @@ def _run(program: str, server: Anabranch | Redis, *arguments: object) -> Any:
     return json.loads(output([*settings, "node", path, library, server.url, *arguments]))
 
 
-def appends(system: Log, lab: Lab, size: int = RECORD_BYTES, streams: int = 1_000) -> float:
+def appends(
+    system: Log, lab: Lab, work: str = "pipeline", size: int = RECORD_BYTES, streams: int = 1_000
+) -> float:
     with system(lab) as server:
-        measured = _run("node-logs.js", server, "append", lab.seconds, size, streams)
+        measured = _run("node-logs.js", server, work, lab.seconds, size, streams)
         if isinstance(server, Anabranch):
             server.crash()
         require(server.records() == measured["count"], "some acknowledged records are missing")
@@ -92,7 +94,7 @@ def _jobs(server: Anabranch, program: str, amount: float) -> float:
 
 
 def _beside_ioredis(
-    what: str, measure: Callable[..., float], goal: float | None = None, **load: int
+    what: str, measure: Callable[..., float], goal: float | None = None, **load: object
 ) -> Comparison:
     ours, theirs = (partial(measure, system, **load) for system in (Anabranch, Redis))
     return Comparison(f"TypeScript: {what}", "/s", ours, "ioredis", theirs, goal)
@@ -110,7 +112,12 @@ ROWS = {
     "node-follow": _beside_ioredis("catching up", catch_up, 1.5),
     "node-steps": _steps("64 jobs at once", 64, 5),
     "node-steps-one": _steps("one job at a time", 1, 3),
-    "node-tokens": _beside_ioredis("tokens to one stream", appends, size=TOKEN_BYTES, streams=1),
+    "node-scattered": _beside_ioredis(
+        "awaited appends, each to another stream", appends, work="scatter"
+    ),
+    "node-tokens": _beside_ioredis(
+        "tokens piped to one stream", appends, work="pipe", size=TOKEN_BYTES, streams=1
+    ),
     "node-large": _beside_ioredis("1 MiB appends", appends, size=LARGE_BYTES),
     "node-follow-wide": _beside_ioredis(
         "catching up on tokens in 1,000 streams", catch_up, size=TOKEN_BYTES, streams=1_000
