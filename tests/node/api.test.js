@@ -225,6 +225,16 @@ async function useBatch(call) {
   ];
   const { answers } = await call("batch", { calls });
   expect(answers.map(({ error }) => error?.kind)).toEqual([...Array(4), "invalid"]);
+
+  await call("cancel_job", { id });
+  const waits = ["batched", `job:${id}`, "a/b/c/d"].map((stream) => ({ stream, wait_ms: 3_600_000 }));
+  expect((await call("await_any", { waits: waits.slice(0, 2) })).answers).toMatchObject([
+    { index: 1, awaited: { outcome: { cancelled: true } } },
+  ]);
+  expect((await call("await_any", { waits: [waits[0], waits[2]] })).answers).toMatchObject([
+    { index: 1, error: { kind: "invalid" } },
+  ]);
+  expect(await call("await_any", { waits: [] })).toEqual({ answers: [] });
 }
 
 test("every call works, and is as the OpenAPI document says", async () => {
@@ -305,6 +315,7 @@ test.for([
   ["follow", { stream: "bad", max_dept: 1 }, 400, "unknown field `max_dept`"],
   ["follow", { stream: "bad", after: "nonsense" }, 400, "position cannot be used"],
   ["follow", { stream: "bad", wait: false }, 404, "bad/events"],
+  ["await_any", { waits: Array(65).fill({ stream: "bad" }) }, 413, "the number of waits is 65"],
   ["appen", good, 404, "no route"],
   ["read?stream=bad", {}, 405, "does not take POST"],
 ])("bad input %# to %s is refused with its cause", async ([call, fields, status, cause, headers]) => {

@@ -1,4 +1,4 @@
-// Many writes in one request.
+// Many calls in one request.
 
 import { afterAll, expect, test } from "vitest";
 import { ask, send } from "./api.js";
@@ -53,6 +53,17 @@ test("the results that refusals carry are bounded, and hidden from a token that 
   const results = async (token) => (await answersTo(late, token)).map((it) => it.error.outcome.result);
   expect(await results(admin)).toEqual([result, result, undefined]);
   expect(await results(await bearing("--rights", "write"))).toEqual(Array(3).fill(undefined));
+});
+
+test("each of several waits needs its own rights, and their results are bounded", async () => {
+  await answersTo([append("ended", { close: { result: "x".repeat(3000) } }), append("open", { data: 1 })]);
+  const awaitAny = async (token, ...streams) => {
+    const waits = streams.map((stream) => ({ stream, wait_ms: 3_600_000 }));
+    return (await ask(server.url, "await_any", { waits }, token)).answers;
+  };
+  const narrow = await bearing("--rights", "read", "--workflow", "open");
+  expect(await awaitAny(narrow, "open", "ended")).toMatchObject([{ index: 1, error: { kind: "denied" } }]);
+  expect((await awaitAny(admin, ...Array(10).fill("ended"))).length).toBeLessThanOrEqual(3);
 });
 
 const good = append("unwritten", { data: 1 });

@@ -3,19 +3,12 @@
 import { InvalidError } from "./errors.js";
 import { describe } from "./reasons.js";
 
-/**
- * Only a number of over 16 digits, or of 16 that start with 9, can be past the safe range. With its
- * digits first and spelt out, the search skips ahead, and takes a third of the time.
- */
-const LONG_NUMBER = new RegExp(
-  "\\d".repeat(16) + String.raw`(?<=(?:^|[\s:,[])-?\d{16})(?:\d|(?<=9\d{15}))`,
-);
 /** The tokens that tell a number from the inside of a string. */
 const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|-?\d[\d.e+-]*/gi;
 const INTEGER = /^-?\d+$/;
 /** From here on, JavaScript writes a number with an exponent by itself. */
 const EXPONENT_FROM = 1e21;
-/** Anything deeper may be a cycle. */
+/** What is deeper may be a cycle, or overflow the stack, and so is not taken for plain. */
 const PLAIN_DEPTH = 64;
 
 /** A wrapper around a whole payload, which therefore cannot be a part of one. */
@@ -52,7 +45,11 @@ function withReplacer(value: unknown): string {
 
 /** As `JSON.parse`, but an integer past the safe range is a `bigint`. */
 export function parseJson(json: string): unknown {
-  if (!LONG_NUMBER.test(json)) return JSON.parse(json);
+  const value: unknown = JSON.parse(json);
+  return isPlain(value, PLAIN_DEPTH) ? value : parseWithBigints(json);
+}
+
+function parseWithBigints(json: string): unknown {
   const mark = randomMark();
   let isInString = false;
   const marked = json.replace(ESCAPE_QUOTE_OR_NUMBER, (token) => {
@@ -86,7 +83,7 @@ function looksLikeBigint(number: number): boolean {
   return Math.abs(number) > Number.MAX_SAFE_INTEGER && Math.abs(number) < EXPONENT_FROM;
 }
 
-/** Whether a value is made of nothing but what JSON has itself. */
+/** Whether a value is made of nothing but what JSON has itself, with its numbers in the safe range. */
 function isPlain(value: unknown, depth: number): boolean {
   if (typeof value === "number") return Math.abs(value) <= Number.MAX_SAFE_INTEGER;
   if (typeof value !== "object") return typeof value === "string" || typeof value === "boolean";

@@ -15,6 +15,7 @@ const GATHERED_ENTRIES = 1000;
 const GATHERED_CHARACTERS = 256 << 10;
 /** These hold for every later batch as well, and the caller needs to know which it is. */
 const LASTING = new Set(["closed", "deleted", "fenced", "lease_lost"]);
+const FLUSHED = Promise.resolve();
 
 /** The batch is on disk, at the offsets from `first` up to but not including `next`. */
 export interface Ack {
@@ -134,9 +135,14 @@ export class Ledger {
     if (error === lane.refusal?.error) this.#reopen(lane);
   }
 
-  async flush(): Promise<void> {
+  flush(): Promise<void> {
     const lane = this.#lane;
-    if (this.#last) await this.#last.answer.catch(() => {});
+    // Most jobs write nothing, and each is flushed.
+    return this.#last || lane.refusal ? this.#drain(lane) : FLUSHED;
+  }
+
+  async #drain(lane: Lane): Promise<void> {
+    await this.#last?.answer.catch(() => {});
     if (!lane.refusal) return;
     this.#reopen(lane);
     throw lane.refusal.error;
@@ -232,6 +238,8 @@ export class Ledger {
   #takeFirst(): Queued {
     const first = this.#first as Queued;
     this.#first = first.next;
+    // An old object that is garbage would otherwise keep the young ones behind it alive.
+    first.next = undefined;
     if (!this.#first) this.#last = undefined;
     this.#unansweredBytes -= first.batch.entries.length + BATCH_OVERHEAD_BYTES;
     return first;

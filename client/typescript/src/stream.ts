@@ -3,7 +3,7 @@
 import { Consumer } from "./consumer.js";
 import { ClosedError, DeniedError, IndeterminateError, NotFoundError } from "./errors.js";
 import { Follower, type FollowOptions } from "./follow.js";
-import { type ItemForm, type OutcomeForm, readInfo, readOutcome, readRecord } from "./forms.js";
+import { type ItemForm, readInfo, readOutcome, readRecord } from "./forms.js";
 import type { Cancellation, StreamInfo, Trimmed } from "./info.js";
 import type { Outcome, StreamRecord } from "./items.js";
 import { type Ack, type Identity, Ledger } from "./ledger.js";
@@ -33,11 +33,6 @@ interface ReadPage {
   records: ItemForm[];
   next: number;
   info: { stream_id: number; next: number };
-}
-
-interface Awaited {
-  stream_id: number;
-  outcome?: OutcomeForm;
 }
 
 interface ProducerInfo {
@@ -126,10 +121,7 @@ export class StreamHandle {
     for (let waitMs = this.name.isJob ? LONG_POLL_MS : 0; ; waitMs = LONG_POLL_MS) {
       const query = { stream: String(this.name), stream_id, wait_ms: waitMs };
       try {
-        const awaited = await this.#connection.query<Awaited>("await_outcome", query, {
-          waitMs,
-          signal,
-        });
+        const awaited = await this.#connection.outcomes.await(query, signal);
         if (awaited.outcome) return readOutcome(awaited.outcome);
         stream_id = awaited.stream_id;
       } catch (error) {

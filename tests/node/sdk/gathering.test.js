@@ -109,6 +109,36 @@ test("a result that is refused costs the jobs that end with it nothing", async (
   expect(results).toEqual([0, 1, 2, "dead", 4, 5, 6, 7]);
 });
 
+test("waits for results share a request, and each ends by itself", async () => {
+  const [requests, isAsked] = [[], deferred()];
+  const noting = (url, init) => {
+    requests.push({ path: url.pathname, signal: init.signal });
+    isAsked.resolve();
+    return fetch(url, init);
+  };
+  const client = new Client(server.url, { fetch: noting });
+  const queue = server.client.queue("awaited");
+  const ids = (await queue.enqueueAll(range(5))).map(({ id }) => id);
+  const [one, rest] = [new AbortController(), new AbortController()];
+  const results = ids.map((id, index) => client.job(id).result(index === 1 ? one : rest));
+  const ends = results.map((result) => result.catch((error) => error));
+  const missing = kindOf(client.job("00000000000fffff").result());
+  await isAsked;
+  expect(requests).toMatchObject([{ path: "/v1/await_any" }]);
+  expect(await missing).toBe("not_found");
+
+  one.abort("one");
+  expect(await ends[1]).toBe("one");
+  await (await queue.claim())[0].complete("first");
+  expect(await ends[0]).toBe("first");
+  await server.client.job(ids[2]).cancel();
+  expect(await ends[2]).toMatchObject({ outcome: { state: "cancelled" } });
+  await expect.poll(() => requests.at(-1).signal.aborted).toBe(false);
+  rest.abort("rest");
+  expect(await Promise.all(ends.slice(3))).toEqual(["rest", "rest"]);
+  expect(requests.every(({ signal }) => signal.aborted)).toBe(true);
+});
+
 test("a redirect is followed", async () => {
   const moved = (request, reply) =>
     reply.writeHead(308, { location: server.url + request.url }).end();

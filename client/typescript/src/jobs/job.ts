@@ -196,7 +196,7 @@ export class Job<T = unknown> {
   async complete(result?: unknown): Promise<void> {
     const complete = result === undefined ? {} : writePayload(result);
     await this.output.flush();
-    await this.#tell({ complete });
+    return this.#tell({ complete });
   }
 
   /** Gives up the job until one of its waits ends, without spending its budget. */

@@ -8,6 +8,9 @@ import { intercept, STOP_SIGNALS } from "./process.js";
 import type { Queue } from "./queue.js";
 
 const GRACE_MS = 10_000;
+/** A large pool claims in shares, so that it runs one while the server is busy with another. */
+const SHARES = 2;
+const SMALLEST_SHARE = 64;
 const END_CLAIM_INTERVAL_MS = 50;
 const PAUSE_AFTER_FAILURE_MS = 1000;
 /** How long a shutdown waits for a server that does not answer. Leases then do the rest. */
@@ -99,8 +102,9 @@ export class WorkerPool<T = unknown> {
 
   async #claim(workers: number): Promise<void> {
     const { signal } = this.#abandon;
+    const share = Math.max(Math.ceil(workers / SHARES), SMALLEST_SHARE);
     while (!this.#isStopping) {
-      const maxJobs = workers - this.#running.size;
+      const maxJobs = Math.min(workers - this.#running.size, share);
       if (maxJobs === 0) {
         await new Promise<void>((resolve) => (this.#onRoom = resolve));
         continue;

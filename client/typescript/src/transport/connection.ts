@@ -7,6 +7,7 @@ import { type Carrier, overFetch } from "./carrier.js";
 import { Exchange, type Request } from "./exchange.js";
 import { type GatheredCall, Gatherer } from "./gatherer.js";
 import { nodeClientOr } from "./node.js";
+import { Outcomes } from "./outcomes.js";
 import { Backoff, isGone } from "./retry.js";
 import { Tokens, type TokenSource } from "./tokens.js";
 
@@ -47,6 +48,7 @@ export class Connection {
   readonly onRetry: ClientOptions["onRetry"];
   readonly carrier: Carrier;
   readonly gatherer = new Gatherer(this);
+  readonly outcomes = new Outcomes(this);
   /** The server that is tried first. */
   url: string;
 

@@ -95,3 +95,9 @@ export function lostConnection(url: string, cause: unknown): errors.AnabranchErr
   const Kind = code && NEVER_SENT.has(code) ? errors.UnavailableError : errors.IndeterminateError;
   return new Kind(problem, { cause });
 }
+
+/** For each of the callers that shared a request, since each notes its own doubts in its error. */
+export function copyOf(error: errors.AnabranchError): errors.AnabranchError {
+  const Kind = error.constructor as new (problem: string, options: ErrorOptions) => typeof error;
+  return new Kind(error.problem, error);
+}

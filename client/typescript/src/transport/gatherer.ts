@@ -8,7 +8,7 @@
 import { AnabranchError, NotFoundError, TooLargeError } from "../errors.js";
 import type { Connection } from "./connection.js";
 import { Exchange } from "./exchange.js";
-import { type ErrorForm, notAnabranch, readError } from "./failures.js";
+import { copyOf, type ErrorForm, notAnabranch, readError } from "./failures.js";
 import { soon } from "./node.js";
 
 /** With several requests under way, the server works on one while the client works on another. */
@@ -132,10 +132,4 @@ function takeBodies(runs: Run[]): string {
     for (const body of bodies.splice(0)) [json, comma] = [json + comma + head + body, "},"];
   }
   return `{"calls":[${json}}]}`;
-}
-
-/** Each caller notes in its error whether its own earlier tries may have landed. */
-function copyOf(error: AnabranchError): AnabranchError {
-  const Kind = error.constructor as new (problem: string, options: ErrorOptions) => AnabranchError;
-  return new Kind(error.problem, error);
 }

@@ -10,6 +10,7 @@ const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 interface Globals {
   process?: { getBuiltinModule?(name: string): HttpModule };
   navigator?: { userAgent?: string };
+  Buffer: { from(text: string): Uint8Array };
   setImmediate(task: () => void): unknown;
 }
 
@@ -21,7 +22,7 @@ interface ClientRequest {
   socket?: { connecting: boolean } | null;
   on(event: "response", listener: (message: Message) => void): this;
   on(event: "error" | "timeout", listener: (error: Error) => void): this;
-  end(body?: string): void;
+  end(body?: Uint8Array): void;
   destroy(error?: Error): void;
 }
 
@@ -34,7 +35,7 @@ interface Message {
   on(event: "readable" | "end" | "error", listener: (error?: Error) => void): this;
 }
 
-const { process, navigator, setImmediate } = globalThis as unknown as Globals;
+const { process, navigator, Buffer, setImmediate } = globalThis as unknown as Globals;
 /** Other runtimes imitate Node's modules on top of their own `fetch`, and name themselves. */
 const IS_NODE = !!process?.getBuiltinModule && /^Node\.js|^$/.test(navigator?.userAgent ?? "");
 
@@ -68,7 +69,8 @@ function send(outgoing: Outgoing, fallback: Carrier): Transfer {
         if (!REDIRECTS.has(message.statusCode)) return resolve(incoming((received = message)));
         resolve((redirected = fallback(outgoing)).response);
       })
-      .end(body);
+      // A string would be copied twice more, to be measured and to be joined to the headers.
+      .end(body === undefined ? undefined : Buffer.from(body));
   });
   const close = () => {
     redirected?.close();

@@ -1,6 +1,7 @@
 //! The JSON API: each call of [`Backend`](anabranch_types::Backend) is `/v1/CALL`. One that changes
 //! nothing is a GET with its request in the query, and the rest are POSTs with it in the body.
 
+mod await_any;
 mod batch;
 mod calls;
 mod follow;
@@ -30,6 +31,7 @@ pub fn routes() -> Router<App> {
     let routes = Router::new()
         .route(FOLLOW_PATH, get(follow::follow::<FollowForm>))
         .route(FEED_PATH, get(follow::follow::<FeedForm>))
+        .route("/v1/await_any", post(await_any::await_any))
         .route("/v1/batch", post(batch::batch))
         .route("/v1/openapi.json", get(openapi::document));
     CALLS.iter().fold(routes, |routes, call| {

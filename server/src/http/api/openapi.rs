@@ -9,6 +9,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
+use super::await_any::{AwaitAnyForm, AwaitedAnyForm};
 use super::batch::{AnswersForm, BatchForm};
 use super::calls::CALLS;
 use super::follow::{FeedForm, FollowForm};
@@ -40,10 +41,9 @@ fn generate() -> Value {
         "description": "Give it as `stream_id`, and no later batch lands in a recreated stream.",
         "schema": {"type": "integer"},
     }});
-    let answers = content(schemas.subschema_for::<AnswersForm>());
-    let answers = json!({"description": "Each call has its answer", "content": answers});
-    let batch = operation("batch", false, BatchForm::json_schema(schemas), answers);
-    paths.insert("/v1/batch".into(), json!({"post": batch}));
+    paths.insert("/v1/batch".into(), many_calls::<BatchForm, AnswersForm>("batch", schemas));
+    let await_any = many_calls::<AwaitAnyForm, AwaitedAnyForm>("await_any", schemas);
+    paths.insert("/v1/await_any".into(), await_any);
     paths.insert("/v1/follow".into(), json!({"get": follow::<FollowForm>("follow", schemas)}));
     paths.insert("/v1/feed".into(), json!({"get": follow::<FeedForm>("feed", schemas)}));
     let refusal = content(schemas.subschema_for::<Json<Failed>>());
@@ -64,6 +64,15 @@ fn generate() -> Value {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"}},
         },
     })
+}
+
+fn many_calls<Form: JsonSchema, Answers: JsonSchema>(
+    name: &str,
+    schemas: &mut SchemaGenerator,
+) -> Value {
+    let answers = content(schemas.subschema_for::<Answers>());
+    let reply = json!({"description": "Each answer is a success or a failure", "content": answers});
+    json!({"post": operation(name, false, Form::json_schema(schemas), reply)})
 }
 
 fn follow<Form: JsonSchema>(name: &str, schemas: &mut SchemaGenerator) -> Value {

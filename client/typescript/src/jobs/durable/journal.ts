@@ -93,7 +93,11 @@ export class Journal {
     this.#hasGivenUp ||= isPassing(error);
   }
 
-  async flush(): Promise<void> {
+  flush(): Promise<void> {
+    return this.unsealedChildren.size > 0 ? this.#flushWithChildren() : this.ledger.flush();
+  }
+
+  async #flushWithChildren(): Promise<void> {
     for (const children of this.unsealedChildren.values()) {
       for (const child of children) await child.flush();
     }
