@@ -48,6 +48,22 @@ async fn a_job_can_enqueue_another_to_run_after_itself() {
 }
 
 #[tokio::test]
+async fn steps_that_finish_together_share_one_sync_with_their_output() {
+    let mut rig = Stepped::new(usize::MAX);
+    let lease = rig.run(async |engine| Worker::start(engine, "run", "q").await).unwrap().lease;
+    rig.settle();
+    let before = rig.disk.commits.load(Relaxed);
+    let finished = || journal_record(JournalEvent::Finished, Data::text("result"));
+    let batches = [("a", text("x")), ("b", text("y")), ("a", finished()), ("b", finished())];
+    let appends = (0..).zip(batches).map(|(at, (key, it))| by_worker(lease, key, at, vec![it]));
+    let appends = appends.collect();
+    let send = async |it: &Engine| it.append_session(NS).await?.submit(appends).await?.await;
+    assert!(rig.run(send).unwrap().iter().all(Result::is_ok));
+    rig.settle();
+    assert_eq!(rig.disk.commits.load(Relaxed), before + 1);
+}
+
+#[tokio::test]
 async fn forgetting_an_error_leaves_the_output_of_an_inner_step_whose_error_stands() {
     let test = async |engine: &Engine| {
         let mut worker = Worker::start(engine, "run", "q").await?;
