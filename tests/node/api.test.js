@@ -217,14 +217,14 @@ async function useBatch(call) {
   const [id] = (await call("enqueue", { queue, jobs: [{ data: 1 }] })).jobs;
   await call("claim", { queue });
   const calls = [
-    { call: "append", lane: 1, body: { stream: "batched", entries: [{ data: 1 }] } },
+    { call: "append", lane: 1, body: { stream: "batched", entries: [{ data: 1 }] }, then: [[{ data: 2 }]] },
     { call: "enqueue", body: { queue, jobs: [{ data: 2 }] } },
     { call: "renew", body: { queue, leases: [{ id, attempt: 1 }] } },
     { call: "signal", body: { id, name: "go" } },
     { call: "finish", body: { queue } },
   ];
   const { answers } = await call("batch", { calls });
-  expect(answers.map(({ error }) => error?.kind)).toEqual([...Array(4), "invalid"]);
+  expect(answers.map(({ error }) => error?.kind)).toEqual([...Array(5), "invalid"]);
 
   await call("cancel_job", { id });
   const waits = ["batched", `job:${id}`, "a/b/c/d"].map((stream) => ({ stream, wait_ms: 3_600_000 }));

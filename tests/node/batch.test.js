@@ -37,6 +37,23 @@ test("each call is answered in its place, and a refusal stops only its own lane"
   expect(answers[8]).toMatchObject({ first: 1, next: 2, stream_id: info.stream_id });
 });
 
+test("further batches take their producer's next sequences, and stop at a refusal", async () => {
+  const producer = { id: "agent", attempt: 1, sequence: 0 };
+  const body = { stream: "runs", producer, expected_offset: 0, entries: [{ data: 0 }] };
+  const run = (...then) => answersTo([{ call: "append", lane: 1, body, then }, enqueue("q", {})]);
+  const first = await run([{ data: 1 }, { data: 2 }], 7, [{ data: 3 }]);
+  expect(kinds(first)).toEqual(["ok", "ok", "invalid", "stopped", "invalid"]);
+  expect((await run([{ data: 1 }, { data: 2 }], [{ data: 3 }])).slice(0, 3)).toMatchObject([
+    { first: 0, duplicate: true },
+    { first: 1, duplicate: true },
+    { first: 3, duplicate: false },
+  ]);
+  const standing = await ask(server.url, "get_producer", { stream: "runs", producer: "agent" }, admin);
+  expect(standing.next_sequence).toBe(3);
+  const unreadable = { call: "append", body: { stream: "runs" }, then: [[{ data: 4 }]] };
+  expect(kinds(await answersTo([unreadable]))).toEqual(["invalid", "invalid"]);
+});
+
 test("each call needs its own rights", async () => {
   const calls = [append("mine", { data: 1 }), append("theirs", { data: 1 }), enqueue("q", { data: 1 })];
   const writer = await bearing("--rights", "write", "--workflow", "mine");
@@ -72,6 +89,7 @@ test.for([
   [[good, { call: "claim", body: { queue: "q" } }], 400, "calls[1].call: unknown variant `claim`"],
   [[good, { call: "append" }], 400, "missing field `body`"],
   [[good, { ...enqueue("q", { data: 1 }), lane: 1 }], 400, "only an append can have a lane"],
+  [[{ ...good, then: Array(1000).fill(good.body.entries) }], 413, "the number of calls is 1001"],
   [Array(1001).fill(good), 413, "the number of calls is 1001"],
   [[good, append("big", { text: "x".repeat(1 << 20) })], 413, "that of /v1/batch"],
 ])("malformed batch %# is refused whole, with its cause", async ([calls, status, cause]) => {

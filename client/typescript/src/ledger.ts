@@ -5,6 +5,7 @@ import { toJson } from "./json.js";
 import { describe } from "./reasons.js";
 import type { StreamRef } from "./stream-ref.js";
 import type { Connection } from "./transport/connection.js";
+import type { Body } from "./transport/gatherer.js";
 import { Backoff, isPassing } from "./transport/retry.js";
 
 const MAX_UNANSWERED_BYTES = 256 << 20;
@@ -182,8 +183,8 @@ export class Ledger {
     const backoff = new Backoff(this.connection, "write");
     // No batch is added to a run that has been tried, so that its retry time is that of them all.
     for (let unanswered = Infinity; unanswered > 0;) {
-      const bodies = this.#writeRun(unanswered);
-      if (unanswered === Infinity) unanswered = bodies.length;
+      const [bodies, count] = this.#writeRun(unanswered);
+      if (unanswered === Infinity) unanswered = count;
       for (const answer of await this.connection.gatherer.send<Ack>("append", bodies)) {
         if (answer instanceof AnabranchError) {
           await this.#pause(backoff, answer, unanswered);
@@ -210,17 +211,23 @@ export class Ledger {
     }
   }
 
-  /** Gives the JSON of the first batch, and of as many more as may travel with it. */
-  #writeRun(most: number): string[] {
-    const bodies: string[] = [];
-    let characters = 0;
-    for (let queued = this.#first; queued && bodies.length < most; queued = queued.next) {
-      const body = this.#write(queued.batch, this.next.sequence + bodies.length);
-      const fits = this.connection.gatherer.fits(bodies.length + 1, (characters += body.length));
-      if (bodies.length > 0 && !(fits && isReady(queued))) break;
-      bodies.push(body);
+  /** Gives the JSON of the first batch and of all that may travel with it, and their number. */
+  #writeRun(most: number): [Body[], number] {
+    const bodies: Body[] = [];
+    let [count, characters] = [0, 0];
+    let last: Batch | undefined;
+    for (let queued = this.#first; queued && count < most; queued = queued.next) {
+      const { batch } = queued;
+      const isLikeLast = last && last.producer === batch.producer && !batch.fields;
+      const json = isLikeLast ? batch.entries : this.#write(batch, this.next.sequence + count);
+      const fits = this.connection.gatherer.fits(count + 1, (characters += json.length));
+      if (count > 0 && !(fits && isReady(queued))) break;
+      if (isLikeLast) ((bodies.at(-1) as Body).later ??= []).push(json);
+      else bodies.push({ json });
+      last = batch;
+      count += 1;
     }
-    return bodies;
+    return [bodies, count];
   }
 
   #write({ entries, fields, producer = this.next.id }: Batch, sequence: number): string {

@@ -35,5 +35,6 @@ pub use records::{Ended, Followed, Moved, Started, Stored};
 pub use reply::{Json, ToJson};
 pub use request::FromJson;
 pub(crate) use request::forms;
+pub use streams::EntriesForm;
 pub use times::parse_time;
 pub use values::{Setting, printable};

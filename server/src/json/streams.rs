@@ -154,6 +154,17 @@ forms! {
     }
 }
 
+/// The entries of one batch.
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct EntriesForm<'a>(#[serde(borrow)] List<'a, EntryForm<'a>>);
+
+impl EntriesForm<'_> {
+    pub fn read(self, limits: &Limits) -> Result<Vec<Entry>> {
+        self.0.read_payloads("entries", limits, EntryForm::entry)
+    }
+}
+
 requests! {
     Append = |form: AppendForm<'a>, limits| Append {
         stream: form.stream,

@@ -92,7 +92,7 @@ export class Connection {
   async writeGathered<T>(call: GatheredCall, body: string): Promise<T> {
     const backoff = new Backoff(this, "write");
     for (;;) {
-      const [answer] = await this.gatherer.send<T>(call, [body]);
+      const [answer] = await this.gatherer.send<T>(call, [{ json: body }]);
       if (answer instanceof AnabranchError) await backoff.pause(answer);
       else if (answer) return answer;
     }

@@ -30,11 +30,17 @@ export type GatheredCall = keyof typeof REPLY_HAS;
 /** A reply or a failure. The reply to an append that gave no `stream_id` has that too. */
 export type Answer<T> = (T & { stream_id?: number }) | AnabranchError;
 
+export interface Body {
+  json: string;
+  /** The entries of the producer's next batches, without their brackets. Each counts as a call. */
+  later?: string[];
+}
+
 /** The calls of one caller, which stay together and in order. */
 interface Run {
   call: GatheredCall;
   /** It is emptied once it has been sent, which spares the garbage collector. */
-  bodies: string[];
+  bodies: Body[];
   calls: number;
   characters: number;
   resolve(answers: unknown[]): void;
@@ -59,11 +65,14 @@ export class Gatherer {
    * Tries each call once, and gives the answers to as many of the first as it has dealt with. Several
    * bodies are the appends of one producer, of which none lands behind a refused one.
    */
-  send<T>(call: GatheredCall, bodies: string[]): Promise<Answer<T>[]> {
-    let characters = 0;
-    for (const body of bodies) characters += body.length;
+  send<T>(call: GatheredCall, bodies: Body[]): Promise<Answer<T>[]> {
+    let [calls, characters] = [0, 0];
+    for (const { json, later = [] } of bodies) {
+      calls += 1 + later.length;
+      characters += later.reduce((sum, entries) => sum + entries.length, json.length);
+    }
     return new Promise((resolve, reject) => {
-      const run = { call, bodies, calls: bodies.length, characters, resolve, reject } as Run;
+      const run = { call, bodies, calls, characters, resolve, reject } as Run;
       if (this.#waiting.push(run) === 1) soon(() => this.#sendAll(this.#waiting.splice(0)));
     });
   }
@@ -98,7 +107,7 @@ export class Gatherer {
 
   /** A call that is alone takes its own route. */
   async #sendFirst({ call, bodies: [body], resolve }: Run): Promise<void> {
-    const request = { path: `v1/${call}`, body, replyHas: REPLY_HAS[call] };
+    const request = { path: `v1/${call}`, body: body?.json, replyHas: REPLY_HAS[call] };
     const [reply, response] = await new Exchange(this.#connection, request).ask<object>();
     const streamId = Number(response.header("anabranch-stream-id"));
     resolve([streamId ? { ...reply, stream_id: streamId } : reply]);
@@ -126,10 +135,12 @@ export class Gatherer {
 }
 
 function takeBodies(runs: Run[]): string {
-  let [json, comma, lane] = ["", "", 0];
-  for (const { call, bodies } of runs) {
-    const head = `{"call":"${call}",${bodies.length > 1 ? `"lane":${++lane},` : ""}"body":`;
-    for (const body of bodies.splice(0)) [json, comma] = [json + comma + head + body, "},"];
+  let [json, lane] = ["", 0];
+  for (const { call, calls, bodies } of runs) {
+    const head = `{"call":"${call}",${calls > 1 ? `"lane":${++lane},` : ""}"body":`;
+    for (const { json: body, later } of bodies.splice(0)) {
+      json += `${json && ","}${head}${body}${later ? `,"then":[[${later.join("],[")}]]` : ""}}`;
+    }
   }
-  return `{"calls":[${json}}]}`;
+  return `{"calls":[${json}]}`;
 }

@@ -1,8 +1,10 @@
 //! `POST /v1/batch`: many small writes in one request, each answered as if it had come alone.
 
+use std::iter::{once, repeat_n};
+
 use anabranch_types::{
-    Ack, Answers, Append, CheckedSession, Enqueued, Error, ErrorKind, Limits, Refused, Result,
-    Signalled, check_limit,
+    Ack, Answers, Append, BatchIdentity, CheckedSession, Enqueued, Entry, Error, ErrorKind, Limits,
+    Refused, Result, Signalled, check_limit,
 };
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -14,7 +16,7 @@ use serde_json::value::RawValue;
 
 use super::input::{json_body, parse_body, parse_request};
 use crate::http::{App, Caller, Refusal, json_reply};
-use crate::json::{Json, forms};
+use crate::json::{EntriesForm, Json, forms};
 
 /// With these two limits, a batch takes no more memory than one large call.
 const MAX_BODY_BYTES: usize = 1 << 20;
@@ -37,6 +39,10 @@ forms! {
         /// Once an append is refused, the later appends of its lane are `stopped`. 0 is no lane.
         #[serde(default)]
         lane: u64,
+        /// More batches for an append's stream and lane, with its producer's next sequences. Each
+        /// counts as a call, and has an answer.
+        #[serde(borrow, default)]
+        then: Vec<EntriesForm<'a>>,
     }
 }
 
@@ -91,39 +97,47 @@ pub async fn batch(
 ) -> Result<Response, Refusal> {
     let body = json_body(&app, request, LIMIT, MAX_BODY_BYTES).await?;
     let BatchForm { calls } = parse_body(&body)?;
-    check_limit("the number of calls", calls.len(), LIMIT, MAX_CALLS)?;
-    let is_append = |form: &&CallForm| form.call == CallName::Append;
-    if calls.iter().any(|form| form.lane != 0 && !is_append(&form)) {
-        return Err(Error::invalid("only an append can have a lane").into());
-    }
+    let count = calls.iter().map(|form| 1 + form.then.len()).sum();
+    check_limit("the number of calls", count, LIMIT, MAX_CALLS)?;
 
     let limits = app.limits();
-    let appends = calls.iter().filter(is_append).map(|form| form.append(limits)).collect();
-    let others = calls.iter().filter(|form| !is_append(form)).map(|it| it.make(&caller, limits));
+    let (mut appends, mut others, mut is_append) = (Vec::new(), Vec::new(), Vec::new());
+    for form in calls {
+        is_append.extend(repeat_n(form.call == CallName::Append, 1 + form.then.len()));
+        if form.call == CallName::Append {
+            form.add_appends(&mut appends, limits);
+        } else if form.lane == 0 && form.then.is_empty() {
+            others.push(form.make(&caller, limits));
+        } else {
+            return Err(Error::invalid("only an append can have a lane, or then").into());
+        }
+    }
     let (acks, others) = join(append_in_order(&caller, appends), join_all(others)).await;
 
     let (mut acks, mut others) = (acks.into_iter(), others.into_iter());
     let mut room = limits.batch_bytes;
-    let answers: Vec<_> = calls
-        .iter()
-        .filter_map(|form| match is_append(&form) {
-            true => acks.next(),
-            false => others.next(),
-        })
+    let answers: Vec<_> = is_append
+        .into_iter()
+        .filter_map(|is_append| if is_append { acks.next() } else { others.next() })
         .map(|answer| answer.map_err(|error| within_room(error, &mut room)))
         .collect();
     Ok(json_reply(StatusCode::OK, &AnswersForm { answers: answers.iter().map(form).collect() }))
 }
 
 impl CallForm<'_> {
-    fn append(&self, limits: &Limits) -> Result<Append, Refused> {
-        match parse_request::<Append, _>(self.body.get(), limits) {
-            Ok(append) => Ok(Append { lane: self.lane, ..append }),
-            Err(error) => Err(Refused { lane: self.lane, error }),
-        }
+    fn add_appends(self, appends: &mut Vec<Result<Append, Refused>>, limits: &Limits) {
+        let CallForm { body, lane, then, .. } = self;
+        let first = parse_request::<Append, _>(body.get(), limits);
+        let first = first.map(|append| Append { lane, ..append });
+        let later = (1..).zip(then).map(|(ahead, entries)| {
+            following(first.as_ref().map_err(Error::clone)?, ahead, entries.read(limits)?)
+        });
+        let later: Vec<_> = later.collect();
+        let refused = |error| Refused { lane, error };
+        appends.extend(once(first).chain(later).map(|append| append.map_err(refused)));
     }
 
-    async fn make(&self, caller: &Caller, limits: &Limits) -> Result<Reply> {
+    async fn make(self, caller: &Caller, limits: &Limits) -> Result<Reply> {
         let (Caller { backend, namespace, .. }, body) = (caller, self.body.get());
         macro_rules! call {
             ($call:ident) => {
@@ -138,6 +152,23 @@ impl CallForm<'_> {
             CallName::Signal => Reply::Signalled(call!(signal)),
         })
     }
+}
+
+/// The batch that comes so many behind `first`. A condition on the offset, a save and a digest are
+/// that batch's own.
+fn following(first: &Append, ahead: u64, entries: Vec<Entry>) -> Result<Append> {
+    let producer = first.producer.as_ref().map(|producer| {
+        let sequence = producer.sequence.checked_add(ahead);
+        let sequence = sequence.ok_or_else(|| Error::invalid("the sequence is too large"))?;
+        Ok::<_, Error>(BatchIdentity { sequence, digest: None, ..producer.clone() })
+    });
+    Ok(Append {
+        stream_id: first.stream_id,
+        producer: producer.transpose()?,
+        lane: first.lane,
+        options: first.options.clone(),
+        ..Append::new(first.stream.clone(), entries)
+    })
 }
 
 /// A failure of the whole session is every append's answer.

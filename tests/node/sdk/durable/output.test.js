@@ -155,6 +155,8 @@ test("a child stream ends with its step or its attempt", async () => {
 
 test("a record lands behind the child streams' output that it seals", async () => {
   const it = await startCase(server.client);
+  // It is so large that it shares no request with the job's own stream.
+  const output = "slow to arrive".padEnd(300_000);
   const fetch = async (url, init) => {
     if (init.body?.includes("slow to arrive") && it.ran.length < 2) throw new TypeError("lost");
     return globalThis.fetch(url, init);
@@ -162,12 +164,12 @@ test("a record lands behind the child streams' output that it seals", async () =
   it.queue = new Client(server.url, { fetch, retryTimeMs: 100 }).queue(it.queue.name);
   const handler = async (job) => {
     it.call("attempt");
-    job.output.child("tool").append("slow to arrive");
+    job.output.child("tool").append(output);
     await job.step("ask", () => {});
   };
   expect(await it.attempt(handler)).toMatch(/^retry: gave up/);
   await it.attempt(handler);
-  expect(await it.shown()).toEqual(["slow to arrive"]);
+  expect(await it.shown()).toEqual([output]);
 });
 
 test("branches that write in another order on a replay repeat nothing", async () => {
