@@ -12,18 +12,18 @@ use crate::state::{Transaction, View};
 impl Job {
     /// A job that its queue retains.
     pub fn find(view: View, namespace: &Name, id: JobId) -> Result<Job> {
-        let job =
-            view.get(&keys::job(id))?.filter(|job| job.namespace == *namespace && !job.dismissed);
-        job.ok_or_else(|| Error::not_found(format!("job {id} does not exist")))
+        Job::find_if(view, namespace, id, |job| !job.dismissed)
     }
 
-    /// Also finds a dead job that has left its queue for a successor.
+    /// Also finds a dead job that has left its queue for a successor. It reads the row only once, since
+    /// off the writer the retry could come between two reads.
     pub fn find_even_if_retried(view: View, namespace: &Name, id: JobId) -> Result<Job> {
-        let is_found = |job: &Job| job.namespace == *namespace && job.successor.is_some();
-        match view.get(&keys::job(id))?.filter(is_found) {
-            Some(retried) => Ok(retried),
-            None => Job::find(view, namespace, id),
-        }
+        Job::find_if(view, namespace, id, |job| !job.dismissed || job.successor.is_some())
+    }
+
+    fn find_if(view: View, namespace: &Name, id: JobId, is_found: fn(&Job) -> bool) -> Result<Job> {
+        let job = view.get(&keys::job(id))?.filter(|it| it.namespace == *namespace && is_found(it));
+        job.ok_or_else(|| Error::not_found(format!("job {id} does not exist")))
     }
 
     /// The job that took this one's place, if it was retried.
