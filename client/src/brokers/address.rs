@@ -11,7 +11,6 @@ pub(super) struct Address {
     pub url: Url,
     pub user: Option<String>,
     pub password: Option<String>,
-    pub uses_tls: bool,
     /// A file of the certificate authorities to trust, in place of the system's.
     pub authorities: Option<std::path::PathBuf>,
 }
@@ -55,7 +54,7 @@ impl Address {
             )]
             let _ = rustls::crypto::ring::default_provider().install_default();
         }
-        Ok(Address { url, user, password, uses_tls, authorities })
+        Ok(Address { url, user, password, authorities })
     }
 
     /// An error that says which broker it comes from.

@@ -146,7 +146,6 @@ fn options_of(address: &Address) -> Result<ConnectOptions> {
         (Duration::from_millis(20) * tries.saturating_sub(1) as u32).min(LONGEST_RECONNECT_PAUSE)
     };
     let options = options
-        .require_tls(address.uses_tls)
         .connection_timeout(CONNECT_TIMEOUT)
         // Two unanswered pings end a connection, so one to a machine that has vanished is soon replaced.
         .ping_interval(ANSWER_TIME)
