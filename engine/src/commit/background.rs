@@ -7,8 +7,6 @@ use std::thread;
 use anabranch_types::{Error, Result};
 use tokio::sync::oneshot::{self, error::TryRecvError};
 
-use crate::store::priority::give_way_to_commits;
-
 /// Who decides when the engine's work runs.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scheduling {
@@ -23,8 +21,6 @@ type Order<T> = (Work<T>, oneshot::Sender<Result<T>>);
 pub struct Background<T> {
     name: &'static str,
     scheduling: Scheduling,
-    /// It is called on the thread as that starts.
-    prepare_thread: fn(),
     /// All work shares one thread. With a new one for each pack, the C allocator would give RocksDB
     /// another arena each time, and every arena would keep a pack's worth of memory.
     thread: Option<mpsc::Sender<Order<T>>>,
@@ -39,12 +35,7 @@ pub enum Task<T> {
 
 impl<T: Send + 'static> Background<T> {
     pub fn new(name: &'static str, scheduling: Scheduling) -> Background<T> {
-        Background { name, scheduling, prepare_thread: || {}, thread: None }
-    }
-
-    /// For work that no caller is waiting for.
-    pub fn giving_way(self) -> Background<T> {
-        Background { prepare_thread: give_way_to_commits, ..self }
+        Background { name, scheduling, thread: None }
     }
 
     pub fn start(&mut self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
@@ -60,11 +51,7 @@ impl<T: Send + 'static> Background<T> {
 
     fn spawn(&self) -> mpsc::Sender<Order<T>> {
         let (sender, queue) = mpsc::channel::<Order<T>>();
-        let prepare_thread = self.prepare_thread;
-        let serve = move || {
-            prepare_thread();
-            queue.into_iter().for_each(|(work, done)| drop(done.send(work())));
-        };
+        let serve = move || queue.into_iter().for_each(|(work, done)| drop(done.send(work())));
         if let Err(error) = thread::Builder::new().name(self.name.into()).spawn(serve) {
             tracing::error!(%error, "cannot start the thread {}", self.name);
         }

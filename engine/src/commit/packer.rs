@@ -36,7 +36,7 @@ impl Packer {
     pub fn new(state: Arc<State>, checkpoint_group: u64, scheduling: Scheduling) -> Packer {
         Packer {
             state,
-            background: Background::new("anabranch-pack", scheduling).giving_way(),
+            background: Background::new("anabranch-pack", scheduling),
             sealed: None,
             running: None,
             packed: 0..checkpoint_group.saturating_add(1),

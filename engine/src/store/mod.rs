@@ -1,7 +1,6 @@
 //! Ordered key-value storage, in calls coarse enough to cross a network.
 
 mod memory;
-pub(crate) mod priority;
 #[cfg(feature = "rocksdb")]
 mod rocks;
 

@@ -1,8 +1,8 @@
 //! One opening of RocksDB, and its tuning.
 
+use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fs, thread};
 
 use anabranch_types::{Error, Result};
 use bytes::Bytes;
@@ -11,7 +11,7 @@ use rocksdb::{
     DBCompressionType, LogLevel, Options, ReadOptions, WriteOptions,
 };
 
-use crate::store::priority::give_way_to_commits;
+use super::priority;
 use crate::store::{Budget, KeyRange, Rows, WriteBatch, every_key};
 
 const MIB: u64 = 1 << 20;
@@ -65,10 +65,11 @@ impl Database {
         options.set_paranoid_checks(mode != Mode::Read);
         options.set_blob_file_size(blob_file_bytes);
         options.set_disable_auto_compactions(!compacts_by_itself);
-        let db = on_a_thread_that_gives_way(|| match mode {
+        let db = priority::open_with_yielding_compactions(|| match mode {
             Mode::Create | Mode::Write => DB::open(&options, folder),
             Mode::Read => DB::open_for_read_only(&options, folder, false),
-        })?;
+        })?
+        .map_err(translate)?;
         Ok(Database { db, blob_file_bytes, compacts_by_itself: compacts_by_itself.into() })
     }
 
@@ -287,21 +288,6 @@ impl Database {
         let value = self.db.property_int_value(format!("rocksdb.{name}").as_str());
         value.ok().flatten().unwrap_or(0)
     }
-}
-
-/// RocksDB starts its threads for flushes and compactions as it opens, and they inherit the priority.
-fn on_a_thread_that_gives_way(
-    open: impl FnOnce() -> Result<DB, rocksdb::Error> + Send,
-) -> Result<DB> {
-    thread::scope(|scope| {
-        let opening = thread::Builder::new().spawn_scoped(scope, || {
-            give_way_to_commits();
-            open().map_err(translate)
-        });
-        let opening = opening
-            .map_err(|error| Error::unavailable(format!("cannot start a thread: {error}")))?;
-        opening.join().unwrap_or_else(|_| Err(Error::unavailable("the store did not open")))
-    })
 }
 
 fn options() -> Result<Options> {

@@ -26,6 +26,8 @@ const FRAME_HEADER_BYTES: usize = 20;
 /// A sync that makes a file longer must also commit the file system's own journal. Frames of less
 /// than a quarter of this write zeros this far ahead, so that few of them pay for that.
 const PADDING_BYTES: usize = 1 << 20;
+/// Copying this much of a value costs less than a second call to the kernel, which a small frame is spared.
+const COPIED_BYTES: usize = 16 << 10;
 
 pub struct JournalFile {
     pub path: PathBuf,
@@ -101,8 +103,9 @@ impl JournalFile {
         let head = self.frame_head(&key, value)?;
         let start = self.end + head.len() as u64;
         let end = start + value.len() as u64;
-        self.file.write_all_at(&head, self.end)?;
-        self.file.write_all_at(value, start)?;
+        let (copied, rest) = value.split_at(value.len().min(COPIED_BYTES));
+        self.file.write_all_at(&[&head, copied].concat(), self.end)?;
+        self.file.write_all_at(rest, start + copied.len() as u64)?;
         if end + FRAME_HEADER_BYTES as u64 > self.length {
             let padding =
                 if value.len() < PADDING_BYTES / 4 { PADDING_BYTES } else { FRAME_HEADER_BYTES };

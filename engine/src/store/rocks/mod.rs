@@ -11,6 +11,7 @@ mod folder;
 mod journal;
 mod journal_file;
 mod packed;
+mod priority;
 mod rebuild;
 mod reclaimer;
 mod reserve;
