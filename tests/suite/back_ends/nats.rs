@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anabranch::{JobOptions, NatsQueue, Queue, QueueSettings};
 use async_nats::HeaderMap;
+use async_nats::jetstream::stream::Config;
 use async_nats::jetstream::{self, Context};
 
 use super::{STRANGERS, dead_jobs, next_job, strangers_are_set_aside};
@@ -68,12 +69,17 @@ async fn a_producer_leaves_the_workers_lease_time_alone() -> Test {
 }
 
 #[tokio::test]
-async fn a_stream_that_would_drop_old_jobs_is_refused() -> Test {
+async fn a_stream_that_would_drop_old_jobs_or_could_fill_up_is_refused() -> Test {
     let (server, _, context) = start().await?;
-    let mut config = context.get_stream(JOBS).await?.cached_info().config.clone();
-    config.max_age = HOUR;
-    context.update_stream(config).await?;
-    refused!(NatsQueue::connect(&server.url(), "work").await, Unusable, "max_age");
+    let usual = context.get_stream(JOBS).await?.cached_info().config.clone();
+    for (setting, config) in [
+        ("max_age", Config { max_age: HOUR, ..usual.clone() }),
+        ("max_bytes", Config { max_bytes: 1 << 20, ..usual.clone() }),
+        ("max_msgs", Config { max_messages: 1_000, ..usual.clone() }),
+    ] {
+        context.update_stream(config).await?;
+        refused!(NatsQueue::connect(&server.url(), "work").await, Unusable, setting);
+    }
     Ok(())
 }
 

@@ -70,7 +70,7 @@ impl Streams {
             jobs_subject: format!("anabranch.{name}.jobs"),
             dead_subject: format!("anabranch.{name}.dead"),
         };
-        // If an operator gives a stream a limit, it must refuse new messages and keep the old.
+        // If a stream comes to a limit, it must refuse new messages and keep the old.
         let config = |name: &str, subject| stream::Config {
             name: name.into(),
             subjects: vec![subject],
@@ -87,7 +87,7 @@ impl Streams {
         Ok(streams)
     }
 
-    /// Creates a stream. One that exists keeps its own replicas and limits, unless they would lose jobs.
+    /// Creates a stream. One that exists keeps its own settings, unless they would lose or strand jobs.
     async fn ensure(&self, wanted: stream::Config) -> Result<()> {
         let (connection, name) = (&self.connection, &wanted.name);
         let found = connection.api(format!("STREAM.INFO.{name}"), &json!({})).await?;
@@ -97,7 +97,11 @@ impl Streams {
         };
         let found = info.config;
         let per_subject = found.max_messages_per_subject.max(0);
+        // A failed or delayed job is replaced by a publish, which a full work queue would refuse for good.
+        let is_work_queue = wanted.retention == RetentionPolicy::WorkQueue;
         let differences = [
+            ("max_bytes", is_work_queue && found.max_bytes > 0),
+            ("max_msgs", is_work_queue && found.max_messages > 0),
             ("retention", found.retention != wanted.retention),
             ("discard", found.discard != wanted.discard),
             ("max_age", found.max_age != wanted.max_age),
@@ -106,7 +110,8 @@ impl Streams {
         let Some((setting, _)) = differences.iter().find(|(_, differs)| *differs) else {
             return Ok(());
         };
-        let fault = format!("the stream {name} could lose jobs, since its {setting} was changed");
+        let fault =
+            format!("the stream {name} could lose or strand jobs, since its {setting} was changed");
         Err(connection.address.error(ErrorKind::Unusable, fault))
     }
 
