@@ -157,6 +157,31 @@ async def test_a_child_stream_ends_with_its_step_or_attempt(attempts, client):
             producer.child("further")
 
 
+async def test_what_a_step_writes_to_a_child_stream_opened_outside_it_is_its_own(attempts):
+    is_done = asyncio.Event()
+
+    async def say(tool, piece):
+        await tool.append(piece)
+
+    async def slow(job, tool):
+        await tool.append(f"slow {job.attempt}")
+        await is_done.wait()
+        await attempts.crash_on(job, 1)
+
+    async def quick(job, tool):
+        await job.step("quick", say, tool, "quick")
+        is_done.set()
+
+    async def handle(job):
+        async with job.output.child("tool") as tool:
+            await asyncio.gather(job.step("slow", slow, job, tool), quick(job, tool))
+            await tool.append("outside")
+
+    job = await attempts.parent()
+    assert [await attempts.next(handle) for _ in range(2)] == ["crashed", None]
+    assert await shown(job) == ["quick", "slow 2", "outside"]
+
+
 async def test_a_child_streams_block_that_is_cut_short_shows_once(attempts):
     async def work(job):
         async with job.output.child("tool") as tool:

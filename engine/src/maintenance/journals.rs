@@ -97,6 +97,7 @@ impl Mender<'_, '_> {
             (counted.home, replayed.entries, signals);
         journal.open_sections = self.view.all(keys::open_sections(id).all())?.len() as u32;
         journal.open_children = self.view.all(keys::children(id, None).all())?.len() as u32;
+        journal.retried_children = self.view.all(keys::retried_children(id).all())?.len() as u32;
         journal.signal_receipts =
             self.view.all(keys::signal_receipts(journal.home).all())?.len() as u64;
         journal.sections_set_aside =

@@ -33,6 +33,7 @@ pub struct Journal {
     /// These two kinds of rows are also kept with the stream of `home`.
     pub signal_receipts: u64,
     pub sections_set_aside: u64,
+    pub retried_children: u32,
 }
 
 impl Journal {
@@ -52,6 +53,7 @@ impl Journal {
             awaited_streams: 0,
             signal_receipts: 0,
             sections_set_aside: 0,
+            retried_children: 0,
         }
     }
 
@@ -120,6 +122,13 @@ pub struct Child {
     pub stream: StreamRef,
     /// The step that opened it, if any.
     pub step: Option<Name>,
+}
+
+/// The successor of a child that was retried while its parent was dead. The parent's successor links it.
+#[derive(Serialize, Deserialize)]
+pub struct RetriedChild {
+    pub job: JobId,
+    pub link: Name,
 }
 
 /// A wait that has not ended.

@@ -53,6 +53,7 @@
 //! | `u`, step's key and a slash | a [`Section`] that is open |
 //! | `U`, the key of a step whose error stands, step's key | a [`Section`] that is set aside |
 //! | `k`, step's key and a slash, stream | [`Child`] |
+//! | `R`, job id | [`RetriedChild`] |
 //! | `w`, wait's key | [`PendingWait`] |
 //! | `t`, wait id, index | [`AwaitedStream`] |
 //! | `n`, signal's name, wait id | the key of a wait for that signal |
@@ -89,7 +90,7 @@ use super::group::{Group, GroupName, ReadyJob};
 use super::head::Head;
 use super::job::{EnqueueReceipt, Job};
 use super::journal::{
-    AwaitedStream, Child, JournalRow, KeptSignal, PendingWait, Section, WaitId, Watch,
+    AwaitedStream, Child, JournalRow, KeptSignal, PendingWait, RetriedChild, Section, WaitId, Watch,
 };
 use super::key::Key;
 use super::lineage::Run;
@@ -397,6 +398,10 @@ pub fn children(job: JobId, step: Option<&Name>) -> Key<Child> {
 
 pub fn child(job: JobId, step: Option<&Name>, stream: &StreamRef) -> Key<Child> {
     children(job, step).fixed([0]).name(stream.as_str())
+}
+
+pub fn retried_children(dead: JobId) -> Key<RetriedChild> {
+    of_job(dead, Part::RetriedChild)
 }
 
 pub fn waits(job: JobId) -> Key<PendingWait> {

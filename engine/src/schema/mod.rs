@@ -44,8 +44,8 @@ pub use group::{Group, GroupName, ReadyJob, Standing};
 pub use head::{Declared, Head, Waiters};
 pub use job::{Burst, Ending, EnqueueReceipt, Job, Phase, RunningAttempt, Source, Terms};
 pub use journal::{
-    AwaitedStream, Child, Journal, JournalRow, KeptSignal, PendingWait, RecordCopy, Section,
-    Spawned, Spawns, WaitId, WakePass, Watch,
+    AwaitedStream, Child, Journal, JournalRow, KeptSignal, PendingWait, RecordCopy, RetriedChild,
+    Section, Spawned, Spawns, WaitId, WakePass, Watch,
 };
 pub use key::{Key, Keys, successor};
 pub use lineage::{Lineage, Nonce, Run};

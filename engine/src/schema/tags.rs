@@ -72,6 +72,7 @@ pub enum Part {
     OpenSection = b'u',
     SectionSetAside = b'U',
     Child = b'k',
+    RetriedChild = b'R',
     Wait = b'w',
     AwaitedStream = b't',
     PlaceInLine = b'n',

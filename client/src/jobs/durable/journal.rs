@@ -61,9 +61,22 @@ pub struct State {
     pub dropped: Vec<Name>,
     /// How many `caught` records have been sent, and how many of those are known to be stored.
     catches: (usize, usize),
-    /// The child streams of each scope.
-    pub children: HashMap<String, Vec<StreamProducer>>,
+    /// The child streams that each scope has opened or written.
+    pub children: HashMap<String, HashMap<StreamRef, StreamProducer>>,
     pub child_count: u64,
+}
+
+impl State {
+    /// Has the step's record wait for what the child stream has been given.
+    pub fn note_child(&mut self, step: Option<&Name>, child: &StreamProducer) {
+        let scope = step.map_or(scope::OUTSIDE, Name::as_str);
+        let children = self.children.entry(scope.into()).or_default();
+        children.entry(child.stream().clone()).or_insert_with(|| child.clone());
+    }
+
+    fn child_streams(&self) -> impl Iterator<Item = &StreamProducer> {
+        self.children.values().flat_map(HashMap::values)
+    }
 }
 
 #[derive(Default, PartialEq)]
@@ -108,13 +121,13 @@ impl Journal {
     pub fn has_lost_output(&self) -> bool {
         self.producer.get().is_some_and(|own| {
             own.has_given_up()
-                || self.state.lock().children.values().flatten().any(StreamProducer::has_given_up)
+                || self.state.lock().child_streams().any(StreamProducer::has_given_up)
         })
     }
 
     pub async fn flush(&self) -> Result<()> {
         let Some(own) = self.producer.get() else { return Ok(()) };
-        let children: Vec<_> = self.state.lock().children.values().flatten().cloned().collect();
+        let children: Vec<_> = self.state.lock().child_streams().cloned().collect();
         for producer in children.iter().chain([own]) {
             producer.flush().await?;
         }
@@ -223,7 +236,7 @@ impl Journal {
         data: Data,
     ) -> Result<Ack> {
         let children = self.state.lock().children.remove(key.as_str());
-        for child in children.unwrap_or_default() {
+        for child in children.unwrap_or_default().into_values() {
             child.flush().await?;
         }
         let (order, ack) = loop {

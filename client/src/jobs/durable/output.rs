@@ -35,8 +35,7 @@ impl Route for Output {
             let stream =
                 StreamRef::new(&format!("{JOB_PREFIX}{}", journal.lease.job), &topic, None)?;
             let producer = journal.producer_of(stream);
-            let scope = step.as_deref().unwrap_or(scope::OUTSIDE);
-            state.children.entry(scope.into()).or_default().push(producer.clone());
+            state.note_child(step.as_ref(), &producer);
             producer
         };
         // The engine closes the stream whatever happens, so followers need never give up on it.
@@ -49,7 +48,8 @@ impl Route for Output {
     }
 }
 
-/// A child stream. Its link and its batches count as output of the scope that opened it.
+/// A child stream. Its link is output of the scope that opened it, and so is a batch that no step writes,
+/// such as one from a spawned task.
 struct Child {
     journal: Arc<Journal>,
     step: Option<Name>,
@@ -67,12 +67,16 @@ impl Child {
 
 impl Route for Child {
     fn append(&self, batch: Batch) -> PendingAck {
-        write(&self.journal, self.step.as_ref(), batch, |batch| {
+        let writer = self.journal.current_step().or_else(|| self.step.clone());
+        if writer != self.step {
+            self.journal.state.lock().note_child(writer.as_ref(), &self.producer);
+        }
+        write(&self.journal, writer.as_ref(), batch, |batch| {
             // The replay muted the link, and the stream of the earlier run is closed. This one takes over.
             if !self.is_linked.load(Ordering::Relaxed) {
                 drop(self.link());
             }
-            self.producer.append(batch.by_step(self.step.as_ref()))
+            self.producer.append(batch.by_step(writer.as_ref()))
         })
     }
 

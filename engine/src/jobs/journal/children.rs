@@ -27,19 +27,22 @@ pub fn adopt(
     transaction.put(key, &Child { stream, step: step.cloned() })
 }
 
-/// Forgets a child stream that its worker closes.
+/// Forgets a child stream that `step` closes. It may have been opened there or in any scope around it.
+/// One that a step beside it opened is forgotten when that step ends.
 pub fn forget(
     transaction: &mut Transaction,
     job: &mut Job,
     step: Option<&Name>,
     stream: &StreamRef,
 ) -> Result<()> {
-    let key = keys::child(job.id, step, stream);
-    if transaction.get(&key)?.is_some() {
-        transaction.delete(key);
-        let journal = job.journal_mut();
-        journal.open_children = journal.open_children.saturating_sub(1);
+    let mut opener = step.cloned();
+    while transaction.get(&keys::child(job.id, opener.as_ref(), stream))?.is_none() {
+        let Some(inner) = opener else { return Ok(()) };
+        opener = inner.rsplit_once('/').map(|(outer, _)| Name::new(outer)).transpose()?;
     }
+    transaction.delete(keys::child(job.id, opener.as_ref(), stream));
+    let journal = job.journal_mut();
+    journal.open_children = journal.open_children.saturating_sub(1);
     Ok(())
 }
 

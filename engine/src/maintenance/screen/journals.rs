@@ -18,7 +18,7 @@ use crate::schema::keys;
 use crate::schema::kinds::JournalPart;
 use crate::schema::{
     Address, AwaitedStream, Child, Digest, Head, Job, Journal, JournalRow, KeptSignal, Lane,
-    PendingWait, Phase, RecordCopy, Section, Waiters, WakePass, Watch, codec,
+    PendingWait, Phase, RecordCopy, RetriedChild, Section, Waiters, WakePass, Watch, codec,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -241,6 +241,12 @@ impl JournalTally {
                     }
                 }
             }
+            JournalPart::RetriedChild => {
+                row.value_at(|it: &RetriedChild| keys::retried_children(stream).number(it.job.0))?;
+                if let Some(Account { left, .. }) = self.checked(stream) {
+                    left.retried_children = left.retried_children.wrapping_sub(1);
+                }
+            }
             JournalPart::PlaceInLine => {
                 let wait = row.value()?;
                 if self.checked(stream).is_some() {
@@ -417,6 +423,7 @@ impl Account {
             || woken_at > entries
             || self.shared_rows_left().iter().any(|left| *left < 0)
             || [open_sections, open_children, waits, self.left.awaited_streams] != [0; 4]
+            || self.left.retried_children != 0
     }
 }
 

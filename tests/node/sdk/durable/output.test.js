@@ -153,6 +153,46 @@ test("a child stream ends with its step or its attempt", async () => {
   expect(outcomes).toEqual([{ state: "cancelled" }, { state: "cancelled" }]);
 });
 
+test("what a step writes to a child stream that was opened outside it is its own", async () => {
+  const [it, isDone] = [await startCase(server.client), deferred()];
+  const handler = async (job) => {
+    const tool = job.output.child("tool");
+    const slow = job.step("slow", async () => {
+      await tool.append(`slow ${job.attempt}`);
+      await isDone;
+      await it.crashOn(job, 1);
+    });
+    await job.step("quick", () => void tool.append("quick"));
+    isDone.resolve();
+    await slow;
+    await tool.append("outside");
+  };
+  for (const ending of ["crashed", undefined]) expect(await it.attempt(handler)).toBe(ending);
+  expect(await it.shown()).toEqual(["quick", "slow 2", "outside"]);
+});
+
+test("a child stream stays its opener's though a step writes to it before its link has landed", async () => {
+  const [it, mayLand] = [await startCase(server.client), deferred()];
+  const fetch = async (url, init) => {
+    if (init.body?.includes('"tool"')) await mayLand;
+    return globalThis.fetch(url, init);
+  };
+  it.queue = new Client(server.url, { fetch }).queue(it.queue.name);
+  const handler = async (job) => {
+    const tool = job.output.child("tool");
+    await job.step("write", async () => {
+      // These calls give the link time to leave alone, and the batch time to overtake it.
+      await job.renew();
+      tool.append("inside".padEnd(300_000));
+      for (let left = 5; left > 0; left--) await job.renew();
+      mayLand.resolve();
+    });
+    await tool.append("outside");
+  };
+  expect(await it.attempt(handler)).toBe(undefined);
+  expect((await it.shown()).map((text) => text.trim())).toEqual(["inside", "outside"]);
+});
+
 test("a record lands behind the child streams' output that it seals", async () => {
   const it = await startCase(server.client);
   // It is so large that it shares no request with the job's own stream.

@@ -267,7 +267,93 @@ async fn a_successor_supersedes_what_the_dead_job_left_unfinished(world: World) 
     Ok(())
 }
 
+async fn what_a_step_writes_to_a_child_stream_opened_outside_it_is_its_own(world: World) -> Test {
+    let (trace, job, is_done) = (Trace::default(), world.parent().await?, Notify::new());
+    let handler = async |job: Job| {
+        let tool = job.output().child("tool")?;
+        let slow = async {
+            tool.append(&format!("slow {}", job.attempt())).await?;
+            is_done.notified().await;
+            trace.crash_on(&job, 1).await;
+            Ok(())
+        };
+        let quick = async {
+            job.step("quick", async { Ok(tool.append("quick").await.map(drop)?) }).await?;
+            is_done.notify_one();
+            Handled::Ok(())
+        };
+        let (slow, quick) = join(job.step("slow", slow), quick).await;
+        slow.and(quick)?;
+        tool.append("outside").await?;
+        job.step("close", async { Ok(tool.close().await.map(drop)?) }).await
+    };
+    for ending in ["crashed", ""] {
+        assert_eq!(world.attempt(&trace, handler).await?, ending);
+    }
+    assert_eq!(shown(&job).await?, ["quick", "slow 2", "outside"]);
+    Ok(())
+}
+
+async fn a_child_stream_that_a_step_within_has_closed_leaves_room_for_another(
+    world: World,
+) -> Test {
+    let (trace, _) = (Trace::default(), world.parent().await?);
+    let handler = async |job: Job| {
+        let tools = (0..10_000).map(|_| job.output().child("tool"));
+        let tools = tools.collect::<Result<Vec<_>, _>>()?;
+        let close = async { Ok(tools[0].close().await.map(drop)?) };
+        job.step("outer", async { job.step("inner", close).await }).await?;
+        Ok(job.output().child("one more")?.append("fits").await.map(drop)?)
+    };
+    assert_eq!(world.attempt(&trace, handler).await?, "");
+    Ok(())
+}
+
+async fn a_retried_child_shows_once_under_its_retried_parent_whichever_came_first(
+    world: World,
+) -> Test {
+    for order in ["child parent", "parent child", "parent dies child parent"] {
+        let (trace, (run, producer)) = (Trace::default(), world.writer(&order.replace(' ', "-")));
+        let spec = JobSpec::new("work", "job").linked("agent");
+        let mut parent = world.client.job(producer.append(spec).await?.jobs[0]);
+        let handler = async |job: Job| job.wait_all::<()>(&[job.spawn(child("kid")).await?]).await;
+        let run_child = async || -> Test<JobHandle> {
+            let job = world.claim_children().await?.remove(0);
+            let is_first = job.id() == job.origin();
+            let work = async {
+                job.output().append(if is_first { "stale" } else { "fresh" }).await?;
+                if is_first { Err(JobError::permanent("a bug")) } else { Ok(()) }
+            };
+            let verdict = job.run(async { job.step("work", work).await }).await;
+            world.end_child(&job, verdict).await?;
+            Ok(world.client.job(job.id()))
+        };
+        assert_eq!(world.attempt(&trace, handler).await?, "waits");
+        let dead = run_child().await?;
+        assert!(world.attempt(&trace, handler).await?.ends_with("failed: a bug"));
+        for action in order.split(' ') {
+            match action {
+                "parent" => parent = world.client.job(parent.retry().await?),
+                "dies" => while world.attempt(&trace, handler).await? == "waits" {},
+                _ => {
+                    dead.retry().await?;
+                    run_child().await?;
+                }
+            }
+        }
+        while world.attempt(&trace, handler).await? == "waits" {}
+        producer.close().await?;
+        assert_eq!(shown(&parent).await?, ["fresh"], "{order}");
+        let under = FollowOptions::default().under(["agent", "kid"])?;
+        assert_eq!(shown_by(run.follow_with(under)).await?, ["fresh"], "{order}");
+    }
+    Ok(())
+}
+
 contract!(
+    what_a_step_writes_to_a_child_stream_opened_outside_it_is_its_own,
+    a_child_stream_that_a_step_within_has_closed_leaves_room_for_another,
+    a_retried_child_shows_once_under_its_retried_parent_whichever_came_first,
     what_a_child_stream_held_shows_once_however_its_step_went_on,
     a_successor_supersedes_what_the_dead_job_left_unfinished,
     output_shows_once_and_in_order_wherever_a_crash_comes,

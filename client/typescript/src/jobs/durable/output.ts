@@ -8,7 +8,7 @@ import { type Sink, StreamProducer } from "../../producer.js";
 import { checkName, JOB_PREFIX, StreamRef } from "../../stream-ref.js";
 import type { PayloadForm } from "../../values.js";
 import { type Journal, producerOf } from "./journal.js";
-import type { Scope } from "./scope.js";
+import { OUTSIDE, type Scope } from "./scope.js";
 
 /** Writes a job's own stream. What it writes inside a step belongs to that step. */
 export class JobOutput extends StreamProducer {
@@ -132,13 +132,15 @@ class OwnStream extends Route {
   }
 }
 
-/** Its link and its batches count as output of the scope that opened it. */
+/** Its link is output of the scope that opened it, and so is a batch that no step writes. */
 class ChildStream extends Route {
   readonly #step: string;
   /** Unlike the name of its stream, that of its link is the same in every run. */
   readonly #name: string;
   /** It is there until it has been sent. */
   #link: Batch | undefined;
+  /** The answer to the link, until a batch has been queued. */
+  #linking: Promise<unknown> | undefined;
   /** The last of the journal's records that a batch of this stream was queued behind. */
   #behind: Promise<unknown> | undefined;
 
@@ -154,17 +156,25 @@ class ChildStream extends Route {
 
   enter(batch: Batch, forms: object[]): PendingAck {
     const { journal } = this;
-    batch.producer = producerOf(this.#step);
-    return this.write(this.#step, batch, forms, `${this.#name}\n${batch.entries}`, () => {
+    const caller = journal.scopeKey;
+    const writer = caller === OUTSIDE ? this.#step : caller;
+    batch.producer = producerOf(writer);
+    return this.write(writer, batch, forms, `${this.#name}\n${batch.entries}`, () => {
       // The replay muted the link, and the stream of the earlier run is closed. This one takes over.
       if (this.#link) this.#sendLink(this.#link);
-      const children = journal.unsealedChildren.get(this.#step) ?? new Set();
-      journal.unsealedChildren.set(this.#step, children.add(this.ledger));
+      const children = journal.unsealedChildren.get(writer) ?? new Set();
+      journal.unsealedChildren.set(writer, children.add(this.ledger));
       // The engine tells by their order which of a child's batches a record has sealed.
       if (this.#behind !== journal.lastRecord) {
         batch.after = this.#behind = journal.lastRecord;
         batch.mayGather = false;
       }
+      // The stream belongs to the step whose batch creates it, so no other may overtake the link.
+      if (this.#linking && writer !== this.#step) {
+        batch.after = Promise.all([batch.after, this.#linking]);
+        batch.mayGather = false;
+      }
+      this.#linking = undefined;
       const ack = this.ledger.enter(batch);
       ack.answer.catch((error: unknown) => journal.noteFailure(error));
       return ack;
@@ -177,6 +187,8 @@ class ChildStream extends Route {
 
   #sendLink(link: Batch): PendingAck {
     this.#link = undefined;
-    return this.journal.ledger.enter(link);
+    const ack = this.journal.ledger.enter(link);
+    this.#linking = ack.answer;
+    return ack;
   }
 }

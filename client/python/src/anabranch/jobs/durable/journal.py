@@ -86,8 +86,8 @@ class Journal:
         """The calls that it has cancelled. They stand as errors only if it goes on without them."""
         self.dropped: list[str] = []
         """The waits that it has cancelled. They are withdrawn only if it goes on without them."""
-        self.children: dict[str, list[StreamProducer]] = {}
-        """The child streams of each scope."""
+        self.children: dict[str, dict[str, StreamProducer]] = {}
+        """The child streams that each scope has opened or written, by their topics."""
         self.stepping: set[asyncio.Task[Any]] = set()
         """The tasks that are running a step that no other encloses."""
 
@@ -109,7 +109,12 @@ class Journal:
         """Those that have been used. Most jobs write nothing, and never pay for one."""
         if not self._has_producer:
             return []
-        return [*(child for each in self.children.values() for child in each), self.producer]
+        children = (child for each in self.children.values() for child in each.values())
+        return [*children, self.producer]
+
+    def note_child(self, scope: Scope, child: StreamProducer) -> None:
+        """Has the step's record wait for what the child stream has been given."""
+        self.children.setdefault(scope.key, {})[child.name.topic] = child
 
     def current_scope(self) -> Scope:
         scope: Scope | None = handler_scope.get()
@@ -290,7 +295,7 @@ class Journal:
     async def _settle(self, scope: Scope, key: str) -> None:
         """Waits for the output that must be stored before a call's record is queued."""
         try:
-            for child in self.children.get(key, ()):
+            for child in [*self.children.get(key, {}).values()]:
                 await child.flush()
         finally:
             self.children.pop(key, None)

@@ -41,14 +41,18 @@ class Output:
         scope = journal.current_scope()
         journal.child_count += 1
         producer = journal.producer_of(f"{journal.attempt}.{journal.child_count}")
-        journal.children.setdefault(scope.key, []).append(producer)
+        journal.note_child(scope, producer)
         producer._route = child = _Child(journal, scope, name, producer)
         _write(journal, scope, (), child.link, b"", child.seed)
         return producer
 
 
 class _Child:
-    """The route of a child stream, whose link and batches are output of the scope that made it."""
+    """The route of a child stream.
+
+    Its link is output of the scope that opened it, and so is a batch that no step writes, such as
+    one from a thread with no context.
+    """
 
     def __init__(self, journal: Journal, scope: Scope, name: str, producer: StreamProducer) -> None:
         self._journal, self._scope, self._name, self._producer = journal, scope, name, producer
@@ -65,13 +69,20 @@ class _Child:
     def append(
         self, entries: tuple[object, ...], encoded: bytes, extras: Append | None
     ) -> PendingAck:
+        journal = self._journal
+        writer = journal.current_scope()
+        if writer is journal.outside:
+            writer = self._scope
+
         def send() -> PendingAck:
             # A replay muted the link, and the earlier run's stream is closed. This one takes over.
             if not self._is_linked:
                 self.link()
-            return self._producer._enter(encoded, extras, self._scope.key)
+            if writer is not self._scope:
+                journal.note_child(writer, self._producer)
+            return self._producer._enter(encoded, extras, writer.key)
 
-        return _write(self._journal, self._scope, entries, send, encoded, self.seed)
+        return _write(journal, writer, entries, send, encoded, self.seed)
 
     def child(self, name: str) -> StreamProducer:
         raise InvalidError("a child stream is opened from its job's own output")
