@@ -75,6 +75,15 @@ function requests(id) {
   };
 }
 
+/** A request for each route that carries other calls. */
+function bundlesOf(requests) {
+  const batched = ["append", "enqueue", "renew", "finish", "signal"];
+  return {
+    batch: { calls: batched.map((call) => ({ call, body: requests[call] })) },
+    await_any: { waits: [requests.await_outcome] },
+  };
+}
+
 describe("with a secret", () => {
   let url, stop;
   beforeAll(async () => {
@@ -90,8 +99,10 @@ describe("with a secret", () => {
     const entries = [{ job: { queue: "mail", data: 1 } }];
     const { jobs } = await ask(url, "append", { stream: "run", entries }, owner);
     const table = Object.entries(requests(jobs[0]));
+    const bundles = Object.entries(bundlesOf(requests(jobs[0])));
     const { paths } = await (await fetch(`${url}/v1/openapi.json`, { headers: owner })).json();
-    expect(table.map(([call]) => `/v1/${call}`).sort()).toEqual(Object.keys(paths).sort());
+    const routes = [...table, ...bundles].map(([call]) => `/v1/${call}`);
+    expect(routes.sort()).toEqual(Object.keys(paths).sort());
 
     const narrow = { rights: ["admin"], namespace: "acme", workflows: ["ru"], queues: ["mai"] };
     const narrowed = await bearer(narrow);
@@ -109,6 +120,13 @@ describe("with a secret", () => {
           continue;
         }
         expect([call, response.status, (await response.json()).error.kind]).toEqual([call, status, kind]);
+      }
+      // With a good token, each call of a bundle is refused by itself.
+      for (const [call, fields] of bundles) {
+        const reply = await (await send(url, call, fields, inAcme(headers))).json();
+        const parts = fields.calls ?? fields.waits;
+        const kinds = (reply.answers ?? parts.map(() => reply)).map((answer) => answer.error?.kind);
+        expect([call, kinds]).toEqual([call, parts.map(() => kind)]);
       }
     }
     expect(await ask(url, "get_stream", { stream: "run" }, owner)).toMatchObject({ floor: 0, next: 1 });
