@@ -59,8 +59,12 @@ impl Connections {
         })
     }
 
-    pub async fn serve(self: Arc<Self>, socket: TcpStream, shutdown: Watcher) {
-        let Some(slot) = self.app.admission.slot() else { return };
+    pub async fn serve(
+        self: Arc<Self>,
+        socket: TcpStream,
+        slot: ConnectionSlot,
+        shutdown: Watcher,
+    ) {
         // It fails only on a connection that is broken already.
         let _ = socket.set_nodelay(true);
         let Some(tls) = &self.app.options.tls else {

@@ -102,7 +102,10 @@ async fn serve(listener: TcpListener, connections: Arc<Connections>, app: App) {
         };
         match accepted {
             Ok((socket, _)) => {
-                open.spawn(connections.clone().serve(socket, graceful.watcher()));
+                // Tasks start in any order, and a newcomer must not give way to those that came before it.
+                if let Some(slot) = app.admission.slot() {
+                    open.spawn(connections.clone().serve(socket, slot, graceful.watcher()));
+                }
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
