@@ -350,7 +350,8 @@ impl FailureCause {
 }
 
 /// Lists a queue's jobs state by state, each by due time, or a workflow's in the order of their
-/// records. A page may be empty and still have a `next`.
+/// records. A page may be empty and still have a `next`. A job whose state changes while a queue is
+/// being listed can be missed, or come twice.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ListJobs {
     pub of: JobsOf,

@@ -83,8 +83,17 @@ async fn catch_up(world: &World, seen: &SeenJobs) -> Vec<ScheduleInfo> {
     panic!("a schedule stopped ticking");
 }
 
+/// Makes a commit, which runs the timers that are due. Gives true if that moved any job.
+async fn has_timer_run(engine: &Engine) -> bool {
+    let before = engine.get_queue(NS, QueueRef { queue: name(QUEUE) }).await.unwrap().counts;
+    let unchanged = ConfigureQueue { queue: name(QUEUE), changes: QueueChanges::default() };
+    engine.configure_queue(NS, unchanged).await.unwrap().counts != before
+}
+
 async fn check(world: &World, first_tick: Timestamp, schedules: &[ScheduleInfo]) {
     let (engine, now) = (world.engine(), world.time.clock.wall());
+    // A listing goes state by state, and can miss a job whose lease runs out meanwhile.
+    while has_timer_run(&engine).await {}
     let mut ticks = Vec::new();
     for info in schedules {
         ticks.push(ticks_of(&engine, QUEUE, &info.name).await);
