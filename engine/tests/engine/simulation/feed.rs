@@ -177,7 +177,10 @@ async fn consume(world: &World) {
 /// Whether the last record has been copied.
 async fn copy_a_page(world: &World, engine: &Engine) -> Result<bool> {
     let consumer = ConsumerRef { stream: StreamRef::FEED, name: name("copier") };
-    let has_last = engine.get_stream(NS, GetStream { stream: stream(LAST) }).await.is_ok();
+    let has_last = match engine.get_stream(NS, GetStream { stream: stream(LAST) }).await {
+        Err(error) if error.is_retryable() => return Err(error),
+        found => found.is_ok(),
+    };
     let ConsumerInfo { position, version, lag, .. } = engine.get_consumer(NS, consumer).await?;
     if has_last && lag == 0 {
         return Ok(true);
