@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anabranch_types::{Body, Error, FollowPosition, Result};
+use anabranch_types::{Body, Error, ErrorKind, FollowPosition, Result};
 
 use super::context::{Context, of_another_stream};
 use super::driver::Driver;
@@ -113,7 +113,30 @@ async fn reach(
         return Ok(Driver::new(context, &root.namespace, merge));
     }
     let head = head.ok_or_else(unreachable)?;
-    reach_through_junctions(context, root, &head, Bookmark { tally, ..page }).await
+    let place = Bookmark { tally, ..page };
+    match reach_through_junctions(context, root, &head, place).await {
+        Err(error) if *error.kind() == ErrorKind::BadPosition => {
+            replay_to(context, root, head, place).await?.ok_or(error)
+        }
+        reached => reached,
+    }
+}
+
+/// Comes to a place as a new follower would, with no checkpoint. Once a root's list of histories has been
+/// lost, two histories can have one id, and the checkpoints of each then lead the other astray.
+async fn replay_to(
+    context: &Arc<Context>,
+    root: &Address,
+    head: Head,
+    Bookmark { limits, tally, .. }: Bookmark,
+) -> Result<Option<Driver>> {
+    let mut driver = from_the_start(context, root, head, limits, tally.count).await?;
+    let skipped = driver.skip(None, |merge| merge.count() >= tally.count).await;
+    if let Some(error) = skipped.err().filter(Error::is_retryable) {
+        return Err(error);
+    }
+    driver.stop_at_present();
+    Ok((driver.merge.bookmark.tally == tally).then_some(driver))
 }
 
 /// Follows the junctions from a place to a history that has checkpoints for it.

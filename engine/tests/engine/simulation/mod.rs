@@ -102,6 +102,11 @@ fn nothing_is_lost_or_doubled_and_all_followers_agree() {
 }
 
 #[test]
+fn a_resume_gets_past_the_checkpoint_of_another_history_with_the_same_id() {
+    simulate(Dice::new(90_809, &[]));
+}
+
+#[test]
 fn a_seed_repeats_exactly() {
     let trace = |seed| simulate(Dice::new(seed, &[]));
     for seed in 0..40 {
