@@ -25,7 +25,7 @@ def store_result(key: str, result: object, function: Callable[..., object]) -> D
     try:
         data = Data.of(result)
         if data is not result and data.content_type == JSON:
-            data = _faithful(result, data, _result_type(function))
+            data = _faithful(result, data, result_type(function))
     except ValueError as error:
         raise JobError(f"the result of {key} cannot be stored: {error}", permanent=True) from None
     if not data.headers:
@@ -61,7 +61,7 @@ def _forms(result: object, usual: bytes) -> Iterator[bytes]:
 
 
 def read_result(key: str, data: Data, function: Callable[..., object]) -> Any:
-    as_type = _result_type(function)
+    as_type = result_type(function)
     if as_type is Data:
         return data
     try:
@@ -73,7 +73,7 @@ def read_result(key: str, data: Data, function: Callable[..., object]) -> Any:
         raise JobError(message, permanent=True) from None
 
 
-def _result_type(function: Any) -> Any:
+def result_type(function: Any) -> Any:
     """What the function is annotated to return, if JSON can be read as that."""
     while isinstance(function, partial):
         function = function.func

@@ -1,0 +1,58 @@
+"""Any session, with its calls as steps. A replay sees the same history, and adds nothing twice."""
+
+import hashlib
+from functools import partial
+from typing import Any
+
+from agents import OpenAIConversationsSession, Session, TResponseInputItem
+from agents.memory.session import (
+    _call_session_method,
+    _get_session_wrapper,
+    is_openai_responses_compaction_aware_session,
+)
+
+from .runs import Run, unsupported
+from .session import AnabranchSession
+
+
+class StepSession:
+    def __init__(self, run: Run, session: Session) -> None:
+        if isinstance(
+            session, OpenAIConversationsSession
+        ) or is_openai_responses_compaction_aware_session(session):
+            raise unsupported(type(session).__name__, "OpenAI's servers change its history")
+        self._run, self._session = run, session
+        self._in_stream = session if type(session) is AnabranchSession else None
+        """A subclass may change what is read or added, so it is treated as any other session."""
+        self.session_id = session.session_id
+        self.session_settings = getattr(session, "session_settings", None)
+
+    async def get_items(self, limit: int | None = None, wrapper: Any = None) -> Any:
+        if (session := self._in_stream) is None:
+            return await self._pass_on("read", self._session.get_items, wrapper, limit)
+        # An offset stands for the history, which may be larger than a step's result can be.
+        end = await self._run.step("session read", session._end)
+        return await session._items_before(end, limit)
+
+    async def add_items(self, items: list[TResponseInputItem], wrapper: Any = None) -> None:
+        if (session := self._in_stream) is None:
+            await self._pass_on("add", self._session.add_items, wrapper, items)
+        else:
+            await self._run.step("session add", partial(self._add_once, session, items))
+
+    async def pop_item(self, wrapper: Any = None) -> Any:
+        return await self._pass_on("pop", self._session.pop_item, wrapper)
+
+    async def clear_session(self, wrapper: Any = None) -> None:
+        await self._pass_on("clear", self._session.clear_session, wrapper)
+
+    async def _add_once(self, session: AnabranchSession, items: list[TResponseInputItem]) -> None:
+        """The step may be cut off after its items have landed, and then it runs again."""
+        job = self._run.tree.job
+        step = hashlib.sha256(job._journal.current_scope().key.encode()).hexdigest()[:32]
+        await session._add_once(f"{job.origin}/{step}", items)
+
+    async def _pass_on(self, name: str, method: Any, wrapper: Any, *args: object) -> Any:
+        wrapper = _get_session_wrapper(self._session, wrapper)
+        work = partial(_call_session_method, method, *args, wrapper=wrapper)
+        return await self._run.step(f"session {name}", work)
