@@ -2,22 +2,32 @@
 
 import { applySuperseded, Client } from "anabranch";
 
-const client = new Client("http://127.0.0.1:7420", { retryTimeMs: Infinity });
-const [question, approve, stop, status, parts] = [
+const [question, ask, approve, stop, status, parts] = [
   "question",
+  "ask",
   "approve",
   "stop",
   "status",
   "parts",
 ].map((id) => document.getElementById(id));
 const showError = (error) => (status.textContent = error.message);
+const client = new Client("http://127.0.0.1:7420", {
+  retryTimeMs: Infinity,
+  onRetry: () => ask.disabled && showStatus("Cannot reach the server. Trying again…"),
+});
 
 document.forms[0].onsubmit = (event) => {
   event.preventDefault();
+  // A second click would ask, and pay, twice.
+  ask.disabled = true;
   client
     .queue("questions")
     .enqueue(question.value)
-    .then((job) => (location.hash = job.id), showError);
+    .then((job) => (location.hash = job.id))
+    .catch((error) => {
+      ask.disabled = false;
+      showError(error);
+    });
 };
 
 // The job's id is in the address, and that is all the state that the page has.

@@ -130,6 +130,19 @@ test("a refresh and a server restart in mid-answer lose nothing, and Stop ends e
   await expect.poll(() => history.textContent()).toBe(tokens.map(({ token }) => token).join(""));
 });
 
+test("a double-click on Ask makes one job, and Ask says so while the server is down", async () => {
+  const page = await openPage(siteUrl);
+  await page.getByLabel("Question").fill("only once");
+  const reloaded = page.waitForEvent("load");
+  await server.restart("SIGKILL", async () => {
+    await page.getByRole("button", { name: "Ask" }).dblclick();
+    await textsOf(page, "#status").toEqual(["Cannot reach the server. Trying again…"]);
+  });
+  await reloaded;
+  const jobs = await collect(new Client(server.url).queue("questions").jobs());
+  expect(jobs.filter(({ data }) => data === "only once")).toHaveLength(1);
+});
+
 test("the guide's code is the example's", async () => {
   const read = (path) => readFile(repository(path), "utf8");
   const code =
