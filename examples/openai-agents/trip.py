@@ -6,6 +6,7 @@ With a question, it asks that and prints the answer as it comes. With none, it i
 import asyncio
 import json
 import sys
+import uuid
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -108,7 +109,7 @@ async def main(*questions: str) -> None:
     queue = client.queue("trips", lease=2)
     async with client, WorkerPool(queue, answer) as pool:
         for question in questions:
-            job = await queue.enqueue([f"chat about {question}", question])
+            job = await queue.enqueue([f"chat-{uuid.uuid4()}", question])
             async for item in job.stream.follow():
                 if item.data:
                     print(*item.path, item.data.value)

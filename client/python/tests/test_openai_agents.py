@@ -20,6 +20,7 @@ from agents import (
     OpenAIChatCompletionsModel,
     OpenAIResponsesModel,
     RunConfig,
+    RunContextWrapper,
     RunHooks,
     Runner,
     ShellCommandOutput,
@@ -131,7 +132,8 @@ async def test_killing_the_worker_and_the_server_repeats_no_finished_call(own_se
         assert reader.dropped == 2 + 4
         assert sorted(calls + worker.calls) == sorted([*undisturbed.calls, "guide 2", "planner 2"])
         assert await job.result() == {"city": "Porto", "advice": "Take an umbrella"}
-        history = await AnabranchSession(client, "chat about Where to?").get_items()
+        (chat,) = await collect(client.streams("chat-"))
+        history = await AnabranchSession(client, chat.stream.workflow).get_items()
         assert len(history) == 9
         assert await AnabranchSession(client, "again").get_items() == history
 
@@ -254,6 +256,61 @@ async def test_the_model_is_told_of_any_output_what_it_would_be_told_without_a_j
     assert told(durable.model) == told(plain.model)
     assert len(attempts.ran) == len(outputs) + 2
     assert next(item.output for item in result.new_items if hasattr(item, "output")) == seat
+
+
+@dataclass
+class Booking:
+    notes: list[str]
+    seat: Seat | None = None
+    lines: object = None
+    _token: str = ""
+
+
+@pytest.mark.parametrize("kind", ["object", "dict"])
+async def test_a_replay_makes_a_finished_tools_changes_to_the_context(attempts, kind):
+    @function_tool
+    async def book(run: RunContextWrapper, note: str) -> str:
+        fields = run.context if kind == "dict" else vars(run.context)
+        fields["notes"].append(await attempts.call(note))
+        fields.update(seat=[3] if kind == "dict" else Seat(3, date(2030, 1, 2)), _token="secret")
+        fields.pop("spare", None)
+        return "Booked"
+
+    async def handler(job):
+        notes = []
+        booking = Booking(notes, lines=iter(["unread"]))
+        context = vars(booking) | {"spare": 1} if kind == "dict" else booking
+        await run(job, agent, "Hi", context=context, hooks=crash_before_turn(attempts, job, 3))
+        fields = context if kind == "dict" else vars(context)
+        return [notes, repr(fields["seat"]), *fields["lines"], "spare" in fields]
+
+    scripted = model([call("book", "1", note="a")], [call("book", "2", note="b")], "Done")
+    agent, job = Agent("A", model=scripted, tools=[book]), await attempts.parent()
+    assert await attempts.next(handler) == "crashed"
+    seat = "[3]" if kind == "dict" else repr(Seat(3, date(2030, 1, 2)))
+    assert await attempts.next(handler) == [["a", "b"], seat, "unread", False]
+    assert attempts.ran == ["a", "b"]
+    assert "secret" not in str(await collect(job.stream.read()))
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+async def test_a_change_to_the_context_that_a_replay_would_get_wrong_is_refused(
+    attempts, is_nested
+):
+    @function_tool
+    async def book(run: RunContextWrapper) -> str:
+        run.context["seat"] = Seat(3, date(2030, 1, 2))
+        return "Booked"
+
+    async def handler(job):
+        await run(job, agent, "Hi", context={})
+
+    agent = Agent("Clerk", model=model([call("book")], "Done"), tools=[book])
+    if is_nested:
+        tools, scripted = [agent.as_tool("ask", None)], model([call("ask", input="?")])
+        agent = Agent("A", model=scripted, tools=tools, tool_use_behavior="stop_on_first_tool")
+    await attempts.parent()
+    assert (await attempts.next(handler)).startswith("dead: a tool changed the context's 'seat'")
 
 
 async def test_shell_patch_custom_and_mcp_tools_are_steps(attempts):

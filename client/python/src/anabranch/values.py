@@ -135,13 +135,13 @@ def _to_json_with_surrogates(value: object, refusal: ValueError) -> bytes:
     """JSON can spell half an emoji as an escape, but pydantic's writer does not."""
     try:
         if "surrogates not allowed" in str(refusal):
-            return join_text([_dump(value)]).encode(errors="backslashreplace")
+            return join_text([dump(value)]).encode(errors="backslashreplace")
     except (ValueError, TypeError, RecursionError) as error:
         raise ValueError(f"the value cannot be made JSON: {error}") from error
     raise ValueError(f"the value cannot be made JSON: {refusal}") from refusal
 
 
-def _dump(value: object) -> str:
+def dump(value: object) -> str:
     """Slow, but it writes surrogates and NaN as they are, wherever in a model they lie."""
     plain = _ANY.to_python(value, by_alias=True, warnings=False)
     if _has_iterator(plain):

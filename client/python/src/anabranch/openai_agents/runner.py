@@ -68,13 +68,19 @@ async def run(
         raise permanent(TypeError(f"`Runner.run` has no option {min(unknown)!r}"))
     tree = Tree(job, stream, MultiProvider())
     try:
-        return await runner.run_to_end(Run(tree, agent.name), agent, input, dict(options))
-    except _VERDICTS as error:
-        if not job._journal.calls_that_raised(error):
+        result = await runner.run_to_end(Run(tree, agent.name), agent, input, dict(options))
+    except Exception as error:
+        # The SDK may have wrapped a fault in an error of its own, or swallowed it.
+        if tree.fault and tree.fault is not error:
+            raise tree.fault from None
+        if isinstance(error, _VERDICTS) and not job._journal.calls_that_raised(error):
             permanent(error)
         raise
     finally:
         await tree.provider.aclose()
+    if tree.fault:
+        raise tree.fault
+    return result
 
 
 class _NestingRunner(AgentRunner):

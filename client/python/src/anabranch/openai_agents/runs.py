@@ -10,7 +10,7 @@ from agents import ModelProvider
 
 from ..errors import AnabranchError, InvalidError
 from ..jobs.durable.scope import Scope
-from ..jobs.error import permanent
+from ..jobs.error import JobError, permanent
 from ..jobs.job import Job
 from ..producer.stream_producer import StreamProducer
 
@@ -25,7 +25,8 @@ class Tree:
     stream: bool
     provider: ModelProvider
     """It serves the runs whose configuration names no provider."""
-    outage: AnabranchError | None = None
+    fault: Exception | None = None
+    """An outage, or an error that makes the job dead, which a step has raised."""
 
 
 class Run:
@@ -52,15 +53,15 @@ class Run:
         await self.output.send({"type": type, "agent": self.agent, **fields})
 
     async def step(self, name: str, work: Callable[[], Awaitable[T]]) -> T:
-        # The SDK turns a sub-agent's error into a message for the model. An outage must end the
+        # The SDK turns a sub-agent's error into a message for the model. A fault must end the
         # attempt instead, or the model's answer to that message would be stored for good.
-        if self.tree.outage:
-            raise self.tree.outage
+        if self.tree.fault:
+            raise self.tree.fault
         try:
             return await self.tree.job.step(self._step_name(name), work)
-        except AnabranchError as error:
-            if error.retryable:
-                self.tree.outage = error
+        except (AnabranchError, JobError) as error:
+            if error.retryable if isinstance(error, AnabranchError) else error.permanent:
+                self.tree.fault = error
             raise
 
     async def model_step(self, work: Callable[[], Awaitable[T]]) -> T:

@@ -24,12 +24,14 @@ from agents.tool import (
     _DEFAULT_FAILURE_HANDLED_ATTR,
     _FailureHandlingFunctionToolInvoker,
     _invoke_function_tool_with_metadata,
+    invoke_function_tool,
 )
 from agents.tool_context import ToolContext
 
 from ..jobs.durable.results import result_type
 from ..values import Data, to_json, validate
-from .runs import current_run, tool_call_id, unsupported
+from .context import apply, changes_since, snapshot
+from .runs import Run, current_run, tool_call_id, unsupported
 
 _HAS_STEPS = "_anabranch_has_steps"
 """An attribute of a copy. It survives the further copies that the SDK makes."""
@@ -80,11 +82,15 @@ class _Invoker(_FailureHandlingFunctionToolInvoker):
         return prepare(input, tool_name) if prepare else None
 
     async def __call__(self, ctx: ToolContext[Any], input: str) -> Any:
+        if (run := current_run()) is None:
+            return await invoke_function_tool(
+                function_tool=self._tool, context=ctx, arguments=input
+            )
         entered = tool_call_id.set(ctx.tool_call_id)
         try:
             if self._tool._is_agent_tool:
                 return await self._call_agent(ctx, input)
-            return await self._call_function(ctx, input)
+            return await self._call_function(run, ctx, input)
         finally:
             tool_call_id.reset(entered)
 
@@ -96,33 +102,29 @@ class _Invoker(_FailureHandlingFunctionToolInvoker):
             await _call(self._tool.name, context.tool_call_id, lambda: shown)
         return output
 
-    async def _call_function(self, context: ToolContext[Any], input: str) -> Any:
-        tool, run = self._tool, current_run()
-        invoke = partial(
-            _invoke_function_tool_with_metadata,
-            function_tool=tool,
-            context=context,
-            arguments=input,
-        )
+    async def _call_function(self, run: Run, context: ToolContext[Any], input: str) -> Any:
+        tool, is_replayed = self._tool, True
 
         async def work() -> Any:
-            assert run
-            result = await invoke()
+            nonlocal is_replayed
+            is_replayed, before = False, snapshot(context.context)
+            result = await _invoke_function_tool_with_metadata(
+                function_tool=tool, context=context, arguments=input
+            )
             stored = _store(tool, context, result.output)
+            stored["is_error"] = result.is_sdk_generated_error
+            stored["context"] = changes_since(before, context.context)
             await run.write(
                 "tool_result", call_id=context.tool_call_id, output=_shown(tool, stored)
             )
-            return stored | {"is_error": result.is_sdk_generated_error}
+            return stored
 
-        if run is None:
-            result = await invoke()
-            output, is_error = result.output, result.is_sdk_generated_error
-        else:
-            stored = await run.step(f"{tool.name} {context.tool_call_id}", work)
-            output, is_error = _restore(tool, stored), stored["is_error"]
+        stored = await run.step(f"{tool.name} {context.tool_call_id}", work)
+        if is_replayed:
+            apply(stored["context"], context.context)
         # This tells the runner not to hold an error's message to the tool's output schema.
-        setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, is_error)
-        return output
+        setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, stored["is_error"])
+        return _restore(tool, stored)
 
 
 def _store(tool: FunctionTool, context: ToolContext[Any], output: object) -> dict[str, Any]:
