@@ -581,7 +581,11 @@ async def test_what_a_replay_could_not_restore_is_refused_by_name(attempts):
     agent = Agent("A", model=model("Done"))
     state = (await Runner.run(agent, "Hi")).to_state()
     browsing = agent.clone(tools=[ComputerTool(lambda run_context: None)])
+    asking = Agent(
+        "B", model=model([call("ask", input="?")]), tools=[browsing.as_tool("ask", None)]
+    )
     for named, handler in [
+        ("ComputerTool", lambda job: run(job, asking, "Hi")),
         ("ComputerTool", lambda job: run(job, browsing, "Hi")),
         ("RunState", lambda job: run(job, agent, state)),
         ("'turns'", lambda job: run(job, agent, "Hi", turns=1)),

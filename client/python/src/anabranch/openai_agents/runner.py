@@ -95,7 +95,8 @@ class _NestingRunner(AgentRunner):
     async def run(self, starting_agent: Agent[Any], input: Input, **options: Any) -> Any:
         if (child := _begin_child(starting_agent)) is None:
             return await self._runner.run(starting_agent, input, **options)
-        result = await self.run_to_end(child, starting_agent, input, options)
+        with child.tree.stopping_at_faults():
+            result = await self.run_to_end(child, starting_agent, input, options)
         # After an error the stream is left open, for the job's retry to supersede its last step.
         child.output.close()
         return result
@@ -110,7 +111,10 @@ class _NestingRunner(AgentRunner):
             if not loop.cancelled() and loop.exception() is None:
                 child.output.close()
 
-        with _within(child, starting_agent, input, options) as agent:
+        with (
+            child.tree.stopping_at_faults(),
+            _within(child, starting_agent, input, options) as agent,
+        ):
             result = self._runner.run_streamed(agent, input, **options)
         assert result.run_loop_task
         result.run_loop_task.add_done_callback(close)

@@ -1,7 +1,8 @@
 """One run of an agent within a job: the names of its steps, and the stream that it writes to."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
@@ -10,7 +11,7 @@ from agents import ModelProvider
 
 from ..errors import AnabranchError, InvalidError
 from ..jobs.durable.scope import Scope
-from ..jobs.error import JobError, permanent
+from ..jobs.error import as_job_error, permanent
 from ..jobs.job import Job
 from ..producer.stream_producer import StreamProducer
 
@@ -26,7 +27,23 @@ class Tree:
     provider: ModelProvider
     """It serves the runs whose configuration names no provider."""
     fault: Exception | None = None
-    """An outage, or an error that makes the job dead, which a step has raised."""
+    """An outage, or an error that makes the job dead, which any of the runs has met."""
+
+    @contextmanager
+    def stopping_at_faults(self) -> Iterator[None]:
+        """The SDK turns a sub-agent's error into a message for the model.
+
+        A fault must end the attempt instead, or the model's answer would be stored for good.
+        """
+        if self.fault:
+            raise self.fault
+        try:
+            yield
+        except Exception as error:
+            is_outage = isinstance(error, AnabranchError) and error.retryable
+            if is_outage or as_job_error(error).permanent:
+                self.fault = self.fault or error
+            raise
 
 
 class Run:
@@ -53,16 +70,8 @@ class Run:
         await self.output.send({"type": type, "agent": self.agent, **fields})
 
     async def step(self, name: str, work: Callable[[], Awaitable[T]]) -> T:
-        # The SDK turns a sub-agent's error into a message for the model. A fault must end the
-        # attempt instead, or the model's answer to that message would be stored for good.
-        if self.tree.fault:
-            raise self.tree.fault
-        try:
+        with self.tree.stopping_at_faults():
             return await self.tree.job.step(self._step_name(name), work)
-        except (AnabranchError, JobError) as error:
-            if error.retryable if isinstance(error, AnabranchError) else error.permanent:
-                self.tree.fault = error
-            raise
 
     async def model_step(self, work: Callable[[], Awaitable[T]]) -> T:
         """A replay goes straight to the last try that the SDK's retry policy made in this turn.
