@@ -33,6 +33,11 @@ impl Author {
         earlier.attempt < self.attempt && is_same_writer()
     }
 
+    /// The job whose output this author's `superseded` record in `stream` is about, if it is a job's.
+    pub fn superseded_job(&self, stream: &StreamRef) -> Option<JobId> {
+        Some(self.writer_in(stream.owner()?).0)
+    }
+
     fn writer_in(&self, own: JobId) -> (JobId, &str) {
         let named = self.producer.strip_prefix(JOB_PREFIX).and_then(|rest| rest.split_once('/'));
         let named = named.and_then(|(job, producer)| Some((job.parse().ok()?, producer)));

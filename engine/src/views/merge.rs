@@ -14,7 +14,7 @@ use super::open::{Next, Open, OpenSegments};
 use super::output::Output;
 use crate::clock::Stamp;
 use crate::format1::ForgetfulOrder;
-use crate::schema::{Bookmark, Delivered, HistoryId, Segment, Task, Waiter};
+use crate::schema::{Bookmark, Delivered, HistoryId, Logged, Segment, Task, Waiter};
 
 pub struct Merge {
     pub root: StreamRef,
@@ -133,9 +133,24 @@ impl Merge {
                 }
                 None => self.deliver(id, output),
             },
+            (Some(Some(Body::Superseded)), _) => match self.holds_back_superseded(segment, next) {
+                Some(child) => self.give_up(child, output),
+                None => self.deliver(id, output),
+            },
             _ => self.deliver(id, output),
         }
         Ok(Step::Moved)
+    }
+
+    /// A job's `superseded` record also takes back what its other streams hold, so it must come after
+    /// that. Those streams have closed, and only a JOIN can have kept their records from the view. This
+    /// gives a stream that such a JOIN waits for.
+    fn holds_back_superseded(
+        &self,
+        segment: &Segment,
+        record: Option<&Logged>,
+    ) -> Option<StreamId> {
+        self.open.awaited_by(record?.author.as_ref()?.superseded_job(&segment.place.stream)?)
     }
 
     pub fn is_unlinked(&self) -> bool {
@@ -144,9 +159,7 @@ impl Merge {
 
     /// The wait counts from when the JOIN was written, so JOINs that were written together wait together.
     fn wait(&mut self, waiter: Waiter, child: StreamId, written: Stamp, output: &mut Output) {
-        if let Some(segment) = self.open.segment_mut(waiter.stream) {
-            segment.awaits = Some(child);
-        }
+        self.open.set_awaits(waiter.stream, Some(child));
         self.open.touch(child, if self.format1.is_some() { self.now } else { written });
         self.set_awaited(child, Some(waiter));
         self.end_at_until(child, output);
@@ -285,9 +298,7 @@ impl Merge {
     }
 
     fn release(&mut self, waiter: Waiter) {
-        if let Some(segment) = self.open.segment_mut(waiter.stream) {
-            segment.awaits = None;
-        }
+        self.open.set_awaits(waiter.stream, None);
         self.open.reschedule(waiter.stream);
         self.tasks.push(Task::Deliver(waiter.stream));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anabranch_types::{ErrorKind, Name, StreamId};
+use anabranch_types::{ErrorKind, JobId, Name, StreamId};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
@@ -46,6 +46,9 @@ pub struct OpenSegments {
     joinable: HashMap<(StreamId, Name), SmallVec<[StreamId; 1]>>,
     /// For each stream, how many open segments below it are never given up on.
     endless_below: HashMap<StreamId, u32>,
+    /// For each segment of a job's stream that is at a JOIN, by the job and the segment's number, the
+    /// stream that it awaits.
+    joins_of_jobs: BTreeMap<(JobId, u64), StreamId>,
     records: Timeline,
     deadlines: Timeline,
     /// No segment is abandoned before this, which spares a full view a search at every link.
@@ -87,7 +90,7 @@ impl OpenSegments {
     }
 
     pub fn insert(&mut self, segment: Segment) {
-        let (id, number) = (segment.id, self.next_number);
+        let (id, number, awaits) = (segment.id, self.next_number, segment.awaits);
         self.next_number += 1;
         self.has_root |= segment.is_root();
         if segment.is_never_given_up() {
@@ -103,6 +106,7 @@ impl OpenSegments {
         self.by_id.insert(id, Box::new(open));
         self.by_number.insert(number, id);
         self.running_low.push(id);
+        self.set_awaits(id, awaits);
         self.reschedule(id);
     }
 
@@ -111,6 +115,9 @@ impl OpenSegments {
         let segment = &open.segment;
         self.by_number.remove(&open.number);
         self.bytes_ahead -= open.ahead.bytes();
+        if let Some(job) = segment.place.stream.owner() {
+            self.joins_of_jobs.remove(&(job, open.number));
+        }
         if let Some(key) = link_of(segment)
             && let Some(ids) = self.joinable.get_mut(&key)
         {
@@ -159,6 +166,24 @@ impl OpenSegments {
         let own =
             named.iter().filter_map(|id| self.get(*id)).filter(|it| opener.opened(&it.segment));
         own.min_by_key(|open| open.number).map(|open| open.segment.id)
+    }
+
+    /// Notes which stream a segment's JOIN waits for, or that the wait is over.
+    pub fn set_awaits(&mut self, id: StreamId, child: Option<StreamId>) {
+        let Some(open) = self.by_id.get_mut(&id) else { return };
+        open.segment.awaits = child;
+        let Some(job) = open.segment.place.stream.owner() else { return };
+        match child {
+            Some(child) => self.joins_of_jobs.insert((job, open.number), child),
+            None => self.joins_of_jobs.remove(&(job, open.number)),
+        };
+    }
+
+    /// The stream that is awaited by the first of a job's streams that is at a JOIN.
+    pub fn awaited_by(&self, job: JobId) -> Option<StreamId> {
+        let (_, child) = self.joins_of_jobs.range((job, 0)..=(job, u64::MAX)).next()?;
+        // Only in a damaged state does the child not know of the JOIN, which then could never end.
+        self.get(*child)?.segment.awaited.map(|_| *child)
     }
 
     /// Notes that a segment moved at `stamp`, and with it those that led to it.

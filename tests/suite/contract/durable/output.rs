@@ -267,6 +267,50 @@ async fn a_successor_supersedes_what_the_dead_job_left_unfinished(world: World) 
     Ok(())
 }
 
+async fn output_that_a_join_holds_back_is_superseded_too(world: World) -> Test {
+    let (trace, (run, producer)) = (Trace::default(), world.writer("run"));
+    let spec = JobSpec::new("work", "job").linked("agent");
+    let job = world.client.job(producer.append(spec).await?.jobs[0]);
+    let life = Mutex::new(0);
+    let handler = async |job: Job| {
+        let life = *life.lock();
+        let say_behind_joins = async |stream: &anabranch::StreamProducer, text: &str| {
+            for round in 0..2 {
+                let awaited = world.writer(&format!("awaited-{life}-{round}-{text}"));
+                stream.link("awaited", awaited.0.name()).await?;
+                stream.join("awaited").await?;
+                if life == 2 {
+                    awaited.1.close().await?;
+                }
+            }
+            Handled::Ok(stream.append(text).await.map(drop)?)
+        };
+        let work = async {
+            say_behind_joins(&job.output().child("tool")?, "in a child stream").await?;
+            if life == 0 {
+                trace.crash_on(&job, 1).await;
+            }
+            say_behind_joins(job.output(), "in its own").await?;
+            if life == 1 { Err(JobError::permanent("a bug")) } else { Ok(()) }
+        };
+        job.step("work", work).await
+    };
+    for ending in ["crashed", "dead: a bug"] {
+        assert_eq!(world.attempt(&trace, handler).await?, ending);
+        *life.lock() += 1;
+    }
+    job.retry().await?;
+    assert_eq!(world.attempt(&trace, handler).await?, "");
+    for (life, text) in [(0, "in a child stream"), (1, "in a child stream"), (1, "in its own")] {
+        for round in 0..2 {
+            world.writer(&format!("awaited-{life}-{round}-{text}")).1.close().await?;
+        }
+    }
+    producer.close().await?;
+    assert_eq!(shown_by(run.follow()).await?, ["in a child stream", "in its own"]);
+    Ok(())
+}
+
 async fn what_a_step_writes_to_a_child_stream_opened_outside_it_is_its_own(world: World) -> Test {
     let (trace, job, is_done) = (Trace::default(), world.parent().await?, Notify::new());
     let handler = async |job: Job| {
@@ -351,6 +395,7 @@ async fn a_retried_child_shows_once_under_its_retried_parent_whichever_came_firs
 }
 
 contract!(
+    output_that_a_join_holds_back_is_superseded_too,
     what_a_step_writes_to_a_child_stream_opened_outside_it_is_its_own,
     a_child_stream_that_a_step_within_has_closed_leaves_room_for_another,
     a_retried_child_shows_once_under_its_retried_parent_whichever_came_first,
