@@ -259,24 +259,36 @@ def test_every_pause_of_a_branch_that_gets_on_keeps_the_worker(server, request, 
     assert run(attempt_both()) == [[None, "yes"], "waits"]
 
 
-async def test_neither_a_heartbeat_nor_a_timer_from_a_step_keeps_the_worker(attempts):
+async def test_a_timer_from_a_step_does_not_keep_the_worker(attempts):
     timers = []
 
     async def connect():
         timers.append(asyncio.get_running_loop().call_later(LONG, int))
 
-    async def beat(job):
-        while True:
-            await asyncio.sleep(0.2)
-            await job.progress("alive")
-
     async def handle(job):
         await job.step("connect", connect)
-        await asyncio.gather(beat(job), job.wait_signal("go"))
+        await job.wait_signal("go")
 
     await attempts.parent()
     assert await attempts.next(handle) == "waits"
     timers[0].cancel()
+
+
+async def test_a_loop_that_polls_beside_a_wait_goes_on_and_is_warned_of(
+    attempts, monkeypatch, caplog
+):
+    monkeypatch.setattr("anabranch.jobs.durable.run._TIMER_CHECKS_BEFORE_WARNING", 3)
+
+    async def ask_when_warned(job):
+        while "keeps its worker while it waits" not in caplog.text:
+            await asyncio.sleep(0.01)
+        await job.step("ask", job.handle.signal, "answer", "yes")
+
+    async def handle(job):
+        return await asyncio.gather(ask_when_warned(job), job.wait_signal("answer"))
+
+    await attempts.parent()
+    assert await attempts.next(handle) == [None, "yes"]
 
 
 class Aliased(BaseModel):

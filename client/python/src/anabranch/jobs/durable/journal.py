@@ -57,8 +57,6 @@ class Journal:
     """The handler did nothing but wait when that was last looked at, and has done nothing since."""
     has_unsealed_output = False
     open_waits = 0
-    has_progressed = False
-    """Whether a call has started, or a wait has ended, since the timers were last looked at."""
     has_had_timers = False
     """Whether a timer of the handler's own has been pending beside a wait."""
     child_count = 0
@@ -192,7 +190,6 @@ class Journal:
         The errors that the handler has caught stand from here on. That is stored first, so that no
         crash runs both a failed step and its fallback.
         """
-        self.has_progressed = True
         # The call may be the loser of a race that a replay has yet to decide. Or it may follow a
         # race, whose loser has been cancelled and has yet to hear of it.
         if self.is_replay or self.open_waits:

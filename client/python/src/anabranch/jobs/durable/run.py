@@ -16,6 +16,7 @@ _WATCH_SECONDS = 20
 _PAUSE_AFTER_FAILURE_SECONDS = 0.2
 _TIMER_CHECK_SECONDS = 0.1
 """How often the handler's timers are looked at, since asyncio does not say when one ends."""
+_TIMER_CHECKS_BEFORE_WARNING = 100
 _IDLE = LAST + 1
 """The turn that comes only once the handler has had all of its own."""
 
@@ -24,6 +25,7 @@ class Run:
     """The handler is called within `with`, in a task of its own, once the journal has been read."""
 
     _watcher: asyncio.Task[None] | None = None
+    _timer_checks = 0
 
     def __init__(self, journal: Journal, stop_handler: Callable[[], None]) -> None:
         self._journal, self._stop_handler = journal, stop_handler
@@ -96,6 +98,8 @@ class Run:
                 if not (journal.busy or has_timer):
                     journal.is_quiet = True
                     return
+                if not journal.busy:
+                    self._warn_if_held_for_long()
                 if watch is None:
                     watch = asyncio.create_task(journal.read(_WATCH_SECONDS))
                     watch.add_done_callback(self._watched)
@@ -108,14 +112,19 @@ class Run:
             if watch is not None:
                 watch.cancel()
 
+    def _warn_if_held_for_long(self) -> None:
+        self._timer_checks += 1
+        if self._timer_checks == _TIMER_CHECKS_BEFORE_WARNING:
+            log.warning(
+                "job %s keeps its worker while it waits, since its handler has a timer running: "
+                "cancel a heartbeat before a wait, and use job.sleep for a long pause",
+                self._journal.job,
+            )
+
     def _has_timer(self) -> bool:
         """Whether a timer keeps the worker. The handler must have had all of its turns."""
-        journal, turns = self._journal, self._journal.turns
-        if journal.has_progressed:
-            journal.has_progressed = bool(journal.busy)
-            turns.timers.start_over({turns.main, *turns.tasks})
-        has_timer = turns.timers.keep_worker()
-        journal.has_had_timers |= has_timer
+        has_timer = bool(self._journal.turns.timers)
+        self._journal.has_had_timers |= has_timer
         return has_timer
 
     def _watched(self, watch: asyncio.Task[None]) -> None:

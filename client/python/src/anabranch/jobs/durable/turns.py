@@ -10,9 +10,10 @@ import heapq
 from contextvars import Context
 from functools import cached_property
 from typing import Any
+from weakref import WeakSet
 
 from ...ambient import handler_scope
-from .timers import HandlerTimers
+from .timers import Timer
 
 LAST = 1 << 62
 """The place in the order behind all that has been recorded."""
@@ -37,9 +38,9 @@ class Turns:
         self._is_dealing = False
 
     @cached_property
-    def timers(self) -> HandlerTimers:
-        """Those that it has set outside steps."""
-        return HandlerTimers()
+    def timers(self) -> WeakSet[Timer]:
+        """Those that it has set outside steps, and that have yet to fire."""
+        return WeakSet()
 
     async def take(self, order: int) -> None:
         if self.main is None:

@@ -203,7 +203,6 @@ async def _wait(journal: Journal, key: str, wait: object) -> WaitState:
 async def _block(journal: Journal, key: str) -> None:
     journal.check_running()
     ended = journal.blocked[key] = asyncio.get_running_loop().create_future()
-    journal.has_progressed = True
     try:
         if journal.on_change:
             journal.on_change()
@@ -211,4 +210,3 @@ async def _block(journal: Journal, key: str) -> None:
             raise refused(error)
     finally:
         journal.blocked.pop(key, None)
-        journal.has_progressed = True
