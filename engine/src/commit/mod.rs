@@ -12,6 +12,7 @@ mod inbox;
 mod journal;
 mod lines;
 mod outage;
+mod pace;
 mod pack;
 mod packer;
 mod request;

@@ -1,7 +1,7 @@
 //! The one writer. It takes whatever is waiting, applies it in order, syncs once, publishes, and
 //! answers. There is no linger timer: requests gather while the sync before them runs.
 //!
-//! Under a heavy load it applies the next group while another thread syncs the last:
+//! Where [that pays](Pace::overlaps), it applies the next group while another thread syncs the last:
 //!
 //! ```text
 //! writer   apply 1 | apply 2 | publish and answer 1 | apply 3 | publish and answer 2
@@ -27,14 +27,12 @@ use super::inbox::Inbox;
 use super::journal;
 use super::lines::Lines;
 use super::outage::{self, Health, Outage};
+use super::pace::Pace;
 use super::packer::Packer;
 use crate::clock::{Moment, Stamp, Timekeeper};
 use crate::schema::{Run, keys};
 use crate::state::{FirstRows, Layer, State, Transaction};
 
-/// Syncing on another thread costs two hand-overs, and a wake-up for each request that comes
-/// meanwhile. That pays only when requests make this many changes each.
-const BULK_CHANGES: u64 = 48;
 /// A commit that takes this long has kept the renewals of leases waiting, so it counts as a pause.
 const STALL: Duration = Duration::from_secs(1);
 
@@ -43,7 +41,7 @@ pub struct Writer {
     time: Arc<Timekeeper>,
     run: Run,
     packer: Packer,
-    syncer: Background<usize>,
+    syncer: Background<Synced>,
     unsynced: Option<Unsynced>,
     first_rows: FirstRows,
     lines: Lines,
@@ -51,14 +49,20 @@ pub struct Writer {
     alarm: Alarm,
     /// When the writer last began to serve.
     turn_began: Stamp,
+    /// A store is taken to be slow until it has been timed.
+    last_sync: Duration,
+}
+
+struct Synced {
+    bytes: usize,
+    took: Duration,
 }
 
 /// A group on its way to the disk. Only the writer sees its changes.
 struct Unsynced {
     group: Group,
     layer: Arc<Layer>,
-    /// The task gives the size of what it wrote.
-    sync: Task<usize>,
+    sync: Task<Synced>,
     /// The packed groups that the same write drops from the journal.
     drops: Range<u64>,
     /// Whether the write is the first since the store has recovered from a failure.
@@ -86,6 +90,7 @@ impl Writer {
             first_rows: FirstRows::default(),
             lines: Lines::default(),
             turn_began: Stamp::default(),
+            last_sync: Duration::MAX,
         }
     }
 
@@ -103,7 +108,12 @@ impl Writer {
 
     /// `runtime` only waits, for a message, a sync or the alarm. All work happens outside it.
     pub fn run(mut self, mut inbox: Inbox, runtime: Runtime) {
+        let mut pace = Pace::new();
         while !inbox.is_stopped() {
+            let idle_since = Instant::now();
+            if self.unsynced.is_none() {
+                pace.look_out(&mut inbox, idle_since);
+            }
             let synced = async {
                 let Some(unsynced) = &mut self.unsynced else { return pending().await };
                 unsynced.sync.done().await;
@@ -116,8 +126,9 @@ impl Writer {
                     () = self.time.sleep_until(self.alarm.at()) => {}
                 }
             });
-            let began = Instant::now();
-            self.serve(&mut inbox, usize::MAX, |_, changes_each| changes_each >= BULK_CHANGES);
+            let (began, last_sync) = (Instant::now(), self.last_sync);
+            pace.note_wait(began - idle_since);
+            self.serve(&mut inbox, usize::MAX, |_, changes| pace.overlaps(changes, last_sync));
             if let took = began.elapsed()
                 && took >= STALL
             {
@@ -238,7 +249,11 @@ impl Writer {
     fn sync(&mut self, group: Group, layer: Layer, overlaps: bool) {
         let (layer, drops) = (Arc::new(layer), self.packer.packed());
         let (state, written, dropped) = (self.state.clone(), layer.clone(), drops.clone());
-        let write = move || journal::write(&state, &written, dropped);
+        let write = move || {
+            let began = Instant::now();
+            let bytes = journal::write(&state, &written, dropped)?;
+            Ok(Synced { bytes, took: began.elapsed() })
+        };
         let sync = if overlaps { self.syncer.start(write) } else { Task::Waiting(Box::new(write)) };
         let follows_failure = self.outage.has_failed();
         self.unsynced = Some(Unsynced { group, layer, sync, drops, follows_failure });
@@ -254,7 +269,8 @@ impl Writer {
         else {
             return Ok(());
         };
-        let landed = sync.join().and_then(|bytes| {
+        let landed = sync.join().and_then(|Synced { bytes, took }| {
+            self.last_sync = took;
             let layer = Arc::into_inner(layer);
             let layer = layer.ok_or_else(|| Error::unavailable("its sync has not ended"))?;
             self.state.publish(layer, bytes);
@@ -289,7 +305,7 @@ impl Writer {
 }
 
 /// Waits for a message or for the end of a sync.
-fn message_comes_first(inbox: &mut Inbox, sync: &mut Task<usize>) -> bool {
+fn message_comes_first(inbox: &mut Inbox, sync: &mut Task<Synced>) -> bool {
     if !sync.is_running() {
         return false;
     }
