@@ -12,16 +12,14 @@ use crate::{Error, Result};
 pub struct JobId(pub u64);
 
 impl JobId {
-    pub(crate) fn digits(self) -> impl Iterator<Item = char> {
-        (0..16)
-            .rev()
-            .map(move |place| b"0123456789abcdef"[(self.0 >> (4 * place)) as usize & 15].into())
+    pub(crate) fn digits(self) -> [u8; 16] {
+        std::array::from_fn(|index| b"0123456789abcdef"[(self.0 >> (60 - 4 * index)) as usize & 15])
     }
 }
 
 impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.digits().collect::<String>())
+        f.write_str(str::from_utf8(&self.digits()).unwrap_or_default())
     }
 }
 

@@ -49,11 +49,9 @@ impl StreamRef {
 
     pub fn of_job(job: JobId) -> StreamRef {
         // Every step of every job comes here, and the formatting machinery would show in its cost.
-        let mut name = String::with_capacity(32);
-        name.push_str(JOB_PREFIX);
-        name.extend(job.digits());
-        name.extend(["/", DEFAULT_TOPIC]);
-        StreamRef(name.into())
+        let mut name = *b"job:0000000000000000/events";
+        name[JOB_PREFIX.len()..][..16].copy_from_slice(&job.digits());
+        StreamRef(SmolStr::new(str::from_utf8(&name).unwrap_or_default()))
     }
 
     pub fn workflow_id(&self) -> Cow<'_, str> {

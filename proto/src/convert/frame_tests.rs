@@ -75,9 +75,10 @@ fn appends_keep_their_order_whether_or_not_the_columns_can_hold_them() {
         Append { expected_offset: Some(0), ..usual.clone() },
         append("b%2F/é", 128),
         Append::new(usual.stream.clone(), Vec::new()),
+        Append { entries: vec![Entry::Data(Data::binary(vec![7; 5_000]))].into(), ..usual },
     ];
     let frame = encode_appends(&name("tenant"), appends.clone());
-    assert_eq!(frame.others.keys().collect::<Vec<_>>(), [&0, &4, &5, &7]);
+    assert_eq!(frame.others.keys().collect::<Vec<_>>(), [&0, &4, &5, &7, &8]);
     let (namespace, decoded) = frame.into_appends().unwrap();
     assert_eq!((namespace, decoded.into_iter().flatten().collect()), (name("tenant"), appends));
 }

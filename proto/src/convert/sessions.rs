@@ -12,6 +12,8 @@ use crate::v1;
 
 /// Enough for most streams' and producers' names together.
 const USUAL_NAME_BYTES: usize = 64;
+/// To copy more entries than this into their column costs more than a message of their own does.
+const COLUMN_ENTRY_BYTES: usize = 4 << 10;
 
 /// The server's end of a session's request.
 pub trait SessionRequest: Send + 'static {
@@ -143,7 +145,8 @@ pub fn encode_appends(namespace: &Name, appends: Vec<Append>) -> v1::AppendFrame
         ..v1::AppendFrame::default()
     };
     let mut names = Vec::with_capacity(count * USUAL_NAME_BYTES);
-    let mut encoded = Vec::with_capacity(appends.iter().map(|it| it.entries.bytes().len()).sum());
+    let sizes = appends.iter().map(|append| append.entries.bytes().len());
+    let mut encoded = Vec::with_capacity(sizes.filter(|size| *size <= COLUMN_ENTRY_BYTES).sum());
     for (index, append) in (0..).zip(appends) {
         match append {
             Append {
@@ -155,7 +158,7 @@ pub fn encode_appends(namespace: &Name, appends: Vec<Append>) -> v1::AppendFrame
                 save: None,
                 lane,
                 options: None,
-            } => {
+            } if entries.bytes().len() <= COLUMN_ENTRY_BYTES => {
                 frame.stream_lengths.push(add_part(&mut names, stream.as_str().as_bytes()));
                 frame.producer_lengths.push(add_part(&mut names, id.as_bytes()));
                 frame.stream_ids.push(stream_id.map_or(0, |id| id.0));

@@ -17,8 +17,10 @@ use crate::state::paging::PAGE_BYTES;
 use crate::views::checkpoints::{self, Purpose};
 use crate::views::{Found, Merge, Output, ReadAhead, Step};
 
-/// A page of small records then stays in a core's cache on its way to the socket.
+/// A page of this many is made quickly, so a follower soon has its first item.
 const PAGE_ITEMS: usize = 512;
+/// The pages of a long replay double up to this, since each page wakes a thread at both ends.
+const REPLAY_PAGE_ITEMS: usize = 2_048;
 /// A page names each of its streams, so that of a wide view has more items to share that cost.
 const PAGE_ITEMS_PER_STREAM: usize = 8;
 /// With more streams than this, hardly any comes twice even in the largest page. Such a page would
@@ -38,6 +40,7 @@ pub struct Driver {
     early: Option<(JoinHandle<Result<Found>>, Stamp)>,
     /// The merge was idle until this stamp when its last turn ended.
     idle_until: Option<Option<Stamp>>,
+    last_page_items: usize,
     checkpointer: Checkpointer,
 }
 
@@ -62,6 +65,7 @@ impl Driver {
             allowance: Allowance::none(context.budget.clone()),
             early: None,
             idle_until: None,
+            last_page_items: 0,
             checkpointer: Checkpointer::new(context.clone(), &merge),
             merge,
         };
@@ -100,8 +104,9 @@ impl Driver {
         if let Some(next) = self.idle_until.take() {
             self.wait_for(next).await?;
         }
+        let last_page_items = self.last_page_items;
         let is_full = |merge: &Merge, output: &Output| {
-            output.len() >= page_items(merge) || output.bytes() >= PAGE_BYTES
+            output.len() >= page_items(merge, last_page_items) || output.bytes() >= PAGE_BYTES
         };
         let end = match self.advance(is_full).await {
             Ok(Step::Ended) => Some(FollowEnd::Finished),
@@ -132,6 +137,7 @@ impl Driver {
         }
 
         let (items, bookmark) = (self.output.take(), self.merge.bookmark);
+        self.last_page_items = items.len();
         if items.len() >= PAGE_ITEMS {
             self.output.reserve_like(&items);
         }
@@ -345,9 +351,10 @@ impl Driver {
 }
 
 #[inline]
-fn page_items(merge: &Merge) -> usize {
+fn page_items(merge: &Merge, last_page_items: usize) -> usize {
+    let doubled = (2 * last_page_items).clamp(PAGE_ITEMS, REPLAY_PAGE_ITEMS);
     match merge.open_streams() {
-        streams @ ..=MOST_STREAMS_FOR_LONG_PAGES => PAGE_ITEMS.max(PAGE_ITEMS_PER_STREAM * streams),
+        streams @ ..=MOST_STREAMS_FOR_LONG_PAGES => doubled.max(PAGE_ITEMS_PER_STREAM * streams),
         _ => PAGE_ITEMS,
     }
 }

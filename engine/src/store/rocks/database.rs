@@ -66,10 +66,9 @@ impl Database {
         options.set_blob_file_size(blob_file_bytes);
         options.set_disable_auto_compactions(!compacts_by_itself);
         let db = priority::open_with_yielding_compactions(|| match mode {
-            Mode::Create | Mode::Write => DB::open(&options, folder),
-            Mode::Read => DB::open_for_read_only(&options, folder, false),
-        })?
-        .map_err(translate)?;
+            Mode::Create | Mode::Write => DB::open(&options, folder).map_err(translate),
+            Mode::Read => DB::open_for_read_only(&options, folder, false).map_err(translate),
+        })?;
         Ok(Database { db, blob_file_bytes, compacts_by_itself: compacts_by_itself.into() })
     }
 

@@ -15,9 +15,7 @@ const NICENESS: i32 = 5;
 /// RocksDB starts the threads that it lacks as it opens, and they inherit the priority of the opener. So
 /// the thread for flushes is started here, and `open` then runs at a lower priority. That is done only on
 /// Linux, since elsewhere a priority belongs to the whole process.
-pub fn open_with_yielding_compactions(
-    open: impl FnOnce() -> Result<DB, rocksdb::Error> + Send,
-) -> Result<Result<DB, rocksdb::Error>> {
+pub fn open_with_yielding_compactions(open: impl FnOnce() -> Result<DB> + Send) -> Result<DB> {
     if let Ok(mut shared) = Env::new() {
         shared.set_high_priority_background_threads(1);
     }
@@ -30,6 +28,6 @@ pub fn open_with_yielding_compactions(
         });
         let opening = opening
             .map_err(|error| Error::unavailable(format!("cannot start a thread: {error}")))?;
-        opening.join().map_err(|_| Error::unavailable("the store did not open"))
+        opening.join().map_err(|_| Error::unavailable("the store did not open"))?
     })
 }
