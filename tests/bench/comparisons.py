@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from . import brokers, cluster, logs, python_rows, queues, typescript_rows, web
+from . import brokers, cluster, langgraph_rows, logs, python_rows, queues, typescript_rows, web
 from .figures import FLAT
 from .rounds import Comparison
 from .servers import Anabranch, DurableStreams, System
@@ -19,6 +19,7 @@ MERGED_VIEW = "/v1/follow?stream=bench-0"
 SDK_COMPARISONS: dict[str, Comparison] = {
     **brokers.ROWS,
     **python_rows.ROWS,
+    **langgraph_rows.ROWS,
     **typescript_rows.ROWS,
 }
 

@@ -14,7 +14,7 @@ DBOS_STORED = """SELECT count(*) FROM dbos.operation_outputs JOIN dbos.workflow_
     USING (workflow_uuid) WHERE status = 'SUCCESS'"""
 
 
-def _run(program: str, *arguments: object, is_peer: bool = False) -> Any:
+def run(program: str, *arguments: object, is_peer: bool = False) -> Any:
     python = peers.python() if is_peer else durable.PYTHON
     return json.loads(output([python, "-m", f"{__package__}.python.{program}", *arguments]))
 
@@ -25,7 +25,7 @@ def _redis_url(server: Redis) -> str:
 
 def events(lab: Lab, work: str) -> float:
     with Anabranch(lab) as server:
-        measured = _run("events", server.url, work, lab.seconds)
+        measured = run("events", server.url, work, lab.seconds)
         server.crash()
         require(server.records() == measured["count"], "a crash changed the number of records")
         return float(measured["per_second"])
@@ -33,12 +33,12 @@ def events(lab: Lab, work: str) -> float:
 
 def redis_events(lab: Lab, work: str) -> float:
     with Redis(lab) as server:
-        return float(_run("events", _redis_url(server), work, lab.seconds)["per_second"])
+        return float(run("events", _redis_url(server), work, lab.seconds)["per_second"])
 
 
 def jobs(lab: Lab, flags: str = "") -> float:
     with Anabranch(lab) as server:
-        measured = _run("jobs", server.url, lab.seconds, *flags.split())
+        measured = run("jobs", server.url, lab.seconds, *flags.split())
         server.crash()
         counts = json.loads(output(server.client("queue show bench-1")))["counts"]
         require(counts["succeeded"] == measured["count"], "a crash changed the number of jobs")
@@ -47,14 +47,14 @@ def jobs(lab: Lab, flags: str = "") -> float:
 
 def chasquimq(lab: Lab) -> float:
     with Redis(lab) as server:
-        measured = _run("chasqui_jobs", _redis_url(server), lab.seconds, is_peer=True)
+        measured = run("chasqui_jobs", _redis_url(server), lab.seconds, is_peer=True)
         return float(measured["per_second"])
 
 
 def dbos(lab: Lab, at_once: int) -> float:
     with Postgres(lab) as server:
         url = server.store.replace("postgres:", "postgresql:", 1)
-        measured = _run("dbos_steps", url, at_once, restate.STEPS, lab.seconds, is_peer=True)
+        measured = run("dbos_steps", url, at_once, restate.STEPS, lab.seconds, is_peer=True)
         stored = int(server.tool("psql", "-XAtc", DBOS_STORED))
         require(stored == measured["jobs"] * restate.STEPS, "DBOS lacks steps that it finished")
         return float(measured["per_second"])

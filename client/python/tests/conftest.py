@@ -1,8 +1,13 @@
+import os
+
 import pytest
 from attempts import Attempts
 from harness import Proxy, Server
 
 from anabranch import Client
+
+# LangGraph would upload traces if the environment asked it to. This name outranks the others.
+os.environ["LANGSMITH_TRACING_V2"] = "false"
 
 
 @pytest.fixture(scope="session")
