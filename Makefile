@@ -1,4 +1,4 @@
-.PHONY: setup chromium postgres nginx brokers build demo test lint generate bench bench-cluster soak fuzz package
+.PHONY: setup chromium postgres nginx brokers node22 build demo test lint generate bench bench-cluster soak fuzz package
 
 setup:
 	@scripts/setup
@@ -11,6 +11,9 @@ nginx:
 
 brokers:
 	@scripts/brokers install
+
+node22:
+	@scripts/node22 install
 
 build: setup
 	cargo build --locked --release --bin anabranch
@@ -26,8 +29,13 @@ NODE_MODULES = tests/node/node_modules/.package-lock.json
 $(NODE_MODULES): tests/node/package-lock.json
 	cd tests/node && npm ci --no-audit --no-fund
 
+# Each version of the AI SDK has a folder of its own.
+AI_SDKS = $(foreach version,6 7,tests/node/ai-sdk/$(version)/node_modules/.package-lock.json)
+$(AI_SDKS): %/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --no-audit --no-fund --loglevel error
+
 NODE_BIN = tests/node/node_modules/.bin
-WEB = client/typescript server/console examples tests/node/sdk tests/node/browser tests/node/workers
+WEB = client/typescript server/console examples tests/node/sdk tests/node/browser tests/node/workers tests/node/ai-sdk
 
 # The tests of the console and of the guide drive it.
 chromium:
@@ -45,18 +53,22 @@ generate: $(VENV)
 	.venv/bin/python client/python/scripts/generate.py
 
 # cargo test also builds target/debug/anabranch, which the tests in other languages start.
-test: setup chromium postgres nginx brokers $(NODE_MODULES) $(VENV)
+test: setup chromium postgres nginx brokers node22 $(NODE_MODULES) $(AI_SDKS) $(VENV)
 	cargo test --locked --workspace
 	cd tests/node && npm test
+	cd tests/node && AI_SDK=6 npm run test:ai-sdk
+	cd tests/node && AI_SDK=7 ../../scripts/node22 run npm run test:ai-sdk
 	.venv/bin/pytest --quiet client/python
 
-lint: setup $(NODE_MODULES) $(VENV)
+lint: setup $(NODE_MODULES) $(AI_SDKS) $(VENV)
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(NODE_BIN)/prettier --log-level warn --check $(WEB)
 	$(NODE_BIN)/eslint --config tests/node/eslint.config.js $(WEB) tests/node tests/bench
 	$(NODE_BIN)/tsc --project client/typescript --noEmit
 	$(NODE_BIN)/tsc --project tests/node/sdk/durable
+	$(NODE_BIN)/tsc --project tests/node/ai-sdk/6
+	$(NODE_BIN)/tsc --project tests/node/ai-sdk/7
 	$(NODE_BIN)/tsc --project server/console
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	cargo fmt --check --manifest-path tests/bench/chasqui/Cargo.toml

@@ -1,5 +1,5 @@
 import { fileURLToPath } from "node:url";
-import { defineConfig } from "vitest/config";
+import { defaultExclude, defineConfig } from "vitest/config";
 
 const sdk = fileURLToPath(new URL("../../client/typescript/src/index.ts", import.meta.url));
 
@@ -7,6 +7,8 @@ export default defineConfig({
   resolve: { alias: { anabranch: sdk } },
   test: {
     globalSetup: "workers/compile-sdk.js",
+    // Those tests have a configuration of their own.
+    exclude: [...defaultExclude, "ai-sdk/**"],
     // A debug build on a busy machine needs longer than the defaults allow.
     testTimeout: 30_000,
     hookTimeout: 30_000,

@@ -6,6 +6,7 @@ import type { Ack } from "../ledger.js";
 import { describe } from "../reasons.js";
 import type { Abortable, Connection } from "../transport/connection.js";
 import { Data, type PayloadForm, readPayload, writePayload } from "../values.js";
+import { enclosingStep, type RunningStep } from "./durable/enclosing.js";
 import { Journal } from "./durable/journal.js";
 import { JobOutput } from "./durable/output.js";
 import { type Ran, Run } from "./durable/run.js";
@@ -64,6 +65,8 @@ export class Job<T = unknown> {
    * unless a finished step or wait has sealed it.
    */
   readonly output: JobOutput;
+  /** @internal The signal that the handler was given. */
+  stopSignal: AbortSignal | undefined;
   readonly #journal: Journal;
   readonly #run: Run;
   readonly #connection: Connection;
@@ -90,6 +93,11 @@ export class Job<T = unknown> {
   /** @internal */
   get hasGivenUp(): boolean {
     return this.#journal.hasGivenUp;
+  }
+
+  /** @internal */
+  get enclosingStep(): RunningStep | undefined {
+    return enclosingStep(this.#journal);
   }
 
   /**
@@ -174,6 +182,7 @@ export class Job<T = unknown> {
     handler: JobHandler<T>,
     { signal = new AbortController().signal }: Abortable = {},
   ): Promise<Ran> {
+    this.stopSignal = signal;
     const handle = async () => resultOf(await handler(this, signal), this.output, signal);
     return this.#run.start(handle, signal);
   }

@@ -16,7 +16,7 @@ export interface RunningStep {
 /** As much of `AsyncLocalStorage` as is needed. */
 interface Storage {
   getStore(): RunningStep | undefined;
-  run<T>(step: RunningStep, work: () => T): T;
+  run<T>(step: RunningStep | undefined, work: () => T): T;
 }
 
 /** A bundler for browsers would fail on this import if it could see the name. */
@@ -30,6 +30,11 @@ export function enclosingStep(owner: object): RunningStep | undefined {
   let step = storage?.getStore();
   while (step && (step.hasEnded || step.owner !== owner)) step = step.parent;
   return step;
+}
+
+/** Runs `work` as a part of `step`, or of no step, wherever the caller is. */
+export function runInStep<T>(step: RunningStep | undefined, work: () => T): T {
+  return storage ? storage.run(step, work) : work();
 }
 
 /** The storage slows every promise of a process, so it is not set up before the first step. */
