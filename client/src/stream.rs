@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use anabranch_types::{
     Ack, AwaitOutcome, Cancel, Cancelled, ConsumerInfo, ConsumerRef, Data, Delete, Error,
-    ErrorKind, GetProducer, GetStream, ListConsumers, Name, Offset, Outcome, ProducerInfo, Read,
-    ReadPage, Record, RecordPage, Result, StreamInfo, StreamRef, Timestamp, Trim, Trimmed,
+    ErrorKind, ForkStream, GetProducer, GetStream, ListConsumers, Name, Offset, Outcome,
+    ProducerInfo, Read, ReadPage, Record, RecordPage, Result, StreamInfo, StreamRef, Timestamp,
+    Trim, Trimmed,
 };
 use serde::de::DeserializeOwned;
 
@@ -42,6 +43,18 @@ impl StreamHandle {
     pub async fn info(&self) -> Result<StreamInfo> {
         let request = GetStream { stream: self.stream.clone() };
         self.caller().query(|backend, space| backend.get_stream(space, request.clone())).await
+    }
+
+    /// Creates the stream `name` with this one's records below `before`, or else with all of them, and
+    /// copies none. From there on the two are apart. A repeat gives the same fork.
+    pub async fn fork(
+        &self,
+        name: impl AsRef<str>,
+        before: impl Into<Option<Offset>>,
+    ) -> Result<StreamHandle> {
+        let request = ForkStream::new(self.stream.clone(), name.as_ref().parse()?, before.into());
+        self.caller().write(|backend, space| backend.fork_stream(space, request.clone())).await?;
+        Ok(StreamHandle::new(self.namespace.clone(), request.stream))
     }
 
     /// A producer with a random identity, which is all that safe retries need.

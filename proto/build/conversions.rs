@@ -12,9 +12,10 @@ use prost_types::{DescriptorProto, FieldDescriptorProto, FileDescriptorSet};
 /// These files and messages do not mirror Rust types, so `src/convert` converts them by hand. It
 /// does the same for each enum and `oneof`, and for whatever only they hold.
 const FILES_BY_HAND: [&str; 4] = ["appends.proto", "errors.proto", "follow.proto", "records.proto"];
-const MESSAGES_BY_HAND: [&str; 6] = [
+const MESSAGES_BY_HAND: [&str; 7] = [
     "Answer",
     "CreateStreamRequest",
+    "ForkStreamRequest",
     "QueueSettings",
     "ReadPage",
     "ReadRequest",

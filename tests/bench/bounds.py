@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import mean, median
 
-from . import bulk, cluster, durable, feed, stores, views, web
+from . import bulk, cluster, durable, feed, forks, stores, views, web
 from .figures import FLAT, MIB, Figure, peak_memory
 from .logs import TREE, appends
 from .servers import Anabranch, Lab, disk_bytes, output, require
@@ -149,6 +149,7 @@ BOUNDS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "expiry": partial(bulk.expiry, Anabranch),
     "delays": partial(bulk.delays, Anabranch),
     "feed": feed.feed,
+    "forks": forks.forks,
     "upkeep": stores.upkeep_of_jobs,
     "tokens": stores.token_events,
     "prose": stores.token_prose,
@@ -172,6 +173,7 @@ NEW_BUILD_ONLY = (
     "resumes",
     "waiting",
     "feed",
+    "forks",
     "tokens",
     "prose",
     MIGRATION,

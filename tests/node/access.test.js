@@ -31,6 +31,8 @@ function requests(id) {
     append: { stream, entries: [{ data: 1 }] },
     get_producer: { stream, producer: "agent" },
     create_stream: { stream: "run/log" },
+    fork_stream: { source: stream, stream: "run/fork" },
+    get_ancestry: { stream },
     follow: { stream, wait: false },
     feed: { wait: false },
     read: { stream },

@@ -20,10 +20,34 @@ async function expectRefusal(request, status, cause) {
   expect([response.status, await response.text()]).toEqual([status, expect.stringContaining(cause)]);
 }
 
-test("forks and subscriptions are refused by name, and create nothing", async () => {
-  await expectRefusal(put("fork", { "Stream-Forked-From": "/v1/stream/a" }), 400, "forks");
+test("subscriptions are refused by name", async () => {
   await expectRefusal(put("__ds/subscriptions/a", json, "{}"), 400, "subscriptions");
-  await expectRefusal(fetch(url("fork")), 404, "does not exist");
+});
+
+test("a fork takes the offsets of its ancestors as far as it has their records, and no others", async () => {
+  const fork = (source, path, headers) => put(path, { "Stream-Forked-From": `/v1/stream/${source}`, ...headers });
+  const afterA = offsetOf(await put("elder", text, "a"));
+  await post("elder", text, "b");
+  await fork("elder", "middle");
+  const afterLate = offsetOf(await post("elder", text, "late"));
+  await post("middle", text, "c");
+  await fork("middle", "young");
+  const foreign = offsetOf(await put("stranger", text, "x"));
+
+  expect(await (await fetch(`${url("young")}?offset=${afterA}`)).text()).toBe("bc");
+  for (const offset of [afterLate, foreign]) {
+    await expectRefusal(fetch(`${url("young")}?offset=${offset}`), 404, "deleted");
+    await expectRefusal(fork("young", "refused", { "Stream-Fork-Offset": offset }), 400, "no offset of");
+  }
+  await fork("young", "again", { "Stream-Fork-Offset": afterA });
+  expect(await (await fetch(url("again"))).text()).toBe("a");
+});
+
+test("a repeated fork without the sub-offset that it was made with is a conflict", async () => {
+  await put("whole", text, "hello");
+  const headers = { "Stream-Forked-From": "/v1/stream/whole", "Stream-Fork-Offset": "-1" };
+  expect((await put("part", { ...headers, "Stream-Fork-Sub-Offset": "2" })).status).toBe(201);
+  await expectRefusal(put("part", headers), 409, "another sub-offset");
 });
 
 test("a close leaves the offset where it was, and changes the ETag", async () => {

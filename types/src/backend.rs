@@ -25,11 +25,17 @@ macro_rules! for_each_call {
 
             /// A stream that exists is left as it is, unless it is only the empty target of a link.
             create_stream($crate::CreateStream) -> $crate::Created, Write, [own rule];
+            /// Creates a stream that begins with the records of another, and copies none of them. A
+            /// repeat answers that the fork existed. Any other stream of its name is a conflict.
+            fork_stream($crate::ForkStream) -> $crate::Created, Write, [own rule];
             /// Reads one page of one stream, without following its links.
             read($crate::Read) -> $crate::RecordPage, WaitingQuery, [Read on stream];
             /// Waits for a stream to close, and so for a workflow's or a job's result.
             await_outcome($crate::AwaitOutcome) -> $crate::Awaited, WaitingQuery, [Read on stream];
             get_stream($crate::GetStream) -> $crate::StreamInfo, Query, [Read | Write on stream];
+            /// Tells which streams wrote the records that a fork inherited. It also finds a deleted
+            /// stream, for as long as forks of it remain.
+            get_ancestry($crate::GetStream) -> $crate::Ancestry, Query, [Read | Write on stream];
             /// Lists streams in the order of their names.
             list_streams($crate::ListStreams) -> $crate::Page<$crate::StreamInfo>, Query, [own rule];
             /// Closes a stream as cancelled. One that is closed already keeps its outcome.

@@ -28,6 +28,16 @@ pub struct StreamInfo {
     pub settings: StreamSettings,
     /// When its expiry will delete it, as things stand.
     pub expires: Option<Timestamp>,
+    pub forked_from: Option<ForkOrigin>,
+}
+
+/// The stream that a fork was made from, which may have been deleted since.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ForkOrigin {
+    pub stream: StreamRef,
+    pub stream_id: StreamId,
+    /// The offset of the fork's first record of its own.
+    pub before: Offset,
 }
 
 /// Fixed when a stream is created. One that began with an append has the defaults.

@@ -28,7 +28,7 @@ export type { DeleteScope, Forceable } from "./retention.js";
 export { StreamRef } from "./stream-ref.js";
 export type { StreamLike } from "./stream-ref.js";
 export { StreamHandle } from "./stream.js";
-export type { ReadOptions } from "./stream.js";
+export type { ForkOptions, ReadOptions } from "./stream.js";
 export { applySuperseded } from "./supersede.js";
 export type { Abortable, ClientOptions } from "./transport/connection.js";
 export type { TokenSource } from "./transport/tokens.js";

@@ -16,6 +16,15 @@ export interface StreamInfo {
   contentType?: string;
   idleExpiryMs?: number;
   expires?: Date;
+  forkedFrom?: ForkOrigin;
+}
+
+/** The stream that a fork was made from, which may have been deleted since. */
+export interface ForkOrigin {
+  stream: string;
+  streamId: number;
+  /** The offset of the fork's first record of its own. */
+  before: number;
 }
 
 export interface Cancellation {

@@ -10,7 +10,7 @@ import { type Ack, type Identity, Ledger } from "./ledger.js";
 import { StreamProducer } from "./producer.js";
 import { howItEnded } from "./reasons.js";
 import { type Forceable, REMOVAL_WAIT_MS, setMaxAge } from "./retention.js";
-import type { StreamRef } from "./stream-ref.js";
+import { type StreamLike, type StreamRef, toRef } from "./stream-ref.js";
 import { type Abortable, type Connection, LONG_POLL_MS } from "./transport/connection.js";
 import type { Request } from "./transport/exchange.js";
 import { isGone } from "./transport/retry.js";
@@ -27,6 +27,15 @@ export interface ReadOptions extends Abortable {
   last?: number;
   /** Starts at the first record that was written at or after this time. */
   since?: Date;
+}
+
+export interface ForkOptions {
+  /** The offset of the first record to leave out. By default the fork has them all. */
+  before?: number;
+  /** When the fork is deleted. */
+  expires?: Date;
+  /** The fork is deleted after this long without an append or a read. */
+  idleExpiryMs?: number;
 }
 
 interface ReadPage {
@@ -54,6 +63,15 @@ export class StreamHandle {
 
   async info(): Promise<StreamInfo> {
     return readInfo(await this.#connection.query("get_stream", { stream: String(this.name) }));
+  }
+
+  /** Creates a stream that begins with this one's records, and copies none. A repeat gives the same fork. */
+  async fork(name: StreamLike, options: ForkOptions = {}): Promise<StreamHandle> {
+    const { before, expires, idleExpiryMs } = options;
+    const stream = toRef(name);
+    const request = { source: this.name, stream, before, expires, idle_expiry_ms: idleExpiryMs };
+    await this.#connection.write("fork_stream", request);
+    return new StreamHandle(this.#connection, stream);
   }
 
   /** A producer with a random identity, which is all that safe retries need. */

@@ -13,6 +13,7 @@ use crate::jobs::schedules::calls;
 use crate::jobs::{attempts, cancel, clear, inspect};
 use crate::log::{self, read};
 use crate::ops::create::Create;
+use crate::ops::fork::{self, Fork};
 use crate::ops::{age, consumers, feed_consumers, retry};
 use crate::schema::{Address, Queue, QueueName};
 use crate::state::paging::Paging;
@@ -65,6 +66,16 @@ impl Backend for Engine {
     async fn create_stream(&self, namespace: &Name, request: CreateStream) -> Result<Created> {
         let create = Create::new(self.limits(), &self.owned(namespace)?, request)?;
         self.runner().commit(create.bytes(), move |transaction| create.apply(transaction)).await
+    }
+
+    async fn fork_stream(&self, namespace: &Name, request: ForkStream) -> Result<Created> {
+        let fork = Fork::new(self.limits(), &self.owned(namespace)?, request)?;
+        self.runner().commit(fork.bytes(), move |transaction| fork.apply(transaction)).await
+    }
+
+    async fn get_ancestry(&self, namespace: &Name, request: GetStream) -> Result<Ancestry> {
+        let address = Address::new(namespace, request.stream);
+        self.runner().query(move |view| fork::ancestry(view, &address)).await
     }
 
     async fn read(&self, namespace: &Name, request: Read) -> Result<RecordPage> {

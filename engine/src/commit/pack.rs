@@ -53,7 +53,7 @@ pub fn pack(layer: &Layer) -> Result<WriteBatch> {
     // Most of the rows lie in long runs that are in order, and this sort makes use of that.
     rows.sort_by(|a, b| a.0.cmp(&b.0));
     let dropped = layer.dropped.iter().map(|(stream, dropped)| dropped.keys(*stream));
-    Ok(batch_without(dropped.collect(), rows))
+    Ok(batch_without(dropped.chain(layer.dropped_keys.iter().cloned()).collect(), rows))
 }
 
 fn retained_chunks<'a>(

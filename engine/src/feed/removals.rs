@@ -18,7 +18,10 @@ pub fn note(
     removal: &Removal,
 ) -> Result<()> {
     let before = removal.before;
-    let Some(last) = (head.floor..before.unwrap_or(head.next)).next_back() else { return Ok(()) };
+    // The feed has a fork's inherited records only under the streams that wrote them.
+    let Some(last) = (head.own_floor()..before.unwrap_or(head.next)).next_back() else {
+        return Ok(());
+    };
     let view = transaction.view();
     let ancestor = address.stream.job().filter(|_| before.is_none() && head.has_references);
     let removed = Removed {

@@ -9,7 +9,7 @@ use super::rows;
 use crate::clock::{Stamp, SteadyTime};
 use crate::schema::{
     Chore, Declared, DelayAlarm, Digest, Frame, Head, Job, Key, Lane, OldestReady, Origin, Phase,
-    Queue, QueueName, Reference, Sent, Starts, Terms, chunk, codec, keys, kinds,
+    Queue, QueueName, Records, Reference, Sent, Starts, Terms, chunk, codec, keys, kinds,
 };
 
 pub struct Rewriter {
@@ -145,7 +145,7 @@ impl Rewriter {
             rows::Timer::Job => return Ok(()),
             rows::Timer::ForgetReceipt(queue, name) => Chore::ForgetReceipt(queue, name),
             rows::Timer::Sweep(stream, offsets, forced) => {
-                Chore::Release { stream, offsets, forced, is_trim: false }
+                Chore::Release { stream, offsets, forced, records: Records::Deleted }
             }
             rows::Timer::Age(id) => Chore::EnforceAgeLimit(id),
             rows::Timer::Prune(pass) => Chore::Prune(pass),

@@ -8,7 +8,7 @@ use anabranch_types::{JobId, Offset, Result, StreamId};
 
 use super::{cancel, index};
 use crate::clock::SteadyTime;
-use crate::schema::{Chore, Head, Job, Phase, Queue, keys};
+use crate::schema::{Chore, Head, Job, Phase, Queue, Records, keys};
 use crate::state::paging::ROWS_PER_READ;
 use crate::state::{Transaction, View};
 
@@ -93,7 +93,7 @@ pub fn release(
     stream: StreamId,
     mut offsets: Range<Offset>,
     forced: bool,
-    is_trim: bool,
+    records: Records,
 ) -> Result<()> {
     loop {
         let references = keys::references(stream).numbers(offsets.clone());
@@ -103,15 +103,21 @@ pub fn release(
         transaction.prefetch(ids.clone().map(keys::job));
         for id in ids {
             for job in Job::chain(transaction.view(), id)? {
-                let expires = Some(transaction.now.steady);
+                let is_shared = records == Records::Shared;
+                let expires = if is_shared { job.expires } else { Some(transaction.now.steady) };
+                let forced = forced || job.forced;
                 let after = Job { dismissed: true, expires, forced, ..job.clone() };
                 index::update(transaction, Some(&job), Some(&after))?;
             }
         }
-        for (key, reference) in references.iter().filter(|(_, it)| !is_trim || it.kept.is_none()) {
+        for (key, reference) in &references {
+            if records == Records::Shared || records == Records::Trimmed && reference.kept.is_some()
+            {
+                continue;
+            }
             transaction.delete(key);
             // After a trim, the stream's view may still be in the middle of the target.
-            if !is_trim && reference.has_backlink() {
+            if records == Records::Deleted && reference.has_backlink() {
                 transaction.delete(keys::backlink(reference.id, stream));
             }
         }
@@ -120,7 +126,7 @@ pub fn release(
         offsets.start = keys::second_number(last).saturating_add(1);
         if transaction.is_step_full() {
             return transaction
-                .schedule(&Chore::Release { stream, offsets, forced, is_trim }, Duration::ZERO);
+                .schedule(&Chore::Release { stream, offsets, forced, records }, Duration::ZERO);
         }
     }
 }

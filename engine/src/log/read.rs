@@ -33,7 +33,7 @@ pub fn fetch(
 ) -> Result<(Head, Vec<Logged>)> {
     let head = retaining(view, address, pinned, from)?;
     let from = from.unwrap_or(head.floor);
-    match view.records(head.id, from..head.next.min(from.saturating_add(limit as u64)), bytes) {
+    match view.records_of(&head, from..head.next.min(from.saturating_add(limit as u64)), bytes) {
         Ok(records) => Ok((head, records)),
         // Records that vanish between the two reads were trimmed or deleted, not damaged.
         Err(error) => retaining(view, address, Some(head.id), Some(from)).and(Err(error)),

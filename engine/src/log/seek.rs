@@ -19,7 +19,7 @@ pub fn first_young(
     let (mut low, mut young) = (head.floor, (head.next, head.updated));
     while low < young.0 && !is_old(head.updated) {
         let middle = low.midpoint(young.0);
-        match view.record(head.id, middle)?.time {
+        match view.record_of(head, middle)?.time {
             time if is_old(time) => low = middle + 1,
             time => young = (middle, time),
         }
@@ -50,7 +50,7 @@ pub fn first_of_last(view: View, head: &Head, count: u32) -> Result<Offset> {
 fn data_offsets(view: View, head: &Head, mut start: Offset, end: Offset) -> Result<Vec<Offset>> {
     let (all_data, mut offsets) = (Filter::default(), Vec::new());
     while start < end {
-        let records = view.records(head.id, start..end, PAGE_BYTES)?;
+        let records = view.records_of(head, start..end, PAGE_BYTES)?;
         start += records.len() as u64;
         let data = records.iter().filter(|record| all_data.counts_entry(&record.entry));
         offsets.extend(data.map(|record| record.offset));

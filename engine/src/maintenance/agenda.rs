@@ -48,6 +48,7 @@ pub struct Agenda {
     /// The chore that each sweep, age limit and tidying of a feed must have, by its id or its generation.
     needed: Vec<(u64, Chore)>,
     scheduled: HashSet<u64>,
+    reclaimed: HashSet<StreamId>,
 }
 
 impl Agenda {
@@ -58,6 +59,7 @@ impl Agenda {
             | Chore::EnforceAgeLimit(AgeLimitId { generation: id, .. }) => {
                 self.scheduled.insert(*id);
             }
+            Chore::Reclaim(pass) => _ = self.reclaimed.insert(pass.stream),
             Chore::Prune(pass) => self.streams.entry(pass.id).or_default().is_pruned = true,
             Chore::ExpireStream(_, id) => self.streams.entry(*id).or_default().expires = true,
             Chore::CancelSpawned(parts) => {
@@ -115,6 +117,10 @@ impl Agenda {
     /// The streams that have any work ahead of them. Some may have been deleted since it was planned.
     pub fn streams(&self) -> impl Iterator<Item = StreamId> {
         self.streams.keys().copied()
+    }
+
+    pub fn is_reclaimed(&self, stream: StreamId) -> bool {
+        self.reclaimed.contains(&stream)
     }
 
     pub fn pending(&self, stream: StreamId) -> Pending {

@@ -13,13 +13,13 @@ use bytes::Bytes;
 use super::findings::Findings;
 use super::rows::{ROWS_PER_SCAN, for_each};
 use super::screen::{LOST_HEADER, QueueCounts, Screened};
-use super::{groups, link_rows};
+use super::{forks, groups, link_rows};
 use crate::clock::{Moment, Stamp, SteadyTime};
 use crate::jobs::{index, inspect};
 use crate::log;
 use crate::schema::{
     Address, Chore, DelayAlarm, Frame, Head, Job, Journal, Key, Lane, Logged, Phase, Queue,
-    QueueName, Schedule, ScheduleName, TickClock, chunk, keys,
+    QueueName, Records, Schedule, ScheduleName, TickClock, chunk, keys,
 };
 use crate::state::paging::PAGE_BYTES;
 use crate::state::{FirstRows, Layer, State, Transaction, View};
@@ -65,6 +65,7 @@ pub fn streams(
     (findings.streams, findings.records) = (0, 0);
     audit(state, screened, findings, |audit| {
         audit.findings.problems.extend(screened.agenda.schedule_lost_chores(&mut audit.fixes)?);
+        audit.forks(state, on_loss)?;
         if screened.suspects.is_empty() {
             (audit.findings.streams, audit.findings.records) = (screened.streams, screened.records);
             return Ok(());
@@ -113,6 +114,20 @@ pub fn jobs(state: &State, screened: &Screened, findings: &mut Findings) -> Resu
 }
 
 impl Audit<'_, '_> {
+    fn forks(&mut self, state: &State, on_loss: Lost) -> Result<()> {
+        let forks::Audited { problems, shared } =
+            forks::audit(self.view, &mut self.fixes, self.screened)?;
+        self.findings
+            .problems
+            .extend(problems.iter().map(|(address, it)| about_stream(address, it)));
+        for forks::SharedRecords { address, owner, offsets } in shared {
+            let part =
+                Head { floor: offsets.start, next: offsets.end, ..Head::new(owner, Timestamp(0)) };
+            self.records(state, &address, &part, on_loss)?;
+        }
+        Ok(())
+    }
+
     fn stream(
         &mut self,
         state: &State,
@@ -125,7 +140,8 @@ impl Audit<'_, '_> {
             self.findings.records += head.next.saturating_sub(head.floor);
             return Ok(());
         }
-        self.records(state, &address, &head, on_loss)?;
+        let own = self.records(state, &address, &head, on_loss)?;
+        self.findings.records += own + (head.own_floor() - head.floor);
         for target in link_rows::mend_backlinks(&mut self.fixes, &address, &head)? {
             let problem = format!("links {target}, which lacks its backlink");
             self.findings.problems.push(about_stream(&address, &problem));
@@ -142,20 +158,22 @@ impl Audit<'_, '_> {
         Ok(())
     }
 
+    /// Checks a stream's own records, and gives how many are sound.
     fn records(
         &mut self,
         state: &State,
         address: &Address,
         head: &Head,
         on_loss: Lost,
-    ) -> Result<()> {
-        let (mut next, mut last) = (head.floor, (Stamp::default(), head.updated));
+    ) -> Result<u64> {
+        let (mut next, mut last) = (head.own_floor(), (Stamp::default(), head.updated));
+        let mut sound = 0;
         while next < head.next {
             let records = self.view.records(head.id, next..head.next, PAGE_BYTES);
             match records.and_then(decodable) {
                 Ok(records) => {
                     last = records.last().map_or(last, |logged| (logged.stamp, logged.time));
-                    self.findings.records += records.len() as u64;
+                    sound += records.len() as u64;
                     next += records.len() as u64;
                     for logged in &records {
                         if link_rows::mend_reference(&mut self.fixes, head, logged)? {
@@ -165,7 +183,8 @@ impl Audit<'_, '_> {
                     }
                 }
                 Err(error) if *error.kind() == ErrorKind::Corrupt => {
-                    let lost = next..next_packed(state, head.id, next)?.unwrap_or(head.next);
+                    let found = next_packed(state, head.id, next)?;
+                    let lost = next..found.map_or(head.next, |found| found.min(head.next));
                     self.findings
                         .problems
                         .push(about_stream(address, &format!("lacks records {lost:?}")));
@@ -177,7 +196,7 @@ impl Audit<'_, '_> {
                 Err(error) => return Err(error),
             }
         }
-        Ok(())
+        Ok(sound)
     }
 
     /// Without the flag, a trim would not look for the stream's consumers.
@@ -257,8 +276,12 @@ impl Audit<'_, '_> {
             let stream = StreamId(job.id.0);
             self.fixes.delete_stream(job.address(), stream);
             // This lets go of the finished jobs that it enqueued. The next audit drops the others.
-            let release =
-                Chore::Release { stream, offsets: 0..Offset::MAX, forced: true, is_trim: false };
+            let release = Chore::Release {
+                stream,
+                offsets: 0..Offset::MAX,
+                forced: true,
+                records: Records::Deleted,
+            };
             self.fixes.schedule(&release, Duration::ZERO)?;
             return index::rewrite(&mut self.fixes, &job, None);
         }

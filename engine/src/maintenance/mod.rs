@@ -11,6 +11,7 @@ mod backup;
 mod closed;
 mod copy;
 mod findings;
+mod forks;
 mod groups;
 mod journals;
 mod link_rows;

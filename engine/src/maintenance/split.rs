@@ -16,8 +16,8 @@ use crate::commit;
 use crate::schema::keys;
 use crate::schema::kinds::{self, Belonging};
 use crate::schema::{
-    Chore, Head, Job, PushQueue, Queue, QueueName, Reference, ScheduleName, Sweep, Watch, codec,
-    successor,
+    Chore, ForkNode, Head, Job, PushQueue, Queue, QueueName, Reference, ScheduleName, Sweep, Watch,
+    codec, successor,
 };
 use crate::state::paging::PAGE_BYTES;
 use crate::store::{Budget, KeyRange, Space, Store, WriteBatch, every_key};
@@ -114,6 +114,9 @@ impl<'a> Owners<'a> {
                 note(value::<Head>(key, stored)?.id.0, keys::namespace_of(key)?)
             })?;
         }
+        source.for_each(keys::fork_nodes().all().range, |key, stored| {
+            note(keys::first_number(key), value::<ForkNode>(key, stored)?.address.namespace)
+        })?;
         source.for_each(keys::all_queues().all().range, |key, stored| {
             note(value::<Queue>(key, stored)?.id.0, keys::namespace_of(key)?)
         })?;
@@ -155,6 +158,7 @@ impl<'a> Owners<'a> {
             Chore::Sweep(sweep) => self.of_id(sweep.0),
             // Its stream may be gone, and it does nothing where it finds no references.
             Chore::Release { .. } | Chore::CancelSpawned(_) => Owner::Every,
+            Chore::Reclaim(pass) => self.of_id(pass.stream.0),
             Chore::ForgetReceipt(queue, _) => self.of_id(queue.0),
             Chore::ForgetGroup(group) => self.of_id(group.queue.0),
             Chore::EnforceAgeLimit(limit) => self.of_namespace(&limit.namespace),

@@ -2,7 +2,7 @@
 //!
 //! A cascade closes a stream before it reads that stream's links, so no link can be added behind it.
 //! It goes through closed streams too, since their children may still be running. One that is too
-//! large for a step goes on as a sweep.
+//! large for a step goes on as a sweep. It does not follow the links that a fork has inherited.
 
 use std::collections::VecDeque;
 
@@ -116,7 +116,7 @@ impl Walk<'_, '_> {
             && let parent = Address::new(self.namespace, stream)
             && let Some(head) = self.transaction.head(&parent)?.filter(|head| head.id == id)
         {
-            let from = self.cascade.offset.max(head.first_link_offset());
+            let from = self.cascade.offset.max(head.first_own_link_offset());
             let Links { children, mut resume } = links(self.transaction, self.namespace, id, from)?;
             self.transaction
                 .prefetch(children.iter().map(|(_, id, _)| keys::visited(self.id, *id)));
@@ -176,7 +176,7 @@ pub struct RightsCheck {
 impl RightsCheck {
     pub fn new(namespace: &Name, root: &Head, within: Reach) -> RightsCheck {
         let (unread, seen) =
-            ([(root.id, root.first_link_offset())].into(), HashSet::from_iter([root.id]));
+            ([(root.id, root.first_own_link_offset())].into(), HashSet::from_iter([root.id]));
         RightsCheck { namespace: namespace.clone(), within, unread, seen }
     }
 
@@ -193,7 +193,7 @@ impl RightsCheck {
                 return Err(denied());
             }
             if head.has_references && self.seen.insert(id) {
-                self.unread.push_back((id, head.first_link_offset()));
+                self.unread.push_back((id, head.first_own_link_offset()));
             }
         }
         Ok(self.unread.is_empty())

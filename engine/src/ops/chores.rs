@@ -6,7 +6,7 @@ use anabranch_types::{Error, Result};
 
 use super::cascade::Walk;
 use super::removal::{Pending, Progress};
-use super::{age, expiry, removal, sweep};
+use super::{age, expiry, removal, shares, sweep};
 use crate::feed::tidy;
 use crate::jobs::journal::{deadlocks, wakes};
 use crate::jobs::{cancel, dismissal, groups};
@@ -92,8 +92,8 @@ fn run(
             }
         },
         Chore::Sweep(id) => step_sweep(transaction, id, waiting),
-        Chore::Release { stream, offsets, forced, is_trim } => {
-            dismissal::release(transaction, stream, offsets, forced, is_trim)
+        Chore::Release { stream, offsets, forced, records } => {
+            dismissal::release(transaction, stream, offsets, forced, records)
         }
         Chore::ForgetReceipt(queue, key) => {
             transaction.delete(keys::enqueue_receipt(queue, &key));
@@ -109,6 +109,7 @@ fn run(
             expiry::delete_children(transaction, job, forced, after)
         }
         Chore::TidyFeed(pass) => tidy::step(transaction, pass),
+        Chore::Reclaim(pass) => shares::reclaim(transaction, pass),
         Chore::Prune(pass) => prune::step(transaction, pass),
         Chore::ExpireStream(address, id) => expiry::expire_stream(transaction, address, id),
     }

@@ -8,12 +8,12 @@ use super::append::append;
 use super::expiry;
 use super::prepare::Prepared;
 use crate::log::SubmissionCache;
-use crate::schema::{Address, Declared};
+use crate::schema::{Address, Declared, Head};
 use crate::state::Transaction;
 
 pub struct Create {
-    address: Address,
-    settings: StreamSettings,
+    pub(super) address: Address,
+    pub(super) settings: StreamSettings,
     first_batch: Option<Prepared>,
 }
 
@@ -42,22 +42,28 @@ impl Create {
     }
 
     pub fn apply(self, transaction: &mut Transaction) -> Result<Created> {
-        let Create { address, settings, first_batch } = self;
         // A parent may link a child before the child creates its stream.
-        let existing = transaction.head(&address)?;
-        if let Some(head) = existing.filter(|head| head.next > 0 || head.declared.is_some()) {
-            return Ok(Created { info: head.info(address.stream), existed: true });
+        match transaction.head(&self.address)? {
+            Some(head) if head.next > 0 || head.declared.is_some() => {
+                Ok(Created { info: head.info(self.address.stream), existed: true })
+            }
+            head => self.write(transaction, head),
         }
+    }
+
+    /// Makes the stream from `head`, or else from nothing. A refusal comes before any change.
+    pub(super) fn write(
+        self,
+        transaction: &mut Transaction,
+        mut head: Option<Head>,
+    ) -> Result<Created> {
+        let Create { address, settings, first_batch } = self;
         // The batch goes first, since it may still be refused.
         if let Some(batch) = first_batch {
-            append(
-                transaction,
-                transaction.head(&address)?,
-                batch,
-                &mut SubmissionCache::default(),
-            )?;
+            append(transaction, head, batch, &mut SubmissionCache::default())?;
+            head = transaction.head(&address)?;
         }
-        let mut head = transaction.head(&address)?.unwrap_or_else(|| transaction.new_head());
+        let mut head = head.unwrap_or_else(|| transaction.new_head());
         head.declared = Some(Arc::new(Declared { settings, renewed: transaction.now.wall }));
         expiry::schedule(transaction, &address, &head)?;
         let info = head.info(address.stream.clone());

@@ -118,14 +118,14 @@ pub fn delete(transaction: &mut Transaction, namespace: &Name, name: &Name) -> R
 
 /// The first of a stream's records that a consumer has yet to read, and that consumer's name.
 pub fn first_unread(view: View, address: &Address, head: &Head) -> Result<Option<(Offset, Name)>> {
-    if head.floor >= head.next {
+    if head.own_floor() >= head.next {
         return Ok(None);
     }
     let consumers = view.scan(keys::feed_consumers(&address.namespace).all(), MAX_CONSUMERS)?;
     let mut first: Option<(Offset, Name)> = None;
     for (_, FeedConsumer { name, scope, point, .. }) in consumers {
         let end = first.as_ref().map_or(head.next, |(offset, _)| *offset);
-        if end > head.floor && covers(view, &address.namespace, &scope, &address.stream)? {
+        if end > head.own_floor() && covers(view, &address.namespace, &scope, &address.stream)? {
             let offset = first_ahead(view, head, point, end)?;
             first = (offset < end).then_some((offset, name)).or(first);
         }
@@ -143,10 +143,10 @@ fn first_ahead(view: View, head: &Head, point: FeedPoint, end: Offset) -> Result
         return Ok(end);
     }
     // A stream that is held has mostly been trimmed up to the consumer already.
-    if !is_passed(head.floor)? {
-        return Ok(head.floor);
+    if !is_passed(head.own_floor())? {
+        return Ok(head.own_floor());
     }
-    let (mut low, mut high) = (head.floor + 1, end - 1);
+    let (mut low, mut high) = (head.own_floor() + 1, end - 1);
     while low < high {
         let middle = low.midpoint(high);
         if is_passed(middle)? { low = middle + 1 } else { high = middle }

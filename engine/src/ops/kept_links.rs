@@ -2,7 +2,6 @@
 //! see such a stream, and a cascade would miss it. A delete likewise keeps the way from its children to the
 //! views above.
 
-use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use anabranch_types::{Name, Offset, Result, StreamId};
@@ -110,18 +109,24 @@ fn is_live(view: View, address: &Address, link: &Reference) -> Result<bool> {
     };
     let (mut is_live, mut searched) = (!head.is_closed(), 0);
     if !is_live && head.has_references {
-        let all = VecDeque::from([Branch { id: head.id, offsets: 0..head.next, depth: 0 }]);
-        links::walk_below(view, &address.namespace, all, |_, below, _| {
-            searched += 1;
-            is_live = !below.is_closed() || searched > MAX_SEARCHED_STREAMS;
-            if is_live { ControlFlow::Break(()) } else { ControlFlow::Continue(Some(0)) }
-        })?;
+        let all = Branch::all_of(view, &head, 0..head.next, 0)?;
+        links::walk_below(
+            view,
+            &address.namespace,
+            [head.id].into_iter().collect(),
+            all,
+            |_, below, _| {
+                searched += 1;
+                is_live = !below.is_closed() || searched > MAX_SEARCHED_STREAMS;
+                if is_live { ControlFlow::Break(()) } else { ControlFlow::Continue(Some(0)) }
+            },
+        )?;
     }
     Ok(is_live)
 }
 
 /// A record that is damaged must not stop the trim that drops it.
 fn terms_of(view: View, parent: &Head, link: &Reference) -> Result<Option<LinkTerms>> {
-    let record = unless_damaged(view.record(parent.id, link.offset).map(Some))?;
+    let record = unless_damaged(view.record_of(parent, link.offset).map(Some))?;
     Ok(record.and_then(|record| record.link()).map(|link| link.terms))
 }

@@ -6,7 +6,7 @@
 use anabranch_types::{Offset, Result, StreamId};
 use foldhash::HashMap;
 
-use crate::schema::{Consumer, Delivered, MergeState, Segment, Task, keys};
+use crate::schema::{Consumer, Delivered, Head, MergeState, Segment, Task, keys};
 use crate::state::View;
 use crate::views::links;
 
@@ -74,7 +74,7 @@ impl Search<'_> {
     /// The `from` of each link to the stream that may still be opened, or `None` if there are too many.
     fn unread_froms(&mut self, id: StreamId, depth: usize) -> Result<Option<Vec<Offset>>> {
         let mut froms = self.waiting_froms(id);
-        for parent in links::parents(self.view, id, true, true)? {
+        for parent in links::parents(self.view, id, Head::MANY_LINKS, true)? {
             self.links_left = self.links_left.saturating_sub(1);
             if self.links_left == 0 || depth >= MAX_SEARCHED_DEPTH {
                 return Ok(None);
@@ -84,7 +84,7 @@ impl Search<'_> {
                 if parent.id == id { None } else { self.first_needed(parent.id, depth + 1)? };
             let Some(first) = first.filter(|first| *first <= parent.offset) else { continue };
             let unread =
-                keys::references(parent.id).numbers(first..parent.offset.saturating_add(1));
+                keys::references(parent.writer).numbers(first..parent.offset.saturating_add(1));
             let rows = self.view.scan(unread, self.links_left.max(1))?;
             self.links_left = self.links_left.saturating_sub(rows.len());
             let links = rows.into_iter().filter(|(_, link)| link.linked && link.id == id);

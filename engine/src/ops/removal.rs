@@ -8,12 +8,12 @@ use std::ops::Range;
 
 use anabranch_types::{Name, Offset, Result, StreamId};
 
-use super::{consumers, kept_links, sweep};
+use super::{consumers, inherited_links, kept_links, shares, sweep};
 use crate::feed::{origin, removals};
 use crate::jobs::journal::wakes;
 use crate::jobs::{cancel, dismissal};
 use crate::log::prune;
-use crate::schema::{Address, Force, Head, Removal, SweepId, SweepState, Work, keys};
+use crate::schema::{Address, Force, Head, Records, Removal, SweepId, SweepState, Work, keys};
 use crate::state::{Transaction, View};
 use crate::views::{checkpoints, links};
 
@@ -57,6 +57,7 @@ pub fn begin(
         force,
         uncleared,
         links_marked_before: head.first_link_offset(),
+        links_adopted_before: 0,
         followed_roots: Vec::new(),
         has_protected_views: false,
     };
@@ -124,6 +125,14 @@ fn advance(
     roots.append(&mut removal.followed_roots);
     roots.sort_unstable();
     roots.dedup();
+    // A delete leaves nothing that needs the links, unless views above go on with their targets.
+    if before.is_some() || !roots.is_empty() {
+        let (from, end) = (&mut removal.links_adopted_before, before.unwrap_or(head.next));
+        if !inherited_links::adopt_some(transaction, &address.namespace, &head, from, end)? {
+            removal.followed_roots = roots;
+            return Ok(Progress::Unfinished);
+        }
+    }
     if !roots.is_empty() && !removal.has_protected_views {
         removal.followed_roots = roots.clone();
         let namespace = address.namespace.clone();
@@ -155,20 +164,12 @@ fn advance(
         return Ok(Progress::Unfinished);
     }
 
-    let links = link_offsets(&head, before);
     roots.into_iter().try_for_each(|root| {
         checkpoints::begin_generation(transaction, &address.namespace, root)
     })?;
     removals::note(transaction, address, &mut head, removal)?;
-    if !links.is_empty() {
-        dismissal::release(
-            transaction,
-            head.id,
-            links,
-            removal.force != Force::None,
-            before.is_some(),
-        )?;
-    }
+    release_links(transaction, &head, removal)?;
+    shares::note_removal(transaction, address, &head, before)?;
     if let Some(floor) = before {
         return prune::trim(transaction, address.clone(), head, floor).map(|()| Progress::Done);
     }
@@ -176,8 +177,25 @@ fn advance(
         transaction.delete(keys::age_limit(&address.namespace, Some(&address.stream)));
     }
     wakes::note_deleted(transaction, address, &head)?;
-    transaction.delete_stream(address.clone(), head.id);
+    if head.is_forked {
+        transaction.delete_forked_stream(address.clone(), head.id);
+    } else {
+        transaction.delete_stream(address.clone(), head.id);
+    }
     Ok(Progress::Done)
+}
+
+fn release_links(transaction: &mut Transaction, head: &Head, removal: &Removal) -> Result<()> {
+    let links = link_offsets(head, removal.before);
+    let (links, records) = match removal.before {
+        _ if head.is_forked => (head.floor..links.end, Records::Shared),
+        Some(_) => (links, Records::Trimmed),
+        None => (links, Records::Deleted),
+    };
+    if links.is_empty() {
+        return Ok(());
+    }
+    dismissal::release(transaction, head.id, links, removal.force != Force::None, records)
 }
 
 /// The offsets at which a removal may drop links.

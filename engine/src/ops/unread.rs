@@ -38,10 +38,9 @@ pub fn lag(view: View, namespace: &Name, consumer: &Consumer) -> Result<Lag> {
             return Ok(Lag { records: None, streams: addresses.len() });
         }
         count(&head, cursor.next);
-        let offsets = cursor.next..if head.has_references { head.next } else { 0 };
         let segment = segments.get(&head.id);
         let depth = segment.map_or(0, |segment| segment.trail.len());
-        branches.push_back(Branch { id: head.id, offsets, depth });
+        branches.extend(Branch::all_of(view, &head, cursor.next..head.next, depth)?);
         let earlier = segment
             .map(|it| &it.delivered)
             .or(state.as_ref().and_then(|it| it.delivered_of(head.id)));

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::address::Address;
 use super::feed::TidyFeed;
+use super::fork::Reclaim;
 use super::group::GroupName;
 use super::journal::{Spawns, WakePass};
 use super::queue::QueueId;
@@ -25,8 +26,7 @@ pub enum Chore {
         stream: StreamId,
         offsets: Range<Offset>,
         forced: bool,
-        /// The stream is still there, so backlinks stay, and the links that are marked as kept.
-        is_trim: bool,
+        records: Records,
     },
     ForgetReceipt(QueueId, Name),
     EnforceAgeLimit(AgeLimitId),
@@ -48,6 +48,17 @@ pub enum Chore {
     ForgetGroup(GroupName),
     /// Fails a job that has begun to wait, if it and other jobs now wait for each other.
     FindDeadlock(JobId),
+    Reclaim(Reclaim),
+}
+
+/// What has become of the records whose links and jobs are let go of.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Records {
+    Deleted,
+    /// Their stream is still there, so backlinks stay, and the links that are marked as kept.
+    Trimmed,
+    /// Forks may still show them, so the jobs leave their queues, and all else stays for now.
+    Shared,
 }
 
 /// Each lane is an index of its own, and the lanes take turns. So a caller's sweep never waits
@@ -69,7 +80,10 @@ impl Lane {
 impl Chore {
     pub fn lane(&self) -> Lane {
         match self {
-            Chore::Sweep(_) | Chore::Release { .. } | Chore::CancelSpawned(_) => Lane::Sweeps,
+            Chore::Sweep(_)
+            | Chore::Release { .. }
+            | Chore::CancelSpawned(_)
+            | Chore::Reclaim(_) => Lane::Sweeps,
             Chore::Wake(_) | Chore::FindDeadlock(_) => Lane::Wakes,
             Chore::TimeOut(..) => Lane::Deadlines,
             Chore::ExpireJob(_)

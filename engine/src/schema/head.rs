@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_types::{
-    Expiry, Offset, StreamId, StreamInfo, StreamRef, StreamSettings, StreamState, Timestamp,
+    Expiry, ForkOrigin, Offset, StreamId, StreamInfo, StreamRef, StreamSettings, StreamState,
+    Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -54,6 +55,9 @@ pub struct Head {
     /// The stamp under which the feed has logged the stream's last trim, or else 0.
     pub last_trim: Stamp,
     pub waiters: Waiters,
+    pub forked_from: Option<Arc<ForkOrigin>>,
+    /// Forks may share its records, so a trim or a delete leaves those to a chore. The flag is never cleared.
+    pub is_forked: bool,
 }
 
 /// Whether any job waits for a stream to close.
@@ -102,6 +106,8 @@ impl Head {
             last_stamp: Stamp::default(),
             last_trim: Stamp::default(),
             waiters: Waiters::None,
+            forked_from: None,
+            is_forked: false,
         }
     }
 
@@ -112,6 +118,21 @@ impl Head {
     /// No link of the stream's lies before this offset.
     pub fn first_link_offset(&self) -> Offset {
         if self.has_kept_links { 0 } else { self.floor }
+    }
+
+    /// The same for the links that it did not inherit.
+    pub fn first_own_link_offset(&self) -> Offset {
+        self.first_link_offset().max(self.first_own_offset())
+    }
+
+    /// The offset of the first record that was not inherited.
+    pub fn first_own_offset(&self) -> Offset {
+        self.forked_from.as_ref().map_or(0, |origin| origin.before)
+    }
+
+    /// The oldest retained offset that was not inherited.
+    pub fn own_floor(&self) -> Offset {
+        self.floor.max(self.first_own_offset())
     }
 
     pub fn expires(&self) -> Option<Timestamp> {
@@ -131,6 +152,7 @@ impl Head {
     pub fn info(&self, stream: StreamRef) -> StreamInfo {
         let Head { id, floor, next, state, updated, .. } = *self;
         let (settings, expires) = (self.settings().cloned().unwrap_or_default(), self.expires());
-        StreamInfo { stream, id, floor, next, state, updated, settings, expires }
+        let forked_from = self.forked_from.as_deref().cloned();
+        StreamInfo { stream, id, floor, next, state, updated, settings, expires, forked_from }
     }
 }

@@ -9,6 +9,7 @@
 //! | `R` | first stamp | [`Run`] |
 //! | `h` | namespace, stream | [`Head`]; the tag is `H` for the streams of jobs |
 //! | `s` | stream id, `c`, last offset | a [chunk](super::chunk) |
+//! | `s` | stream id, `a` | a fork's list of each [`Ancestor`] |
 //! | `s` | stream id, `o` | the last order key |
 //! | `s` | stream id, `p`, producer | [`Producer`], unless the head has it |
 //! | `s` | stream id, `s`, producer, attempt, last sequence | the offsets of a [`Span`](super::Span) |
@@ -17,6 +18,9 @@
 //! | `s` | stream id, `J`, history, count (highest first) | [`Junction`] |
 //! | `s` | stream id, `v`, history, count (highest first), a consumer's name or nothing | [`Checkpoint`] |
 //! | `l` | stream id, offset | [`Reference`]: an OPEN or a job record |
+//! | `E` | stream id | [`ForkNode`] |
+//! | `B` | the owner's id, first offset, end (highest first), the fork's id | [`Share`] |
+//! | `N` | namespace, stream | the last [`Head`] of a deleted stream, while there are shares in it |
 //! | `c` | namespace, stream, name | [`Consumer`] |
 //! | `p` | stream id, the consumer's stream and name | [`Pin`] |
 //! | `i` | namespace, latest stamp, number | [`IndexRow`]: chunks, in the order of the feed |
@@ -78,7 +82,7 @@
 use std::ops::Range;
 
 use anabranch_types::{
-    JOB_PREFIX, JobId, JobState, Name, Offset, Result, StreamId, StreamRef, Timestamp,
+    Ancestor, JOB_PREFIX, JobId, JobState, Name, Offset, Result, StreamId, StreamRef, Timestamp,
 };
 
 use super::address::Address;
@@ -86,6 +90,7 @@ use super::batch::Digest;
 use super::chore::{AgeLimit, Chore, Lane};
 use super::consumer::{Consumer, Pin};
 use super::feed::{FeedConsumer, IndexRow, IndexedChunk, JobOrigin, Removed};
+use super::fork::{ForkNode, Share};
 use super::group::{Group, GroupName, ReadyJob};
 use super::head::Head;
 use super::job::{EnqueueReceipt, Job};
@@ -193,6 +198,39 @@ fn part<V>(stream: StreamId, part: Part) -> Key<V> {
 /// Chunks are keyed by their last offset, so that a forward seek finds the chunk that holds an offset.
 pub fn chunks(stream: StreamId) -> Key<Opaque> {
     part(stream, Part::Chunk)
+}
+
+pub fn ancestors(fork: StreamId) -> Key<Vec<Ancestor>> {
+    part(fork, Part::Ancestors)
+}
+
+pub fn fork_nodes() -> Key<ForkNode> {
+    Key::tag(Tag::ForkNode)
+}
+
+pub fn fork_node(stream: StreamId) -> Key<ForkNode> {
+    fork_nodes().number(stream.0)
+}
+
+pub fn all_shares() -> Key<Share> {
+    Key::tag(Tag::Share)
+}
+
+pub fn shares(owner: StreamId) -> Key<Share> {
+    all_shares().number(owner.0)
+}
+
+/// Of the shares with one start the longest comes first, so that a search can pass over the others.
+pub fn share(Share { owner, fork, offsets }: &Share) -> Key<Share> {
+    shares(*owner).number(offsets.start).number(!offsets.end).number(fork.0)
+}
+
+pub fn deleted_sources() -> Key<Head> {
+    Key::tag(Tag::DeletedSource)
+}
+
+pub fn deleted_source(address: &Address) -> Key<Head> {
+    deleted_sources().name(&address.namespace).raw(address.stream.as_str().as_bytes())
 }
 
 pub fn order_key(stream: StreamId) -> Key<Vec<u8>> {

@@ -10,6 +10,7 @@ pub mod codec;
 mod consumer;
 mod feed;
 mod feed_index;
+mod fork;
 mod frame;
 mod group;
 mod head;
@@ -33,12 +34,13 @@ mod view;
 
 pub use address::Address;
 pub use batch::{Batch, Digest, FRAME_BYTES};
-pub use chore::{AgeLimit, AgeLimitId, Blocked, Chore, Lane, Prune};
+pub use chore::{AgeLimit, AgeLimitId, Blocked, Chore, Lane, Prune, Records};
 pub use consumer::{Consumer, Cursor, Pin};
 pub use feed::{
     FeedConsumer, FeedPoint, IndexRow, IndexedChunk, JobOrigin, Passed, Removed, TidyFeed,
 };
 pub use feed_index::{CHUNKS_PER_ROW, IndexWriter};
+pub use fork::{ForkNode, Reclaim, Share};
 pub use frame::{Frame, Origin, Sent, Target};
 pub use group::{Group, GroupName, ReadyJob, Standing};
 pub use head::{Declared, Head, Waiters};

@@ -80,6 +80,8 @@ pub struct Removal {
     pub has_protected_views: bool,
     /// For a job's stream, where the job came from. Its row may go before the sweep is done.
     pub job: Option<JobOrigin>,
+    /// A fork has rows of its own for the inherited links before this offset.
+    pub links_adopted_before: Offset,
 }
 
 /// Which unfinished jobs a removal cancels.

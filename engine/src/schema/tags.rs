@@ -12,6 +12,9 @@ pub enum Tag {
     HeadOfJob = b'H',
     Contents = b's',
     Reference = b'l',
+    ForkNode = b'E',
+    Share = b'B',
+    DeletedSource = b'N',
     Consumer = b'c',
     Pin = b'p',
     FeedIndex = b'i',
@@ -58,6 +61,7 @@ pub enum Tag {
 #[repr(u8)]
 pub enum Part {
     Chunk = b'c',
+    Ancestors = b'a',
     OrderKey = b'o',
     Producer = b'p',
     Span = b's',

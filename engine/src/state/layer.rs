@@ -20,7 +20,7 @@ use super::watchers::Subject;
 use crate::clock::Stamp;
 use crate::schema::codec::{self, growable};
 use crate::schema::{Address, Frame, Head, Progress, RowBytes, keys};
-use crate::store::{KeyRange, WriteBatch};
+use crate::store::{KeyRange, WriteBatch, join_ranges};
 
 /// Keeps the order of arrival, which is about that of its values in memory. A pass over it, to
 /// journal or to absorb it, then reads memory in sequence.
@@ -53,6 +53,8 @@ pub struct Layer {
     pub frames: ArrivalMap<StreamId, Vec<Frame>>,
     pub rows: BTreeMap<RowBytes, Change>,
     pub dropped: HashMap<StreamId, Dropped>,
+    /// The same for streams whose forks keep some of their records. These ranges may overlap any others.
+    pub dropped_keys: Vec<KeyRange>,
     #[serde(skip)]
     absorbed_bytes: usize,
     /// The layer has every frame with a later stamp than this, up to its watermark.
@@ -112,6 +114,7 @@ pub fn batch_without(
     mut rows: Vec<(Bytes, Option<Bytes>)>,
 ) -> WriteBatch {
     delete_ranges.sort_unstable_by(|a, b| a.start.cmp(&b.start));
+    join_ranges(&mut delete_ranges, |_, _| false);
     rows.retain(|(key, _)| !is_in_any(&delete_ranges, key));
     WriteBatch { delete_ranges, rows }
 }
@@ -209,6 +212,7 @@ impl Layer {
         }
         newer.rows.into_iter().for_each(|(key, change)| self.change(key, change));
         newer.dropped.into_iter().for_each(|(stream, dropped)| self.drop_contents(stream, dropped));
+        self.dropped_keys.extend(newer.dropped_keys);
     }
 
     pub fn change(&mut self, key: RowBytes, change: Change) {

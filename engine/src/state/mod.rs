@@ -13,6 +13,7 @@
 
 mod fetched;
 mod first_rows;
+mod inherited;
 mod layer;
 pub mod paging;
 mod records;

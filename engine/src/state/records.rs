@@ -28,7 +28,7 @@ impl Wanted {
 }
 
 impl View<'_> {
-    /// The first records of `offsets`, which must be retained: at least one, and about `bytes`.
+    /// The first records of `offsets`, which must be retained and not inherited: at least one, and about `bytes`.
     pub fn records(
         &self,
         stream: StreamId,
@@ -56,6 +56,18 @@ impl View<'_> {
             frames.push(frame);
             Ok(())
         })
+    }
+
+    /// An offset that the chunk which holds this record does not reach, or will not once it is packed.
+    /// That is at most one chunk too far, or the stream's present end.
+    pub fn end_of_chunk(&self, stream: StreamId, offset: Offset) -> Result<Offset> {
+        // Wherever the chunk begins, it ends no later than one that began with this record's frame.
+        let mut wanted = Wanted { offsets: offset..Offset::MAX, bytes: CHUNK_BYTES };
+        if let Some(last) = self.recent_frames(stream, &mut wanted).last() {
+            return Ok(last.next());
+        }
+        let chunk = self.chunks(stream, offset, Budget::rows(1))?.pop();
+        Ok(chunk.map_or(offset, |(key, _)| keys::last_number(&key)).saturating_add(1))
     }
 
     /// Hands `take` an unbroken run of frames, and gives what it made of them.

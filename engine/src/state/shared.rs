@@ -89,7 +89,8 @@ impl State {
     }
 
     pub fn has_unpacked_drops(&self) -> bool {
-        !self.memory.read().active.dropped.is_empty()
+        let Layer { dropped, dropped_keys, .. } = &self.memory.read().active;
+        !dropped.is_empty() || !dropped_keys.is_empty()
     }
 
     /// Gives the layer to pack, and the layers that are no longer needed, for the caller to free.

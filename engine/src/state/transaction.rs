@@ -21,7 +21,7 @@ use crate::schema::{
     Address, Batch, Chore, Frame, Head, Key, Origin, QueueName, RowBytes, Target, Waiters,
     WakePass, codec, keys,
 };
-use crate::store::Store;
+use crate::store::{KeyRange, Store};
 
 pub struct Transaction<'a> {
     /// The clock is read once for all requests that are taken together.
@@ -320,8 +320,25 @@ impl<'a> Transaction<'a> {
         self.uncommitted.pending.drop_contents(id, Dropped::Everything);
     }
 
+    /// Deletes a stream, and leaves its chunks for its forks.
+    pub fn delete_forked_stream(&mut self, address: Address, id: StreamId) {
+        self.uncommitted.pending.heads.insert(address, None);
+        let (all, chunks) = (Dropped::Everything.keys(id), keys::chunks(id).all().range);
+        self.drop_keys(all.start..chunks.start);
+        self.drop_keys(chunks.end..all.end);
+    }
+
+    /// Gives back the space of rows that will never be read or written again.
+    pub fn drop_keys(&mut self, keys: KeyRange) {
+        self.changes += 1;
+        self.uncommitted.pending.dropped_keys.push(keys);
+    }
+
+    /// The chunks below the floor stay if the stream has been forked.
     pub fn raise_floor(&mut self, address: Address, mut head: Head, floor: Offset) {
-        self.uncommitted.pending.drop_contents(head.id, Dropped::Records(head.floor..floor));
+        if !head.is_forked {
+            self.uncommitted.pending.drop_contents(head.id, Dropped::Records(head.floor..floor));
+        }
         head.floor = floor;
         self.put_head(address, head);
     }

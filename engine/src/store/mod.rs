@@ -30,6 +30,17 @@ pub fn every_key() -> KeyRange {
     Bytes::new()..Bytes::from_static(&[u8::MAX])
 }
 
+/// Joins each of the sorted `ranges` to the one before it, if `joins` says so of the gap between.
+pub fn join_ranges(ranges: &mut Vec<KeyRange>, mut joins: impl FnMut(&[u8], &[u8]) -> bool) {
+    ranges.dedup_by(|next, last| {
+        let is_joined = next.start <= last.end || joins(&last.end, &next.start);
+        if is_joined && next.end > last.end {
+            last.end = next.end.clone();
+        }
+        is_joined
+    });
+}
+
 /// A scan stops with the row that reaches either bound.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {

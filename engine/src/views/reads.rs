@@ -60,7 +60,7 @@ impl Reads {
     fn read(&self, view: View, wanted: &Wanted, head: Option<Head>) -> Result<(Head, Ahead)> {
         let Wanted { ref address, id, from, .. } = *wanted;
         let head = head.filter(|head| head.id == id && head.floor <= from);
-        let read = head.map(|head| (view.records(id, from..head.next, self.bytes), head));
+        let read = head.map(|head| (view.records_of(&head, from..head.next, self.bytes), head));
         let (head, records) = match read {
             Some((Ok(records), head)) => (head, records),
             Some((Err(error), _)) if error.is_retryable() => return Err(error),

@@ -24,8 +24,12 @@ pub fn from_the_start(
     if !kept.is_empty() {
         next = head.floor;
     } else if head.has_references && next > head.floor {
-        let first = view.first(keys::references(head.id).numbers(head.floor..next))?;
-        next = first.map_or(next, |reference| reference.offset);
+        for (owner, offsets) in view.stored_parts(head, head.floor..next)? {
+            if let Some(first) = view.first(keys::references(owner).numbers(offsets))? {
+                next = first.offset;
+                break;
+            }
+        }
     }
     let (mut merge, forks) =
         (Merge::unlinked(root.stream.clone(), head.id, next, limits), !kept.is_empty());

@@ -16,6 +16,7 @@ mod follow_histories;
 mod follow_properties;
 mod follow_removals;
 mod follow_vectors;
+mod forks;
 mod job_properties;
 mod maintenance;
 mod mirror;

@@ -1,4 +1,4 @@
-use anabranch_types::{CreateStream, Expiry, StreamState};
+use anabranch_types::{CreateStream, Expiry, ForkStream, StreamState};
 
 use super::batches::decode_within_bounds;
 use super::*;
@@ -36,5 +36,33 @@ impl Request for CreateStream {
         let (stream, settings) = (field("stream", stream)?, field("settings", settings)?);
         let entries = decode_within_bounds(&field("entries", entries)?)?;
         Ok((decode_namespace(&namespace)?, CreateStream { stream, settings, entries }))
+    }
+}
+
+impl Request for ForkStream {
+    type Message = v1::ForkStreamRequest;
+
+    fn into_message(self, namespace: &Name) -> v1::ForkStreamRequest {
+        v1::ForkStreamRequest {
+            namespace: namespace.to_string(),
+            source: self.source.encode(),
+            source_id: self.source_id.encode(),
+            stream: self.stream.encode(),
+            before: self.before,
+            settings: self.settings.encode(),
+            entries: self.entries.encode(),
+        }
+    }
+
+    fn from_message(message: v1::ForkStreamRequest) -> Result<(Name, Self)> {
+        let request = ForkStream {
+            source: field("source", message.source)?,
+            source_id: field("source_id", message.source_id)?,
+            stream: field("stream", message.stream)?,
+            before: message.before,
+            settings: field("settings", message.settings)?,
+            entries: decode_within_bounds(&field("entries", message.entries)?)?,
+        };
+        Ok((decode_namespace(&message.namespace)?, request))
     }
 }

@@ -75,6 +75,12 @@ impl Rules<'_> {
         self.batch(&request.stream, request.entries.iter().cloned()).await
     }
 
+    /// Whoever may read the fork sees the source's records and all that they link, as a link would show.
+    pub async fn fork_stream(&self, request: &ForkStream) -> Result<()> {
+        self.stream(READ, &request.source).await?;
+        self.batch(&request.stream, request.entries.iter().cloned()).await
+    }
+
     pub async fn get_producer(&self, request: &GetProducer) -> Result<()> {
         self.writer(&request.stream).await
     }

@@ -37,6 +37,14 @@ pub enum StreamCommand {
         #[arg(long, value_name = "N")]
         until: Option<Offset>,
     },
+    /// Create NEW with the records of SOURCE, without copying them
+    Fork {
+        source: StreamRef,
+        new: StreamRef,
+        /// The offset of the first record to leave out [default: the end of SOURCE]
+        #[arg(long, value_name = "OFFSET")]
+        before: Option<Offset>,
+    },
     /// End a stream, as completed or as failed
     Close {
         stream: StreamRef,
@@ -94,6 +102,9 @@ impl StreamCommand {
                 let failed = error.map(Data::text).map(Outcome::Failed);
                 (stream, Entry::Close(failed.unwrap_or(Outcome::Completed(result))))
             }
+            Self::Fork { source, new, before } => {
+                return fork(client.stream(source)?, new, before, output).await;
+            }
             Self::Cancel { stream, cascade } => {
                 return cancel(client.stream(stream)?, cascade, output).await;
             }
@@ -117,6 +128,19 @@ impl StreamCommand {
         let ack = client.stream(&stream)?.producer().append(entry).await?;
         show_ack(output, &stream, &ack)
     }
+}
+
+async fn fork(
+    source: StreamHandle,
+    new: StreamRef,
+    before: Option<Offset>,
+    output: &mut Output,
+) -> Result<()> {
+    let info = source.fork(new, before).await?.info().await?;
+    let before = info.forked_from.as_ref().map_or(info.next, |origin| origin.before);
+    output.show(&info, || {
+        format!("{} is a fork of {} at offset {before}", info.stream, source.name())
+    })
 }
 
 async fn cancel(stream: StreamHandle, cascade: bool, output: &mut Output) -> Result<()> {

@@ -67,6 +67,23 @@ forms! {
         entries: Option<List<'a, EntryForm<'a>>>,
     }
 
+    /// Creates `stream` with the records that `source` retains below an offset, and copies none.
+    struct ForkStreamForm<'a> {
+        source: StreamRef,
+        /// Fails if the source's name no longer means this stream.
+        source_id: Option<u64>,
+        stream: StreamRef,
+        /// By default the source's end. A close record is never inherited.
+        before: Option<Offset>,
+        /// When the fork is deleted, in RFC 3339.
+        expires: Option<String>,
+        /// The fork is deleted after this long without an append or a read.
+        idle_expiry_ms: Option<Span>,
+        /// A first batch of the fork's own.
+        #[serde(borrow)]
+        entries: Option<List<'a, EntryForm<'a>>>,
+    }
+
     /// One page of one stream, without following its links.
     struct ReadForm {
         stream: StreamRef,
@@ -180,15 +197,23 @@ requests! {
     };
     CreateStream = |form: CreateStreamForm<'a>, limits| CreateStream {
         settings: StreamSettings {
-            expiry: form.expiry()?,
+            expiry: expiry(form.expires, form.idle_expiry_ms)?,
             content_type: form.content_type.map(Into::into),
             tag: 0,
         },
         stream: form.stream,
-        entries: match form.entries {
-            Some(entries) => entries.read_payloads("entries", limits, EntryForm::entry)?,
-            None => Vec::new(),
+        entries: first_batch(form.entries, limits)?,
+    };
+    ForkStream = |form: ForkStreamForm<'a>, limits| ForkStream {
+        source: form.source,
+        source_id: form.source_id.map(StreamId),
+        stream: form.stream,
+        before: form.before,
+        settings: StreamSettings {
+            expiry: expiry(form.expires, form.idle_expiry_ms)?,
+            ..StreamSettings::default()
         },
+        entries: first_batch(form.entries, limits)?,
     };
     Read = |form: ReadForm| Read {
         stream: form.stream,
@@ -256,13 +281,18 @@ impl AppendOptionsForm {
     }
 }
 
-impl CreateStreamForm<'_> {
-    fn expiry(&self) -> Result<Option<Expiry>> {
-        match (&self.expires, self.idle_expiry_ms) {
-            (None, idle) => Ok(idle.map(|idle| Expiry::Idle(Duration::from(idle)))),
-            (Some(time), None) => Ok(Some(Expiry::At(parse_time("expires", time)?))),
-            _ => Err(Error::invalid("give at most one of expires and idle_expiry_ms")),
-        }
+fn first_batch<'a>(
+    entries: Option<List<'a, EntryForm<'a>>>,
+    limits: &Limits,
+) -> Result<Vec<Entry>> {
+    entries.map_or(Ok(Vec::new()), |entries| EntriesForm(entries).read(limits))
+}
+
+fn expiry(expires: Option<String>, idle: Option<Span>) -> Result<Option<Expiry>> {
+    match (&expires, idle) {
+        (None, idle) => Ok(idle.map(|idle| Expiry::Idle(Duration::from(idle)))),
+        (Some(time), None) => Ok(Some(Expiry::At(parse_time("expires", time)?))),
+        _ => Err(Error::invalid("give at most one of expires and idle_expiry_ms")),
     }
 }
 
@@ -294,6 +324,28 @@ objects! {
         idle_expiry_ms?: u64 =
             pick!(info.settings.expiry, Some(Expiry::Idle(idle)) => milliseconds(idle)),
         expires?: Time = info.expires.map(time),
+        forked_from?: Json<'a, ForkOrigin> = info.forked_from.as_ref().map(Json),
+    }
+
+    /// The stream that a fork was made from, which may have been deleted since.
+    ForkOrigin as "ForkOrigin", |origin| {
+        stream: &'a StreamRef = &origin.stream,
+        stream_id: StreamId = origin.stream_id,
+        /// The offset of the fork's first record of its own.
+        before: Offset = origin.before,
+    }
+
+    Ancestry as "Ancestry", |ancestry| {
+        info: Json<'a, StreamInfo> = Json(&ancestry.info),
+        /// The stream is gone, though forks of it remain. Its info is then what it last was.
+        deleted: bool = ancestry.deleted,
+        ancestors: Vec<Json<'a, Ancestor>> = ancestry.ancestors.iter().map(Json).collect(),
+    }
+
+    /// The stream that wrote a fork's records from the end of the ancestor before it, up to `before`.
+    Ancestor as "Ancestor", |ancestor| {
+        stream_id: StreamId = ancestor.stream_id,
+        before: Offset = ancestor.before,
     }
 
     Created as "Created", |created| {

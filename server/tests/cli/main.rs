@@ -9,6 +9,7 @@ mod fairness;
 mod feed;
 mod filters;
 mod follow;
+mod forks;
 mod frames;
 mod grpc;
 mod harness;

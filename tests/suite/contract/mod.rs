@@ -10,6 +10,7 @@ mod fairness;
 mod feed;
 mod filters;
 mod follows;
+mod forks;
 mod jobs;
 mod leases;
 mod links;

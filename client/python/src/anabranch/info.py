@@ -17,6 +17,16 @@ StreamState = Literal["open", "completed", "failed", "cancelled"]
 
 
 @dataclass(slots=True)
+class ForkOrigin:
+    """The stream that a fork was made from, which may have been deleted since."""
+
+    stream: StreamRef
+    stream_id: int
+    before: int
+    """The offset of the fork's first record of its own."""
+
+
+@dataclass(slots=True)
 class StreamInfo:
     stream: StreamRef
     id: int
@@ -29,6 +39,7 @@ class StreamInfo:
     content_type: str | None
     expires: datetime | None
     """When its expiry will delete it, as things stand."""
+    forked_from: ForkOrigin | None = None
 
 
 @dataclass(slots=True)
@@ -96,7 +107,12 @@ def read_stream_info(info: pb.StreamInfo) -> StreamInfo:
         updated=wire.moment(info.updated),
         content_type=wire.optional(info.settings, "content_type"),
         expires=wire.moment(info.expires) if info.HasField("expires") else None,
+        forked_from=_read_origin(info.forked_from) if info.HasField("forked_from") else None,
     )
+
+
+def _read_origin(origin: pb.ForkOrigin) -> ForkOrigin:
+    return ForkOrigin(StreamRef.parse(origin.stream), origin.stream_id, origin.before)
 
 
 def read_consumer_info(info: consumers_pb2.ConsumerInfo) -> ConsumerInfo:

@@ -31,7 +31,7 @@ from .producer.ledger import Ack
 from .producer.stream_producer import FIRST_ATTEMPT, StreamProducer
 from .records import Record
 from .retention import set_max_age
-from .stream_ref import NamesStream, StreamRef
+from .stream_ref import NamesStream, StreamLike, StreamRef, to_ref
 from .transport.caller import GONE
 from .transport.failures import overall
 from .v1 import appends_pb2
@@ -66,18 +66,34 @@ class StreamHandle(NamesStream):
         It is deleted at `expires_at`, or after `idle_expiry` seconds without an append or a read.
         A stream that needs neither comes into being on its first append.
         """
-        if expires_at is not None and idle_expiry is not None:
-            raise ValueError("a stream takes expires_at or idle_expiry, and not both")
-        settings = pb.StreamSettings(
-            content_type=content_type,
-            at=wire.timestamp("expires_at", expires_at),
-            idle=wire.duration(idle_expiry),
-        )
+        settings = _settings(content_type, expires_at, idle_expiry)
         request = pb.CreateStreamRequest(stream=str(self.name), settings=settings)
         if entries:
             request.entries.add(encoded=encode_entries(entries, self.namespace))
         reply = await self._caller.write("CreateStream", request, pb.Created)
         return Created(read_stream_info(reply.info), reply.existed)
+
+    async def fork(
+        self,
+        name: StreamLike,
+        *,
+        before: int | None = None,
+        expires_at: datetime | None = None,
+        idle_expiry: float | None = None,
+    ) -> "StreamHandle":
+        """Creates the stream `name` with this one's records below `before`, or else with all.
+
+        It copies none, and from there on the two are apart. A repeat gives the same fork.
+        """
+        fork = StreamHandle(self._caller, to_ref(name))
+        request = pb.ForkStreamRequest(
+            source=str(self.name),
+            stream=str(fork.name),
+            before=before,
+            settings=_settings(None, expires_at, idle_expiry),
+        )
+        await self._caller.write("ForkStream", request, pb.Created)
+        return fork
 
     def producer(self) -> StreamProducer:
         """A producer with a random identity, which is all that safe retries need."""
@@ -273,3 +289,12 @@ def decode_outcome(stream: StreamRef, outcome: Outcome, as_type: Any) -> Any:
             error = ClosedError(f"{stream} was cancelled")
     error.outcome = outcome
     raise error
+
+
+def _settings(
+    content_type: str | None, expires_at: datetime | None, idle_expiry: float | None
+) -> pb.StreamSettings:
+    if expires_at is not None and idle_expiry is not None:
+        raise ValueError("a stream takes expires_at or idle_expiry, and not both")
+    at, idle = wire.timestamp("expires_at", expires_at), wire.duration(idle_expiry)
+    return pb.StreamSettings(content_type=content_type, at=at, idle=idle)

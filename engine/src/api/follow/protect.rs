@@ -54,7 +54,8 @@ async fn closed_streams_below(
             |(id, offsets): &(_, _)| Branch { id: *id, offsets: Clone::clone(offsets), depth: 0 };
         let (branches, mut closed): (VecDeque<_>, _) =
             (parts.iter().map(branch).collect(), Vec::new());
-        links::walk_below(view, &namespace, branches, |_, head, _| {
+        let removed = parts.iter().map(|(id, _)| *id).collect();
+        links::walk_below(view, &namespace, removed, branches, |_, head, _| {
             closed.extend(head.is_closed().then_some(head.id));
             ControlFlow::Continue(Some(head.floor))
         })?;

@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::journals::JournalFaults;
 use crate::maintenance::agenda::Agenda;
+use crate::schema::{Address, Head};
 
 /// The jobs that were counted, by the id of their queue.
 pub type QueueCounts = HashMap<u64, JobCounts>;
@@ -20,6 +21,8 @@ pub struct Screened {
     /// How many streams have records that the feed's index lacks.
     pub unindexed: usize,
     pub suspects: Suspects,
+    /// The streams that are forks or have been forked. Their audit looks at them all.
+    pub fork_heads: Vec<(Address, Head)>,
     pub agenda: Agenda,
     pub journals: JournalFaults,
     /// The keys of the rows that pass their checksum and cannot be decoded. They count as missing.

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use anabranch_types::{JobId, Name, Offset, Result, StreamId};
+use anabranch_types::{Ancestor, JobId, Name, Offset, Result, StreamId};
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 
@@ -21,8 +21,8 @@ use crate::schema::codec::{self, CHECKSUM_BYTES};
 use crate::schema::keys;
 use crate::schema::kinds::Kind;
 use crate::schema::{
-    Address, Chore, Consumer, FeedConsumer, Group, Head, IndexRow, Job, Phase, Pin, PushQueue,
-    Queue, QueueName, Reference, Removed, Schedule, ScheduleName, SweepId,
+    Address, Chore, Consumer, FeedConsumer, ForkNode, Group, Head, IndexRow, Job, Phase, Pin,
+    PushQueue, Queue, QueueName, Reference, Removed, Schedule, ScheduleName, SweepId,
 };
 
 #[derive(Default)]
@@ -138,6 +138,11 @@ impl Tally {
                 _ => return Err(codec::damaged(key, "is not the schedule that it should be")),
             },
             Kind::TickAlarm => _ = row.value::<ScheduleName>()?,
+            // Forks have an audit of their own, which looks at them all.
+            Kind::Ancestors => _ = row.value::<Vec<Ancestor>>()?,
+            Kind::ForkNode => _ = row.value::<ForkNode>()?,
+            Kind::Share => _ = row.value_at(keys::share)?,
+            Kind::DeletedSource => _ = row.value::<Head>()?,
             // Groups have an audit of their own, which looks at them all.
             Kind::Group => _ = row.value::<Group>()?,
             Kind::GroupIndex => _ = row.value::<Name>()?,
@@ -148,12 +153,16 @@ impl Tally {
 
     fn add_head(&mut self, key: &[u8], address: &Address, head: &Head) {
         let Head { id, floor, next, has_consumers, .. } = *head;
-        let Screened { streams, records, suspects, .. } = &mut self.screened;
+        let Screened { streams, records, suspects, fork_heads, .. } = &mut self.screened;
         (*streams, *records) = (*streams + 1, records.saturating_add(next.saturating_sub(floor)));
+        let own = head.own_floor();
         self.streams.add(
             id.0,
-            Stream { unseen: floor..next, unindexed: floor, has_consumers, link_balance: 0 },
+            Stream { unseen: own..next, unindexed: own, has_consumers, link_balance: 0 },
         );
+        if head.is_forked || head.forked_from.is_some() {
+            fork_heads.push((address.clone(), head.clone()));
+        }
         if Pending::of(head) != Pending::default() {
             self.pending.insert(id, Pending::of(head));
         }

@@ -5,7 +5,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::store::{KeyRange, every_key};
+use crate::store::{KeyRange, every_key, join_ranges};
 
 const FILE_NAME: &str = "RECLAIM";
 /// Past this many ranges, the closest neighbours are joined.
@@ -61,26 +61,15 @@ impl Deletions {
     }
 }
 
-/// Joins each of the sorted `ranges` to the one before it, if `joins` says so of the gap between.
-pub fn join(ranges: &mut Vec<KeyRange>, mut joins: impl FnMut(&[u8], &[u8]) -> bool) {
-    ranges.dedup_by(|next, last| {
-        let is_joined = next.start <= last.end || joins(&last.end, &next.start);
-        if is_joined && next.end > last.end {
-            last.end = next.end.clone();
-        }
-        is_joined
-    });
-}
-
 /// Covers `ranges` with at most [`MOST_RANGES`] that are sorted, and leaves the widest gaps open.
 fn coalesce(mut ranges: Vec<KeyRange>) -> Vec<KeyRange> {
     ranges.retain(|range| !range.is_empty());
     ranges.sort_by(|a, b| a.start.cmp(&b.start));
-    join(&mut ranges, |_, _| false);
+    join_ranges(&mut ranges, |_, _| false);
     let mut gaps: Vec<_> = ranges.windows(2).map(|two| width(&two[0].end, &two[1].start)).collect();
     if let Some(too_many) = gaps.len().checked_sub(MOST_RANGES) {
         let widest_to_close = *gaps.select_nth_unstable(too_many).1;
-        join(&mut ranges, |from, to| width(from, to) <= widest_to_close);
+        join_ranges(&mut ranges, |from, to| width(from, to) <= widest_to_close);
     }
     ranges
 }

@@ -10,10 +10,10 @@ use anabranch_types::{Error, Result};
 use parking_lot::Mutex;
 
 use super::database::Database;
-use super::deletions::{self, Deletions};
+use super::deletions::Deletions;
 use super::journal::Journal;
 use super::reserve::Reserve;
-use crate::store::KeyRange;
+use crate::store::{KeyRange, join_ranges};
 
 const TICK: Duration = Duration::from_secs(1);
 /// The journal counts as idle once it has stayed in one file for this long.
@@ -145,7 +145,7 @@ impl Work {
 
     /// Drops the deleted keys, and with them the blob files that are all garbage.
     fn compact(&self, mut ranges: Vec<KeyRange>) -> Result<()> {
-        deletions::join(&mut ranges, |from, to| self.database.may_share_a_file(from, to));
+        join_ranges(&mut ranges, |from, to| self.database.may_share_a_file(from, to));
         ranges.iter().try_for_each(|range| {
             let _loan = self.shared.reserve.lend(self.database.rewritten_table_bytes());
             self.database.compact(range)

@@ -219,8 +219,10 @@ pub fn check_has_every_record(world: &World) {
             }
         }
         for prefix in ["", JOB_PREFIX] {
-            for StreamInfo { stream, .. } in all_streams(&engine, prefix).await {
-                let records = read_all(&engine, &stream).await;
+            for StreamInfo { stream, forked_from, .. } in all_streams(&engine, prefix).await {
+                let mut records = read_all(&engine, &stream).await;
+                records
+                    .retain(|it| forked_from.as_ref().is_none_or(|fork| it.offset >= fork.before));
                 assert!(fed.remove(&stream).unwrap_or_default() == records, "the feed of {stream}");
             }
         }

@@ -11,6 +11,7 @@ pub mod dump;
 mod durable;
 mod feed;
 mod flaw;
+mod forks;
 mod leftovers;
 mod queue;
 mod readers;
@@ -43,6 +44,7 @@ enum Plot {
     View,
     Schedules,
     Durable,
+    Forks,
 }
 
 /// Panics if a promise is broken. Otherwise gives all that the actors were told, and how much was written.
@@ -82,6 +84,7 @@ fn play(plot: Plot, dice: Dice, flaw: Option<Flaw>) -> String {
         Plot::Durable => durable::play(world),
         Plot::Feed => feed::play(world),
         Plot::View => view::play(world),
+        Plot::Forks => forks::play(world),
     }
     feed::check_has_every_record(world);
     if matches!(plot, Plot::MigratedTree | Plot::Removal) {
@@ -93,10 +96,19 @@ fn play(plot: Plot, dice: Dice, flaw: Option<Flaw>) -> String {
 
 #[test]
 fn nothing_is_lost_or_doubled_and_all_followers_agree() {
-    let seeds = std::env::var("SEEDS").unwrap_or("0..400".into());
+    for_each_seed("0..400", simulate);
+}
+
+#[test]
+fn no_fork_loses_a_record_and_nothing_is_left_of_the_last() {
+    for_each_seed("0..60", |dice| play(Plot::Forks, dice, None));
+}
+
+fn for_each_seed(usual: &str, run: fn(Dice) -> String) {
+    let seeds = std::env::var("SEEDS").unwrap_or(usual.into());
     let (first, end) = seeds.split_once("..").unwrap();
     for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
-        let passes = std::panic::catch_unwind(|| simulate(Dice::new(seed, &[]))).is_ok();
+        let passes = std::panic::catch_unwind(|| run(Dice::new(seed, &[]))).is_ok();
         assert!(passes, "seed {seed} failed: SEEDS={seed}..{} repeats it", seed + 1);
     }
 }

@@ -30,21 +30,26 @@ impl Call {
     /// Describes the path's stream, if it has one. Either way, `stream` is left as the name that
     /// the path has or would be created under.
     pub async fn locate(&mut self) -> Result<Option<StreamInfo>> {
-        let named = self.find(self.path.name.clone()).await?;
-        if named.as_ref().is_some_and(|info| self.path.owns(info)) {
-            return Ok(named);
+        let found;
+        (self.stream, found) = self.locate_path(&self.path).await?;
+        Ok(found)
+    }
+
+    /// Gives the name that a path has or would be created under, and its stream if it has one.
+    pub async fn locate_path(&self, path: &StreamPath) -> Result<(StreamRef, Option<StreamInfo>)> {
+        let named = self.find(path.name.clone()).await?;
+        if named.as_ref().is_some_and(|info| path.owns(info)) {
+            return Ok((path.name.clone(), named));
         }
         // The names of jobs' streams are the engine's, so they have no spares.
-        if self.path.name.is_reserved() {
-            return Ok(None);
+        if path.name.is_reserved() {
+            return Ok((path.name.clone(), None));
         }
-        let spare_name = self.path.spare_name()?;
+        let spare_name = path.spare_name()?;
         let spare = self.find(spare_name.clone()).await?;
-        let spare = spare.filter(|info| info.settings.tag == self.path.tag);
-        if named.is_some() || spare.is_some() {
-            self.stream = spare_name;
-        }
-        Ok(spare)
+        let spare = spare.filter(|info| info.settings.tag == path.tag);
+        let is_spare = named.is_some() || spare.is_some();
+        Ok((if is_spare { spare_name } else { path.name.clone() }, spare))
     }
 
     /// The same, for a request that needs the stream to exist.

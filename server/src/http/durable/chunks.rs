@@ -76,6 +76,15 @@ impl Chunks {
         })
     }
 
+    /// The next payloads with their offsets, and whether they are the last that the stream has now.
+    pub async fn next_with_offsets(&mut self) -> Result<(Vec<(Offset, Data)>, bool)> {
+        let ReadPage { records, next, info } = self.full_page(Duration::ZERO).await?;
+        self.from = Some(next);
+        let payloads =
+            records.into_iter().filter_map(|it| Some((it.offset, content::payload(it)?)));
+        Ok((payloads.collect(), next >= info.next))
+    }
+
     /// The engine may end a page early, as it does where the packed records end. The protocol's
     /// client takes only the first chunk of a read that is not live, so a chunk is filled up.
     async fn full_page(&self, wait: Duration) -> Result<ReadPage> {

@@ -66,9 +66,12 @@ fn json_values<'a>(limits: &Limits, body: &'a [u8]) -> Result<Vec<&'a RawValue>>
 /// All that the protocol's readers see of these records. They get no headers, and so could not tell
 /// a job's own records from its data.
 pub fn payloads(records: Vec<Record>) -> Vec<Data> {
-    let is_data = |data: &Data| data.header(JOB_EVENT_HEADER).is_none();
-    let data = |record: Record| if let Body::Data(data) = record.body { Some(data) } else { None };
-    records.into_iter().filter_map(data).filter(is_data).collect()
+    records.into_iter().filter_map(payload).collect()
+}
+
+pub fn payload(record: Record) -> Option<Data> {
+    let Body::Data(data) = record.body else { return None };
+    data.header(JOB_EVENT_HEADER).is_none().then_some(data)
 }
 
 /// Other interfaces can put anything in a JSON stream, and the array must stay valid.

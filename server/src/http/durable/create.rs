@@ -1,4 +1,4 @@
-//! `PUT` creates a stream, or confirms one that is as it asks. `HEAD` describes one.
+//! `PUT` creates or forks a stream, or confirms one that is as it asks. `HEAD` describes one.
 
 use anabranch_types::{
     CreateStream, Created, Entry, Error, ErrorKind, Expiry, Outcome, Result, StreamInfo,
@@ -11,17 +11,23 @@ use axum::response::{IntoResponse, Response};
 use humantime::format_rfc3339_micros;
 
 use super::call::{Call, Reply};
+use super::fork::{Asked, Plan, check_not_deleted};
 use super::position::Position;
 use super::{content, headers};
 use crate::json::printable;
 
 pub async fn create(call: &mut Call, body: Body) -> Reply {
     let sent = &call.request.headers;
-    if headers::asks_for_fork(sent) {
-        return Err(Error::invalid("forks are not supported: link the stream instead").into());
-    }
-    let content_type = headers::content_type(sent)?.unwrap_or(content::BINARY);
-    let (expiry, closes) = (headers::expiry(sent)?, headers::closes(sent));
+    let (sent_type, sent_expiry) = (headers::content_type(sent)?, headers::expiry(sent)?);
+    let fork = match Asked::read(sent)? {
+        Some(asked) => Some(asked.plan(call).await?),
+        None => None,
+    };
+    let (content_type, expiry) = match &fork {
+        Some(fork) => (fork.content_type(sent_type)?, sent_expiry.or(fork.source.settings.expiry)),
+        None => (sent_type.unwrap_or(content::BINARY), sent_expiry),
+    };
+    let closes = headers::closes(sent);
     let mut entries = content::entries(call.app.limits(), content_type, call.body(body).await?)?;
     entries.extend(closes.then_some(Entry::Close(Outcome::Completed(None))));
 
@@ -31,7 +37,7 @@ pub async fn create(call: &mut Call, body: Body) -> Reply {
         expiry,
         tag: call.path.tag,
     };
-    let Created { info, existed } = create_for_path(call, settings, entries).await?;
+    let Created { info, existed } = create_for_path(call, fork, settings, entries).await?;
     let difference = match Position::end_of(&info).is_final {
         _ if !existed => {
             let location = location(call).map(|url| [(LOCATION, url)]);
@@ -49,15 +55,23 @@ pub async fn create(call: &mut Call, body: Body) -> Reply {
 
 async fn create_for_path(
     call: &mut Call,
+    fork: Option<Plan>,
     settings: StreamSettings,
     entries: Vec<Entry>,
 ) -> Result<Created> {
     // Another path can take the name between the look and the create. A second look then sees it.
     for _ in 0..2 {
-        call.locate().await?;
+        if call.locate().await?.is_none() {
+            check_not_deleted(call, &call.path, ErrorKind::Conflict).await?;
+        }
         let (settings, entries) = (settings.clone(), entries.clone());
-        let request = CreateStream { stream: call.stream.clone(), settings, entries };
-        let created = call.caller.backend.create_stream(&call.caller.namespace, request).await?;
+        let created = match &fork {
+            Some(fork) => fork.create(call, settings, entries).await?,
+            None => {
+                let request = CreateStream { stream: call.stream.clone(), settings, entries };
+                call.caller.backend.create_stream(&call.caller.namespace, request).await?
+            }
+        };
         let is_spare = call.stream != call.path.name;
         if created.info.settings.tag == call.path.tag || !is_spare && call.path.owns(&created.info)
         {

@@ -11,6 +11,9 @@ use chrono::DateTime;
 pub const CLOSED: HeaderName = HeaderName::from_static("stream-closed");
 pub const CURSOR: HeaderName = HeaderName::from_static("stream-cursor");
 pub const EXPIRES_AT: HeaderName = HeaderName::from_static("stream-expires-at");
+pub const FORKED_FROM: HeaderName = HeaderName::from_static("stream-forked-from");
+pub const FORK_OFFSET: HeaderName = HeaderName::from_static("stream-fork-offset");
+pub const FORK_SUB_OFFSET: HeaderName = HeaderName::from_static("stream-fork-sub-offset");
 pub const NEXT_OFFSET: HeaderName = HeaderName::from_static("stream-next-offset");
 pub const ORDER_KEY: HeaderName = HeaderName::from_static("stream-seq");
 pub const SSE_ENCODING: HeaderName = HeaderName::from_static("stream-sse-data-encoding");
@@ -39,8 +42,16 @@ pub fn order_key(headers: &HeaderMap) -> Option<Bytes> {
     headers.get(ORDER_KEY).map(|key| Bytes::copy_from_slice(key.as_bytes()))
 }
 
-pub fn asks_for_fork(headers: &HeaderMap) -> bool {
-    headers.keys().any(|name| name.as_str().starts_with("stream-fork"))
+pub fn forked_from(headers: &HeaderMap) -> Result<Option<&str>> {
+    text(headers, &FORKED_FROM)
+}
+
+pub fn fork_offset(headers: &HeaderMap) -> Result<Option<&str>> {
+    text(headers, &FORK_OFFSET)
+}
+
+pub fn fork_sub_offset(headers: &HeaderMap) -> Result<Option<u64>> {
+    number(headers, &FORK_SUB_OFFSET, MAX_NUMBER)
 }
 
 pub fn expiry(headers: &HeaderMap) -> Result<Option<Expiry>> {

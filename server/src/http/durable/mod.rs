@@ -7,6 +7,7 @@ mod chunks;
 mod content;
 mod create;
 mod events;
+mod fork;
 mod headers;
 mod live_reads;
 mod path;
@@ -14,7 +15,7 @@ mod position;
 mod read;
 mod sse;
 
-use anabranch_types::{Delete, StreamInfo};
+use anabranch_types::{Delete, ErrorKind, StreamInfo};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
@@ -52,18 +53,26 @@ async fn serve(State(app): State<App>, request: Request) -> Response {
 }
 
 async fn dispatch(call: &mut Call, body: Body) -> Reply {
-    match call.request.method {
+    let reply = match call.request.method {
         Method::POST => append::append(call, body).await,
         // These have large futures. Unboxed, they would make every append allocate as much.
         Method::PUT => Box::pin(create::create(call, body)).await,
         Method::GET => Box::pin(read::read(call)).await,
-        Method::HEAD => Ok(create::describe(&Box::pin(call.existing()).await?)),
+        Method::HEAD => Box::pin(describe(call)).await,
         Method::DELETE => Box::pin(delete(call)).await,
         _ => Err(Refusal::invalid(
             StatusCode::METHOD_NOT_ALLOWED,
             "a stream takes PUT, POST, GET, HEAD and DELETE",
         )),
+    };
+    if reply.as_ref().is_err_and(|refusal| refusal.status == StatusCode::NOT_FOUND) {
+        Box::pin(fork::check_not_deleted(call, &call.path, ErrorKind::Deleted)).await?;
     }
+    reply
+}
+
+async fn describe(call: &mut Call) -> Reply {
+    Ok(create::describe(&call.existing().await?))
 }
 
 async fn delete(call: &mut Call) -> Reply {

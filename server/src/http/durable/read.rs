@@ -11,7 +11,8 @@ use serde::Deserialize;
 
 use super::call::{Call, Reply, is_absent};
 use super::chunks::{Chunk, Chunks};
-use super::{content, headers, sse};
+use super::position::Position;
+use super::{content, fork, headers, sse};
 use crate::http::Refusal;
 
 /// Cursors count intervals from 2024-10-09, as the protocol has it.
@@ -72,20 +73,23 @@ pub async fn read(call: &mut Call) -> Reply {
 
 /// Nearly every path has the name that it spells, so that is read before any other is looked for.
 async fn start(call: &mut Call, offset: &str) -> Result<(Chunks, Chunk)> {
-    let start_at = |Call { caller, stream, .. }: &Call| {
-        Chunks::new(caller.backend.clone(), caller.namespace.clone(), stream.clone()).start(offset)
+    let chunks_of = |Call { caller, stream, .. }: &Call| {
+        Chunks::new(caller.backend.clone(), caller.namespace.clone(), stream.clone())
     };
-    let started = start_at(call).await;
+    let started = chunks_of(call).start(offset).await;
     let failure = match started {
         Ok((_, ref chunk)) if call.path.owns(&chunk.info) => return started,
         Ok(_) => call.not_found(),
         Err(error) if is_absent(&error) => error,
         Err(error) => return Err(error),
     };
-    match call.locate().await? {
-        Some(_) if call.stream != call.path.name => start_at(call).await,
-        _ => Err(failure),
+    let Some(info) = call.locate().await? else { return Err(failure) };
+    if let Ok(position) = Position::parse(offset)
+        && let Some(inherited) = fork::inherited(call, &info, position).await?
+    {
+        return chunks_of(call).start(&inherited.to_string()).await;
     }
+    if call.stream == call.path.name { Err(failure) } else { chunks_of(call).start(offset).await }
 }
 
 fn has_tag(headers: &HeaderMap, tag: &str) -> bool {

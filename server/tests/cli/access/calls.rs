@@ -56,10 +56,12 @@ fn table(id: JobId) -> Vec<Call> {
             settings: StreamSettings::default(),
             entries: Vec::new(),
         });
+        write: fork_stream(ForkStream::new(run(), stream("run/fork"), None));
         read: follow(Follow::new(run()));
         read: read(Read { stream_id, wait, ..Read::new(run()) });
         read: await_outcome(AwaitOutcome { stream: run(), stream_id, wait });
         read | write: get_stream(GetStream { stream: run() });
+        read | write: get_ancestry(GetStream { stream: run() });
         read: list_streams(ListStreams { prefix: "run/".into(), page: page() });
         admin: set_age_limit(SetAgeLimit { stream: Some(run()), max_age: None });
         read: list_age_limits(ListAgeLimits { page: page() });
@@ -158,6 +160,7 @@ async fn every_call_takes_a_token_with_its_right_and_refuses_every_other() {
         for right in *rights {
             let claim = match *name {
                 "list_age_limits" => json!({"rights": [right], "all_workflows": true}),
+                "fork_stream" => json!({"rights": [right, "read"], "workflows": ["run"]}),
                 "list_queues" => json!({"rights": [right], "all_queues": true}),
                 _ => json!({"rights": [right], "workflows": ["run"], "queues": ["mail"]}),
             };

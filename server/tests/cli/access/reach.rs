@@ -52,6 +52,30 @@ async fn each_entry_of_a_batch_is_authorised() {
 }
 
 #[tokio::test]
+async fn a_fork_takes_the_right_to_read_its_source_and_opens_nothing_else() {
+    let server = Guarded::start().await;
+    server.engine.append(SPACE, batch("theirs", data())).await.unwrap();
+    let holder = |rights: &[&str], workflows: &[&str]| {
+        server.narrowed(json!({"rights": rights, "workflows": workflows}))
+    };
+    let both = holder(&["read", "write"], &["mine", "theirs"]);
+    for (remote, entries, answer) in [
+        (&holder(&["read", "write"], &["mine"]), vec![], DENIED),
+        (&holder(&["read", "write"], &["theirs"]), vec![], DENIED),
+        (&holder(&["write"], &["mine", "theirs"]), vec![], DENIED),
+        (&both, vec![link(stream("secret"))], DENIED),
+        (&both, vec![data()], None),
+    ] {
+        let fork =
+            ForkStream { entries, ..ForkStream::new(stream("theirs"), stream("mine"), None) };
+        assert_eq!(refusal(remote.fork_stream(SPACE, fork).await), answer);
+    }
+    let reader = holder(&["read"], &["mine"]);
+    assert_eq!(reader.read(SPACE, Read::new(stream("mine"))).await.unwrap().next, 2);
+    assert_eq!(refusal(reader.read(SPACE, Read::new(stream("theirs"))).await), DENIED);
+}
+
+#[tokio::test]
 async fn a_follow_shows_what_its_root_links_and_a_position_opens_nothing_else() {
     let server = Guarded::start().await;
     for append in

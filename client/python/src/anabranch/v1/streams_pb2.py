@@ -27,49 +27,57 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x61nabranch/v1/streams.proto\x12\x0c\x61nabranch.v1\x1a\x1a\x61nabranch/v1/records.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\x01\n\nStreamInfo\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\x04\x12\r\n\x05\x66loor\x18\x03 \x01(\x04\x12\x0c\n\x04next\x18\x04 \x01(\x04\x12(\n\x05state\x18\x05 \x01(\x0e\x32\x19.anabranch.v1.StreamState\x12+\n\x07updated\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\x08settings\x18\x07 \x01(\x0b\x32\x1c.anabranch.v1.StreamSettings\x12+\n\x07\x65xpires\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xa8\x01\n\x0eStreamSettings\x12\x19\n\x0c\x63ontent_type\x18\x01 \x01(\tH\x01\x88\x01\x01\x12(\n\x02\x61t\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x00\x12)\n\x04idle\x18\x03 \x01(\x0b\x32\x19.google.protobuf.DurationH\x00\x12\x0b\n\x03tag\x18\x04 \x01(\rB\x08\n\x06\x65xpiryB\x0f\n\r_content_type\"\x8e\x01\n\x13\x43reateStreamRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12.\n\x08settings\x18\x03 \x01(\x0b\x32\x1c.anabranch.v1.StreamSettings\x12$\n\x07\x65ntries\x18\x04 \x03(\x0b\x32\x13.anabranch.v1.Entry\"B\n\x07\x43reated\x12&\n\x04info\x18\x01 \x01(\x0b\x32\x18.anabranch.v1.StreamInfo\x12\x0f\n\x07\x65xisted\x18\x02 \x01(\x08\"5\n\x10GetStreamRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\"I\n\x0bPageRequest\x12\x12\n\x05\x61\x66ter\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05limit\x18\x02 \x01(\rH\x01\x88\x01\x01\x42\x08\n\x06_afterB\x08\n\x06_limit\"`\n\x12ListStreamsRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06prefix\x18\x02 \x01(\t\x12\'\n\x04page\x18\x03 \x01(\x0b\x32\x19.anabranch.v1.PageRequest\"Q\n\nStreamPage\x12\'\n\x05items\x18\x01 \x03(\x0b\x32\x18.anabranch.v1.StreamInfo\x12\x11\n\x04next\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_next\"\x9e\x02\n\x0bReadRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x16\n\tstream_id\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x18\n\x0b\x66rom_offset\x18\x04 \x01(\x04H\x01\x88\x01\x01\x12\x12\n\x05limit\x18\x05 \x01(\rH\x02\x88\x01\x01\x12\'\n\x04wait\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0e\n\x06\x66ramed\x18\x07 \x01(\x08\x12\x11\n\x04last\x18\x08 \x01(\rH\x03\x88\x01\x01\x12)\n\x05since\x18\t \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x0c\n\n_stream_idB\x0e\n\x0c_from_offsetB\x08\n\x06_limitB\x07\n\x05_last\"\x91\x01\n\x08ReadPage\x12%\n\x07records\x18\x01 \x03(\x0b\x32\x14.anabranch.v1.Record\x12\x0c\n\x04next\x18\x02 \x01(\x04\x12&\n\x04info\x18\x03 \x01(\x0b\x32\x18.anabranch.v1.StreamInfo\x12(\n\x05\x66rame\x18\x04 \x01(\x0b\x32\x19.anabranch.v1.RecordFrame\"\x87\x01\n\x13\x41waitOutcomeRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x16\n\tstream_id\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\'\n\x04wait\x18\x04 \x01(\x0b\x32\x19.google.protobuf.DurationB\x0c\n\n_stream_id\"D\n\x07\x41waited\x12\x11\n\tstream_id\x18\x01 \x01(\x04\x12&\n\x07outcome\x18\x02 \x01(\x0b\x32\x15.anabranch.v1.Outcome\"h\n\rCancelRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x0f\n\x07\x63\x61scade\x18\x03 \x01(\x08\x12#\n\x06within\x18\x04 \x01(\x0b\x32\x13.anabranch.v1.Reach\"p\n\x05Reach\x12\x11\n\tworkflows\x18\x01 \x03(\t\x12\x19\n\x11workflow_prefixes\x18\x02 \x03(\t\x12\x15\n\rall_workflows\x18\x03 \x01(\x08\x12\x0e\n\x06queues\x18\x04 \x03(\t\x12\x12\n\nall_queues\x18\x05 \x01(\x08\"T\n\tCancelled\x12\x0f\n\x07streams\x18\x01 \x01(\x04\x12(\n\x05state\x18\x02 \x01(\x0e\x32\x19.anabranch.v1.StreamState\x12\x0c\n\x04left\x18\x03 \x01(\x04\"u\n\x0bTrimRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x16\n\tstream_id\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x0e\n\x06\x62\x65\x66ore\x18\x04 \x01(\x04\x12\r\n\x05\x66orce\x18\x05 \x01(\x08\x42\x0c\n\n_stream_id\"@\n\x07Trimmed\x12\r\n\x05\x66loor\x18\x01 \x01(\x04\x12\x17\n\nstopped_by\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\r\n\x0b_stopped_by\"g\n\rDeleteRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x16\n\tstream_id\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\r\n\x05\x66orce\x18\x04 \x01(\x08\x42\x0c\n\n_stream_id*\x93\x01\n\x0bStreamState\x12\x1c\n\x18STREAM_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11STREAM_STATE_OPEN\x10\x01\x12\x1a\n\x16STREAM_STATE_COMPLETED\x10\x02\x12\x17\n\x13STREAM_STATE_FAILED\x10\x03\x12\x1a\n\x16STREAM_STATE_CANCELLED\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x61nabranch/v1/streams.proto\x12\x0c\x61nabranch.v1\x1a\x1a\x61nabranch/v1/records.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa8\x02\n\nStreamInfo\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\x04\x12\r\n\x05\x66loor\x18\x03 \x01(\x04\x12\x0c\n\x04next\x18\x04 \x01(\x04\x12(\n\x05state\x18\x05 \x01(\x0e\x32\x19.anabranch.v1.StreamState\x12+\n\x07updated\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\x08settings\x18\x07 \x01(\x0b\x32\x1c.anabranch.v1.StreamSettings\x12+\n\x07\x65xpires\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12-\n\x0b\x66orked_from\x18\t \x01(\x0b\x32\x18.anabranch.v1.ForkOrigin\"?\n\nForkOrigin\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x11\n\tstream_id\x18\x02 \x01(\x04\x12\x0e\n\x06\x62\x65\x66ore\x18\x03 \x01(\x04\"\xa8\x01\n\x0eStreamSettings\x12\x19\n\x0c\x63ontent_type\x18\x01 \x01(\tH\x01\x88\x01\x01\x12(\n\x02\x61t\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x00\x12)\n\x04idle\x18\x03 \x01(\x0b\x32\x19.google.protobuf.DurationH\x00\x12\x0b\n\x03tag\x18\x04 \x01(\rB\x08\n\x06\x65xpiryB\x0f\n\r_content_type\"\x8e\x01\n\x13\x43reateStreamRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12.\n\x08settings\x18\x03 \x01(\x0b\x32\x1c.anabranch.v1.StreamSettings\x12$\n\x07\x65ntries\x18\x04 \x03(\x0b\x32\x13.anabranch.v1.Entry\"\xe2\x01\n\x11\x46orkStreamRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x16\n\tsource_id\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x0e\n\x06stream\x18\x04 \x01(\t\x12\x13\n\x06\x62\x65\x66ore\x18\x05 \x01(\x04H\x01\x88\x01\x01\x12.\n\x08settings\x18\x06 \x01(\x0b\x32\x1c.anabranch.v1.StreamSettings\x12$\n\x07\x65ntries\x18\x07 \x03(\x0b\x32\x13.anabranch.v1.EntryB\x0c\n\n_source_idB\t\n\x07_before\"n\n\x08\x41ncestry\x12&\n\x04info\x18\x01 \x01(\x0b\x32\x18.anabranch.v1.StreamInfo\x12\x0f\n\x07\x64\x65leted\x18\x02 \x01(\x08\x12)\n\tancestors\x18\x03 \x03(\x0b\x32\x16.anabranch.v1.Ancestor\"-\n\x08\x41ncestor\x12\x11\n\tstream_id\x18\x01 \x01(\x04\x12\x0e\n\x06\x62\x65\x66ore\x18\x02 \x01(\x04\"B\n\x07\x43reated\x12&\n\x04info\x18\x01 \x01(\x0b\x32\x18.anabranch.v1.StreamInfo\x12\x0f\n\x07\x65xisted\x18\x02 \x01(\x08\"5\n\x10GetStreamRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\"I\n\x0bPageRequest\x12\x12\n\x05\x61\x66ter\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05limit\x18\x02 \x01(\rH\x01\x88\x01\x01\x42\x08\n\x06_afterB\x08\n\x06_limit\"`\n\x12ListStreamsRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06prefix\x18\x02 \x01(\t\x12\'\n\x04page\x18\x03 \x01(\x0b\x32\x19.anabranch.v1.PageRequest\"Q\n\nStreamPage\x12\'\n\x05items\x18\x01 \x03(\x0b\x32\x18.anabranch.v1.StreamInfo\x12\x11\n\x04next\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_next\"\x9e\x02\n\x0bReadRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x16\n\tstream_id\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x18\n\x0b\x66rom_offset\x18\x04 \x01(\x04H\x01\x88\x01\x01\x12\x12\n\x05limit\x18\x05 \x01(\rH\x02\x88\x01\x01\x12\'\n\x04wait\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0e\n\x06\x66ramed\x18\x07 \x01(\x08\x12\x11\n\x04last\x18\x08 \x01(\rH\x03\x88\x01\x01\x12)\n\x05since\x18\t \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x0c\n\n_stream_idB\x0e\n\x0c_from_offsetB\x08\n\x06_limitB\x07\n\x05_last\"\x91\x01\n\x08ReadPage\x12%\n\x07records\x18\x01 \x03(\x0b\x32\x14.anabranch.v1.Record\x12\x0c\n\x04next\x18\x02 \x01(\x04\x12&\n\x04info\x18\x03 \x01(\x0b\x32\x18.anabranch.v1.StreamInfo\x12(\n\x05\x66rame\x18\x04 \x01(\x0b\x32\x19.anabranch.v1.RecordFrame\"\x87\x01\n\x13\x41waitOutcomeRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x16\n\tstream_id\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\'\n\x04wait\x18\x04 \x01(\x0b\x32\x19.google.protobuf.DurationB\x0c\n\n_stream_id\"D\n\x07\x41waited\x12\x11\n\tstream_id\x18\x01 \x01(\x04\x12&\n\x07outcome\x18\x02 \x01(\x0b\x32\x15.anabranch.v1.Outcome\"h\n\rCancelRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x0f\n\x07\x63\x61scade\x18\x03 \x01(\x08\x12#\n\x06within\x18\x04 \x01(\x0b\x32\x13.anabranch.v1.Reach\"p\n\x05Reach\x12\x11\n\tworkflows\x18\x01 \x03(\t\x12\x19\n\x11workflow_prefixes\x18\x02 \x03(\t\x12\x15\n\rall_workflows\x18\x03 \x01(\x08\x12\x0e\n\x06queues\x18\x04 \x03(\t\x12\x12\n\nall_queues\x18\x05 \x01(\x08\"T\n\tCancelled\x12\x0f\n\x07streams\x18\x01 \x01(\x04\x12(\n\x05state\x18\x02 \x01(\x0e\x32\x19.anabranch.v1.StreamState\x12\x0c\n\x04left\x18\x03 \x01(\x04\"u\n\x0bTrimRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x16\n\tstream_id\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x0e\n\x06\x62\x65\x66ore\x18\x04 \x01(\x04\x12\r\n\x05\x66orce\x18\x05 \x01(\x08\x42\x0c\n\n_stream_id\"@\n\x07Trimmed\x12\r\n\x05\x66loor\x18\x01 \x01(\x04\x12\x17\n\nstopped_by\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\r\n\x0b_stopped_by\"g\n\rDeleteRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x16\n\tstream_id\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\r\n\x05\x66orce\x18\x04 \x01(\x08\x42\x0c\n\n_stream_id*\x93\x01\n\x0bStreamState\x12\x1c\n\x18STREAM_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11STREAM_STATE_OPEN\x10\x01\x12\x1a\n\x16STREAM_STATE_COMPLETED\x10\x02\x12\x17\n\x13STREAM_STATE_FAILED\x10\x03\x12\x1a\n\x16STREAM_STATE_CANCELLED\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'anabranch.v1.streams_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_STREAMSTATE']._serialized_start=2326
-  _globals['_STREAMSTATE']._serialized_end=2473
+  _globals['_STREAMSTATE']._serialized_start=2826
+  _globals['_STREAMSTATE']._serialized_end=2973
   _globals['_STREAMINFO']._serialized_start=138
-  _globals['_STREAMINFO']._serialized_end=387
-  _globals['_STREAMSETTINGS']._serialized_start=390
-  _globals['_STREAMSETTINGS']._serialized_end=558
-  _globals['_CREATESTREAMREQUEST']._serialized_start=561
-  _globals['_CREATESTREAMREQUEST']._serialized_end=703
-  _globals['_CREATED']._serialized_start=705
-  _globals['_CREATED']._serialized_end=771
-  _globals['_GETSTREAMREQUEST']._serialized_start=773
-  _globals['_GETSTREAMREQUEST']._serialized_end=826
-  _globals['_PAGEREQUEST']._serialized_start=828
-  _globals['_PAGEREQUEST']._serialized_end=901
-  _globals['_LISTSTREAMSREQUEST']._serialized_start=903
-  _globals['_LISTSTREAMSREQUEST']._serialized_end=999
-  _globals['_STREAMPAGE']._serialized_start=1001
-  _globals['_STREAMPAGE']._serialized_end=1082
-  _globals['_READREQUEST']._serialized_start=1085
-  _globals['_READREQUEST']._serialized_end=1371
-  _globals['_READPAGE']._serialized_start=1374
-  _globals['_READPAGE']._serialized_end=1519
-  _globals['_AWAITOUTCOMEREQUEST']._serialized_start=1522
-  _globals['_AWAITOUTCOMEREQUEST']._serialized_end=1657
-  _globals['_AWAITED']._serialized_start=1659
-  _globals['_AWAITED']._serialized_end=1727
-  _globals['_CANCELREQUEST']._serialized_start=1729
-  _globals['_CANCELREQUEST']._serialized_end=1833
-  _globals['_REACH']._serialized_start=1835
-  _globals['_REACH']._serialized_end=1947
-  _globals['_CANCELLED']._serialized_start=1949
-  _globals['_CANCELLED']._serialized_end=2033
-  _globals['_TRIMREQUEST']._serialized_start=2035
-  _globals['_TRIMREQUEST']._serialized_end=2152
-  _globals['_TRIMMED']._serialized_start=2154
-  _globals['_TRIMMED']._serialized_end=2218
-  _globals['_DELETEREQUEST']._serialized_start=2220
-  _globals['_DELETEREQUEST']._serialized_end=2323
+  _globals['_STREAMINFO']._serialized_end=434
+  _globals['_FORKORIGIN']._serialized_start=436
+  _globals['_FORKORIGIN']._serialized_end=499
+  _globals['_STREAMSETTINGS']._serialized_start=502
+  _globals['_STREAMSETTINGS']._serialized_end=670
+  _globals['_CREATESTREAMREQUEST']._serialized_start=673
+  _globals['_CREATESTREAMREQUEST']._serialized_end=815
+  _globals['_FORKSTREAMREQUEST']._serialized_start=818
+  _globals['_FORKSTREAMREQUEST']._serialized_end=1044
+  _globals['_ANCESTRY']._serialized_start=1046
+  _globals['_ANCESTRY']._serialized_end=1156
+  _globals['_ANCESTOR']._serialized_start=1158
+  _globals['_ANCESTOR']._serialized_end=1203
+  _globals['_CREATED']._serialized_start=1205
+  _globals['_CREATED']._serialized_end=1271
+  _globals['_GETSTREAMREQUEST']._serialized_start=1273
+  _globals['_GETSTREAMREQUEST']._serialized_end=1326
+  _globals['_PAGEREQUEST']._serialized_start=1328
+  _globals['_PAGEREQUEST']._serialized_end=1401
+  _globals['_LISTSTREAMSREQUEST']._serialized_start=1403
+  _globals['_LISTSTREAMSREQUEST']._serialized_end=1499
+  _globals['_STREAMPAGE']._serialized_start=1501
+  _globals['_STREAMPAGE']._serialized_end=1582
+  _globals['_READREQUEST']._serialized_start=1585
+  _globals['_READREQUEST']._serialized_end=1871
+  _globals['_READPAGE']._serialized_start=1874
+  _globals['_READPAGE']._serialized_end=2019
+  _globals['_AWAITOUTCOMEREQUEST']._serialized_start=2022
+  _globals['_AWAITOUTCOMEREQUEST']._serialized_end=2157
+  _globals['_AWAITED']._serialized_start=2159
+  _globals['_AWAITED']._serialized_end=2227
+  _globals['_CANCELREQUEST']._serialized_start=2229
+  _globals['_CANCELREQUEST']._serialized_end=2333
+  _globals['_REACH']._serialized_start=2335
+  _globals['_REACH']._serialized_end=2447
+  _globals['_CANCELLED']._serialized_start=2449
+  _globals['_CANCELLED']._serialized_end=2533
+  _globals['_TRIMREQUEST']._serialized_start=2535
+  _globals['_TRIMREQUEST']._serialized_end=2652
+  _globals['_TRIMMED']._serialized_start=2654
+  _globals['_TRIMMED']._serialized_end=2718
+  _globals['_DELETEREQUEST']._serialized_start=2720
+  _globals['_DELETEREQUEST']._serialized_end=2823
 # @@protoc_insertion_point(module_scope)

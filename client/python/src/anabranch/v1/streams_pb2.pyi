@@ -26,7 +26,7 @@ STREAM_STATE_FAILED: StreamState
 STREAM_STATE_CANCELLED: StreamState
 
 class StreamInfo(_message.Message):
-    __slots__ = ("stream", "id", "floor", "next", "state", "updated", "settings", "expires")
+    __slots__ = ("stream", "id", "floor", "next", "state", "updated", "settings", "expires", "forked_from")
     STREAM_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     FLOOR_FIELD_NUMBER: _ClassVar[int]
@@ -35,6 +35,7 @@ class StreamInfo(_message.Message):
     UPDATED_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_FIELD_NUMBER: _ClassVar[int]
     EXPIRES_FIELD_NUMBER: _ClassVar[int]
+    FORKED_FROM_FIELD_NUMBER: _ClassVar[int]
     stream: str
     id: int
     floor: int
@@ -43,7 +44,18 @@ class StreamInfo(_message.Message):
     updated: _timestamp_pb2.Timestamp
     settings: StreamSettings
     expires: _timestamp_pb2.Timestamp
-    def __init__(self, stream: _Optional[str] = ..., id: _Optional[int] = ..., floor: _Optional[int] = ..., next: _Optional[int] = ..., state: _Optional[_Union[StreamState, str]] = ..., updated: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., settings: _Optional[_Union[StreamSettings, _Mapping]] = ..., expires: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    forked_from: ForkOrigin
+    def __init__(self, stream: _Optional[str] = ..., id: _Optional[int] = ..., floor: _Optional[int] = ..., next: _Optional[int] = ..., state: _Optional[_Union[StreamState, str]] = ..., updated: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., settings: _Optional[_Union[StreamSettings, _Mapping]] = ..., expires: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., forked_from: _Optional[_Union[ForkOrigin, _Mapping]] = ...) -> None: ...
+
+class ForkOrigin(_message.Message):
+    __slots__ = ("stream", "stream_id", "before")
+    STREAM_FIELD_NUMBER: _ClassVar[int]
+    STREAM_ID_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_FIELD_NUMBER: _ClassVar[int]
+    stream: str
+    stream_id: int
+    before: int
+    def __init__(self, stream: _Optional[str] = ..., stream_id: _Optional[int] = ..., before: _Optional[int] = ...) -> None: ...
 
 class StreamSettings(_message.Message):
     __slots__ = ("content_type", "at", "idle", "tag")
@@ -68,6 +80,42 @@ class CreateStreamRequest(_message.Message):
     settings: StreamSettings
     entries: _containers.RepeatedCompositeFieldContainer[_records_pb2.Entry]
     def __init__(self, namespace: _Optional[str] = ..., stream: _Optional[str] = ..., settings: _Optional[_Union[StreamSettings, _Mapping]] = ..., entries: _Optional[_Iterable[_Union[_records_pb2.Entry, _Mapping]]] = ...) -> None: ...
+
+class ForkStreamRequest(_message.Message):
+    __slots__ = ("namespace", "source", "source_id", "stream", "before", "settings", "entries")
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_ID_FIELD_NUMBER: _ClassVar[int]
+    STREAM_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    namespace: str
+    source: str
+    source_id: int
+    stream: str
+    before: int
+    settings: StreamSettings
+    entries: _containers.RepeatedCompositeFieldContainer[_records_pb2.Entry]
+    def __init__(self, namespace: _Optional[str] = ..., source: _Optional[str] = ..., source_id: _Optional[int] = ..., stream: _Optional[str] = ..., before: _Optional[int] = ..., settings: _Optional[_Union[StreamSettings, _Mapping]] = ..., entries: _Optional[_Iterable[_Union[_records_pb2.Entry, _Mapping]]] = ...) -> None: ...
+
+class Ancestry(_message.Message):
+    __slots__ = ("info", "deleted", "ancestors")
+    INFO_FIELD_NUMBER: _ClassVar[int]
+    DELETED_FIELD_NUMBER: _ClassVar[int]
+    ANCESTORS_FIELD_NUMBER: _ClassVar[int]
+    info: StreamInfo
+    deleted: bool
+    ancestors: _containers.RepeatedCompositeFieldContainer[Ancestor]
+    def __init__(self, info: _Optional[_Union[StreamInfo, _Mapping]] = ..., deleted: bool = ..., ancestors: _Optional[_Iterable[_Union[Ancestor, _Mapping]]] = ...) -> None: ...
+
+class Ancestor(_message.Message):
+    __slots__ = ("stream_id", "before")
+    STREAM_ID_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_FIELD_NUMBER: _ClassVar[int]
+    stream_id: int
+    before: int
+    def __init__(self, stream_id: _Optional[int] = ..., before: _Optional[int] = ...) -> None: ...
 
 class Created(_message.Message):
     __slots__ = ("info", "existed")
