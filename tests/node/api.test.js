@@ -237,6 +237,19 @@ async function useBatch(call) {
   expect(await call("await_any", { waits: [] })).toEqual({ answers: [] });
 }
 
+async function useForks(call) {
+  const { info: source } = await call("create_stream", { stream: "chat", entries: [{ data: 0 }, { data: 1 }] });
+  const { stream_id } = source;
+  const request = { source: "chat", source_id: stream_id, stream: "retry", before: 1, entries: [{ data: 2 }] };
+  const { info, existed } = await call("fork_stream", request);
+  expect([info.next, info.forked_from, existed]).toEqual([2, { stream: "chat/events", stream_id, before: 1 }, false]);
+  expect(await call("fork_stream", request)).toEqual({ info, existed: true });
+  const ancestors = [{ stream_id, before: 1 }];
+  expect(await call("get_ancestry", { stream: "retry" })).toEqual({ info, deleted: false, ancestors });
+  await call("delete", { stream: "chat" });
+  expect(await call("get_ancestry", { stream: "chat" })).toEqual({ info: source, deleted: true, ancestors: [] });
+}
+
 test("every call works, and is as the OpenAPI document says", async () => {
   const { call, unused } = await describedApi();
   await useStreams(call);
@@ -245,6 +258,7 @@ test("every call works, and is as the OpenAPI document says", async () => {
   await useJournal(call);
   await useSchedules(call);
   await useBatch(call);
+  await useForks(call);
   expect([...unused]).toEqual([]);
 });
 
