@@ -375,6 +375,15 @@ async def test_jobs_that_overlap_on_one_thread_each_go_on_from_their_own_place(c
         assert await jobs[1].result() == {"said": ["a", "b", "to b"]}
 
 
+async def test_writes_that_cannot_be_stored_fail_the_attempt(attempts, saver):
+    class Counted(TypedDict):
+        said: Annotated[int, lambda count, new: count + len(new)]
+
+    graph = chain(("odd", lambda state: {"said": [object()]}), state=Counted).compile(saver)
+    await attempts.parent()
+    assert "not msgpack serializable" in await attempts.next(running(graph))
+
+
 async def test_what_no_retry_would_mend_makes_the_job_dead_at_once(attempts, saver):
     loop = chain(says(attempts, "again")).add_edge("again", "again")
     asks = chain(("ask", lambda state: interrupt("?"))).compile(saver)

@@ -251,6 +251,15 @@ async def test_runs_that_overlap_on_one_thread_keep_whole_histories_while_it_is_
         assert lines == [f"{name} {number} " * 50 for number in range(len(lines))]
 
 
+async def test_a_saver_forgets_idle_threads_and_they_still_share_bytes(client, saver, monkeypatch):
+    monkeypatch.setattr("anabranch.langgraph.store._REMEMBERED_BYTES", 300_000)
+    configs, text = [on(number) for number in range(10)], random.Random(5).randbytes(100_000)
+    for _ in range(3):
+        configs = [await put(saver, config, text=text) for config in configs]
+    assert sum(log.recent.size for log, _ in saver._store._logs.values()) <= 300_000
+    assert len(await stored(client)) < 11 * len(text)
+
+
 async def test_a_checkpoint_that_arrives_late_does_not_become_the_latest(client, saver):
     start = await put(saver, on("t"), "1", text="a" * 1000)
     await put(AnabranchSaver(client), start, "3", text="a" * 1000 + "new")

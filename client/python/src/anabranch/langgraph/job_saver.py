@@ -147,6 +147,14 @@ class JobSaver(AnabranchSaver):
             return super()._put_writes(loop, config, writes, task_id, task_path)
         has_ended, update = events.has_ended(task_id, writes), events.update_of(writes)
         writer = Writer(self._leg.name, self._attempt, has_ended)
-        write = super()._put_writes(self._job_loop, config, writes, task_id, task_path, writer)
+        try:
+            write = super()._put_writes(self._job_loop, config, writes, task_id, task_path, writer)
+        except Exception as error:
+            # The next checkpoint waits for this save, so it must hear of the failure.
+            write = partial(_fail, error)
         save = partial(self._output.save, task_id, write, has_ended, update)
         return partial(self._on_job_loop, save)
+
+
+async def _fail(error: Exception) -> None:
+    raise error

@@ -45,15 +45,12 @@ class Recent(NamedTuple):
     fields: dict[str, Stored]
     size: int
 
-    @staticmethod
-    def of(end: End, id: str, fields: dict[str, Stored]) -> "Recent":
-        return Recent(end.generation, id, fields, sum([len(it.data) for it in fields.values()]))
-
 
 class Log:
     def __init__(self, place: Place, guard: Guard | None) -> None:
         self.place, self._guard = place, guard
-        self.recent = Recent.of(End(), "", {})
+        self.recent = Recent(None, "", {}, 0)
+        self.on_remember: Callable[[], None] | None = None
         self._end: End | None = None
         self._producer: StreamProducer | None = None
         """It is dropped whenever `_end` does not come from its own last append."""
@@ -106,8 +103,14 @@ class Log:
         missing = {name: parts for name, parts in checkpoint.fields.items() if name not in fields}
         for name, data in zip(missing, await view.fetch(missing.values()), strict=True):
             fields[name] = Stored(data, missing[name])
-        self.recent = Recent.of(view.end, checkpoint.checkpoint_id, fields)
+        self._remember(view.end, checkpoint.checkpoint_id, fields)
         return {name: fields[name].data for name in checkpoint.fields}
+
+    def _remember(self, end: End, id: str, fields: dict[str, Stored]) -> None:
+        size = sum([len(field.data) for field in fields.values()])
+        self.recent = Recent(end.generation, id, fields, size)
+        if self.on_remember:
+            self.on_remember()
 
     def _recent_fields(self, end: End) -> dict[str, Stored]:
         return self.recent.fields if self.recent.generation == end.generation else {}
@@ -140,7 +143,7 @@ class Log:
                 id, shared = change.checkpoint_id, new
         draft.finish()
         end = await self._store(draft, end)
-        self.recent = Recent.of(end, id, shared)
+        self._remember(end, id, shared)
         for change in changes:
             self._queued.pop(change, None)
 
@@ -208,9 +211,8 @@ class Log:
         replacements = {name: draft.place(data) for name, data in replaced.items()}
         for entry in entries:
             copy = await copier.copy(entry)
-            copy.fields.update(
-                (name, it) for name, it in replacements.items() if name in copy.fields
-            )
+            for name in replacements.keys() & copy.fields.keys():
+                copy.fields[name] = replacements[name]
             draft.add(copy)
             if len(draft.pages) >= _BATCH_PAGES:
                 end = await self._store(draft, end)

@@ -9,6 +9,7 @@ from typing import Any
 
 from langgraph._internal._constants import RETURN
 
+from ..errors import StoppedError
 from ..jobs.job import Job
 from ..values import Data
 from . import events
@@ -48,6 +49,8 @@ class Output:
         self._failure: Exception | None = None
 
     def hear(self, event: Event) -> None:
+        if self._failure:
+            return
         task = self._tasks.get(event.task)
         match event:
             case Started() if task is None:
@@ -70,6 +73,8 @@ class Output:
         self._running[checkpoint_ns].add(id)
 
     def _step(self, name: str) -> OutputStep:
+        if self._failure:
+            raise self._failure
         if name not in self._steps:
             self._steps[name] = OutputStep(self._job, name, self._context)
         return self._steps[name]
@@ -107,7 +112,8 @@ class Output:
             await write()
             if earlier_call:
                 await earlier_call.wait()
-            if has_ended and not self._failure:
+            if has_ended:
+                # A task with no output has a step too, since that is what makes its writes count.
                 self._step(id)
                 await self._finish(id)
         except Exception as error:
@@ -154,7 +160,8 @@ class Output:
 
     async def abandon(self) -> None:
         """Leaves the unfinished steps for the next attempt to supersede."""
-        self._tasks.clear()
+        # A node on a thread cannot be cancelled, and must start no step from now on.
+        self._failure = StoppedError("the run of this graph has ended")
         tasks = [step.task for step in self._steps.values()]
         for task in tasks:
             task.cancel()

@@ -115,9 +115,7 @@ class _Run:
         modes: StreamMode | Collection[StreamMode],
     ) -> None:
         if not isinstance(saver := getattr(graph, "checkpointer", None), AnabranchSaver):
-            raise refused(
-                InvalidError("compile the graph with checkpointer=AnabranchSaver(client)")
-            )
+            raise refused(InvalidError("the graph needs checkpointer=AnabranchSaver(client)"))
         self._modes = (modes,) if isinstance(modes, str) else modes
         if unknown := [mode for mode in self._modes if mode not in _MODES]:
             raise refused(InvalidError(f"stream_mode takes {', '.join(_MODES)}, and not {unknown}"))
@@ -158,14 +156,13 @@ class _Run:
         graph, saver = self._graph, JobSaver(self._saver, self._job, leg, output)
         config = _with(self._config, **{CONFIG_KEY_CHECKPOINTER: saver})
         latest = _with(config, checkpoint_id=None, checkpoint_map={})
-        is_first_attempt = self._job.attempt == 1 and self._job.origin == self._job.id
-        if not is_first_attempt:
-            # LangGraph takes any resume as leave to pass a breakpoint, and this one has none.
+        if _has_breakpoints(graph):
+            # LangGraph takes any resume as leave to pass a breakpoint, even one after a crash.
             state = await graph.aget_state(latest, subgraphs=True)
             if await _is_at_breakpoint(graph, state, leg, saver):
                 return state
-            if await saver.has_begun():
-                input, config = None, latest
+        if await saver.has_begun():
+            input, config = None, latest
         hear = partial(_post, asyncio.get_running_loop(), output)
         config = events.listening(latest if leg.number else config, graph.store, self._modes, hear)
         result = await graph.ainvoke(input, config, context=self._context, durability="sync")
@@ -179,14 +176,17 @@ class _Run:
             return self._results[end.checkpoint_id]
         graph, config = self._graph, config_of(self.thread, "", end.checkpoint_id)
         if (saved := await self._saver.aget_tuple(config)) is None:
-            problem = (
-                f"the thread {self.thread!r} no longer has the checkpoint of this job's result"
-            )
+            problem = f"the thread {self.thread!r} has lost the checkpoint of this job's result"
             raise permanent(NotFoundError(problem))
         channels, _ = await achannels_from_checkpoint(
             graph.channels, saved.checkpoint, saver=self._saver, config=config
         )
         return read_channels(channels, graph.output_channels)
+
+
+def _has_breakpoints(root: Graph) -> bool:
+    graphs = [root, *(it for _, it in root.get_subgraphs(recurse=True) if isinstance(it, Pregel))]
+    return any(graph.interrupt_before_nodes or graph.interrupt_after_nodes for graph in graphs)
 
 
 async def _is_at_breakpoint(graph: Graph, state: StateSnapshot, leg: Leg, saver: JobSaver) -> bool:

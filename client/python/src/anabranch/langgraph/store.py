@@ -4,6 +4,7 @@ import asyncio
 import heapq
 import itertools
 import threading
+from collections import OrderedDict
 from collections.abc import AsyncGenerator, Collection, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
@@ -25,9 +26,12 @@ from .codec import NAMESPACE, THREAD, Codec, Loaded, read_field, read_writes
 from .log import Guard, Log
 from .view import Group, Place
 
-_REMEMBERED_LOGS = 1024
 _REMEMBERED_BYTES = 128 << 20
 """A log that has been forgotten costs its next write one more read."""
+_LOG_BYTES = 8 << 10
+"""About what a log takes in memory, beyond the checkpoint that it remembers."""
+
+_Key = tuple[asyncio.AbstractEventLoop, str, str]
 
 
 class Search(NamedTuple):
@@ -58,28 +62,36 @@ class Store:
         self, namespace: Namespace, cipher: CipherProtocol | None, guard: Guard | None = None
     ) -> None:
         self.namespace, self._cipher, self._guard = namespace, cipher, guard
-        self._logs: dict[tuple[asyncio.AbstractEventLoop, str, str], Log] = {}
-        """The one that was used last is last."""
+        self._logs: OrderedDict[_Key, tuple[Log, int]] = OrderedDict()
+        """Each with its size, from the one that is unused for longest."""
+        self._bytes = 0
         self._finding = threading.Lock()
 
     def log(self, loop: asyncio.AbstractEventLoop, thread: str, checkpoint_ns: str) -> Log:
         """Any thread may ask for a loop's log."""
         key = loop, thread, checkpoint_ns
         with self._finding:
-            if (log := self._logs.pop(key, None)) is None:
-                log = self._open(names.stream_of(thread, checkpoint_ns))
-                self._forget_oldest()
-            self._logs[key] = log
+            if key in self._logs:
+                self._logs.move_to_end(key)
+                return self._logs[key][0]
+            log = self._open(names.stream_of(thread, checkpoint_ns))
+            log.on_remember = partial(self._count, key)
+            self._logs[key] = log, 0
+        self._count(key)
         return log
+
+    def _count(self, key: _Key) -> None:
+        """Notes how much a log now takes, and forgets others to make room."""
+        with self._finding:
+            if key in self._logs:
+                log, counted = self._logs[key]
+                size = log.recent.size + _LOG_BYTES
+                self._logs[key], self._bytes = (log, size), self._bytes + size - counted
+            while self._bytes > _REMEMBERED_BYTES and len(self._logs) > 1:
+                self._bytes -= self._logs.popitem(last=False)[1][1]
 
     def _open(self, stream: StreamRef) -> Log:
         return Log(Place(self.namespace, stream, self._cipher), self._guard)
-
-    def _forget_oldest(self) -> None:
-        logs = self._logs
-        excess = sum([log.recent.size for log in logs.values()]) - _REMEMBERED_BYTES
-        while excess > 0 or len(logs) >= _REMEMBERED_LOGS:
-            excess -= logs.pop(next(iter(logs))).recent.size
 
     async def _logs_of(self, thread: str | None) -> list[Log]:
         """A root graph's log comes before those of its subgraphs."""
