@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use anabranch_types::{
-    Entry, JobId, JobOptions, Join, Name, NewJob, Offset, Outcome, Result, SaveConsumer, StreamLink,
+    Entry, JobId, JobOptions, Join, Name, NewJob, Offset, Outcome, Result, SaveConsumer,
+    StreamLink, TraceContext,
 };
 use bytes::Bytes;
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
-use crate::IntoData;
+use crate::{IntoData, trace};
 
 /// A value, a [`StreamLink`], a [`Join`], a job, or the [`Outcome`] that closes the stream.
 pub trait IntoEntry {
@@ -152,6 +153,16 @@ impl Batch {
 
     pub(crate) fn noting_jobs_in(self, list: EnqueuedJobs) -> Batch {
         Batch { enqueued: Some(list), ..self }
+    }
+
+    /// Puts the batch's jobs in the active span's trace, or else in that of the job which writes it.
+    pub(crate) fn traced(mut self, writer: Option<&TraceContext>) -> Batch {
+        for entry in self.entries.iter_mut().flatten() {
+            if let Entry::Job(job) = entry {
+                trace::join(&mut job.payload, writer);
+            }
+        }
+        self
     }
 
     fn push(self, entry: Result<Entry>) -> Batch {

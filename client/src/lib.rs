@@ -27,6 +27,7 @@ mod retry;
 mod signals;
 mod stream;
 mod supersede;
+mod trace;
 mod value;
 
 pub use anabranch_proto::Credentials;
@@ -38,7 +39,7 @@ pub use anabranch_types::{
     Place, PlainJob, ProducerInfo, PushTarget, QueueChanges, QueueInfo, QueueSettings, ReadPage,
     Record, Report, Result, RetryRule, ScheduleInfo, ScheduleSpec, Scope, SkipReason, Start,
     StreamId, StreamInfo, StreamLink, StreamRef, StreamSettings, StreamState, TargetChange,
-    Timestamp, Timing, Trimmed, UnavailableReason, Verdict, WaitInfo, job_event,
+    Timestamp, Timing, TraceContext, Trimmed, UnavailableReason, Verdict, WaitInfo, job_event,
 };
 pub use batch::{Batch, IntoEntry, JobSpec};
 #[cfg(feature = "nats")]

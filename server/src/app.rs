@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use anabranch_engine::Quota;
 use anabranch_types::{Backend, Limits};
+use axum::http::HeaderMap;
 
 use crate::ServerOptions;
-use crate::access::Access;
+use crate::access::{Access, Pass};
 use crate::admission::Admission;
 use crate::http::LiveReads;
 use crate::log::Log;
 use crate::stopping::Stopping;
+use crate::trace::{Protocol, traced};
 
 /// Clones are cheap.
 #[derive(Clone)]
@@ -55,6 +57,13 @@ impl App {
             backups: Quota::new("backups", "one at a time", 1),
             scrapes: Default::default(),
         }))
+    }
+
+    /// Has the calls that a request makes with `pass` traced.
+    pub fn traced(&self, mut pass: Pass, protocol: Protocol, headers: &HeaderMap) -> Pass {
+        let tracer = self.options.tracer.as_ref();
+        pass.backend = traced(pass.backend, (protocol, headers), tracer, self.limits());
+        pass
     }
 
     pub fn limits(&self) -> &Limits {

@@ -17,6 +17,7 @@ mod push;
 mod server;
 mod stopping;
 mod tls;
+mod trace;
 
 pub use admission::Capacity;
 pub use cli::main;

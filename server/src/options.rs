@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anabranch_types::{Error, Result};
+use opentelemetry_sdk::trace::SdkTracer;
 
 use crate::access::Secret;
 use crate::{AllowedOrigin, Capacity, PushOptions, Tls};
@@ -36,6 +37,8 @@ pub struct ServerOptions {
     pub allowed_origins: Vec<AllowedOrigin>,
     pub push: PushOptions,
     pub capacity: Capacity,
+    /// With one, each call and each push delivery has a span.
+    pub tracer: Option<SdkTracer>,
 }
 
 impl Default for ServerOptions {
@@ -53,6 +56,7 @@ impl Default for ServerOptions {
             allowed_origins: Vec::new(),
             push: PushOptions::default(),
             capacity: Capacity::default(),
+            tracer: None,
         }
     }
 }

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use crate::access::{Pass, Secret};
 use crate::app::App;
 use crate::push::Push;
+use crate::trace::Protocol;
 use crate::{PushKey, ServerOptions};
 
 /// Also how far the servers' wall clocks may differ.
@@ -112,7 +113,9 @@ impl Host for Member {
 
 /// Admits a gRPC call, which may be a client's or another server's.
 pub fn admit(app: &App, headers: &HeaderMap) -> Result<Pass> {
-    let Some(sender) = headers.get(FORWARDED_HEADER) else { return app.access.admit(headers) };
+    let Some(sender) = headers.get(FORWARDED_HEADER) else {
+        return Ok(app.traced(app.access.admit(headers)?, Protocol::Grpc, headers));
+    };
     // The refusals go back to a client, whose own token is not at fault.
     let cluster = app.log.cluster().filter(|cluster| sender == cluster.id()).ok_or_else(|| {
         Error::unavailable("the call was forwarded to a server of another cluster, or of none")

@@ -36,7 +36,7 @@ pub struct Server {
 impl Server {
     pub async fn start(engine: Engine, options: ServerOptions) -> Result<Server> {
         let (listener, address) = bind(&options).await?;
-        let push = Push::new(options.push.clone(), address.ip());
+        let push = Push::new(options.push.clone(), address.ip(), options.tracer.clone());
         let delivery = Some(push.deliver(engine.clone(), options.drain));
         let app = App::new(Log::Alone(engine.clone()), push.backend(engine), options);
         Server::serve(listener, address, app, delivery)
@@ -45,7 +45,7 @@ impl Server {
     /// Starts as one server of a cluster.
     pub async fn join(membership: Membership, options: ServerOptions) -> Result<Server> {
         let (listener, address) = bind(&options).await?;
-        let push = Push::new(options.push.clone(), address.ip());
+        let push = Push::new(options.push.clone(), address.ip(), options.tracer.clone());
         let member = Member::new(&membership, &options, address, push)?;
         let cluster = Cluster::join(membership.cluster, member).await?;
         let app = App::new(Log::Shared(cluster.clone()), cluster.backend(), options);

@@ -6,10 +6,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anabranch_types::{Error, Result};
-use rustls::ServerConfig;
+use rustls::client::WantsClientCert;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, ServerConfig};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
@@ -17,6 +18,19 @@ use tokio_rustls::server::TlsStream;
 #[expect(deprecated, reason = "gRPC uses ring too; it lacks only post-quantum exchange")]
 pub fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
+}
+
+pub fn system_roots() -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots
+}
+
+pub fn client_trusting(
+    roots: RootCertStore,
+) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, rustls::Error> {
+    let builder = ClientConfig::builder_with_provider(provider().into());
+    Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots))
 }
 
 #[derive(Clone)]

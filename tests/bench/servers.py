@@ -89,7 +89,8 @@ class Server:
         os.sync()
 
     def start(self, patience: float = START_SECONDS) -> None:
-        settings = {k: v for k, v in os.environ.items() if not k.startswith("ANABRANCH_")}
+        own = ("ANABRANCH_", "OTEL_")
+        settings = {k: v for k, v in os.environ.items() if not k.startswith(own)}
         words = [str(word) for word in self.command()]
         self.process = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=settings)
         deadline = time.monotonic() + patience

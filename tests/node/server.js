@@ -12,7 +12,7 @@ export const binary = fileURLToPath(new URL("../../target/debug/anabranch", impo
 
 /** The caller's environment without its own Anabranch settings, and then `settings`. */
 export function environment(settings = {}) {
-  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("ANABRANCH_"));
+  const inherited = Object.entries(process.env).filter(([name]) => !/^(ANABRANCH_|OTEL_|TRACE)/.test(name));
   return { ...Object.fromEntries(inherited), ...settings };
 }
 

@@ -12,3 +12,4 @@ mod faults;
 mod imports;
 mod manual;
 mod migration;
+mod spans;

@@ -32,6 +32,7 @@ mod schedule;
 mod schema;
 mod stream;
 mod stream_ref;
+mod trace;
 
 pub use append::*;
 pub use backend::*;
@@ -61,3 +62,4 @@ pub use scalars::*;
 pub use schedule::*;
 pub use stream::*;
 pub use stream_ref::*;
+pub use trace::*;

@@ -110,7 +110,7 @@ pub fn escape_part(part: &str) -> Cow<'_, str> {
 }
 
 /// `what` says in an error whose part this is.
-pub(crate) fn unescape_part<'a>(what: &str, part: &'a str) -> Result<Cow<'a, str>> {
+pub fn unescape_part<'a>(what: &str, part: &'a str) -> Result<Cow<'a, str>> {
     let starts_with_hex =
         |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
     if !part.split('%').skip(1).all(starts_with_hex) {

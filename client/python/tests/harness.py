@@ -12,7 +12,8 @@ BINARY = ROOT / "target/debug/anabranch"
 
 def environment(**settings):
     """The caller's environment without its own Anabranch settings, and then `settings`."""
-    return {k: v for k, v in os.environ.items() if not k.startswith("ANABRANCH_")} | settings
+    own = ("ANABRANCH_", "OTEL_", "TRACE")
+    return {k: v for k, v in os.environ.items() if not k.startswith(own)} | settings
 
 
 class Server:

@@ -21,7 +21,7 @@ use super::refusals::{check_options, check_settings};
 use crate::connection::{CONNECT_RETRY_TIME, DEFAULT_RETRY_TIME};
 use crate::jobs::Coalescer;
 use crate::retry::{Backoff, overall, random_bits, repeat};
-use crate::{IntoData, Job, PlainClaim, Queue};
+use crate::{IntoData, Job, PlainClaim, Queue, trace};
 
 /// A take that is dropped may strand what it has just leased, so a claim waits in takes this short.
 /// Between them it notices that it was stopped, and the broker that a delay is over.
@@ -124,7 +124,11 @@ impl<B: Broker> BrokerQueue<B> {
             lease_time,
             timeout: Some(timeout).filter(|timeout| !timeout.is_zero()),
         };
-        Job::plain(claim, Receipt { broker: self.broker.clone(), lease, envelope })
+        Job::plain_of(
+            Some(self.name().clone()),
+            claim,
+            Receipt { broker: self.broker.clone(), lease, envelope },
+        )
     }
 
     fn receipt<'a>(&self, job: &'a Job) -> Result<&'a Receipt<B>> {
@@ -141,7 +145,8 @@ impl<B: Broker> Queue for BrokerQueue<B> {
         options: JobOptions,
     ) -> Result<JobId> {
         check_options(&options)?;
-        let payload = payload.into_data()?;
+        let mut payload = payload.into_data()?;
+        trace::join(&mut payload, None);
         // With the log's own limit, every job that fits here can move there.
         Limits::default().check_record(payload.size())?;
         let JobOptions { delay, at, max_attempts, backoff, max_backoff, .. } = options;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anabranch_types::{
     ClaimedJob, Data, FinishedAttempt, JOB_EVENT_HEADER, JobId, Lease, Name, Result, StreamRef,
-    TIMED_OUT, Timestamp, Verdict, job_event,
+    TIMED_OUT, Timestamp, TraceContext, Verdict, job_event,
 };
 use futures::future::Either;
 use serde::Serialize;
@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::durable::{self, Journal};
 use super::plain::{self, Plain, PlainClaim, needs_the_log};
 use crate::namespace::Namespace;
+use crate::trace::Span;
 use crate::{Decode, IntoData, IntoJobResult, JobError, JobHandle, JobSpec, StreamProducer};
 
 /// One attempt at a job. Clones are the same attempt.
@@ -27,6 +28,8 @@ pub struct Job(Arc<ClaimedJobState>);
 
 struct ClaimedJobState {
     claimed: ClaimedJob,
+    /// A queue of the program's own does not say its name.
+    queue: Option<Name>,
     home: Home,
     output: OnceLock<StreamProducer>,
 }
@@ -38,9 +41,15 @@ enum Home {
 }
 
 impl Job {
-    pub(super) fn on_the_log(namespace: Arc<Namespace>, claimed: ClaimedJob) -> Job {
-        let home = Home::Log(Arc::new(Journal::new(namespace, claimed.lease)));
-        Job(Arc::new(ClaimedJobState { claimed, home, output: OnceLock::new() }))
+    pub(super) fn on_the_log(namespace: Arc<Namespace>, queue: Name, claimed: ClaimedJob) -> Job {
+        let trace = claimed.payload.trace().map(Box::new);
+        let home = Home::Log(Arc::new(Journal::new(namespace, claimed.lease, trace)));
+        Job(Arc::new(ClaimedJobState {
+            claimed,
+            queue: Some(queue),
+            home,
+            output: OnceLock::new(),
+        }))
     }
 
     /// Makes a job for a [`Queue`](crate::Queue) that is not on the log. The `receipt` is whatever that
@@ -48,13 +57,21 @@ impl Job {
     ///
     /// Such a job refuses output, steps and waits, and its log lines go to `tracing`.
     pub fn plain(claim: PlainClaim, receipt: impl Any + Send + Sync) -> Job {
+        Job::plain_of(None, claim, receipt)
+    }
+
+    pub(crate) fn plain_of(
+        queue: Option<Name>,
+        claim: PlainClaim,
+        receipt: impl Any + Send + Sync,
+    ) -> Job {
         let PlainClaim { lease, payload, lease_time, timeout } = claim;
         let (origin, has_journal, group, stop) = Default::default();
         let claimed =
             ClaimedJob { lease, payload, lease_time, timeout, origin, has_journal, group };
         let plain = Plain { receipt: Box::new(receipt), stop, claimed_at: Instant::now() };
         let home = Home::Elsewhere(plain);
-        Job(Arc::new(ClaimedJobState { claimed, home, output: OnceLock::new() }))
+        Job(Arc::new(ClaimedJobState { claimed, queue, home, output: OnceLock::new() }))
     }
 
     /// The receipt that this job was [made with](Self::plain), if it is a `T`.
@@ -82,6 +99,11 @@ impl Job {
     /// For the job of a schedule, the time of its tick, however late the job runs.
     pub fn tick(&self) -> Option<Timestamp> {
         self.data().tick()
+    }
+
+    /// The trace context that the job was enqueued with, unless that is malformed.
+    pub fn trace(&self) -> Option<TraceContext> {
+        self.data().trace()
     }
 
     pub fn group(&self) -> Option<&Name> {
@@ -211,12 +233,17 @@ impl Job {
         handler: impl Future<Output = Result<R, JobError>>,
     ) -> Verdict {
         let handler = async { handler.await?.into_job_result().map_err(JobError::permanent) };
-        match &self.0.home {
-            Home::Log(journal) => durable::run(journal, self.0.claimed.has_journal, handler).await,
-            Home::Elsewhere(_) => {
-                handler.await.map_or_else(JobError::into_verdict, Verdict::Complete)
+        let span = Span::of_attempt(self.0.queue.as_ref(), self.lease(), self.data());
+        let verdict = match &self.0.home {
+            Home::Log(journal) => {
+                durable::run(journal, self.0.claimed.has_journal, span.around(handler)).await
             }
-        }
+            Home::Elsewhere(_) => {
+                span.around(handler).await.map_or_else(JobError::into_verdict, Verdict::Complete)
+            }
+        };
+        span.end_attempt(&verdict);
+        verdict
     }
 
     /// Logs a line. Like the three calls below, it waits only for room to queue it.

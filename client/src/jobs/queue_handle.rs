@@ -1,5 +1,6 @@
 //! Everything that is done to one queue.
 
+use std::borrow::Cow;
 use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use super::coalesce::{FinishThenClaim, enqueue};
 use crate::namespace::Namespace;
 use crate::pages::{Listing, list};
 use crate::retry::{Caller, found, random_name};
-use crate::{DeadJob, DeadLetters, Decode, IntoData, Job, JobHandle, Queue};
+use crate::{DeadJob, DeadLetters, Decode, IntoData, Job, JobHandle, Queue, trace};
 
 const END_CLAIM_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -61,7 +62,11 @@ impl QueueHandle {
         idempotency_key: Option<&str>,
     ) -> Result<Enqueued> {
         let key = idempotency_key.map_or_else(random_name, Name::new)?;
-        enqueue(self.caller(), &self.name, jobs, key).await
+        let mut jobs = Cow::Borrowed(jobs);
+        if let Some(trace) = trace::active_trace() {
+            jobs.to_mut().iter_mut().for_each(|job| job.payload.join_trace(&trace));
+        }
+        enqueue(self.caller(), &self.name, &jobs, key).await
     }
 
     /// The job that the queue retains with this unique key.
@@ -134,7 +139,7 @@ impl QueueHandle {
         Ok(claimed
             .jobs
             .into_iter()
-            .map(|job| Job::on_the_log(self.namespace.clone(), job))
+            .map(|job| Job::on_the_log(self.namespace.clone(), self.name.clone(), job))
             .collect())
     }
 
@@ -167,7 +172,8 @@ impl Queue for QueueHandle {
         payload: impl IntoData + Send,
         options: JobOptions,
     ) -> Result<JobId> {
-        let job = PlainJob { payload: payload.into_data()?, options };
+        let mut job = PlainJob { payload: payload.into_data()?, options };
+        trace::join(&mut job.payload, None);
         self.namespace.enqueues.call(&self.name, job).await
     }
 
@@ -204,7 +210,7 @@ impl Queue for QueueHandle {
             .finishes_then_claims
             .call(&(self.name.clone(), self.lease), finish)
             .await?;
-        Ok(next.map(|next| Job::on_the_log(self.namespace.clone(), next)))
+        Ok(next.map(|next| Job::on_the_log(self.namespace.clone(), self.name.clone(), next)))
     }
 
     async fn len(&self) -> Result<u64> {

@@ -69,7 +69,10 @@ impl StreamProducer {
     pub fn append(&self, batch: impl Into<Batch>) -> PendingAck {
         match &self.route {
             Some(route) => route.append(batch.into()),
-            None => self.ledger.queue(batch.into(), |queued| self.namespace.appends.push(queued)),
+            None => {
+                let batch = batch.into().traced(None);
+                self.ledger.queue(batch, |queued| self.namespace.appends.push(queued))
+            }
         }
     }
 

@@ -3,8 +3,10 @@
 import { InvalidError } from "./errors.js";
 import { snakeCased } from "./forms.js";
 import { withCauses } from "./reasons.js";
+import { activeTrace } from "./spans.js";
 import { type StreamLike, type StreamRef, toRef } from "./stream-ref.js";
-import { writePayload } from "./values.js";
+import { joinTrace, type TraceContext } from "./trace.js";
+import { type PayloadForm, writePayload } from "./values.js";
 
 export interface LinkOptions {
   /** The offset to start at, by default the oldest retained record. */
@@ -96,13 +98,15 @@ export class Cancelled {}
 
 const ENTRY_TYPES = [StreamLink, Join, JobSpec, Completed, Failed, Cancelled];
 
-export function writeEntry(entry: unknown): object {
+/** A job goes in the active span's trace or, if there is none, in that of the job that writes it. */
+export function writeEntry(entry: unknown, writer?: TraceContext): object {
   if (entry instanceof StreamLink) {
     return { open: { ...snakeCased(entry.options), name: entry.name, stream: entry.stream } };
   }
   if (entry instanceof Join) return { join: { name: entry.name, until: entry.until } };
   if (entry instanceof JobSpec) {
-    return { job: { ...writeJob(entry.payload, entry.options), queue: entry.queue } };
+    const job = joinTrace(writeJob(entry.payload, entry.options), activeTrace() ?? writer);
+    return { job: { ...job, queue: entry.queue } };
   }
   if (entry instanceof Completed) return { close: { result: entry.result } };
   if (entry instanceof Failed) return { close: { error: entry.error } };
@@ -114,7 +118,7 @@ export function writeEntry(entry: unknown): object {
   return writePayload(entry);
 }
 
-export function writeJob(payload: unknown, options: JobOptions): object {
+export function writeJob(payload: unknown, options: JobOptions): PayloadForm {
   const { debounce, at, after } = options;
   // JSON would turn such a date into null, and the job would run at once.
   if (at instanceof Date && Number.isNaN(at.getTime())) {

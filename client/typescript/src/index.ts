@@ -30,6 +30,7 @@ export type { StreamLike } from "./stream-ref.js";
 export { StreamHandle } from "./stream.js";
 export type { ForkOptions, ReadOptions } from "./stream.js";
 export { applySuperseded } from "./supersede.js";
+export type { TraceContext } from "./trace.js";
 export type { Abortable, ClientOptions } from "./transport/connection.js";
 export type { TokenSource } from "./transport/tokens.js";
 export { Data } from "./values.js";

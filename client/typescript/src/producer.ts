@@ -6,6 +6,7 @@ import type { StreamInfo } from "./info.js";
 import { toJson } from "./json.js";
 import type { Ack, Batch, Identity, PendingAck } from "./ledger.js";
 import { type StreamLike, type StreamRef, toRef } from "./stream-ref.js";
+import type { TraceContext } from "./trace.js";
 import type { Connection } from "./transport/connection.js";
 
 /** A pipe has one batch on its way, and gathers the next meanwhile. */
@@ -14,6 +15,8 @@ const PIPED_BATCHES = 2;
 /** Where a producer's batches go: to a ledger, or first through a job's journal. */
 export interface Sink {
   readonly next: Identity;
+  /** For the output of a job, the trace that it was enqueued in. */
+  readonly trace?: TraceContext | undefined;
   /** `forms` are the batch's entries before they were turned into JSON. */
   enter(batch: Batch, forms: object[]): PendingAck;
   flush(): Promise<void>;
@@ -63,7 +66,7 @@ export class StreamProducer {
 
   /** @internal */
   appendWith(fields: object | undefined, batch: unknown[]): Promise<Ack> {
-    const forms = batch.map(entries.writeEntry);
+    const forms = batch.map((entry) => entries.writeEntry(entry, this.#sink.trace));
     const json = {
       entries: toJson(forms).slice(1, -1),
       fields: fields && toJson(fields).slice(1, -1),
@@ -84,7 +87,7 @@ export class StreamProducer {
     try {
       for await (const entry of source) {
         if (isRefused) break;
-        const form = entries.writeEntry(entry);
+        const form = entries.writeEntry(entry, this.#sink.trace);
         const ack = this.#sink.enter({ entries: toJson(form), mayGather: true }, [form]);
         if (ack === unanswered.at(-1)) continue;
         ack.answer.catch(() => (isRefused = true));

@@ -11,7 +11,7 @@ use super::journal::waits;
 use super::{debounce, index};
 use crate::commit::REQUEST_OVERHEAD_BYTES;
 use crate::schema::{
-    Address, Batch, Chore, Digest, EnqueueReceipt, GroupName, Head, Job, Phase, Queue, QueueId,
+    Address, Batch, Chore, Digests, EnqueueReceipt, GroupName, Head, Job, Phase, Queue, QueueId,
     Source, Target, Terms, keys,
 };
 use crate::state::Transaction;
@@ -158,7 +158,7 @@ fn create(
 pub struct PlainJobs {
     queue: Name,
     jobs: Vec<(JobDraft, Batch)>,
-    idempotency: Option<(Name, Digest)>,
+    idempotency: Option<(Name, Digests)>,
 }
 
 impl PlainJobs {
@@ -170,6 +170,7 @@ impl PlainJobs {
             return Err(Error::invalid("an enqueue needs at least one job"));
         }
         idempotency_key.iter().try_for_each(|key| limits.check_name(key))?;
+        let has_traces = jobs.iter().any(|job| job.payload.has_trace_headers());
         let new_job = |job: PlainJob| NewJob {
             queue: queue.clone(),
             payload: job.payload,
@@ -180,7 +181,8 @@ impl PlainJobs {
             jobs.into_iter().map(|job| Entry::Job(Box::new(new_job(job)))).collect();
         let encoded = Entries::new(&entries);
         limits.check_entries(&encoded)?;
-        let idempotency = idempotency_key.map(|key| (key, Digest::of(encoded.bytes())));
+        let idempotency =
+            idempotency_key.map(|key| (key, Digests::of_entries(&encoded, has_traces)));
 
         let (mut jobs, mut rest) = (Vec::with_capacity(entries.len()), encoded.into_bytes());
         for entry in entries {
@@ -214,10 +216,10 @@ impl PlainJobs {
         namespace: &Name,
         queue: &mut Queue,
     ) -> Result<Enqueued> {
-        if let Some((key, digest)) = &self.idempotency
+        if let Some((key, digests)) = &self.idempotency
             && let Some(receipt) = transaction.get(&keys::enqueue_receipt(queue.id, key))?
         {
-            if receipt.digest != *digest {
+            if !digests.matches(receipt.digest) {
                 return Err(Error::new(
                     ErrorKind::Divergent,
                     format!("idempotency key {key} was used for other jobs"),
@@ -234,7 +236,7 @@ impl PlainJobs {
             jobs.push(id);
             existed.extend((!is_new).then_some(index));
         }
-        if let Some((key, digest)) = self.idempotency {
+        if let Some((key, Digests { stored: digest, .. })) = self.idempotency {
             transaction.insert(
                 keys::enqueue_receipt(queue.id, &key),
                 &EnqueueReceipt { digest, jobs: jobs.clone(), existed: existed.clone() },

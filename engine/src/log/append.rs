@@ -117,7 +117,8 @@ impl StreamBatch {
         let offsets = transaction.append(&mut head, origin, entries, &targets);
         let (first, next) = (offsets.start, offsets.end);
         if let Some(identity) = identity {
-            let receipt = Receipt { digest: identity.digest, first, next, jobs: jobs.clone() };
+            let receipt =
+                Receipt { digest: identity.digests.stored, first, next, jobs: jobs.clone() };
             producers::remember(transaction, &mut head, producer, identity, receipt, bytes_before)?;
         }
         let ack = Ack { stream_id: head.id, first, next, duplicate: false, jobs };
@@ -129,7 +130,7 @@ impl StreamBatch {
 
 fn origin(identity: &Identity, entries: &Batch) -> Origin {
     let follows_from_frame = identity.is_digest_of_entries && entries.cuts.is_empty();
-    let digest = (!follows_from_frame).then_some(identity.digest);
+    let digest = (!follows_from_frame).then_some(identity.digests.stored);
     let sent = Sent { sequence: identity.sequence, count: entries.count, digest };
     let producer = identity.author.as_ref().unwrap_or(&identity.producer).clone();
     Origin { producer, attempt: identity.attempt, sent: Some(sent) }

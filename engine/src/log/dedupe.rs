@@ -13,14 +13,15 @@ use std::cmp::Ordering;
 
 use anabranch_types::{Error, ErrorKind, Name, Result};
 
-use crate::schema::{Digest, Producer, Receipt};
+use crate::schema::{Digests, Producer, Receipt};
 
 pub struct Identity {
     pub producer: Name,
     pub attempt: u32,
     pub sequence: u64,
-    pub digest: Digest,
-    /// This is false if the producer gave a digest of its own in place of its entries.
+    pub digests: Digests,
+    /// This is false if the producer gave a digest of its own in place of its entries, or if those have
+    /// trace headers.
     pub is_digest_of_entries: bool,
     /// The name that the batch's records bear in place of `producer`. It is set on every batch to a job's
     /// stream, which has one producer and an author for each section of its output.
@@ -41,7 +42,7 @@ pub enum Verdict {
 
 pub fn judge(batch: &Identity, producer: Option<&Producer>, landed: Landed) -> Result<Verdict> {
     match landed {
-        Landed::Batch(receipt) if receipt.digest == batch.digest => {
+        Landed::Batch(receipt) if batch.digests.matches(receipt.digest) => {
             return Ok(Verdict::Duplicate(receipt));
         }
         Landed::Trimmed => {

@@ -11,7 +11,7 @@ use super::feed_consumers::FeedSave;
 use crate::commit::REQUEST_OVERHEAD_BYTES;
 use crate::jobs::enqueue::JobDraft;
 use crate::log::{Identity, StreamBatch};
-use crate::schema::{Address, Batch, Digest};
+use crate::schema::{Address, Batch, Digests};
 use crate::state::Transaction;
 
 pub struct Prepared {
@@ -52,15 +52,18 @@ pub enum Unresolved {
 impl Prepared {
     pub fn new(limits: &Limits, namespace: &Name, append: Append) -> Result<Prepared> {
         check_sizes(limits, &append)?;
-        let (unresolved, closes) = structure_of(&append)?;
+        let (unresolved, closes, has_traces) = structure_of(&append)?;
         let is_reserved = append.stream.is_reserved();
         let step = if is_reserved { step_of(limits, &append, closes.is_some())? } else { None };
         if let Some(producer) = append.producer.as_ref().filter(|_| !is_reserved) {
             limits.check_name(&producer.id)?;
         }
         let identity = append.producer.map(|producer| Identity {
-            digest: Digest::of(producer.digest.as_ref().unwrap_or(append.entries.bytes())),
-            is_digest_of_entries: producer.digest.is_none(),
+            digests: match &producer.digest {
+                Some(given) => Digests::of(given),
+                None => Digests::of_entries(&append.entries, has_traces),
+            },
+            is_digest_of_entries: producer.digest.is_none() && !has_traces,
             producer: if is_reserved { Name::WORKER } else { producer.id },
             author: is_reserved.then_some(Name::WORKER),
             attempt: producer.attempt,
@@ -126,13 +129,13 @@ fn check_sizes(limits: &Limits, append: &Append) -> Result<()> {
     Ok(())
 }
 
-type Structure = (Vec<(u32, Unresolved)>, Option<StreamState>);
+type Structure = (Vec<(u32, Unresolved)>, Option<StreamState>, bool);
 
-/// Finds a batch's links and jobs, and how it closes its stream if it does.
+/// Finds a batch's links and jobs, how it closes its stream if it does, and whether a job has trace headers.
 fn structure_of(Append { entries, .. }: &Append) -> Result<Structure> {
-    let (mut unresolved, mut closes) = (Vec::new(), None);
+    let (mut unresolved, mut closes, mut has_traces) = (Vec::new(), None, false);
     if entries.len() == 1 && EntryRef::is_data(entries.bytes()) {
-        return Ok((unresolved, closes));
+        return Ok((unresolved, closes, has_traces));
     }
     for (index, entry) in (0..).zip(entries.iter()) {
         if closes.is_some() {
@@ -152,6 +155,7 @@ fn structure_of(Append { entries, .. }: &Append) -> Result<Structure> {
                 unresolved.push((index, Unresolved::Link { stream, from }));
             }
             Entry::Job(job) => {
+                has_traces |= job.payload.has_trace_headers();
                 let (linked, draft) = (job.link.is_some(), Box::new(JobDraft::new(*job)?));
                 unresolved.push((index, Unresolved::Job { draft, linked }));
             }
@@ -159,5 +163,5 @@ fn structure_of(Append { entries, .. }: &Append) -> Result<Structure> {
             Entry::Data(_) | Entry::Join(_) => {}
         }
     }
-    Ok((unresolved, closes))
+    Ok((unresolved, closes, has_traces))
 }

@@ -20,6 +20,33 @@ impl Digest {
     }
 }
 
+/// What new entries are compared with earlier ones by. A resend may be made under another span, so the
+/// trace headers of jobs do not count.
+#[derive(Clone, Copy)]
+pub struct Digests {
+    pub stored: Digest,
+    /// The digest of entries that have trace headers, with those. Release 0.1.0 stored this one.
+    with_traces: Option<Digest>,
+}
+
+impl Digests {
+    pub fn of(bytes: &[u8]) -> Digests {
+        Digests { stored: Digest::of(bytes), with_traces: None }
+    }
+
+    pub fn of_entries(entries: &Entries, has_traces: bool) -> Digests {
+        let whole = Digests::of(entries.bytes());
+        if !has_traces {
+            return whole;
+        }
+        Digests { stored: Digest::of(&entries.without_traces()), with_traces: Some(whole.stored) }
+    }
+
+    pub fn matches(&self, earlier: Digest) -> bool {
+        self.stored == earlier || self.with_traces == Some(earlier)
+    }
+}
+
 pub struct Batch {
     /// The encoded entries, one after another.
     pub bytes: Bytes,
@@ -57,5 +84,22 @@ impl Batch {
     /// Takes exactly one entry.
     pub fn of_encoded(bytes: Bytes) -> Batch {
         Batch { bytes, count: 1, cuts: Vec::new() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use anabranch_types::{Data, NewJob};
+
+    use super::*;
+
+    #[test]
+    fn entries_with_a_trace_match_the_digest_that_the_first_release_stored() {
+        let payload = Data::text("work").with_header("traceparent", "any");
+        let job =
+            NewJob { queue: "q".parse().unwrap(), payload, link: None, options: <_>::default() };
+        let entries = Entries::new(&[Entry::Job(Box::new(job))]);
+        let (digests, whole) = (Digests::of_entries(&entries, true), Digest::of(entries.bytes()));
+        assert!(digests.matches(whole) && digests.stored != whole);
     }
 }

@@ -33,7 +33,7 @@ mod tags;
 mod view;
 
 pub use address::Address;
-pub use batch::{Batch, Digest, FRAME_BYTES};
+pub use batch::{Batch, Digest, Digests, FRAME_BYTES};
 pub use chore::{AgeLimit, AgeLimitId, Blocked, Chore, Lane, Prune, Records};
 pub use consumer::{Consumer, Cursor, Pin};
 pub use feed::{

@@ -1,7 +1,9 @@
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anabranch::{
     Client, Data, Debounce, ErrorKind, JobId, JobOptions, Name, PlainJob, QueueHandle, Timestamp,
+    TraceContext,
 };
 use anyhow::{Result, anyhow, bail};
 use humantime::Duration;
@@ -20,6 +22,12 @@ pub struct Enqueue {
     /// Take each line as plain text
     #[arg(long)]
     text: bool,
+    /// Put the jobs in this W3C trace
+    #[arg(long, env = "TRACEPARENT", value_name = "VALUE")]
+    traceparent: Option<OsString>,
+    /// The state that goes with it
+    #[arg(long, env = "TRACESTATE", value_name = "VALUE")]
+    tracestate: Option<OsString>,
     #[command(flatten)]
     job: JobFlags,
     #[command(flatten)]
@@ -97,19 +105,32 @@ impl Enqueue {
     pub async fn run(self, client: &Client, output: &mut Output) -> Result<()> {
         let limits = self.sizes.over(Default::default());
         let lines = input::read(self.file.as_deref(), Format::payloads(self.text, limits))?;
+        let trace = self.trace();
         let options = self.job.options();
         let per_call = if options.unique.is_some() { 1 } else { limits.batch_records };
-        let mut feed = Feed { queue: client.queue(self.queue)?, options, per_call, enqueued: 0 };
+        let mut feed =
+            Feed { queue: client.queue(self.queue)?, options, trace, per_call, enqueued: 0 };
         let result = feed.all(lines, output).await;
         result.map_err(|error| {
             anyhow!("{error:#}; before it, enqueued {}", counted(feed.enqueued, "job"))
         })
+    }
+
+    fn trace(&self) -> Option<TraceContext> {
+        let parent = self.traceparent.as_ref().filter(|parent| !parent.is_empty())?;
+        let state = self.tracestate.as_ref().and_then(|state| state.to_str());
+        let trace = TraceContext::parse(&parent.to_string_lossy(), state);
+        if trace.is_none() {
+            tracing::warn!("the traceparent is malformed, so the jobs are in no trace");
+        }
+        trace
     }
 }
 
 struct Feed {
     queue: QueueHandle,
     options: JobOptions,
+    trace: Option<TraceContext>,
     per_call: usize,
     enqueued: u64,
 }
@@ -133,9 +154,10 @@ impl Feed {
         if self.options.unique.is_some() && self.enqueued > 0 {
             bail!("line {number}: --unique names one job, so this one would be dropped");
         }
-        let job = |line: &Line<Data>| PlainJob {
-            payload: line.value.clone(),
-            options: self.options.clone(),
+        let job = |line: &Line<Data>| {
+            let mut payload = line.value.clone();
+            self.trace.iter().for_each(|trace| payload.join_trace(trace));
+            PlainJob { payload, options: self.options.clone() }
         };
         let jobs: Vec<_> = lines.iter().map(job).collect();
         match output.flushed_while(self.queue.submit(&jobs, None)).await? {

@@ -64,7 +64,7 @@ struct Cli {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Run the server
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     #[command(flatten)]
     Client(ClientCommand),
     /// Print a token, signed with ANABRANCH_SECRET. With no narrowing it may do everything
@@ -97,7 +97,7 @@ enum ClientCommand {
     #[command(subcommand)]
     Consumer(consumer::ConsumerCommand),
     /// Enqueue a job for each line
-    Enqueue(enqueue::Enqueue),
+    Enqueue(Box<enqueue::Enqueue>),
     /// Run a command for each job of a queue
     Work(work::Work),
     /// Queues: counts, settings and dead jobs

@@ -14,6 +14,7 @@ use super::limits::{CapacityFlags, ServerFlags, SizeFlags};
 use super::push::PushFlags;
 use super::{GlobalOptions, descriptors};
 use crate::access::Secret;
+use crate::trace::Export;
 use crate::{AllowedOrigin, Server, ServerOptions, Tls};
 
 const DATA_VARIABLE: &str = "ANABRANCH_DATA";
@@ -82,6 +83,8 @@ impl Serve {
         let limits = self.limits.over(self.sizes.over(Default::default()));
         let mut capacity = self.capacity.over(Default::default());
         capacity.connections = descriptors::make_room(capacity.connections);
+        // It is dropped last, so that a shutdown's own spans are sent too.
+        let export = Export::from_environment();
         let configure = |default: Config| Config {
             limits,
             pack_bytes: self.pack_bytes.unwrap_or(default.pack_bytes),
@@ -99,6 +102,7 @@ impl Serve {
             push,
             drain: self.drain.into(),
             capacity,
+            tracer: export.as_ref().map(Export::tracer),
         };
         if let Some(membership) = self.cluster.membership(&global, configure)? {
             let options = options(self.push.options(None)?);

@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use super::{App, Refusal};
 use crate::access::Pass;
+use crate::trace::Protocol;
 
 const NAMESPACE_HEADER: HeaderName = HeaderName::from_static("anabranch-namespace");
 
@@ -55,7 +56,7 @@ impl FromRequestParts<App> for Caller {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Caller, Refusal> {
-        let pass = bearers_pass(parts, app)?;
+        let pass = app.traced(bearers_pass(parts, app)?, Protocol::Http, &parts.headers);
         Ok(Caller::new(pass, named(parts, parameters(&parts.uri)?.namespace)?))
     }
 }
@@ -67,6 +68,7 @@ impl Reader {
             Some(token) => app.access.admit_reader(&token)?,
             None => bearers_pass(parts, app)?,
         };
+        let pass = app.traced(pass, Protocol::Http, &parts.headers);
         Ok(Reader(Caller::new(pass, named(parts, namespace)?)))
     }
 }

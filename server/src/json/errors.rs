@@ -14,7 +14,7 @@ objects! {
 
     Error as "Error", |error| {
         /// For programs, such as `invalid`, `denied`, `closed`, `fenced` or `unavailable`.
-        kind: &'static str = word(error.kind()),
+        kind: &'static str = error_word(error.kind()),
         message: &'a str = error.message(),
         /// Whether the same request may succeed later.
         retryable: bool = error.is_retryable(),
@@ -34,7 +34,7 @@ objects! {
     }
 }
 
-fn word(kind: &ErrorKind) -> &'static str {
+pub fn error_word(kind: &ErrorKind) -> &'static str {
     match kind {
         ErrorKind::Invalid => "invalid",
         ErrorKind::TooLarge => "too_large",

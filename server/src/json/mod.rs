@@ -24,7 +24,7 @@ mod times;
 mod values;
 
 pub use entries::{parse_entry, parse_state, parse_value};
-pub use errors::Failed;
+pub use errors::{Failed, error_word};
 pub use jobs::EnqueuedJob;
 pub use line::{escape_separators, in_ascii, write_on_one_line};
 pub use object::{parse_object, present};

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use anabranch::{Job, JobError, JobHandler, RawResult};
 use anabranch_engine::{Engine, PushQueue};
-use anabranch_types::{Lease, TICK_HEADER, tick_text};
+use anabranch_types::{Lease, TICK_HEADER, TraceContext, tick_text};
+use opentelemetry_sdk::trace::SdkTracer;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 
 use super::reply::Refusal;
@@ -12,6 +13,7 @@ use super::sender::Sender;
 use super::target::Target;
 use super::throttle::Throttle;
 use super::{reply, signature};
+use crate::trace::DeliverySpan;
 
 pub struct Courier {
     pub sender: Arc<Sender>,
@@ -19,6 +21,7 @@ pub struct Courier {
     pub target: Target,
     pub engine: Engine,
     pub throttle: Throttle,
+    pub tracer: Option<SdkTracer>,
 }
 
 impl JobHandler for Courier {
@@ -35,18 +38,22 @@ impl JobHandler for Courier {
 
 impl Courier {
     async fn deliver(&self, job: &Job) -> Result<RawResult, JobError> {
+        let mut span = DeliverySpan::start(self.tracer.as_ref(), &self.queue, job);
         let mut proofs = HeaderMap::new();
         if let Some(secret) = &self.target.secret {
             signature::sign(&mut proofs, secret, &self.queue, job)?;
         }
-        let (headers, body) = (self.headers(job, &proofs)?, job.data().bytes.clone());
+        let (headers, body) = (self.headers(job, &span, &proofs)?, job.data().bytes.clone());
         let response = self.sender.post(&self.target.url, headers, body).await?;
+        span.note_status(response.status());
         if !response.status().is_success() {
             let refusal = reply::refusal(response, |said| self.target.hide_in(said, &proofs)).await;
             return Err(self.failure(job, refusal).await);
         }
         self.throttle.relax();
-        reply::result(response, self.engine.limits().record_bytes).await.map(RawResult)
+        let result = reply::result(response, self.engine.limits().record_bytes).await?;
+        span.succeed();
+        Ok(RawResult(result))
     }
 
     /// A pool's verdicts cannot say what a target's wait calls for, so the engine is told of that
@@ -69,7 +76,12 @@ impl Courier {
         JobError::retry_after(wait, error)
     }
 
-    fn headers(&self, job: &Job, proofs: &HeaderMap) -> Result<HeaderMap, JobError> {
+    fn headers(
+        &self,
+        job: &Job,
+        span: &DeliverySpan,
+        proofs: &HeaderMap,
+    ) -> Result<HeaderMap, JobError> {
         let content_type = match job.data().content_type.as_str() {
             "" => HeaderValue::from_static("application/octet-stream"),
             given => given
@@ -83,6 +95,9 @@ impl Courier {
         headers.insert("anabranch-attempt", job.attempt().into());
         if let Some(tick) = job.tick() {
             headers.insert(TICK_HEADER, tick_text(tick).try_into()?);
+        }
+        for (name, value) in span.trace_for_target(job).iter().flat_map(TraceContext::headers) {
+            headers.insert(name, value.try_into()?);
         }
         headers.extend(proofs.clone());
         // These replace any of the same name.

@@ -11,6 +11,7 @@ use anabranch_types::{
     Result,
 };
 use futures::FutureExt;
+use opentelemetry_sdk::trace::SdkTracer;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
@@ -30,9 +31,15 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    pub(super) fn start(targets: Targets, engine: Engine, grace: Duration) -> Delivery {
+    pub(super) fn start(
+        targets: Targets,
+        tracer: Option<SdkTracer>,
+        engine: Engine,
+        grace: Duration,
+    ) -> Delivery {
         let stop = CancellationToken::new();
-        let running = tokio::spawn(Pools { targets, engine, stop: stop.clone(), grace }.run());
+        let running =
+            tokio::spawn(Pools { targets, tracer, engine, stop: stop.clone(), grace }.run());
         Delivery { stop: stop.drop_guard(), running }
     }
 
@@ -47,6 +54,7 @@ impl Delivery {
 #[derive(Clone)]
 struct Pools {
     targets: Targets,
+    tracer: Option<SdkTracer>,
     engine: Engine,
     stop: CancellationToken,
     grace: Duration,
@@ -96,6 +104,7 @@ impl Pools {
             target: self.targets.open(queue)?,
             engine: self.engine.clone(),
             throttle: throttle.clone(),
+            tracer: self.tracer.clone(),
         };
         // If this fails, those jobs come back when their leases run out.
         let _ = self.engine.fail_interrupted(queue).await;

@@ -26,6 +26,7 @@ use std::time::Duration;
 use anabranch_engine::Engine;
 use anabranch_types::Backend;
 use ipnet::IpNet;
+use opentelemetry_sdk::trace::SdkTracer;
 
 use self::address::AddressGuard;
 pub use self::delivery::Delivery;
@@ -47,13 +48,14 @@ pub struct PushOptions {
 #[derive(Clone)]
 pub struct Push {
     targets: Targets,
+    tracer: Option<SdkTracer>,
 }
 
 impl Push {
-    pub fn new(options: PushOptions, listening_on: IpAddr) -> Push {
+    pub fn new(options: PushOptions, listening_on: IpAddr, tracer: Option<SdkTracer>) -> Push {
         let guard = AddressGuard::new(options.allow, listening_on);
         let sender = Arc::new(Sender::new(guard, Arc::new(SystemResolver)));
-        Push { targets: Targets { key: options.key, sender } }
+        Push { targets: Targets { key: options.key, sender }, tracer }
     }
 
     /// The engine, able to take targets.
@@ -63,6 +65,6 @@ impl Push {
 
     /// Starts delivering the engine's push queues, present and future.
     pub fn deliver(&self, engine: Engine, grace: Duration) -> Delivery {
-        Delivery::start(self.targets.clone(), engine, grace)
+        Delivery::start(self.targets.clone(), self.tracer.clone(), engine, grace)
     }
 }

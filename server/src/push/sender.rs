@@ -13,6 +13,7 @@ use reqwest::header::HeaderMap;
 use reqwest::{Client, Response, Url, redirect};
 
 use super::address::{AddressGuard, Refused};
+use crate::tls::{client_trusting, system_roots};
 
 const USER_AGENT: &str = concat!("anabranch/", env!("CARGO_PKG_VERSION"));
 /// Many servers close an idle connection after 5 seconds, and a request that crosses the close
@@ -51,12 +52,7 @@ impl Sender {
     }
 
     fn new_client(&self) -> Result<Client, JobError> {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        let tls = rustls::ClientConfig::builder_with_provider(crate::tls::provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        let tls = client_trusting(system_roots())?.with_no_client_auth();
         let builder = Client::builder()
             .tls_backend_preconfigured(tls)
             .dns_resolver(self.resolver.clone())

@@ -9,7 +9,9 @@ use tempfile::TempDir;
 /// The binary with these arguments, split at spaces, and none of the caller's settings.
 pub fn anabranch(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_anabranch"));
-    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("ANABRANCH_")) {
+    let is_setting =
+        |name: &str| ["ANABRANCH_", "OTEL_", "TRACE"].iter().any(|it| name.starts_with(it));
+    for (name, _) in std::env::vars().filter(|(name, _)| is_setting(name)) {
         command.env_remove(name);
     }
     command.args(arguments.split_whitespace());

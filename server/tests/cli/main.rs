@@ -19,3 +19,4 @@ mod push;
 mod real_programs;
 mod schedules;
 mod serve;
+mod trace;

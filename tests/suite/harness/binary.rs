@@ -12,7 +12,9 @@ use super::Test;
 /// With none of the caller's own settings, which could point it at a store that is in real use.
 pub fn anabranch(words: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_anabranch-under-test"));
-    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("ANABRANCH_")) {
+    let is_setting =
+        |name: &str| ["ANABRANCH_", "OTEL_", "TRACE"].iter().any(|it| name.starts_with(it));
+    for (name, _) in std::env::vars().filter(|(name, _)| is_setting(name)) {
         command.env_remove(name);
     }
     command.env("ANABRANCH_LISTEN", "127.0.0.1:0");

@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 
 use super::entry_ref::EntryRef;
-use crate::{Entry, Error, Result};
+use crate::{Entry, Error, Result, is_trace_header};
 
 /// Encoded entries, one after another. They are well formed, and spelled in the one way that
 /// [`Entries::new`] spells them, so equal entries have equal bytes on every transport.
@@ -59,6 +59,20 @@ impl Entries {
     /// The payloads share these bytes, and are not copied.
     pub fn decode(&self) -> impl Iterator<Item = Entry> {
         self.iter().map_while(|entry| entry.to_entry(&self.bytes).ok())
+    }
+
+    /// The bytes that these entries would have if their jobs were in no trace.
+    pub fn without_traces(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.bytes.len());
+        for mut entry in self.iter() {
+            if let EntryRef::Job { payload, .. } | EntryRef::ExtendedJob { payload, .. } =
+                &mut entry
+            {
+                payload.headers.retain(|(name, _)| !is_trace_header(name));
+            }
+            entry.encode_into(&mut bytes);
+        }
+        bytes
     }
 
     /// For a check that has nothing to say of data, which most entries are.

@@ -13,6 +13,7 @@ from . import wire
 from .entries import Cancelled, Completed, Debounce, Failed, JobOptions, JobSpec, Join, StreamLink
 from .records import Body, JobRecord, Superseded
 from .stream_ref import is_same_namespace
+from .trace import in_current_trace
 from .v1 import records_pb2 as pb
 from .values import JSON, TEXT, Data
 
@@ -50,7 +51,8 @@ def _entry(entry: object, namespace: str) -> bytes:
             extension = _job_extension(options, checked)
             kind = _BYTES[_EXTENDED_JOB if extension else _JOB]
             start = kind + _text(queue) + _optional(_text, link)
-            return _data(payload, start) + _job_options(options, checked.priority) + extension
+            traced = _data(in_current_trace(payload), start)
+            return traced + _job_options(options, checked.priority) + extension
         case Completed(result):
             return _BYTES[_COMPLETED] + _optional(_data, result)
         case Failed(error):

@@ -5,7 +5,8 @@ use std::mem::take;
 use std::sync::{Arc, OnceLock};
 
 use anabranch_types::{
-    Ack, Data, Error, JOB_EVENT_HEADER, JournalEvent, Lease, Name, Result, SEALED_HEADER, StreamRef,
+    Ack, Data, Error, JOB_EVENT_HEADER, JournalEvent, Lease, Name, Result, SEALED_HEADER,
+    StreamRef, TraceContext,
 };
 use futures::channel::oneshot;
 use parking_lot::Mutex;
@@ -26,6 +27,8 @@ tokio::task_local! {
 pub struct Journal {
     pub namespace: Arc<Namespace>,
     pub lease: Lease,
+    /// The trace context that the job was enqueued with.
+    pub trace: Option<Box<TraceContext>>,
     pub stop: CancellationToken,
     pub(super) turns: Arc<Turns>,
     pub(super) state: Mutex<State>,
@@ -99,9 +102,13 @@ impl Drop for Busy {
 }
 
 impl Journal {
-    pub fn new(namespace: Arc<Namespace>, lease: Lease) -> Journal {
+    pub fn new(
+        namespace: Arc<Namespace>,
+        lease: Lease,
+        trace: Option<Box<TraceContext>>,
+    ) -> Journal {
         let (stop, turns, state, changed, producer) = Default::default();
-        Journal { namespace, lease, stop, turns, state, changed, producer }
+        Journal { namespace, lease, trace, stop, turns, state, changed, producer }
     }
 
     /// The one producer that carries the attempt's output and its journal.

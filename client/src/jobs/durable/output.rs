@@ -108,6 +108,7 @@ fn write(
         return in_turn(journal, order, async { Ok(ack) });
     }
     if has_jobs {
+        batch = batch.traced(journal.trace.as_deref());
         batch = batch.noting_jobs_in(scope.enqueued.get_or_insert_default().clone());
     }
     *has_unsealed_output = true;

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::journal::{Journal, STEP};
 use super::replay::Stands;
+use crate::trace::Span;
 use crate::{Batch, Decode, IntoData, IntoEntry, JobError, JobHandle, JobSpec};
 
 const DROP_SLACK: Duration = Duration::from_secs(1);
@@ -54,7 +55,9 @@ async fn run<T: Serialize + DeserializeOwned>(
 ) -> Result<Data, JobError> {
     journal.start().await.map_err(JobError::refused)?;
     let mut running = Running { journal, key, since: Some(Instant::now()) };
-    let ended = STEP.scope((journal.lease, key.clone()), work).await;
+    let span = Span::of_step(key, journal.trace.as_deref());
+    let ended = STEP.scope((journal.lease, key.clone()), span.around(work)).await;
+    span.end_step(ended.is_err());
     running.since = None;
     drop(running);
     let ended = ended.and_then(|result| {
@@ -131,6 +134,7 @@ async fn enqueue(journal: &Arc<Journal>, (key, job): (Name, Entry)) -> Result<Jo
         return Ok(id);
     }
     journal.start().await?;
-    let ack = journal.record((&key, JournalEvent::Finished), job.into(), Data::default()).await?;
+    let job = Batch::from(job).traced(journal.trace.as_deref());
+    let ack = journal.record((&key, JournalEvent::Finished), job, Data::default()).await?;
     ack.jobs.first().copied().ok_or_else(|| Error::unavailable("a spawn was answered with no job"))
 }

@@ -4,6 +4,8 @@ import { type JobOptions, JobSpec } from "../entries.js";
 import { JOB_EVENT_HEADER, snakeCased } from "../forms.js";
 import type { Ack } from "../ledger.js";
 import { describe } from "../reasons.js";
+import { inAttemptSpan } from "../spans.js";
+import { readTrace, type TraceContext } from "../trace.js";
 import type { Abortable, Connection } from "../transport/connection.js";
 import { Data, type PayloadForm, readPayload, writePayload } from "../values.js";
 import { enclosingStep, type RunningStep } from "./durable/enclosing.js";
@@ -56,6 +58,8 @@ export class Job<T = unknown> {
   readonly data: T;
   /** For the job of a schedule, the time of its tick, however late the job runs. */
   readonly tick: Date | undefined;
+  /** The trace context that the job was enqueued with, unless that is malformed. */
+  readonly trace: TraceContext | undefined;
   readonly leaseMs: number;
   /** How long the attempt may take, if its queue has a limit. */
   readonly timeoutMs: number | undefined;
@@ -70,11 +74,13 @@ export class Job<T = unknown> {
   readonly #journal: Journal;
   readonly #run: Run;
   readonly #connection: Connection;
+  readonly #queue: string;
   readonly #reports: QueueReports;
 
   /** @internal */
-  constructor(connection: Connection, reports: QueueReports, form: ClaimedForm) {
+  constructor(connection: Connection, queue: string, reports: QueueReports, form: ClaimedForm) {
     this.#connection = connection;
+    this.#queue = queue;
     this.#reports = reports;
     this.id = form.id;
     this.attempt = form.attempt;
@@ -82,10 +88,12 @@ export class Job<T = unknown> {
     this.group = form.group;
     this.data = readPayload(form) as T;
     this.tick = readTick(form);
+    this.trace = readTrace(form.headers);
     this.leaseMs = form.lease_ms;
     this.timeoutMs = form.timeout_ms;
     this.handle = new JobHandle(connection, form.id);
-    this.#journal = new Journal(connection, form.id, form.attempt, form.has_journal ?? false);
+    const isReplay = form.has_journal ?? false;
+    this.#journal = new Journal(connection, form.id, form.attempt, isReplay, this.trace);
     this.#run = new Run(this.#journal);
     this.output = new JobOutput(this.#journal, this.handle.stream.name);
   }
@@ -184,7 +192,7 @@ export class Job<T = unknown> {
   ): Promise<Ran> {
     this.stopSignal = signal;
     const handle = async () => resultOf(await handler(this, signal), this.output, signal);
-    return this.#run.start(handle, signal);
+    return inAttemptSpan(this, this.#queue, () => this.#run.start(handle, signal));
   }
 
   /** Adds a line to the job's log. It need not be awaited. */

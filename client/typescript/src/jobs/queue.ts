@@ -4,7 +4,9 @@ import { readInfo, readJobInfo, snakeCased } from "../forms.js";
 import type { JobInfo, JobState, QueueInfo, QueueSettings } from "../info.js";
 import { toJson } from "../json.js";
 import { REMOVAL_WAIT_MS } from "../retention.js";
+import { activeTrace } from "../spans.js";
 import { checkName } from "../stream-ref.js";
+import { joinTrace } from "../trace.js";
 import type { Abortable, Connection } from "../transport/connection.js";
 import { randomId } from "../values.js";
 import { JobHandle } from "./handle.js";
@@ -48,7 +50,8 @@ export class Queue {
     options: EnqueueOptions = {},
   ): Promise<JobHandle[]> {
     const { idempotencyKey = randomId(), ...each } = options;
-    const jobs = payloads.map((payload) => writeJob(payload, each));
+    const trace = activeTrace();
+    const jobs = payloads.map((payload) => joinTrace(writeJob(payload, each), trace));
     const request = { queue: this.name, jobs, idempotency_key: idempotencyKey };
     const enqueued = await this.#connection.writeGathered<EnqueuedForm>("enqueue", toJson(request));
     const existed = new Set(enqueued.existed);
@@ -80,7 +83,7 @@ export class Queue {
     const request = { ...snakeCased(fields), queue: this.name };
     const more = { waitMs: Math.max(fields.waitMs ?? 0, 0), signal, replyHas: "jobs" };
     const { jobs } = await this.#connection.write<{ jobs: ClaimedForm[] }>("claim", request, more);
-    return jobs.map((job) => new Job(this.#connection, this.#reports, job));
+    return jobs.map((job) => new Job(this.#connection, this.name, this.#reports, job));
   }
 
   /**

@@ -114,6 +114,7 @@ impl Program {
     }
 
     fn order(&self, job: &Job) -> Run {
+        let trace = job.trace();
         let variables = [
             ("ANABRANCH_QUEUE", Some(self.queue.to_string())),
             ("ANABRANCH_JOB_ID", Some(job.id().to_string())),
@@ -121,6 +122,8 @@ impl Program {
             ("ANABRANCH_JOB_ATTEMPT", Some(job.attempt().to_string())),
             ("ANABRANCH_JOB_TICK", job.tick().map(tick_text)),
             ("ANABRANCH_JOB_GROUP", job.group().map(ToString::to_string)),
+            ("TRACEPARENT", trace.as_ref().map(|trace| trace.traceparent().into())),
+            ("TRACESTATE", trace.as_ref().and_then(|trace| trace.tracestate().map(Into::into))),
         ];
         Run {
             command: self.command.clone(),

@@ -6,6 +6,7 @@ mod target;
 
 use serde_json::Value;
 
+pub use self::target::Target;
 use crate::harness::{Running, Served, anabranch};
 
 /// Waits for a job to finish, and describes it.

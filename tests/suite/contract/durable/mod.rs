@@ -5,6 +5,7 @@ mod endings;
 mod output;
 mod signals;
 mod steps;
+mod traces;
 mod waits;
 
 use std::future::pending;

@@ -38,7 +38,7 @@ class Crew:
 
     def begin(self, job: Job) -> None:
         watch_tasks(self.loop)
-        job._loop = self.loop
+        job._loop, job._queue = self.loop, self._queue.name
         if not self.takes_jobs:
             job._journal.is_stopped = True
         attempt = Attempt(self, job)

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..errors import AnabranchError
 from ..threads import Outcome, is_async, is_awaitable, result_of, start_on_thread
+from ..trace import traced_attempt
 from ..values import Data
 from .durable.run import Run
 from .error import JobError
@@ -94,7 +95,7 @@ class HandlerCall:
             if journal.is_replay:
                 await self._read_journal()
             with Run(journal, stop):
-                result = await self._call()
+                result = await traced_attempt(self._call(), self._job.data, self._job)
             return None if result is None else _storable(result), None
         except asyncio.CancelledError:
             raise

@@ -17,6 +17,7 @@ from ..namespace import Namespace
 from ..producer.stream_producer import StreamProducer
 from ..records import JOB_EVENT_HEADER
 from ..stream_ref import StreamLike
+from ..trace import read_trace
 from ..v1 import jobs_pb2 as pb
 from ..values import Data
 from .durable import steps, waits
@@ -39,6 +40,9 @@ class Job:
     In a handler or a step that is a plain function, its calls and those of `output` and `handle`
     block and are not awaited, like those of a `SyncClient`.
     """
+
+    _queue = ""
+    """The name of its queue, once a handler runs it."""
 
     def __init__(
         self, namespace: Namespace, claimed: pb.ClaimedJob, loop: asyncio.AbstractEventLoop
@@ -82,6 +86,11 @@ class Job:
     def tick(self) -> datetime | None:
         """For the job of a schedule, the time of its tick, however late the job runs."""
         return read_tick(self.data)
+
+    @property
+    def trace(self) -> dict[str, str] | None:
+        """The `traceparent` and `tracestate` that it was enqueued with, unless malformed."""
+        return read_trace(self.data)
 
     @property
     def handle(self) -> JobHandle:
@@ -220,6 +229,9 @@ class Job:
             self._output.append(line)
         else:
             post(loop, partial(self._log, line))
+
+    def _is_waiting(self) -> bool:
+        return self._journal.phase == "suspended"
 
     def _has_lost_output(self) -> bool:
         return any(producer._ledger.has_given_up for producer in self._journal.producers())

@@ -10,6 +10,7 @@ from .. import wire
 from ..entries import Completed, JobOptions
 from ..errors import InvalidError, NotFoundError
 from ..namespace import Namespace
+from ..trace import in_current_trace
 from ..v1 import jobs_pb2 as pb
 from ..v1 import queues_pb2, records_pb2, schedules_pb2
 from ..values import Data
@@ -34,7 +35,8 @@ class Queue:
 
     async def enqueue(self, payload: object, **options: Unpack[JobOptions]) -> JobHandle:
         """Enqueues a job that belongs to no workflow."""
-        job = _plain_job(payload, wire.job_options(options) if options else None)
+        traced = in_current_trace(Data.of(payload))
+        job = _plain_job(traced, wire.job_options(options) if options else None)
         return JobHandle(self._caller, *await self._caller.senders.enqueues.call(self.name, job))
 
     async def enqueue_all(
@@ -226,7 +228,7 @@ class Queue:
 
         Setting a schedule again unchanged does nothing, so every process may do it at its start.
         """
-        job = _plain_job(payload, wire.job_options(options))
+        job = _plain_job(Data.of(payload), wire.job_options(options))
         spec = schedules_pb2.ScheduleSpec(
             timing=schedules_pb2.Timing(cron=cron, tz=tz, every=wire.duration(every)),
             payload=job.payload,
@@ -283,10 +285,10 @@ def _plain_jobs(
     if isinstance(payloads, str | bytes | Mapping):
         raise TypeError(f"{call} takes a list of payloads; enqueue takes one")
     shared = wire.job_options(options) if options else None
-    return (_plain_job(payload, shared) for payload in payloads)
+    return (_plain_job(in_current_trace(Data.of(payload)), shared) for payload in payloads)
 
 
-def _plain_job(payload: object, options: records_pb2.JobOptions | None) -> pb.PlainJob:
+def _plain_job(payload: Data, options: records_pb2.JobOptions | None) -> pb.PlainJob:
     job = pb.PlainJob() if options is None else pb.PlainJob(options=options)
-    wire.write_data(job.payload, Data.of(payload))
+    wire.write_data(job.payload, payload)
     return job

@@ -6,6 +6,7 @@ import type { JournalEvent } from "../../items.js";
 import { toJson } from "../../json.js";
 import { type Ack, type Batch, Ledger, type PendingAck } from "../../ledger.js";
 import { JOB_PREFIX, StreamRef } from "../../stream-ref.js";
+import type { TraceContext } from "../../trace.js";
 import type { Connection } from "../../transport/connection.js";
 import { isPassing } from "../../transport/retry.js";
 import type { PayloadForm } from "../../values.js";
@@ -76,6 +77,7 @@ export class Journal {
     readonly attempt: number,
     /** Whether an earlier run has left a journal. */
     readonly isReplay: boolean,
+    readonly trace: TraceContext | undefined,
   ) {
     this.ledger = this.ledgerOf(new StreamRef(JOB_PREFIX + job));
   }

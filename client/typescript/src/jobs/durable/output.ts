@@ -6,6 +6,7 @@ import { toJson } from "../../json.js";
 import { type Batch, type Identity, type Ledger, PendingAck } from "../../ledger.js";
 import { type Sink, StreamProducer } from "../../producer.js";
 import { checkName, JOB_PREFIX, StreamRef } from "../../stream-ref.js";
+import type { TraceContext } from "../../trace.js";
 import type { PayloadForm } from "../../values.js";
 import { type Journal, producerOf } from "./journal.js";
 import { OUTSIDE, type Scope } from "./scope.js";
@@ -49,6 +50,10 @@ abstract class Route implements Sink {
 
   get next(): Identity {
     return this.ledger.next;
+  }
+
+  get trace(): TraceContext | undefined {
+    return this.journal.trace;
   }
 
   abstract enter(batch: Batch, forms: object[]): PendingAck;

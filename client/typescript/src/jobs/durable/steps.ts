@@ -4,6 +4,7 @@ import { JobSpec, writeEntry } from "../../entries.js";
 import { InvalidError } from "../../errors.js";
 import { toJson } from "../../json.js";
 import { describe, withInnerErrors } from "../../reasons.js";
+import { inStepSpan } from "../../spans.js";
 import { checkName } from "../../stream-ref.js";
 import type { PayloadForm } from "../../values.js";
 import { isUnfit } from "../failure.js";
@@ -75,7 +76,7 @@ async function run(
   const storage = await loadStorage();
   let ended: { result: PayloadForm } | { error: unknown };
   try {
-    ended = { result: store(key, await storage.run(step, work)) };
+    ended = { result: store(key, await storage.run(step, () => inStepSpan(key, work))) };
   } catch (error) {
     ended = { error };
   }
@@ -143,7 +144,7 @@ export function spawn(journal: Journal, spec: JobSpec): Promise<string> {
   const link = options.link ?? queue;
   checkName("a queue's name", queue);
   checkName("a spawn's name", link);
-  const job = toJson(writeEntry(new JobSpec(queue, payload, { ...options, link })));
+  const job = toJson(writeEntry(new JobSpec(queue, payload, { ...options, link }), journal.trace));
   const key = journal.nameCall("spawn", link);
   const spawning = journal.keepBusy(async () => {
     try {

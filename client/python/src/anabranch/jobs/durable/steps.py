@@ -9,6 +9,7 @@ from ...ambient import handler_scope
 from ...entries import JobSpec
 from ...errors import InvalidError
 from ...threads import Submit, is_async, is_awaitable, result_of, start_on_thread
+from ...trace import traced_step
 from ...values import Data
 from ..error import permanent
 from ..handle import JobHandle
@@ -57,7 +58,8 @@ async def _run(journal: Journal, own: Scope, work: partial[Any], submit: Submit 
     scope, key = own.outer[-1], own.key
     await journal.start()
     try:
-        result = store_result(key, await _call(journal, own, work, submit), work.func)
+        returned = await traced_step(_call(journal, own, work, submit), key)
+        result = store_result(key, returned, work.func)
     except Exception as error:
         within = journal.steps_within_that_raised(key, error) if own.calls else []
         await journal.record(scope, key, "raised", store_error(error, within))
