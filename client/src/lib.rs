@@ -24,6 +24,7 @@ mod pages;
 mod producer;
 mod retention;
 mod retry;
+mod runs;
 mod signals;
 mod stream;
 mod supersede;
@@ -34,12 +35,14 @@ pub use anabranch_proto::Credentials;
 pub use anabranch_types::{
     Ack, AgeLimitInfo, Author, Backend, Body, Cancelled, Condition, ConsumerInfo, Data, Debounce,
     DeletedAll, Enqueued, Entry, Error, ErrorKind, Event, Expiry, Failure, FailureCause, FeedScope,
-    Filter, FollowEnd, FollowPosition, ForkOrigin, JOB_EVENT_HEADER, JobCounts, JobId, JobInfo,
-    JobOptions, JobRecord, JobState, Join, Lease, MissedTicks, Name, NewJob, Offset, Outcome,
-    Place, PlainJob, ProducerInfo, PushTarget, QueueChanges, QueueInfo, QueueSettings, ReadPage,
-    Record, Report, Result, RetryRule, ScheduleInfo, ScheduleSpec, Scope, SkipReason, Start,
-    StreamId, StreamInfo, StreamLink, StreamRef, StreamSettings, StreamState, TargetChange,
-    Timestamp, Timing, TraceContext, Trimmed, UnavailableReason, Verdict, WaitInfo, job_event,
+    Filter, FollowEnd, FollowPosition, ForkOrigin, GroupInfo, Hold, HoldReason, JOB_EVENT_HEADER,
+    JobCounts, JobId, JobInfo, JobOptions, JobRecord, JobState, Join, JournalEntry, JournalEvent,
+    Lease, Matches, MissedTicks, Name, NewJob, Offset, Outcome, Place, PlainJob, ProducerInfo,
+    PushTarget, QueueChanges, QueueHistory, QueueInfo, QueueMinute, QueueSettings, ReadPage,
+    Record, Report, Result, RetryRule, RunInfo, RunJob, RunKind, ScheduleInfo, ScheduleSpec, Scope,
+    SkipReason, Start, StreamId, StreamInfo, StreamLink, StreamRef, StreamSettings, StreamState,
+    TargetChange, Timestamp, Timing, TraceContext, Trimmed, UnavailableReason, Verdict, WaitInfo,
+    job_event,
 };
 pub use batch::{Batch, IntoEntry, JobSpec};
 #[cfg(feature = "nats")]

@@ -18,6 +18,7 @@ use crate::route::Routing;
 use crate::router::Router;
 use crate::seat::Seat;
 use crate::shared::Shared;
+use crate::status::{ShardStatus, status};
 
 const LEASES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(1);
 
@@ -83,6 +84,12 @@ impl Cluster {
 
     pub fn holds(&self, namespace: &Name) -> bool {
         self.shared.routing(namespace).owner().is_some_and(|it| it.here.is_some())
+    }
+
+    /// Every shard and its owner, as the databases have them now.
+    pub async fn status(&self) -> Result<Vec<ShardStatus>> {
+        let shared = self.shared.clone();
+        blocking(move || status(&shared.options.databases)).await
     }
 
     /// The shards that are held here, by number.

@@ -2,7 +2,7 @@
 //! mirrors its Rust type needs no conversion written for it.
 //!
 //! A message `X` or `XRequest` mirrors the type `X` if their fields have the same names. A request
-//! also has a `namespace`. A message with `items` mirrors a `Page` of them.
+//! also has a `namespace`. A message `XPage` with `items` mirrors a `Page` of them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -102,6 +102,7 @@ impl Source<'_> {
 
 fn rust_type(message: &DescriptorProto) -> String {
     let items = message.field.iter().find(|field| field.name() == "items");
+    let items = items.filter(|_| message.name().ends_with("Page"));
     match items.and_then(|items| items.type_name().rsplit('.').next()) {
         Some(item) => format!("Page<{item}>"),
         None => message.name().into(),

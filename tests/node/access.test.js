@@ -39,6 +39,8 @@ function requests(id) {
     await_outcome: { stream },
     get_stream: { stream },
     list_streams: { prefix: "run/" },
+    list_runs: {},
+    search: { text: "run" },
     set_age_limit: { stream },
     list_age_limits: {},
     save_consumer: { ...consumer, position: "none", version: 0 },
@@ -54,6 +56,7 @@ function requests(id) {
     get_job: { id },
     find_job: { queue, unique: "once" },
     list_jobs: { queue },
+    list_recent_jobs: { queue },
     read_journal: { id },
     signal: { id, name: "go" },
     cancel_job: { id },
@@ -61,6 +64,8 @@ function requests(id) {
     discard_dead: { queue, all: true },
     configure_queue: { queue, paused: true },
     get_queue: { queue },
+    get_queue_history: { queue },
+    list_groups: { queue },
     list_queues: {},
     set_schedule: { ...schedule, cron: "@daily", data: 1 },
     get_schedule: schedule,
@@ -103,7 +108,7 @@ describe("with a secret", () => {
     const table = Object.entries(requests(jobs[0]));
     const bundles = Object.entries(bundlesOf(requests(jobs[0])));
     const { paths } = await (await fetch(`${url}/v1/openapi.json`, { headers: owner })).json();
-    const routes = [...table, ...bundles].map(([call]) => `/v1/${call}`);
+    const routes = [...table, ...bundles, ["session"], ["shards"]].map(([call]) => `/v1/${call}`);
     expect(routes.sort()).toEqual(Object.keys(paths).sort());
 
     const narrow = { rights: ["admin"], namespace: "acme", workflows: ["ru"], queues: ["mai"] };
@@ -119,6 +124,11 @@ describe("with a secret", () => {
         // The feed is narrowed to what a token covers, which for this one is nothing.
         if (call === "feed" && headers === narrowed) {
           expect(await response.json()).toMatchObject({ end: "caught_up" });
+          continue;
+        }
+        if (["list_runs", "search"].includes(call) && headers === narrowed) {
+          const { items, workflows } = await response.json();
+          expect(items ?? workflows).toEqual([]);
           continue;
         }
         expect([call, response.status, (await response.json()).error.kind]).toEqual([call, status, kind]);
@@ -137,6 +147,19 @@ describe("with a secret", () => {
       const response = await send(url, call, fields, inAcme(owner));
       expect(response.status, await response.text()).toBe(fromTheEngine[call] ?? 200);
     }
+  });
+
+  test("a token is told its own rights, and only an admin of everything the shards", async () => {
+    const claim = { rights: ["read", "work"], namespace: "acme", queues: ["mail"] };
+    const session = await ask(url, "session", {}, await bearer(claim));
+    expect(session).toMatchObject({ ...claim, all_namespaces: false, all_workflows: false, workflows: [] });
+    expect(Date.parse(session.expires)).toBeGreaterThan(Date.parse(session.time));
+    expect((await ask(url, "session", {}, await bearer())).rights).toHaveLength(7);
+    expect(await statusOf(`${url}/v1/session`)).toBe(401);
+
+    const admin = { rights: ["admin"], all_workflows: true, all_queues: true };
+    expect(await statusOf(`${url}/v1/shards`, await bearer(admin))).toBe(403);
+    expect(await ask(url, "shards", {}, await bearer())).toEqual({ shards: [] });
   });
 
   test("the other routes are guarded too, and only health is not", async () => {

@@ -1,6 +1,7 @@
 // A small client of the JSON API, for tests.
 
-const isQuery = (call) => /^(get_|find_|list_|read$|read_journal$|await_outcome$|follow$|feed$)/.test(call);
+const isQuery = (call) =>
+  /^(get_|find_|list_|(read|read_journal|await_outcome|follow|feed|search|session|shards)$)/.test(call);
 
 /** Gives the response to a call. A body that is not a plain object is sent as it is. */
 export function send(url, call, fields, headers = {}) {

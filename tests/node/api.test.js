@@ -250,6 +250,29 @@ async function useForks(call) {
   expect(await call("get_ancestry", { stream: "chat" })).toEqual({ info: source, deleted: true, ancestors: [] });
 }
 
+async function useListsAndSearch(call) {
+  const queue = "found";
+  const job = (data) => ({ data, key: "k", group: "acme", unique: `found-${data}` });
+  const { jobs } = await call("enqueue", { queue, jobs: [job(1), job(2)] });
+  const newest = await call("list_recent_jobs", { queue, limit: 1 });
+  expect(newest.items).toMatchObject([{ id: jobs[1], hold: { reason: "key", behind: jobs[0] } }]);
+  const oldest = await call("list_recent_jobs", { queue, limit: 1, after: newest.next });
+  expect(oldest).toEqual({ items: [expect.objectContaining({ id: jobs[0] })], previous: expect.any(String) });
+  expect(await call("list_recent_jobs", { queue, before: oldest.previous })).toMatchObject({ items: newest.items });
+  expect(await call("list_groups", { queue })).toMatchObject({ items: [{ name: "acme", ready: 1 }] });
+  expect((await call("get_queue_history", { queue })).minutes.at(-1)).toMatchObject({ ready: 1, delayed: 1 });
+  const missing = await call("configure_queue", { queue: "gone", paused: true, must_exist: true });
+  expect(missing.error.kind).toBe("not_found");
+
+  await call("append", { stream: "found-1", entries: [{ data: 1 }] });
+  const runs = await call("list_runs", { state: "open", kind: "workflow", limit: 1 });
+  expect(runs.items).toMatchObject([{ stream: "found-1/events", records: 1 }]);
+  const matches = await call("search", { text: "found-1" });
+  expect(matches).toMatchObject({ workflows: runs.items, jobs: [{ id: jobs[0] }], queues: [], more: false });
+  expect(await call("session", {})).toMatchObject({ namespace: "default", all_queues: true, cluster: false });
+  expect(await call("shards", {})).toEqual({ shards: [] });
+}
+
 test("every call works, and is as the OpenAPI document says", async () => {
   const { call, unused } = await describedApi();
   await useStreams(call);
@@ -259,6 +282,7 @@ test("every call works, and is as the OpenAPI document says", async () => {
   await useSchedules(call);
   await useBatch(call);
   await useForks(call);
+  await useListsAndSearch(call);
   expect([...unused]).toEqual([]);
 });
 
@@ -325,6 +349,10 @@ test.for([
   ["create_stream", { stream: "bad", expires: "soon" }, 400, "expires is written"],
   ["read", { stream: "bad", from: "x" }, 400, "from: invalid digit"],
   ["list_jobs", { queue: "q", state: "done" }, 400, "not a job's state"],
+  ["list_runs", { kind: "stream" }, 400, "not a kind of run"],
+  ["list_runs", { before: "x" }, 400, "`before` is not the `previous`"],
+  ["list_runs", { after: "1", before: "2" }, 400, "at most one of after and before"],
+  ["search", { text: "a", limit: 0 }, 400, "at least 1"],
   ["follow", {}, 400, "missing field `stream`"],
   ["follow", { stream: "bad", max_dept: 1 }, 400, "unknown field `max_dept`"],
   ["follow", { stream: "bad", after: "nonsense" }, 400, "position cannot be used"],

@@ -38,6 +38,11 @@ macro_rules! for_each_call {
             get_ancestry($crate::GetStream) -> $crate::Ancestry, Query, [Read | Write on stream];
             /// Lists streams in the order of their names.
             list_streams($crate::ListStreams) -> $crate::Page<$crate::StreamInfo>, Query, [own rule];
+            /// Lists runs, newest first: the streams that no other has linked, and those of the jobs
+            /// that no stream enqueued and that have written something.
+            list_runs($crate::ListRuns) -> $crate::RunList, Query, [own rule];
+            /// Finds workflows and queues by the start of their names, and jobs by id or unique key.
+            search($crate::Search) -> $crate::Matches, Query, [own rule];
             /// Closes a stream as cancelled. One that is closed already keeps its outcome.
             cancel($crate::Cancel) -> $crate::Cancelled, Write, [own rule];
             /// Drops the records below an offset. A close record always stays.
@@ -79,6 +84,8 @@ macro_rules! for_each_call {
             /// Lists a queue's jobs state by state, each by due time, or a workflow's in the order of
             /// their records. A page may be empty and still have a next.
             list_jobs($crate::ListJobs) -> $crate::Page<$crate::JobInfo>, Query, [own rule];
+            /// Lists a queue's jobs in all the given states together, latest due time first.
+            list_recent_jobs($crate::ListRecentJobs) -> $crate::JobList, Query, [Read on queue];
             /// Reads a job's steps and waits, or watches for the end of a wait.
             read_journal($crate::ReadJournal) -> $crate::JournalPage, WaitingQuery, [own rule];
             /// Sends a value to a job. Signals of one name are kept in order until its waits take them.
@@ -92,6 +99,11 @@ macro_rules! for_each_call {
             /// Changes a queue's settings, and creates it if it does not exist.
             configure_queue($crate::ConfigureQueue) -> $crate::QueueInfo, Write, [Admin on queue];
             get_queue($crate::QueueRef) -> $crate::QueueInfo, Query, [Read | Write | Work on queue];
+            /// Gives a queue's depth, and what became of its jobs, for each minute of the last hour.
+            get_queue_history($crate::QueueRef) -> $crate::QueueHistory, Query, [Read | Write | Work on queue];
+            /// Lists the groups that have ready or running jobs, by name. A page may be empty and
+            /// still have a next.
+            list_groups($crate::ListGroups) -> $crate::Page<$crate::GroupInfo>, Query, [Read on queue];
             list_queues($crate::ListQueues) -> $crate::Page<$crate::QueueInfo>, Query, [own rule];
             /// Deletes a queue and its schedules, and cancels its unfinished jobs.
             delete_queue($crate::QueueRef) -> (), Write, [Admin on queue];

@@ -302,6 +302,58 @@ pub struct JobInfo {
     pub successor: Option<JobId>,
     /// The first few of the things that it waits for.
     pub waits: Vec<WaitInfo>,
+    /// How many attempts may fail: its own limit, or else its queue's while that exists.
+    pub max_attempts: Option<u32>,
+    /// How many of those have failed. An attempt that was released or that waited is no failure.
+    pub failed_attempts: u32,
+    /// When it succeeded, died or was cancelled.
+    pub finished: Option<Timestamp>,
+    /// Why a delayed or ready job does not start. A ready job without this needs only a worker.
+    pub hold: Option<Hold>,
+}
+
+/// What keeps a job, or all the jobs of a group, from starting.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hold {
+    pub reason: HoldReason,
+    /// For a job that waits for its key, the job that has the key now.
+    pub behind: Option<JobId>,
+    /// When the hold ends, if time alone ends it.
+    pub until: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HoldReason {
+    /// An earlier job with the same key has not finished.
+    Key,
+    /// The job was enqueued with a delay, or with a time to run at.
+    Delay,
+    /// The job waits to see whether another will replace it.
+    Debounce,
+    /// An attempt has failed, and the next is not due yet.
+    Backoff,
+    /// This and the rest are the queue's settings of the same names.
+    Paused,
+    Concurrency,
+    Rate,
+    GroupConcurrency,
+    GroupRate,
+}
+
+impl HoldReason {
+    pub fn word(self) -> &'static str {
+        match self {
+            HoldReason::Key => "key",
+            HoldReason::Delay => "delay",
+            HoldReason::Debounce => "debounce",
+            HoldReason::Backoff => "backoff",
+            HoldReason::Paused => "paused",
+            HoldReason::Concurrency => "concurrency",
+            HoldReason::Rate => "rate",
+            HoldReason::GroupConcurrency => "group_concurrency",
+            HoldReason::GroupRate => "group_rate",
+        }
+    }
 }
 
 /// One thing that a job waits for.

@@ -26,6 +26,7 @@ mod queue;
 mod record;
 mod retention;
 mod retry;
+mod runs;
 mod scalars;
 mod schedule;
 #[cfg(feature = "schemars")]
@@ -58,6 +59,7 @@ pub use queue::*;
 pub use record::*;
 pub use retention::*;
 pub use retry::*;
+pub use runs::*;
 pub use scalars::*;
 pub use schedule::*;
 pub use stream::*;

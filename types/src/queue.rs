@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Debounce, Error, JobOptions, JobState, Name, PageRequest, Result, TargetChange, Timestamp,
+    Debounce, Error, Hold, JobOptions, JobState, Name, PageRequest, Result, TargetChange, Timestamp,
 };
 
 /// A worker could not renew a shorter lease in time.
@@ -67,6 +67,8 @@ macro_rules! define_settings {
             $(pub $name: Option<$type>,)*
             /// Only a server takes a target, since it is what delivers.
             pub target: Option<TargetChange>,
+            /// Fails as not found, instead of creating a queue that does not exist.
+            pub must_exist: bool,
         }
 
         impl Default for QueueSettings {
@@ -208,6 +210,45 @@ pub struct QueueInfo {
     pub oldest_ready: Option<Duration>,
     /// For a push queue, the URL of its target up to the query.
     pub target: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct QueueHistory {
+    /// Sixty of them, oldest first. The last is still under way.
+    pub minutes: Vec<QueueMinute>,
+}
+
+/// What became of a queue's jobs in one minute, and how many were unfinished at its end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct QueueMinute {
+    pub start: Timestamp,
+    pub enqueued: u64,
+    pub succeeded: u64,
+    /// How many attempts failed, whether or not their jobs had any left.
+    pub failed: u64,
+    pub died: u64,
+    pub delayed: u64,
+    pub ready: u64,
+    pub running: u64,
+    pub waiting: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ListGroups {
+    pub queue: Name,
+    pub page: PageRequest,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct GroupInfo {
+    pub name: Name,
+    /// How many of its jobs are ready, up to 100.
+    pub ready: u64,
+    /// Whether more than that are ready.
+    pub more_ready: bool,
+    pub running: u64,
+    /// The limit for groups that it is at, if any.
+    pub hold: Option<Hold>,
 }
 
 /// How many jobs a queue retains in each state.

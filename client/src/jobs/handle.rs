@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use anabranch_types::{
-    Cancelled, DeadJobs, Error, ErrorKind, JobId, JobInfo, JobRef, JobState, Name, Outcome, Result,
-    Signal, StreamRef,
+    Cancelled, DeadJobs, Error, ErrorKind, JobId, JobInfo, JobRef, JobState, JournalEntry, Name,
+    Outcome, ReadJournal, Result, Signal, StreamRef,
 };
 use serde::de::DeserializeOwned;
 
 use crate::namespace::Namespace;
+use crate::pages::{Listing, paged};
 use crate::retry::{is_gone, overall, random_name};
 use crate::{IntoData, StreamHandle};
 
@@ -35,6 +36,21 @@ impl JobHandle {
     pub async fn info(&self) -> Result<JobInfo> {
         let job = self.id;
         self.stream.caller().query(|backend, space| backend.get_job(space, JobRef { job })).await
+    }
+
+    /// The job's steps and waits so far, in the order in which they were recorded. A retried job has
+    /// those of the dead one too.
+    pub fn journal(&self) -> Listing<JournalEntry> {
+        let (caller, job) = (self.stream.caller().clone(), self.id);
+        paged(0, move |from| {
+            let caller = caller.clone();
+            async move {
+                let request = || ReadJournal { job, from, wait: None };
+                let page =
+                    caller.query(|backend, space| backend.read_journal(space, request())).await?;
+                Ok((page.entries.into_iter().map(Ok), page.more.then_some(page.next)))
+            }
+        })
     }
 
     /// Waits for the job to succeed, die or be cancelled.

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_types::{
-    Claim, ConfigureQueue, DeadJobs, EndClaim, Enqueued, FindJob, JobId, JobInfo, JobOptions,
-    JobState, JobsOf, ListJobs, Name, Outcome, PlainJob, PushTarget, QueueChanges, QueueInfo,
-    QueueRef, Result, TargetChange, Verdict,
+    Claim, ConfigureQueue, DeadJobs, EndClaim, Enqueued, FindJob, GroupInfo, JobId, JobInfo,
+    JobOptions, JobState, JobsOf, ListGroups, ListJobs, ListRecentJobs, Name, Outcome, PlainJob,
+    PushTarget, QueueChanges, QueueHistory, QueueInfo, QueueRef, Result, TargetChange, Verdict,
 };
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use tokio::time::sleep;
 
 use super::coalesce::{FinishThenClaim, enqueue};
@@ -113,6 +113,29 @@ impl QueueHandle {
     /// The jobs that are in one of `states`, or in any if it is empty.
     pub fn jobs(&self, states: &[JobState]) -> Listing<JobInfo> {
         list_jobs(self.caller(), JobsOf::Queue(self.name.clone()), states)
+    }
+
+    /// The same jobs in one order, the one with the latest due time first.
+    pub fn recent_jobs(&self, states: &[JobState]) -> Listing<JobInfo> {
+        let (queue, states) = (self.name.clone(), states.to_vec());
+        list(self.caller(), move |backend, space, page| {
+            let request =
+                ListRecentJobs { queue: queue.clone(), states: states.clone(), page: page.into() };
+            backend.list_recent_jobs(space, request).ok_into().boxed()
+        })
+    }
+
+    /// The groups that have ready or running jobs, by name.
+    pub fn groups(&self) -> Listing<GroupInfo> {
+        let queue = self.name.clone();
+        list(self.caller(), move |backend, space, page| {
+            backend.list_groups(space, ListGroups { queue: queue.clone(), page })
+        })
+    }
+
+    /// The queue's depth, and what became of its jobs, for each minute of the last hour.
+    pub async fn history(&self) -> Result<QueueHistory> {
+        self.caller().query(|backend, space| backend.get_queue_history(space, self.to_ref())).await
     }
 
     /// Replaces every dead job with a new one, and says how many. It is not repeated when its

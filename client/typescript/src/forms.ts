@@ -12,6 +12,7 @@ const TIMES = new Set([
   "saved",
   "enqueued",
   "due",
+  "finished",
   "time",
   "until",
   "next_tick",

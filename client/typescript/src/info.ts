@@ -102,6 +102,32 @@ export interface JobInfo extends Payload {
   /** The latest, oldest first. */
   failures: { attempt: number; cause: string; error: string; time: Date }[];
   outcome?: Outcome;
+  /** How many attempts may fail: its own limit, or else its queue's while that exists. */
+  maxAttempts?: number;
+  /** How many of those have failed. An attempt that was released or that waited is no failure. */
+  failedAttempts: number;
+  /** When it succeeded, died or was cancelled. */
+  finished?: Date;
+  /** Why a delayed or ready job does not start. A ready job without this needs only a worker. */
+  hold?: Hold;
+}
+
+/** What keeps a job from starting. */
+export interface Hold {
+  reason:
+    | "key"
+    | "delay"
+    | "debounce"
+    | "backoff"
+    | "paused"
+    | "concurrency"
+    | "rate"
+    | "group_concurrency"
+    | "group_rate";
+  /** For a job that waits for its key, the job that has the key now. */
+  behind?: string;
+  /** When the hold ends, if time alone ends it. */
+  until?: Date;
 }
 
 /** One thing that a job waits for. It ends with the first of its conditions. */

@@ -26,6 +26,23 @@ BEGIN
     END LOOP;
 END $$;
 
+-- The same from the end of the range.
+CREATE OR REPLACE FUNCTION SPACE_scan_backwards(
+    _shard int, _start bytea, _end bytea, _rows bigint, _bytes bigint
+) RETURNS TABLE (_key bytea, _value bytea) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    FOR _key, _value IN
+        SELECT key, value FROM SPACE
+        WHERE shard = _shard AND key_head(key) BETWEEN key_head(_start) AND key_head(_end)
+            AND key >= _start AND key < _end
+        ORDER BY key_head(key) DESC, key DESC LIMIT _rows
+    LOOP
+        RETURN NEXT;
+        _bytes := _bytes - length(_value);
+        EXIT WHEN _bytes <= 0;
+    END LOOP;
+END $$;
+
 -- Writes nothing, and says so, unless the shard is still at this epoch.
 CREATE OR REPLACE FUNCTION SPACE_write(
     _shard int, _epoch bigint, _starts bytea[], _ends bytea[], _deleted bytea[],

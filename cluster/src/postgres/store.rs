@@ -56,6 +56,15 @@ impl PostgresStore {
         self.tenure.check().and(rows)
     }
 
+    fn scan_with(&self, sql: &'static str, range: &KeyRange, budget: Budget) -> Result<Rows> {
+        let [rows, bytes] =
+            [budget.rows.max(1), budget.bytes].map(|most| i64::try_from(most).unwrap_or(i64::MAX));
+        let (start, end) = (&range.start[..], &range.end[..]);
+        let found = self.read(sql, &[&self.tenure.shard, &start, &end, &rows, &bytes])?;
+        let bytes = |row, index| column::<Vec<u8>>(row, index).map(Bytes::from);
+        found.iter().map(|row| Ok((bytes(row, 0)?, bytes(row, 1)?))).collect()
+    }
+
     fn commit(&self, space: Space, batch: &WriteBatch) -> Result<()> {
         self.tenure.check()?;
         let (starts, ends): (Vec<_>, Vec<_>) =
@@ -99,14 +108,11 @@ impl Store for PostgresStore {
     }
 
     fn scan(&self, space: Space, range: &KeyRange, budget: Budget) -> Result<Rows> {
-        let [rows, bytes] =
-            [budget.rows.max(1), budget.bytes].map(|most| i64::try_from(most).unwrap_or(i64::MAX));
-        let found = self.read(
-            call!(space, "scan($1, $2, $3, $4, $5)"),
-            &[&self.tenure.shard, &&range.start[..], &&range.end[..], &rows, &bytes],
-        )?;
-        let bytes = |row, index| column::<Vec<u8>>(row, index).map(Bytes::from);
-        found.iter().map(|row| Ok((bytes(row, 0)?, bytes(row, 1)?))).collect()
+        self.scan_with(call!(space, "scan($1, $2, $3, $4, $5)"), range, budget)
+    }
+
+    fn scan_backwards(&self, range: &KeyRange, budget: Budget) -> Result<Rows> {
+        self.scan_with(call!(Space::Packed, "scan_backwards($1, $2, $3, $4, $5)"), range, budget)
     }
 
     fn write(&self, space: Space, batch: WriteBatch) -> Result<()> {

@@ -10,13 +10,14 @@ use crate::commit::{REQUEST_OVERHEAD_BYTES, SpaceUse};
 use crate::jobs::enqueue::PlainJobs;
 use crate::jobs::journal::signals;
 use crate::jobs::schedules::calls;
-use crate::jobs::{attempts, cancel, clear, inspect};
+use crate::jobs::{attempts, cancel, clear, holds, inspect, minutes, recent};
 use crate::log::{self, read};
 use crate::ops::create::Create;
 use crate::ops::fork::{self, Fork};
-use crate::ops::{age, consumers, feed_consumers, retry};
+use crate::ops::{age, consumers, feed_consumers, retry, runs, search};
 use crate::schema::{Address, Queue, QueueName};
 use crate::state::paging::Paging;
+use crate::state::two_way::Wanted;
 
 impl Engine {
     /// Checks the name of a namespace in which a call may create something.
@@ -102,6 +103,16 @@ impl Backend for Engine {
         self.runner()
             .query(move |view| read::list(view, &namespace, &request.prefix, &paging))
             .await
+    }
+
+    async fn list_runs(&self, namespace: &Name, request: ListRuns) -> Result<RunList> {
+        let namespace = namespace.clone();
+        self.runner().query(move |view| runs::list(view, &namespace, &request)).await
+    }
+
+    async fn search(&self, namespace: &Name, request: Search) -> Result<Matches> {
+        let (namespace, now) = (namespace.clone(), self.runner().time.now());
+        self.runner().query(move |view| search::search(view, &namespace, &request, &now)).await
     }
 
     async fn cancel(&self, namespace: &Name, request: Cancel) -> Result<Cancelled> {
@@ -255,6 +266,17 @@ impl Backend for Engine {
             .await
     }
 
+    async fn list_recent_jobs(&self, namespace: &Name, request: ListRecentJobs) -> Result<JobList> {
+        let (namespace, now) = (namespace.clone(), self.runner().time.now());
+        let wanted = Wanted::new(&request.page)?;
+        self.runner()
+            .query(move |view| {
+                let queue = Queue::find(view, &namespace, &request.queue)?;
+                wanted.page(|wanted| recent::find(view, &queue, &request.states, wanted, &now))
+            })
+            .await
+    }
+
     async fn read_journal(&self, namespace: &Name, request: ReadJournal) -> Result<JournalPage> {
         reads::read_journal(self, namespace, request).await
     }
@@ -304,6 +326,25 @@ impl Backend for Engine {
     async fn get_queue(&self, namespace: &Name, request: QueueRef) -> Result<QueueInfo> {
         let (name, now) = (QueueName::new(namespace, &request.queue), self.runner().time.now());
         self.runner().query(move |view| inspect::named_queue(view, &name, &now)).await
+    }
+
+    async fn get_queue_history(&self, namespace: &Name, request: QueueRef) -> Result<QueueHistory> {
+        let (namespace, now) = (namespace.clone(), self.runner().time.now());
+        self.runner()
+            .query(move |view| {
+                minutes::history(view, &Queue::find(view, &namespace, &request.queue)?, &now)
+            })
+            .await
+    }
+
+    async fn list_groups(&self, namespace: &Name, request: ListGroups) -> Result<Page<GroupInfo>> {
+        let (namespace, paging, now) =
+            (namespace.clone(), Paging::new(&request.page)?, self.runner().time.now());
+        self.runner()
+            .query(move |view| {
+                holds::groups(view, &Queue::find(view, &namespace, &request.queue)?, &paging, &now)
+            })
+            .await
     }
 
     async fn list_queues(&self, namespace: &Name, request: ListQueues) -> Result<Page<QueueInfo>> {

@@ -1,5 +1,5 @@
-//! Turns a layer into one atomic write: chunks of frames, their index for the feed, heads, rows and
-//! the checkpoint.
+//! Turns a layer into one atomic write: chunks of frames, their index for the feed, heads, the index
+//! of runs, other rows and the checkpoint.
 
 use anabranch_types::{Name, Result, Timestamp};
 use bytes::Bytes;
@@ -8,13 +8,14 @@ use super::row_buffer::RowBuffer;
 use crate::schema::{
     Address, CHUNKS_PER_ROW, Frame, Head, IndexWriter, IndexedChunk, chunk, codec, keys,
 };
-use crate::state::{Layer, batch_without};
-use crate::store::WriteBatch;
+use crate::state::{Layer, RunEdits, batch_without};
+use crate::store::{Store, WriteBatch};
 
 /// A chunk, with its namespace and the time of its first record.
 type Listed<'a> = (&'a Name, Timestamp, IndexedChunk);
 
-pub fn pack(layer: &Layer) -> Result<WriteBatch> {
+/// `store` is what the pack will be laid over. Only the index of runs is read from it.
+pub fn pack(layer: &Layer, store: &dyn Store) -> Result<WriteBatch> {
     let streams_rows = layer.heads.len() + layer.frames.len();
     let index_rows = layer.frames.len().div_ceil(CHUNKS_PER_ROW);
     let mut rows = RowBuffer::with_capacity(1 + layer.rows.len() + streams_rows + index_rows);
@@ -49,6 +50,7 @@ pub fn pack(layer: &Layer) -> Result<WriteBatch> {
     }
     let mut rows = rows.finish();
     rows.push(keys::checkpoint().row(&layer.progress)?);
+    rows.extend(RunEdits::of(layer).rows(store)?);
     index_chunks(listed, &mut rows)?;
     // Most of the rows lie in long runs that are in order, and this sort makes use of that.
     rows.sort_by(|a, b| a.0.cmp(&b.0));
@@ -88,6 +90,7 @@ mod tests {
     use anabranch_types::StreamId;
 
     use super::*;
+    use crate::store::MemoryStore;
 
     #[test]
     fn a_frame_that_a_journal_gives_with_no_records_can_be_packed() {
@@ -96,6 +99,8 @@ mod tests {
         let mut layer = Layer::default();
         layer.frames.insert(StreamId(1), vec![empty]);
         let key = keys::chunks(StreamId(1)).number(0).into_bytes();
-        assert!(pack(&layer).unwrap().rows.iter().any(|(row, _)| *row == key));
+        assert!(
+            pack(&layer, &MemoryStore::default()).unwrap().rows.iter().any(|(row, _)| *row == key)
+        );
     }
 }

@@ -78,7 +78,9 @@ impl Packer {
             let state = self.state.clone();
             let work = move || {
                 drop(evicted);
-                state.while_packing(|| state.store.write(Space::Packed, pack(&layer)?))
+                state.while_packing(|| {
+                    state.store.write(Space::Packed, pack(&layer, &*state.store)?)
+                })
             };
             self.running = Some(self.background.start(work));
         }
@@ -127,7 +129,7 @@ impl Packer {
         }
         if let Some(layer) = &self.sealed {
             self.state.store.recover(Space::Packed)?;
-            self.state.store.write(Space::Packed, pack(layer)?)?;
+            self.state.store.write(Space::Packed, pack(layer, &*self.state.store)?)?;
         }
         self.mark_packed();
         Ok(())

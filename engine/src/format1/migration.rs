@@ -2,7 +2,7 @@
 //!
 //! The first write packs the journal, sets the format to 2, and adds the row `migration`. From then
 //! on the first release refuses the store. Each later write rewrites some rows, and moves that row
-//! past them. Then the feed's index is built, and the last write deletes that row.
+//! past them. Then the indexes of the feed and of runs are built, and the last write deletes that row.
 
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,7 @@ use bytes::Bytes;
 
 use super::journal;
 use super::rewrite::Rewriter;
+use super::runs::index_runs;
 use crate::schema::{FORMAT_VERSION, Migration, codec, keys, successor};
 use crate::state::{is_in_any, rebuild_feed_index};
 use crate::store::{Budget, Space, Store, WriteBatch, every_key};
@@ -47,6 +48,7 @@ pub fn migrate(store: &dyn Store, now: Timestamp, step_bytes: usize) -> Result<(
         let mut rows = std::mem::take(&mut rewriter.rows);
         let Some((last, _)) = old.last() else {
             rebuild_feed_index(store).map_err(advise_repair)?;
+            index_runs(store).map_err(advise_repair)?;
             store.note_rewritten();
             write(store, Vec::new(), vec![(keys::migration().into_bytes(), None)])?;
             tracing::warn!("the store now has format 2");

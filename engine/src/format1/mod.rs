@@ -17,6 +17,7 @@ mod migration;
 mod position;
 mod rewrite;
 mod rows;
+mod runs;
 
 pub use journal::unpacked;
 pub use migration::migrate;

@@ -35,7 +35,12 @@ impl Rewriter {
     /// matter if the migration comes to them again.
     pub fn rewrite(&mut self, key: &Bytes, encoded: &[u8]) -> Result<()> {
         match key.first() {
-            Some(b'h' | b'H') => self.put(Key::from_scan(key), &head(codec::decode(key, encoded)?)),
+            Some(tag @ (b'h' | b'H')) => {
+                let head = head(codec::decode(key, encoded)?);
+                // A job's stream has a producer once a worker has written to it.
+                let is_run = *tag == b'h' || head.producer.is_some();
+                self.put(Key::from_scan(key), &Head { is_run, ..head })
+            }
             Some(b'j') => self.job(key, codec::decode(key, encoded)?),
             Some(b'l') => self.reference(key, codec::decode(key, encoded)?),
             Some(b'q') => self.queue(key, codec::decode(key, encoded)?),
@@ -131,6 +136,7 @@ impl Rewriter {
             starts: Vec::from_iter((is_in_period && starts.count > 0).then_some(starts)),
             alarm: (delayed > 0).then(|| DelayAlarm::from_scratch(old.id)),
             groups: Default::default(),
+            minute: Default::default(),
         };
         if let Some(alarm) = &queue.alarm {
             let name = QueueName::new(&keys::namespace_of(key)?, &queue.name);

@@ -10,7 +10,7 @@ use bytes::Bytes;
 
 use super::enqueue::{self, Home, JobDraft};
 use super::inspect::Payloads;
-use super::{dismissal, history, index, push};
+use super::{dismissal, history, index, minutes, push};
 use crate::schema::{Batch, Job, Queue, QueueName, keys};
 use crate::state::Transaction;
 use crate::state::paging::{PAGE_BYTES, ROWS_PER_READ};
@@ -141,6 +141,7 @@ pub fn forget_if_idle(
     if queue.counts.unfinished() > 0 || queue.counts.dead > 0 {
         return Ok(false);
     }
+    minutes::forget(transaction, queue.id)?;
     push::replace(transaction, namespace, &mut queue, None)?;
     transaction.delete(keys::queue(namespace, name));
     Ok(true)

@@ -224,6 +224,9 @@ fn update_queue(
         transaction.note_empty(&keys::ready(queue.id));
     }
     count(queue, job, was, is);
+    if let Some(after) = after {
+        queue.minute.count(before, after);
+    }
     if queue.counts.delayed == 0 {
         queue.clear_alarm(transaction);
     }

@@ -2,18 +2,18 @@
 //! is checked against its own row.
 
 use anabranch_types::{
-    Body, Data, Error, ErrorKind, FindJob, JobId, JobInfo, JobState, JobsOf, Name, Page, QueueInfo,
-    Result, StreamId, escape_part,
+    Body, Data, Error, ErrorKind, FindJob, JobId, JobInfo, JobState, JobsOf, Name, Outcome, Page,
+    QueueInfo, Result, StreamId, Timestamp, escape_part,
 };
 use bytes::Bytes;
 
 use super::journal::waits;
-use super::{history, push};
+use super::{history, holds, push};
 use crate::clock::Moment;
 use crate::log::read;
 use crate::schema::{Address, Head, Job, Logged, Queue, QueueName, codec, keys};
-use crate::state::View;
 use crate::state::paging::{self, PAGE_BYTES, Paging};
+use crate::state::{View, unless_damaged};
 
 /// Reads payloads from their records. Jobs that were enqueued together mostly run together, so
 /// the neighbours of the last one are kept.
@@ -66,16 +66,20 @@ fn describe(view: View, payloads: &mut Payloads, job: Job, now: &Moment) -> Resu
     let mut details = || {
         let failure =
             |offset: &u64| history::failure(view.record(StreamId(job.id.0), *offset)?.decode()?);
-        let outcome = job
-            .state()
-            .is_final()
-            .then(|| read::awaited(view, &job.address(), None))
-            .transpose()?;
-        Ok((payloads.of(&job)?, job.failures.iter().map(failure).collect::<Result<_>>()?, outcome))
+        let ending = job.state().is_final().then(|| ending(view, &job)).transpose()?;
+        Ok((payloads.of(&job)?, job.failures.iter().map(failure).collect::<Result<_>>()?, ending))
     };
-    let (payload, failures, awaited) =
+    let (payload, failures, ending) =
         details().or_else(|error| is_gone(view, &job).and(Err(error)))?;
+    let (outcome, finished) = ending.unzip();
+    // Damage to the rows of its queue or its group must not hide the job.
+    let queue = unless_damaged(Queue::get(view, &job.namespace, &job.queue))?;
+    let queue = queue.filter(|queue| queue.id == job.queue_id);
     Ok(JobInfo {
+        hold: unless_damaged(holds::of_job(view, &job, queue.as_ref(), now))?,
+        max_attempts: job.terms.max_attempts.or(queue.map(|queue| queue.settings.max_attempts)),
+        failed_attempts: job.failed,
+        finished,
         id: job.id,
         waits: waits::describe(view, &job, now)?,
         successor: job.successor,
@@ -89,11 +93,37 @@ fn describe(view: View, payloads: &mut Payloads, job: Job, now: &Moment) -> Resu
         enqueued: job.enqueued,
         due: now.wall_at(job.due),
         failures,
-        outcome: awaited.and_then(|awaited| awaited.outcome),
+        outcome: outcome.flatten(),
         origin: job.origin,
         unique: job.terms.unique,
         group: job.terms.group,
     })
+}
+
+/// How and when a finished job ended.
+fn ending(view: View, job: &Job) -> Result<(Option<Outcome>, Timestamp)> {
+    let head = read::head(view, &job.address())?;
+    Ok((read::outcome(view, &head)?, head.updated))
+}
+
+/// Describes a job for a listing, which passes over one that has been dropped since it was found.
+pub fn unless_gone(
+    view: View,
+    payloads: &mut Payloads,
+    job: Job,
+    now: &Moment,
+) -> Result<Option<JobInfo>> {
+    match describe(view, payloads, job, now) {
+        Err(error) if *error.kind() == ErrorKind::NotFound => Ok(None),
+        info => info.map(Some),
+    }
+}
+
+/// About how many bytes a job adds to a reply.
+pub fn size_of_info(info: &JobInfo) -> usize {
+    let result = info.outcome.as_ref().and_then(Outcome::data).map_or(0, Data::size);
+    let errors: usize = info.failures.iter().map(|failure| failure.error.len()).sum();
+    info.payload.size() + result + errors
 }
 
 /// Fails as not found if the job, or its record, has been dropped since its row was read.
@@ -134,18 +164,8 @@ pub fn jobs(
         let Some(job) = job.filter(|job| !job.dismissed && states.contains(&job.state())) else {
             continue;
         };
-        let info = match describe(view, &mut payloads, job, now) {
-            Err(error) if *error.kind() == ErrorKind::NotFound => continue,
-            info => info?,
-        };
-        bytes += info.payload.size()
-            + info
-                .outcome
-                .iter()
-                .filter_map(|outcome| outcome.data())
-                .map(Data::size)
-                .sum::<usize>();
-        bytes += info.failures.iter().map(|failure| failure.error.len()).sum::<usize>();
+        let Some(info) = unless_gone(view, &mut payloads, job, now)? else { continue };
+        bytes += size_of_info(&info);
         items.push(info);
         if bytes >= PAGE_BYTES {
             return Ok(Page { items, next: Some(paging::token(&key)) });

@@ -38,9 +38,20 @@ impl Queue {
     ) -> Result<T> {
         let queue = Queue::get(transaction.view(), namespace, name)?.unwrap_or_else(|| {
             let (id, name) = (QueueId(transaction.allocate_id()), name.clone());
-            let (settings, counts, oldest_ready, target, starts, alarm, groups) =
+            let (settings, counts, oldest_ready, target, starts, alarm, groups, minute) =
                 Default::default();
-            Queue { id, name, settings, counts, oldest_ready, target, starts, alarm, groups }
+            Queue {
+                id,
+                name,
+                settings,
+                counts,
+                oldest_ready,
+                target,
+                starts,
+                alarm,
+                groups,
+                minute,
+            }
         });
         queue.edit(transaction, namespace, rule)
     }
@@ -52,10 +63,14 @@ impl Queue {
         rule: impl FnOnce(&mut Transaction, &mut Queue) -> Result<T>,
     ) -> Result<T> {
         let changes = transaction.changes();
+        let ended = self.turn_minute(transaction.now.steady);
         let answer = rule(transaction, &mut self)?;
         if transaction.changes() != changes {
             if self.available() > 0 {
                 transaction.wake_line(QueueName::new(namespace, &self.name), Wake::InTurn);
+            }
+            if let Some(minute) = ended {
+                transaction.put(keys::queue_minute(self.id, &minute), &minute)?;
             }
             transaction.put(keys::queue(namespace, &self.name), &self)?;
         }

@@ -14,6 +14,9 @@ pub fn configure(
     changes: &QueueChanges,
     target: Option<SealedTarget>,
 ) -> Result<()> {
+    if changes.must_exist {
+        Queue::find(transaction.view(), namespace, name)?;
+    }
     Queue::change_or_create(transaction, namespace, name, |transaction, queue| {
         if target.is_some() && queue.target.is_none() {
             push::apply_defaults(&mut queue.settings);

@@ -100,7 +100,7 @@ impl StreamBatch {
         ) -> Result<(Vec<(u32, Target)>, Vec<JobId>)>,
     ) -> Result<Ack> {
         let StreamBatch { address, identity, options, entries, closes, .. } = self;
-        let mut head = head.unwrap_or_else(|| transaction.new_head());
+        let mut head = head.unwrap_or_else(|| transaction.new_head(&address));
         if let Some(key) = options.as_ref().and_then(|options| options.order_key.as_ref()) {
             transaction.put(keys::order_key(head.id), &key.to_vec())?;
         }

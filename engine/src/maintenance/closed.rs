@@ -48,7 +48,7 @@ pub fn replay(store: Arc<dyn Store>) -> Result<(State, Result<()>)> {
 pub fn unpacked(store: &Arc<dyn Store>) -> Result<(WriteBatch, Result<()>)> {
     if !has_older_format(&**store)? {
         let (state, replayed) = replay(store.clone())?;
-        return Ok((commit::pack(&state.seal().0)?, replayed));
+        return Ok((commit::pack(&state.seal().0, &**store)?, replayed));
     }
     match keys::format().read(&**store)? {
         // A migration begins by packing the journal.

@@ -29,6 +29,13 @@ impl Overlay {
         self.next_range = 0;
     }
 
+    /// Changes a row of the pack that has not been handed over yet.
+    pub fn replace(&mut self, key: &Bytes, stored: Option<Bytes>) {
+        if let Ok(at) = self.pack.rows.binary_search_by(|(other, _)| other.cmp(key)) {
+            self.pack.rows[at].1 = stored;
+        }
+    }
+
     /// Takes the store's next row, and hands `take` all rows up to its key.
     pub fn add(&mut self, key: Bytes, stored: Bytes, take: &mut impl TakeRow) -> Result<()> {
         self.finish_before(&key, take)?;

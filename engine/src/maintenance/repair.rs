@@ -12,7 +12,7 @@ use super::journals;
 use super::screen::{Feed, Screened, screen};
 use super::verify::screen_store;
 use crate::commit::{self, pack};
-use crate::state::{Layer, State, rebuild_feed_index};
+use crate::state::{Layer, State, rebuild_feed_index, rebuild_run_index};
 use crate::store::{Space, Store, WriteBatch};
 
 /// Leaves `damaged` as it is, and fills the empty store `repaired` from it, in the current format.
@@ -64,6 +64,10 @@ pub fn repair(
         findings.problems.push(problem);
         rebuild_feed_index(&*repaired)?;
     }
+    if let Some(problem) = screened.run_problem() {
+        findings.problems.push(problem);
+        rebuild_run_index(&*repaired)?;
+    }
     Ok(findings)
 }
 
@@ -86,5 +90,5 @@ fn mend(
     let (_, checkpoint) = commit::open_store(&**store)?;
     let Some(mut fixes) = audit(&State::new(store.clone(), checkpoint))? else { return Ok(false) };
     fixes.progress.group = checkpoint.group;
-    store.write(Space::Packed, pack(&fixes)?).map(|()| true)
+    store.write(Space::Packed, pack(&fixes, &**store)?).map(|()| true)
 }

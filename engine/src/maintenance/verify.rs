@@ -15,9 +15,9 @@ use crate::state::State;
 use crate::store::{Store, WriteBatch};
 
 /// Checks every checksum, that each stream has all its records and the feed finds them, that its
-/// links have their rows, that the indexes and counts of jobs are true, that their journals are whole
-/// and their waits can end, and that nothing waits for a chore that is lost. `progress` is told of
-/// bytes as they are read: about the store's size.
+/// links have their rows, that the indexes of runs and jobs and the counts of jobs are true, that their
+/// journals are whole and their waits can end, and that nothing waits for a chore that is lost.
+/// `progress` is told of bytes as they are read: about the store's size.
 pub fn verify(store: Arc<dyn Store>, progress: &dyn Fn(u64)) -> Result<Findings> {
     verify_with(store, progress, |_| {})
 }
@@ -35,7 +35,7 @@ fn verify_with(
 ) -> Result<Findings> {
     let (state, replayed) = closed::replay(store.clone()).map_err(without_checkpoint)?;
     let journal = state.seal().0;
-    let (damage, mut screened) = screen_store(&*store, pack(&journal)?, progress)?;
+    let (damage, mut screened) = screen_store(&*store, pack(&journal, &*store)?, progress)?;
     let lost = replayed.err().map(|error| error.to_string());
     let problems: Vec<_> = lost.into_iter().chain(damage).collect();
     // Around unreadable rows the audit would only trip over the same damage.
@@ -74,6 +74,7 @@ pub fn audit_screened(state: &State, screened: &Screened) -> Result<Findings> {
         audit::jobs(state, screened, &mut findings)?;
         findings.problems.extend(screened.journals.problems());
         findings.problems.extend(screened.feed_problem());
+        findings.problems.extend(screened.run_problem());
     }
     Ok(findings)
 }

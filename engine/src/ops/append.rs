@@ -23,9 +23,10 @@ pub fn append(
         Admission::Duplicate(ack) => return Ok(ack),
         Admission::New { producer, in_sequence } => (producer, in_sequence),
     };
-    let mut worker = None;
+    let (mut worker, mut is_of_plain_job) = (None, false);
     if let Some(identity) = batch.identity.as_ref().filter(|_| address.stream.is_reserved()) {
         let job = attempts::check_lease_holder(view, address, identity.attempt)?;
+        is_of_plain_job = job.source.is_none() && address.stream.job().is_some();
         worker =
             Some(Box::new(WorkerBatch::new(job, step.map(|step| *step), &batch, head.is_none())));
     }
@@ -45,6 +46,7 @@ pub fn append(
         identity.author = Some(worker.prepare(transaction)?);
     }
     let ack = batch.write(transaction, head, producer, |transaction, address, head| {
+        head.is_run |= is_of_plain_job && head.links == 0;
         let (mut targets, mut jobs) = (Vec::new(), Vec::new());
         for (index, entry) in unresolved {
             let is_job = matches!(entry, Unresolved::Job { .. });
@@ -136,9 +138,11 @@ fn count_link(
     target: Address,
     links: u8,
 ) -> Result<(StreamId, Offset)> {
-    let head = transaction.head(&target)?.unwrap_or_else(|| transaction.new_head());
+    let created = |it: &mut Transaction| Head { is_run: false, ..it.new_head(&target) };
+    let mut head = transaction.head(&target)?.unwrap_or_else(|| created(transaction));
     let (id, floor) = (head.id, head.floor);
-    if head.links < Head::MANY_LINKS {
+    if head.links < Head::MANY_LINKS || head.is_run {
+        transaction.unlist_run(&target, &mut head);
         let links = Head::MANY_LINKS.min(head.links + links);
         transaction.put_head(target, Head { links, ..head });
     }

@@ -63,7 +63,7 @@ impl Create {
             append(transaction, head, batch, &mut SubmissionCache::default())?;
             head = transaction.head(&address)?;
         }
-        let mut head = head.unwrap_or_else(|| transaction.new_head());
+        let mut head = head.unwrap_or_else(|| transaction.new_head(&address));
         head.declared = Some(Arc::new(Declared { settings, renewed: transaction.now.wall }));
         expiry::schedule(transaction, &address, &head)?;
         let info = head.info(address.stream.clone());

@@ -58,7 +58,7 @@ impl Fork {
             oldest: source.oldest,
             has_references: source.has_references,
             forked_from: Some(Arc::new(origin)),
-            ..transaction.new_head()
+            ..transaction.new_head(&self.create.address)
         };
         let shares = shares_of(&head, source.id, ancestors.last());
         let node = ForkNode { address: self.create.address.clone(), shares };

@@ -21,6 +21,8 @@ mod relinks;
 pub mod removal;
 pub mod retention;
 pub mod retry;
+pub mod runs;
+pub mod search;
 mod shares;
 pub mod sweep;
 pub mod timers;

@@ -177,6 +177,7 @@ fn advance(
         transaction.delete(keys::age_limit(&address.namespace, Some(&address.stream)));
     }
     wakes::note_deleted(transaction, address, &head)?;
+    transaction.unlist_run(address, &mut head);
     if head.is_forked {
         transaction.delete_forked_stream(address.clone(), head.id);
     } else {

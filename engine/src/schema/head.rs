@@ -58,6 +58,8 @@ pub struct Head {
     pub forked_from: Option<Arc<ForkOrigin>>,
     /// Forks may share its records, so a trim or a delete leaves those to a chore. The flag is never cleared.
     pub is_forked: bool,
+    /// The index of runs lists the stream. See [`RunKind`](anabranch_types::RunKind) for which those are.
+    pub is_run: bool,
 }
 
 /// Whether any job waits for a stream to close.
@@ -108,6 +110,7 @@ impl Head {
             waiters: Waiters::None,
             forked_from: None,
             is_forked: false,
+            is_run: false,
         }
     }
 

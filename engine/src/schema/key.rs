@@ -130,6 +130,12 @@ impl<V> Keys<V> {
         self.range.start = self.range.start.max(Bytes::copy_from_slice(key));
         self
     }
+
+    /// Leaves out `key` and all after it.
+    pub fn before(mut self, key: &[u8]) -> Keys<V> {
+        self.range.end = self.range.end.min(Bytes::copy_from_slice(key));
+        self
+    }
 }
 
 /// The first key after `key`.

@@ -25,12 +25,14 @@
 //! | `p` | stream id, the consumer's stream and name | [`Pin`] |
 //! | `i` | namespace, latest stamp, number | [`IndexRow`]: chunks, in the order of the feed |
 //! | `I` | namespace, first stamp, number | a part of that index, while it is being rebuilt |
+//! | `N` | namespace, kind, state, block of ids | [`RunBlock`]: the index of runs |
 //! | `m` | namespace, stamp | [`Removed`]: a trim or delete that a reader of the feed may miss |
 //! | `M` | namespace, job id | the [`JobOrigin`] of a job with links, for as long as its delete is in that log |
 //! | `F` | namespace | the id of the [pass](super::TidyFeed) that tidies those rows |
 //! | `f` | namespace, name | [`FeedConsumer`] |
 //! | `A` | namespace, stream or nothing | [`AgeLimit`] |
 //! | `q` | namespace, name | [`Queue`] |
+//! | `C` | queue id, minute of the hour | [`Minute`] |
 //! | `D` | time, alarm id | the name of a queue whose [alarm](super::DelayAlarm) this is |
 //! | `G` | queue id, group | [`Group`] |
 //! | `U` | queue id, `t`, priority (highest first), ticket | the name of a group that waits for its turn |
@@ -102,7 +104,8 @@ use super::lineage::Run;
 use super::link::Reference;
 use super::producer::Producer;
 use super::progress::{Migration, Progress};
-use super::queue::{DelayAlarm, PushQueue, Queue, QueueId, QueueName};
+use super::queue::{DelayAlarm, Minute, PushQueue, Queue, QueueId, QueueName};
+use super::run_index::{RunBlock, RunListName};
 use super::schedule::{Schedule, ScheduleName, TickAlarm, TickClock};
 use super::sweep::{Sweep, SweepId, Visit};
 use super::tags::{Part, Tag};
@@ -249,8 +252,12 @@ pub fn spans(stream: StreamId, producer: &Name, attempt: u32) -> Key<Range<Offse
     all_spans(stream).name(producer).fixed(attempt.to_be_bytes())
 }
 
+pub fn all_references() -> Key<Reference> {
+    Key::tag(Tag::Reference)
+}
+
 pub fn references(stream: StreamId) -> Key<Reference> {
-    Key::tag(Tag::Reference).number(stream.0)
+    all_references().number(stream.0)
 }
 
 pub fn backlinks(target: StreamId) -> Key<Offset> {
@@ -319,6 +326,14 @@ pub fn feed_index_runs() -> Key<Vec<(Timestamp, IndexedChunk)>> {
     Key::tag(Tag::FeedIndexRun)
 }
 
+pub fn all_run_blocks() -> Key<RunBlock> {
+    Key::tag(Tag::RunIndex)
+}
+
+pub fn run_blocks(list: RunListName) -> Key<RunBlock> {
+    all_run_blocks().name(list.namespace).fixed([list.kind as u8, list.state as u8])
+}
+
 pub fn removals(namespace: &Name) -> Key<Removed> {
     Key::tag(Tag::Removal).name(namespace)
 }
@@ -361,6 +376,19 @@ pub fn all_queues() -> Key<Queue> {
 
 pub fn queues(namespace: &Name) -> Key<Queue> {
     all_queues().name(namespace)
+}
+
+pub fn queues_starting(namespace: &Name, prefix: &str) -> Key<Queue> {
+    queues(namespace).raw(prefix.as_bytes())
+}
+
+pub fn queue_minutes(queue: QueueId) -> Key<Minute> {
+    Key::tag(Tag::QueueMinute).number(queue.0)
+}
+
+/// A minute takes the key of the one that was an hour before it, so old ones need no cleaning.
+pub fn queue_minute(queue: QueueId, minute: &Minute) -> Key<Minute> {
+    queue_minutes(queue).fixed([(minute.number % Minute::KEPT) as u8])
 }
 
 pub fn all_jobs() -> Key<Job> {
@@ -579,6 +607,11 @@ pub fn retained(queue: QueueId, state: JobState) -> Key<JobId> {
     Key::tag(Tag::Retained).number(queue.0).fixed([state as u8])
 }
 
+/// The due time in the key of a retained job.
+pub fn due_of_retained(key: &[u8]) -> u64 {
+    last_number(without_last_number(key))
+}
+
 pub fn ready(queue: QueueId) -> Key<JobId> {
     Key::tag(Tag::Ready).number(queue.0)
 }
@@ -611,8 +644,12 @@ pub fn all_groups() -> Key<Group> {
     Key::tag(Tag::Group)
 }
 
+pub fn groups(queue: QueueId) -> Key<Group> {
+    all_groups().number(queue.0)
+}
+
 pub fn group(group: &GroupName) -> Key<Group> {
-    all_groups().number(group.queue.0).name(&group.name)
+    groups(group.queue).name(&group.name)
 }
 
 /// Takes the key of a group, or of a ready job in one.

@@ -26,6 +26,7 @@ mod producer;
 mod progress;
 mod queue;
 mod row_bytes;
+mod run_index;
 mod schedule;
 mod seal;
 mod sweep;
@@ -56,9 +57,11 @@ pub use logged::Logged;
 pub use producer::{Producer, Receipt, Span};
 pub use progress::{FORMAT_VERSION, Migration, Progress, check_follows, lost_after};
 pub use queue::{
-    DelayAlarm, OldestReady, PushQueue, Queue, QueueId, QueueName, SealedTarget, Starts, TargetId,
+    DelayAlarm, Minute, OldestReady, PushQueue, Queue, QueueId, QueueName, SealedTarget, Starts,
+    TargetId,
 };
 pub use row_bytes::RowBytes;
+pub use run_index::{FormerRun, ListedRun, RunBlock, RunListName, block_of, ids_in};
 pub use schedule::{OpenTicks, Plan, Schedule, ScheduleName, TickAlarm, TickClock};
 pub use seal::{Sealer, bad_position, position_kind};
 pub use sweep::{Cascade, Force, Removal, Sweep, SweepId, SweepState, Visit, Work};

@@ -40,6 +40,28 @@ pub struct Queue {
     pub alarm: Option<DelayAlarm>,
     #[serde(with = "growable")]
     pub groups: Groups,
+    /// The last minute in which the queue changed. Earlier ones have rows of their own.
+    #[serde(with = "growable")]
+    pub minute: Minute,
+}
+
+/// What became of a queue's jobs in one minute of steady time.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Minute {
+    /// Minutes count from the Unix epoch.
+    pub number: u64,
+    /// How many jobs were delayed, ready, running and waiting as the minute began. Those were also the
+    /// counts in any idle minutes just before it, which therefore need no row.
+    pub depth_before: [u64; 4],
+    pub enqueued: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub died: u64,
+}
+
+impl Minute {
+    /// A queue's history has this many minutes.
+    pub const KEPT: u64 = 60;
 }
 
 /// What a queue keeps so that its groups can take turns.

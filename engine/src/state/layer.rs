@@ -19,7 +19,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::watchers::Subject;
 use crate::clock::Stamp;
 use crate::schema::codec::{self, growable};
-use crate::schema::{Address, Frame, Head, Progress, RowBytes, keys};
+use crate::schema::{Address, FormerRun, Frame, Head, Progress, RowBytes, keys};
 use crate::store::{KeyRange, WriteBatch, join_ranges};
 
 /// Keeps the order of arrival, which is about that of its values in memory. A pass over it, to
@@ -55,6 +55,11 @@ pub struct Layer {
     pub dropped: HashMap<StreamId, Dropped>,
     /// The same for streams whose forks keep some of their records. These ranges may overlap any others.
     pub dropped_keys: Vec<KeyRange>,
+    /// All else that a pack changes in the index of runs follows from the heads.
+    pub former_runs: Vec<FormerRun>,
+    /// Every stream with this id or a higher one was created in this layer.
+    #[serde(skip)]
+    pub(super) first_new_id: u64,
     #[serde(skip)]
     absorbed_bytes: usize,
     /// The layer has every frame with a later stamp than this, up to its watermark.
@@ -128,7 +133,8 @@ pub fn is_in_any(ranges: &[KeyRange], key: &Bytes) -> bool {
 
 impl Layer {
     pub fn after(progress: Progress) -> Layer {
-        Layer { progress, begins_after: progress.watermark, ..Layer::default() }
+        let (begins_after, first_new_id) = (progress.watermark, progress.next_id);
+        Layer { progress, begins_after, first_new_id, ..Layer::default() }
     }
 
     /// An empty layer to follow this one. It will likely touch as many streams, and with room for
@@ -203,6 +209,7 @@ impl Layer {
         self.progress = newer.progress;
         self.absorbed_bytes += journal_bytes;
         self.heads.extend(newer.heads);
+        self.former_runs.extend(newer.former_runs);
         for (stream, frames) in newer.frames {
             self.absorbed_bytes += frames.len() * size_of::<Frame>();
             match self.frames.entry(stream) {

@@ -11,6 +11,7 @@
 //! A layer is published only after its sync, so whatever a reader sees is durable. A [`View`] reads
 //! all of these as one, and a [`Transaction`] is the only way to change them.
 
+pub mod bulk;
 mod fetched;
 mod first_rows;
 mod inherited;
@@ -18,16 +19,21 @@ mod layer;
 pub mod paging;
 mod records;
 mod reindex;
+mod run_index;
+mod run_scan;
 mod scan;
 mod shared;
 mod touches;
 mod transaction;
+pub mod two_way;
 mod view;
 mod watchers;
 
 pub use first_rows::FirstRows;
 pub use layer::{Dropped, Layer, batch_without, is_in_any};
 pub use reindex::rebuild_feed_index;
+pub use run_index::{RunEdits, rebuild_run_index};
+pub use run_scan::RunFilter;
 pub use shared::{Backlog, State};
 pub use touches::{RecentFrames, Unpacked};
 pub use transaction::{Transaction, Wake};

@@ -6,8 +6,8 @@ use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
 
-const DEFAULT_ROWS: u32 = 100;
-const MAX_ROWS: u32 = 1_000;
+pub const DEFAULT_ROWS: u32 = 100;
+pub const MAX_ROWS: u32 = 1_000;
 /// A reply ends with the item that takes it past this size.
 pub const PAGE_BYTES: usize = 1 << 20;
 /// How many rows of an index a long task reads at a time. One step has room for about two such reads.

@@ -9,16 +9,16 @@ use std::collections::BTreeMap;
 use anabranch_types::{Name, Offset, Result, StreamId, Timestamp};
 use bytes::Bytes;
 
+use super::bulk::{SCAN_BUDGET, for_each_page, write};
 use crate::clock::Stamp;
 use crate::schema::chunk::Frames;
 use crate::schema::{
     Address, CHUNKS_PER_ROW, Head, IndexWriter, IndexedChunk, codec, keys, kinds, successor,
 };
-use crate::store::{Budget, KeyRange, Rows, Space, Store, WriteBatch};
+use crate::store::{Rows, Space, Store};
 
 /// How many heads, and how many chunks, are sorted in memory at a time.
 const SORTED_AT_ONCE: usize = 100_000;
-const SCAN_BUDGET: Budget = Budget { rows: 1_024, bytes: 1 << 20 };
 
 /// The store must have no journal to replay. Damaged rows are left out.
 pub fn rebuild_feed_index(store: &dyn Store) -> Result<()> {
@@ -159,28 +159,6 @@ impl Merge {
         self.index_before(Stamp(u64::MAX))?;
         self.index.take().map_or(Ok(()), |mut index| index.end_row(&mut self.rows))
     }
-}
-
-fn for_each_page(
-    store: &dyn Store,
-    mut rest: KeyRange,
-    mut take: impl FnMut(Rows) -> Result<()>,
-) -> Result<()> {
-    while let rows = store.scan(Space::Packed, &rest, SCAN_BUDGET)?
-        && let Some((last, _)) = rows.last()
-    {
-        rest.start = successor(last);
-        take(rows)?;
-    }
-    Ok(())
-}
-
-fn write(store: &dyn Store, mut rows: Vec<(Bytes, Option<Bytes>)>) -> Result<()> {
-    if rows.is_empty() {
-        return Ok(());
-    }
-    rows.sort_by(|a, b| a.0.cmp(&b.0));
-    store.write(Space::Packed, WriteBatch { rows, ..WriteBatch::default() })
 }
 
 #[cfg(test)]

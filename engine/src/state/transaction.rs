@@ -18,8 +18,8 @@ use super::watchers::Subject;
 use crate::clock::{Moment, Stamp};
 use crate::meters::Meters;
 use crate::schema::{
-    Address, Batch, Chore, Frame, Head, Key, Origin, QueueName, RowBytes, Target, Waiters,
-    WakePass, codec, keys,
+    Address, Batch, Chore, FormerRun, Frame, Head, Key, ListedRun, Origin, QueueName, RowBytes,
+    Target, Waiters, WakePass, codec, keys,
 };
 use crate::store::{KeyRange, Store};
 
@@ -299,8 +299,19 @@ impl<'a> Transaction<'a> {
     }
 
     /// The head of a stream that does not exist yet. [`Transaction::put_head`] makes it exist.
-    pub fn new_head(&mut self) -> Head {
-        Head::new(StreamId(self.allocate_id()), self.now.wall)
+    pub fn new_head(&mut self, address: &Address) -> Head {
+        let is_run = !address.stream.is_reserved();
+        Head { is_run, ..Head::new(StreamId(self.allocate_id()), self.now.wall) }
+    }
+
+    /// Takes a stream out of the index of runs, if it is there. The caller then puts the head or
+    /// deletes the stream.
+    pub fn unlist_run(&mut self, address: &Address, head: &mut Head) {
+        if std::mem::take(&mut head.is_run) {
+            let run = ListedRun { id: head.id, stream: address.stream.clone() };
+            let former = FormerRun { namespace: address.namespace.clone(), run, state: head.state };
+            self.uncommitted.pending.former_runs.push(former);
+        }
     }
 
     /// Every close comes through here, so this is where the jobs that wait for one are sent word.

@@ -12,7 +12,7 @@ use super::layer::Layer;
 use super::shared::State;
 use crate::clock::Stamp;
 use crate::schema::{Address, Head, Key, codec, keys};
-use crate::store::{Budget, KeyRange, Rows, Space, Store};
+use crate::store::{Budget, Direction, KeyRange, Rows, Space, Store};
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -57,11 +57,17 @@ impl<'a> View<'a> {
     }
 
     pub fn get<V: DeserializeOwned>(&self, key: &Key<V>) -> Result<Option<V>> {
+        self.recent_row(key).unwrap_or_else(|| self.get_packed(key.as_bytes()))
+    }
+
+    /// Gives `None` if no layer has changed the row.
+    #[inline]
+    fn recent_row<V: DeserializeOwned>(&self, key: &Key<V>) -> Option<Result<Option<V>>> {
         let key = key.as_row_bytes();
-        let recent = |layer: &Layer| {
-            Some(layer.rows.get(key)?.value.as_deref().map(|value| codec::decode(key, value)))
-        };
-        self.newest(recent).map_or_else(|| self.get_packed(key), Option::transpose)
+        self.newest(|layer| {
+            let value = layer.rows.get(key)?.value.as_deref();
+            Some(value.map(|value| codec::decode(key, value)).transpose())
+        })
     }
 
     pub fn contains(&self, key: &[u8]) -> Result<bool> {
@@ -80,9 +86,25 @@ impl<'a> View<'a> {
         &self,
         addresses: impl Iterator<Item = &'b Address> + Clone,
     ) -> Result<Vec<Option<Head>>> {
-        let recent: Vec<_> = addresses.clone().map(|address| self.recent_head(address)).collect();
-        let missing = addresses.zip(&recent).filter(|(_, recent)| recent.is_none());
-        let keys: Vec<_> = missing.map(|(address, _)| keys::head(address).into_bytes()).collect();
+        let recent = addresses.clone().map(|address| self.recent_head(address)).collect();
+        self.or_packed(recent, addresses, keys::head)
+    }
+
+    /// Does the same for other rows.
+    pub fn get_each<V: DeserializeOwned>(&self, keys: &[Key<V>]) -> Result<Vec<Option<V>>> {
+        let recent = keys.iter().map(|key| self.recent_row(key).transpose());
+        self.or_packed(recent.collect::<Result<_>>()?, keys.iter(), Key::clone)
+    }
+
+    /// Fills the gaps in `recent`, which has what the layers say of each of the `wanted` rows.
+    fn or_packed<T, V: DeserializeOwned>(
+        &self,
+        recent: Vec<Option<Option<V>>>,
+        wanted: impl Iterator<Item = T>,
+        key_of: impl Fn(T) -> Key<V>,
+    ) -> Result<Vec<Option<V>>> {
+        let missing = wanted.zip(&recent).filter(|(_, recent)| recent.is_none());
+        let keys: Vec<_> = missing.map(|(wanted, _)| key_of(wanted).into_bytes()).collect();
         let mut packed = keys.iter().zip(self.get_all_packed(&keys)?);
         let mut next_packed = || {
             let stored = packed.next().and_then(|(key, stored)| Some((key, stored?)));
@@ -182,6 +204,22 @@ impl<'a> View<'a> {
         match self.source {
             Source::Transaction(own) => own.fetched.scan(own.store, range, budget),
             _ => self.state.store.scan(Space::Packed, range, budget),
+        }
+    }
+
+    /// A scan that descends is for listings, and does not count towards a transaction's work.
+    pub(super) fn scan_packed_towards(
+        &self,
+        direction: Direction,
+        range: &KeyRange,
+        budget: Budget,
+    ) -> Result<Rows> {
+        match direction {
+            Direction::Ascending => self.scan_packed(range, budget),
+            Direction::Descending => {
+                self.check_may_block()?;
+                self.state.store.scan_backwards(range, budget)
+            }
         }
     }
 

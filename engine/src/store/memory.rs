@@ -4,7 +4,7 @@ use anabranch_types::Result;
 use bytes::Bytes;
 use parking_lot::RwLock;
 
-use super::{Budget, KeyRange, Space, Store, WriteBatch};
+use super::{Budget, KeyRange, Rows, Space, Store, WriteBatch};
 
 /// Keeps everything for as long as it lives, so one engine after another can open it.
 #[derive(Default)]
@@ -18,23 +18,17 @@ impl Store for MemoryStore {
         Ok(keys.iter().map(|key| rows.get(key).cloned()).collect())
     }
 
-    fn scan(
-        &self,
-        space: Space,
-        range: &KeyRange,
-        mut budget: Budget,
-    ) -> Result<Vec<(Bytes, Bytes)>> {
-        let mut found = Vec::new();
+    fn scan(&self, space: Space, range: &KeyRange, budget: Budget) -> Result<Rows> {
         let rows = self.spaces[space as usize].read();
-        for (key, value) in
-            rows.range(range.start.clone()..).take_while(|(key, _)| **key < range.end)
-        {
-            found.push((key.clone(), value.clone()));
-            if !budget.spend(value.len()) {
-                break;
-            }
-        }
-        Ok(found)
+        let rows = rows.range(range.start.clone()..).take_while(|(key, _)| **key < range.end);
+        Ok(budget.take(rows.map(|(key, value)| (key.clone(), value.clone()))))
+    }
+
+    fn scan_backwards(&self, range: &KeyRange, budget: Budget) -> Result<Rows> {
+        let rows = self.spaces[Space::Packed as usize].read();
+        let rows =
+            rows.range(..range.end.clone()).rev().take_while(|(key, _)| **key >= range.start);
+        Ok(budget.take(rows.map(|(key, value)| (key.clone(), value.clone()))))
     }
 
     fn write(&self, space: Space, batch: WriteBatch) -> Result<()> {

@@ -41,6 +41,22 @@ pub fn join_ranges(ranges: &mut Vec<KeyRange>, mut joins: impl FnMut(&[u8], &[u8
     });
 }
 
+/// Which way a scan goes through its keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Ascending,
+    Descending,
+}
+
+impl Direction {
+    pub fn reversed(self) -> Direction {
+        match self {
+            Direction::Ascending => Direction::Descending,
+            Direction::Descending => Direction::Ascending,
+        }
+    }
+}
+
 /// A scan stops with the row that reaches either bound.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
@@ -63,6 +79,19 @@ impl Budget {
         self.bytes = self.bytes.saturating_sub(bytes);
         self.rows > 0 && self.bytes > 0
     }
+
+    /// The first of `rows` that there is room for.
+    fn take(mut self, rows: impl Iterator<Item = (Bytes, Bytes)>) -> Rows {
+        let mut found = Vec::new();
+        for (key, value) in rows {
+            let has_room = self.spend(value.len());
+            found.push((key, value));
+            if !has_room {
+                break;
+            }
+        }
+        found
+    }
 }
 
 /// No key is in more than one part of it.
@@ -81,6 +110,13 @@ pub trait Store: Send + Sync + 'static {
     fn get(&self, space: Space, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>>;
 
     fn scan(&self, space: Space, range: &KeyRange, budget: Budget) -> Result<Rows>;
+
+    /// The last packed rows of a range, the very last first. The default reads the whole range to
+    /// find them, so it suits only a small store.
+    fn scan_backwards(&self, range: &KeyRange, budget: Budget) -> Result<Rows> {
+        let all = self.scan(Space::Packed, range, Budget::rows(usize::MAX))?;
+        Ok(budget.take(all.into_iter().rev()))
+    }
 
     /// Atomic, and durable once it returns. After an error it may or may not have happened, and
     /// the space takes no write until [`Store::recover`] has succeeded.

@@ -25,6 +25,7 @@ mod overlap;
 mod push;
 mod retention;
 mod rig;
+mod runs;
 mod schedules;
 mod seek;
 mod shorthand;

@@ -1,4 +1,4 @@
-use anabranch_types::{FailureCause, JobState, JobsOf, JournalEvent, Verdict};
+use anabranch_types::{FailureCause, HoldReason, JobState, JobsOf, JournalEvent, Verdict};
 
 use super::values::at_least_zero;
 use super::*;
@@ -8,6 +8,7 @@ enums! {
     JobState { Delayed, Ready, Running, Succeeded, Dead, Cancelled, Waiting }
     JournalEvent { Finished, Raised, Caught, Forgotten, Waiting, Sealed, Closed, Woken, Signalled, TimedOut }
     FailureCause { Error, LeaseExpired, Restart, Timeout }
+    HoldReason { Key, Delay, Debounce, Backoff, Paused, Concurrency, Rate, GroupConcurrency, GroupRate }
 }
 
 impl Wire<Option<finished_attempt::Verdict>> for Verdict {

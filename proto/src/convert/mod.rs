@@ -73,19 +73,19 @@ macro_rules! required {
 }
 
 /// Structs whose fields convert one by one. `field as other` gives a field's name on the wire,
-/// and `; without field` names one of the message's that this type leaves unset.
+/// and `; without field, other` names those of the message's that this type leaves unset.
 macro_rules! structs {
     ($($type:ty => $wire:ident {
-        $($field:ident $(as $renamed:ident)?),* $(; without $unset:ident)?
+        $($field:ident $(as $renamed:ident)?),* $(; without $($unset:ident),+)?
     })*) => {$(
         impl Wire<v1::$wire> for $type {
             fn encode(self) -> v1::$wire {
                 $(let $field = Wire::encode(self.$field);)*
-                v1::$wire { $($($renamed:)? $field,)* $($unset: None)? }
+                v1::$wire { $($($renamed:)? $field,)* $($($unset: Default::default()),+)? }
             }
 
             fn decode(wire: v1::$wire) -> Result<Self> {
-                let v1::$wire { $($($renamed:)? $field,)* $($unset: _)? } = wire;
+                let v1::$wire { $($($renamed:)? $field,)* $($($unset: _),+)? } = wire;
                 Ok(Self { $($field: field(stringify!($field), $field)?),* })
             }
         }

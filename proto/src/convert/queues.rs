@@ -9,8 +9,8 @@ use crate::v1::{self, target_change};
 macro_rules! settings {
     ($($(#[$doc:meta])* $name:ident $(as $json:literal)?: $type:ty = $default:expr, $check:ident;)*) => {
         structs! {
-            QueueSettings => QueueSettings { $($name),*; without target }
-            QueueChanges => QueueSettings { $($name,)* target }
+            QueueSettings => QueueSettings { $($name),*; without target, must_exist }
+            QueueChanges => QueueSettings { $($name,)* target, must_exist }
         }
     };
 }

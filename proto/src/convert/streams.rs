@@ -1,10 +1,11 @@
-use anabranch_types::{CreateStream, Expiry, ForkStream, StreamState};
+use anabranch_types::{CreateStream, Expiry, ForkStream, RunKind, StreamState};
 
 use super::batches::decode_within_bounds;
 use super::*;
 use crate::v1::{self, stream_settings};
 
 enums!(StreamState { Open, Completed, Failed, Cancelled });
+enums!(RunKind { Workflow, Job });
 
 impl Wire<stream_settings::Expiry> for Expiry {
     fn encode(self) -> stream_settings::Expiry {

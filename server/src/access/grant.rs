@@ -7,7 +7,7 @@ use super::{Narrowing, Right};
 pub struct Grant {
     rights: Vec<Right>,
     pub namespace: Option<Name>,
-    all_namespaces: bool,
+    pub all_namespaces: bool,
     /// The engine holds a cascading cancel to the same.
     pub reach: Reach,
 }

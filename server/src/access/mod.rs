@@ -9,12 +9,13 @@ mod rules;
 mod token;
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anabranch_types::{Backend, Error, Name, Result};
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 
-use self::grant::Grant;
+pub(crate) use self::grant::Grant;
 use self::guard::Guard;
 pub use self::narrowing::{Narrowing, Right};
 use self::refusals::{denied, unauthenticated};
@@ -101,7 +102,12 @@ impl Pass {
         }
     }
 
-    fn grant(&self) -> Option<&Grant> {
+    pub fn expires(&self) -> Option<SystemTime> {
+        self.guard.as_ref().map(|guard| guard.token().expires)
+    }
+
+    /// Gives `None` on a server that has no secret.
+    pub(crate) fn grant(&self) -> Option<&Grant> {
         self.guard.as_ref().map(|guard| &guard.token().grant)
     }
 }

@@ -93,10 +93,19 @@ impl Rules<'_> {
 
     /// A link takes only the right to read, so it must not lend the right to cancel.
     pub async fn cancel(&self, request: &mut Cancel) -> Result<()> {
-        if !self.grant().covers_all_names() {
-            request.within = Some(self.grant().reach.clone());
-        }
+        self.narrow(&mut request.within);
         self.stream(&[Right::Cancel], &request.stream).await
+    }
+
+    /// This listing is narrowed and not refused, since its page tokens hold no names.
+    pub async fn list_runs(&self, request: &mut ListRuns) -> Result<()> {
+        self.narrow(&mut request.within);
+        self.demand(READ, true, "any stream")
+    }
+
+    pub async fn search(&self, request: &mut Search) -> Result<()> {
+        self.narrow(&mut request.within);
+        self.demand(READ, true, "any stream or queue")
     }
 
     pub async fn delete_all(&self, request: &DeleteAll) -> Result<()> {
@@ -316,6 +325,13 @@ impl Rules<'_> {
             Ok(Some((job.queue, job.source)))
         };
         grant.reach.covers(stream, queue_and_source).await
+    }
+
+    /// Has the engine keep a call to what the token covers.
+    fn narrow(&self, within: &mut Option<Reach>) {
+        if !self.grant().covers_all_names() {
+            *within = Some(self.grant().reach.clone());
+        }
     }
 
     fn demand(&self, rights: &[Right], covered: bool, subject: impl Display) -> Result<()> {

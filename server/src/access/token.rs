@@ -40,7 +40,7 @@ struct Keys {
 /// A token whose signature was good.
 pub struct Token {
     pub grant: Grant,
-    expires: SystemTime,
+    pub expires: SystemTime,
 }
 
 #[derive(Deserialize)]

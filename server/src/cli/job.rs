@@ -1,4 +1,6 @@
-use anabranch::{Client, Data, JobId, JobInfo, JobState, Name, Outcome, WaitInfo};
+use anabranch::{
+    Client, Data, Hold, HoldReason, JobId, JobInfo, JobState, JournalEntry, Name, Outcome, WaitInfo,
+};
 use anabranch_types::{Discarded, Retried, SCHEDULE_HEADER, Signalled};
 use anyhow::{Context, Result, bail};
 use serde_json::json;
@@ -11,6 +13,7 @@ use crate::json::parse_state;
 
 /// How much of a payload or an error a list shows to people.
 const EXCERPT_BYTES: usize = 60;
+pub const HEADING: &str = "ID                STATE      ATTEMPTS  ENQUEUED              PAYLOAD";
 
 #[derive(clap::Subcommand)]
 pub enum JobCommand {
@@ -24,11 +27,16 @@ pub enum JobCommand {
         /// Only these: delayed, ready, running, waiting, succeeded, dead, cancelled
         #[arg(long, value_parser = parse_state, value_delimiter = ',')]
         state: Vec<JobState>,
+        /// List a queue's jobs with the latest due time first, and not state by state
+        #[arg(long, conflicts_with = "workflow")]
+        newest: bool,
     },
     /// Show a job's state, payload and failures
     Show { id: JobId },
     /// Show the job that has a unique key
     Find { queue: Name, unique: Name },
+    /// List a job's steps and waits, in the order in which they were recorded
+    Journal { id: JobId },
     /// Show a job's attempts and output, until it finishes
     Follow { id: JobId },
     /// Wait for a job to finish, and fail unless it succeeds
@@ -63,20 +71,25 @@ pub enum JobCommand {
 impl JobCommand {
     pub async fn run(self, client: &Client, output: &mut Output) -> Result<()> {
         match self {
-            Self::List { queue, workflow, state } => {
+            Self::List { queue, workflow, state, newest } => {
                 let jobs = match queue {
+                    Some(queue) if newest => client.queue(queue)?.recent_jobs(&state),
                     Some(queue) => client.queue(queue)?.jobs(&state),
                     None => client.jobs_of(workflow.as_deref().unwrap_or_default(), &state)?,
                 };
-                let heading =
-                    "ID                STATE      ATTEMPTS  ENQUEUED              PAYLOAD";
-                output.table(jobs, (heading, "no jobs"), row).await
+                output.table(jobs, (HEADING, "no jobs"), row).await
             }
             Self::Show { id } => show(&client.job(id).info().await?, output),
             Self::Find { queue, unique } => match client.queue(&queue)?.find(&unique).await? {
                 Some(job) => show(&job.info().await?, output),
                 None => bail!("queue {queue} has no job with the unique key {unique}"),
             },
+            Self::Journal { id } => {
+                let heading = "EVENT      KEY                       VALUE";
+                output
+                    .table(client.job(id).journal(), (heading, "no steps or waits"), journal_row)
+                    .await
+            }
             Self::Follow { id } => {
                 // A follow would wait for ever for an unknown job's stream to appear.
                 client.job(id).info().await?;
@@ -152,7 +165,31 @@ fn excerpt(text: &str) -> String {
     format!("{kept}{}", if kept.len() < text.len() { "…" } else { "" })
 }
 
-fn row(job: &JobInfo) -> String {
+fn hold_text(hold: &Hold) -> String {
+    let cause = match hold.reason {
+        HoldReason::Key => "an earlier job with its key",
+        HoldReason::Delay => "its delay",
+        HoldReason::Debounce => "its debounce",
+        HoldReason::Backoff => "the backoff after a failure",
+        HoldReason::Paused => "its queue's pause",
+        HoldReason::Concurrency => "its queue's concurrency",
+        HoldReason::Rate => "its queue's rate",
+        HoldReason::GroupConcurrency => "its group's concurrency",
+        HoldReason::GroupRate => "its group's rate",
+    };
+    let behind = hold.behind.map(|job| format!(", which is {job}"));
+    let until = hold.until.map(|time| format!(", until {}", time_text(time)));
+    format!("{cause}{}", behind.or(until).unwrap_or_default())
+}
+
+fn journal_row(entry: &JournalEntry) -> String {
+    let spawned = entry.job.map(|job| format!("job {job}"));
+    let value = entry.outcome.as_ref().map(outcome_text).or(entry.data.as_ref().map(payload_text));
+    let value = spawned.or(value).unwrap_or_default();
+    format!("{:<10} {:<25} {}", entry.event.word(), entry.key, excerpt(&value)).trim_end().into()
+}
+
+pub fn row(job: &JobInfo) -> String {
     let JobInfo { id, state, attempts, .. } = job;
     let (enqueued, payload) = (time_text(job.enqueued), excerpt(&payload_text(&job.payload)));
     let failure = job.failures.last().map(|last| format!("  last error: {}", excerpt(&last.error)));
@@ -171,6 +208,11 @@ fn show(job: &JobInfo, output: &mut Output) -> Result<()> {
         ("due", time_text(job.due)),
         ("attempts", job.attempts.to_string()),
     ];
+    fields.extend(job.max_attempts.map(|most| {
+        ("failed", format!("{} of the {most} attempts that may fail", job.failed_attempts))
+    }));
+    fields.extend(job.finished.map(|time| ("finished", time_text(time))));
+    fields.extend(job.hold.iter().map(|hold| ("held by", hold_text(hold))));
     fields.extend(job.key.iter().map(|key| ("key", key.to_string())));
     fields.extend(job.payload.header(SCHEDULE_HEADER).map(|name| ("schedule", name.into())));
     fields.extend(job.payload.tick().map(|tick| ("tick", time_text(tick))));

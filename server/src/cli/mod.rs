@@ -22,6 +22,7 @@ mod progress;
 mod push;
 mod queue;
 mod retention;
+mod runs;
 mod schedule;
 mod serve;
 mod streams;
@@ -84,6 +85,10 @@ enum ClientCommand {
     Append(append::Append),
     #[command(flatten)]
     Stream(StreamCommand),
+    /// List runs, newest first: workflows that nothing links, and jobs that have written output
+    Runs(runs::Runs),
+    /// Find a workflow, a job or a queue
+    Search(runs::Search),
     /// Delete a stream, a workflow, a prefix of workflow ids or a namespace
     Delete(retention::Delete),
     /// Age limits for a namespace or a stream
@@ -185,6 +190,8 @@ impl ClientCommand {
         match self {
             ClientCommand::Append(command) => command.run(client, output).await,
             ClientCommand::Stream(command) => command.run(client, output).await,
+            ClientCommand::Runs(command) => command.run(client, output).await,
+            ClientCommand::Search(command) => command.run(client, output).await,
             ClientCommand::Delete(command) => command.run(client, output).await,
             ClientCommand::Retention(command) => command.run(client, output).await,
             ClientCommand::Feed(command) => command.run(client, output).await,

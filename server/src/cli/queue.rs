@@ -1,13 +1,17 @@
 use std::time::Duration;
 
 use anabranch::{
-    Client, JobCounts, Name, PushTarget, QueueChanges, QueueInfo, QueueSettings, TargetChange,
+    Client, GroupInfo, JobCounts, Name, PushTarget, QueueChanges, QueueInfo, QueueMinute,
+    QueueSettings, TargetChange,
 };
 use anabranch_types::{Discarded, Retried, for_each_queue_setting};
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::output::{Output, counted};
+use super::output::{Output, counted, time_text};
+
+pub const HEADING: &str =
+    "   DELAYED      READY    RUNNING     WAITING  SUCCEEDED       DEAD  CANCELLED  QUEUE";
 
 #[derive(clap::Subcommand)]
 pub enum QueueCommand {
@@ -15,6 +19,10 @@ pub enum QueueCommand {
     List,
     /// Show a queue's counts and settings
     Show { queue: Name },
+    /// Show a queue's depth, and what became of its jobs, for each minute of the last hour
+    History { queue: Name },
+    /// List the groups that have ready or running jobs
+    Groups { queue: Name },
     /// Change a queue's settings, creating it if it is new
     Set {
         queue: Name,
@@ -80,7 +88,7 @@ macro_rules! settings {
 
         impl Settings {
             fn changes(self) -> Result<QueueChanges> {
-                Ok(QueueChanges { $($name: self.$name,)* target: self.push.change()? })
+                Ok(QueueChanges { $($name: self.$name,)* target: self.push.change()?, must_exist: false })
             }
         }
 
@@ -137,16 +145,22 @@ impl Push {
 impl QueueCommand {
     pub async fn run(self, client: &Client, output: &mut Output) -> Result<()> {
         match self {
-            Self::List => {
-                let heading = "   DELAYED      READY    RUNNING     WAITING  SUCCEEDED       DEAD  CANCELLED  QUEUE";
-                output.table(client.queues(), (heading, "no queues"), row).await
+            Self::List => output.table(client.queues(), (HEADING, "no queues"), row).await,
+            Self::History { queue } => {
+                let minutes = client.queue(queue)?.history().await?.minutes;
+                output.say("MINUTE                 ENQUEUED  SUCCEEDED     FAILED       DIED    DELAYED      READY    RUNNING    WAITING")?;
+                minutes.iter().try_for_each(|minute| output.show(minute, || minute_row(minute)))
+            }
+            Self::Groups { queue } => {
+                let heading = "     READY    RUNNING  HELD BY            GROUP";
+                output.table(client.queue(queue)?.groups(), (heading, "no groups"), group_row).await
             }
             Self::Show { queue } => show(&client.queue(queue)?.info().await?, output),
             Self::Set { queue, settings } => {
                 show(&client.queue(queue)?.configure(settings.changes()?).await?, output)
             }
-            Self::Pause { queue } => show(&existing(client, queue).await?.pause().await?, output),
-            Self::Resume { queue } => show(&existing(client, queue).await?.resume().await?, output),
+            Self::Pause { queue } => show(&set_paused(client, queue, true).await?, output),
+            Self::Resume { queue } => show(&set_paused(client, queue, false).await?, output),
             Self::Retry { queue } => {
                 let count = client.queue(queue)?.retry_dead().await?;
                 let line = || format!("retried {}", counted(count, "dead job"));
@@ -167,18 +181,30 @@ impl QueueCommand {
     }
 }
 
-/// A change of settings creates its queue, so a mistyped pause would seem to have worked.
-async fn existing(client: &Client, name: Name) -> Result<anabranch::QueueHandle> {
-    let queue = client.queue(name)?;
-    queue.info().await?;
-    Ok(queue)
+/// The queue must exist, or a pause with a mistyped name would seem to have worked.
+async fn set_paused(client: &Client, name: Name, paused: bool) -> Result<QueueInfo> {
+    let changes = QueueChanges { paused: Some(paused), must_exist: true, ..Default::default() };
+    Ok(client.queue(name)?.configure(changes).await?)
+}
+
+fn minute_row(minute: &QueueMinute) -> String {
+    let QueueMinute { start, enqueued, succeeded, failed, died, delayed, ready, running, waiting } =
+        *minute;
+    let counts = [enqueued, succeeded, failed, died, delayed, ready, running, waiting];
+    format!("{}{}", time_text(start), counts.map(|count| format!(" {count:>10}")).concat())
+}
+
+fn group_row(group: &GroupInfo) -> String {
+    let ready = format!("{}{}", group.ready, if group.more_ready { "+" } else { "" });
+    let hold = group.hold.as_ref().map_or("-", |hold| hold.reason.word());
+    format!("{ready:>10} {:>10}  {hold:<17}  {}", group.running, group.name)
 }
 
 fn title(info: &QueueInfo) -> String {
     format!("{}{}", info.name, if info.settings.paused { " (paused)" } else { "" })
 }
 
-fn row(info: &QueueInfo) -> String {
+pub fn row(info: &QueueInfo) -> String {
     let JobCounts { delayed, ready, running, succeeded, dead, cancelled, waiting } = info.counts;
     let counts = [delayed, ready, running, waiting, succeeded, dead, cancelled];
     format!("{} {}", counts.map(|count| format!("{count:>10} ")).concat(), title(info))

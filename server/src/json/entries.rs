@@ -36,10 +36,25 @@ pub fn parse_entry(text: &str, limits: &Limits) -> Result<Entry> {
 }
 
 pub fn parse_state(word: &str) -> Result<JobState> {
-    JobState::ALL.into_iter().find(|state| state.word() == word.trim()).ok_or_else(|| {
-        let all = JobState::ALL.map(JobState::word).join(", ");
-        Error::invalid(format!("{word:?} is not a job's state, which is one of {all}"))
+    parse_word(word, "a job's state", JobState::ALL, JobState::word)
+}
+
+/// The one of `all` that is written as `word`. An error calls it `what`.
+pub fn parse_word<T: Copy, const N: usize>(
+    word: &str,
+    what: &str,
+    all: [T; N],
+    word_of: fn(T) -> &'static str,
+) -> Result<T> {
+    all.into_iter().find(|it| word_of(*it) == word.trim()).ok_or_else(|| {
+        let all = all.map(word_of).join(", ");
+        Error::invalid(format!("{word:?} is not {what}, which is one of {all}"))
     })
+}
+
+/// Reads words that are separated by commas.
+pub fn parse_list<T>(list: Option<String>, parse: fn(&str) -> Result<T>) -> Result<Vec<T>> {
+    list.iter().flat_map(|list| list.split(',')).map(parse).collect()
 }
 
 /// The caller knows which line of its input this was, so a line 1 here would mislead.

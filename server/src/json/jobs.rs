@@ -6,7 +6,7 @@ use anabranch_types::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::entries::{PayloadForm, PlainJobForm, parse_state};
+use super::entries::{PayloadForm, PlainJobForm, parse_list, parse_state};
 use super::headers::HeaderBudget;
 use super::object::List;
 use super::reply::{Json, objects};
@@ -165,17 +165,13 @@ requests! {
             (None, Some(workflow)) => JobsOf::Workflow(workflow),
             _ => return Err(exactly_one("queue and workflow")),
         },
-        states: states(form.state)?,
+        states: parse_list(form.state, parse_state)?,
         page: PageRequest { after: form.after, limit: form.limit },
     };
     DeadJobs = |form: DeadJobsForm| DeadJobs {
         queue: form.queue,
         job: one_or_all(form.id, form.all, "id and all")?.map(|id| id.parse()).transpose()?,
     };
-}
-
-fn states(list: Option<String>) -> Result<Vec<JobState>> {
-    list.iter().flat_map(|list| list.split(',')).map(parse_state).collect()
 }
 
 impl AttemptForm<'_> {
@@ -272,6 +268,23 @@ objects! {
         due: Time = time(job.due),
         failures: Json<'a, Vec<Failure>> = Json(&job.failures),
         outcome?: Json<'a, Outcome> = job.outcome.as_ref().map(Json),
+        /// How many attempts may fail: its own limit, or else its queue's while that exists.
+        max_attempts?: u32 = job.max_attempts,
+        /// How many of those have failed. An attempt that was released or that waited is no failure.
+        failed_attempts: u32 = job.failed_attempts,
+        finished?: Time = job.finished.map(time),
+        /// Why a delayed or ready job does not start. A ready job without this needs only a worker.
+        hold?: Json<'a, Hold> = job.hold.as_ref().map(Json),
+    }
+
+    /// What keeps a job, or all the jobs of a group, from starting.
+    Hold as "Hold", |hold| {
+        /// One of key, delay, debounce, backoff, paused, concurrency, rate, group_concurrency and group_rate.
+        reason: &'static str = hold.reason.word(),
+        /// For a job that waits for its key, the job that has the key now.
+        behind?: Id = hold.behind.map(Id),
+        /// When the hold ends, if time alone ends it.
+        until?: Time = hold.until.map(time),
     }
 
     Failure as "Failure", |failure| {

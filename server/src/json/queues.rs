@@ -12,7 +12,7 @@ use super::headers::parse_headers;
 use super::reply::{Json, objects};
 use super::request::{forms, requests};
 use super::streams::PageForm;
-use super::values::{Setting, milliseconds};
+use super::values::{Setting, Time, milliseconds, time};
 use crate::push::check_header_count;
 
 /// Defines a form that holds a queue's settings beside its own fields, since serde's `flatten`
@@ -31,9 +31,9 @@ macro_rules! with_settings {
         }
 
         impl $form<'_> {
-            /// All but the target, which each form writes in its own way.
+            /// Only the settings. Each form has its own way to write the rest.
             fn changes(&self) -> QueueChanges {
-                QueueChanges { $($name: self.$name.map(Setting::from_json),)* target: None }
+                QueueChanges { $($name: self.$name.map(Setting::from_json),)* target: None, must_exist: false }
             }
         }
     };
@@ -50,6 +50,9 @@ for_each_queue_setting!(with_settings {
         /// Leaves the queue's jobs to workers.
         #[serde(default)]
         remove_target: bool,
+        /// Fails as not found, instead of creating a queue that does not exist.
+        #[serde(default)]
+        must_exist: bool,
     }
 });
 
@@ -63,15 +66,27 @@ forms! {
         #[schemars(with = "Option<BTreeMap<String, String>>")]
         headers: Option<&'a RawValue>,
     }
+
+    /// Lists the groups that have ready or running jobs. A page may be empty and still have a `next`.
+    struct ListGroupsForm {
+        queue: Name,
+        /// The `next` of the page before.
+        after: Option<String>,
+        limit: Option<u32>,
+    }
 }
 
 requests! {
     ConfigureQueue = |form: ConfigureForm<'a>| {
-        let mut changes = form.changes();
+        let mut changes = QueueChanges { must_exist: form.must_exist, ..form.changes() };
         changes.target = target_change(form.target, form.remove_target)?;
         ConfigureQueue { queue: form.queue, changes }
     };
     ListQueues = |form: PageForm| ListQueues { page: form.page() };
+    ListGroups = |form: ListGroupsForm| ListGroups {
+        queue: form.queue,
+        page: PageRequest { after: form.after, limit: form.limit },
+    };
 }
 
 fn target_change(target: Option<TargetForm>, remove: bool) -> Result<Option<TargetChange>> {
@@ -99,6 +114,36 @@ objects! {
         counts: JobCounts = info.counts,
         oldest_ready_ms?: u64 = info.oldest_ready.map(milliseconds),
         settings: Json<'a, QueueSettings> = Json(&info.settings),
+    }
+
+    QueueHistory as "QueueHistory", |history| {
+        /// Sixty of them, oldest first. The last is still under way.
+        minutes: Json<'a, Vec<QueueMinute>> = Json(&history.minutes),
+    }
+
+    /// What became of a queue's jobs in one minute, and how many were unfinished at its end.
+    QueueMinute as "QueueMinute", |minute| {
+        start: Time = time(minute.start),
+        enqueued: u64 = minute.enqueued,
+        succeeded: u64 = minute.succeeded,
+        /// How many attempts failed, whether or not their jobs had any left.
+        failed: u64 = minute.failed,
+        died: u64 = minute.died,
+        delayed: u64 = minute.delayed,
+        ready: u64 = minute.ready,
+        running: u64 = minute.running,
+        waiting: u64 = minute.waiting,
+    }
+
+    GroupInfo as "Group", |group| {
+        name: &'a Name = &group.name,
+        /// How many of its jobs are ready, up to 100.
+        ready: u64 = group.ready,
+        /// Whether more than that are ready.
+        more_ready: bool = group.more_ready,
+        running: u64 = group.running,
+        /// The limit for groups that it is at, if any.
+        hold?: Json<'a, Hold> = group.hold.as_ref().map(Json),
     }
 }
 

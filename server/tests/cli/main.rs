@@ -8,6 +8,7 @@ mod durable;
 mod fairness;
 mod feed;
 mod filters;
+mod finding;
 mod follow;
 mod forks;
 mod frames;

@@ -52,3 +52,19 @@ fn a_position_from_any_server_resumes_on_every_other() -> Test {
         Ok(())
     })
 }
+
+#[test]
+fn any_server_says_who_holds_each_shard() -> Test {
+    run(async {
+        let servers = Servers::three(&Postgres::shared().new_schema(), ENDLESS_LEASE).await?;
+        let owner = &servers.nodes[servers.owner().await?];
+        for node in &servers.nodes {
+            let reply = node.http("GET /v1/shards", "", "").await?;
+            let body: serde_json::Value = serde_json::from_str(reply.lines().last().unwrap())?;
+            let shards = body["shards"].as_array().unwrap();
+            assert_eq!(shards.len(), 3);
+            assert_eq!(shards[body["shard"].as_u64().unwrap() as usize]["server"], owner.url);
+        }
+        Ok(())
+    })
+}

@@ -9,6 +9,7 @@ mod durable;
 mod fairness;
 mod feed;
 mod filters;
+mod finding;
 mod follows;
 mod forks;
 mod jobs;

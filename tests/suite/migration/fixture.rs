@@ -73,6 +73,7 @@ impl Fixture {
     pub async fn check(&self, url: &str) -> Test {
         for namespace in NAMESPACES {
             check_feed(url, namespace).await.context("the feed")?;
+            check_runs(url, namespace).await.context("the list of runs")?;
         }
         for Call { path, body, status, answer } in &self.calls {
             let found = send(url, path, body.as_deref()).await?;
@@ -118,6 +119,20 @@ async fn check_feed(url: &str, namespace: &str) -> Test {
         let offsets = own.flat_map(|record| record["offset"].as_u64()).filter(|it| *it >= floor);
         ensure!(offsets.eq(floor..next), "it does not have each record of {info} once");
     }
+    Ok(())
+}
+
+/// The list must have the old roots and the plain job that wrote output, and none of their children.
+async fn check_runs(url: &str, namespace: &str) -> Test {
+    let (_, page) = send(url, &format!("/v1/list_runs?namespace={namespace}"), None).await?;
+    let runs = page[0]["items"].as_array().context("it has no items")?;
+    ensure!(runs.is_sorted_by(|a, b| a["id"].as_u64() > b["id"].as_u64()), "it is out of order");
+    let state_of =
+        |name: &str| runs.iter().find(|run| run["stream"] == name).map(|run| &run["state"]);
+    let states = ["run/events", "stopped/events", "child/events", "leaf/notes"].map(state_of);
+    ensure!(json!(states) == json!(["open", "cancelled", null, null]), "it has {runs:?}");
+    let jobs = runs.iter().filter(|run| run.get("job").is_some());
+    ensure!(jobs.count() == 1, "it has {runs:?}");
     Ok(())
 }
 

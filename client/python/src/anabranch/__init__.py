@@ -56,7 +56,16 @@ from .info import (
 )
 from .jobs.error import JobError
 from .jobs.handle import JobHandle
-from .jobs.info import Failure, JobCounts, JobInfo, JobState, QueueInfo, QueueSettings, WaitInfo
+from .jobs.info import (
+    Failure,
+    Hold,
+    JobCounts,
+    JobInfo,
+    JobState,
+    QueueInfo,
+    QueueSettings,
+    WaitInfo,
+)
 from .jobs.job import Job, JobHandler
 from .jobs.pool import WorkerPool
 from .jobs.queue import Queue
@@ -120,6 +129,7 @@ __all__ = [
     "Follower",
     "ForkOrigin",
     "GapError",
+    "Hold",
     "IndeterminateError",
     "InvalidError",
     "Job",

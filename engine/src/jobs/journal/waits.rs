@@ -157,7 +157,7 @@ fn heads_of(
             head = transaction.head(&address)?;
         }
         if head.is_none() && !address.stream.is_reserved() {
-            let created = head.insert(transaction.new_head());
+            let created = head.insert(transaction.new_head(&address));
             transaction.put_head(address.clone(), created.clone());
         }
         Ok((index, address, head))

@@ -20,6 +20,8 @@ pub struct Screened {
     pub counts: QueueCounts,
     /// How many streams have records that the feed's index lacks.
     pub unindexed: usize,
+    /// The head of each run adds a hash, and its entry in the index of runs takes that off.
+    pub run_balance: u64,
     pub suspects: Suspects,
     /// The streams that are forks or have been forked. Their audit looks at them all.
     pub fork_heads: Vec<(Address, Head)>,
@@ -33,6 +35,10 @@ impl Screened {
     pub fn feed_problem(&self) -> Option<String> {
         let streams = self.unindexed;
         (streams > 0).then(|| format!("the feed's index lacks records of {streams} of the streams"))
+    }
+
+    pub fn run_problem(&self) -> Option<String> {
+        (self.run_balance != 0).then(|| "the index of runs does not agree with the streams".into())
     }
 }
 

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use anabranch_types::{Ancestor, JobId, Name, Offset, Result, StreamId};
+use anabranch_types::{Ancestor, JobId, Name, Offset, Result, StreamId, StreamRef};
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 
@@ -21,8 +21,9 @@ use crate::schema::codec::{self, CHECKSUM_BYTES};
 use crate::schema::keys;
 use crate::schema::kinds::Kind;
 use crate::schema::{
-    Address, Chore, Consumer, FeedConsumer, ForkNode, Group, Head, IndexRow, Job, Phase, Pin,
-    PushQueue, Queue, QueueName, Reference, Removed, Schedule, ScheduleName, SweepId,
+    Address, Chore, Consumer, FeedConsumer, ForkNode, Group, Head, IndexRow, Job, Minute, Phase,
+    Pin, PushQueue, Queue, QueueName, Reference, Removed, RunBlock, RunListName, Schedule,
+    ScheduleName, SweepId, block_of,
 };
 
 #[derive(Default)]
@@ -123,6 +124,8 @@ impl Tally {
             }
             Kind::Pin => row.value().map(|_: Pin| self.check_has_consumers(id))?,
             Kind::FeedIndex => self.add_index_row(row.value()?),
+            Kind::RunIndex => self.add_run_block(key, &row.value()?),
+            Kind::QueueMinute => _ = row.value::<Minute>()?,
             Kind::Removal => _ = row.value::<Removed>()?,
             Kind::FeedTidying => agenda.note_feed_tidying(keys::namespace_of(key)?, row.value()?),
             Kind::FeedConsumer => _ = row.value::<FeedConsumer>()?,
@@ -153,7 +156,8 @@ impl Tally {
 
     fn add_head(&mut self, key: &[u8], address: &Address, head: &Head) {
         let Head { id, floor, next, has_consumers, .. } = *head;
-        let Screened { streams, records, suspects, fork_heads, .. } = &mut self.screened;
+        let Screened { streams, records, suspects, fork_heads, run_balance, .. } =
+            &mut self.screened;
         (*streams, *records) = (*streams + 1, records.saturating_add(next.saturating_sub(floor)));
         let own = head.own_floor();
         self.streams.add(
@@ -162,6 +166,12 @@ impl Tally {
         );
         if head.is_forked || head.forked_from.is_some() {
             fork_heads.push((address.clone(), head.clone()));
+        }
+        if head.is_run {
+            let list = RunListName::of(&address.namespace, &address.stream, head.state);
+            let block = keys::run_blocks(list).number(block_of(id));
+            *run_balance =
+                run_balance.wrapping_add(run_hash(block.as_bytes(), id, &address.stream));
         }
         if Pending::of(head) != Pending::default() {
             self.pending.insert(id, Pending::of(head));
@@ -205,6 +215,13 @@ impl Tally {
             {
                 stream.unindexed = chunk.next();
             }
+        }
+    }
+
+    fn add_run_block(&mut self, key: &[u8], runs: &RunBlock) {
+        let balance = &mut self.screened.run_balance;
+        for run in runs {
+            *balance = balance.wrapping_sub(run_hash(key, run.id, &run.stream));
         }
     }
 
@@ -340,6 +357,11 @@ fn link_hash(stream: u64, offset: Offset, target: StreamId) -> u64 {
         true => hash([stream, offset, target.0].map(u64::to_le_bytes).as_flattened()),
         false => 0,
     }
+}
+
+/// The hash of a run in the block with this key.
+fn run_hash(block: &[u8], id: StreamId, stream: &StreamRef) -> u64 {
+    hash([hash(block), id.0, hash(stream.as_str())].map(u64::to_le_bytes).as_flattened())
 }
 
 /// The hash of a record's place.

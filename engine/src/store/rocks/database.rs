@@ -90,6 +90,22 @@ impl Database {
         Ok(found)
     }
 
+    pub fn scan_backwards(&self, range: &KeyRange, mut budget: Budget) -> Result<Rows> {
+        let (mut options, mut found) = (ReadOptions::default(), Vec::new());
+        options.set_iterate_lower_bound(range.start.to_vec());
+        options.set_iterate_upper_bound(range.end.to_vec());
+        let mut cursor = self.db.raw_iterator_opt(options);
+        cursor.seek_to_last();
+        while let Some((key, value)) = cursor.item() {
+            found.push((Bytes::copy_from_slice(key), Bytes::copy_from_slice(value)));
+            if !budget.spend(value.len()) {
+                break;
+            }
+            cursor.prev();
+        }
+        cursor.status().map(|()| found).map_err(translate)
+    }
+
     /// Shows the rows of one moment, until `visit` says to stop.
     pub fn visit(
         &self,

@@ -190,6 +190,10 @@ impl Store for RocksStore {
         }
     }
 
+    fn scan_backwards(&self, range: &KeyRange, budget: Budget) -> Result<Rows> {
+        self.packed.with(|database| database.scan_backwards(range, budget))
+    }
+
     fn write(&self, space: Space, batch: WriteBatch) -> Result<()> {
         self.take_into_use()?;
         match space {

@@ -1,6 +1,7 @@
 //! The JSON API: each call of [`Backend`](anabranch_types::Backend) is `/v1/CALL`. One that changes
 //! nothing is a GET with its request in the query, and the rest are POSTs with it in the body.
 
+mod about;
 mod await_any;
 mod batch;
 mod calls;
@@ -33,6 +34,8 @@ pub fn routes() -> Router<App> {
         .route(FEED_PATH, get(follow::follow::<FeedForm>))
         .route("/v1/await_any", post(await_any::await_any))
         .route("/v1/batch", post(batch::batch))
+        .route("/v1/session", get(about::session))
+        .route("/v1/shards", get(about::shards))
         .route("/v1/openapi.json", get(openapi::document));
     CALLS.iter().fold(routes, |routes, call| {
         let method = if call.kind.is_query() { MethodFilter::GET } else { MethodFilter::POST };

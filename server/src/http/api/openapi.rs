@@ -6,9 +6,10 @@ use anabranch_types::JSON;
 use axum::http::StatusCode;
 use axum::response::Response;
 use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value, json};
 
+use super::about::{Session, Shards};
 use super::await_any::{AwaitAnyForm, AwaitedAnyForm};
 use super::batch::{AnswersForm, BatchForm};
 use super::calls::CALLS;
@@ -46,6 +47,8 @@ fn generate() -> Value {
     paths.insert("/v1/await_any".into(), await_any);
     paths.insert("/v1/follow".into(), json!({"get": follow::<FollowForm>("follow", schemas)}));
     paths.insert("/v1/feed".into(), json!({"get": follow::<FeedForm>("feed", schemas)}));
+    paths.insert("/v1/session".into(), about::<Session>("session", schemas));
+    paths.insert("/v1/shards".into(), about::<Shards>("shards", schemas));
     let refusal = content(schemas.subschema_for::<Json<Failed>>());
     json!({
         "openapi": "3.1.0",
@@ -64,6 +67,13 @@ fn generate() -> Value {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"}},
         },
     })
+}
+
+/// A GET that takes no fields.
+fn about<Answer: JsonSchema>(name: &str, schemas: &mut SchemaGenerator) -> Value {
+    let reply =
+        json!({"description": "Success", "content": content(schemas.subschema_for::<Answer>())});
+    json!({"get": operation(name, true, json_schema!({"type": "object", "properties": {}}), reply)})
 }
 
 fn many_calls<Form: JsonSchema, Answers: JsonSchema>(

@@ -63,6 +63,8 @@ fn table(id: JobId) -> Vec<Call> {
         read | write: get_stream(GetStream { stream: run() });
         read | write: get_ancestry(GetStream { stream: run() });
         read: list_streams(ListStreams { prefix: "run/".into(), page: page() });
+        read: list_runs(ListRuns::default());
+        read: search(Search::default());
         admin: set_age_limit(SetAgeLimit { stream: Some(run()), max_age: None });
         read: list_age_limits(ListAgeLimits { page: page() });
         consume: save_consumer(SaveConsumer {
@@ -82,6 +84,7 @@ fn table(id: JobId) -> Vec<Call> {
         read: get_job(JobRef { job: id });
         read: find_job(FindJob { queue: queue(), unique: name("once") });
         read: list_jobs(ListJobs { of: JobsOf::Queue(queue()), states: Vec::new(), page: page() });
+        read: list_recent_jobs(ListRecentJobs { queue: queue(), states: Vec::new(), page: <_>::default() });
         read | work: read_journal(ReadJournal { job: id, from: 0, wait: None });
         signal | write: signal(Signal { job: id, name: name("go"), data: Data::text("now"), idempotency_key: None });
         cancel: cancel_job(JobRef { job: id });
@@ -89,6 +92,8 @@ fn table(id: JobId) -> Vec<Call> {
         admin: discard_dead(DeadJobs { queue: queue(), job: None });
         admin: configure_queue(ConfigureQueue { queue: queue(), changes: QueueChanges::default() });
         read | write | work: get_queue(QueueRef { queue: queue() });
+        read | write | work: get_queue_history(QueueRef { queue: queue() });
+        read: list_groups(ListGroups { queue: queue(), page: page() });
         read: list_queues(ListQueues { page: page() });
         admin: set_schedule(SetSchedule { queue: queue(), name: name("daily"), spec });
         read: get_schedule(schedule());
@@ -146,7 +151,10 @@ async fn every_call_takes_a_token_with_its_right_and_refuses_every_other() {
     ];
     for Call { name, rights, make } in &calls {
         for (token, remote, kind) in &refused {
-            assert_eq!(refusal(make(remote).await).as_ref(), Some(kind), "{name}, {token}");
+            // These two are narrowed to what a token covers, which `finding.rs` tests.
+            let is_narrowed = *token == "narrow" && ["list_runs", "search"].contains(name);
+            let expected = (!is_narrowed).then_some(kind);
+            assert_eq!(refusal(make(remote).await).as_ref(), expected, "{name}, {token}");
         }
         let mut others = vec!["read", "write", "cancel", "consume", "work", "signal"];
         others.retain(|right| !rights.contains(right));

@@ -2,6 +2,7 @@
 
 mod calls;
 mod feed;
+mod finding;
 mod reach;
 mod tokens;
 

@@ -40,6 +40,27 @@ class WaitInfo:
 
 
 @dataclass(slots=True)
+class Hold:
+    """What keeps a job from starting."""
+
+    reason: Literal[
+        "key",
+        "delay",
+        "debounce",
+        "backoff",
+        "paused",
+        "concurrency",
+        "rate",
+        "group_concurrency",
+        "group_rate",
+    ]
+    behind: str | None
+    """For a job that waits for its key, the job that has the key now."""
+    until: datetime | None
+    """When the hold ends, if time alone ends it."""
+
+
+@dataclass(slots=True)
 class JobInfo:
     id: str
     queue: str
@@ -63,6 +84,14 @@ class JobInfo:
     """The first few of the things that it waits for."""
     unique: str | None
     group: str | None
+    max_attempts: int | None
+    """How many attempts may fail: its own limit, or else its queue's while that exists."""
+    failed_attempts: int
+    """How many of those have failed. An attempt that was released or that waited is no failure."""
+    finished: datetime | None
+    """When it succeeded, died or was cancelled."""
+    hold: Hold | None
+    """Why a delayed or ready job does not start. A ready job without this needs only a worker."""
 
 
 class QueueSettings(TypedDict, total=False):
@@ -137,6 +166,10 @@ def read_job_info(info: pb.JobInfo) -> JobInfo:
         waits=[_read_wait(wait) for wait in info.waits],
         unique=wire.optional(info, "unique"),
         group=wire.optional(info, "group"),
+        max_attempts=wire.optional(info, "max_attempts"),
+        failed_attempts=info.failed_attempts,
+        finished=wire.moment(info.finished) if info.HasField("finished") else None,
+        hold=_read_hold(info.hold) if info.HasField("hold") else None,
     )
 
 
@@ -144,6 +177,11 @@ def _read_wait(wait: journal_pb2.WaitInfo) -> WaitInfo:
     streams = [StreamRef.parse(stream) for stream in wait.streams]
     until = wire.moment(wait.until) if wait.HasField("until") else None
     return WaitInfo(wait.key, streams, wait.open, wait.any, wire.optional(wait, "signal"), until)
+
+
+def _read_hold(hold: pb.Hold) -> Hold:
+    until = wire.moment(hold.until) if hold.HasField("until") else None
+    return Hold(wire.word(pb.HoldReason, hold.reason), wire.optional(hold, "behind"), until)
 
 
 def _read_failure(failure: pb.Failure) -> Failure:

@@ -27,6 +27,19 @@ class JobState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     JOB_STATE_CANCELLED: _ClassVar[JobState]
     JOB_STATE_WAITING: _ClassVar[JobState]
 
+class HoldReason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    HOLD_REASON_UNSPECIFIED: _ClassVar[HoldReason]
+    HOLD_REASON_KEY: _ClassVar[HoldReason]
+    HOLD_REASON_DELAY: _ClassVar[HoldReason]
+    HOLD_REASON_DEBOUNCE: _ClassVar[HoldReason]
+    HOLD_REASON_BACKOFF: _ClassVar[HoldReason]
+    HOLD_REASON_PAUSED: _ClassVar[HoldReason]
+    HOLD_REASON_CONCURRENCY: _ClassVar[HoldReason]
+    HOLD_REASON_RATE: _ClassVar[HoldReason]
+    HOLD_REASON_GROUP_CONCURRENCY: _ClassVar[HoldReason]
+    HOLD_REASON_GROUP_RATE: _ClassVar[HoldReason]
+
 class FailureCause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     FAILURE_CAUSE_UNSPECIFIED: _ClassVar[FailureCause]
@@ -42,6 +55,16 @@ JOB_STATE_SUCCEEDED: JobState
 JOB_STATE_DEAD: JobState
 JOB_STATE_CANCELLED: JobState
 JOB_STATE_WAITING: JobState
+HOLD_REASON_UNSPECIFIED: HoldReason
+HOLD_REASON_KEY: HoldReason
+HOLD_REASON_DELAY: HoldReason
+HOLD_REASON_DEBOUNCE: HoldReason
+HOLD_REASON_BACKOFF: HoldReason
+HOLD_REASON_PAUSED: HoldReason
+HOLD_REASON_CONCURRENCY: HoldReason
+HOLD_REASON_RATE: HoldReason
+HOLD_REASON_GROUP_CONCURRENCY: HoldReason
+HOLD_REASON_GROUP_RATE: HoldReason
 FAILURE_CAUSE_UNSPECIFIED: FailureCause
 FAILURE_CAUSE_ERROR: FailureCause
 FAILURE_CAUSE_LEASE_EXPIRED: FailureCause
@@ -237,7 +260,7 @@ class FindJobRequest(_message.Message):
     def __init__(self, namespace: _Optional[str] = ..., queue: _Optional[str] = ..., unique: _Optional[str] = ...) -> None: ...
 
 class JobInfo(_message.Message):
-    __slots__ = ("id", "queue", "state", "source", "payload", "priority", "key", "attempts", "enqueued", "due", "failures", "outcome", "origin", "unique", "group", "successor", "waits")
+    __slots__ = ("id", "queue", "state", "source", "payload", "priority", "key", "attempts", "enqueued", "due", "failures", "outcome", "origin", "unique", "group", "successor", "waits", "max_attempts", "failed_attempts", "finished", "hold")
     ID_FIELD_NUMBER: _ClassVar[int]
     QUEUE_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
@@ -255,6 +278,10 @@ class JobInfo(_message.Message):
     GROUP_FIELD_NUMBER: _ClassVar[int]
     SUCCESSOR_FIELD_NUMBER: _ClassVar[int]
     WAITS_FIELD_NUMBER: _ClassVar[int]
+    MAX_ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    FAILED_ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    FINISHED_FIELD_NUMBER: _ClassVar[int]
+    HOLD_FIELD_NUMBER: _ClassVar[int]
     id: str
     queue: str
     state: JobState
@@ -272,7 +299,21 @@ class JobInfo(_message.Message):
     group: str
     successor: str
     waits: _containers.RepeatedCompositeFieldContainer[_journal_pb2.WaitInfo]
-    def __init__(self, id: _Optional[str] = ..., queue: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., source: _Optional[str] = ..., payload: _Optional[_Union[_records_pb2.Data, _Mapping]] = ..., priority: _Optional[int] = ..., key: _Optional[str] = ..., attempts: _Optional[int] = ..., enqueued: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., due: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., failures: _Optional[_Iterable[_Union[Failure, _Mapping]]] = ..., outcome: _Optional[_Union[_records_pb2.Outcome, _Mapping]] = ..., origin: _Optional[str] = ..., unique: _Optional[str] = ..., group: _Optional[str] = ..., successor: _Optional[str] = ..., waits: _Optional[_Iterable[_Union[_journal_pb2.WaitInfo, _Mapping]]] = ...) -> None: ...
+    max_attempts: int
+    failed_attempts: int
+    finished: _timestamp_pb2.Timestamp
+    hold: Hold
+    def __init__(self, id: _Optional[str] = ..., queue: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., source: _Optional[str] = ..., payload: _Optional[_Union[_records_pb2.Data, _Mapping]] = ..., priority: _Optional[int] = ..., key: _Optional[str] = ..., attempts: _Optional[int] = ..., enqueued: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., due: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., failures: _Optional[_Iterable[_Union[Failure, _Mapping]]] = ..., outcome: _Optional[_Union[_records_pb2.Outcome, _Mapping]] = ..., origin: _Optional[str] = ..., unique: _Optional[str] = ..., group: _Optional[str] = ..., successor: _Optional[str] = ..., waits: _Optional[_Iterable[_Union[_journal_pb2.WaitInfo, _Mapping]]] = ..., max_attempts: _Optional[int] = ..., failed_attempts: _Optional[int] = ..., finished: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., hold: _Optional[_Union[Hold, _Mapping]] = ...) -> None: ...
+
+class Hold(_message.Message):
+    __slots__ = ("reason", "behind", "until")
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    BEHIND_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_FIELD_NUMBER: _ClassVar[int]
+    reason: HoldReason
+    behind: str
+    until: _timestamp_pb2.Timestamp
+    def __init__(self, reason: _Optional[_Union[HoldReason, str]] = ..., behind: _Optional[str] = ..., until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ("attempt", "cause", "error", "time")

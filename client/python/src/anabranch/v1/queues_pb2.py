@@ -22,35 +22,47 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from anabranch.v1 import jobs_pb2 as anabranch_dot_v1_dot_jobs__pb2
 from anabranch.v1 import records_pb2 as anabranch_dot_v1_dot_records__pb2
 from anabranch.v1 import streams_pb2 as anabranch_dot_v1_dot_streams__pb2
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x61nabranch/v1/queues.proto\x12\x0c\x61nabranch.v1\x1a\x1a\x61nabranch/v1/records.proto\x1a\x1a\x61nabranch/v1/streams.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\"\xbf\x04\n\rQueueSettings\x12(\n\x05lease\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12*\n\x07timeout\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x19\n\x0cmax_attempts\x18\x03 \x01(\rH\x00\x88\x01\x01\x12*\n\x07\x62\x61\x63koff\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12.\n\x0bmax_backoff\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x18\n\x0b\x63oncurrency\x18\x06 \x01(\rH\x01\x88\x01\x01\x12\x11\n\x04rate\x18\x07 \x01(\rH\x02\x88\x01\x01\x12.\n\x0brate_period\x18\x08 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x30\n\rkeep_finished\x18\t \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x13\n\x06paused\x18\n \x01(\x08H\x03\x88\x01\x01\x12*\n\x06target\x18\x0b \x01(\x0b\x32\x1a.anabranch.v1.TargetChange\x12\x1e\n\x11group_concurrency\x18\x0c \x01(\rH\x04\x88\x01\x01\x12\x17\n\ngroup_rate\x18\r \x01(\rH\x05\x88\x01\x01\x42\x0f\n\r_max_attemptsB\x0e\n\x0c_concurrencyB\x07\n\x05_rateB\t\n\x07_pausedB\x14\n\x12_group_concurrencyB\r\n\x0b_group_rate\"i\n\x0cTargetChange\x12\'\n\x03set\x18\x01 \x01(\x0b\x32\x18.anabranch.v1.PushTargetH\x00\x12(\n\x06remove\x18\x02 \x01(\x0b\x32\x16.google.protobuf.EmptyH\x00\x42\x06\n\x04kind\"`\n\nPushTarget\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x13\n\x06secret\x18\x02 \x01(\tH\x00\x88\x01\x01\x12%\n\x07headers\x18\x03 \x03(\x0b\x32\x14.anabranch.v1.HeaderB\t\n\x07_secret\"g\n\x15\x43onfigureQueueRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12,\n\x07\x63hanges\x18\x03 \x01(\x0b\x32\x1b.anabranch.v1.QueueSettings\"0\n\x0cQueueRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\"O\n\x11ListQueuesRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\'\n\x04page\x18\x02 \x01(\x0b\x32\x19.anabranch.v1.PageRequest\"\xc2\x01\n\tQueueInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12-\n\x08settings\x18\x02 \x01(\x0b\x32\x1b.anabranch.v1.QueueSettings\x12\'\n\x06\x63ounts\x18\x03 \x01(\x0b\x32\x17.anabranch.v1.JobCounts\x12/\n\x0coldest_ready\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x13\n\x06target\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_target\"\x81\x01\n\tJobCounts\x12\x0f\n\x07\x64\x65layed\x18\x01 \x01(\x04\x12\r\n\x05ready\x18\x02 \x01(\x04\x12\x0f\n\x07running\x18\x03 \x01(\x04\x12\x11\n\tsucceeded\x18\x04 \x01(\x04\x12\x0c\n\x04\x64\x65\x61\x64\x18\x05 \x01(\x04\x12\x11\n\tcancelled\x18\x06 \x01(\x04\x12\x0f\n\x07waiting\x18\x07 \x01(\x04\"O\n\tQueuePage\x12&\n\x05items\x18\x01 \x03(\x0b\x32\x17.anabranch.v1.QueueInfo\x12\x11\n\x04next\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_nextb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x61nabranch/v1/queues.proto\x12\x0c\x61nabranch.v1\x1a\x17\x61nabranch/v1/jobs.proto\x1a\x1a\x61nabranch/v1/records.proto\x1a\x1a\x61nabranch/v1/streams.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd3\x04\n\rQueueSettings\x12(\n\x05lease\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12*\n\x07timeout\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x19\n\x0cmax_attempts\x18\x03 \x01(\rH\x00\x88\x01\x01\x12*\n\x07\x62\x61\x63koff\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12.\n\x0bmax_backoff\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x18\n\x0b\x63oncurrency\x18\x06 \x01(\rH\x01\x88\x01\x01\x12\x11\n\x04rate\x18\x07 \x01(\rH\x02\x88\x01\x01\x12.\n\x0brate_period\x18\x08 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x30\n\rkeep_finished\x18\t \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x13\n\x06paused\x18\n \x01(\x08H\x03\x88\x01\x01\x12*\n\x06target\x18\x0b \x01(\x0b\x32\x1a.anabranch.v1.TargetChange\x12\x1e\n\x11group_concurrency\x18\x0c \x01(\rH\x04\x88\x01\x01\x12\x17\n\ngroup_rate\x18\r \x01(\rH\x05\x88\x01\x01\x12\x12\n\nmust_exist\x18\x0e \x01(\x08\x42\x0f\n\r_max_attemptsB\x0e\n\x0c_concurrencyB\x07\n\x05_rateB\t\n\x07_pausedB\x14\n\x12_group_concurrencyB\r\n\x0b_group_rate\"i\n\x0cTargetChange\x12\'\n\x03set\x18\x01 \x01(\x0b\x32\x18.anabranch.v1.PushTargetH\x00\x12(\n\x06remove\x18\x02 \x01(\x0b\x32\x16.google.protobuf.EmptyH\x00\x42\x06\n\x04kind\"`\n\nPushTarget\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x13\n\x06secret\x18\x02 \x01(\tH\x00\x88\x01\x01\x12%\n\x07headers\x18\x03 \x03(\x0b\x32\x14.anabranch.v1.HeaderB\t\n\x07_secret\"g\n\x15\x43onfigureQueueRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12,\n\x07\x63hanges\x18\x03 \x01(\x0b\x32\x1b.anabranch.v1.QueueSettings\"0\n\x0cQueueRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\"O\n\x11ListQueuesRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\'\n\x04page\x18\x02 \x01(\x0b\x32\x19.anabranch.v1.PageRequest\"\xc2\x01\n\tQueueInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12-\n\x08settings\x18\x02 \x01(\x0b\x32\x1b.anabranch.v1.QueueSettings\x12\'\n\x06\x63ounts\x18\x03 \x01(\x0b\x32\x17.anabranch.v1.JobCounts\x12/\n\x0coldest_ready\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x13\n\x06target\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_target\"\x81\x01\n\tJobCounts\x12\x0f\n\x07\x64\x65layed\x18\x01 \x01(\x04\x12\r\n\x05ready\x18\x02 \x01(\x04\x12\x0f\n\x07running\x18\x03 \x01(\x04\x12\x11\n\tsucceeded\x18\x04 \x01(\x04\x12\x0c\n\x04\x64\x65\x61\x64\x18\x05 \x01(\x04\x12\x11\n\tcancelled\x18\x06 \x01(\x04\x12\x0f\n\x07waiting\x18\x07 \x01(\x04\"O\n\tQueuePage\x12&\n\x05items\x18\x01 \x03(\x0b\x32\x17.anabranch.v1.QueueInfo\x12\x11\n\x04next\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_next\":\n\x0cQueueHistory\x12*\n\x07minutes\x18\x01 \x03(\x0b\x32\x19.anabranch.v1.QueueMinute\"\xbd\x01\n\x0bQueueMinute\x12)\n\x05start\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08\x65nqueued\x18\x02 \x01(\x04\x12\x11\n\tsucceeded\x18\x03 \x01(\x04\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\x04\x12\x0c\n\x04\x64ied\x18\x05 \x01(\x04\x12\x0f\n\x07\x64\x65layed\x18\x06 \x01(\x04\x12\r\n\x05ready\x18\x07 \x01(\x04\x12\x0f\n\x07running\x18\x08 \x01(\x04\x12\x0f\n\x07waiting\x18\t \x01(\x04\"^\n\x11ListGroupsRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12\'\n\x04page\x18\x03 \x01(\x0b\x32\x19.anabranch.v1.PageRequest\"o\n\tGroupInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05ready\x18\x02 \x01(\x04\x12\x12\n\nmore_ready\x18\x03 \x01(\x08\x12\x0f\n\x07running\x18\x04 \x01(\x04\x12 \n\x04hold\x18\x05 \x01(\x0b\x32\x12.anabranch.v1.Hold\"O\n\tGroupPage\x12&\n\x05items\x18\x01 \x03(\x0b\x32\x17.anabranch.v1.GroupInfo\x12\x11\n\x04next\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_nextb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'anabranch.v1.queues_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_QUEUESETTINGS']._serialized_start=161
-  _globals['_QUEUESETTINGS']._serialized_end=736
-  _globals['_TARGETCHANGE']._serialized_start=738
-  _globals['_TARGETCHANGE']._serialized_end=843
-  _globals['_PUSHTARGET']._serialized_start=845
-  _globals['_PUSHTARGET']._serialized_end=941
-  _globals['_CONFIGUREQUEUEREQUEST']._serialized_start=943
-  _globals['_CONFIGUREQUEUEREQUEST']._serialized_end=1046
-  _globals['_QUEUEREQUEST']._serialized_start=1048
-  _globals['_QUEUEREQUEST']._serialized_end=1096
-  _globals['_LISTQUEUESREQUEST']._serialized_start=1098
-  _globals['_LISTQUEUESREQUEST']._serialized_end=1177
-  _globals['_QUEUEINFO']._serialized_start=1180
-  _globals['_QUEUEINFO']._serialized_end=1374
-  _globals['_JOBCOUNTS']._serialized_start=1377
-  _globals['_JOBCOUNTS']._serialized_end=1506
-  _globals['_QUEUEPAGE']._serialized_start=1508
-  _globals['_QUEUEPAGE']._serialized_end=1587
+  _globals['_QUEUESETTINGS']._serialized_start=219
+  _globals['_QUEUESETTINGS']._serialized_end=814
+  _globals['_TARGETCHANGE']._serialized_start=816
+  _globals['_TARGETCHANGE']._serialized_end=921
+  _globals['_PUSHTARGET']._serialized_start=923
+  _globals['_PUSHTARGET']._serialized_end=1019
+  _globals['_CONFIGUREQUEUEREQUEST']._serialized_start=1021
+  _globals['_CONFIGUREQUEUEREQUEST']._serialized_end=1124
+  _globals['_QUEUEREQUEST']._serialized_start=1126
+  _globals['_QUEUEREQUEST']._serialized_end=1174
+  _globals['_LISTQUEUESREQUEST']._serialized_start=1176
+  _globals['_LISTQUEUESREQUEST']._serialized_end=1255
+  _globals['_QUEUEINFO']._serialized_start=1258
+  _globals['_QUEUEINFO']._serialized_end=1452
+  _globals['_JOBCOUNTS']._serialized_start=1455
+  _globals['_JOBCOUNTS']._serialized_end=1584
+  _globals['_QUEUEPAGE']._serialized_start=1586
+  _globals['_QUEUEPAGE']._serialized_end=1665
+  _globals['_QUEUEHISTORY']._serialized_start=1667
+  _globals['_QUEUEHISTORY']._serialized_end=1725
+  _globals['_QUEUEMINUTE']._serialized_start=1728
+  _globals['_QUEUEMINUTE']._serialized_end=1917
+  _globals['_LISTGROUPSREQUEST']._serialized_start=1919
+  _globals['_LISTGROUPSREQUEST']._serialized_end=2013
+  _globals['_GROUPINFO']._serialized_start=2015
+  _globals['_GROUPINFO']._serialized_end=2126
+  _globals['_GROUPPAGE']._serialized_start=2128
+  _globals['_GROUPPAGE']._serialized_end=2207
 # @@protoc_insertion_point(module_scope)

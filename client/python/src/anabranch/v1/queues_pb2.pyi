@@ -1,9 +1,11 @@
 import datetime
 
+from anabranch.v1 import jobs_pb2 as _jobs_pb2
 from anabranch.v1 import records_pb2 as _records_pb2
 from anabranch.v1 import streams_pb2 as _streams_pb2
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import empty_pb2 as _empty_pb2
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -13,7 +15,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class QueueSettings(_message.Message):
-    __slots__ = ("lease", "timeout", "max_attempts", "backoff", "max_backoff", "concurrency", "rate", "rate_period", "keep_finished", "paused", "target", "group_concurrency", "group_rate")
+    __slots__ = ("lease", "timeout", "max_attempts", "backoff", "max_backoff", "concurrency", "rate", "rate_period", "keep_finished", "paused", "target", "group_concurrency", "group_rate", "must_exist")
     LEASE_FIELD_NUMBER: _ClassVar[int]
     TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     MAX_ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
@@ -27,6 +29,7 @@ class QueueSettings(_message.Message):
     TARGET_FIELD_NUMBER: _ClassVar[int]
     GROUP_CONCURRENCY_FIELD_NUMBER: _ClassVar[int]
     GROUP_RATE_FIELD_NUMBER: _ClassVar[int]
+    MUST_EXIST_FIELD_NUMBER: _ClassVar[int]
     lease: _duration_pb2.Duration
     timeout: _duration_pb2.Duration
     max_attempts: int
@@ -40,7 +43,8 @@ class QueueSettings(_message.Message):
     target: TargetChange
     group_concurrency: int
     group_rate: int
-    def __init__(self, lease: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., timeout: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., max_attempts: _Optional[int] = ..., backoff: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., max_backoff: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., concurrency: _Optional[int] = ..., rate: _Optional[int] = ..., rate_period: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_finished: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., paused: bool = ..., target: _Optional[_Union[TargetChange, _Mapping]] = ..., group_concurrency: _Optional[int] = ..., group_rate: _Optional[int] = ...) -> None: ...
+    must_exist: bool
+    def __init__(self, lease: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., timeout: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., max_attempts: _Optional[int] = ..., backoff: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., max_backoff: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., concurrency: _Optional[int] = ..., rate: _Optional[int] = ..., rate_period: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_finished: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., paused: bool = ..., target: _Optional[_Union[TargetChange, _Mapping]] = ..., group_concurrency: _Optional[int] = ..., group_rate: _Optional[int] = ..., must_exist: bool = ...) -> None: ...
 
 class TargetChange(_message.Message):
     __slots__ = ("set", "remove")
@@ -125,3 +129,63 @@ class QueuePage(_message.Message):
     items: _containers.RepeatedCompositeFieldContainer[QueueInfo]
     next: str
     def __init__(self, items: _Optional[_Iterable[_Union[QueueInfo, _Mapping]]] = ..., next: _Optional[str] = ...) -> None: ...
+
+class QueueHistory(_message.Message):
+    __slots__ = ("minutes",)
+    MINUTES_FIELD_NUMBER: _ClassVar[int]
+    minutes: _containers.RepeatedCompositeFieldContainer[QueueMinute]
+    def __init__(self, minutes: _Optional[_Iterable[_Union[QueueMinute, _Mapping]]] = ...) -> None: ...
+
+class QueueMinute(_message.Message):
+    __slots__ = ("start", "enqueued", "succeeded", "failed", "died", "delayed", "ready", "running", "waiting")
+    START_FIELD_NUMBER: _ClassVar[int]
+    ENQUEUED_FIELD_NUMBER: _ClassVar[int]
+    SUCCEEDED_FIELD_NUMBER: _ClassVar[int]
+    FAILED_FIELD_NUMBER: _ClassVar[int]
+    DIED_FIELD_NUMBER: _ClassVar[int]
+    DELAYED_FIELD_NUMBER: _ClassVar[int]
+    READY_FIELD_NUMBER: _ClassVar[int]
+    RUNNING_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FIELD_NUMBER: _ClassVar[int]
+    start: _timestamp_pb2.Timestamp
+    enqueued: int
+    succeeded: int
+    failed: int
+    died: int
+    delayed: int
+    ready: int
+    running: int
+    waiting: int
+    def __init__(self, start: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., enqueued: _Optional[int] = ..., succeeded: _Optional[int] = ..., failed: _Optional[int] = ..., died: _Optional[int] = ..., delayed: _Optional[int] = ..., ready: _Optional[int] = ..., running: _Optional[int] = ..., waiting: _Optional[int] = ...) -> None: ...
+
+class ListGroupsRequest(_message.Message):
+    __slots__ = ("namespace", "queue", "page")
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_FIELD_NUMBER: _ClassVar[int]
+    namespace: str
+    queue: str
+    page: _streams_pb2.PageRequest
+    def __init__(self, namespace: _Optional[str] = ..., queue: _Optional[str] = ..., page: _Optional[_Union[_streams_pb2.PageRequest, _Mapping]] = ...) -> None: ...
+
+class GroupInfo(_message.Message):
+    __slots__ = ("name", "ready", "more_ready", "running", "hold")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    READY_FIELD_NUMBER: _ClassVar[int]
+    MORE_READY_FIELD_NUMBER: _ClassVar[int]
+    RUNNING_FIELD_NUMBER: _ClassVar[int]
+    HOLD_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    ready: int
+    more_ready: bool
+    running: int
+    hold: _jobs_pb2.Hold
+    def __init__(self, name: _Optional[str] = ..., ready: _Optional[int] = ..., more_ready: bool = ..., running: _Optional[int] = ..., hold: _Optional[_Union[_jobs_pb2.Hold, _Mapping]] = ...) -> None: ...
+
+class GroupPage(_message.Message):
+    __slots__ = ("items", "next")
+    ITEMS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_FIELD_NUMBER: _ClassVar[int]
+    items: _containers.RepeatedCompositeFieldContainer[GroupInfo]
+    next: str
+    def __init__(self, items: _Optional[_Iterable[_Union[GroupInfo, _Mapping]]] = ..., next: _Optional[str] = ...) -> None: ...

@@ -5,6 +5,7 @@ from anabranch.v1 import jobs_pb2 as _jobs_pb2
 from anabranch.v1 import journal_pb2 as _journal_pb2
 from anabranch.v1 import queues_pb2 as _queues_pb2
 from anabranch.v1 import retention_pb2 as _retention_pb2
+from anabranch.v1 import runs_pb2 as _runs_pb2
 from anabranch.v1 import schedules_pb2 as _schedules_pb2
 from anabranch.v1 import streams_pb2 as _streams_pb2
 from google.protobuf import empty_pb2 as _empty_pb2
