@@ -80,7 +80,7 @@ lint: setup $(NODE_MODULES) $(AI_SDKS) $(VENV)
 	.venv/bin/python client/python/scripts/generate.py --check
 
 # ARGS picks rows and rounds: make bench ARGS=--help
-bench: build $(NODE_MODULES) $(VENV) postgres brokers
+bench: build $(NODE_MODULES) $(VENV) chromium postgres brokers
 	python3 -m tests.bench $(ARGS)
 
 bench-cluster: build postgres

@@ -24,7 +24,7 @@ interface Item extends Payload {
   time?: string;
   producer?: string;
   attempt?: number;
-  open?: { name: string; stream: string; from: number };
+  open?: { name: string; stream: string; from: number; patience_ms?: number };
   join?: { name: string; until?: number };
   job?: Payload & { id: string; queue: string; link?: string };
   superseded?: object;
@@ -39,6 +39,19 @@ interface Item extends Payload {
 interface Listing<T> {
   items: T[];
   next?: string;
+  previous?: string;
+}
+
+interface Grant {
+  namespace: string;
+  all_namespaces: boolean;
+  rights: string[];
+  all_workflows: boolean;
+  workflows: string[];
+  workflow_prefixes: string[];
+  all_queues: boolean;
+  queues: string[];
+  cluster: boolean;
 }
 
 interface StreamInfo {
@@ -47,6 +60,16 @@ interface StreamInfo {
   floor: number;
   next: number;
   updated: string;
+  forked_from?: { stream: string; before: number };
+}
+
+interface RunInfo {
+  stream: string;
+  state: string;
+  started: string;
+  updated: string;
+  records: number;
+  job?: { id: string; queue: string; state: string };
 }
 
 interface ConsumerInfo {
@@ -56,6 +79,8 @@ interface ConsumerInfo {
   trimmed: boolean;
   version: number;
   saved: string;
+  topic?: string;
+  prefix?: string;
 }
 
 interface QueueInfo {
@@ -63,7 +88,63 @@ interface QueueInfo {
   target?: string;
   counts: Record<string, number>;
   oldest_ready_ms?: number;
-  settings: { paused: boolean; max_attempts: number; lease_ms: number; concurrency: number };
+  settings: QueueSettings;
+}
+
+/** A limit of 0 is none. */
+interface QueueSettings {
+  paused: boolean;
+  max_attempts: number;
+  lease_ms: number;
+  timeout_ms: number;
+  backoff_ms: number;
+  max_backoff_ms: number;
+  keep_finished_ms: number;
+  concurrency: number;
+  rate: number;
+  rate_period_ms: number;
+  group_concurrency: number;
+  group_rate: number;
+}
+
+interface Minute {
+  start: string;
+  succeeded: number;
+  failed: number;
+  died: number;
+  delayed: number;
+  ready: number;
+  running: number;
+  waiting: number;
+}
+
+interface GroupInfo {
+  name: string;
+  ready: number;
+  more_ready?: boolean;
+  running: number;
+  hold?: Hold;
+}
+
+interface ScheduleInfo {
+  queue: string;
+  name: string;
+  cron?: string;
+  tz?: string;
+  every_ms?: number;
+  paused: boolean;
+  next_tick?: string;
+  last_job?: string;
+  jobs: number;
+  skipped: number;
+}
+
+interface Shard {
+  shard: number;
+  database: string;
+  epoch: number;
+  server?: string;
+  renewed_ms?: number;
 }
 
 interface JobInfo extends Payload {
@@ -74,15 +155,25 @@ interface JobInfo extends Payload {
   origin?: string;
   successor?: string;
   waits?: Wait[];
+  hold?: Hold;
   priority: number;
   key?: string;
   unique?: string;
   group?: string;
   attempts: number;
+  failed_attempts: number;
+  max_attempts?: number;
   enqueued: string;
   due: string;
+  finished?: string;
   failures: { attempt: number; cause: string; error: string; time: string }[];
   outcome?: Outcome;
+}
+
+interface Hold {
+  reason: string;
+  behind?: string;
+  until?: string;
 }
 
 interface Wait {
@@ -94,11 +185,6 @@ interface Wait {
   signal?: string;
   until?: string;
 }
-
-/** Fills `main` until the signal is aborted. */
-type Page = (main: HTMLElement, query: URLSearchParams, signal: AbortSignal) => void;
-
-type Child = Node | string | false | undefined | Child[];
 
 interface JSON {
   rawJSON?(text: string): unknown;

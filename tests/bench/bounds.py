@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import mean, median
 
-from . import bulk, cluster, durable, feed, finding, forks, stores, views, web
+from . import bulk, cluster, console, durable, feed, finding, forks, stores, views, web
 from .figures import FLAT, MIB, Figure, peak_memory
 from .logs import TREE, appends
 from .servers import Anabranch, Lab, disk_bytes, output, require
@@ -151,6 +151,7 @@ BOUNDS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "feed": feed.feed,
     "forks": forks.forks,
     "finding": finding.finding,
+    "console": console.huge_runs,
     "upkeep": stores.upkeep_of_jobs,
     "tokens": stores.token_events,
     "prose": stores.token_prose,
@@ -176,6 +177,7 @@ NEW_BUILD_ONLY = (
     "feed",
     "forks",
     "finding",
+    "console",
     "tokens",
     "prose",
     MIGRATION,

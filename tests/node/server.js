@@ -30,6 +30,8 @@ export async function startServer({ flags = [], env = {} } = {}) {
   });
   return {
     url: server.url,
+    /** Sends a signal that does not end it, such as SIGSTOP. */
+    signal: (name) => server.signal(name),
     stop: () => server.end("SIGKILL").then(removeData),
     async restart(signal, meanwhile) {
       await server.end(signal);
@@ -52,7 +54,7 @@ async function serve(flags, env) {
   };
   for await (const line of createInterface({ input: server.stdout })) {
     const url = line.match(/^listening on (\S+)/)?.[1];
-    if (url) return { url, end };
+    if (url) return { url, end, signal: (name) => server.kill(name) };
   }
   throw new Error("the server ended before it listened");
 }

@@ -1,29 +1,57 @@
-import { get } from "../api.js";
-import { h } from "../dom.js";
-import { count } from "../format.js";
-import { polled } from "../poll.js";
-import { badge, emptyState, heading, pager, streamLink, table, when } from "../widgets.js";
+// Every named consumer, with how far behind it is.
+
+import { getPage } from "../data/api.js";
+import { watch } from "../data/poll.js";
+import { field, href } from "../route.js";
+import { h } from "../ui/dom.js";
+import { count } from "../ui/format.js";
+import { paged, pageFields, table, tabs } from "../ui/tables.js";
+import { badge, clipped, emptyState, heading, link, streamLink, when } from "../ui/widgets.js";
+
+const FEED = "/feed";
 
 /** @type {Page} */
-export function consumersPage(main, query, signal) {
-  const load = async () => {
-    /** @type {Listing<ConsumerInfo>} */
-    const listing = await get("list_consumers", { after: query.get("after") }, signal);
-    const nothing = emptyState(
+export function consumersPage(signal) {
+  /** @param {AbortSignal} signal */
+  const load = (signal) =>
+    getPage("list_consumers", { stream: field("of") && FEED, ...pageFields() }, signal);
+  const consumers = watch(signal, load, () => location.hash);
+  const nothing = () =>
+    emptyState(
       "No consumers yet",
-      "A named consumer keeps its place in a merged view, here on the server.",
-      "anabranch follow run-1 --consumer audit",
+      "A named consumer keeps its place here on the server.",
+      `anabranch ${field("of") ? "feed" : "follow run-1"} --consumer audit`,
     );
-    const found = table(listing.items, ({ stream, name }) => JSON.stringify([stream, name]), [
-      ["Consumer", (it) => h("strong", {}, it.name)],
-      ["Follows", (it) => streamLink(it.stream), "wide"],
-      ["Lag", standing, "number"],
-      ["Saves", (it) => count(it.version), "number"],
-      ["Last save", (it) => when(it.saved), "number"],
+  const kinds = () =>
+    tabs("of", [
+      ["", "Of runs"],
+      ["feed", "Of the feed"],
     ]);
-    return [h("div", "card", listing.items.length > 0 ? found : nothing), pager(query, listing)];
-  };
-  main.append(heading("Consumers"), polled(signal, load));
+  return () => [
+    heading("Consumers"),
+    h(
+      "section",
+      "card",
+      h("div", "card-head filters", kinds()),
+      paged(consumers, consumerTable, nothing()),
+    ),
+  ];
+}
+
+/** @param {ConsumerInfo[]} consumers */
+function consumerTable(consumers) {
+  return table(consumers, ({ stream, name }) => `${stream}\n${name}`, [
+    ["Consumer", (it) => clipped(it.name, "", "strong"), "half lead"],
+    ["Follows", followed, "half"],
+    ["Lag", standing, "number"],
+    ["Saves", (it) => count(it.version), "number minor"],
+    ["Last save", (it) => when(it.saved), "number"],
+  ]);
+}
+
+/** @param {ConsumerInfo} consumer */
+function followed({ stream, topic, prefix }) {
+  return stream === FEED ? link(href("feed", { topic, prefix }), "the feed") : streamLink(stream);
 }
 
 /** @param {ConsumerInfo} consumer */

@@ -1,112 +1,122 @@
-// One job: its payload, errors, result and log.
+// One job: why it is as it is, its payload, result, errors and log.
 
-import { jobActions } from "../actions.js";
-import { get } from "../api.js";
-import { h } from "../dom.js";
-import { count, outcomePayload, payloadBlock } from "../format.js";
-import { polled } from "../poll.js";
-import { href } from "../route.js";
-import { describe } from "../view/describe.js";
-import {
-  badge,
-  card,
-  factList,
-  heading,
-  jobLink,
-  link,
-  queueLink,
-  streamLink,
-  table,
-  when,
-} from "../widgets.js";
+import { cancelJob, deadJobActions, signalJob } from "../actions/jobs.js";
+import { watch, watchCall } from "../data/poll.js";
+import { field, href } from "../route.js";
+import { describe } from "../run/describe.js";
+import { readEnd } from "../run/run.js";
+import { Rows } from "../run/rows.js";
+import { Tree } from "../run/tree.js";
+import { h } from "../ui/dom.js";
+import { clockTime, count, cut, fullDate, outcomePayload } from "../ui/format.js";
+import { whyOf } from "../ui/reasons.js";
+import { table } from "../ui/tables.js";
+import * as ui from "../ui/widgets.js";
 
-const LOG_RECORDS = 200;
+const LOG_RECORDS = 500;
+const LOG_ROWS = 30;
+const LOG_CHARACTERS = 4000;
 
 /** @type {Page} */
-export function jobPage(main, query, signal) {
-  const load = async () => {
-    /** @type {JobInfo} */
-    const job = await get("get_job", { id: query.get("id") }, signal);
-    const result = job.state === "succeeded" && job.outcome && outcomePayload(job.outcome);
-    return [
-      heading(
-        `Job ${job.id}`,
-        badge(job.state),
-        h("div", { className: "actions", id: job.successor ?? job.state }, jobActions(job)),
-      ),
-      factList({
-        Queue: queueLink(job.queue),
-        Workflow: job.source && streamLink(job.source),
-        "Retry of": job.origin,
-        "Retried as": job.successor && jobLink(job.successor),
-        Attempts: count(job.attempts),
-        Priority: job.priority !== 0 && count(job.priority),
-        Key: job.key,
-        "Unique key": job.unique,
-        Group: job.group,
-        Enqueued: when(job.enqueued),
-        Due: job.state === "delayed" && when(job.due),
-      }),
-      job.waits && card("Waits for", waitTable(job.waits)),
-      card("Payload", h("pre", {}, payloadBlock(job))),
-      result && card("Result", h("pre", {}, payloadBlock(result))),
-      job.failures.length > 0 && card("Errors", failureTable(job)),
-      await log(`job:${job.id}`, signal),
-    ];
-  };
-  main.append(polled(signal, load));
-}
-
-/** @param {Wait[]} waits */
-function waitTable(waits) {
-  return table(waits, (wait) => wait.key, [
-    ["What", awaited, "wide"],
-    ["Until", (wait) => (wait.until ? when(wait.until) : "–"), "number"],
-  ]);
-}
-
-/** @param {Wait} wait @returns {Child} */
-function awaited({ streams, open, any, signal }) {
-  const parts = [
-    open > 0 && [
-      `${any ? "any" : "all"} of ${count(open, "open stream")}:`,
-      streams.map((stream) => [" ", streamLink(stream)]),
-      open > streams.length && " …",
-    ],
-    open > 0 && signal && ", or ",
-    signal && `the signal ${signal}`,
+export function jobPage(signal) {
+  const id = field("id");
+  /** @type {Resource<JobInfo>} */
+  const job = watchCall(signal, "get_job", () => ({ id }));
+  /** @type {Resource<QueueInfo>} */
+  const queue = watchCall(signal, "get_queue", () => job.value && { queue: job.value.queue });
+  const log = watch(signal, (signal) => loadLog(`job:${id}`, signal));
+  return () => [
+    top(id, job.value),
+    ui.loaded(job, (job) => {
+      const why = whyOf(job, queue.value?.settings);
+      const result = job.state === "succeeded" && job.outcome && outcomePayload(job.outcome);
+      const whole = ui.link(ui.runHref(`job:${id}`), "Open the whole log");
+      return [
+        why && ui.notice(ui.tone(job.state), h("span", {}, why)),
+        facts(job),
+        h(
+          "div",
+          "pair",
+          ui.card("Payload", ui.block(job)),
+          result && ui.card("Result", ui.block(result)),
+        ),
+        job.failures.length > 0 && ui.card("Errors", failureTable(job)),
+        ui.card("Log", ui.loaded(log, logView), whole),
+      ];
+    }),
   ];
-  return open > 0 || signal ? parts : "its time";
+}
+
+/** @param {string} id @param {JobInfo} [job] */
+function top(id, job) {
+  const actions = job && [
+    h("a", { class: "button", href: ui.runHref(`job:${id}`) }, "Timeline"),
+    signalJob(job),
+    deadJobActions(job, (id) => href("job", { id })),
+    cancelJob(job),
+  ];
+  const crumbs = [ui.link(href("queues"), "Queues"), job && ui.queueLink(job.queue)];
+  return ui.heading(`Job ${id}`, job && ui.badge(job.state), actions, crumbs);
+}
+
+/** @param {JobInfo} job */
+function facts(job) {
+  const most = job.max_attempts === undefined ? "" : ` of ${count(job.max_attempts)}`;
+  return ui.factList({
+    Queue: ui.queueLink(job.queue),
+    Workflow: job.source && ui.streamLink(job.source),
+    "Retry of": job.origin && ui.jobLink(job.origin),
+    "Retried as": job.successor && ui.jobLink(job.successor),
+    Starts: count(job.attempts),
+    "Failed attempts": count(job.failed_attempts) + most,
+    Priority: job.priority !== 0 && count(job.priority),
+    Key: job.key,
+    "Unique key": job.unique,
+    Group: job.group,
+    Headers: job.headers && h("code", {}, JSON.stringify(job.headers)),
+    Enqueued: ui.when(job.enqueued),
+    Finished: job.finished && ui.when(job.finished),
+  });
 }
 
 /** @param {JobInfo} job */
 function failureTable({ failures }) {
-  return table(failures, (failure) => `attempt-${failure.attempt}`, [
+  return table(failures.toReversed(), (failure) => `${failure.attempt}`, [
     ["Attempt", (failure) => count(failure.attempt)],
-    ["Cause", (failure) => badge("failed", failure.cause.replace("_", " "))],
-    ["Error", (failure) => h("pre", {}, failure.error), "wide"],
-    ["When", (failure) => when(failure.time), "number"],
+    ["Cause", (failure) => ui.badge("failed", failure.cause.replace("_", " "))],
+    ["Error", (failure) => h("pre", {}, failure.error), "wide wrapped"],
+    ["When", (failure) => ui.when(failure.time), "number"],
   ]);
 }
 
-/** @param {string} stream @param {AbortSignal} signal */
-async function log(stream, signal) {
-  /** @type {StreamInfo} */
-  const { floor, next } = await get("get_stream", { stream }, signal);
-  /** @type {{ records: Item[] }} */
-  const { records } = await get(
-    "read",
-    { stream, from: Math.max(floor, next - LOG_RECORDS) },
-    signal,
+/** The end of a job's own stream. @param {string} stream @param {AbortSignal} signal */
+async function loadLog(stream, signal) {
+  const { records, total } = await readEnd(stream, LOG_RECORDS, signal);
+  const tree = new Tree(stream);
+  tree.add(records, 0);
+  const all = new Rows(tree, {
+    isNested: false,
+    joinsTokens: true,
+    hidesSuperseded: false,
+  }).update();
+  const rows = all.slice(-LOG_ROWS);
+  const skipped = rows.length < all.length ? records.indexOf(rows[0].first) : 0;
+  return { tree, rows, earlier: total - records.length + skipped };
+}
+
+/** @param {Awaited<ReturnType<typeof loadLog>>} log */
+function logView({ tree, rows, earlier }) {
+  if (rows.length === 0)
+    return ui.emptyState("Nothing yet", "Its log begins with its first attempt.");
+  const lines = rows.map(({ first, text }) =>
+    h(
+      "div",
+      { class: tree.isSuperseded(first) ? "line void" : "line", key: `${first.offset}` },
+      h("time", { title: fullDate(first.time) }, clockTime(first.time)),
+      first.lane !== tree.root && ui.clipped(first.lane.name, "tag"),
+      text === undefined ? describe(first) : h("span", "payload prose", cut(text, LOG_CHARACTERS)),
+    ),
   );
-  const clock = (/** @type {Item} */ record) =>
-    new Date(record.time ?? 0).toLocaleTimeString([], { hourCycle: "h23" });
-  const lines = records.map((record) =>
-    h("div", "line", h("time", {}, clock(record)), describe(record)),
-  );
-  const shown =
-    records.length < next - floor &&
-    `${count(records.length)} of ${count(next - floor, "record")}. `;
-  const whole = link(href("workflow", { stream }), "Open the live view");
-  return card("Log", h("div", "log", lines, h("p", "faint", shown, whole)));
+  const rest = ui.link(ui.runHref(tree.root.stream), count(earlier, "earlier record"));
+  return h("div", "log", earlier > 0 && h("p", {}, rest), lines);
 }

@@ -1,10 +1,14 @@
-import { pauseQueue } from "../actions.js";
-import { get } from "../api.js";
-import { h } from "../dom.js";
-import { count, duration } from "../format.js";
-import { polled } from "../poll.js";
-import { href } from "../route.js";
-import { badge, emptyState, heading, pager, queueLink, table } from "../widgets.js";
+// Every queue, with its counts.
+
+import { pauseQueue } from "../actions/queues.js";
+import { access } from "../data/access.js";
+import { ApiError, get, getPage } from "../data/api.js";
+import { watch } from "../data/poll.js";
+import { field, href } from "../route.js";
+import { h } from "../ui/dom.js";
+import { count, roughly } from "../ui/format.js";
+import { paged, pageFields, table } from "../ui/tables.js";
+import { badge, emptyState, heading, queueLink } from "../ui/widgets.js";
 
 export const JOB_STATES = [
   "ready",
@@ -22,37 +26,48 @@ export function queueBadges({ settings, target }) {
 }
 
 /** @type {Page} */
-export function queuesPage(main, query, signal) {
-  const load = async () => {
-    /** @type {Listing<QueueInfo>} */
-    const listing = await get("list_queues", { after: query.get("after") }, signal);
-    const nothing = emptyState(
+export function queuesPage(signal) {
+  const queues = watch(signal, load, () => field("after"));
+  const nothing = () =>
+    emptyState(
       "No queues yet",
       "A queue comes into being with its first job.",
       `echo '{"to": "ops"}' | anabranch enqueue mail`,
     );
-    const found = table(listing.items, (queue) => queue.name, [
-      ["Queue", (queue) => [queueLink(queue.name), queueBadges(queue)], "wide"],
-      ...JOB_STATES.map(countColumn),
-      [
-        "Oldest ready",
-        ({ oldest_ready_ms: ms }) => (ms === undefined ? "–" : duration(ms)),
-        "number",
-      ],
-      ["", pauseQueue, "buttons"],
-    ]);
-    return [h("div", "card", listing.items.length > 0 ? found : nothing), pager(query, listing)];
-  };
-  main.append(heading("Queues"), polled(signal, load));
+  return () => [heading("Queues"), h("section", "card", paged(queues, queueTable, nothing()))];
 }
 
-/** @param {string} state @returns {[string, (queue: QueueInfo) => Child, string]} */
+/** A token for some queues cannot list them all. @param {AbortSignal} signal @returns {Promise<Listing<QueueInfo>>} */
+async function load(signal) {
+  if (access().all_queues) return getPage("list_queues", pageFields(), signal);
+  const unlessMissing = (/** @type {unknown} */ error) => {
+    if (ApiError.of(error).kind !== "not_found") throw error;
+    return [];
+  };
+  const asked = access().queues.map((queue) =>
+    get("get_queue", { queue }, signal).catch(unlessMissing),
+  );
+  return { items: (await Promise.all(asked)).flat() };
+}
+
+/** @param {QueueInfo[]} queues */
+function queueTable(queues) {
+  return table(queues, (queue) => queue.name, [
+    ["Queue", (queue) => h("div", "named", queueLink(queue.name), queueBadges(queue)), "wide"],
+    ...JOB_STATES.map(countColumn),
+    ["Oldest ready", ({ oldest_ready_ms: ms }) => ms !== undefined && roughly(ms), "number minor"],
+    ["", pauseQueue, "buttons"],
+  ]);
+}
+
+/** @param {string} state @returns {import("../ui/tables.js").Column<QueueInfo>} */
 function countColumn(state) {
   /** @param {QueueInfo} queue */
   const cell = ({ name, counts }) => {
+    const classes = counts[state] === 0 ? "faint" : state === "dead" ? "badge bad" : "";
+    const label = `${count(counts[state])} ${state}`;
     const address = href("queue", { queue: name, state });
-    const className = counts[state] === 0 ? "faint" : state === "dead" ? "badge bad" : "";
-    return h("a", { href: address, className }, count(counts[state]));
+    return h("a", { href: address, class: classes, "aria-label": label }, count(counts[state]));
   };
-  return [state, cell, "number"];
+  return [state, cell, state === "succeeded" || state === "cancelled" ? "number minor" : "number"];
 }

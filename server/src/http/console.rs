@@ -33,15 +33,24 @@ macro_rules! files {
 /// The route, media type and content of each.
 static FILES: &[(&str, &str, &str)] = files! {
     "image/svg+xml": "icon.svg";
-    "text/css; charset=utf-8": "styles/base.css", "styles/view.css", "styles/widgets.css";
+    "text/css; charset=utf-8":
+        "styles/base.css", "styles/run.css", "styles/shell.css", "styles/tables.css",
+        "styles/widgets.css";
     "text/javascript; charset=utf-8":
-        "actions.js", "api.js", "dom.js", "format.js", "header.js", "main.js", "poll.js",
-        "route.js", "session.js", "widgets.js",
-        "pages/consumers.js", "pages/job.js", "pages/queue.js", "pages/queues.js",
-        "pages/sign-in.js", "pages/workflow.js", "pages/workflows.js",
-        "view/branch.js", "view/describe.js", "view/follow.js", "view/inspector.js",
-        "view/probes.js", "view/records.js", "view/timeline.js", "view/tree.js",
-        "view/virtual-list.js";
+        "main.js", "route.js",
+        "actions/act.js", "actions/jobs.js", "actions/queues.js", "actions/runs.js",
+        "data/access.js", "data/api.js", "data/clock.js", "data/health.js", "data/poll.js",
+        "data/session.js",
+        "pages/cluster.js", "pages/consumers.js", "pages/feed.js", "pages/job.js", "pages/queue.js",
+        "pages/queues.js", "pages/run.js", "pages/runs.js", "pages/schedules.js",
+        "pages/sign-in.js",
+        "run/describe.js", "run/entry.js", "run/finder.js", "run/follow.js", "run/inspector.js",
+        "run/journal.js", "run/lane.js", "run/output.js", "run/probes.js", "run/rows.js",
+        "run/run.js", "run/scale.js", "run/status.js", "run/timeline.js", "run/tokens.js",
+        "run/tree.js",
+        "shell/header.js", "shell/search.js",
+        "ui/chart.js", "ui/dom.js", "ui/format.js", "ui/reasons.js", "ui/tables.js",
+        "ui/virtual-list.js", "ui/widgets.js";
 };
 
 pub fn routes() -> Router<App> {

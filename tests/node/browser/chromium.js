@@ -1,22 +1,20 @@
 // Headless Chromium, with a fresh page for each test.
 
-import { execSync } from "node:child_process";
-import { chromium } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
-
-const FIND = "command -v chromium || command -v chromium-browser || command -v google-chrome";
+import { launchChromium } from "./launch.js";
 
 /** Gives a function that opens a page. An uncaught error or a policy violation fails its test. */
 export function useBrowser() {
   let browser;
   beforeAll(async () => {
-    const executablePath = process.env.CHROMIUM || String(execSync(FIND)).trim();
-    browser = await chromium.launch({ executablePath });
+    browser = await launchChromium();
   }, 60_000);
   afterAll(() => browser.close());
 
   return async (url, options) => {
-    const page = await browser.newPage(options);
+    // A context of its own lets a test open further tabs beside the page.
+    const context = await browser.newContext(options);
+    const page = await context.newPage();
     const faults = [];
     page.setDefaultTimeout(20_000);
     page.on("pageerror", (error) => faults.push(error.stack));
@@ -25,7 +23,7 @@ export function useBrowser() {
       (line) => /Content Security|Trusted/.test(line.text()) && faults.push(line.text()),
     );
     onTestFinished(async () => {
-      await page.close();
+      await context.close();
       expect(faults).toEqual([]);
     });
     await page.goto(url);

@@ -1,200 +1,238 @@
-import { Completed, Data, JobError, JobSpec, Join, StreamLink } from "anabranch";
+// The console's lists, search, queues, jobs and access. console-run.test.js has the page for a run.
+
+import { Completed, Data, JobSpec, StreamLink } from "anabranch";
 import { describe, expect, test } from "vitest";
 import { ask } from "../api.js";
 import { collect, makeToken, range, useServer } from "../sdk/harness.js";
-import { press, textsOf, useBrowser } from "./chromium.js";
+import { press, textsOf } from "./chromium.js";
+import { containing, followLink, useConsole } from "./console.js";
 
-const server = useServer();
-const openPage = useBrowser();
-const open = (name, query, options) =>
-  openPage(`${server.url}/#/${name}?${new URLSearchParams(query)}`, options);
-const write = (stream, ...batch) =>
-  server.client
-    .stream(stream)
-    .producer()
-    .append(...batch);
-const containing = (...texts) => texts.map((text) => expect.stringContaining(text));
+const { server, openPage, address, open, write, deadJob } = useConsole();
+const rowOf = (page, text) => page.getByRole("row").filter({ hasText: text });
+const isOffered = async (page, name) => await page.getByRole("link", { name }).isEnabled();
 
-async function deadJob(queueName, payload, error) {
-  const queue = server.client.queue(queueName);
-  await queue.enqueue(payload);
-  const [job] = await queue.claim();
-  job.log(`log: ${error}`);
-  await job.fail(new JobError(error, { permanent: true }));
-  return job.id;
+async function search(page, text) {
+  await page.getByRole("combobox").waitFor();
+  await page.keyboard.press("/");
+  await page.keyboard.type(text);
+  await page.keyboard.press("Enter");
 }
 
 test("the root is the console for a browser, under a strict policy, and JSON for the rest", async () => {
   const page = await fetch(server.url, { headers: { accept: "text/html,*/*;q=0.8" } });
   expect(page.headers.get("content-security-policy")).toMatch(
-    /^default-src 'none'; script-src 'self';/,
+    /^default-src 'none'; script-src 'self';.*trusted-types 'none'$/,
   );
   expect(page.headers.get("vary")).toBe("accept");
   expect(await (await fetch(server.url)).json()).toMatchObject({ services: ["queue"] });
 });
 
-test("a workflow is found, updates live, shows which child its JOIN waits for, and is cancelled", async () => {
-  await write(
-    "live",
-    "plan",
-    new StreamLink("a", "live-a"),
-    new StreamLink("b", "live-b"),
-    new Join("a"),
-    new Join("b"),
-  );
-  await write("other", 1);
-  const page = await open("workflows");
-  await page.getByRole("searchbox").fill("live");
-  await textsOf(page, "td a").toEqual(["live-a", "live-b", "live"]);
-  await page.getByRole("link", { name: "live", exact: true }).click();
-  await textsOf(page, ".label").toEqual(["live waits for a", "a awaited", "b open"]);
+test("runs are listed newest first and without their children, by state and in pages both ways", async () => {
+  const namespace = { "anabranch-namespace": "listed" };
+  const append = (stream, ...entries) => ask(server.url, "append", { stream, entries }, namespace);
+  await append("oldest", { open: { name: "child", stream: "child" } }, { close: { error: "no" } });
+  await append("child", { data: 1 });
+  for (const number of range(50)) await append(`run-${number}`, { data: 1 });
+  const newest = range(50).map((number) => `run-${49 - number}`);
 
-  await write("live-b", "from b");
-  await write("live-a", "from a", new Completed("found it"));
-  await textsOf(page, ".label").toEqual(["live waits for b", "a completed", "b awaited"]);
-  await textsOf(page, ".payload").toEqual(["plan", "from b", "from a", "found it"]);
-  await press(page, "By stream");
-  await textsOf(page, ".payload").toEqual(["plan", "from a", "found it", "from b"]);
-  await press(page, "b");
-  await textsOf(page, ".payload").toEqual(["from b"]);
-
-  await press(page, "Cancel…");
-  await press(page, "Cancel workflow");
-  await textsOf(page, ".label").toEqual(["live cancelled", "a completed", "b cancelled"]);
-  await textsOf(page, ".status").toEqual(["Finished"]);
+  const page = await open("", { namespace: "listed" });
+  await textsOf(page, "td.wide").toEqual(newest);
+  await followLink(page, "Next →");
+  await textsOf(page, "td.wide").toEqual(["oldest"]);
+  expect(await isOffered(page, "Next →")).toBe(false);
+  await followLink(page, "← Previous");
+  await textsOf(page, "td.wide").toEqual(newest);
+  await followLink(page, "Failed");
+  await textsOf(page, "td.wide").toEqual(["oldest"]);
+  expect(await page.evaluate(() => document.activeElement.textContent)).toBe("Failed");
 });
 
-test("the view reconnects after a restart, and repeats nothing", async () => {
-  const page = await open("workflow", { stream: "restart" });
-  await page.getByText("Nothing here yet").waitFor();
-  await write("restart", "before");
-  await textsOf(page, ".payload").toEqual(["before"]);
-  await Promise.all([page.getByText("Reconnecting").waitFor(), server.restart("SIGKILL")]);
-  await write("restart", "after");
-  await textsOf(page, ".payload").toEqual(["before", "after"]);
-  await textsOf(page, ".status").toEqual(["Live"]);
+test("the search box takes part of a workflow's name, a job's id, a unique key or a queue", async () => {
+  await write("customer-4711-chat", "hello", new Completed());
+  const { id } = await server.client.queue("invoices").enqueue(1, { unique: "order-99" });
+  const page = await open("runs");
+  for (const [text, title] of [
+    ["customer-47", "customer-4711-chat"],
+    ["order-99", `Job ${id}`],
+    ["invoi", "invoices"],
+    [id, `Job ${id}`],
+  ]) {
+    await search(page, text);
+    await textsOf(page, "h1").toEqual([title]);
+  }
+  await search(page, "no such thing");
+  await textsOf(page, ".matches").toEqual(containing("Nothing matches"));
+  await textsOf(page, "h1").toEqual([`Job ${id}`]);
 });
 
-test("superseded output, skipped links and jobs that are not linked are shown as such", async () => {
-  const stream = server.client.stream("marks");
-  await stream.producerAt("agent", 1, 0).append("draft");
-  const batch = ["final", new StreamLink("child", "marks-child"), new JobSpec("marks", "task")];
-  const { jobs } = await stream.producerAt("agent", 2, 0).append(...batch);
-  await server.client.job(jobs[0]).cancel();
-  const page = await open("workflow", { stream: "marks", max_depth: 0 });
-  await textsOf(page, ".label").toEqual([
-    "marks open",
-    "child skipped: depth",
-    "marks job cancelled",
-  ]);
-  await textsOf(page, ".void .payload").toEqual(["draft"]);
-  await press(page, "Hide superseded");
-  await textsOf(page, ".payload").toEqual(["final", "task"]);
-  await page.getByText("Follow with wider limits").click();
-  await textsOf(page, ".label").toContain("child open");
-});
-
-test("a tree of 2,000 children is whole by default, and only the lanes in sight are drawn", async () => {
-  await write("wide", ...range(2_000).map((n) => new StreamLink(`c${n}`, `wide-${n}`)));
-  const page = await open("workflow", { stream: "wide" });
-  await write("wide-1999", "from the last");
-  await textsOf(page, ".payload").toContain("from the last");
-  await textsOf(page, ".heading").toEqual(containing("2,001 streams"));
-  expect(await page.locator(".notice").count()).toBe(0);
-  expect(await page.locator(".lane").count()).toBeLessThan(100);
-});
-
-test("a dead job shows its payload, error and log, and is retried; its queue is paused", async () => {
+test("a dead job shows why it died, is retried, and links to its successor and back", async () => {
   const id = await deadJob("mail", { to: "ops" }, "mailbox full");
   const page = await open("queues");
-  const row = page.locator("#row-mail");
-  await row.getByRole("button", { name: "Pause" }).click();
-  await row.getByText("paused").waitFor();
-  await row.locator(".badge.bad").click();
-  await page.getByText(id).click();
+  await rowOf(page, "mail").getByRole("link", { name: "1 dead" }).click();
+  await textsOf(page, ".chart figcaption").toEqual([
+    "Depth 0 unfinished now",
+    "Throughput 0 jobs in the hour",
+    "Failures 1 attempt in the hour",
+  ]);
+  await followLink(page, id);
+  await textsOf(page, ".notice").toEqual(containing("Failed for good: "));
   await textsOf(page, ".card").toEqual(
     containing('"to": "ops"', "mailbox full", "log: mailbox full"),
   );
 
   await press(page, "Retry");
   await textsOf(page, ".heading .badge").toEqual(["ready"]);
-  const queue = server.client.queue("mail");
-  expect(await collect(queue.jobs())).toMatchObject([{ origin: id, state: "ready" }]);
+  const [successor] = await collect(server.client.queue("mail").jobs());
+  expect(successor).toMatchObject({ origin: id, state: "ready" });
+  await followLink(page, id);
+  await textsOf(page, ".heading .badge, .heading button").toEqual(["dead"]);
+  await followLink(page, successor.id);
   await press(page, "Cancel…");
   await press(page, "Cancel job");
   await textsOf(page, ".heading .badge").toEqual(["cancelled"]);
-  expect((await queue.info()).settings.paused).toBe(true);
 });
 
-test("a job shows what it waits for, and a retried one its successor", async () => {
-  const id = await deadJob("agents", 1, "a bug");
-  const successor = await server.client.job(id).retry();
+test("a double-click retries one job, and discards one only after saying what goes with it", async () => {
+  for (const number of range(3)) await deadJob("twice", number, "a bug");
+  const counts = async () => (await server.client.queue("twice").info()).counts;
+  const page = await open("queue", { queue: "twice", state: "dead" });
+  await page.getByRole("button", { name: "Retry", exact: true }).first().dblclick({ delay: 150 });
+  await textsOf(page, "td.buttons").toHaveLength(2);
+
+  await page.getByRole("button", { name: "Discard…" }).first().dblclick({ delay: 150 });
+  await textsOf(page, "dialog p").toEqual(
+    containing("payload, its errors and its log are deleted"),
+  );
+  expect(await counts()).toMatchObject({ dead: 2, ready: 1 });
+  await page.getByRole("button", { name: "Discard job" }).dblclick({ delay: 150 });
+  await textsOf(page, "td.buttons").toHaveLength(1);
+  expect(await counts()).toMatchObject({ dead: 1, ready: 1 });
+});
+
+test("a double-click on Pause pauses, and Resume does not bring back a deleted queue", async () => {
+  const queue = server.client.queue("pausing");
+  await queue.enqueue(1);
+  const page = await open("queue", { queue: "pausing" });
+  await page.getByRole("button", { name: "Pause" }).dblclick({ delay: 150 });
+  await textsOf(page, "td.wrapped").toEqual(["Waits because its queue is paused"]);
+
+  await page.route(/configure_queue/, (route) => queue.delete().then(() => route.continue()));
+  await press(page, "Resume");
+  await textsOf(page, ".toast").toEqual(containing("This was not done"));
+  await expect(queue.info()).rejects.toThrow(/not exist/);
+});
+
+test("a listing that exactly fills a page has no next one", async () => {
+  const namespace = { "anabranch-namespace": "fifty" };
+  const jobs = range(50).map((data) => ({ data }));
+  await ask(server.url, "enqueue", { queue: "q0", jobs }, namespace);
+  const make = (number) => ask(server.url, "configure_queue", { queue: `q${number}` }, namespace);
+  await Promise.all(range(50).map(make));
+  const page = await open("queue", { namespace: "fifty", queue: "q0", state: "ready" });
+  await textsOf(page, "td.half code").toEqual(range(50).map((number) => `${49 - number}`));
+  await textsOf(page, ".pager").toEqual([]);
+  await page.goto(address("queues", { namespace: "fifty" }));
+  await textsOf(page, ".named").toHaveLength(50);
+  await textsOf(page, ".pager").toEqual([]);
+  await make(99);
+  await followLink(page, "Next →");
+  await textsOf(page, ".named").toEqual(["q99"]);
+  await followLink(page, "← Previous");
+  await textsOf(page, ".named").toHaveLength(50);
+});
+
+test("each job says why it waits or died, and each group why it is held", async () => {
+  const settings = {
+    rate: 2,
+    rate_period_ms: 3_600_000,
+    group_concurrency: 1,
+    timeout_ms: 600_000,
+  };
+  await ask(server.url, "configure_queue", { queue: "why", ...settings });
+  const queue = server.client.queue("why");
+  await queue.enqueue("spent", { maxAttempts: 1 });
+  await (await queue.claim())[0].fail("it broke");
+  const first = await queue.enqueue("first", { key: "k", group: "acme" });
+  await queue.enqueue("second", { key: "k" });
+  await queue.claim();
+  await queue.enqueue("limited", { group: "other" });
+
+  const page = await open("queue", { queue: "why" });
+  await textsOf(page, ".facts").toEqual(
+    containing("Rate 2 in 1 h Group concurrency 1 Time-out 10 min"),
+  );
+  await textsOf(page, "td.wrapped").toEqual([
+    expect.stringMatching(/^Waits at the queue's rate limit of 2 in 1 h, which lifts in /),
+    `Waits behind ${first.id}, which has its key k`,
+    "",
+    "1 of 1 attempt failed: it broke",
+  ]);
+  await followLink(page, "Groups");
+  await textsOf(page, "td.lead").toEqual(["acme", "other"]);
+});
+
+test("a job links to its workflow and to the jobs that it waits for", async () => {
+  await write("source", new JobSpec("agents", 1));
   const [job] = await server.client.queue("agents").claim();
   const child = await server.client.queue("tools").enqueue(1);
   await job.run(() => Promise.all([job.waitAll([child]), job.waitSignal("approval")]));
   await job.suspend();
 
-  const page = await open("job", { id });
-  await textsOf(page, ".facts").toEqual(containing(`Retried as ${successor.id}`));
-  await textsOf(page, ".heading button").toEqual([]);
-  await page.getByRole("link", { name: successor.id }).click();
-  await textsOf(page, ".heading .badge").toEqual(["waiting"]);
-  await textsOf(page, "td.wide").toEqual(containing(child.id, "the signal approval"));
+  const page = await open("job", { id: job.id });
+  await textsOf(page, ".notice").toEqual([
+    `Waits for job:${child.id}; and for the signal approval`,
+  ]);
+  await followLink(page, `job:${child.id}`);
+  await textsOf(page, ".notice").toEqual(["Waits for a worker"]);
+  await page.goBack();
+  await followLink(page, "source");
+  await textsOf(page, "h1").toEqual(["source"]);
 });
 
-test("markup in payloads, names and errors stays text on every page", async () => {
-  const html = `<img src=x onerror="document.title='run'"><b id=markup>&amp;`;
-  await write(html, html, new Data(html, { contentType: "text/html" }), new StreamLink(html, "x"));
-  const id = await deadJob(html, html, html);
-  const page = await open("workflow", { stream: html });
-  await textsOf(page, ".payload").toEqual([html, html]);
-  await page.locator(".payload").first().click();
-  await textsOf(page, ".inspector pre").toEqual([html]);
-  for (const address of [
-    page.url(),
-    "#/workflows",
-    "#/queues",
-    `#/queue?${new URLSearchParams({ queue: html })}`,
-    `#/job?id=${id}`,
-  ]) {
-    await page.goto(new URL(address, server.url).href);
-    await page.locator(".card").getByText(html).first().waitFor();
-    expect(await page.locator("main img, #markup").count()).toBe(0);
-  }
+test("a job's long log shows its end, and leads to the rest", async () => {
+  await server.client.queue("loud").enqueue(1);
+  const [job] = await server.client.queue("loud").claim();
+  await Promise.all(range(150).map((number) => job.log(`line ${number} ${"x".repeat(40_000)}`)));
+  const page = await open("job", { id: job.id });
+  await page.getByText("line 149 ").waitFor();
+  await page.getByRole("link", { name: "earlier records" }).click();
+  await page.getByLabel("Search this run").fill("line 0 ");
+  await page.locator("mark").click();
+  await textsOf(page, ".inspector pre").toEqual([`line 0 ${"x".repeat(40_000)}`]);
 });
 
-test("a payload's numbers keep their digits", async () => {
-  const data = '{"id":123456789012345678901234,"far":1e400}';
-  await ask(server.url, "append", `{"stream": "digits", "entries": [{"data": ${data}}]}`);
-  await textsOf(await open("workflow", { stream: "digits" }), ".payload").toEqual([data]);
+test("a binary result is labelled as base64", async () => {
+  await ask(server.url, "enqueue", { queue: "bytes", jobs: [{ data: 1 }] });
+  const [{ id }] = await server.client.queue("bytes").claim();
+  const attempts = [{ id, attempt: 1, complete: { base64: "/wA=" } }];
+  await ask(server.url, "finish", { queue: "bytes", attempts });
+  await textsOf(await open("job", { id }), ".block").toEqual(["1", "base64: /wA="]);
 });
 
-test("a stream of 100,000 records is all there, with elements only for the rows in sight", async () => {
-  await server.client.stream("long").producer().pipe(range(100_000));
-  const page = await open("workflow", { stream: "long" });
-  await page.getByText("100,000 items").waitFor();
-  await textsOf(page, ".payload").toContain("99999");
-  expect(await page.locator(".line").count()).toBeLessThan(60);
-  await page.getByLabel("Merged view").evaluate((list) => list.scrollTo(0, list.scrollHeight / 2));
-  await textsOf(page, ".payload").toContain("50000");
-}, 60_000);
+test("a schedule is run, paused and deleted", async () => {
+  const queue = server.client.queue("reports");
+  await queue.schedule("nightly", 1, { cron: "0 3 1 1 *", tz: "Europe/Berlin" });
+  const page = await open("schedules");
+  await textsOf(page, "tbody tr").toEqual(
+    containing("nightly reports 0 3 1 1 * Europe/Berlin in "),
+  );
+  await page.getByRole("button", { name: "Run now" }).dblclick({ delay: 150 });
+  await press(page, "Pause");
+  await textsOf(page, ".named").toEqual(["nightly paused"]);
+  expect((await queue.info()).counts.ready).toBe(1);
+  await press(page, "Delete…");
+  await press(page, "Delete schedule");
+  await page.getByText("No schedules yet").waitFor();
+});
 
-test("a reader at the end stays there while the timeline grows, and one who scrolled up is left alone", async () => {
-  await write("tail", ...range(100));
-  const page = await open("workflow", { stream: "tail" });
-  const list = page.getByLabel("Merged view");
-  const fromEnd = () => list.evaluate((it) => it.scrollHeight - it.scrollTop - it.clientHeight);
-  await textsOf(page, ".payload").toContain("99");
-  await write("tail", ...range(4).map((it) => new StreamLink(`${it}`, `tail-${it}`)), "last");
-  await textsOf(page, ".payload").toContain("last");
-  await expect.poll(fromEnd).toBeLessThan(1);
-
-  await list.evaluate((it) => it.scrollTo(0, 0));
-  await write("tail", "later");
-  await page.getByText("110 items").waitFor();
-  expect(await list.evaluate((it) => it.scrollTop)).toBe(0);
-  await press(page, "↓ Latest");
-  await textsOf(page, ".payload").toContain("later");
+test("the feed shows records as they are written, and is narrowed", async () => {
+  await write("fed-1/usage", "earlier");
+  const page = await open("feed", { prefix: "fed-" });
+  await textsOf(page, ".payload").toEqual(["earlier"]);
+  await write("fed-2", "later");
+  await textsOf(page, ".payload").toEqual(["earlier", "later"]);
+  await page.getByLabel("Topic").fill("usage");
+  await textsOf(page, ".source").toEqual(["fed-1/usage"]);
 });
 
 test("consumers are listed with their lag", async () => {
@@ -205,17 +243,62 @@ test("consumers are listed with their lag", async () => {
   await textsOf(page, "tbody tr").toEqual(containing("audit audited 2 records"));
   await ask(server.url, "trim", { stream: "audited", before: 2, force: true });
   await textsOf(page, "tbody tr").toEqual(containing("audit audited trimmed"));
+
+  const billing = await server.client.feedConsumer("billing", { prefix: "audited" });
+  await billing.save((await collect(billing.follow({ wait: false })))[0].position);
+  await followLink(page, "Of the feed");
+  await textsOf(page, "tbody tr").toEqual(containing("billing the feed"));
+});
+
+test("a single server says that it is no cluster, and a cluster's answer is shown by shard", async () => {
+  const page = await open("cluster");
+  await page.getByText("Not a cluster").waitFor();
+  const held = { shard: 0, database: "db", epoch: 4, server: "http://a", renewed_ms: 800 };
+  const json = { shard: 0, shards: [held, { shard: 1, database: "db", epoch: 2 }] };
+  await page.route(/v1\/shards/, (route) => route.fulfill({ json }));
+  await textsOf(page, "tbody tr").toEqual([
+    "0 holds default http://a db 4 800 ms ago",
+    "1 none db 2",
+  ]);
+});
+
+test("markup in payloads, names and errors stays text on every page, and fits a phone", async () => {
+  const html = `<img src=x onerror="document.title='run'"><b id=markup>&amp;${"W".repeat(80)}`;
+  await write(html, html, new Data(html, { contentType: "text/html" }), new StreamLink(html, "x"));
+  const id = await deadJob(html, html, html);
+  await server.client.queue(html).schedule(html, 1, { cron: "@yearly" });
+  const page = await open("workflow", { stream: html }, { viewport: { width: 360, height: 740 } });
+  await textsOf(page, ".payload").toEqual([html, html]);
+  await page.locator(".payload").first().click();
+  await textsOf(page, ".inspector pre").toEqual([html]);
+  expect(await page.locator("h1").getAttribute("title")).toBe(html);
+  for (const each of [
+    page.url(),
+    ...["runs", "queues", "schedules"].map((name) => address(name)),
+    address("feed", { prefix: "<img" }),
+    address("queue", { queue: html }),
+    address("job", { id }),
+  ]) {
+    await page.goto(each);
+    await page.locator(".card").getByText(html).first().waitFor();
+    expect(await page.locator("main img, #markup").count()).toBe(0);
+    const overflows = (it) => it.scrollWidth > it.clientWidth;
+    const parts = await page.locator("html, main, .table").all();
+    for (const part of parts) expect(await part.evaluate(overflows), each).toBe(false);
+  }
+  await page.getByRole("combobox").fill("<img");
+  await textsOf(page, ".matches strong").toEqual([html, html]);
 });
 
 test("an empty namespace, a missing job and an outage each say so, in either look", async () => {
-  const page = await open("workflows", { namespace: "empty" }, { colorScheme: "dark" });
-  await page.getByText("No workflows yet").waitFor();
-  await page.getByRole("link", { name: "Queues" }).click();
-  await page.getByText("No queues yet").waitFor();
-  await page.route("**/v1/**", (route) => route.abort());
+  const page = await open("runs", { namespace: "empty" }, { colorScheme: "dark" });
+  await page.getByText("No runs yet").waitFor();
+  await page.route("**/v1/list_*", (route) => route.abort());
+  await followLink(page, "Queues");
   await page.getByText("Cannot reach the server").waitFor();
   await page.unrouteAll();
-  await page.goto(`${server.url}/#/job?id=00000000000fffff`);
+  await page.getByText("No queues yet").waitFor();
+  await page.goto(address("job", { id: "00000000000fffff" }));
   await textsOf(page, ".notice strong").toEqual(["Not found"]);
 
   const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
@@ -228,37 +311,39 @@ describe("with a secret", () => {
   const secret = "a secret of at least thirty-two bytes";
   const guarded = useServer({ env: { ANABRANCH_SECRET: secret } });
 
-  test("the console asks for a token, and does what that token allows", async () => {
-    const authorization = `Bearer ${await makeToken(secret)}`;
-    await ask(
-      guarded.url,
-      "append",
-      { stream: "mine", entries: [{ data: "hi" }] },
-      { authorization },
-    );
+  async function asAdmin(call, fields) {
+    const authorization = `Bearer ${await makeToken(secret, "--namespace", "acme")}`;
+    return ask(guarded.url, call, fields, { authorization });
+  }
+
+  async function signIn(page, ...flags) {
+    await page.getByLabel("Token").fill(await makeToken(secret, "--namespace", "acme", ...flags));
+    await press(page, "Sign in");
+  }
+
+  test("the console asks for a token, and offers only what that token allows", async () => {
+    await asAdmin("append", { stream: "mine", entries: [{ data: "hi" }] });
     const page = await openPage(`${guarded.url}/#/workflow?stream=mine`);
     await page.getByLabel("Token").fill("wrong");
     await press(page, "Sign in");
     await page.getByText("That token was refused").waitFor();
-    await page
-      .getByLabel("Token")
-      .fill(await makeToken(secret, "--rights", "read", "--workflow", "mine"));
-    await press(page, "Sign in");
+    await signIn(page, "--rights", "read", "--workflow", "mine");
     await page.reload();
-    await textsOf(page, ".payload").toEqual(["hi"]);
+    await textsOf(page, ".payload, .heading .badge").toEqual(["open", "hi"]);
+    await textsOf(page, ".heading button").toEqual([]);
+    await textsOf(page, "header nav a").toEqual(["Runs", "Feed"]);
 
-    await press(page, "Cancel…");
-    await press(page, "Cancel workflow");
-    await textsOf(page, ".toast").toEqual(containing("This was not done"));
     await press(page, "Sign out");
-    await page.getByText("This server needs a token").waitFor();
+    await signIn(page, "--rights", "read,cancel", "--workflow", "mine");
+    await textsOf(page, ".heading button").toEqual(["Cancel…"]);
   });
-});
 
-test("a binary result is labelled as base64", async () => {
-  await ask(server.url, "enqueue", { queue: "bytes", jobs: [{ data: 1 }] });
-  const [{ id }] = await server.client.queue("bytes").claim();
-  const attempts = [{ id, attempt: 1, complete: { base64: "/wA=" } }];
-  await ask(server.url, "finish", { queue: "bytes", attempts });
-  await textsOf(await open("job", { id }), ".card > pre").toEqual(["1", "base64: /wA="]);
+  test("a token for one queue opens at that queue, and names its namespace", async () => {
+    await asAdmin("enqueue", { queue: "mail", jobs: [{ data: "a letter" }] });
+    const page = await openPage(guarded.url);
+    await signIn(page, "--rights", "read", "--queue", "mail");
+    await textsOf(page, "h1, td.half code").toEqual(["mail", "a letter"]);
+    await textsOf(page, "main button").toEqual([]);
+    await textsOf(page, ".namespace").toEqual(["Namespace acme"]);
+  });
 });
