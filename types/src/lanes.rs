@@ -29,7 +29,9 @@ impl StoppedLanes {
 
     pub fn check_room(&self) -> Result<()> {
         if self.0.len() > MAX_STOPPED_LANES {
-            return Err(Error::unavailable("this append session has too many stopped lanes"));
+            return Err(Error::unavailable(
+                "this append session has too many stopped lanes, one for each refused batch: open another",
+            ));
         }
         Ok(())
     }

@@ -126,7 +126,7 @@ impl Pools {
                 Err(PoolError::Backend(error)) if pool.status().size > 0 => {
                     let earlier = self.refused_at.lock().replace(Instant::now());
                     if earlier.is_none() {
-                        tracing::warn!(%error, "making do with fewer connections");
+                        tracing::warn!(%error, "the database refuses more connections; going on with fewer");
                     }
                 }
                 Err(PoolError::Backend(error)) => {

@@ -33,7 +33,7 @@ async fn take_steps(merges: &Directory, mut due: watch::Receiver<DueChores>) {
             match take_step(merges, lane, first).await {
                 Ok(()) => has_stepped = true,
                 Err(error) => {
-                    tracing::debug!(%error, "a step of cleaning failed, and will be tried again")
+                    tracing::debug!(%error, "a step of background work (an expiry, a cascade or a wake-up) failed, and will be tried again")
                 }
             }
         }

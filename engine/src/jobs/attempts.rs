@@ -20,7 +20,7 @@ pub fn check_lease_holder(view: View, stream: &Address, attempt: u32) -> Result<
     let id = stream
         .stream
         .owner()
-        .ok_or_else(|| Error::not_found(format!("{} is no job's stream", stream.stream)))?;
+        .ok_or_else(|| Error::not_found(format!("{} is not the stream of a job", stream.stream)))?;
     let job = Job::find(view, &stream.namespace, id)?;
     job.held_by(attempt).map(|_| job)
 }

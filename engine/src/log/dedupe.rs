@@ -57,7 +57,7 @@ pub fn judge(batch: &Identity, producer: Option<&Producer>, landed: Landed) -> R
         Some(&Producer { attempt, .. }) if attempt > batch.attempt => {
             return Err(batch.refuse(
                 ErrorKind::Fenced { attempt },
-                &format!("is fenced by attempt {attempt}"),
+                &format!("is fenced by attempt {attempt}, which has taken its place"),
             ));
         }
         Some(producer) if producer.attempt == batch.attempt => producer.sequence.saturating_add(1),

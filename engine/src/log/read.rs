@@ -49,8 +49,10 @@ fn retaining(
     let head = address.expect(view.head(address)?, pinned)?;
     let floor = head.floor;
     if let Some(from) = from.filter(|from| *from < floor) {
-        let message =
-            format!("offset {from} of stream {} was trimmed: its floor is {floor}", address.stream);
+        let message = format!(
+            "offset {from} of stream {} was trimmed: its floor is {floor}, so read from there",
+            address.stream
+        );
         return Err(Error::new(ErrorKind::Trimmed { floor }, message));
     }
     Ok(head)

@@ -144,7 +144,7 @@ fn step_sweep(
 /// One damaged row must not stop the chores behind it.
 fn set_aside(transaction: &mut Transaction, chore: &Chore, damage: &Error) -> Result<()> {
     if !transaction.is_rehearsal() {
-        tracing::error!(error = %damage, "a chore is set aside until the store is repaired");
+        tracing::error!(error = %damage, "a piece of background work is set aside until the store is repaired");
     }
     if let Chore::Sweep(id) = chore
         && let Ok(Some(mut sweep)) = transaction.get(&keys::sweep(*id))

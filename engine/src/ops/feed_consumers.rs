@@ -82,7 +82,8 @@ fn check_room(view: View, namespace: &Name) -> Result<()> {
     if view.scan(keys::feed_consumers(namespace).all(), MAX_CONSUMERS)?.len() < MAX_CONSUMERS {
         return Ok(());
     }
-    let message = format!("a feed may have {MAX_CONSUMERS} consumers, and this one has as many");
+    let message =
+        format!("the feed has {MAX_CONSUMERS} consumers, which is the limit: delete one first");
     Err(Error::new(ErrorKind::TooLarge, message))
 }
 

@@ -64,7 +64,7 @@ impl Narrowing {
             || self.all_workflows && names_workflows
             || self.all_queues && !self.queues.is_empty()
         {
-            "it both names some of a kind, and says all of them"
+            "it names some namespaces, workflows or queues, and also says all of that kind"
         } else {
             return Ok(());
         };

@@ -124,9 +124,12 @@ impl Secret {
             return Err(bad_token(format_args!("its aud is not {AUDIENCE}")));
         }
         if time("nbf", nbf.unwrap_or(0.0))? > SystemTime::now() + CLOCK_SKEW {
-            return Err(bad_token("its nbf has not come yet"));
+            return Err(bad_token("it is not valid yet: its nbf lies in the future"));
         }
-        let expires = time("exp", exp.ok_or_else(|| bad_token("it has no exp"))?)?;
+        let expires = time(
+            "exp",
+            exp.ok_or_else(|| bad_token("it has no exp, the time at which it expires"))?,
+        )?;
         let narrowing = anabranch.as_deref().map(narrowing).transpose()?;
         let token = Token { grant: narrowing.map_or_else(Grant::everything, Grant::from), expires };
         token.check_time().map(|()| token)

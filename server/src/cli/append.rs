@@ -15,8 +15,9 @@ const LINES_IN_FLIGHT: usize = 8_192;
 
 #[derive(clap::Args)]
 pub struct Append {
+    /// The stream, written WORKFLOW, WORKFLOW/TOPIC or WORKFLOW/TOPIC/ACTIVITY
     stream: StreamRef,
-    /// JSON Lines, a value a line [default: standard input]
+    /// A file with one JSON value on each line [default: standard input]
     file: Option<PathBuf>,
     /// Take each line as plain text
     #[arg(long)]
@@ -27,7 +28,7 @@ pub struct Append {
     /// Write under this identity, so that running the command again stores nothing twice
     #[arg(long, value_name = "ID")]
     producer: Option<Name>,
-    /// A higher attempt fences the lower ones and supersedes their data
+    /// This producer's attempt. A higher one shuts out the lower ones, and marks their data as superseded
     #[arg(long, value_name = "N", requires = "producer", default_value_t = FIRST_ATTEMPT)]
     attempt: u32,
     /// The sequence of the first batch. Without --entries, each line is a batch

@@ -39,7 +39,7 @@ impl Stores {
 
 #[derive(clap::Args)]
 pub struct Shards {
-    /// How many shards a new cluster gets, for good [default: 12]
+    /// How many shards a new cluster gets. That cannot be changed later [default: 12]
     #[arg(long, env = "ANABRANCH_SHARDS", value_name = "N", requires = "store")]
     shards: Option<u16>,
 }

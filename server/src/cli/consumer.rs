@@ -7,18 +7,34 @@ use super::output::{Output, counted, time_text};
 #[derive(clap::Subcommand)]
 pub enum ConsumerCommand {
     /// List consumers, with their lag; give /feed as the stream for those of the feed
-    List { stream: Option<StreamRef> },
+    List {
+        /// The stream that the consumer follows, or /feed for the feed
+        stream: Option<StreamRef>,
+    },
     /// Show a consumer, with its position
-    Show { stream: StreamRef, name: Name },
+    Show {
+        /// The stream that the consumer follows, or /feed for the feed
+        stream: StreamRef,
+        /// The consumer's name
+        name: Name,
+    },
     /// Move a consumer to a position, creating it if it is new
     Save {
+        /// The stream that the consumer follows, or /feed for the feed
         stream: StreamRef,
+        /// The consumer's name
         name: Name,
+        /// A position that follow or feed printed with --json
         #[arg(allow_hyphen_values = true)]
         position: String,
     },
-    /// Delete a consumer, so that it holds back no trim
-    Delete { stream: StreamRef, name: Name },
+    /// Delete a consumer, so that the records that it has not read can be trimmed
+    Delete {
+        /// The stream that the consumer follows, or /feed for the feed
+        stream: StreamRef,
+        /// The consumer's name
+        name: Name,
+    },
 }
 
 impl ConsumerCommand {

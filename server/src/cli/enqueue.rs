@@ -16,8 +16,9 @@ use crate::json::{EnqueuedJob, parse_time};
 
 #[derive(clap::Args)]
 pub struct Enqueue {
+    /// The queue, which is created if it is new
     queue: Name,
-    /// JSON Lines, a payload a line [default: standard input]
+    /// A file with one JSON payload on each line [default: standard input]
     file: Option<PathBuf>,
     /// Take each line as plain text
     #[arg(long)]
@@ -37,7 +38,7 @@ pub struct Enqueue {
 // A job's options, which a schedule takes too.
 #[derive(clap::Args)]
 pub struct JobFlags {
-    /// Higher runs first
+    /// Jobs with a higher priority run first
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     priority: i32,
     /// How long to wait before the first attempt
@@ -50,7 +51,7 @@ pub struct JobFlags {
     /// Run only once these jobs have succeeded
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     after: Vec<JobId>,
-    /// Within a priority, groups take turns
+    /// The group that the job belongs to, such as its tenant. Within a priority, groups take turns
     #[arg(long)]
     group: Option<Name>,
     /// Replace the job with this key, if it has not started
@@ -59,13 +60,13 @@ pub struct JobFlags {
     /// How long a debounced job waits for another to replace it
     #[arg(long, value_name = "TIME", requires = "debounce")]
     debounce_time: Option<Duration>,
-    /// The longest wait since the first job that was replaced
+    /// How long debouncing may put the work off in all, counted from the first job
     #[arg(long, value_name = "TIME", requires = "debounce")]
     debounce_max: Option<Duration>,
     /// Jobs with the same key run one at a time, in order
     #[arg(long)]
     key: Option<Name>,
-    /// For a single job: enqueue nothing if the queue retains one with this key
+    /// Enqueue nothing if the queue still has a job with this key. The input must be one line
     #[arg(long, value_name = "KEY")]
     unique: Option<Name>,
     /// How many attempts may fail before a job is dead

@@ -12,6 +12,7 @@ type LinkPath = Vec<Name>;
 
 #[derive(clap::Args)]
 pub struct Follow {
+    /// The root of the view, written WORKFLOW or WORKFLOW/TOPIC
     stream: StreamRef,
     /// Resume after the item that had this position
     #[arg(long, value_name = "POSITION", group = "start", allow_hyphen_values = true)]

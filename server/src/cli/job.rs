@@ -19,12 +19,13 @@ pub const HEADING: &str = "ID                STATE      ATTEMPTS  ENQUEUED      
 pub enum JobCommand {
     /// List the jobs of a queue, or of a workflow
     List {
+        /// The queue's name
         #[arg(required_unless_present = "workflow")]
         queue: Option<Name>,
         /// The jobs that this workflow enqueued, on any queue
         #[arg(long, value_name = "ID", conflicts_with = "queue")]
         workflow: Option<Name>,
-        /// Only these: delayed, ready, running, waiting, succeeded, dead, cancelled
+        /// List only the jobs in these states: delayed, ready, running, waiting, succeeded, dead, cancelled
         #[arg(long, value_parser = parse_state, value_delimiter = ',')]
         state: Vec<JobState>,
         /// List a queue's jobs with the latest due time first, and not state by state
@@ -32,40 +33,66 @@ pub enum JobCommand {
         newest: bool,
     },
     /// Show a job's state, payload and failures
-    Show { id: JobId },
+    Show {
+        /// The job's id, as enqueue and job list print it
+        id: JobId,
+    },
     /// Show the job that has a unique key
-    Find { queue: Name, unique: Name },
+    Find {
+        /// The queue's name
+        queue: Name,
+        /// The key that the job was enqueued with, by --unique
+        unique: Name,
+    },
     /// List a job's steps and waits, in the order in which they were recorded
-    Journal { id: JobId },
+    Journal {
+        /// The job's id, as enqueue and job list print it
+        id: JobId,
+    },
     /// Show a job's attempts and output, until it finishes
-    Follow { id: JobId },
+    Follow {
+        /// The job's id, as enqueue and job list print it
+        id: JobId,
+    },
     /// Wait for a job to finish, and fail unless it succeeds
-    Result { id: JobId },
+    Result {
+        /// The job's id, as enqueue and job list print it
+        id: JobId,
+    },
     /// Send a value to a job's next wait for a signal of this name
     Signal {
+        /// The job's id, as enqueue and job list print it
         id: JobId,
+        /// The name that the job waits for
         name: Name,
-        /// JSON [default: null]
+        /// The value to send, as JSON [default: null]
         #[arg(allow_negative_numbers = true)]
         value: Option<String>,
         /// Take the value as text, and not as JSON
         #[arg(long, requires = "value")]
         text: bool,
-        /// A repeat with the same key sends nothing
+        /// Makes the command safe to repeat: a second signal with this key is not sent
         #[arg(long, value_name = "KEY")]
         idempotency_key: Option<Name>,
     },
     /// Cancel a job that has not finished, and all that it spawned
     Cancel {
+        /// The job's id, as enqueue and job list print it
         id: JobId,
         /// Also cancel every stream and job that it links, at any depth
         #[arg(long)]
         cascade: bool,
     },
-    /// Give a dead job a successor, which keeps its finished steps
-    Retry { id: JobId },
-    /// Forget a dead job
-    Discard { id: JobId },
+    /// Run a dead job again, as a new job that keeps its finished steps
+    Retry {
+        /// The job's id, as enqueue and job list print it
+        id: JobId,
+    },
+    /// Delete a dead job, with its payload, errors and log
+    Discard {
+        /// The job's id, as enqueue and job list print it
+        id: JobId,
+    },
 }
 
 impl JobCommand {

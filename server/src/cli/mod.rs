@@ -68,11 +68,11 @@ enum Command {
     Serve(Box<serve::Serve>),
     #[command(flatten)]
     Client(ClientCommand),
-    /// Print a token, signed with ANABRANCH_SECRET. With no narrowing it may do everything
+    /// Print an access token, signed with ANABRANCH_SECRET. By default it may do everything
     Token(token::Token),
     #[command(flatten)]
     Maintenance(maintenance::MaintenanceCommand),
-    /// Servers on PostgreSQL: who holds what, and moving a data folder in
+    /// Show or set up a cluster of servers on PostgreSQL
     #[command(subcommand)]
     Cluster(cluster::ClusterCommand),
     /// Watch a tree of agents write, stop midway, and resume
@@ -81,7 +81,7 @@ enum Command {
 
 #[derive(clap::Subcommand)]
 enum ClientCommand {
-    /// Append lines to a stream, as they arrive
+    /// Append lines of input to a stream, as they arrive
     Append(append::Append),
     #[command(flatten)]
     Stream(StreamCommand),
@@ -91,27 +91,27 @@ enum ClientCommand {
     Search(runs::Search),
     /// Delete a stream, a workflow, a prefix of workflow ids or a namespace
     Delete(retention::Delete),
-    /// Age limits for a namespace or a stream
+    /// Set how long a namespace or a stream keeps its records
     #[command(subcommand)]
     Retention(RetentionCommand),
     /// Show the merged view of a stream and all that it links
     Follow(follow::Follow),
     /// Show every record of the namespace, in commit order
     Feed(feed::Feed),
-    /// Named consumers: lag, position and removal
+    /// Manage consumers, the named readers whose positions the server keeps
     #[command(subcommand)]
     Consumer(consumer::ConsumerCommand),
-    /// Enqueue a job for each line
+    /// Enqueue a job for each line of input
     Enqueue(Box<enqueue::Enqueue>),
     /// Run a command for each job of a queue
     Work(work::Work),
-    /// Queues: counts, settings and dead jobs
+    /// Show and configure queues, and retry or discard their dead jobs
     #[command(subcommand)]
     Queue(QueueCommand),
-    /// Jobs: state, output, results, cancel and retry
+    /// Inspect, signal, cancel or retry a job
     #[command(subcommand)]
     Job(job::JobCommand),
-    /// Schedules: a job for each tick of a cron line or an interval
+    /// Manage schedules, which enqueue a job at each tick of a cron line or an interval
     #[command(subcommand)]
     Schedule(ScheduleCommand),
     /// Measure appends, follows or jobs
@@ -203,6 +203,25 @@ impl ClientCommand {
             ClientCommand::Job(command) => command.run(client, output).await,
             ClientCommand::Schedule(command) => command.run(client, output).await,
             ClientCommand::Bench(command) => command.run(client, output).await,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn help_describes_every_command_and_argument() {
+        let mut commands = vec![Cli::command()];
+        while let Some(command) = commands.pop() {
+            assert!(command.get_about().is_some(), "{command}");
+            for argument in command.get_arguments() {
+                assert!(argument.get_help().is_some(), "{} of {command}", argument.get_id());
+            }
+            commands.extend(command.get_subcommands().cloned());
         }
     }
 }

@@ -18,27 +18,52 @@ pub enum QueueCommand {
     /// List queues, with their counts
     List,
     /// Show a queue's counts and settings
-    Show { queue: Name },
+    Show {
+        /// The queue's name
+        queue: Name,
+    },
     /// Show a queue's depth, and what became of its jobs, for each minute of the last hour
-    History { queue: Name },
+    History {
+        /// The queue's name
+        queue: Name,
+    },
     /// List the groups that have ready or running jobs
-    Groups { queue: Name },
+    Groups {
+        /// The queue's name
+        queue: Name,
+    },
     /// Change a queue's settings, creating it if it is new
     Set {
+        /// The queue's name
         queue: Name,
         #[command(flatten)]
         settings: Box<Settings>,
     },
     /// Give out no more jobs. Running ones go on
-    Pause { queue: Name },
+    Pause {
+        /// The queue's name
+        queue: Name,
+    },
     /// Give out jobs again
-    Resume { queue: Name },
+    Resume {
+        /// The queue's name
+        queue: Name,
+    },
     /// Replace every dead job with a new one
-    Retry { queue: Name },
-    /// Forget every dead job
-    Discard { queue: Name },
+    Retry {
+        /// The queue's name
+        queue: Name,
+    },
+    /// Delete every dead job, with its payload, errors and log
+    Discard {
+        /// The queue's name
+        queue: Name,
+    },
     /// Delete a queue and its schedules, and cancel its jobs
-    Delete { queue: Name },
+    Delete {
+        /// The queue's name
+        queue: Name,
+    },
 }
 
 /// A type that a queue's setting can have, as people write and read it.

@@ -11,7 +11,7 @@ use super::output::{Output, counted};
 pub struct Delete {
     #[command(flatten)]
     what: What,
-    /// Go past consumers, and cancel the jobs in the way
+    /// Go ahead even if a consumer has not read the records, and cancel the jobs among them
     #[arg(long)]
     force: bool,
 }
@@ -19,6 +19,7 @@ pub struct Delete {
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 struct What {
+    /// The stream, written WORKFLOW, WORKFLOW/TOPIC or WORKFLOW/TOPIC/ACTIVITY
     stream: Option<StreamRef>,
     /// Every topic and activity of this workflow
     #[arg(long, value_name = "ID")]
@@ -39,7 +40,7 @@ impl Delete {
         }
         let narrow = workflow.map(Scope::Workflow).or(prefix.map(Scope::Prefix));
         let Some(scope) = narrow.or(all.then_some(Scope::Namespace)) else {
-            bail!("say what to delete")
+            bail!("say what to delete: a stream, --workflow, --prefix or --all")
         };
         let done = if force {
             client.force_delete_all(scope).await?
@@ -68,19 +69,19 @@ async fn delete_one(stream: StreamHandle, force: bool, output: &mut Output) -> R
 pub enum RetentionCommand {
     /// Trim records once they are this old, and delete streams that closed this long ago
     Set {
-        /// Such as 12h or 30d
+        /// How long records are kept, such as 12h or 30d
         max_age: humantime::Duration,
-        /// For this stream [default: for each in the namespace that has no limit of its own]
+        /// Limit this stream [default: each of the namespace's streams that has no limit of its own]
         #[arg(long)]
         stream: Option<StreamRef>,
     },
     /// Remove an age limit
     Remove {
-        /// This stream's own [default: the namespace's]
+        /// Remove this stream's own limit [default: the namespace's limit]
         #[arg(long)]
         stream: Option<StreamRef>,
     },
-    /// List age limits, with what is stopping them
+    /// List the age limits, with any consumer or job that keeps records past them
     List,
 }
 

@@ -19,7 +19,7 @@ pub enum ScheduleCommand {
     Set(Box<Set>),
     /// List schedules, with their next ticks
     List {
-        /// Only those of this queue
+        /// List only the schedules of this queue
         #[arg(long)]
         queue: Option<Name>,
     },
@@ -38,6 +38,7 @@ pub enum ScheduleCommand {
 #[derive(clap::Args)]
 #[command(mut_args = hide_if_refused)]
 pub struct Set {
+    /// The schedule's name
     name: Name,
     /// The queue that gets the jobs
     #[arg(long)]
@@ -57,7 +58,7 @@ pub struct Set {
     /// Take the payload as plain text
     #[arg(long, requires = "payload")]
     text: bool,
-    /// After an outage: one job for the ticks that were missed, a job for each, or none
+    /// What the ticks that were missed in an outage get: one job together, a job each, or none
     #[arg(long, value_name = "once|all|skip", default_value = "once", value_parser = parse_missed)]
     missed: MissedTicks,
     /// Skip a tick while the last job is unfinished
@@ -69,8 +70,9 @@ pub struct Set {
 
 #[derive(clap::Args)]
 pub struct Named {
+    /// The schedule's name
     name: Name,
-    /// Its queue. That is needed if several have this name, or if the token cannot read every queue
+    /// The schedule's queue. Give it if the name is not unique, or if the token cannot read every queue
     #[arg(long)]
     queue: Option<Name>,
 }

@@ -22,7 +22,7 @@ const DEFAULT_DATA: &str = "anabranch-data";
 
 #[derive(clap::Args)]
 pub struct Serve {
-    /// Without ANABRANCH_SECRET, a loopback address. Port 0 picks a free one
+    /// The address to listen on, which must be loopback unless ANABRANCH_SECRET is set. Port 0 picks a free one
     #[arg(long, env = "ANABRANCH_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7420")]
     listen: SocketAddr,
     /// Speak only TLS, with this PEM certificate chain
@@ -55,7 +55,7 @@ pub struct Serve {
     /// Let web pages of this origin use the server. Repeat it, or separate origins with commas
     #[arg(long, env = "ANABRANCH_ALLOW_ORIGIN", value_name = "ORIGIN", value_delimiter = ',')]
     allow_origin: Vec<AllowedOrigin>,
-    /// How much journal gathers in memory before it is packed by stream [default: 32 MiB, or 8 MiB
+    /// How many bytes of recent writes gather in memory before they move from the journal to the store [default: 32 MiB, or 8 MiB
     /// for each shard of a cluster]
     #[arg(long, env = "ANABRANCH_PACK_BYTES", value_name = "N", value_parser = positive::<usize>)]
     pack_bytes: Option<usize>,

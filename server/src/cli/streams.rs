@@ -17,9 +17,11 @@ use crate::json::{Stored, parse_value};
 pub enum StreamCommand {
     /// Bring CHILD into the merged view of PARENT
     Link {
+        /// The stream that holds the link
         parent: StreamRef,
+        /// The stream that the link shows
         child: StreamRef,
-        /// What a join, and the view, call this link
+        /// The link's name, which a join refers to and the view shows
         #[arg(long)]
         name: Name,
         /// The child's first offset to show [default: its oldest]
@@ -29,9 +31,11 @@ pub enum StreamCommand {
         #[arg(long, value_name = "TIME")]
         patience: Option<humantime::Duration>,
     },
-    /// Hold back the rest of PARENT, in the view, until a link is done
+    /// Hold back the rest of PARENT, in the view, until a linked stream has closed
     Join {
+        /// The stream that holds the link
         parent: StreamRef,
+        /// The name that the link was given
         name: Name,
         /// The child's offset (exclusive) at which the link is done [default: its close]
         #[arg(long, value_name = "N")]
@@ -47,7 +51,9 @@ pub enum StreamCommand {
     },
     /// End a stream, as completed or as failed
     Close {
+        /// The stream, written WORKFLOW, WORKFLOW/TOPIC or WORKFLOW/TOPIC/ACTIVITY
         stream: StreamRef,
+        /// Close it as completed, with this result
         #[arg(long, value_name = "JSON", value_parser = parse_value, allow_hyphen_values = true)]
         result: Option<Data>,
         /// Close it as failed, with this text
@@ -56,6 +62,7 @@ pub enum StreamCommand {
     },
     /// End a stream as cancelled
     Cancel {
+        /// The stream, written WORKFLOW, WORKFLOW/TOPIC or WORKFLOW/TOPIC/ACTIVITY
         stream: StreamRef,
         /// Also cancel the streams and jobs that it links, at any depth
         #[arg(long)]
@@ -63,6 +70,7 @@ pub enum StreamCommand {
     },
     /// Show one stream, up to its present end
     Read {
+        /// The stream, written WORKFLOW, WORKFLOW/TOPIC or WORKFLOW/TOPIC/ACTIVITY
         stream: StreamRef,
         /// The first offset [default: the oldest retained]
         #[arg(long, value_name = "N", group = "start")]
@@ -76,15 +84,17 @@ pub enum StreamCommand {
     },
     /// List streams
     List {
-        /// Only those whose names start with this. Those of jobs show only under job:
+        /// List only the streams whose names start with this. For the streams of jobs, give job:
         prefix: Option<String>,
     },
     /// Drop a stream's records below an offset
     Trim {
+        /// The stream, written WORKFLOW, WORKFLOW/TOPIC or WORKFLOW/TOPIC/ACTIVITY
         stream: StreamRef,
+        /// The first offset to keep
         #[arg(long, value_name = "N")]
         before: Offset,
-        /// Go past consumers, and cancel the jobs in the way
+        /// Go ahead even if a consumer has not read those records, and cancel the jobs among them
         #[arg(long)]
         force: bool,
     },

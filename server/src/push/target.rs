@@ -100,11 +100,13 @@ fn url(text: &str) -> Result<Url> {
 
 fn header((name, value): &(String, String)) -> Result<(HeaderName, HeaderValue)> {
     let name = HeaderName::try_from(name).map_err(|_| {
-        Error::invalid("a header's name is empty or has a character that it cannot")
+        Error::invalid("a header's name is empty, or has a character that HTTP does not allow")
     })?;
     let is_ours = name == SIGNATURE_HEADER || name.as_str().starts_with(OWN_HEADER_PREFIX);
     if is_ours || FRAMING_HEADERS.contains(&name.as_str()) {
-        return Err(Error::invalid(format!("the header {name} is the server's to set")));
+        return Err(Error::invalid(format!(
+            "the header {name} is set by the server, so a target cannot have it"
+        )));
     }
     let mut value = HeaderValue::try_from(value)
         .map_err(|_| Error::invalid(format!("the header {name} has a control character")))?;

@@ -79,7 +79,11 @@ async fn begin(directory: &Directory, namespace: &Name, request: &Follow) -> Res
         Start::Oldest => None,
         Start::Now => Some(0),
         Start::Last(records) => Some(*records as usize),
-        Start::Since(_) => return Err(Error::invalid("only the feed takes since")),
+        Start::Since(_) => {
+            return Err(Error::invalid(
+                "only the feed takes since: start a follow with after, now or last",
+            ));
+        }
     };
     let (limits, address) = (stated.or(context.default_limits), root.clone());
     let Some(head) = context.runner.query(move |view| view.head(&address)).await? else {

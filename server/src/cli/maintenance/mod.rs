@@ -21,11 +21,13 @@ use super::output::{Output, counted};
 pub enum MaintenanceCommand {
     /// Copy the whole store into a folder, from a running server or from --data
     Backup {
+        /// The backup's folder
         #[arg(value_parser = folder_parser())]
         dir: PathBuf,
     },
     /// Make a new data folder (--data) from a backup
     Restore {
+        /// The backup's folder
         #[arg(value_parser = folder_parser())]
         dir: PathBuf,
     },

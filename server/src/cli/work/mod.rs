@@ -35,11 +35,12 @@ const UNPRINTED_ATTEMPTS: usize = 1_024;
 
 #[derive(clap::Args)]
 pub struct Work {
+    /// The queue's name
     queue: Name,
     /// How many jobs to run at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = positive::<u32>)]
     concurrency: u32,
-    /// Replaces the queue's lease time
+    /// How long a job stays with this worker if the worker dies [default: the queue's lease time]
     #[arg(long, value_name = "TIME")]
     lease: Option<humantime::Duration>,
     /// How long running jobs may go on after SIGINT, SIGTERM or SIGHUP, before they are handed back
@@ -48,7 +49,7 @@ pub struct Work {
     /// Exit once the queue has no delayed, ready or running job
     #[arg(long)]
     until_empty: bool,
-    /// It gets the payload on standard input, and its output goes to the job. Exit 0 is success
+    /// The command, which reads the payload on standard input and writes the job's output. Exit 0 is success
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
     #[command(flatten)]

@@ -109,7 +109,7 @@ pub async fn batch(
         } else if form.lane == 0 && form.then.is_empty() {
             others.push(form.make(&caller, limits));
         } else {
-            return Err(Error::invalid("only an append can have a lane, or then").into());
+            return Err(Error::invalid("only an append can have a lane, or the field then").into());
         }
     }
     let (acks, others) = join(append_in_order(&caller, appends), join_all(others)).await;

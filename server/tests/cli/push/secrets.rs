@@ -101,8 +101,8 @@ fn a_bad_target_is_refused_without_being_repeated_and_makes_no_queue() {
         (format!("{url} --header hunter"), "NAME: VALUE"),
         (format!("{url} --header hunter():1"), "header's name"),
         (format!("{url} --header X-Key:hunter\u{1}x"), "control character"),
-        (format!("{url} --header Content-Length:1"), "the server's to set"),
-        (format!("{url} --header Anabranch-Job-Id:1"), "the server's to set"),
+        (format!("{url} --header Content-Length:1"), "is set by the server"),
+        (format!("{url} --header Anabranch-Job-Id:1"), "is set by the server"),
         (format!("{url}?{}", "hunter".repeat(6_000)), "32768 bytes"),
     ];
     for (flags, phrase) in cases {
