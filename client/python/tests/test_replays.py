@@ -280,7 +280,7 @@ async def test_a_loop_that_polls_beside_a_wait_goes_on_and_is_warned_of(
     monkeypatch.setattr("anabranch.jobs.durable.run._TIMER_CHECKS_BEFORE_WARNING", 3)
 
     async def ask_when_warned(job):
-        while "keeps its worker while it waits" not in caplog.text:
+        while "keeps its worker while it waits" not in caplog.text:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
         await job.step("ask", job.handle.signal, "answer", "yes")
 

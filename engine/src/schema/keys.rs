@@ -25,7 +25,7 @@
 //! | `p` | stream id, the consumer's stream and name | [`Pin`] |
 //! | `i` | namespace, latest stamp, number | [`IndexRow`]: chunks, in the order of the feed |
 //! | `I` | namespace, first stamp, number | a part of that index, while it is being rebuilt |
-//! | `N` | namespace, kind, state, block of ids | [`RunBlock`]: the index of runs |
+//! | `L` | namespace, kind, state, block of ids | [`RunBlock`]: the index of runs |
 //! | `m` | namespace, stamp | [`Removed`]: a trim or delete that a reader of the feed may miss |
 //! | `M` | namespace, job id | the [`JobOrigin`] of a job with links, for as long as its delete is in that log |
 //! | `F` | namespace | the id of the [pass](super::TidyFeed) that tidies those rows |

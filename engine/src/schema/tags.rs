@@ -19,7 +19,7 @@ pub enum Tag {
     Pin = b'p',
     FeedIndex = b'i',
     FeedIndexRun = b'I',
-    RunIndex = b'N',
+    RunIndex = b'L',
     Removal = b'm',
     RemovedJob = b'M',
     FeedTidying = b'F',

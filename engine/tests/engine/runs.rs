@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::rig::*;
 
 /// The tag of the index of runs, in `schema/keys.rs`.
-const RUN_INDEX: u8 = b'N';
+const RUN_INDEX: u8 = b'L';
 
 type Listed = Vec<(String, StreamState)>;
 
