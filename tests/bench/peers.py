@@ -69,12 +69,7 @@ def chasquimq_load() -> Path:
 
 def _from_conda(name: str, package: str) -> Path:
     prefix = CACHE / name
-    if not (prefix / "bin").exists():
-        installer = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
-        if not installer:
-            raise SystemExit(f"{package} comes from conda-forge: put micromamba on the PATH")
-        channel = ["--override-channels", "-c", "conda-forge"]
-        subprocess.run(
-            [installer, "create", "-y", "-q", "-p", str(prefix), *channel, package], check=True
-        )
+    install = [HERE.parents[1] / "scripts" / "conda", prefix, package]
+    if not (prefix / "bin").exists() and subprocess.run(install, check=False).returncode:
+        raise SystemExit(f"{package} comes from conda-forge, which needs micromamba on the PATH")
     return prefix / "bin"
