@@ -112,7 +112,7 @@ use super::tags::{Part, Tag};
 use super::view::{Checkpoint, Histories, HistoryId, Junction};
 use crate::clock::{Stamp, SteadyTime};
 
-const JOB_INDEX_TAGS: [Tag; 10] = [
+pub(super) const JOB_INDEX_TAGS: [Tag; 10] = [
     Tag::Retained,
     Tag::Delayed,
     Tag::Ready,
@@ -587,10 +587,6 @@ pub fn visited(cascade: SweepId, stream: StreamId) -> Key<()> {
     Key::tag(Tag::Visit).number(cascade.0).fixed(*b"s").number(stream.0)
 }
 
-pub(super) fn is_job_index(tag: u8) -> bool {
-    JOB_INDEX_TAGS.iter().any(|index| *index as u8 == tag)
-}
-
 pub fn all_job_indexes() -> [Key<JobId>; JOB_INDEX_TAGS.len()] {
     JOB_INDEX_TAGS.map(Key::tag)
 }
@@ -738,10 +734,19 @@ fn without_last_number(key: &[u8]) -> &[u8] {
 /// If `key` is in an index that is consumed from its front, gives the prefix of that index.
 #[inline]
 pub fn consumed_index(key: &[u8]) -> Option<&[u8]> {
-    match key.first()? {
-        b'x' | b'D' | b'Y' | b'Z' | b'Q' | b'W' | b'J' | b'S' | b'V' | b'X' => key.get(..1),
-        b'r' => key.get(..1 + size_of::<u64>()),
-        b'U' => key.get(..2 + size_of::<u64>()),
+    match Tag::of(key)? {
+        Tag::Lease
+        | Tag::DelayAlarm
+        | Tag::WallTick
+        | Tag::SteadyTick
+        | Tag::ReversedTick
+        | Tag::SweepChore
+        | Tag::JobChore
+        | Tag::StreamChore
+        | Tag::WakeChore
+        | Tag::DeadlineChore => key.get(..1),
+        Tag::Ready => key.get(..1 + size_of::<u64>()),
+        Tag::GroupIndex => key.get(..2 + size_of::<u64>()),
         _ => None,
     }
 }

@@ -3,7 +3,8 @@
 use anabranch_types::{JobId, StreamId};
 
 use super::key::Key;
-use super::keys::{contents, is_job_index};
+use super::keys::{JOB_INDEX_TAGS, contents};
+use super::tags::{Part, Tag};
 
 /// What a packed row holds, for a pass that checks them all.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,18 +66,18 @@ pub enum JournalPart {
 
 impl JournalPart {
     fn of(part: u8) -> Option<JournalPart> {
-        Some(match part {
-            b'j' => JournalPart::Entry,
-            b'g' => JournalPart::KeptSignal,
-            b'G' => JournalPart::OfferedSignal,
-            b'i' => JournalPart::SignalReceipt,
-            b'u' => JournalPart::OpenSection,
-            b'U' => JournalPart::SectionSetAside,
-            b'k' => JournalPart::Child,
-            b'R' => JournalPart::RetriedChild,
-            b'w' => JournalPart::Wait,
-            b't' => JournalPart::AwaitedStream,
-            b'n' => JournalPart::PlaceInLine,
+        Some(match Part::from_byte(part)? {
+            Part::JournalEntry => JournalPart::Entry,
+            Part::KeptSignal => JournalPart::KeptSignal,
+            Part::OfferedSignal => JournalPart::OfferedSignal,
+            Part::SignalReceipt => JournalPart::SignalReceipt,
+            Part::OpenSection => JournalPart::OpenSection,
+            Part::SectionSetAside => JournalPart::SectionSetAside,
+            Part::Child => JournalPart::Child,
+            Part::RetriedChild => JournalPart::RetriedChild,
+            Part::Wait => JournalPart::Wait,
+            Part::AwaitedStream => JournalPart::AwaitedStream,
+            Part::PlaceInLine => JournalPart::PlaceInLine,
             _ => return None,
         })
     }
@@ -84,41 +85,53 @@ impl JournalPart {
 
 #[inline]
 pub fn kind(key: &[u8]) -> Kind {
-    match (key.first(), key.get(1 + size_of::<u64>())) {
-        (Some(b'#'), _) => Kind::Store,
-        (Some(b'h' | b'H'), _) => Kind::Head,
-        (Some(b's'), Some(b'c')) => Kind::Chunk,
-        (Some(b's'), Some(b'b')) => Kind::Backlink,
-        (Some(b's'), Some(b'a')) => Kind::Ancestors,
-        (Some(b'E'), _) => Kind::ForkNode,
-        (Some(b'B'), _) => Kind::Share,
-        (Some(b'N'), _) => Kind::DeletedSource,
-        (Some(b'l'), _) => Kind::Reference,
-        (Some(b's'), Some(part)) => JournalPart::of(*part).map_or(Kind::Other, Kind::Journal),
-        (Some(b'z'), _) => Kind::Watch,
-        (Some(b'c'), _) => Kind::Consumer,
-        (Some(b'p'), _) => Kind::Pin,
-        (Some(b'i'), _) => Kind::FeedIndex,
-        (Some(b'L'), _) => Kind::RunIndex,
-        (Some(b'm'), _) => Kind::Removal,
-        (Some(b'F'), _) => Kind::FeedTidying,
-        (Some(b'f'), _) => Kind::FeedConsumer,
-        (Some(b'A'), _) => Kind::AgeLimit,
-        (Some(b'q'), _) => Kind::Queue,
-        (Some(b'C'), _) => Kind::QueueMinute,
-        (Some(b'D'), _) => Kind::DelayAlarm,
-        (Some(b'G'), _) => Kind::Group,
-        (Some(b'U'), _) => Kind::GroupIndex,
-        (Some(b'T'), _) => Kind::Target,
-        (Some(b'y'), _) => Kind::Schedule,
-        (Some(b'Y' | b'Z' | b'Q'), _) => Kind::TickAlarm,
-        (Some(b'j'), _) => Kind::Job,
-        (Some(b'W' | b'J' | b'S' | b'V' | b'X'), _) => Kind::Chore,
-        (Some(b'w'), _) => Kind::Sweep,
-        (Some(b'v'), Some(b'n')) => Kind::Visit,
-        (Some(b'K'), _) => Kind::FirstInLine,
-        (Some(tag), _) if is_job_index(*tag) => Kind::JobIndex,
+    let Some(tag) = Tag::of(key) else { return Kind::Other };
+    let after_id = key.get(1 + size_of::<u64>()).copied();
+    match tag {
+        Tag::Contents => after_id.map_or(Kind::Other, kind_of_contents),
+        Tag::Store => Kind::Store,
+        Tag::Head | Tag::HeadOfJob => Kind::Head,
+        Tag::ForkNode => Kind::ForkNode,
+        Tag::Share => Kind::Share,
+        Tag::DeletedSource => Kind::DeletedSource,
+        Tag::Reference => Kind::Reference,
+        Tag::Watch => Kind::Watch,
+        Tag::Consumer => Kind::Consumer,
+        Tag::Pin => Kind::Pin,
+        Tag::FeedIndex => Kind::FeedIndex,
+        Tag::RunIndex => Kind::RunIndex,
+        Tag::Removal => Kind::Removal,
+        Tag::FeedTidying => Kind::FeedTidying,
+        Tag::FeedConsumer => Kind::FeedConsumer,
+        Tag::AgeLimit => Kind::AgeLimit,
+        Tag::Queue => Kind::Queue,
+        Tag::QueueMinute => Kind::QueueMinute,
+        Tag::DelayAlarm => Kind::DelayAlarm,
+        Tag::Group => Kind::Group,
+        Tag::GroupIndex => Kind::GroupIndex,
+        Tag::Target => Kind::Target,
+        Tag::Schedule => Kind::Schedule,
+        Tag::WallTick | Tag::SteadyTick | Tag::ReversedTick => Kind::TickAlarm,
+        Tag::Job => Kind::Job,
+        Tag::SweepChore
+        | Tag::JobChore
+        | Tag::StreamChore
+        | Tag::WakeChore
+        | Tag::DeadlineChore => Kind::Chore,
+        Tag::Sweep => Kind::Sweep,
+        Tag::FirstInLine => Kind::FirstInLine,
+        Tag::Visit if after_id == Some(b'n') => Kind::Visit,
+        _ if JOB_INDEX_TAGS.contains(&tag) => Kind::JobIndex,
         _ => Kind::Other,
+    }
+}
+
+fn kind_of_contents(part: u8) -> Kind {
+    match Part::from_byte(part) {
+        Some(Part::Chunk) => Kind::Chunk,
+        Some(Part::Backlink) => Kind::Backlink,
+        Some(Part::Ancestors) => Kind::Ancestors,
+        _ => JournalPart::of(part).map_or(Kind::Other, Kind::Journal),
     }
 }
 
@@ -150,19 +163,42 @@ pub enum Belonging {
 }
 
 pub fn belonging(key: &[u8]) -> Option<Belonging> {
-    Some(match key.first()? {
-        b'#' | b'R' => Belonging::WholeStore,
-        b'h' | b'H' | b'c' | b'A' | b'q' => Belonging::Namespace,
-        b's' | b'p' | b'j' | b'e' | b'w' | b'v' => Belonging::Id,
-        b'i' | b'm' | b'M' | b'F' | b'f' | b'N' | b'L' => Belonging::Namespace,
-        b'G' | b'U' | b'C' | b'E' | b'B' => Belonging::Id,
-        b'l' => Belonging::Reference,
-        b'T' => Belonging::Target,
-        b'z' => Belonging::Watch,
-        b'D' => Belonging::DelayAlarm,
-        b'y' => Belonging::Namespace,
-        b'Y' | b'Z' | b'Q' => Belonging::TickAlarm,
-        b'W' | b'J' | b'S' | b'V' | b'X' => Belonging::Chore,
-        tag => is_job_index(*tag).then_some(Belonging::JobIndex)?,
+    Some(match Tag::of(key)? {
+        Tag::Store | Tag::Run => Belonging::WholeStore,
+        Tag::Head
+        | Tag::HeadOfJob
+        | Tag::Consumer
+        | Tag::AgeLimit
+        | Tag::Queue
+        | Tag::Schedule
+        | Tag::FeedIndex
+        | Tag::Removal
+        | Tag::RemovedJob
+        | Tag::FeedTidying
+        | Tag::FeedConsumer
+        | Tag::DeletedSource
+        | Tag::RunIndex => Belonging::Namespace,
+        Tag::Contents
+        | Tag::Pin
+        | Tag::Job
+        | Tag::EnqueueReceipt
+        | Tag::Sweep
+        | Tag::Visit
+        | Tag::Group
+        | Tag::GroupIndex
+        | Tag::QueueMinute
+        | Tag::ForkNode
+        | Tag::Share => Belonging::Id,
+        Tag::Reference => Belonging::Reference,
+        Tag::Target => Belonging::Target,
+        Tag::Watch => Belonging::Watch,
+        Tag::DelayAlarm => Belonging::DelayAlarm,
+        Tag::WallTick | Tag::SteadyTick | Tag::ReversedTick => Belonging::TickAlarm,
+        Tag::SweepChore
+        | Tag::JobChore
+        | Tag::StreamChore
+        | Tag::WakeChore
+        | Tag::DeadlineChore => Belonging::Chore,
+        tag => JOB_INDEX_TAGS.contains(&tag).then_some(Belonging::JobIndex)?,
     })
 }
