@@ -12,8 +12,10 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::{IntoData, trace};
 
-/// A value, a [`StreamLink`], a [`Join`], a job, or the [`Outcome`] that closes the stream.
+/// Anything that can be an entry of a [`Batch`]: a value, a [`StreamLink`], a [`Join`], a
+/// [`JobSpec`], or the [`Outcome`] that closes the stream.
 pub trait IntoEntry {
+    /// Makes the entry. It fails if a value cannot be encoded or a name is malformed.
     fn into_entry(self) -> Result<Entry>;
 }
 
@@ -41,12 +43,13 @@ entries! {
     NewJob => |job| Entry::Job(Box::new(job));
 }
 
-/// A job to enqueue as part of a batch.
+/// A job to enqueue in a [`Batch`], or to [spawn](crate::Job::spawn) from another job.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct JobSpec(Result<NewJob>);
 
 impl JobSpec {
+    /// Describes a job for `queue`. A bad name or payload is reported when the job is enqueued.
     pub fn new(queue: impl AsRef<str>, payload: impl IntoData) -> JobSpec {
         JobSpec(Name::new(queue).and_then(|queue| {
             let payload = payload.into_data()?;
@@ -54,11 +57,13 @@ impl JobSpec {
         }))
     }
 
-    /// Shows the job's output in the merged view under this name, which a JOIN can wait for.
+    /// Links the job's stream under `name`, so that its output shows in the merged view and a JOIN
+    /// can wait for it.
     pub fn linked(self, name: impl AsRef<str>) -> JobSpec {
         JobSpec(self.0.and_then(|job| Ok(NewJob { link: Some(Name::new(name)?), ..job })))
     }
 
+    /// Sets the job's options, such as its priority or its delay.
     pub fn with_options(self, options: JobOptions) -> JobSpec {
         JobSpec(self.0.map(|job| NewJob { options, ..job }))
     }
@@ -73,7 +78,11 @@ impl IntoEntry for JobSpec {
 /// Most batches have one entry, which then needs no allocation before it is encoded.
 type EntryList = SmallVec<[Entry; 1]>;
 
-/// Entries that land together or not at all. Any one entry converts into a batch.
+/// A list of entries that are stored together or not at all. Any single entry converts into a
+/// batch.
+///
+/// The methods that build a batch never fail. A mistake, such as a malformed name, is reported when
+/// the batch is appended.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Batch {
@@ -90,6 +99,7 @@ pub struct Batch {
 pub(crate) type EnqueuedJobs = Arc<Mutex<Vec<JobId>>>;
 
 impl Batch {
+    /// Makes an empty batch.
     pub fn new() -> Batch {
         Batch::of(Ok(EntryList::new()))
     }
@@ -105,44 +115,48 @@ impl Batch {
         }
     }
 
+    /// Adds an entry at the end of the batch.
     pub fn with(self, entry: impl IntoEntry) -> Batch {
         self.push(entry.into_entry())
     }
 
-    /// Adds an OPEN of `stream`. For a `from` or a patience, add a [`StreamLink`].
+    /// Adds a link to `stream` that is called `name`. To set the link's first offset or its
+    /// patience, add a [`StreamLink`] instead.
     pub fn link(self, name: impl AsRef<str>, stream: impl AsRef<str>) -> Batch {
         let link =
             Name::new(name).and_then(|name| Ok(StreamLink::new(name, stream.as_ref().parse()?)));
         self.push(link.map(Entry::Open))
     }
 
-    /// Adds a JOIN that waits for the linked stream to close.
+    /// Adds a JOIN, which makes followers finish the stream that is linked as `name` before they go
+    /// on.
     pub fn join(self, name: impl AsRef<str>) -> Batch {
         self.push(Name::new(name).map(|name| Entry::Join(Join { name, until: None })))
     }
 
-    /// Adds a JOIN that waits for the linked stream's records below `until`.
+    /// Adds a JOIN that waits only for the linked stream's records below the offset `until`.
     pub fn join_until(self, name: impl AsRef<str>, until: Offset) -> Batch {
         self.push(Name::new(name).map(|name| Entry::Join(Join { name, until: Some(until) })))
     }
 
-    /// Closes the stream as completed, with a result.
+    /// Adds a close that completes the stream with a result. It must be the last entry.
     pub fn complete(self, result: impl IntoData) -> Batch {
         self.push(result.into_data().map(|result| Entry::Close(Outcome::Completed(Some(result)))))
     }
 
-    /// Closes the stream as failed.
+    /// Adds a close that fails the stream with an error. It must be the last entry.
     pub fn fail(self, error: impl IntoData) -> Batch {
         self.push(error.into_data().map(|error| Entry::Close(Outcome::Failed(error))))
     }
 
-    /// Has the batch refused unless it lands at this offset.
+    /// Makes the append fail as [`Moved`](crate::ErrorKind::Moved) unless `offset` is the stream's
+    /// next offset.
     pub fn expect_offset(self, offset: Offset) -> Batch {
         Batch { expected_offset: Some(offset), ..self }
     }
 
-    /// Has resends compared by `digest` and not by their bytes, for a producer whose bytes differ
-    /// each time, as they do under encryption with a fresh nonce.
+    /// Makes the server recognise a resend of this batch by `digest`, and not by its bytes. Use it
+    /// if the bytes differ each time, as they do under encryption with a fresh nonce.
     pub fn with_digest(self, digest: impl Into<Bytes>) -> Batch {
         Batch { digest: Some(digest.into()), ..self }
     }

@@ -20,7 +20,8 @@ use crate::pages::{Listing, list};
 use crate::retry::{Backoff, Caller};
 use crate::{JobHandle, QueueHandle, StreamHandle};
 
-/// A way in to one namespace of a log. Clones are cheap and share the connection.
+/// A connection to one namespace of a log, from which every stream, queue and job is reached.
+/// Clones are cheap and share the connection.
 #[derive(Clone)]
 pub struct Client {
     namespace: Arc<Namespace>,
@@ -28,14 +29,16 @@ pub struct Client {
 }
 
 impl Client {
-    /// Connects to a server, such as `http://127.0.0.1:7420`, and fails soon if none answers.
-    /// Several servers of a cluster may be given, with commas between them.
+    /// Connects to a server, such as `http://127.0.0.1:7420`. For a cluster, give several URLs with
+    /// commas between them.
+    ///
+    /// The call fails if connections are refused for a second, or if nothing answers within three.
     pub async fn connect(url: &str) -> Result<Client> {
         Client::connect_with(url, Credentials::default()).await
     }
 
-    /// The same, with a token or a certificate authority. If the token is for one namespace, the
-    /// client is in that one.
+    /// Connects as [`connect`](Self::connect) does, with a token or a certificate authority. If the
+    /// token is for one namespace, the client is in that namespace.
     pub async fn connect_with(url: &str, credentials: Credentials) -> Result<Client> {
         let servers = Failover::new(url, &credentials)?;
         let cause = match tokio::time::timeout(CONNECT_TIMEOUT, reach(&servers)).await {
@@ -49,7 +52,8 @@ impl Client {
         Err(Error::unavailable(format!("no server answers at {url}: {cause}")))
     }
 
-    /// Uses any backend. Stopping it is left to the caller.
+    /// Makes a client of any [`Backend`], in the default namespace. Closing the client does not
+    /// stop the backend.
     pub fn new(backend: Arc<dyn Backend>) -> Client {
         Client::owning(backend, None)
     }
@@ -66,7 +70,7 @@ impl Client {
         Client { namespace, siblings: Arc::new(Mutex::new(siblings)) }
     }
 
-    /// The same connection, in another namespace.
+    /// Gives a client for the namespace `name`, which shares this client's connection.
     pub fn namespace(&self, name: impl AsRef<str>) -> Result<Client> {
         let name = Name::new(name)?;
         let mut siblings = self.siblings.lock();
@@ -82,32 +86,40 @@ impl Client {
         Ok(Client { namespace, siblings: self.siblings.clone() })
     }
 
-    /// Sets how long a call goes on retrying after a passing failure, for every handle of this
-    /// connection. The default is 30 seconds.
+    /// Sets how long a call keeps retrying after a temporary failure, such as a server's restart.
+    /// The default is 30 seconds. The setting applies to every client and handle of this
+    /// connection.
     pub fn set_retry_time(&self, time: Duration) {
         *self.connection().retry_time.lock() = time;
     }
 
-    /// Waits for the answers to queued appends, ends every handle of this connection, and stops
-    /// an embedded engine. Its folder can be opened again once its followers are dropped.
+    /// Waits until every queued append is answered, and then closes the connection for all its
+    /// clones and handles. An engine that runs in this process is stopped, and its data folder can
+    /// be opened again once every [`Follower`](crate::Follower) has been dropped.
     pub async fn close(&self) {
         self.connection().close().await;
     }
 
-    /// Takes `WORKFLOW`, `WORKFLOW/TOPIC`, `WORKFLOW/TOPIC/ACTIVITY` or a [`StreamRef`](crate::StreamRef).
+    /// Gives a handle to a stream, which need not exist yet. The name is written `WORKFLOW`,
+    /// `WORKFLOW/TOPIC` or `WORKFLOW/TOPIC/ACTIVITY`, or is a [`StreamRef`](crate::StreamRef). The
+    /// call fails only if the name is malformed.
     pub fn stream(&self, stream: impl AsRef<str>) -> Result<StreamHandle> {
         Ok(StreamHandle::new(self.namespace.clone(), stream.as_ref().parse()?))
     }
 
+    /// Gives a handle to a queue, which need not exist yet. The call fails only if the name is
+    /// malformed.
     pub fn queue(&self, name: impl AsRef<str>) -> Result<QueueHandle> {
         Ok(QueueHandle::new(self.namespace.clone(), Name::new(name)?))
     }
 
+    /// Gives a handle to the job with this id, without checking that the job exists.
     pub fn job(&self, id: JobId) -> JobHandle {
         JobHandle::new(self.namespace.clone(), id)
     }
 
-    /// The streams whose written names start with `prefix`, in order.
+    /// Lists the streams whose names, written as `WORKFLOW/TOPIC`, start with `prefix`, in the
+    /// order of those names. The streams of jobs are left out unless the prefix starts with `job:`.
     pub fn streams(&self, prefix: &str) -> Listing<StreamInfo> {
         let prefix = prefix.to_owned();
         list(&self.namespace.caller, move |backend, namespace, page| {
@@ -115,20 +127,23 @@ impl Client {
         })
     }
 
-    /// The named consumers of every stream.
+    /// Lists the consumers of every stream. For those of the feed, call
+    /// [`feed_consumers`](Self::feed_consumers).
     pub fn consumers(&self) -> Listing<ConsumerInfo> {
         list(&self.namespace.caller, |backend, namespace, page| {
             backend.list_consumers(namespace, ListConsumers { stream: None, page })
         })
     }
 
+    /// Lists the namespace's queues, each with its settings and its counts of jobs.
     pub fn queues(&self) -> Listing<QueueInfo> {
         list(&self.namespace.caller, |backend, namespace, page| {
             backend.list_queues(namespace, ListQueues { page })
         })
     }
 
-    /// The jobs that a workflow enqueued and that are in one of `states`, or in any if it is empty.
+    /// Lists the jobs that a workflow enqueued and that are in one of `states`. An empty `states`
+    /// means every state.
     pub fn jobs_of(&self, workflow: &str, states: &[JobState]) -> Result<Listing<JobInfo>> {
         Ok(list_jobs(&self.namespace.caller, JobsOf::Workflow(Name::new(workflow)?), states))
     }

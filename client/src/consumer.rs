@@ -7,10 +7,11 @@ use anabranch_types::{
 use crate::retry::{Caller, found};
 use crate::{Batch, FollowOptions, Follower, StreamProducer};
 
-/// A named place in a merged view or in the feed, as it was when loaded or last saved from here.
+/// A position in a merged view or in the feed, which the server keeps under a name. This value
+/// holds the position that it last loaded or saved.
 ///
-/// A save is refused as a [conflict](crate::ErrorKind::Conflict) if another position was saved since.
-/// Load the consumer again, and follow from there.
+/// A save is refused as a [conflict](crate::ErrorKind::Conflict) if someone else has saved the
+/// consumer since then. In that case, load the consumer again and follow from there.
 pub struct Consumer {
     caller: Caller,
     consumer: ConsumerRef,
@@ -32,12 +33,12 @@ impl Consumer {
         Ok(Consumer { position: Some(info.position), version: info.version, scope, ..new })
     }
 
-    /// `None` if it has never been saved.
+    /// Gives the position that was last loaded or saved here, or `None` for a new consumer.
     pub fn position(&self) -> Option<&FollowPosition> {
         self.position.as_ref()
     }
 
-    /// What the engine holds now, with the lag.
+    /// Fetches the consumer as the server has it now, with its lag.
     pub async fn info(&self) -> Result<ConsumerInfo> {
         self.caller.query(|backend, space| backend.get_consumer(space, self.consumer.clone())).await
     }
@@ -47,8 +48,9 @@ impl Consumer {
         self.follow_with(FollowOptions::default())
     }
 
-    /// The start in `options` counts only if no position has been saved. A consumer of the feed
-    /// reads by its own topic and prefix.
+    /// Follows from the saved position, with these options. Their `start` is used only if no
+    /// position has been saved. A consumer of the feed uses its own topic and prefix, and not those
+    /// of the options.
     pub fn follow_with(&self, options: FollowOptions) -> Follower {
         let start = self.position.clone().map_or(options.start, Start::After);
         let options =
@@ -56,6 +58,8 @@ impl Consumer {
         Follower::new(self.caller.clone(), self.consumer.stream.clone(), options)
     }
 
+    /// Saves `position`, and creates the consumer if this is its first save. The records after the
+    /// position are kept from being trimmed or deleted.
     pub async fn save(&mut self, position: &FollowPosition) -> Result<()> {
         let request = self.request(position);
         self.caller.write(|backend, space| backend.save_consumer(space, request.clone())).await?;
@@ -63,7 +67,9 @@ impl Consumer {
         Ok(())
     }
 
-    /// Saves and appends in one commit, so that read, process, write happens exactly once.
+    /// Saves `position` and appends `batch` in one commit, so that both are stored or neither is. A
+    /// loop that reads, processes and writes in this way stores the result for each item exactly
+    /// once.
     pub async fn save_with(
         &mut self,
         position: &FollowPosition,
@@ -76,6 +82,7 @@ impl Consumer {
         Ok(ack)
     }
 
+    /// Deletes the consumer, so that it no longer keeps records from being trimmed or deleted.
     pub async fn delete(self) -> Result<()> {
         let consumer = &self.consumer;
         self.caller

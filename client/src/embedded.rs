@@ -15,8 +15,8 @@ impl Client {
         embed(move || anabranch_engine::RocksStore::open(&folder)).await
     }
 
-    /// Runs the engine in this process on PostgreSQL, and sets up its schema if that is missing.
-    /// Like a data folder, the schema is this program's alone while it is open.
+    /// Runs the engine in this process on PostgreSQL, and sets up its schema if that is missing. As
+    /// with a data folder, no other program may use the schema while this client is open.
     #[cfg(feature = "postgres")]
     pub async fn postgres(url: &str) -> Result<Client> {
         use anabranch_cluster::{Cluster, ClusterOptions, Host};

@@ -19,27 +19,36 @@ use crate::retry::{Backoff, Caller, overall};
 /// A follow that was open and idle for this long was working, so its failure is a new one.
 const HEALTHY_WAIT: Duration = Duration::from_secs(1);
 
+/// Says where a follow starts, which items it gives, and whether it waits for more. By default it
+/// gives every item from the oldest record on, and waits.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct FollowOptions {
+    /// Where the follow starts.
     pub start: Start,
-    /// How deep links are followed; the root is 0. By default 32, or what the position says.
+    /// How many levels of links are followed, where the root is level 0. The default is that of the
+    /// position which the follow resumes from, or else the server's limit, normally 32.
     pub max_depth: Option<u32>,
-    /// How many linked streams may be open at once. By default 10,000, or what the position says.
+    /// How many linked streams may be open in the view at once. The default is that of the position
+    /// which the follow resumes from, or else the server's limit, normally 10,000.
     pub max_open: Option<u32>,
-    /// Stops once caught up, and does not wait for the stream to exist.
+    /// Whether the follow ends once it has caught up. It then does not wait for the stream to exist
+    /// either.
     pub no_wait: bool,
+    /// Which items the follower is given.
     pub filter: Filter,
-    /// For the feed, which streams are read. By default all.
+    /// Which streams a follow of the feed reads. By default it reads all of them.
     pub scope: Option<FeedScope>,
 }
 
 impl FollowOptions {
+    /// Resumes just after the item that `position` came with.
     pub fn after(position: FollowPosition) -> FollowOptions {
         FollowOptions { start: Start::After(position), ..FollowOptions::default() }
     }
 
-    /// Starts at the moment the follower is first awaited: see [`Follower::started`].
+    /// Skips what is already stored. The follow begins only when the follower is first awaited, so
+    /// await [`Follower::started`] before you cause the records that it must see.
     pub fn now() -> FollowOptions {
         FollowOptions { start: Start::Now, ..FollowOptions::default() }
     }
@@ -66,42 +75,50 @@ impl FollowOptions {
         Ok(self)
     }
 
-    /// Adds a `where` condition: of the data records, only those come whose JSON has this value at
-    /// `key`, in which dots go deeper. Links, reports and closes still come.
+    /// Keeps only the data records whose JSON has `value` at `key`. A dot in the key goes one
+    /// object deeper, as in `tool.name`. If you add several conditions, all must hold. Links,
+    /// reports and closes are still delivered.
     pub fn matching(mut self, key: &str, value: impl Into<serde_json::Value>) -> FollowOptions {
         self.filter.conditions.push(Condition::new(key, value));
         self
     }
 
-    /// Gives one branch of the view: the items whose path begins with these names of links.
+    /// Keeps only one branch of the view: the items whose path begins with these link names.
     pub fn under(mut self, path: impl IntoIterator<Item: AsRef<str>>) -> Result<FollowOptions> {
         self.filter.under = path.into_iter().map(Name::new).collect::<Result<_>>()?;
         Ok(self)
     }
 
+    /// Follows links only to this depth, where the root is 0. A deeper link is reported as skipped.
     pub fn max_depth(self, depth: u32) -> FollowOptions {
         FollowOptions { max_depth: Some(depth), ..self }
     }
 
+    /// Limits how many linked streams may be open in the view at once. A link past the limit is
+    /// reported as skipped.
     pub fn max_open(self, streams: u32) -> FollowOptions {
         FollowOptions { max_open: Some(streams), ..self }
     }
 
+    /// Ends the follow once it has caught up, and does not wait for the stream to exist.
     pub fn no_wait(self) -> FollowOptions {
         FollowOptions { no_wait: true, ..self }
     }
 }
 
-/// A record or a report, with where it comes from.
+/// One item of a merged view or of the feed.
 #[derive(Clone, Debug)]
 pub struct FollowItem {
+    /// The stream that the item comes from, and the links that lead to it.
     pub place: Arc<Place>,
+    /// The record, or the report of what became of a link.
     pub event: Event,
-    /// Resumes after this item. Its text is made only when it is asked for.
+    /// The position that resumes a follow just after this item. Use `to_string` to store it.
     pub position: FollowPosition,
 }
 
 impl FollowItem {
+    /// Gives the item's record, or `None` if the item is a report.
     pub fn record(&self) -> Option<&Record> {
         match &self.event {
             Event::Record(record) => Some(record),
@@ -109,6 +126,7 @@ impl FollowItem {
         }
     }
 
+    /// Gives the item's report, or `None` if the item is a record.
     pub fn report(&self) -> Option<&Report> {
         match &self.event {
             Event::Record(_) => None,
@@ -116,7 +134,8 @@ impl FollowItem {
         }
     }
 
-    /// The payload, if this is a data record or one of a job's own records, which have the header
+    /// Gives the payload if the item is a data record. That includes a job's own records, such as
+    /// its log lines, which you can tell by the header
     /// [`JOB_EVENT_HEADER`](crate::JOB_EVENT_HEADER).
     pub fn data(&self) -> Option<&Data> {
         match &self.record()?.body {
@@ -126,10 +145,12 @@ impl FollowItem {
     }
 }
 
-/// The items of a merged view, each once and in order, whatever becomes of the connection.
+/// A [`Stream`] of the items of a merged view or of the feed. It gives each item once and in order,
+/// and resumes by itself if the connection is lost.
 ///
-/// It does nothing while it is not being read, and every way to read it is safe to cancel. An
-/// error is its last item; [`position`](Self::position) then says where to go on from.
+/// A follower does nothing while it is not being read, and every way to read it is safe to cancel.
+/// It gives no more items after an error, and [`position`](Self::position) then says where a new
+/// follower can resume.
 pub struct Follower {
     pages: stream::Fuse<FollowPages>,
     /// The items of the newest page that have not been taken.
@@ -175,7 +196,8 @@ impl Follower {
         }
     }
 
-    /// All the items that are at hand, and at least one. `None` at the end.
+    /// Waits for at least one item, and gives all that have arrived. It gives `None` once the
+    /// follow has ended.
     pub async fn next_page(&mut self) -> Result<Option<Vec<FollowItem>>> {
         let Some(first) = self.next().await.transpose()? else { return Ok(None) };
         let mut items = Vec::with_capacity(1 + self.items.len());
@@ -184,8 +206,8 @@ impl Follower {
         Ok(Some(items))
     }
 
-    /// Like [`next_page`](Self::next_page), but also returns, with no items, when only the
-    /// [`position`](Self::position) has moved. A consumer with a filter can then save its place
+    /// Works like [`next_page`](Self::next_page), but also returns, with no items, when only the
+    /// [`position`](Self::position) has moved. A consumer with a filter can then save its position
     /// while nothing matches.
     pub async fn advance(&mut self) -> Result<Option<Vec<FollowItem>>> {
         if self.items.len() == 0 {
@@ -197,12 +219,14 @@ impl Follower {
         Ok(Some(std::iter::from_fn(|| self.take_item()).collect()))
     }
 
-    /// Resumes after all that has been taken. `None` until the follow has begun.
+    /// Gives the position that resumes after every item taken so far, or `None` until the follow
+    /// has begun.
     pub fn position(&self) -> Option<&FollowPosition> {
         self.positions.as_ref().map(|positions| &positions.taken)
     }
 
-    /// Why there are no more items, once all have been taken.
+    /// Says why the follow ended. It gives `None` until the last item has been taken, and after an
+    /// error.
     pub fn end(&self) -> Option<FollowEnd> {
         self.end.filter(|_| self.items.len() == 0)
     }

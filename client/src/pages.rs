@@ -8,7 +8,8 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
 use crate::retry::Caller;
 
-/// Items that are fetched a page at a time, as they are read. An error is the last of them.
+/// An asynchronous stream of items, which are fetched a page at a time as you read them. It ends
+/// after its first error.
 pub type Listing<T> = BoxStream<'static, Result<T>>;
 
 /// `fetch` gives a page's items and, unless it is the last, the cursor of the next.

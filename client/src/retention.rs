@@ -11,16 +11,19 @@ use crate::retry::Caller;
 use crate::{Client, StreamHandle};
 
 impl Client {
-    /// Deletes the streams of a workflow, a prefix or the namespace, with their consumers and
-    /// their jobs' streams. Those that a consumer or a job still needs are kept, and counted.
+    /// Deletes the streams of a workflow, a prefix or the namespace, with their consumers and their
+    /// jobs' streams. A stream that a consumer or a job still needs is kept, and counted in the
+    /// answer.
     ///
-    /// It takes many commits. A repeat would also delete what has been created since, so after an
-    /// error that may have written, that is left to the caller.
+    /// The delete takes many commits, so it can fail part of the way through. The client does not
+    /// repeat it after an error that [may have written](crate::Error::may_have_written), because a
+    /// repeat would also delete the streams that have been created since.
     pub async fn delete_all(&self, scope: Scope) -> Result<DeletedAll> {
         self.delete_all_as(DeleteAll { scope, force: false }).await
     }
 
-    /// Deletes in spite of consumers, and cancels the jobs in the way.
+    /// Deletes as [`delete_all`](Self::delete_all) does, but ignores consumers, and cancels the
+    /// jobs that would have kept a stream.
     pub async fn force_delete_all(&self, scope: Scope) -> Result<DeletedAll> {
         self.delete_all_as(DeleteAll { scope, force: true }).await
     }
@@ -30,13 +33,15 @@ impl Client {
         caller.write_at_most_once(|backend, space| backend.delete_all(space, request.clone())).await
     }
 
-    /// Has records trimmed once they are older than `max_age`, and closed streams deleted, in every
-    /// stream of the namespace that has no limit of its own. `None` removes the limit.
+    /// Sets the namespace's age limit, which applies to each stream that has no limit of its own.
+    /// Records older than `max_age` are trimmed, and a closed stream is deleted once its close is
+    /// that old. `None` removes the limit.
     pub async fn set_max_age(&self, max_age: Option<Duration>) -> Result<()> {
         set(self.caller(), SetAgeLimit { stream: None, max_age }).await
     }
 
-    /// The namespace's age limit and then its streams' own, each with what has stopped it.
+    /// Lists the namespace's age limit, and then those of single streams. Each says what, if
+    /// anything, kept it from trimming.
     pub fn age_limits(&self) -> Listing<AgeLimitInfo> {
         list(self.caller(), |backend, space, page| {
             backend.list_age_limits(space, ListAgeLimits { page })
@@ -45,8 +50,9 @@ impl Client {
 }
 
 impl StreamHandle {
-    /// Gives this stream, which must exist, an age limit in place of its namespace's. `None`
-    /// removes it.
+    /// Gives this stream an age limit of its own, which replaces
+    /// [its namespace's](Client::set_max_age). The stream must exist. `None` removes the stream's
+    /// own limit.
     pub async fn set_max_age(&self, max_age: Option<Duration>) -> Result<()> {
         set(self.caller(), SetAgeLimit { stream: Some(self.name().clone()), max_age }).await
     }

@@ -7,8 +7,9 @@ use crate::Client;
 use crate::pages::{Listing, list};
 
 impl Client {
-    /// The runs that are in one of `states`, or in any if it is empty, the one that began last first.
-    /// Without a `kind`, those of both workflows and jobs are listed.
+    /// Lists the runs that are in one of `states`, newest first. A run is a stream that is not part
+    /// of another stream's view. An empty `states` means every state, and without a `kind` the runs
+    /// of both workflows and jobs are listed.
     pub fn runs(&self, states: &[StreamState], kind: Option<RunKind>) -> Listing<RunInfo> {
         let states = states.to_vec();
         list(self.caller(), move |backend, namespace, page| {

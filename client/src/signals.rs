@@ -4,19 +4,22 @@ use anabranch_types::{Error, Result};
 use futures::FutureExt;
 use futures::future::select_all;
 
-/// SIGINT, SIGTERM and SIGHUP. From the moment this exists, they no longer end the process.
+/// A listener for SIGINT, SIGTERM and SIGHUP, or for Ctrl-C on Windows. Once one has been made,
+/// those signals no longer end the process.
 ///
-/// A process that ignores SIGHUP, as one under `nohup` does, goes on ignoring it.
+/// SIGHUP is handled only on Linux. A process that ignores it, as one under `nohup` does, goes on
+/// ignoring it.
 pub struct StopSignals(Vec<platform::Listener>);
 
 impl StopSignals {
+    /// Starts listening for the signals.
     pub fn listen() -> Result<StopSignals> {
         platform::listen()
             .map(StopSignals)
             .map_err(|error| Error::unavailable(format!("cannot listen for signals: {error}")))
     }
 
-    /// Waits for the next of them.
+    /// Waits for the next signal.
     pub async fn next(&mut self) {
         select_all(self.0.iter_mut().map(|listener| listener.recv().boxed())).await;
     }

@@ -20,7 +20,8 @@ use crate::{Batch, Consumer, Decode, FIRST_ATTEMPT, FollowOptions, Follower, Str
 /// How long one call waits for an outcome. Short enough for the proxies on the way.
 const OUTCOME_WAIT: Duration = Duration::from_secs(20);
 
-/// Names a stream, which need not exist yet.
+/// A handle with which to write, read, follow and manage one stream. The stream need not exist yet,
+/// since its first append creates it.
 #[derive(Clone)]
 pub struct StreamHandle {
     namespace: Arc<Namespace>,
@@ -36,17 +37,23 @@ impl StreamHandle {
         &self.namespace.caller
     }
 
+    /// Gives the stream's full name.
     pub fn name(&self) -> &StreamRef {
         &self.stream
     }
 
+    /// Fetches the stream's state and its range of offsets. The call fails if the stream does not
+    /// exist.
     pub async fn info(&self) -> Result<StreamInfo> {
         let request = GetStream { stream: self.stream.clone() };
         self.caller().query(|backend, space| backend.get_stream(space, request.clone())).await
     }
 
-    /// Creates the stream `name` with this one's records below `before`, or else with all of them, and
-    /// copies none. From there on the two are apart. A repeat gives the same fork.
+    /// Creates the stream `name` as a fork of this one. The fork begins with this stream's records
+    /// below the offset `before`, or with all of them for `None`. The records are shared and not
+    /// copied, and later changes to either stream do not affect the other.
+    ///
+    /// Repeating the call gives the same fork.
     pub async fn fork(
         &self,
         name: impl AsRef<str>,
@@ -57,19 +64,23 @@ impl StreamHandle {
         Ok(StreamHandle::new(self.namespace.clone(), request.stream))
     }
 
-    /// A producer with a random identity, which is all that safe retries need.
+    /// Makes a producer with a random id. That is enough for the client's own retries to store each
+    /// batch once. To carry on after your program restarts, use
+    /// [`resume_producer`](Self::resume_producer).
     pub fn producer(&self) -> StreamProducer {
         self.producer_from(random_name(), ProducerInfo::default())
     }
 
-    /// The producer called `id`, carrying on after its last batch.
+    /// Gives the producer called `id`, which carries on after its last stored batch, in the same
+    /// attempt. If it has never written to this stream, it starts at its first batch.
     pub async fn resume_producer(&self, id: impl AsRef<str>) -> Result<StreamProducer> {
         let standing = self.producer_info(&id).await?;
         Ok(self.producer_from(Name::new(id), standing))
     }
 
-    /// The producer called `id`, starting over in its next attempt. Its first batch fences the
-    /// earlier attempts and supersedes their data.
+    /// Gives the producer called `id`, which starts its work over in a new attempt. Once its first
+    /// batch is stored, the server refuses its earlier attempts, and readers are told to drop their
+    /// data.
     pub async fn restart_producer(&self, id: impl AsRef<str>) -> Result<StreamProducer> {
         let standing = self.producer_info(&id).await?;
         let attempt = standing.attempt.map_or(Some(FIRST_ATTEMPT), |last| last.checked_add(1));
@@ -80,7 +91,8 @@ impl StreamHandle {
             .producer_from(Name::new(id), ProducerInfo { attempt, next_sequence: 0, ..standing }))
     }
 
-    /// The producer called `id`, whose next batch has this attempt and sequence.
+    /// Gives the producer called `id`, whose next batch has this attempt and sequence. A batch that
+    /// was already stored under those numbers is answered as a duplicate.
     pub fn producer_at(&self, id: impl AsRef<str>, attempt: u32, sequence: u64) -> StreamProducer {
         let standing =
             ProducerInfo { stream_id: None, attempt: Some(attempt), next_sequence: sequence };
@@ -91,32 +103,39 @@ impl StreamHandle {
         StreamProducer::new(self.namespace.clone(), self.stream.clone(), id, standing)
     }
 
+    /// Fetches the current attempt and the next sequence of the producer called `id`.
     pub async fn producer_info(&self, id: impl AsRef<str>) -> Result<ProducerInfo> {
         let request = GetProducer { stream: self.stream.clone(), producer: Name::new(id)? };
         self.caller().query(|backend, space| backend.get_producer(space, request.clone())).await
     }
 
-    /// Appends one batch under an idempotency key. A repeat, from any process, stores nothing.
+    /// Appends one batch under an idempotency key. A repeat from any process stores nothing, and is
+    /// answered as a duplicate. Another batch under the same key is refused as
+    /// [`ErrorKind::Divergent`].
     pub async fn append_once(&self, key: impl AsRef<str>, batch: impl Into<Batch>) -> Result<Ack> {
         self.producer_at(key, FIRST_ATTEMPT, 0).append(batch).await
     }
 
-    /// This stream's own records, from the oldest retained to its present end.
+    /// Reads this stream's own records, from the oldest that it retains to the end that it has when
+    /// the read begins. To include linked streams or wait for new records, use
+    /// [`follow`](Self::follow).
     pub fn read(&self) -> Listing<Record> {
         self.read_to_end(self.read_request(None))
     }
 
+    /// Reads as [`read`](Self::read) does, but starts at `offset`.
     pub fn read_from(&self, offset: Offset) -> Listing<Record> {
         self.read_to_end(self.read_request(Some(offset)))
     }
 
-    /// The last `count` data records, with the other records among and after them. A job's own
-    /// records do not count.
+    /// Reads the last `count` data records, and the records of other kinds among and after them. A
+    /// job's own records, such as its log lines, do not count as data.
     pub fn read_last(&self, count: u32) -> Listing<Record> {
         self.read_to_end(Read { last: Some(count), ..self.read_request(None) })
     }
 
-    /// From the first record that was written at or after `time`.
+    /// Reads as [`read`](Self::read) does, but starts at the first record that was written at or
+    /// after `time`.
     pub fn read_since(&self, time: impl Into<Timestamp>) -> Listing<Record> {
         self.read_to_end(Read { since: Some(time.into()), ..self.read_request(None) })
     }
@@ -136,7 +155,8 @@ impl StreamHandle {
         })
     }
 
-    /// One page of at most `limit` records, waiting up to `wait` for the first.
+    /// Reads one page of at most `limit` records, starting at the offset `from`. If the stream is
+    /// open and has no record there yet, the call waits up to `wait` for one.
     pub async fn read_page(&self, from: Offset, limit: u32, wait: Duration) -> Result<ReadPage> {
         self.fetch(&Read { limit: Some(limit), wait, ..self.read_request(Some(from)) })
             .await?
@@ -151,16 +171,21 @@ impl StreamHandle {
         self.caller().query(|backend, space| backend.read(space, request.clone())).await
     }
 
-    /// The merged view of this stream and all that it links, from the oldest record to the end.
+    /// Follows the merged view of this stream and all that it links: first what is stored, and then
+    /// each new record. The follower waits for the stream to exist. It ends once the stream has
+    /// closed and no linked stream is left in the view.
     pub fn follow(&self) -> Follower {
         self.follow_with(FollowOptions::default())
     }
 
+    /// Follows as [`follow`](Self::follow) does, but from another start, or with a filter or
+    /// limits.
     pub fn follow_with(&self, options: FollowOptions) -> Follower {
         Follower::new(self.caller().clone(), self.stream.clone(), options)
     }
 
-    /// Waits for the stream to close, and first for it to exist, unless it is a job's.
+    /// Waits for the stream to close, and gives its outcome. The call also waits for a workflow's
+    /// stream to be created, but fails if a job's stream does not exist.
     pub async fn outcome(&self) -> Result<Outcome> {
         let stream = self.stream.clone();
         // The first call does not wait, so that the later ones stay with the stream that it saw.
@@ -180,18 +205,19 @@ impl StreamHandle {
         }
     }
 
-    /// Waits for the stream to close, and decodes its result; none is JSON's `null`. If it failed
-    /// or was cancelled, the error is [`ErrorKind::Closed`], with that outcome.
+    /// Waits for the stream to close, and decodes its result as JSON. A stream that completed with
+    /// no result is decoded as `null`. If the stream failed or was cancelled, the error is
+    /// [`ErrorKind::Closed`], which has that outcome.
     pub async fn result<T: DeserializeOwned>(&self) -> Result<T> {
         result_of(&self.stream, self.outcome().await?)
     }
 
-    /// Closes the stream as cancelled. One that is closed already keeps its outcome.
+    /// Closes the stream as cancelled. A stream that is already closed keeps its outcome.
     pub async fn cancel(&self) -> Result<Cancelled> {
         self.cancel_as(false).await
     }
 
-    /// Also cancels the streams and jobs that it links, at any depth.
+    /// Cancels this stream, and also the streams and jobs that it links, at any depth.
     pub async fn cancel_cascade(&self) -> Result<Cancelled> {
         self.cancel_as(true).await
     }
@@ -220,12 +246,14 @@ impl StreamHandle {
         }
     }
 
-    /// Drops the records below `before`, as far as consumers and unfinished jobs allow.
+    /// Drops the records below the offset `before`. The trim stops early at a record that a
+    /// consumer has yet to read, or whose job is unfinished or dead, and the answer then says why.
     pub async fn trim(&self, before: Offset) -> Result<Trimmed> {
         self.trim_as(before, false).await
     }
 
-    /// Trims past consumers, and cancels the jobs in the way.
+    /// Trims as [`trim`](Self::trim) does, but ignores consumers, and cancels the jobs that would
+    /// have stopped it.
     pub async fn force_trim(&self, before: Offset) -> Result<Trimmed> {
         self.trim_as(before, true).await
     }
@@ -236,12 +264,15 @@ impl StreamHandle {
         self.caller().write(|backend, space| backend.trim(space, request.clone())).await
     }
 
-    /// Deletes the stream, unless a consumer or an unfinished job needs it.
+    /// Deletes the stream, with its consumers and its jobs' streams. The call fails as
+    /// [`ErrorKind::Blocked`] if a consumer has yet to read the stream, or if one of its jobs is
+    /// unfinished or dead.
     pub async fn delete(&self) -> Result<()> {
         self.delete_as(false).await
     }
 
-    /// Deletes in spite of consumers, and cancels the jobs in the way.
+    /// Deletes as [`delete`](Self::delete) does, but ignores consumers, and cancels the jobs that
+    /// would have blocked it.
     pub async fn force_delete(&self) -> Result<()> {
         self.delete_as(true).await
     }
@@ -256,12 +287,14 @@ impl StreamHandle {
         }
     }
 
-    /// Loads a named consumer of this stream's merged view. Its first save creates it.
+    /// Loads the consumer of this stream's merged view that is called `name`. The consumer need not
+    /// exist, since its first save creates it.
     pub async fn consumer(&self, name: impl AsRef<str>) -> Result<Consumer> {
         let consumer = ConsumerRef { stream: self.stream.clone(), name: Name::new(name)? };
         Consumer::load(self.caller().clone(), consumer, None).await
     }
 
+    /// Lists this stream's consumers, each with its lag.
     pub fn consumers(&self) -> Listing<ConsumerInfo> {
         let stream = Some(self.stream.clone());
         list(self.caller(), move |backend, space, page| {
@@ -272,8 +305,9 @@ impl StreamHandle {
 
 // This method is here because it takes a handle, and handles are built on producers.
 impl StreamProducer {
-    /// Joins at what `child` has acknowledged by now, and leaves it open for another turn. Gives
-    /// that offset, which is where the next turn's link starts.
+    /// Appends a JOIN that waits only for the records that `child` has now, so the child can stay
+    /// open for another turn. The call gives the child's next offset, which is where the next
+    /// turn's link [starts](crate::StreamLink::starting_at).
     pub async fn join_at_end(&self, name: impl AsRef<str>, child: &StreamHandle) -> Result<Offset> {
         // The child may exist only through a link that is still on its way.
         self.flush().await?;

@@ -4,9 +4,11 @@ use anabranch_types::{Body, Record, StreamRef};
 
 use crate::FollowItem;
 
-/// Something that a reader keeps: a [`Record`] of one stream, a [`FollowItem`], or its own type.
+/// An item that [`apply_superseded`] can work on: a [`Record`], a [`FollowItem`], or a type of your
+/// own that holds a record.
 pub trait Kept {
-    /// The record that it holds, if any, with its stream if the reader reads several.
+    /// Gives the item's record, if it has one, and the stream that the record came from. A reader
+    /// of only one stream may give `None` for the stream.
     fn source(&self) -> Option<(Option<&StreamRef>, &Record)>;
 }
 
@@ -22,9 +24,12 @@ impl Kept for FollowItem {
     }
 }
 
-/// Call it with each new item. If that is a `superseded` record, this removes the data that its
-/// producer wrote to its stream in earlier attempts. Their links and jobs stay. In a job's stream, it also
-/// reaches the job's child streams, and those of the dead jobs that it took the place of.
+/// Removes from `kept` the data that `newest` supersedes. Call it with each new item that you read.
+///
+/// It does nothing unless `newest` is a `superseded` record. It then removes the data that the
+/// record's producer wrote to that stream in earlier attempts, and leaves their links and jobs. For
+/// a job, it also removes such data from the job's child streams, and from the streams of the dead
+/// jobs that this job is a retry of.
 pub fn apply_superseded<T: Kept>(kept: &mut Vec<T>, newest: &impl Kept) {
     let Some((stream, Record { body: Body::Superseded, author: Some(by), .. })) = newest.source()
     else {

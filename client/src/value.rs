@@ -8,8 +8,10 @@ use serde::de::DeserializeOwned;
 
 use crate::finite;
 
-/// A payload: a reference to any serde value, which is stored as JSON, or [`Data`] as it is.
+/// Anything that can be a payload. A reference to any serde value is stored as JSON, and a [`Data`]
+/// is stored as it is.
 pub trait IntoData {
+    /// Encodes the value. It fails for a value that JSON cannot hold, such as a NaN or an infinity.
     fn into_data(self) -> Result<Data>;
 }
 
@@ -37,12 +39,12 @@ impl IntoData for serde_json::Value {
     }
 }
 
-/// Reads a payload back.
+/// Turns a payload back into a value or into text.
 pub trait Decode {
-    /// Parses it as JSON.
+    /// Parses the payload as JSON, whatever its content type says.
     fn decode<T: DeserializeOwned>(&self) -> Result<T>;
 
-    /// Its bytes, with any that are not UTF-8 replaced.
+    /// Gives the payload as text. Bytes that are not UTF-8 become replacement characters.
     fn to_text(&self) -> Cow<'_, str>;
 }
 

@@ -11,7 +11,7 @@ use bytes::Bytes;
 /// again. Delays and leases go by the broker's clock, so that workers need not agree on the time.
 #[expect(clippy::len_without_is_empty, reason = "a count that takes a call is not a collection's")]
 pub trait Broker: Sized + Send + Sync + 'static {
-    /// One worker's hold on a message.
+    /// Whatever identifies one worker's hold on a message.
     type Lease: Clone + Send + Sync + 'static;
 
     /// Opens `queue`, and creates it if it is missing. No error may show the URL's credentials.
@@ -21,11 +21,13 @@ pub trait Broker: Sized + Send + Sync + 'static {
         lease_time: Duration,
     ) -> impl Future<Output = Result<Self>> + Send;
 
+    /// Gives the size of the largest message that the broker takes. By default there is no limit.
     fn max_message_bytes(&self) -> usize {
         usize::MAX
     }
 
-    /// Stores new messages. One call is made at a time, and a repeat of it should add nothing.
+    /// Stores new messages. The queue makes one such call at a time, and may repeat it after a
+    /// failure, so a repeat should add nothing.
     fn put(&self, messages: &[Message]) -> impl Future<Output = Result<()>> + Send;
 
     /// Leases up to `max` messages that are ready or whose leases have run out. If there are none, it
@@ -43,15 +45,18 @@ pub trait Broker: Sized + Send + Sync + 'static {
         actions: &[(Self::Lease, Action)],
     ) -> impl Future<Output = Result<Vec<Result<()>>>> + Send;
 
-    /// How many messages are delayed, ready or leased.
+    /// Counts the messages that are delayed, ready or leased.
     fn len(&self) -> impl Future<Output = Result<u64>> + Send;
 
+    /// Counts the dead letters.
     fn count_dead(&self) -> impl Future<Output = Result<u64>> + Send;
 
-    /// The next few dead letters whose numbers are above `after`, in order.
+    /// Gives the next few dead letters whose numbers are above `after`, in order. An empty list
+    /// means that there are no more.
     fn dead_letters(&self, after: u64) -> impl Future<Output = Result<Vec<DeadLetter>>> + Send;
 
-    /// Removes a dead letter, and puts any `successor` in the queue. Gives false if it was gone.
+    /// Removes a dead letter, and puts `successor` in the queue if there is one. It gives `false`
+    /// if the letter was already gone.
     fn remove_dead(
         &self,
         number: u64,
@@ -59,6 +64,7 @@ pub trait Broker: Sized + Send + Sync + 'static {
     ) -> impl Future<Output = Result<bool>> + Send;
 }
 
+/// A job in the form in which a broker stores it.
 #[derive(Clone, Debug)]
 pub struct Message {
     pub id: JobId,
@@ -67,6 +73,7 @@ pub struct Message {
     pub delay: Duration,
 }
 
+/// A message that a broker has leased to a worker.
 #[derive(Debug)]
 pub struct Delivery<Lease> {
     pub lease: Lease,
@@ -79,23 +86,25 @@ pub struct Delivery<Lease> {
 /// What the holder of a lease does with its message.
 #[derive(Clone, Debug)]
 pub enum Action {
-    /// Starts the lease time afresh.
+    /// Extends the lease to a whole lease time from now.
     Renew,
+    /// Removes the message from the queue.
     Remove,
-    /// Puts this message in its place.
+    /// Removes the message, and puts this one in its place.
     Replace(Message),
-    /// Removes it, and adds a dead letter with this body.
+    /// Removes the message, and adds a dead letter with this body.
     Bury(Bytes),
 }
 
+/// A message that the queue has given up on, and that the broker keeps apart from the others.
 #[derive(Clone, Debug)]
 pub struct DeadLetter {
-    /// Numbers rise from 1, and are never reused.
+    /// The letter's number. Numbers rise from 1, and are never reused.
     pub number: u64,
     pub body: Bytes,
 }
 
-/// The answer to an action whose lease has ended.
+/// Makes the error with which a broker answers an action whose lease has ended.
 pub fn lease_lost() -> Error {
     Error::new(ErrorKind::LeaseLost, "the attempt no longer holds its job")
 }

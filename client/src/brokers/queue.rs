@@ -62,8 +62,9 @@ impl<B: Broker> BrokerQueue<B> {
         Self::connect_with(url, name, QueueSettings::default()).await
     }
 
-    /// The same with a `lease`, `timeout`, `max_attempts`, `backoff` or `max_backoff` of your own.
-    /// They hold for the jobs that this handle claims, so give every worker the same ones.
+    /// Opens the queue `name` with a `lease`, `timeout`, `max_attempts`, `backoff` or `max_backoff`
+    /// of your own. The settings apply only to the jobs that this handle claims, so give every
+    /// worker the same ones.
     pub async fn connect_with(
         url: &str,
         name: impl AsRef<str>,
@@ -84,6 +85,7 @@ impl<B: Broker> BrokerQueue<B> {
         Ok(BrokerQueue { broker, shared: Arc::new(shared) })
     }
 
+    /// Gives the queue's name.
     pub fn name(&self) -> &Name {
         &self.shared.name
     }

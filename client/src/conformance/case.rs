@@ -14,6 +14,7 @@ pub const MOMENT: Duration = Duration::from_millis(20);
 
 /// The back end under test.
 pub trait Subject {
+    /// The back end's type of queue.
     type Queue: DeadLetters + Clone;
 
     /// Opens a queue. Only `lease`, `timeout`, `max_attempts`, `backoff` and `max_backoff` ever differ

@@ -64,7 +64,7 @@ async fn fault_of(name: &str, case: LocalBoxFuture<'_, Outcome>) -> Option<Strin
     Some(format!("{name}: {fault}"))
 }
 
-/// One line for each case that failed, with its name and what it saw.
+/// The failures of a run of the suite. Each line has the name of a case and what it saw.
 pub struct Faults(pub Vec<String>);
 
 impl fmt::Display for Faults {

@@ -6,18 +6,21 @@ use crate::{Listing, Queue};
 
 /// A queue that keeps its dead jobs until they are retried or discarded.
 pub trait DeadLetters: Queue {
+    /// Lists the dead jobs, each with its payload and its last error.
     fn dead_jobs(&self) -> Listing<DeadJob>;
 
-    /// Makes every dead job ready again with a fresh budget, and says how many.
+    /// Enqueues every dead job again with a fresh budget of attempts, and gives their number.
     fn retry_dead(&self) -> impl Future<Output = Result<u64>> + Send;
 
-    /// Forgets every dead job, and says how many.
+    /// Removes every dead job, and gives their number.
     fn discard_dead(&self) -> impl Future<Output = Result<u64>> + Send;
 }
 
+/// A job that failed permanently or ran out of attempts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DeadJob {
-    /// It is `None` for a broker's message that was not a job. `payload` is then all of that message.
+    /// The job's id. It is `None` if a broker held a message that was not a job, and `payload` is
+    /// then that whole message.
     pub id: Option<JobId>,
     pub payload: Data,
     /// How many times the job was claimed.

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Decode, IntoData};
 
-/// Why an attempt failed. `?` turns any error into one that is retried.
+/// The error with which a handler fails an attempt. The `?` operator turns any other error into one
+/// that is [retried](Self::retry).
 #[derive(Clone, Debug)]
 pub struct JobError {
     text: String,
@@ -38,7 +39,7 @@ struct Stored {
 }
 
 impl JobError {
-    /// The job is retried after a backoff, if it has attempts left.
+    /// Makes an error after which the job runs again, following a backoff, if it has attempts left.
     pub fn retry(error: impl Display) -> JobError {
         let (is_permanent, retry_after, is_timeout, dropped_after, steps) = Default::default();
         JobError {
@@ -51,24 +52,29 @@ impl JobError {
         }
     }
 
+    /// Makes an error like [`retry`](Self::retry), but the next attempt comes after `wait` in place
+    /// of the backoff.
     pub fn retry_after(wait: Duration, error: impl Display) -> JobError {
         JobError { retry_after: Some(wait), ..JobError::retry(error) }
     }
 
-    /// The job is dead at once.
+    /// Makes an error after which the job is dead, even if it has attempts left.
     pub fn permanent(error: impl Display) -> JobError {
         JobError { is_permanent: true, ..JobError::retry(error) }
     }
 
+    /// Gives the text that is recorded as the attempt's error.
     pub fn message(&self) -> &str {
         &self.text
     }
 
-    /// Whether a [wait for a signal](crate::Job::wait_signal) ran out of time.
+    /// Says whether this error comes from a [wait for a signal](crate::Job::wait_signal) that ran
+    /// out of time.
     pub fn is_timeout(&self) -> bool {
         self.is_timeout
     }
 
+    /// Turns the error into the verdict to pass to [`Queue::finish`](crate::Queue::finish).
     pub fn into_verdict(self) -> Verdict {
         match self.is_permanent {
             true => Verdict::Fail { error: self.text },

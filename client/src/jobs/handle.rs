@@ -13,6 +13,8 @@ use crate::pages::{Listing, paged};
 use crate::retry::{is_gone, overall, random_name};
 use crate::{IntoData, StreamHandle};
 
+/// A handle with which to inspect, await, signal or cancel one job. The worker that runs the job
+/// has a [`Job`](crate::Job) instead.
 #[derive(Clone, Debug)]
 pub struct JobHandle {
     id: JobId,
@@ -24,22 +26,25 @@ impl JobHandle {
         JobHandle { id, stream: StreamHandle::new(namespace, StreamRef::of_job(id)) }
     }
 
+    /// Gives the job's id.
     pub fn id(&self) -> JobId {
         self.id
     }
 
-    /// The job's own stream: its attempts, its output and, as the close, its outcome.
+    /// Gives the job's own stream, which records its attempts and its output, and closes with its
+    /// outcome.
     pub fn stream(&self) -> &StreamHandle {
         &self.stream
     }
 
+    /// Fetches the job's state, its latest failures, and what it is waiting for.
     pub async fn info(&self) -> Result<JobInfo> {
         let job = self.id;
         self.stream.caller().query(|backend, space| backend.get_job(space, JobRef { job })).await
     }
 
-    /// The job's steps and waits so far, in the order in which they were recorded. A retried job has
-    /// those of the dead one too.
+    /// Lists the job's steps and waits so far, in the order in which they were recorded. A job that
+    /// is a retry of a dead one also has those of the dead job.
     pub fn journal(&self) -> Listing<JournalEntry> {
         let (caller, job) = (self.stream.caller().clone(), self.id);
         paged(0, move |from| {
@@ -63,14 +68,15 @@ impl JobHandle {
         self.stream.result().await
     }
 
-    /// Sends a value to the job's next [`wait_signal`](crate::Job::wait_signal) of this name. It is kept
-    /// if it comes early, and is a conflict if the job has finished.
+    /// Sends a value to the job's next [`wait_signal`](crate::Job::wait_signal) for this name. A
+    /// signal that comes before the wait is kept for it. The call fails as a conflict if the job
+    /// has finished.
     pub async fn signal(&self, name: impl AsRef<str>, value: impl IntoData) -> Result<()> {
         self.signal_once(random_name()?, name, value).await.map(drop)
     }
 
-    /// The same under an idempotency key, so that a repeat from any process sends nothing. Gives false
-    /// for such a repeat.
+    /// Sends a [signal](Self::signal) under an idempotency key, so that a repeat from any process
+    /// sends nothing. It gives `true` if it sent the signal, and `false` for a repeat.
     pub async fn signal_once(
         &self,
         key: impl AsRef<str>,
@@ -84,12 +90,14 @@ impl JobHandle {
         Ok(!sent.await?.duplicate)
     }
 
-    /// Also cancels the streams and jobs that the job links, at any depth, even if it has finished.
+    /// Cancels the job, and also the streams and jobs that it links, at any depth. Those are
+    /// cancelled even if the job itself has finished.
     pub async fn cancel_cascade(&self) -> Result<Cancelled> {
         self.stream.cancel_cascade().await
     }
 
-    /// Cancels the job, and all that it spawned. That is a conflict if it has finished.
+    /// Cancels the job, and all the jobs that it spawned. The call fails as a conflict if the job
+    /// has finished.
     pub async fn cancel(&self) -> Result<()> {
         let (caller, job) = (self.stream.caller(), self.id);
         match caller
@@ -106,7 +114,9 @@ impl JobHandle {
         }
     }
 
-    /// Gives a dead job a successor, which has its finished steps and a fresh budget, and gives the id of that.
+    /// Retries a dead job, and gives the id of the new job that takes its place. The new job keeps
+    /// the finished steps, and has a fresh budget of attempts. The call fails as a conflict if the
+    /// job is not dead.
     pub async fn retry(&self) -> Result<JobId> {
         let (caller, dead) = (self.stream.caller(), self.as_dead().await?);
         let call =
@@ -114,7 +124,8 @@ impl JobHandle {
         call.await?.job.ok_or_else(|| Error::not_found(format!("job {} is not dead", self.id)))
     }
 
-    /// Forgets a dead job.
+    /// Removes a dead job without running it again. The call fails as a conflict if the job is not
+    /// dead.
     pub async fn discard(&self) -> Result<()> {
         let (caller, dead) = (self.stream.caller(), self.as_dead().await?);
         match caller.write(|backend, space| backend.discard_dead(space, dead.clone())).await {

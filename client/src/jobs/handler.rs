@@ -2,10 +2,13 @@
 
 use crate::{IntoJobResult, Job, JobError};
 
-/// Does one job. Any `|job: Job| async move { ... }` is one. A panic fails the attempt.
+/// The code that a [`WorkerPool`](crate::WorkerPool) runs for each job. Any closure of the form
+/// `|job: Job| async move { ... }` is a handler. A panic fails the attempt, as an error does.
 pub trait JobHandler: Send + Sync + 'static {
+    /// The type of the job's result.
     type Output: IntoJobResult;
 
+    /// Runs one attempt at a job. `Ok` completes the job, and an error fails the attempt.
     fn handle(&self, job: Job) -> impl Future<Output = Result<Self::Output, JobError>> + Send;
 }
 

@@ -22,7 +22,8 @@ use crate::namespace::Namespace;
 use crate::trace::Span;
 use crate::{Decode, IntoData, IntoJobResult, JobError, JobHandle, JobSpec, StreamProducer};
 
-/// One attempt at a job. Clones are the same attempt.
+/// One attempt at a job, as its handler sees it: the payload, the output, and the steps and waits.
+/// Clones are the same attempt.
 #[derive(Clone)]
 pub struct Job(Arc<ClaimedJobState>);
 
@@ -52,10 +53,12 @@ impl Job {
         }))
     }
 
-    /// Makes a job for a [`Queue`](crate::Queue) that is not on the log. The `receipt` is whatever that
-    /// queue needs in order to renew and finish the attempt, and nothing else looks at it.
+    /// Makes a job for a [`Queue`](crate::Queue) of your own, which keeps its jobs outside
+    /// Anabranch's log. The `receipt` is whatever that queue needs in order to renew and finish the
+    /// attempt, and nothing else looks at it.
     ///
-    /// Such a job refuses output, steps and waits, and its log lines go to `tracing`.
+    /// Such a job has no stream, so it refuses output, steps and waits, and its log lines go to
+    /// `tracing`.
     pub fn plain(claim: PlainClaim, receipt: impl Any + Send + Sync) -> Job {
         Job::plain_of(None, claim, receipt)
     }
@@ -74,7 +77,7 @@ impl Job {
         Job(Arc::new(ClaimedJobState { claimed, queue, home, output: OnceLock::new() }))
     }
 
-    /// The receipt that this job was [made with](Self::plain), if it is a `T`.
+    /// Gives the receipt that this job was [made with](Self::plain), if it has one of type `T`.
     pub fn receipt<T: Any>(&self) -> Option<&T> {
         match &self.0.home {
             Home::Log(_) => None,
@@ -82,60 +85,71 @@ impl Job {
         }
     }
 
+    /// Gives the job's id, which is the same in every attempt.
     pub fn id(&self) -> JobId {
         self.lease().job
     }
 
-    /// Counts claims, from 1.
+    /// Gives the number of this attempt, from 1. Every claim begins a new attempt, so the number
+    /// also rises when the job resumes after a wait.
     pub fn attempt(&self) -> u32 {
         self.lease().attempt
     }
 
-    /// What to dedupe side effects on: the job's id or, for a retried dead job, the first one's.
+    /// Gives an id that stays the same however often the work is tried, for use in idempotency
+    /// keys. It is the job's own id or, if the job is a retry of a dead one, the id of the first
+    /// job in that line.
     pub fn origin(&self) -> JobId {
         self.0.claimed.origin.unwrap_or(self.id())
     }
 
-    /// For the job of a schedule, the time of its tick, however late the job runs.
+    /// Gives the time of the tick for which a schedule enqueued this job, however late the job
+    /// runs. It gives `None` if no schedule did.
     pub fn tick(&self) -> Option<Timestamp> {
         self.data().tick()
     }
 
-    /// The trace context that the job was enqueued with, unless that is malformed.
+    /// Gives the trace context that the job was enqueued with, if it has a well-formed one.
     pub fn trace(&self) -> Option<TraceContext> {
         self.data().trace()
     }
 
+    /// Gives the [group](crate::JobOptions::group) that the job was enqueued in, if any.
     pub fn group(&self) -> Option<&Name> {
         self.0.claimed.group.as_ref()
     }
 
+    /// Gives the job's id and this attempt's number, by which the queue knows the attempt.
     pub fn lease(&self) -> Lease {
         self.0.claimed.lease
     }
 
-    /// How long the lease lasts from the claim, and from each renewal.
+    /// Gives how long the lease lasts from the claim, and from each renewal.
     pub fn lease_time(&self) -> Duration {
         self.0.claimed.lease_time
     }
 
-    /// How long the attempt may take.
+    /// Gives how long the attempt may take, or `None` if there is no limit.
     pub fn timeout(&self) -> Option<Duration> {
         self.0.claimed.timeout
     }
 
-    /// The payload as it was enqueued.
+    /// Gives the payload as it was enqueued, with its content type and headers.
     pub fn data(&self) -> &Data {
         &self.0.claimed.payload
     }
 
-    /// The payload, parsed as JSON. No retry would parse it better, so the error is permanent.
+    /// Parses the payload as JSON. The error is [permanent](JobError::permanent), because a retry
+    /// would get the same payload.
     pub fn payload<T: DeserializeOwned>(&self) -> Result<T, JobError> {
         self.data().decode().map_err(JobError::permanent)
     }
 
-    /// Writes data, links and child jobs to the job's own stream. A later attempt supersedes the data,
-    /// unless a finished step or wait has sealed it. All of it is stored before the attempt is finished.
+    /// Gives the producer that writes data, links and child jobs to the job's own stream. All of
+    /// this output is stored before the attempt is finished.
+    ///
+    /// The data of a finished step stays, as does data that was written outside steps before a
+    /// finished step or a wait. If the job runs again, the rest of the data is superseded.
     pub fn output(&self) -> &StreamProducer {
         self.0.output.get_or_init(|| match &self.0.home {
             Home::Log(journal) => durable::routed(journal),
@@ -143,11 +157,14 @@ impl Job {
         })
     }
 
-    /// Does `work` once. When the handler runs again, a step that has finished gives its stored result,
-    /// and `work` is never polled. A step is known by its name and by how often that has come up.
+    /// Runs `work` as a step, and stores its result in the job's stream. When the handler runs
+    /// again, a step that has finished gives its stored result, and `work` is never polled. A step
+    /// that was cut off before its result was stored runs again.
     ///
-    /// Steps may run at once and within each other. Output and steps belong to the step whose future
-    /// makes them, so those of a task that `work` spawns are outside it.
+    /// A replay finds a step by its name, and by how often that name has been used before it in the
+    /// enclosing step or handler. Steps may run concurrently and within each other. Output and
+    /// inner steps belong to the step whose future makes them, so those of a task that `work`
+    /// spawns are outside the step.
     pub fn step<T, Work>(
         &self,
         name: &str,
@@ -160,20 +177,24 @@ impl Job {
         self.with_journal("`job.step`", |journal| durable::step(journal, name, work))
     }
 
-    /// Enqueues a job once, however often the handler runs. It is linked under the name of its queue, unless
-    /// the spec has [another](JobSpec::linked), and is cancelled if this job is.
+    /// Enqueues a child job once, however often the handler runs. The child is linked under the
+    /// name of its queue, unless the spec gives [another name](JobSpec::linked). Cancelling this
+    /// job cancels the child too.
     pub fn spawn(&self, job: JobSpec) -> impl Future<Output = Result<JobHandle, JobError>> + use<> {
         self.with_journal("`job.spawn`", |journal| durable::spawn(journal, job))
     }
 
-    /// Waits without holding a worker, as all the waits do. Once the handler has nothing else to do it is
-    /// dropped, and when the wait is over it runs again from the top.
+    /// Waits until `time` has passed, counted from the first run that made this call.
+    ///
+    /// No wait holds a worker. Once the handler has nothing to do but wait, it is dropped, and when
+    /// the wait is over it runs again from the top. A job cannot wait inside a step.
     pub fn sleep(&self, time: Duration) -> impl Future<Output = Result<(), JobError>> + use<> {
         self.with_journal("`job.sleep`", |journal| durable::sleep(journal, time))
     }
 
-    /// Waits for the next [signal](JobHandle::signal) of this name. After the `timeout`, the error
-    /// [is a time-out](JobError::is_timeout).
+    /// Waits for the next [signal](JobHandle::signal) called `name`, and parses its value as JSON.
+    /// If `timeout` passes first, the call fails with a permanent error for which
+    /// [`JobError::is_timeout`] is true.
     pub fn wait_signal<T: DeserializeOwned>(
         &self,
         name: &str,
@@ -184,8 +205,8 @@ impl Job {
         })
     }
 
-    /// Waits for all of these jobs, and gives their results in order. It fails if one is dead
-    /// or was cancelled.
+    /// Waits for all of these jobs to finish, and gives their results in the order of `children`.
+    /// If one is dead or was cancelled, the call fails with a permanent error.
     pub fn wait_all<T: DeserializeOwned>(
         &self,
         children: &[JobHandle],
@@ -194,7 +215,8 @@ impl Job {
         async { settled.await?.into_iter().collect() }
     }
 
-    /// Does the same, but gives each one's result or error.
+    /// Waits for all of these jobs to finish, and gives each one's result or error in the order of
+    /// `children`. Unlike [`wait_all`](Self::wait_all), it does not fail because a child did.
     pub fn wait_all_settled<T: DeserializeOwned>(
         &self,
         children: &[JobHandle],
@@ -204,7 +226,8 @@ impl Job {
         })
     }
 
-    /// Waits for the first of these jobs to finish. Gives its place in the list, and its result or error.
+    /// Waits for the first of these jobs to finish, and gives its index in `children` with its
+    /// result or error. Every replay gets the same job.
     pub fn wait_any<T: DeserializeOwned>(
         &self,
         children: &[JobHandle],
@@ -226,8 +249,9 @@ impl Job {
         }
     }
 
-    /// Runs a handler that may have steps and waits, and gives the verdict to [finish](crate::Queue::finish)
-    /// with. A [`WorkerPool`](crate::WorkerPool) does this by itself.
+    /// Runs a handler that may have steps and waits, and gives the verdict to pass to
+    /// [`Queue::finish`](crate::Queue::finish). You need this only if you claim jobs yourself,
+    /// since a [`WorkerPool`](crate::WorkerPool) calls it for you.
     pub async fn run<R: IntoJobResult>(
         &self,
         handler: impl Future<Output = Result<R, JobError>>,
@@ -246,19 +270,25 @@ impl Job {
         verdict
     }
 
-    /// Logs a line. Like the three calls below, it waits only for room to queue it.
+    /// Writes a log line to the job's stream. The call waits for room to queue the line, and not
+    /// for the disk.
     pub async fn info(&self, line: impl Into<String>) -> Result<()> {
         self.event(job_event::INFO, Data::text(line)).await
     }
 
+    /// Writes a log line as [`info`](Self::info) does, and marks it as a warning.
     pub async fn warning(&self, line: impl Into<String>) -> Result<()> {
         self.event(job_event::WARNING, Data::text(line)).await
     }
 
+    /// Writes a log line as [`info`](Self::info) does, and marks it as an error. This does not fail
+    /// the attempt.
     pub async fn error(&self, line: impl Into<String>) -> Result<()> {
         self.event(job_event::ERROR, Data::text(line)).await
     }
 
+    /// Writes a progress report, which may be any JSON value, to the job's stream. The call waits
+    /// for room to queue the report, and not for the disk.
     pub async fn progress(&self, progress: impl IntoData) -> Result<()> {
         self.event(job_event::PROGRESS, progress.into_data()?).await
     }
@@ -271,12 +301,14 @@ impl Job {
         self.output().send(data.with_header(JOB_EVENT_HEADER, event)).await.map(drop)
     }
 
-    /// Waits until a pool tells the handler to stop: the job was cancelled, its lease was lost,
-    /// its time is up, or the pool is shutting down. The handler is dropped two seconds later.
+    /// Waits until the pool tells the handler to stop. That happens when the job is cancelled, its
+    /// lease is lost, its time is up, or the grace of a shutdown ends. A handler that has not
+    /// returned two seconds later is dropped.
     pub async fn stopped(&self) {
         self.stop_token().cancelled().await;
     }
 
+    /// Says whether the handler has been [told to stop](Self::stopped).
     pub fn is_stopped(&self) -> bool {
         self.stop_token().is_cancelled()
     }

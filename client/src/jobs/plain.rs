@@ -11,7 +11,8 @@ use tokio_util::sync::CancellationToken;
 use crate::namespace::Namespace;
 use crate::{Decode, StreamProducer};
 
-/// One attempt at a job that is not on the log, as its queue gives it to [`Job::plain`](crate::Job::plain).
+/// One attempt at a job that is kept outside Anabranch's log. A queue of your own passes it to
+/// [`Job::plain`](crate::Job::plain).
 #[derive(Clone, Debug)]
 pub struct PlainClaim {
     /// The job's id, and the number of this attempt.

@@ -27,10 +27,10 @@ const MAX_CLAIM_JOBS: u32 = 96;
 /// How long a shutdown waits for a server that does not answer. Leases then do the rest.
 const SHUTDOWN_SLACK: Duration = Duration::from_secs(5);
 
-/// Runs a handler on a queue's jobs, a stated number at once.
+/// Claims a queue's jobs and runs a handler on each, up to a fixed number at once.
 ///
-/// It renews their leases, and waits out any outage. Dropping it is a shutdown with no grace, which
-/// goes on in the background.
+/// The pool renews the jobs' leases, and keeps trying through any outage of the server. Dropping it
+/// starts a [shutdown](Self::shutdown) with no grace, which goes on in the background.
 #[must_use = "a pool stops when it is dropped"]
 pub struct WorkerPool {
     stop_claiming: CancellationToken,
@@ -39,6 +39,8 @@ pub struct WorkerPool {
 }
 
 impl WorkerPool {
+    /// Starts a pool in the background, which runs `handler` on up to `workers` jobs at once. The
+    /// call fails if `workers` is 0.
     pub fn start(queue: impl Queue, workers: u32, handler: impl JobHandler) -> Result<WorkerPool> {
         if workers == 0 {
             return Err(Error::invalid("a worker pool needs at least one worker"));
@@ -60,13 +62,15 @@ impl WorkerPool {
         Ok(WorkerPool { stop_claiming, hand_back, done })
     }
 
-    /// Waits until the pool ends by itself, which only a refused claim makes it do.
+    /// Waits until the pool ends by itself, and gives the error that ended it. That happens only
+    /// when a claim is refused for good, as it is for a token without the right to work on the
+    /// queue.
     pub async fn wait(&self) -> Result<()> {
         self.done.clone().await
     }
 
-    /// Works until the process gets one of the [`StopSignals`], and then shuts down. A second signal
-    /// ends the grace early.
+    /// Works until the process gets one of the [`StopSignals`], and then
+    /// [shuts down](Self::shutdown) with this `grace`. A second signal ends the grace early.
     pub async fn run(self, grace: Duration) -> Result<()> {
         let mut signals = StopSignals::listen()?;
         tokio::select! {
@@ -76,8 +80,9 @@ impl WorkerPool {
         self.shut_down_unless_hurried(grace, signals.next()).await
     }
 
-    /// Stops claiming, and gives running jobs `grace` to finish. The rest are told to stop, and
-    /// handed back without spending their budget.
+    /// Stops claiming jobs, and gives the running ones `grace` to finish. Handlers that are still
+    /// running after that are told to stop, and their jobs go back to the queue without counting as
+    /// failures.
     pub async fn shutdown(self, grace: Duration) -> Result<()> {
         self.shut_down_unless_hurried(grace, pending()).await
     }

@@ -22,7 +22,8 @@ use crate::{DeadJob, DeadLetters, Decode, IntoData, Job, JobHandle, Queue, trace
 
 const END_CLAIM_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Names a queue, which comes into being on first use. Its main calls are those of [`Queue`].
+/// A handle to one queue, which is created by its first use. The calls that enqueue and claim
+/// single jobs belong to the trait [`Queue`], so bring that into scope.
 #[derive(Clone)]
 pub struct QueueHandle {
     namespace: Arc<Namespace>,
@@ -35,27 +36,32 @@ impl QueueHandle {
         QueueHandle { namespace, name, lease: None }
     }
 
+    /// Gives the queue's name.
     pub fn name(&self) -> &Name {
         &self.name
     }
 
-    /// Has this handle's claims use `lease` in place of the queue's lease time.
+    /// Gives a handle whose claims ask for a lease of this length, in place of the queue's setting.
     #[must_use]
     pub fn with_lease(self, lease: Duration) -> QueueHandle {
         QueueHandle { lease: Some(lease), ..self }
     }
 
-    /// Enqueues all of the jobs or none.
+    /// Enqueues all of the jobs or none, and gives their ids in the same order.
     pub async fn enqueue_all(&self, jobs: &[PlainJob]) -> Result<Vec<JobId>> {
         Ok(self.submit(jobs, None).await?.jobs)
     }
 
-    /// The same under an idempotency key: a repeat, from any process, gives the same ids.
+    /// Enqueues as [`enqueue_all`](Self::enqueue_all) does, under an idempotency key. A repeat from
+    /// any process enqueues nothing, and gives the same ids. The key is remembered for as long as
+    /// the queue keeps finished jobs, and for at least a day.
     pub async fn enqueue_once(&self, key: &str, jobs: &[PlainJob]) -> Result<Vec<JobId>> {
         Ok(self.submit(jobs, Some(key)).await?.jobs)
     }
 
-    /// Does what either of those does, and gives the whole answer, which says which jobs existed.
+    /// Enqueues all of the jobs or none, under an idempotency key if one is given. Besides the ids,
+    /// the answer says whether the call was a repeat, and which jobs already existed under their
+    /// unique keys.
     pub async fn submit(
         &self,
         jobs: &[PlainJob],
@@ -69,38 +75,47 @@ impl QueueHandle {
         enqueue(self.caller(), &self.name, &jobs, key).await
     }
 
-    /// The job that the queue retains with this unique key.
+    /// Finds the job that was enqueued with this [unique key](JobOptions::unique), if the queue
+    /// still retains it.
     pub async fn find(&self, unique: &str) -> Result<Option<JobHandle>> {
         let request = FindJob { queue: self.name.clone(), unique: Name::new(unique)? };
         let info = self.caller().query(|backend, space| backend.find_job(space, request.clone()));
         Ok(found(info.await)?.map(|info| JobHandle::new(self.namespace.clone(), info.id)))
     }
 
+    /// Fetches the queue's settings and its counts of jobs. The call fails if the queue does not
+    /// exist.
     pub async fn info(&self) -> Result<QueueInfo> {
         self.caller().query(|backend, space| backend.get_queue(space, self.to_ref())).await
     }
 
+    /// Changes the settings that `changes` gives, and leaves the others as they are. A queue that
+    /// does not exist is created, unless `changes.must_exist` is set.
     pub async fn configure(&self, changes: QueueChanges) -> Result<QueueInfo> {
         let request = ConfigureQueue { queue: self.name.clone(), changes };
         self.caller().write(|backend, space| backend.configure_queue(space, request.clone())).await
     }
 
-    /// Has the server POST each job to `target`, which replaces any earlier one.
+    /// Makes this a push queue: the server POSTs each job to `target`, which replaces any earlier
+    /// target. The call fails on an engine that runs in this process, since only a server delivers
+    /// jobs.
     pub async fn push_to(&self, target: PushTarget) -> Result<QueueInfo> {
         let target = Some(TargetChange::Set(target));
         self.configure(QueueChanges { target, ..QueueChanges::default() }).await
     }
 
-    /// Gives out no more jobs until it is resumed. Running ones go on.
+    /// Stops the queue from giving out jobs until it is resumed. Running jobs go on, and new ones
+    /// can still be enqueued.
     pub async fn pause(&self) -> Result<QueueInfo> {
         self.configure(QueueChanges { paused: Some(true), ..QueueChanges::default() }).await
     }
 
+    /// Lets a paused queue give out jobs again.
     pub async fn resume(&self) -> Result<QueueInfo> {
         self.configure(QueueChanges { paused: Some(false), ..QueueChanges::default() }).await
     }
 
-    /// Deletes the queue and its schedules, and cancels its jobs.
+    /// Deletes the queue and its schedules, and cancels its unfinished jobs.
     pub async fn delete(&self) -> Result<()> {
         self.caller()
             .remove(
@@ -110,12 +125,14 @@ impl QueueHandle {
             .await
     }
 
-    /// The jobs that are in one of `states`, or in any if it is empty.
+    /// Lists the jobs that are in one of `states`, or all jobs if `states` is empty. The list goes
+    /// state by state, so a job whose state changes meanwhile can be missed, or come twice.
     pub fn jobs(&self, states: &[JobState]) -> Listing<JobInfo> {
         list_jobs(self.caller(), JobsOf::Queue(self.name.clone()), states)
     }
 
-    /// The same jobs in one order, the one with the latest due time first.
+    /// Lists the same jobs as [`jobs`](Self::jobs), but with all states together and the latest due
+    /// time first.
     pub fn recent_jobs(&self, states: &[JobState]) -> Listing<JobInfo> {
         let (queue, states) = (self.name.clone(), states.to_vec());
         list(self.caller(), move |backend, space, page| {
@@ -125,7 +142,7 @@ impl QueueHandle {
         })
     }
 
-    /// The groups that have ready or running jobs, by name.
+    /// Lists the groups that have ready or running jobs, in the order of their names.
     pub fn groups(&self) -> Listing<GroupInfo> {
         let queue = self.name.clone();
         list(self.caller(), move |backend, space, page| {
@@ -133,13 +150,15 @@ impl QueueHandle {
         })
     }
 
-    /// The queue's depth, and what became of its jobs, for each minute of the last hour.
+    /// Fetches, for each minute of the last hour, how many jobs the queue held and what became of
+    /// them.
     pub async fn history(&self) -> Result<QueueHistory> {
         self.caller().query(|backend, space| backend.get_queue_history(space, self.to_ref())).await
     }
 
-    /// Replaces every dead job with a new one, and says how many. It is not repeated when its
-    /// reply is lost, since a second round could take in jobs that have died again.
+    /// [Retries](JobHandle::retry) every dead job, and gives their number. The client does not
+    /// repeat the call if its reply is lost, since a repeat could also retry jobs that have died
+    /// again.
     pub async fn retry_dead(&self) -> Result<u64> {
         let call = self
             .caller()
@@ -147,7 +166,8 @@ impl QueueHandle {
         Ok(call.await?.count)
     }
 
-    /// Forgets every dead job, and says how many. It too is not repeated when its reply is lost.
+    /// Removes every dead job, and gives their number. The client does not repeat the call if its
+    /// reply is lost, since a repeat could also remove jobs that have died since.
     pub async fn discard_dead(&self) -> Result<u64> {
         let call = self
             .caller()

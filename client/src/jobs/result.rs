@@ -5,8 +5,10 @@ use serde::Serialize;
 
 use crate::IntoData;
 
-/// Any serde value, which is stored as JSON, or a [`RawResult`]. `()` and `None` are no result.
+/// Anything that a handler may return as its job's result: any serde value, which is stored as
+/// JSON, or a [`RawResult`]. A value whose JSON is `null`, such as `()` or `None`, means no result.
 pub trait IntoJobResult {
+    /// Encodes the result, or gives `None` if there is none to store.
     fn into_job_result(self) -> Result<Option<Data>>;
 }
 
@@ -16,7 +18,7 @@ impl<T: Serialize> IntoJobResult for T {
     }
 }
 
-/// A job's result, stored as it is.
+/// A job's result that is stored as it is, without being encoded as JSON.
 #[derive(Clone, Debug)]
 pub struct RawResult(pub Option<Data>);
 

@@ -10,8 +10,9 @@ use crate::retry::Caller;
 use crate::{Client, IntoData, QueueHandle};
 
 impl QueueHandle {
-    /// Has a job enqueued at each tick. Setting a schedule again unchanged does nothing, so every
-    /// process may do it at its start.
+    /// Creates or replaces the schedule `name`, which enqueues a job with this payload at each tick
+    /// of `timing`. Setting a schedule again unchanged does nothing, so every process may do it at
+    /// its start.
     pub async fn schedule(
         &self,
         name: &str,
@@ -22,34 +23,39 @@ impl QueueHandle {
         self.schedule_with(name, spec).await
     }
 
-    /// Does the same with options for the jobs, and for the ticks that are missed or that overlap.
+    /// Sets a [schedule](Self::schedule) that has options for its jobs, or says what to do about
+    /// ticks that are missed or that come while the last job is unfinished.
     pub async fn schedule_with(&self, name: &str, spec: ScheduleSpec) -> Result<ScheduleInfo> {
         let request = SetSchedule { queue: self.name().clone(), name: Name::new(name)?, spec };
         self.caller().write(|backend, space| backend.set_schedule(space, request.clone())).await
     }
 
+    /// Lists this queue's schedules, in the order of their names.
     pub fn schedules(&self) -> Listing<ScheduleInfo> {
         list_schedules(self.caller(), Some(self.name().clone()))
     }
 
+    /// Fetches a schedule, with its next tick and its last job.
     pub async fn get_schedule(&self, name: &str) -> Result<ScheduleInfo> {
         let request = self.schedule_ref(name)?;
         self.caller().query(|backend, space| backend.get_schedule(space, request.clone())).await
     }
 
+    /// Stops a schedule from enqueueing jobs until it is resumed.
     pub async fn pause_schedule(&self, name: &str) -> Result<ScheduleInfo> {
         let request = self.schedule_ref(name)?;
         self.caller().write(|backend, space| backend.pause_schedule(space, request.clone())).await
     }
 
-    /// The ticks that passed during the pause get no job.
+    /// Lets a paused schedule enqueue jobs again. The ticks that passed during the pause get no
+    /// job.
     pub async fn resume_schedule(&self, name: &str) -> Result<ScheduleInfo> {
         let request = self.schedule_ref(name)?;
         self.caller().write(|backend, space| backend.resume_schedule(space, request.clone())).await
     }
 
-    /// Enqueues the schedule's job now. It is not repeated when its reply is lost, since that
-    /// could enqueue a second job.
+    /// Enqueues the schedule's job now, even if the schedule is paused. The client does not repeat
+    /// the call if its reply is lost, since that could enqueue a second job.
     pub async fn run_schedule(&self, name: &str) -> Result<JobId> {
         let (caller, request) = (self.caller(), self.schedule_ref(name)?);
         let run = caller
@@ -57,7 +63,7 @@ impl QueueHandle {
         Ok(run.await?.job)
     }
 
-    /// The jobs that the schedule has enqueued stay.
+    /// Deletes a schedule. The jobs that it has already enqueued stay in the queue.
     pub async fn delete_schedule(&self, name: &str) -> Result<()> {
         let request = self.schedule_ref(name)?;
         self.caller()
@@ -74,7 +80,7 @@ impl QueueHandle {
 }
 
 impl Client {
-    /// The schedules of every queue.
+    /// Lists the schedules of every queue, by queue and then by name.
     pub fn schedules(&self) -> Listing<ScheduleInfo> {
         list_schedules(self.caller(), None)
     }

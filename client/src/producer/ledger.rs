@@ -269,7 +269,8 @@ impl Refusal {
     }
 }
 
-/// The answer to a batch that has been queued. Dropping it does not take the batch back.
+/// A future that gives the answer to a queued batch, once the batch is on disk or has been refused.
+/// The batch is sent even if this is dropped and never awaited.
 pub struct PendingAck(Answer);
 
 enum Answer {

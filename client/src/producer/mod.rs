@@ -16,13 +16,15 @@ use crate::{Batch, IntoData, JobSpec};
 
 /// Writes batches to one stream, each exactly once and in the order of the calls.
 ///
-/// A call queues its batch at once. Await what it returns to know that the batch is on disk, or
-/// go on and [`flush`](Self::flush) later. Clones are the same producer.
+/// A call queues its batch at once. Await what it returns to know that the batch is on disk, or go
+/// on and [`flush`](Self::flush) later. Clones are the same producer.
 ///
-/// A refused batch stops all that were queued behind it, and every new one until the refusal has
-/// been seen, in that batch's answer or through `flush`. The next batch then takes its place. After
-/// an error that [may have written](crate::Error::may_have_written), send the same batches again:
-/// those that had landed are answered as duplicates.
+/// If a batch is refused, so are all those queued behind it, so that the stream has no hole. The
+/// producer then refuses new batches until you have seen the error, in that batch's answer or from
+/// `flush`. The next batch takes the place of the refused one.
+///
+/// After an error that [may have written](crate::Error::may_have_written), send the same batches
+/// again. Those that were stored are answered as duplicates.
 #[derive(Clone)]
 pub struct StreamProducer {
     namespace: Arc<Namespace>,
@@ -54,18 +56,21 @@ impl StreamProducer {
         StreamProducer { route: Some(route), ..self.clone() }
     }
 
+    /// Gives the name of the stream that this producer writes to.
     pub fn stream(&self) -> &StreamRef {
         &self.ledger.stream
     }
 
+    /// Gives the attempt that this producer's batches belong to.
     pub fn attempt(&self) -> u32 {
         self.ledger.attempt
     }
 
-    /// Queues a value, a link, a job or a whole [`Batch`].
+    /// Queues a value, a link, a job or a whole [`Batch`]. Await the answer to know that it is on
+    /// disk.
     ///
-    /// It never waits, so a loop that does not await the answers must use [`send`](Self::send):
-    /// a producer with 256 MiB unanswered refuses more.
+    /// This call never waits for room, and a producer with 256 MiB of unanswered batches refuses
+    /// more. So a loop that does not await the answers must use [`send`](Self::send).
     pub fn append(&self, batch: impl Into<Batch>) -> PendingAck {
         match &self.route {
             Some(route) => route.append(batch.into()),
@@ -76,7 +81,10 @@ impl StreamProducer {
         }
     }
 
-    /// Waits until the client has room, then queues. It fails if the producer has been stopped.
+    /// Waits until the client has at most 16 MiB of unanswered batches, and then queues this one.
+    /// It does not wait for the disk, so it suits a fast loop, such as one over a model's tokens.
+    ///
+    /// The call fails if an earlier batch was refused and you have not yet seen that error.
     /// Dropping the future before it is ready queues nothing.
     pub async fn send(&self, batch: impl Into<Batch>) -> Result<PendingAck> {
         self.namespace.caller.connection.backlog.room().await;
@@ -84,8 +92,8 @@ impl StreamProducer {
         Ok(self.append(batch))
     }
 
-    /// Waits for the answer to every batch queued so far, and gives the refusal that stopped the
-    /// producer if that has not been seen.
+    /// Waits for the answer to every batch queued so far. If one was refused and you have not yet
+    /// seen its error, the call fails with that error, and the producer takes batches again.
     pub async fn flush(&self) -> Result<()> {
         self.ledger.flush().await
     }
@@ -94,8 +102,12 @@ impl StreamProducer {
         self.ledger.answered().await
     }
 
-    /// For a job's [output](crate::Job::output), gives a new stream that is linked under `name`. If the
-    /// step or the attempt that opened it ends while it is open, the engine closes it as cancelled.
+    /// Opens a new stream that is linked from the job's stream under `name`, and gives its
+    /// producer. Only a job's [output](crate::Job::output) has child streams, so the call fails on
+    /// any other producer.
+    ///
+    /// If the step or the attempt that opened the stream ends while it is open, the engine closes
+    /// it as cancelled.
     pub fn child(&self, name: impl AsRef<str>) -> Result<StreamProducer> {
         self.ledger.id.clone()?;
         let no_job = || Error::invalid("only a job's output has child streams; link one instead");
@@ -106,17 +118,21 @@ impl StreamProducer {
         self.ledger.has_given_up()
     }
 
-    /// Brings `stream` into the view of whoever follows this one.
+    /// Appends a link called `name`, which brings `stream` into the view of whoever follows this
+    /// stream. The linked stream is created if it does not exist.
     pub fn link(&self, name: impl AsRef<str>, stream: impl AsRef<str>) -> PendingAck {
         self.append(Batch::new().link(name, stream))
     }
 
-    /// Holds back the rest of this stream, in the view, until the link's stream closes.
+    /// Appends a JOIN, which makes followers finish the stream that is linked as `name` before they
+    /// go on with this one. A JOIN only orders the view, so this call does not wait for that
+    /// stream.
     pub fn join(&self, name: impl AsRef<str>) -> PendingAck {
         self.append(Batch::new().join(name))
     }
 
-    /// Enqueues a job, whose id is in the [`Ack`](crate::Ack). For a link or options, append a [`JobSpec`].
+    /// Appends a job for `queue` to this stream. The job's id is in the [`Ack`](crate::Ack). To
+    /// link the job or give it options, append a [`JobSpec`].
     pub fn enqueue(&self, queue: impl AsRef<str>, payload: impl IntoData) -> PendingAck {
         self.append(JobSpec::new(queue, payload))
     }
@@ -131,7 +147,7 @@ impl StreamProducer {
         self.append(Batch::new().complete(result))
     }
 
-    /// Closes the stream as failed.
+    /// Closes the stream as failed, with this error.
     pub fn fail(&self, error: impl IntoData) -> PendingAck {
         self.append(Batch::new().fail(error))
     }
