@@ -4,21 +4,24 @@ use smol_str::SmolStr;
 
 use crate::{Entries, JobId, Name, Offset, SaveConsumer, StreamId, StreamRef};
 
-/// One batch for one stream. It lands whole or not at all.
+/// A request to append one batch to one stream. The batch is stored whole or not at all.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Append {
     pub stream: StreamRef,
-    /// Refuses the batch if the name no longer means this stream.
+    /// If this is set, the batch is refused unless the stream has this id. That guards against a
+    /// stream that was deleted and created again.
     pub stream_id: Option<StreamId>,
     pub entries: Entries,
-    /// With an identity, a resend is never stored twice.
+    /// The batch's producer, attempt and sequence. A batch that has them is stored only once,
+    /// however often it is sent.
     pub producer: Option<BatchIdentity>,
-    /// Refuses the batch unless this is the stream's next offset.
+    /// If this is set, the batch is refused unless this is the stream's next offset.
     pub expected_offset: Option<Offset>,
-    /// Saves a consumer's position in the same commit, or refuses the batch.
+    /// A consumer's position to save in the same commit. If that save is refused, so is the batch.
     pub save: Option<Box<SaveConsumer>>,
-    /// Once a batch is refused, its session refuses every later batch of the same lane, so
-    /// nothing that was pipelined lands behind a hole. 0 is no lane.
+    /// A number that groups the batches of an append session. Once a batch is refused, the session
+    /// refuses every later batch with the same lane, so that a pipeline leaves no hole. 0 means no
+    /// lane.
     pub lane: u64,
     pub options: Option<Box<AppendOptions>>,
 }
@@ -38,47 +41,55 @@ impl Append {
     }
 }
 
-/// What few appends need. Like every refusal, those here spare the resend of a batch that landed.
+/// Conditions and options that few appends need. A resend of a batch that was stored is still
+/// answered as a duplicate, even if `content_type` or `order_key` would refuse it now.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AppendOptions {
-    /// Refuses the batch rather than create its stream.
+    /// Refuses the batch if its stream does not exist, instead of creating the stream.
     pub must_exist: bool,
     /// Refuses the batch if its stream was created with another media type.
     pub content_type: Option<SmolStr>,
-    /// Refuses the batch unless this sorts, byte by byte, after every order key that the stream
-    /// has taken.
+    /// Refuses the batch unless this key sorts, byte by byte, after the order key of every earlier
+    /// batch in the stream.
     pub order_key: Option<Bytes>,
-    /// A newer attempt fences the earlier ones, but does not supersede their data.
+    /// Lets a new attempt fence the producer's earlier attempts without superseding their data.
     pub keep_earlier_attempts: bool,
-    /// Unless it is 0, refuses the batch as not found if its stream was created with another tag.
+    /// Refuses the batch as not found, even if it is a resend, if its stream was created with a
+    /// different tag. Nothing is checked if either tag is 0.
     pub tag: u32,
 }
 
+/// The producer and the numbers by which the server recognises a resend of a batch.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BatchIdentity {
+    /// The producer's id.
     pub id: Name,
-    /// A higher attempt fences the lower ones and supersedes their data.
+    /// The producer's attempt. Once a higher attempt has written, the lower ones are refused and
+    /// their data is superseded.
     pub attempt: u32,
-    /// Counts batches, from 0 in each attempt.
+    /// The batch's number, which counts from 0 in each attempt.
     pub sequence: u64,
-    /// Stands in for the entries when batches are compared. For a producer whose bytes differ
-    /// between resends, as they do under encryption with a fresh nonce.
+    /// If this is set, a resend is compared by it and not by the entries. It is for a producer
+    /// whose bytes differ between resends, as they do under encryption with a fresh nonce.
     pub digest: Option<Bytes>,
 }
 
-/// The batch is on disk, at offsets `first..next`.
+/// The acknowledgement of a batch, which means that the batch is on disk.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ack {
+    /// The id of the stream that holds the batch.
     pub stream_id: StreamId,
+    /// The offset of the batch's first record.
     pub first: Offset,
+    /// The offset just after the batch's last record.
     pub next: Offset,
-    /// It had landed before, and nothing was written now.
+    /// Whether the batch had been stored before, so that nothing was written now.
     pub duplicate: bool,
-    /// One id for each job entry, in order.
+    /// The ids of the batch's jobs, in the order of their entries.
     pub jobs: Vec<JobId>,
 }
 
-/// To carry on, a producer keeps its attempt and sends `next_sequence`.
+/// Asks for a producer's current attempt and next sequence on one stream.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -87,13 +98,14 @@ pub struct GetProducer {
     pub producer: Name,
 }
 
-/// Where a producer stands on a stream. To carry on, keep the attempt and send `next_sequence`.
+/// How far a producer has come on a stream. To carry on, keep the attempt and send `next_sequence`.
 /// To start over, send sequence 0 of the next attempt.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProducerInfo {
-    /// `None` if the stream does not exist.
+    /// The stream's id, which is `None` if the stream does not exist.
     pub stream_id: Option<StreamId>,
-    /// `None` if this producer has not written to it.
+    /// The producer's latest attempt, which is `None` if it has not written to the stream.
     pub attempt: Option<u32>,
+    /// The sequence that the next batch of that attempt must have.
     pub next_sequence: u64,
 }

@@ -18,12 +18,14 @@ use crate::{Ack, Append, Follow, FollowPage, Name, Result};
 macro_rules! for_each_call {
     ($consumer:ident) => {
         $consumer! {
-            /// Appends one batch. A refusal can be too large for a gRPC status, so there it comes in
-            /// the answer.
+            /// Appends one batch. Over gRPC a refusal comes in the answer, because it can be too
+            /// large for a status.
             append($crate::Append) -> $crate::Ack, Write, [own rule];
+            /// Gives a producer's current attempt and next sequence, so that it can carry on.
             get_producer($crate::GetProducer) -> $crate::ProducerInfo, Query, [own rule];
 
-            /// A stream that exists is left as it is, unless it is only the empty target of a link.
+            /// Creates a stream with settings. A stream that exists is left as it is, unless it is
+            /// empty and exists only because a link named it.
             create_stream($crate::CreateStream) -> $crate::Created, Write, [own rule];
             /// Creates a stream that begins with the records of another, and copies none of them. A
             /// repeat answers that the fork existed. Any other stream of its name is a conflict.
@@ -32,6 +34,7 @@ macro_rules! for_each_call {
             read($crate::Read) -> $crate::RecordPage, WaitingQuery, [Read on stream];
             /// Waits for a stream to close, and so for a workflow's or a job's result.
             await_outcome($crate::AwaitOutcome) -> $crate::Awaited, WaitingQuery, [Read on stream];
+            /// Gives a stream's state, and the range of offsets that it retains.
             get_stream($crate::GetStream) -> $crate::StreamInfo, Query, [Read | Write on stream];
             /// Tells which streams wrote the records that a fork inherited. It also finds a deleted
             /// stream, for as long as forks of it remain.
@@ -49,17 +52,24 @@ macro_rules! for_each_call {
             trim($crate::Trim) -> $crate::Trimmed, Write, [Admin on stream];
             /// Deletes a stream, with its consumers and its jobs' streams.
             delete($crate::Delete) -> (), Write, [Admin on stream];
-            /// Deletes many streams. One that a consumer or a job still needs is kept, and the rest
-            /// go. It takes many commits, so after a failure repeat it.
+            /// Deletes many streams, but keeps any that a consumer or a job still needs. The call
+            /// takes many commits, so repeat it if it fails part of the way through.
             delete_all($crate::DeleteAll) -> $crate::DeletedAll, Write, [own rule];
-            /// Has records trimmed once they are older than the limit, and a closed stream deleted
-            /// once its close is.
+            /// Sets or removes the age limit of a stream or of the namespace. Older records are
+            /// trimmed, and a closed stream is deleted once its close is that old.
             set_age_limit($crate::SetAgeLimit) -> (), Write, [own rule];
+            /// Lists the age limits, each with what kept it from trimming when it last ran.
             list_age_limits($crate::ListAgeLimits) -> $crate::Page<$crate::AgeLimitInfo>, Query, [own rule];
 
+            /// Saves a consumer's position. It is a conflict if the consumer has been saved since
+            /// the given version.
             save_consumer($crate::SaveConsumer) -> (), Write, [own rule];
+            /// Gives a consumer's position, version and lag.
             get_consumer($crate::ConsumerRef) -> $crate::ConsumerInfo, Query, [own rule];
+            /// Lists the consumers of one stream, of the feed, or of every stream.
             list_consumers($crate::ListConsumers) -> $crate::Page<$crate::ConsumerInfo>, Query, [own rule];
+            /// Deletes a consumer, so that it no longer keeps records from being trimmed or
+            /// deleted.
             delete_consumer($crate::ConsumerRef) -> (), Write, [own rule];
 
             /// Enqueues jobs that belong to no workflow, all or none.
@@ -70,19 +80,21 @@ macro_rules! for_each_call {
             /// nothing, and does nothing if no such claim waits, so repeat it until the claim has
             /// answered.
             end_claim($crate::EndClaim) -> (), Write, [Work on queue];
+            /// Extends leases, so that each lasts a whole lease time from now.
             renew($crate::Renew) -> $crate::Answers, Write, [Work on queue];
-            /// Ends attempts. Repeating a completion that landed succeeds, as does repeating a
-            /// failure or a release before the job's next attempt has ended.
+            /// Ends attempts, each with its verdict. It is safe to repeat a completion. It is also
+            /// safe to repeat a failure or a release, until the job's next attempt has ended.
             finish($crate::Finish) -> $crate::Answers, Write, [Work on queue];
-            /// A finish that, in the same commit, claims up to one ready job for each verdict that it
-            /// accepts. It does not wait for jobs, and takes none from a queue with a concurrency
+            /// Ends attempts, and in the same commit claims up to one ready job for each that it
+            /// ends. It does not wait for jobs, and takes none from a queue with a concurrency
             /// limit. A repeat claims again.
             finish_and_claim($crate::FinishAndClaim) -> $crate::FinishedAndClaimed, Write, [Work on queue];
+            /// Gives a job's state, its latest failures, and what it is waiting for.
             get_job($crate::JobRef) -> $crate::JobInfo, Query, [Read on job];
             /// Finds the job that a queue retains with this unique key.
             find_job($crate::FindJob) -> $crate::JobInfo, Query, [Read on queue];
-            /// Lists a queue's jobs state by state, each by due time, or a workflow's in the order of
-            /// their records. A page may be empty and still have a next.
+            /// Lists a queue's jobs state by state, each by due time, or a workflow's in the order
+            /// of their records. An empty page is not the last if it has a `next`.
             list_jobs($crate::ListJobs) -> $crate::Page<$crate::JobInfo>, Query, [own rule];
             /// Lists a queue's jobs in all the given states together, latest due time first.
             list_recent_jobs($crate::ListRecentJobs) -> $crate::JobList, Query, [Read on queue];
@@ -92,34 +104,42 @@ macro_rules! for_each_call {
             signal($crate::Signal) -> $crate::Signalled, Write, [Signal | Write on job];
             /// Cancels a job, and all that it spawned.
             cancel_job($crate::JobRef) -> (), Write, [Cancel on job];
-            /// Gives each dead job a successor, which has its finished steps and a fresh budget.
+            /// Replaces dead jobs with new ones, which keep their finished steps and have a fresh
+            /// budget of attempts.
             retry_dead($crate::DeadJobs) -> $crate::Retried, Write, [Admin on queue];
+            /// Removes dead jobs without running them again.
             discard_dead($crate::DeadJobs) -> $crate::Discarded, Write, [Admin on queue];
 
             /// Changes a queue's settings, and creates it if it does not exist.
             configure_queue($crate::ConfigureQueue) -> $crate::QueueInfo, Write, [Admin on queue];
+            /// Gives a queue's settings and its counts of jobs.
             get_queue($crate::QueueRef) -> $crate::QueueInfo, Query, [Read | Write | Work on queue];
-            /// Gives a queue's depth, and what became of its jobs, for each minute of the last hour.
+            /// Gives, for each minute of the last hour, how many jobs a queue held and what became
+            /// of them.
             get_queue_history($crate::QueueRef) -> $crate::QueueHistory, Query, [Read | Write | Work on queue];
-            /// Lists the groups that have ready or running jobs, by name. A page may be empty and
-            /// still have a next.
+            /// Lists the groups that have ready or running jobs, by name. An empty page is not the
+            /// last if it has a `next`.
             list_groups($crate::ListGroups) -> $crate::Page<$crate::GroupInfo>, Query, [Read on queue];
+            /// Lists the queues, each with its settings and its counts of jobs.
             list_queues($crate::ListQueues) -> $crate::Page<$crate::QueueInfo>, Query, [own rule];
             /// Deletes a queue and its schedules, and cancels its unfinished jobs.
             delete_queue($crate::QueueRef) -> (), Write, [Admin on queue];
 
-            /// Creates or replaces a schedule. Setting one again unchanged does nothing. One that is
-            /// paused stays so, and one whose timing is the same keeps its next tick.
+            /// Creates or replaces a schedule. Setting one again unchanged does nothing. A paused
+            /// schedule stays paused, and the next tick stays the same unless the timing changes.
             set_schedule($crate::SetSchedule) -> $crate::ScheduleInfo, Write, [Admin on queue];
+            /// Gives a schedule, with its next tick and its last job.
             get_schedule($crate::ScheduleRef) -> $crate::ScheduleInfo, Query, [Read on queue];
             /// Lists schedules by queue, and then by name.
             list_schedules($crate::ListSchedules) -> $crate::Page<$crate::ScheduleInfo>, Query, [own rule];
+            /// Stops a schedule from enqueueing jobs until it is resumed.
             pause_schedule($crate::ScheduleRef) -> $crate::ScheduleInfo, Write, [Admin on queue];
-            /// The ticks that passed during the pause get no job.
+            /// Lets a paused schedule enqueue jobs again. The ticks that passed during the pause
+            /// get no job.
             resume_schedule($crate::ScheduleRef) -> $crate::ScheduleInfo, Write, [Admin on queue];
             /// Enqueues the schedule's job now, even if it is paused. A repeat enqueues another.
             run_schedule($crate::ScheduleRef) -> $crate::ScheduleRun, Write, [Write on queue];
-            /// The jobs that it has enqueued stay.
+            /// Deletes a schedule. The jobs that it has already enqueued stay in the queue.
             delete_schedule($crate::ScheduleRef) -> (), Write, [Admin on queue];
         }
     };
@@ -143,8 +163,8 @@ impl CallKind {
 
 macro_rules! define_backend {
     ($($(#[$doc:meta])* $call:ident($request:ty) -> $reply:ty, $kind:ident, $rights:tt;)*) => {
-        /// Everything that Anabranch does, with no retries. Every name in a request belongs to the
-        /// call's namespace, so nothing crosses one.
+        /// The interface that has every call of Anabranch. Each call is tried only once.
+        /// Every name in a request belongs to the call's namespace, so no call reaches another.
         ///
         /// A write that succeeds is on disk. Dropping its future does not take it back.
         #[async_trait]
@@ -155,7 +175,7 @@ macro_rules! define_backend {
             async fn append_session(&self, namespace: &Name) -> Result<Box<dyn AppendSession>>;
 
             /// Follows a merged view, or [the feed](crate::StreamRef::FEED).
-            /// Does no work while the pages are not being read.
+            /// The follow does no work while the pages are not being read.
             async fn follow(&self, namespace: &Name, request: Follow) -> Result<FollowPages>;
         }
     };

@@ -6,25 +6,28 @@ use smol_str::SmolStr;
 pub const JSON: &str = "application/json";
 pub const TEXT: &str = "text/plain";
 
-/// A payload. The engine never looks inside.
+/// A payload: bytes of your own, with a content type and headers. The bytes are stored as they are.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Data {
     pub bytes: Bytes,
-    /// Empty for plain bytes.
+    /// The media type, such as `application/json`. It is empty for plain bytes.
     pub content_type: SmolStr,
+    /// Names and values that are stored with the payload, in order.
     pub headers: Vec<(String, String)>,
 }
 
 impl Data {
+    /// Makes a payload of plain bytes, with no content type.
     pub fn binary(bytes: impl Into<Bytes>) -> Data {
         Data { bytes: bytes.into(), ..Data::default() }
     }
 
+    /// Makes a payload of the type `text/plain`.
     pub fn text(text: impl Into<String>) -> Data {
         Data { content_type: SmolStr::new_inline(TEXT), ..Data::binary(text.into()) }
     }
 
-    /// For decoders: the usual content types are not copied byte by byte.
+    /// Makes a payload with any content type.
     #[inline]
     pub fn typed(bytes: Bytes, content_type: &str) -> Data {
         let content_type = match content_type {
@@ -36,21 +39,23 @@ impl Data {
         Data { bytes, content_type, headers: Vec::new() }
     }
 
-    /// Takes JSON that is already encoded.
+    /// Makes a payload of JSON that is already encoded. The bytes are not checked.
     pub fn raw_json(json: impl Into<Bytes>) -> Data {
         Data { content_type: SmolStr::new_inline(JSON), ..Data::binary(json) }
     }
 
+    /// Adds a header after those that the payload has, even if one of them has the same name.
     pub fn with_header(mut self, name: impl Into<String>, value: impl Into<String>) -> Data {
         self.headers.push((name.into(), value.into()));
         self
     }
 
+    /// Gives the value of the first header with exactly this name.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
-    /// Whether the content type says JSON, whatever its case and parameters.
+    /// Says whether the content type is `application/json`, whatever its case and parameters.
     pub fn is_json(&self) -> bool {
         same_media_type(&self.content_type, JSON)
     }
@@ -67,12 +72,16 @@ pub fn same_media_type(one: &str, other: &str) -> bool {
 /// How a stream ended.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
+    /// The stream's work succeeded, with or without a result.
     Completed(Option<Data>),
+    /// The stream's work failed, with this error.
     Failed(Data),
+    /// The stream was cancelled.
     Cancelled,
 }
 
 impl Outcome {
+    /// Gives the variant's name in lower case, as the JSON API writes it.
     pub fn word(&self) -> &'static str {
         match self {
             Outcome::Completed(_) => "completed",
@@ -81,7 +90,7 @@ impl Outcome {
         }
     }
 
-    /// The result or the error.
+    /// Gives the result or the error, if the outcome has one.
     pub fn data(&self) -> Option<&Data> {
         match self {
             Outcome::Completed(result) => result.as_ref(),

@@ -8,18 +8,22 @@ use crate::{Error, ErrorKind, JOB_PREFIX, Limits, Name, Reach, Result, StreamRef
 /// A consumer's reach is stored, and every trim and delete reads it.
 const MAX_REACH_BYTES: usize = 16 << 10;
 
-/// The streams that a reader of the feed sees, or that a consumer of the feed holds back.
+/// Selects the streams that a reader of the feed sees, or that a consumer of the feed keeps from
+/// being trimmed or deleted. By default it selects every stream.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FeedScope {
-    /// Only the streams on this topic.
+    /// Selects only the streams on this topic.
     pub topic: Option<Name>,
-    /// Only the workflows whose ids start with this. It matches jobs only if it starts with `job:`.
+    /// Selects only the workflows whose ids start with this. The streams of jobs match only a
+    /// prefix that starts with `job:`.
     pub prefix: Option<Name>,
-    /// Only the streams within this reach. A server sets it to what a narrowed token covers.
+    /// Selects only the streams of these workflows and queues. If the caller's token covers only
+    /// part of the namespace, the server sets this to that part.
     pub within: Option<Reach>,
 }
 
 impl FeedScope {
+    /// Refuses a scope whose names are past the size limits.
     pub fn check(&self, limits: &Limits) -> Result<()> {
         self.topic.iter().chain(&self.prefix).try_for_each(|name| limits.check_name(name))?;
         let reach = self.within.iter();
@@ -36,8 +40,8 @@ impl FeedScope {
         Ok(())
     }
 
-    /// Refuses a caller whose `reach` is narrower than that of the consumer which has this scope.
-    /// `None` is everything.
+    /// Refuses a caller whose `reach` covers less than the consumer with this scope does. A `reach`
+    /// of `None` covers everything.
     pub fn check_within(&self, reach: Option<&Reach>, consumer: &Name) -> Result<()> {
         let is_within = |reach: &Reach| self.within.as_ref().is_some_and(|it| reach.includes(it));
         if reach.is_none_or(is_within) {
@@ -55,7 +59,8 @@ impl FeedScope {
         FeedScope { topic: other.topic.clone(), prefix: other.prefix.clone(), ..self }
     }
 
-    /// Whether a stream has the topic and the prefix. It must still be found to be `within` reach.
+    /// Says whether a stream has the scope's topic and prefix. The caller must check `within`
+    /// separately.
     pub fn selects(&self, stream: &StreamRef) -> bool {
         let has_prefix = |prefix: &Name| {
             stream.is_reserved() == prefix.starts_with(JOB_PREFIX)

@@ -19,17 +19,20 @@ const MAX_CONDITION_BYTES: usize = 4 << 10;
 /// Room for the deepest path of the longest names that a server takes by default.
 const MAX_UNDER_BYTES: usize = 32 << 10;
 
-/// Which items a follower is given. The default is all of them.
+/// Selects which items a follower is given. By default it is given all of them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filter {
-    /// `where`: if there are any, a data record comes only if it is JSON and all of them hold, and
-    /// a job's own records do not come. Every other kind of record still does, and every report.
+    /// The `where` conditions. If there are any, a data record is delivered only if it is JSON and
+    /// meets all of them, and a job's own records are left out. Reports and all other kinds of
+    /// record are still delivered.
     pub conditions: Vec<Condition>,
-    /// Only the items whose path begins with these names come. Their paths stay whole.
+    /// If this is not empty, an item is delivered only if its path begins with these link names.
+    /// The item keeps its whole path.
     pub under: Vec<Name>,
 }
 
-/// Holds for a JSON object that has a certain value at a key. Numbers compare by value.
+/// A test that a JSON object passes if it has a certain value at a key. Numbers are compared by
+/// value, so 1 equals 1.0.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
     key: String,
@@ -39,6 +42,7 @@ pub struct Condition {
 }
 
 impl Filter {
+    /// Says whether the filter lets every item through.
     pub fn is_empty(&self) -> bool {
         self.conditions.is_empty() && self.under.is_empty()
     }
@@ -51,14 +55,15 @@ impl Filter {
         self.conditions.iter().try_for_each(Condition::check)
     }
 
-    /// [`Filter::keeps`] for an encoded entry, which has no path. A damaged entry is kept, so that
-    /// its reader learns of the damage.
+    /// Says whether the conditions let an encoded entry through. `under` is not checked, since an
+    /// entry has no path. A damaged entry is kept, so that its reader learns of the damage.
     #[inline]
     pub fn keeps_entry(&self, entry: &[u8]) -> bool {
         self.conditions.is_empty() || data_of(entry).is_none_or(|data| self.matches(&data))
     }
 
-    /// [`Filter::counts`] for an encoded entry, which has no path.
+    /// Says whether an encoded entry counts towards a start at the last so many records. It does if
+    /// it is data that meets the conditions, and not one of a job's own records.
     #[inline]
     pub fn counts_entry(&self, entry: &[u8]) -> bool {
         data_of(entry).is_some_and(|data| self.matches(&data))
@@ -112,13 +117,14 @@ fn at_most(what: &str, amount: usize, limit: usize) -> Result<()> {
 }
 
 impl Condition {
-    /// Each dot in `key` goes one object deeper. A field's name is percent-decoded, so `%2E` is a
-    /// dot inside a name.
+    /// Makes the condition that `key` has `value`. Each dot in the key goes one object deeper. A
+    /// field's name is percent-decoded, so write `%2E` for a dot inside a name.
     pub fn new(key: &str, value: impl Into<Value>) -> Condition {
         Condition::of_valid_json(key, value.into().to_string())
     }
 
-    /// Takes a value that is already encoded.
+    /// Makes a condition whose value is already encoded. The call fails if `json` is not valid
+    /// JSON.
     pub fn from_json(key: &str, json: &str) -> Result<Condition> {
         let json: &RawValue = serde_json::from_str(json).map_err(|error| {
             Error::invalid(format!("the value of a where condition is not valid JSON: {error}"))
@@ -133,11 +139,12 @@ impl Condition {
         Condition { key: key.into(), path, json }
     }
 
+    /// Gives the key as it was written.
     pub fn key(&self) -> &str {
         &self.key
     }
 
-    /// The value, encoded.
+    /// Gives the value as JSON text.
     pub fn json(&self) -> &str {
         &self.json
     }

@@ -7,19 +7,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::{FeedScope, Filter, Name, Offset, Outcome, Record, StreamRef, Timestamp};
 
+/// A request to follow a merged view or the feed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Follow {
     /// The root of a merged view, or else [`StreamRef::FEED`].
     pub stream: StreamRef,
     pub start: Start,
-    /// How deep links are followed; the root is 0. A position keeps its limits, and refuses others.
+    /// How many levels of links are followed, where the root is level 0. The default is that of the
+    /// position which the follow resumes from, or else the server's limit.
     pub max_depth: Option<u32>,
     /// How many linked streams may be open at once.
     pub max_open: Option<u32>,
     /// Whether to wait for the stream to exist and for new records, or to stop once caught up.
     pub wait: bool,
     pub filter: Filter,
-    /// For the feed, which streams are read. By default all.
+    /// Which streams a follow of the feed reads. By default it reads all of them.
     pub scope: Option<FeedScope>,
 }
 
@@ -30,28 +32,36 @@ impl Follow {
     }
 }
 
+/// Where a follow starts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Start {
+    /// Starts at the oldest retained record.
     #[default]
     Oldest,
-    /// Where a follower from the oldest record would be if it had caught up at this moment.
+    /// Skips what is already stored, and starts where a follower that had caught up would be at
+    /// this moment.
     Now,
-    /// Just before the last so many data records that the filter keeps, or at the oldest record if
-    /// there are fewer.
+    /// Starts this many data records before the end, or at the oldest record if there are fewer.
+    /// Only the records that the filter keeps are counted, and a job's own records are not.
     Last(u32),
-    /// For the feed, at the first record that was written at or after this time.
+    /// Starts at the first record that was written at or after this time. Only the feed can start
+    /// in this way.
     Since(Timestamp),
+    /// Resumes just after the item that this position came with.
     After(FollowPosition),
 }
 
+/// Why a follow has no more items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FollowEnd {
     /// The root has closed, and every linked stream has closed or been given up on.
     Finished,
-    /// There may be more later, but the follow was told not to wait.
+    /// The follow has delivered all that is stored, and was told not to wait. There may be more
+    /// later.
     CaughtUp,
 }
 
+/// One item of a view or of the feed: a record, or a report about a link.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Item {
     pub place: Arc<Place>,
@@ -63,63 +73,75 @@ pub struct Item {
 /// Where in the tree an item comes from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Place {
+    /// The stream that the item belongs to.
     pub stream: StreamRef,
-    /// The names of the links that lead here from the root.
+    /// The names of the links that lead from the root to that stream. It is empty for the root, and
+    /// in the feed.
     pub path: Vec<Name>,
 }
 
 impl Place {
+    /// Gives the number of links between the root and this place.
     pub fn depth(&self) -> usize {
         self.path.len()
     }
 }
 
+/// What an item of a view or of the feed holds.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
+    /// A record that is stored in the item's stream.
     Record(Record),
+    /// A report of what became of the link to the item's stream.
     Report(Report),
 }
 
-/// What became of a link.
+/// An item that says what became of a link. It is not a record, so it has no offset.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Report {
-    /// The stream is in the view. With `resumed`, it wrote again after it was given up on.
-    Opened {
-        resumed: bool,
-    },
-    /// The stream left the view at `until`, with an outcome if that was because it closed.
-    Done {
-        until: Offset,
-        outcome: Option<Outcome>,
-    },
+    /// The linked stream has entered the view. If `resumed` is set, it had been reported as
+    /// unavailable, and now has another record.
+    Opened { resumed: bool },
+    /// The linked stream has left the view at the offset `until`. There is an `outcome` if the
+    /// stream closed, and none if it only reached the offset that a JOIN named.
+    Done { until: Offset, outcome: Option<Outcome> },
+    /// The follower cannot get the linked stream's next records, and goes on without them.
     Unavailable(UnavailableReason),
+    /// The link was not followed.
     Skipped(SkipReason),
 }
 
+/// Why a follower cannot get a linked stream's next records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UnavailableReason {
-    /// It has been silent past its patience.
+    /// The stream has been silent for longer than its link's patience. It returns to the view if it
+    /// writes again.
     Stalled,
-    /// The same, and it is still at offset 0.
+    /// The stream has been silent for longer than its link's patience, and has never had a record.
     NotFound,
+    /// The stream was deleted, and leaves the view.
     Deleted,
+    /// The stream's next records were trimmed. The view goes on with the oldest that it retains.
     Trimmed,
+    /// The stream's stored data is damaged, and it leaves the view.
     Corrupt,
 }
 
+/// Why a link was not followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SkipReason {
-    /// It lies past `max_depth`.
+    /// The link is deeper than the follow's `max_depth`.
     Depth,
-    /// The target led here.
+    /// The link points back to a stream on its own path from the root.
     Cycle,
-    /// The target is in the view already.
+    /// The linked stream is already in the view through another link.
     Open,
-    /// `max_open` streams are open.
+    /// The view already has `max_open` linked streams open.
     Limit,
 }
 
 impl Report {
+    /// Gives the report's name in capitals, such as `OPENED`.
     pub fn word(&self) -> &'static str {
         match self {
             Report::Opened { .. } => "OPENED",
@@ -129,6 +151,7 @@ impl Report {
         }
     }
 
+    /// Gives the report's reason as one word, such as `stalled`, if it has one.
     pub fn reason(&self) -> Option<&'static str> {
         Some(match self {
             Report::Opened { resumed: false } | Report::Done { .. } => return None,
@@ -146,10 +169,12 @@ impl Report {
     }
 }
 
-/// A place in a merged view: opaque, URL-safe text that only the store that made it accepts.
+/// A place in a merged view or in the feed, from which a follow can resume. Store it with
+/// `to_string`, and read it back with `From<&str>`. The text is opaque and URL-safe, and only the
+/// store that made it accepts it.
 ///
-/// The engine seals one for each page. Adding an item's mark to it gives a place inside the next
-/// page, so a position for every item costs nothing until it is asked for.
+/// The engine signs one position for each page. An item's position is that of the page before, plus
+/// a number called the item's mark, so its text is built only if you ask for it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FollowPosition {
     sealed: Arc<str>,
@@ -157,7 +182,7 @@ pub struct FollowPosition {
 }
 
 impl FollowPosition {
-    /// The position after an item of the page that follows this position.
+    /// Gives the position after the item with this mark, in the page that follows this position.
     pub fn at(&self, mark: u64) -> FollowPosition {
         FollowPosition { sealed: self.sealed.clone(), mark: Some(mark) }
     }
@@ -168,16 +193,18 @@ impl FollowPosition {
         self.mark = Some(mark);
     }
 
+    /// Gives the part of the position that the engine signed, without the mark.
     pub fn sealed(&self) -> &str {
         &self.sealed
     }
 
+    /// Gives the item's mark, or `None` if this is the position of a whole page.
     pub fn mark(&self) -> Option<u64> {
         self.mark
     }
 }
 
-/// Takes any text: it is for the store to judge.
+/// Accepts any text. A bad position is refused only when a follow or a save uses it.
 impl From<&str> for FollowPosition {
     fn from(text: &str) -> FollowPosition {
         let marked = text

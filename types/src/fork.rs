@@ -8,18 +8,20 @@ use crate::{Entry, Offset, StreamId, StreamInfo, StreamRef, StreamSettings};
 /// takes some of that fork's own records.
 pub const MAX_FORK_ANCESTORS: usize = 4_096;
 
-/// Creates `stream` with the records that `source` retains below an offset, at the same offsets.
+/// Creates `stream` as a fork of `source`. The fork has the records that the source retains below
+/// an offset, at the same offsets.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ForkStream {
     pub source: StreamRef,
-    /// Fails if the source's name no longer means this stream.
+    /// If this is set, the call fails unless the source has this id.
     pub source_id: Option<StreamId>,
     pub stream: StreamRef,
-    /// By default the source's end. A close record is never inherited.
+    /// The fork inherits the records below this offset, and by default all of them. A close is
+    /// never inherited.
     pub before: Option<Offset>,
-    /// Without a content type, the fork has that of its source.
+    /// The fork's settings. If they have no content type, the fork gets that of its source.
     pub settings: StreamSettings,
-    /// The first batch of the fork's own, if there are any.
+    /// Entries to append to the fork in the same commit, if any.
     pub entries: Vec<Entry>,
 }
 
@@ -31,17 +33,19 @@ impl ForkStream {
     }
 }
 
-/// A stream, and the streams that wrote the records which it inherited.
+/// A stream, and the streams that wrote the records which it inherited as a fork.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ancestry {
     pub info: StreamInfo,
-    /// The stream is gone, though forks of it remain. `info` is then what it last was.
+    /// Whether the stream has been deleted, though forks of it remain. `info` then describes it as
+    /// it last was.
     pub deleted: bool,
-    /// They are in the order of their records.
+    /// The streams that wrote the inherited records, in the order of those records.
     pub ancestors: Vec<Ancestor>,
 }
 
-/// The stream that wrote a fork's records from the end of the ancestor before it, up to `before`.
+/// A stream that wrote some of a fork's inherited records. Its records begin where those of the
+/// previous ancestor end, and stop below the offset `before`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ancestor {
     pub stream_id: StreamId,

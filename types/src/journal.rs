@@ -28,7 +28,8 @@ pub const MAX_OPEN_IN_JOB: usize = 10_000;
 const MAX_KEY_BYTES: usize = 4_000;
 const MAX_STEP_DEPTH: usize = 32;
 
-/// What an entry of the journal says of its key. The first six are written by the worker.
+/// What a journal entry says has happened to its step, spawn or wait. The worker writes the events
+/// from `finished` to `sealed`, and the engine writes the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -39,22 +40,26 @@ pub enum JournalEvent {
     Raised,
     /// The handler went on after the step's error, so a replay raises that error again.
     Caught,
-    /// The step's error no longer stands, or the wait is withdrawn.
+    /// The step's error no longer counts, so a replay runs the step again. For a wait, this means
+    /// that it is withdrawn.
     Forgotten,
     /// A wait begins. Its data is a [`Wait`].
     Waiting,
-    /// Seals the output so far, as a job is about to leave its worker.
+    /// The output so far is final, so a later attempt does not supersede it. A worker writes this
+    /// just before the job leaves it in order to wait.
     Sealed,
     /// One of the wait's streams has closed.
     Closed,
-    /// Enough of the wait's streams have closed.
+    /// Enough of the wait's streams have closed to end it.
     Woken,
     /// The wait's signal has come.
     Signalled,
+    /// The wait's time has passed. This is also how a sleep ends.
     TimedOut,
 }
 
 impl JournalEvent {
+    /// Every event, with the worker's first.
     pub const ALL: [JournalEvent; 10] = [
         JournalEvent::Finished,
         JournalEvent::Raised,
@@ -68,7 +73,7 @@ impl JournalEvent {
         JournalEvent::TimedOut,
     ];
 
-    /// The value of [`JOB_EVENT_HEADER`] on the event's record.
+    /// Gives the value of [`JOB_EVENT_HEADER`] on the event's record.
     pub fn word(self) -> &'static str {
         match self {
             JournalEvent::Finished => "finished",
@@ -84,11 +89,12 @@ impl JournalEvent {
         }
     }
 
-    /// The event that a worker means by this word, if any.
+    /// Gives the event with this word, if it is one that a worker may write.
     pub fn of_worker(word: &str) -> Option<JournalEvent> {
         JournalEvent::ALL.into_iter().find(|event| event.is_by_worker() && event.word() == word)
     }
 
+    /// Says whether the worker writes this event, and not the engine.
     pub fn is_by_worker(self) -> bool {
         self <= JournalEvent::Sealed
     }
@@ -171,54 +177,65 @@ fn parse_key(key: &str) -> Result<Name> {
     Name::new(key)
 }
 
-/// Reads a job's journal, which a retried job has from the dead one.
+/// Reads a page of a job's journal. A job that is a retry of a dead one also has the dead job's
+/// entries.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ReadJournal {
     pub job: JobId,
-    /// How many entries to pass over: 0, or the `next` of the page before.
+    /// How many entries to skip: 0 at first, and then the `next` of the page before.
     pub from: u64,
-    /// Makes this a watch on the job's waits. It gives only the engine's entries, and gives none
-    /// until a wait has ended or this long has passed.
+    /// If this is set, the call watches for the end of one of the job's waits. It answers once a
+    /// wait has ended or this time has passed, and gives only the entries that the engine wrote.
     pub wait: Option<Duration>,
 }
 
+/// One page of a job's journal.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JournalPage {
-    /// In the order in which they were recorded.
+    /// The entries, in the order in which they were recorded.
     pub entries: Vec<JournalEntry>,
+    /// The `from` with which to read the next page.
     pub next: u64,
     /// Whether more entries are there to be read now.
     pub more: bool,
 }
 
+/// One thing that happened to a step, a spawn or a wait of a job.
 #[derive(Clone, Debug, PartialEq)]
 pub struct JournalEntry {
+    /// Names the step, spawn or wait, as in `step:plan#1`. The key of a call inside a step begins
+    /// with that step's key and a slash.
     pub key: Name,
     pub event: JournalEvent,
     /// A step's result or error, or a signal's value.
     pub data: Option<Data>,
-    /// The record's [`SEALED_HEADER`].
+    /// The worker's note of how much output came before this entry, from the record's header
+    /// `anabranch-sealed`. A replay uses it to avoid sending that output again.
     pub sealed: Option<String>,
     /// The job that a spawn enqueued.
     pub job: Option<JobId>,
-    /// For `closed`, the stream's place in its wait's list.
+    /// For the event `closed`, the stream's index in the wait's list of streams.
     pub index: u32,
-    /// For `closed`, how the stream ended.
+    /// For the event `closed`, how the stream ended.
     pub outcome: Option<Outcome>,
 }
 
-/// Sends a value to a job. Signals of one name are kept in order until its waits take them.
+/// Sends a value to a job. Signals of one name are kept in order until the job's waits take them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Signal {
-    /// If the job was retried, the signal goes to its successor.
+    /// The job to signal. If it died and was retried, the signal goes to the job that took its
+    /// place.
     pub job: JobId,
     pub name: Name,
     pub data: Data,
-    /// A repeat with the same key sends nothing. With another name or value it is divergent.
+    /// A repeat with the same key sends nothing. If the repeat has another name or value, it is
+    /// refused as divergent.
     pub idempotency_key: Option<Name>,
 }
 
+/// The answer to a signal.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Signalled {
+    /// Whether the idempotency key had been used before, so that nothing was sent now.
     pub duplicate: bool,
 }

@@ -136,7 +136,7 @@ fn data_size(
 }
 
 impl Data {
-    /// What it counts for against the limits.
+    /// Gives the number of bytes that the payload counts for against the size limits.
     pub fn size(&self) -> usize {
         data_size(&self.bytes, &self.content_type, &self.headers)
     }
@@ -150,7 +150,7 @@ impl DataRef<'_> {
 }
 
 impl Entry {
-    /// What it counts for against the limits.
+    /// Gives the number of bytes that the entry counts for against the size limits.
     pub fn size(&self) -> usize {
         EntryRef::from(self).size()
     }
@@ -202,7 +202,7 @@ impl ExtensionRef<'_> {
 }
 
 impl Verdict {
-    /// The size of its result or error.
+    /// Gives the size in bytes of the verdict's result or error.
     pub fn size(&self) -> usize {
         match self {
             Verdict::Complete(result) => result.as_ref().map_or(0, Data::size),

@@ -14,14 +14,16 @@ use crate::{Error, Result};
 pub struct Name(SmolStr);
 
 impl Name {
+    /// The namespace that is used when neither the caller nor its token names one.
     pub const DEFAULT_NAMESPACE: Name = Name(SmolStr::new_inline("default"));
     /// Stands for the namespace that a caller's token is for, or else the default one. It is the
     /// one name that is empty, and a server replaces it before the call goes any further.
     #[doc(hidden)]
     pub const UNNAMED_NAMESPACE: Name = Name(SmolStr::new_inline(""));
-    /// The producer under which a job's lease holder writes to the job's stream.
+    /// The producer id under which a job's worker writes to the job's stream.
     pub const WORKER: Name = Name(SmolStr::new_inline("worker"));
 
+    /// Makes a name. The call fails if the text is empty or has a control character.
     pub fn new(text: impl AsRef<str>) -> Result<Name> {
         SmolStr::new(text).try_into()
     }

@@ -1,17 +1,19 @@
 //! How a listing is asked for and answered, a page at a time.
 
+/// Asks for one page of a list.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PageRequest {
-    /// The `next` of the page before.
+    /// The `next` of the page before. Leave it out for the first page.
     pub after: Option<String>,
-    /// The engine may give fewer.
+    /// The most items to give. The page may have fewer.
     pub limit: Option<u32>,
 }
 
+/// One page of a list.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Page<T> {
     pub items: Vec<T>,
-    /// Set when there may be more.
+    /// This is set when there may be more items. Pass it as `after` to get the next page.
     pub next: Option<String>,
 }
 
@@ -19,21 +21,22 @@ pub struct Page<T> {
 /// neither `after` nor `before`, it asks for the newest items.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TwoWayRequest {
-    /// The `next` of a page, for the items that are older than it.
+    /// The `next` of a page, to get the items that are older than that page.
     pub after: Option<String>,
-    /// The `previous` of a page, for the items that are newer than it.
+    /// The `previous` of a page, to get the items that are newer than that page.
     pub before: Option<String>,
-    /// The engine may give fewer.
+    /// The most items to give. The page may have fewer.
     pub limit: Option<u32>,
 }
 
+/// One page of a list that can be paged both ways.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TwoWayPage<T> {
     /// The newest comes first, whichever way the list is being paged.
     pub items: Vec<T>,
-    /// Set when there are older items.
+    /// This is set when there are older items. Pass it as `after` to get them.
     pub next: Option<String>,
-    /// Set when there are newer items.
+    /// This is set when there are newer items. Pass it as `before` to get them.
     pub previous: Option<String>,
 }
 

@@ -2,27 +2,31 @@
 
 use std::fmt;
 
-/// The server POSTs each job of the queue here. It stores all of this encrypted, and gives back
-/// only the URL up to its query.
+/// The HTTP endpoint to which the server POSTs each job of a push queue. The server stores the
+/// whole target encrypted, and gives back only the URL without its query.
 #[derive(Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct PushTarget {
-    /// `http` or `https`.
+    /// The endpoint's URL, which must be `http` or `https`.
     pub url: String,
-    /// Signs each attempt.
+    /// The secret with which the server signs each request, so that the endpoint can check where it
+    /// came from.
     pub secret: Option<String>,
-    /// Sent with each attempt.
+    /// Headers that the server adds to each request.
     pub headers: Vec<(String, String)>,
 }
 
 impl PushTarget {
+    /// Makes a target with no secret and no headers.
     pub fn new(url: impl Into<String>) -> PushTarget {
         PushTarget { url: url.into(), ..PushTarget::default() }
     }
 
+    /// Sets the secret with which the server signs each request.
     pub fn with_secret(self, secret: impl Into<String>) -> PushTarget {
         PushTarget { secret: Some(secret.into()), ..self }
     }
 
+    /// Adds a header that the server sends with each request.
     pub fn with_header(mut self, name: impl Into<String>, value: impl Into<String>) -> PushTarget {
         self.headers.push((name.into(), value.into()));
         self
@@ -36,11 +40,13 @@ impl fmt::Debug for PushTarget {
     }
 }
 
+/// A change to a queue's push target.
 #[derive(Clone, Debug, PartialEq)]
 pub enum TargetChange {
     /// Replaces the whole target, so that a new URL never inherits the old one's credentials. A
-    /// queue that had none, and has no limit on concurrency or time, gets 10 and 3 minutes.
+    /// queue that had no target also gets a `concurrency` of 10 and a `timeout` of 3 minutes,
+    /// unless it has its own.
     Set(PushTarget),
-    /// Leaves the queue's jobs to workers.
+    /// Removes the target, which leaves the queue's jobs for workers to claim.
     Remove,
 }

@@ -56,18 +56,20 @@ macro_rules! for_each_queue_setting {
 
 macro_rules! define_settings {
     ($($(#[$doc:meta])* $name:ident $(as $json:literal)?: $type:ty = $default:expr, $check:ident;)*) => {
+        /// A queue's settings, which apply to all of its jobs.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         pub struct QueueSettings {
             $($(#[$doc])* pub $name: $type,)*
         }
 
-        /// The [`QueueSettings`] to change. The others stay as they are.
+        /// Changes to a queue's [`QueueSettings`]. A setting that is `None` here stays as it is.
         #[derive(Clone, Debug, Default, PartialEq)]
         pub struct QueueChanges {
             $(pub $name: Option<$type>,)*
-            /// Only a server takes a target, since it is what delivers.
+            /// A change to the queue's push target. An engine that runs in your own process refuses
+            /// a new target, since only a server delivers jobs.
             pub target: Option<TargetChange>,
-            /// Fails as not found, instead of creating a queue that does not exist.
+            /// Makes the call fail as not found, instead of creating a queue that does not exist.
             pub must_exist: bool,
         }
 
@@ -78,7 +80,7 @@ macro_rules! define_settings {
         }
 
         impl QueueSettings {
-            /// These settings with `changes` made. The result has yet to pass [`Self::check`].
+            /// Gives these settings with `changes` made. Call [`Self::check`] on the result.
             pub fn changed_by(&self, changes: &QueueChanges) -> QueueSettings {
                 QueueSettings { $($name: changes.$name.unwrap_or(self.$name)),* }
             }
@@ -127,6 +129,7 @@ impl JobOptions {
 }
 
 impl Debounce {
+    /// Refuses a `time` that is zero or longer than `max`, and any time over 100 years.
     pub fn check(&self) -> Result<()> {
         longer_than_zero("a debounce's time", self.time)?;
         let Some(max) = self.max else { return Ok(()) };
@@ -189,6 +192,7 @@ pub struct ConfigureQueue {
     pub changes: QueueChanges,
 }
 
+/// Names a queue.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -196,31 +200,36 @@ pub struct QueueRef {
     pub queue: Name,
 }
 
+/// Asks for a page of the namespace's queues.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ListQueues {
     pub page: PageRequest,
 }
 
+/// A queue's settings, and how many jobs it has.
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueueInfo {
     pub name: Name,
     pub settings: QueueSettings,
     pub counts: JobCounts,
-    /// How long the oldest ready job has been ready.
+    /// How long the oldest ready job has been ready. It is `None` if no job is ready.
     pub oldest_ready: Option<Duration>,
-    /// For a push queue, the URL of its target up to the query.
+    /// For a push queue, its target's URL without the query.
     pub target: Option<String>,
 }
 
+/// A queue's last hour, minute by minute.
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueueHistory {
-    /// Sixty of them, oldest first. The last is still under way.
+    /// The sixty minutes, oldest first. The last is still under way.
     pub minutes: Vec<QueueMinute>,
 }
 
-/// What became of a queue's jobs in one minute, and how many were unfinished at its end.
+/// One minute of a queue's history. `enqueued`, `succeeded`, `failed` and `died` count what
+/// happened during it. The other counts are the jobs in each unfinished state at its end.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct QueueMinute {
+    /// When the minute began.
     pub start: Timestamp,
     pub enqueued: u64,
     pub succeeded: u64,
@@ -233,21 +242,24 @@ pub struct QueueMinute {
     pub waiting: u64,
 }
 
+/// Asks for a page of the groups that have ready or running jobs in a queue.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ListGroups {
     pub queue: Name,
     pub page: PageRequest,
 }
 
+/// One group of a queue's jobs, with its counts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GroupInfo {
     pub name: Name,
-    /// How many of its jobs are ready, up to 100.
+    /// How many of the group's jobs are ready. The count stops at 100.
     pub ready: u64,
-    /// Whether more than that are ready.
+    /// Whether more jobs are ready than `ready` counts.
     pub more_ready: bool,
+    /// How many of the group's jobs are running.
     pub running: u64,
-    /// The limit for groups that it is at, if any.
+    /// The group limit that keeps this group's jobs from starting, if any.
     pub hold: Option<Hold>,
 }
 
@@ -265,6 +277,7 @@ pub struct JobCounts {
 }
 
 impl JobCounts {
+    /// Gives the count for `state`, so that it can be read or changed.
     pub fn of(&mut self, state: JobState) -> &mut u64 {
         match state {
             JobState::Delayed => &mut self.delayed,
@@ -277,6 +290,7 @@ impl JobCounts {
         }
     }
 
+    /// Counts the jobs that are delayed, ready, running or waiting.
     pub fn unfinished(&self) -> u64 {
         [self.ready, self.running, self.waiting].into_iter().fold(self.delayed, u64::saturating_add)
     }

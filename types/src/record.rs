@@ -4,11 +4,15 @@ use crate::{
     Data, JOB_PREFIX, JobId, Join, Name, Offset, Outcome, StreamLink, StreamRef, Timestamp,
 };
 
+/// One stored element of a stream.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
+    /// The record's number in its stream, from 0 and with no gaps.
     pub offset: Offset,
-    /// When it was committed. For display only: order never depends on the wall clock.
+    /// When the record was committed. Use this only for display, since order never depends on the
+    /// wall clock.
     pub time: Timestamp,
+    /// Who wrote the record. It is `None` if the batch was sent without a producer id.
     pub author: Option<Author>,
     pub body: Body,
 }
@@ -21,10 +25,12 @@ pub struct Author {
 }
 
 impl Author {
-    /// Whether this author's `superseded` record in `stream` takes back what `earlier` wrote in `source`.
+    /// Says whether this author's `superseded` record in `stream` takes back what `earlier` wrote
+    /// in `source`.
     ///
-    /// All the streams of one job count as one. A successor names a producer of the dead job as
-    /// `job:ID/PRODUCER`, since that job's streams are closed.
+    /// All the streams of one job count as one. A retry of a dead job cannot write to that job's
+    /// closed streams, so it supersedes their data from its own stream, under the producer id
+    /// `job:ID/PRODUCER`.
     pub fn supersedes(&self, stream: &StreamRef, earlier: &Author, source: &StreamRef) -> bool {
         let is_same_writer = || match (stream.owner(), source.owner()) {
             (Some(job), Some(other)) => self.writer_in(job) == earlier.writer_in(other),
@@ -33,7 +39,8 @@ impl Author {
         earlier.attempt < self.attempt && is_same_writer()
     }
 
-    /// The job whose output this author's `superseded` record in `stream` is about, if it is a job's.
+    /// Gives the job whose output is taken back by this author's `superseded` record in `stream`,
+    /// or `None` if the stream is not a job's.
     pub fn superseded_job(&self, stream: &StreamRef) -> Option<JobId> {
         Some(self.writer_in(stream.owner()?).0)
     }
@@ -45,23 +52,32 @@ impl Author {
     }
 }
 
+/// What a record holds.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Body {
+    /// A payload that a producer wrote. In a job's stream, the header `anabranch-event` marks the
+    /// job's own records, such as its log lines.
     Data(Data),
+    /// A link to another stream.
     Open(StreamLink),
+    /// A JOIN, which makes followers finish a linked stream before they go on.
     Join(Join),
+    /// A job that was enqueued as part of this stream.
     Job(Box<JobRecord>),
-    /// The data that this record's producer wrote to this stream in earlier attempts no longer
-    /// counts. Its links and jobs stay. In a job's stream it [reaches further](Author::supersedes).
+    /// Tells readers to drop the data that this record's producer wrote to this stream in earlier
+    /// attempts. The links and jobs of those attempts stay. In a job's stream, it also
+    /// [covers the job's other streams](Author::supersedes).
     Superseded,
+    /// The stream's last record, which gives its outcome.
     Close(Outcome),
 }
 
+/// The record of a job, in the stream that enqueued it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobRecord {
     pub id: JobId,
     pub queue: Name,
     pub payload: Data,
-    /// When set, the record is also an OPEN of the job's stream under this name.
+    /// If this is set, the record also links the job's stream under this name.
     pub link: Option<Name>,
 }

@@ -16,7 +16,8 @@ pub fn kept_error(error: &str) -> &str {
     &error[..error.floor_char_boundary(MAX_ERROR_BYTES)]
 }
 
-/// What a job has asked for in place of its queue's settings of the same names.
+/// The rule for when a failed job runs again. Each field that is set is the job's own option, and
+/// replaces the [queue's setting](QueueSettings) of the same name.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct RetryRule {
     pub max_attempts: Option<u32>,
@@ -25,11 +26,12 @@ pub struct RetryRule {
 }
 
 impl RetryRule {
-    /// How long a job waits once the attempt `failed` has brought its failures to `failures`, or
-    /// `None` if it has no attempt left.
+    /// Gives how long a job waits before its next attempt, or `None` if it has no attempt left.
+    /// `failed` is the attempt that has just failed, and `failures` counts the job's failures
+    /// including that one.
     ///
-    /// The wait doubles with each failure, and jitter takes off up to half. The jitter is a hash, so
-    /// the rule needs no randomness and jobs that failed together still come back apart.
+    /// The wait doubles with each failure, and jitter takes off up to half. The jitter is a hash,
+    /// so the rule needs no randomness and jobs that failed together still come back apart.
     pub fn wait(&self, queue: &QueueSettings, failed: Lease, failures: u32) -> Option<Duration> {
         if failures >= self.max_attempts.unwrap_or(queue.max_attempts) {
             return None;

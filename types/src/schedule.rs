@@ -11,49 +11,57 @@ pub const SCHEDULE_HEADER: &str = "anabranch-schedule";
 /// On the same payload, this header has the time of the tick, in RFC 3339 and in UTC.
 pub const TICK_HEADER: &str = "anabranch-tick";
 
-/// When a schedule ticks. It has exactly one of `cron` and `every`.
+/// Says when a schedule ticks, which is when it enqueues a job. Exactly one of `cron` and `every`
+/// must be set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timing {
-    /// Five fields, or six with the seconds first.
+    /// A cron line of five fields, or of six with the seconds first.
     pub cron: Option<String>,
     /// The IANA time zone of `cron`, by default UTC.
     pub tz: Option<String>,
-    /// The first tick comes this long after the schedule is set.
+    /// The time between ticks, which is at least 100 ms. The first tick comes this long after the
+    /// schedule is set.
     pub every: Option<Duration>,
 }
 
 impl Timing {
+    /// Ticks at the times that a cron line names, such as `0 3 * * *`. They are in UTC unless you
+    /// give [a zone](Self::in_zone).
     pub fn cron(line: impl Into<String>) -> Timing {
         Timing { cron: Some(line.into()), ..Timing::default() }
     }
 
+    /// Ticks once in each `period`, beginning one period after the schedule is set.
     pub fn every(period: Duration) -> Timing {
         Timing { every: Some(period), ..Timing::default() }
     }
 
+    /// Sets the IANA time zone of the cron line, such as `Europe/Berlin`.
     #[must_use]
     pub fn in_zone(self, tz: impl Into<String>) -> Timing {
         Timing { tz: Some(tz.into()), ..self }
     }
 }
 
-/// What becomes of the ticks that passed while no server was there to act on them.
+/// What a schedule does about the ticks that passed while no server was running.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum MissedTicks {
-    /// One job stands for them all, and has the time of the latest.
+    /// Only the latest missed tick gets a job.
     #[default]
     Once,
-    /// Each gets its job, in order.
+    /// Each missed tick gets a job, in order.
     All,
-    /// Only the latest gets a job, and only if it is at most a minute old.
+    /// The latest missed tick gets a job only if it is at most a minute old, and the others get
+    /// none.
     Skip,
 }
 
 impl MissedTicks {
     pub const ALL: [MissedTicks; 3] = [MissedTicks::Once, MissedTicks::All, MissedTicks::Skip];
 
+    /// Gives the variant's name in lower case, as the JSON API writes it.
     pub fn word(self) -> &'static str {
         match self {
             MissedTicks::Once => "once",
@@ -63,17 +71,20 @@ impl MissedTicks {
     }
 }
 
-/// All that a user says of a schedule.
+/// The definition of a schedule: when it ticks, and what job it enqueues.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ScheduleSpec {
     pub timing: Timing,
+    /// The payload of each job, which may have up to 64 KiB.
     pub payload: Data,
+    /// The options of each job. A schedule refuses `unique`, `debounce`, `at` and `after`.
     pub options: JobOptions,
     pub missed: MissedTicks,
     /// Skips a tick while the schedule's last job is unfinished.
     pub skip_if_unfinished: bool,
 }
 
+/// Creates or replaces a schedule.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SetSchedule {
     pub queue: Name,
@@ -81,7 +92,7 @@ pub struct SetSchedule {
     pub spec: ScheduleSpec,
 }
 
-/// A schedule's name belongs to its queue.
+/// Names a schedule. Its name is unique only within its queue.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -90,31 +101,34 @@ pub struct ScheduleRef {
     pub name: Name,
 }
 
+/// Asks for a page of schedules.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ListSchedules {
-    /// By default, those of every queue.
+    /// The queue whose schedules are listed. By default the list has those of every queue.
     pub queue: Option<Name>,
     pub page: PageRequest,
 }
 
+/// A schedule's definition, and what it has done so far.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ScheduleInfo {
     pub queue: Name,
     pub name: Name,
     pub spec: ScheduleSpec,
     pub paused: bool,
-    /// A paused schedule has no next tick.
+    /// When the schedule ticks next. A paused schedule has no next tick.
     pub next_tick: Option<Timestamp>,
     /// The latest tick that got a job or was skipped.
     pub last_tick: Option<Timestamp>,
+    /// The latest job that the schedule enqueued.
     pub last_job: Option<JobId>,
-    /// How many jobs it has enqueued.
+    /// How many jobs the schedule has enqueued.
     pub jobs: u64,
-    /// How many times it has skipped a tick, or a run of missed ones.
+    /// How many times the schedule has skipped a tick. A series of missed ticks counts once.
     pub skipped: u64,
 }
 
-/// The job of a schedule that was run by hand.
+/// The job that was enqueued by a request to run a schedule now.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ScheduleRun {
     pub job: JobId,
@@ -126,7 +140,7 @@ pub fn tick_text(tick: Timestamp) -> String {
 }
 
 impl Data {
-    /// For the payload of a scheduled job, the time of its tick.
+    /// Gives the time of the tick if this is the payload of a scheduled job.
     pub fn tick(&self) -> Option<Timestamp> {
         humantime::parse_rfc3339(self.header(TICK_HEADER)?).ok().map(Timestamp::from)
     }

@@ -9,25 +9,30 @@ use crate::{
     Entry, JobId, Name, Offset, Outcome, PageRequest, Record, Result, StreamRef, Timestamp,
 };
 
-/// Tells a stream from any earlier or later one of the same name. Never reused.
+/// A stream's id, which is never reused. It tells the stream from any earlier or later one of the
+/// same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(inline, description = ""))]
 pub struct StreamId(pub u64);
 
+/// A stream's state, and the range of offsets that it retains.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StreamInfo {
     pub stream: StreamRef,
+    /// The stream's id, which tells it from any earlier or later stream of the same name.
     pub id: StreamId,
-    /// The oldest retained offset.
+    /// The oldest retained offset. The records below it have been trimmed.
     pub floor: Offset,
     /// The offset that the next record will get.
     pub next: Offset,
     pub state: StreamState,
-    /// When it was created or last appended to.
+    /// When the stream was created or last appended to.
     pub updated: Timestamp,
     pub settings: StreamSettings,
-    /// When its expiry will delete it, as things stand.
+    /// When the stream's expiry will delete it, if it has one. An append or a read puts off an idle
+    /// expiry.
     pub expires: Option<Timestamp>,
+    /// Where the stream was forked from, if it is a fork.
     pub forked_from: Option<ForkOrigin>,
 }
 
@@ -40,40 +45,52 @@ pub struct ForkOrigin {
     pub before: Offset,
 }
 
-/// Fixed when a stream is created. One that began with an append has the defaults.
+/// The settings that are fixed when a stream is created. A stream that began with an append has the
+/// defaults.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StreamSettings {
-    /// What readers may expect of the payloads. It binds only the appends that ask it to.
+    /// The content type that readers may expect of the payloads. It is enforced only on appends
+    /// that name a content type in their options.
     pub content_type: Option<SmolStr>,
+    /// When the stream is deleted. By default it never expires. The delete is put off while a
+    /// consumer or a job still needs the stream.
     pub expiry: Option<Expiry>,
-    /// A mark of its creator's, or 0 for none. It too binds only the appends that ask it to.
+    /// A number of the creator's choice, or 0 for none. If the stream has a tag, an append that
+    /// names another in its options is refused.
     pub tag: u32,
 }
 
-/// When a stream is deleted. That is put off while a consumer or a job still needs it.
+/// Says when a stream is deleted. The delete is put off while a consumer or a job still needs the
+/// stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Expiry {
+    /// The stream is deleted at this time.
     At(Timestamp),
-    /// After this long without an append or a read, unless someone is waiting on the stream.
+    /// The stream is deleted after this long without an append or a read, unless someone is waiting
+    /// on it.
     Idle(Duration),
 }
 
-/// Creates a stream with settings, and with a first batch if there are entries. A stream that
-/// exists is left as it is, unless it is only the empty target of a link.
+/// Creates a stream with settings. A stream that exists is left as it is, unless it is empty and
+/// exists only because a link named it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CreateStream {
     pub stream: StreamRef,
     pub settings: StreamSettings,
+    /// Entries to append as the stream's first batch, if any.
     pub entries: Vec<Entry>,
 }
 
+/// The answer to a request to create or fork a stream.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Created {
     pub info: StreamInfo,
-    /// Nothing was written, and the stream may have other settings.
+    /// Whether the stream already existed. If so, nothing was written, and its settings may differ
+    /// from those in the request.
     pub existed: bool,
 }
 
+/// Whether a stream is still open and, if not, how it ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum StreamState {
     Open,
@@ -86,6 +103,7 @@ impl StreamState {
     pub const ALL: [StreamState; 4] =
         [StreamState::Open, StreamState::Completed, StreamState::Failed, StreamState::Cancelled];
 
+    /// Gives the variant's name in lower case, as the JSON API writes it.
     pub fn word(self) -> &'static str {
         match self {
             StreamState::Open => "open",
@@ -106,6 +124,7 @@ impl From<&Outcome> for StreamState {
     }
 }
 
+/// Names a stream.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -113,11 +132,11 @@ pub struct GetStream {
     pub stream: StreamRef,
 }
 
-/// Lists streams in the order of their names. The streams of jobs are left out, unless the prefix
-/// starts with `job:`.
+/// Asks for a page of streams, in the order of their names.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ListStreams {
-    /// Of the written name, `WORKFLOW/TOPIC`.
+    /// Lists only the streams whose names, written as `WORKFLOW/TOPIC`, start with this. The
+    /// streams of jobs are left out unless it starts with `job:`.
     pub prefix: String,
     pub page: PageRequest,
 }
@@ -126,17 +145,21 @@ pub struct ListStreams {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Read {
     pub stream: StreamRef,
-    /// Fails if the name no longer means this stream.
+    /// If this is set, the call fails unless the stream has this id.
     pub stream_id: Option<StreamId>,
-    /// By default the oldest retained record. Past the end, the page is empty.
+    /// The offset to start at, by default that of the oldest retained record. If it is past the
+    /// stream's end, the page is empty.
     pub from: Option<Offset>,
-    /// In place of `from`, starts at the first of the last so many data records, or at the oldest
-    /// record if there are fewer. A job's own records do not count.
+    /// Starts this many data records before the end, or at the oldest record if there are fewer. A
+    /// job's own records do not count. Give this in place of an offset.
     pub last: Option<u32>,
-    /// In place of `from`, starts at the first record that was written at or after this time.
+    /// Starts at the first record that was written at or after this time. Give this in place of an
+    /// offset.
     pub since: Option<Timestamp>,
+    /// The most records to give. The page may have fewer.
     pub limit: Option<u32>,
-    /// How long to wait for the stream to exist and have a record at `from`, unless it is closed.
+    /// How long to wait for the stream to exist and have a record to give. The call does not wait
+    /// on a closed stream.
     pub wait: Duration,
 }
 
@@ -148,10 +171,11 @@ impl Read {
     }
 }
 
+/// One page of a stream's records, with the stream's state.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ReadPage {
     pub records: Vec<Record>,
-    /// Where to read on from.
+    /// The offset at which to start the next read.
     pub next: Offset,
     pub info: StreamInfo,
 }
@@ -160,20 +184,21 @@ pub struct ReadPage {
 #[derive(Clone, Debug, PartialEq)]
 pub struct AwaitOutcome {
     pub stream: StreamRef,
-    /// Fails if the name no longer means this stream.
+    /// If this is set, the call fails unless the stream has this id.
     pub stream_id: Option<StreamId>,
-    /// A stream that still does not exist after this long is not found.
+    /// How long to wait. If the stream still does not exist by then, the call fails as not found.
     pub wait: Duration,
 }
 
+/// The answer to a wait for a stream's outcome.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Awaited {
     pub stream_id: StreamId,
-    /// `None` if it is still open.
+    /// How the stream ended. It is `None` if the stream was still open when the wait ended.
     pub outcome: Option<Outcome>,
 }
 
-/// Closes a stream as cancelled. One that is closed already keeps its outcome.
+/// Closes a stream as cancelled. A stream that is already closed keeps its outcome.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -182,14 +207,16 @@ pub struct Cancel {
     /// Also cancels the streams and jobs that its retained records link, at any depth.
     #[serde(default)]
     pub cascade: bool,
-    /// Refuses the whole cancel if it would close anything else. A server puts here what a
-    /// narrowed token covers, since only the commit knows what is linked.
+    /// Refuses the whole cancel if it would close anything outside these workflows and queues. If
+    /// the caller's token covers only part of the namespace, the server replaces this with that
+    /// part, since only the commit knows what is linked.
     #[serde(skip)]
     pub within: Option<Reach>,
 }
 
-/// Some of a namespace's workflows and queues. A job is within it by its own name, through its
-/// queue, or through the stream that enqueued it.
+/// A set of a namespace's workflows and queues, such as those that a token covers. A job is in the
+/// set if it is named as a workflow, if its queue is in the set, or if the stream that enqueued it
+/// is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reach {
     pub workflows: Vec<Name>,
@@ -252,35 +279,39 @@ impl Reach {
     }
 }
 
+/// What a cancel did.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cancelled {
     /// How many streams this call closed, those of jobs included.
     pub streams: u64,
     /// The state of the stream that was named, after the call.
     pub state: StreamState,
-    /// How many open streams a cascade left as they were. They were linked after it had checked its
-    /// rights, and lie beyond those.
+    /// How many open streams a cascade did not cancel. They were linked after it had checked the
+    /// caller's rights, and those rights do not cover them.
     pub left: u64,
 }
 
-/// Drops the records below an offset. A close record always stays.
+/// Drops a stream's records below the offset `before`. A close record always stays.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Trim {
     pub stream: StreamRef,
-    /// Fails if the name no longer means this stream.
+    /// If this is set, the call fails unless the stream has this id.
     pub stream_id: Option<StreamId>,
     pub before: Offset,
-    /// Goes past consumers, and cancels the jobs in the way.
+    /// Ignores consumers that have yet to read the records, and cancels the jobs that would stop
+    /// the call.
     #[serde(default)]
     pub force: bool,
 }
 
+/// What a trim did.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trimmed {
+    /// The oldest offset that the stream retains after the trim.
     pub floor: Offset,
-    /// Why the floor is lower than was asked.
+    /// If the trim stopped short of the offset that was asked for, this says why.
     pub stopped_by: Option<String>,
 }
 
@@ -290,9 +321,11 @@ pub struct Trimmed {
 #[serde(deny_unknown_fields)]
 pub struct Delete {
     pub stream: StreamRef,
-    /// Fails if the name no longer means this stream, which makes a resend safe.
+    /// If this is set, the call fails unless the stream has this id. A resend then cannot delete a
+    /// newer stream of the same name.
     pub stream_id: Option<StreamId>,
-    /// Goes past consumers, and cancels the jobs in the way.
+    /// Ignores consumers that have yet to read the records, and cancels the jobs that would stop
+    /// the call.
     #[serde(default)]
     pub force: bool,
 }

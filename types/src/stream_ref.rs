@@ -28,12 +28,13 @@ impl StreamRef {
     /// since a workflow id is never empty.
     pub const FEED: StreamRef = StreamRef(SmolStr::new_inline(FEED_NAME));
 
-    /// A workflow's stream on the default topic.
+    /// Names a workflow's stream on the default topic, `events`.
     pub fn workflow(workflow: &str) -> Result<StreamRef> {
         StreamRef::new(workflow, DEFAULT_TOPIC, None)
     }
 
-    /// Takes the parts as they are, without percent-encoding.
+    /// Names a stream by its parts. Give them as they are, since this call does the
+    /// percent-encoding. It fails if a part is empty or has a control character.
     pub fn new(workflow: &str, topic: &str, activity: Option<&str>) -> Result<StreamRef> {
         check_text("a workflow id", workflow)?;
         check_text("a topic", topic)?;
@@ -47,6 +48,7 @@ impl StreamRef {
         }))
     }
 
+    /// Names a job's own stream, `job:ID`.
     pub fn of_job(job: JobId) -> StreamRef {
         // Every step of every job comes here, and the formatting machinery would show in its cost.
         let mut name = *b"job:0000000000000000/events";
@@ -54,46 +56,51 @@ impl StreamRef {
         StreamRef(SmolStr::new(str::from_utf8(&name).unwrap_or_default()))
     }
 
+    /// Gives the first part of the name, decoded.
     pub fn workflow_id(&self) -> Cow<'_, str> {
         self.parts().next().unwrap_or_default()
     }
 
+    /// Gives the second part of the name, decoded.
     pub fn topic(&self) -> Cow<'_, str> {
         self.parts().nth(1).unwrap_or_default()
     }
 
+    /// Gives the third part of the name, decoded, if there is one.
     pub fn activity_id(&self) -> Option<Cow<'_, str>> {
         self.parts().nth(2)
     }
 
-    /// The workflow id, the topic and, if there is one, the activity id.
+    /// Gives the workflow id, the topic and, if there is one, the activity id, each decoded.
     pub fn parts(&self) -> impl Iterator<Item = Cow<'_, str>> {
         self.0.split('/').map(|part| percent_decode_str(part).decode_utf8_lossy())
     }
 
-    /// Whether the name lies in the range that is kept for jobs.
+    /// Says whether the name starts with `job:`, which is reserved for the streams of jobs.
     #[inline]
     pub fn is_reserved(&self) -> bool {
         self.0.starts_with(JOB_PREFIX)
     }
 
+    /// Says whether this is [the feed's name](Self::FEED).
     #[inline]
     pub fn is_feed(&self) -> bool {
         self.0 == FEED_NAME
     }
 
-    /// The job whose stream this is.
+    /// Gives the job whose own stream this is. For a job's child stream it gives `None`.
     pub fn job(&self) -> Option<JobId> {
         let (id, topic) = self.0.strip_prefix(JOB_PREFIX)?.split_once('/')?;
         id.parse().ok().filter(|_| topic == DEFAULT_TOPIC)
     }
 
-    /// The job whose own stream, or one of whose child streams, this is.
+    /// Gives the job that this stream belongs to, as its own stream or as one of its child streams.
     pub fn owner(&self) -> Option<JobId> {
         let (id, topic) = self.0.strip_prefix(JOB_PREFIX)?.split_once('/')?;
         id.parse().ok().filter(|_| !topic.contains('/'))
     }
 
+    /// Gives the name in its written form, which always includes the topic.
     #[inline]
     pub fn as_str(&self) -> &str {
         &self.0

@@ -8,7 +8,8 @@ pub const TRACESTATE_HEADER: &str = "tracestate";
 /// W3C Trace Context asks that this much of a `tracestate` be passed on.
 const MAX_STATE_BYTES: usize = 512;
 
-/// A W3C trace context. Both its values are well formed, and safe in an HTTP header or a variable.
+/// A W3C trace context, which places a job in a distributed trace. Both its values are well formed,
+/// so they are safe in an HTTP header or an environment variable.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TraceContext {
     parent: String,
@@ -16,8 +17,9 @@ pub struct TraceContext {
 }
 
 impl TraceContext {
-    /// Gives `None` if `traceparent` is malformed. A `tracestate` that is not printable ASCII is left
-    /// out, and a long one loses its last members.
+    /// Reads the values of the two W3C headers, and gives `None` if `traceparent` is malformed. A
+    /// `tracestate` that is not printable ASCII is left out, and one over 512 bytes loses its last
+    /// members.
     pub fn parse(traceparent: &str, tracestate: Option<&str>) -> Option<TraceContext> {
         let mut fields = traceparent.splitn(5, '-');
         let mut hex = |digits: usize| {
@@ -35,14 +37,17 @@ impl TraceContext {
         Some(TraceContext { parent: format!("00-{trace}-{span}-{flags}"), state })
     }
 
+    /// Gives the value of the `traceparent` header.
     pub fn traceparent(&self) -> &str {
         &self.parent
     }
 
+    /// Gives the value of the `tracestate` header, if there is one.
     pub fn tracestate(&self) -> Option<&str> {
         self.state.as_deref()
     }
 
+    /// Gives the names and values of the headers that pass this context on.
     pub fn headers(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let state = self.tracestate().map(|state| (TRACESTATE_HEADER, state));
         std::iter::once((TRACEPARENT_HEADER, self.traceparent())).chain(state)
@@ -63,17 +68,18 @@ pub fn is_trace_header(name: &str) -> bool {
 }
 
 impl Data {
-    /// The trace context in a job's payload, unless it has none or a malformed one.
+    /// Gives the trace context in the payload's headers, if there is a well-formed one.
     pub fn trace(&self) -> Option<TraceContext> {
         TraceContext::parse(self.header(TRACEPARENT_HEADER)?, self.header(TRACESTATE_HEADER))
     }
 
+    /// Says whether the payload has a `traceparent` or `tracestate` header, well formed or not.
     pub fn has_trace_headers(&self) -> bool {
         self.headers.iter().any(|(name, _)| is_trace_header(name))
     }
 
-    /// Puts a job's payload in a trace. One that has trace headers keeps them, so an empty
-    /// `traceparent` keeps a job out of every trace.
+    /// Adds the headers that put a job with this payload in `trace`. A payload that has trace
+    /// headers keeps its own, so an empty `traceparent` keeps a job out of every trace.
     pub fn join_trace(&mut self, trace: &TraceContext) {
         if !self.has_trace_headers() {
             self.headers.extend(trace.headers().map(|(name, value)| (name.into(), value.into())));
@@ -89,13 +95,14 @@ mod open_telemetry {
     use super::TraceContext;
 
     impl TraceContext {
-        /// Gives `None` for a span that is in no trace.
+        /// Gives an OpenTelemetry span's context, or `None` if the span is in no trace.
         pub fn of_span(span: &SpanContext) -> Option<TraceContext> {
             let (trace, id, flags) = (span.trace_id(), span.span_id(), span.trace_flags());
             let parent = span.is_valid().then(|| format!("00-{trace}-{id}-{flags:02x}"))?;
             TraceContext::parse(&parent, Some(&span.trace_state().header()))
         }
 
+        /// Gives this context as that of a remote OpenTelemetry span.
         pub fn to_span(&self) -> SpanContext {
             let field = |index| self.parent.split('-').nth(index).unwrap_or_default();
             SpanContext::new(
@@ -107,7 +114,7 @@ mod open_telemetry {
             )
         }
 
-        /// The context in which to start a span that goes on with this trace.
+        /// Gives the OpenTelemetry context in which to start a span that continues this trace.
         pub fn to_parent(&self) -> Context {
             Context::new().with_remote_span_context(self.to_span())
         }
