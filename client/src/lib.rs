@@ -3,6 +3,13 @@
 //! Everything starts from a [`Client`], and only the line that builds it says whether the log is
 //! on a server, in a folder or in memory. Calls retry, reconnect and resume by themselves, losing
 //! and repeating nothing. They must be made inside a tokio runtime.
+//!
+//! - To write, take a [`StreamHandle`] from [`Client::stream`], and a [`StreamProducer`] from that.
+//! - To read a stream and all that it links, call [`StreamHandle::follow`].
+//! - To enqueue jobs, take a [`QueueHandle`] from [`Client::queue`]. A [`WorkerPool`] runs them.
+//! - To make a job survive crashes and long waits, use [`Job::step`] and the waits of [`Job`].
+//!
+//! The manual's `docs/concepts.md` defines the terms that these pages use.
 
 mod backlog;
 mod batch;
