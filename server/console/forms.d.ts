@@ -56,11 +56,19 @@ interface Grant {
 
 interface StreamInfo {
   stream: string;
+  stream_id: number;
   state: string;
   floor: number;
   next: number;
   updated: string;
-  forked_from?: { stream: string; before: number };
+  forked_from?: ForkOrigin;
+}
+
+interface ForkOrigin {
+  stream: string;
+  stream_id: number;
+  /** The offset of the fork's first record of its own. */
+  before: number;
 }
 
 interface RunInfo {

@@ -14,6 +14,7 @@ import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { signIn } from "./pages/sign-in.js";
+import { streamsPage } from "./pages/streams.js";
 import { field, href, pageName } from "./route.js";
 import { header, sections } from "./shell/header.js";
 import { h, mount, redraw } from "./ui/dom.js";
@@ -24,6 +25,7 @@ import { emptyState, loaded } from "./ui/widgets.js";
 const PAGES = new Map([
   ["runs", [runsPage, "runs"]],
   ["workflow", [runPage, "runs"]],
+  ["workflows", [streamsPage, "runs"]],
   ["queues", [queuesPage, "queues"]],
   ["queue", [queuePage, "queues"]],
   ["job", [jobPage, "queues"]],

@@ -30,7 +30,16 @@ let question;
  */
 export function action(label, run, classes) {
   const onclick = (/** @type {MouseEvent} */ event) => event.detail <= 1 && !isBusy && run();
-  return h("button", { type: "button", class: classes, "aria-disabled": isBusy, onclick }, label);
+  const properties = { type: "button", class: classes, "aria-disabled": isBusy };
+  return h("button", { ...properties, onclick, onkeydown: ignoreHeldEnter }, label);
+}
+
+/**
+ * A held key repeats, and would press a button again or answer the dialog that it has just opened.
+ * @param {KeyboardEvent} event
+ */
+function ignoreHeldEnter(event) {
+  if (event.repeat && event.key === "Enter") event.preventDefault();
 }
 
 /**
@@ -107,6 +116,7 @@ function dialog(asked) {
       key: asked,
       "aria-labelledby": "question",
       onclick: ignoreRepeat,
+      onkeydown: ignoreHeldEnter,
       oncancel: (/** @type {Event} */ event) => close(event, false),
       ondrawn: (/** @type {HTMLDialogElement} */ element) => element.open || element.showModal(),
     },

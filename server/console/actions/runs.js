@@ -1,8 +1,10 @@
 // What a person can do to a run.
 
+import { hasRight } from "../data/access.js";
 import { askQueue } from "../run/probes.js";
 import { h, redraw } from "../ui/dom.js";
 import { count, shortName } from "../ui/format.js";
+import { runHref } from "../ui/widgets.js";
 import { act, action, confirm } from "./act.js";
 
 /** @import { Lane } from "../run/lane.js" */
@@ -42,12 +44,43 @@ export function cancelRun(run) {
   return action("Cancel…", cancel, "danger");
 }
 
+/**
+ * Makes a new stream of all that the root has before one of its records, and goes there.
+ * @param {Run} run @param {import("../run/entry.js").Entry} entry
+ */
+export function forkBefore({ info: { value: source } }, { form, offset: before }) {
+  const isOfRoot = form.depth === 0 && before !== undefined;
+  if (!source || !isOfRoot || source.stream.startsWith("job:") || !hasRight("write")) return false;
+  const fork = async () => {
+    let stream = "";
+    /** @param {{ target: HTMLInputElement }} event */
+    const oninput = ({ target }) => (stream = target.value.trim());
+    const name = { required: true, pattern: ".*\\S.*", spellcheck: "false", oninput };
+    const effect =
+      `The fork begins with the ${count(before - source.floor, "record")} before this one, and is open. ` +
+      "The source stays as it is, and its jobs do not run again.";
+    const detail = () => [
+      h("p", {}, effect),
+      h("label", "field", "Name of the fork", h("input", name)),
+    ];
+    const title = `Fork ${shortName(source.stream)} at offset ${count(before)}`;
+    if (!(await confirm({ title, detail, verb: "Fork", isHarmless: true }))) return;
+    const fields = { source: source.stream, source_id: source.stream_id, stream, before };
+    const done = (/** @type {{ existed: boolean }} */ { existed }) =>
+      existed ? `${stream} was that fork already.` : `Forked as ${stream}.`;
+    if (await act("fork_stream", fields, done)) location.assign(runHref(stream));
+  };
+  return action("Fork here…", fork);
+}
+
 /** @param {Lane} lane */
 const isUnlinked = (lane) => !lane.isLinked;
 
 /** @param {Run} run @param {Lane[]} unfinished @param {boolean} cascade */
-function leftBehind({ tree, progress }, unfinished, cascade) {
+function leftBehind(run, unfinished, cascade) {
+  const { tree, progress } = run;
   const jobs = unfinished.filter(isUnlinked);
+  const inherited = unfinished.filter((lane) => lane.isLinked && run.inherits(lane));
   const names = jobs.slice(0, NAMED_JOBS).map(({ name, job }) => h("li", {}, `${job} on ${name}`));
   const mayHideJobs = !progress.hasCaughtUp || [...tree.streams.values()].some((it) => it.joining);
   const others = tree.root.job
@@ -57,6 +90,9 @@ function leftBehind({ tree, progress }, unfinished, cascade) {
     !cascade &&
       unfinished.length > jobs.length &&
       h("p", {}, `${others} that it links will go on.`),
+    cascade &&
+      inherited.length > 0 &&
+      h("p", {}, `It inherited ${count(inherited.length, "open stream")}, which will go on.`),
     jobs.length > 0 && [
       h("p", {}, `${count(jobs.length, "job")} with no link will be left, and will still run:`),
       h("ul", {}, names, jobs.length > NAMED_JOBS && h("li", {}, "…")),

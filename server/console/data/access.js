@@ -22,6 +22,17 @@ export const hasRight = (right) => access().rights.includes(right);
 
 export const coversAllNames = () => access().all_workflows && access().all_queues;
 
+/** The server refuses a listing unless the token covers all that it could show. @param {string} prefix */
+export function mayListStreams(prefix) {
+  const { all_workflows, workflows, workflow_prefixes } = access();
+  const written = (/** @type {string} */ id) => id.replace(/[%/]/g, encodeURIComponent);
+  const isNamed = workflows.some((id) => prefix.startsWith(`${written(id)}/`));
+  const isInRange = prefix.startsWith("job:")
+    ? coversAllNames()
+    : all_workflows || workflow_prefixes.some((start) => prefix.startsWith(written(start)));
+  return hasRight("read") && (isNamed || isInRange);
+}
+
 /** @param {string} right @param {string} queue */
 export function mayOnQueue(right, queue) {
   return hasRight(right) && (access().all_queues || access().queues.includes(queue));

@@ -7,7 +7,7 @@ import { session } from "./session.js";
 const READ_TIMEOUT_MS = 10_000;
 const WRITE_TIMEOUT_MS = 60_000;
 /** Only a number this long, or with an exponent, can lose digits when it is parsed. */
-const LONG_NUMBER = /[:,[]\s*-?(?:[\d.]{16}|[\d.]+e)/i;
+const LONG_NUMBER = /(?:^|[:,[])\s*-?(?:[\d.]{16}|[\d.]+e)/i;
 
 export class ApiError extends Error {
   /** @param {{ kind: string, message: string, retryable?: boolean }} form */

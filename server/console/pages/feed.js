@@ -34,9 +34,7 @@ export function feedPage(signal) {
     const controls = h(
       "div",
       "card-head wraps",
-      ui.searchField("Workflows that start with", field("prefix"), (prefix) =>
-        setFields({ prefix }),
-      ),
+      ui.searchField("Workflow prefix", field("prefix"), (prefix) => setFields({ prefix })),
       ui.searchField("Topic", field("topic"), (topic) => setFields({ topic })),
       h("div", "actions", h("span", "faint", "Since"), ui.choices("minutes", STARTS)),
     );
@@ -68,7 +66,9 @@ function open(pageSignal) {
   });
   const minutes = Number(field("minutes") || 5);
   const start =
-    minutes > 0 ? { since: new Date(now() - minutes * 60_000).toISOString() } : { now: true };
+    minutes > 0
+      ? { since: new Date(Math.max(0, now() - minutes * 60_000)).toISOString() }
+      : { now: true };
   const query = { prefix: field("prefix"), topic: field("topic") };
   const progress = follow(
     "feed",

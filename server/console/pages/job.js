@@ -82,7 +82,7 @@ function facts(job) {
 /** @param {JobInfo} job */
 function failureTable({ failures }) {
   return table(failures.toReversed(), (failure) => `${failure.attempt}`, [
-    ["Attempt", (failure) => count(failure.attempt)],
+    ["Attempt", (failure) => count(failure.attempt), "titled"],
     ["Cause", (failure) => ui.badge("failed", failure.cause.replace("_", " "))],
     ["Error", (failure) => h("pre", {}, failure.error), "wide wrapped"],
     ["When", (failure) => ui.when(failure.time), "number"],

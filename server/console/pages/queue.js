@@ -140,10 +140,21 @@ function jobTable(jobs, settings) {
     ["State", (job) => ui.badge(job.state)],
     ["Payload", (job) => ui.clipped(payloadLine(job), "", "code"), "half"],
     [...reasons.values()].some(Boolean) && ["Why", (job) => reasons.get(job), "half wrapped"],
-    jobs.some((job) => job.group) && ["Group", ({ group }) => group && ui.clipped(group), "name"],
+    nameColumn("Unique key", jobs, (job) => job.unique),
+    nameColumn("Group", jobs, (job) => job.group),
     ["Enqueued", (job) => ui.when(job.enqueued), "number"],
     ["", (job) => [deadJobActions(job), cancelJob(job)], "buttons"],
   ]);
+}
+
+/**
+ * A column that is left out unless some job has a name for it.
+ * @param {string} title @param {JobInfo[]} jobs @param {(job: JobInfo) => string | undefined} nameOf
+ * @returns {import("../ui/tables.js").Column<JobInfo>}
+ */
+function nameColumn(title, jobs, nameOf) {
+  const cell = (name = "") => name && ui.clipped(name);
+  return jobs.some(nameOf) && [title, (job) => cell(nameOf(job)), "name titled"];
 }
 
 /** @param {GroupInfo[]} groups @param {QueueSettings} settings */

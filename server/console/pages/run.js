@@ -6,13 +6,22 @@ import { hasRight } from "../data/access.js";
 import { now } from "../data/clock.js";
 import { watchCall } from "../data/poll.js";
 import { field, href, hrefWith } from "../route.js";
+import { watchOrigins } from "../run/origins.js";
 import { Output } from "../run/output.js";
 import { probe } from "../run/probes.js";
 import { Run } from "../run/run.js";
 import { statusOf } from "../run/status.js";
 import { Timeline } from "../run/timeline.js";
 import { h } from "../ui/dom.js";
-import { count, duration, roughly, shortName } from "../ui/format.js";
+import {
+  count,
+  duration,
+  errorLine,
+  outcomePayload,
+  payloadLine,
+  roughly,
+  shortName,
+} from "../ui/format.js";
 import { whyOf } from "../ui/reasons.js";
 import * as ui from "../ui/widgets.js";
 
@@ -35,13 +44,14 @@ export function runPage(signal) {
     "get_job",
     () => chosenJob() !== tree.root.job && { id: chosenJob() },
   );
+  const origins = watchOrigins(run, signal);
   probe(() => (progress.hasCaughtUp ? timeline.visible : []), signal);
 
   return () => {
     const { error, hasCaughtUp } = progress;
     const isShown = tree.size > 0 && (hasCaughtUp || run.isLong);
     return [
-      summary(run, rootJob.value),
+      summary(run, rootJob.value, origins(rootJob.value)),
       notices(run),
       rootJob.value && jobNotice(rootJob.value),
       error && !error.retryable && isShown && ui.failure(error),
@@ -63,14 +73,14 @@ function nothing({ tree, progress: { error, hasCaughtUp } }) {
   return ui.emptyState("Nothing here yet", "Its records will show up as they are written.");
 }
 
-/** @param {Run} run @param {JobInfo} [job] */
-function summary(run, job) {
+/** @param {Run} run @param {JobInfo | undefined} job @param {Child} origins */
+function summary(run, job, origins) {
   const { tree, progress, info } = run;
   const { root } = tree;
   // The view and the stream's info come at different moments, and whichever has seen the end is right.
   const state = root.wasClosed ? root.state : (job?.state ?? info.value?.state);
   const isOpen = !root.wasClosed && info.value?.state === "open";
-  const silence = now() - tree.latest;
+  const silence = now() - run.lastWrite;
   const isRead = progress.hasCaughtUp && tree.size > 0;
   const sizes = isRead && [
     count(tree.streams.size, "stream"),
@@ -90,24 +100,16 @@ function summary(run, job) {
       job && deadJobActions(job, (id) => ui.runHref(`job:${id}`)),
       isOpen && hasRight("cancel") && cancelRun(run),
     ],
-    [ui.link(href("runs"), "Runs"), origins(info.value, job)],
+    origins,
   );
 }
 
-/** Where a run came from. @param {StreamInfo} [info] @param {JobInfo} [job] @returns {Child} */
-function origins(info, job) {
-  const fork = info?.forked_from;
-  return [
-    job && h("span", {}, "on ", ui.queueLink(job.queue)),
-    job?.origin && h("span", {}, "retry of ", ui.streamLink(`job:${job.origin}`)),
-    job?.source && h("span", {}, "enqueued by ", ui.streamLink(job.source)),
-    fork &&
-      h("span", {}, "forked from ", ui.streamLink(fork.stream), ` at offset ${count(fork.before)}`),
-  ];
-}
-
 /** @param {Run} run */
-function notices({ tree: { pastLimits, dropped, root }, isGoingOn }) {
+function notices({ tree: { pastLimits, dropped, root, outcome }, isGoingOn, info }) {
+  // A job's notice says more of why it died.
+  const error = !root.job && outcome && "error" in outcome && outcomePayload(outcome);
+  const floor = info.value?.floor ?? 0;
+  const trimmed = `It has been trimmed, and no longer has the records before offset ${count(floor)}.`;
   const isLimited = field("max_depth") !== "" || field("max_open") !== "";
   const wider = ui.link(hrefWith({ max_depth: "", max_open: "" }), "Follow with wider limits");
   const skipped = `The follow's limits left out ${count(pastLimits, "link")}.`;
@@ -115,6 +117,12 @@ function notices({ tree: { pastLimits, dropped, root }, isGoingOn }) {
   const isHeld = isGoingOn && root.wasClosed && root.joining !== undefined;
   const held = `It has closed. Its last records will show once its JOIN on ${root.joining} is over.`;
   return [
+    error &&
+      ui.notice(
+        "bad",
+        `Failed: ${errorLine(typeof error.data === "string" ? error.data : payloadLine(error))}`,
+      ),
+    floor > 0 && ui.notice("plain", trimmed),
     pastLimits > 0 && ui.notice("warn", skipped, isLimited && wider),
     dropped > 0 && ui.notice("plain", forgotten),
     isHeld && ui.notice("plain", held),

@@ -1,8 +1,9 @@
 // Workflows and jobs that nothing else started, newest first.
 
+import { mayListStreams } from "../data/access.js";
 import { now } from "../data/clock.js";
 import { watchCall } from "../data/poll.js";
-import { field } from "../route.js";
+import { field, href } from "../route.js";
 import { h } from "../ui/dom.js";
 import { count, duration, roughly } from "../ui/format.js";
 import { paged, pageFields, table, tabs } from "../ui/tables.js";
@@ -29,7 +30,11 @@ export function runsPage(signal) {
   /** @type {Resource<Listing<RunInfo>>} */
   const runs = watchCall(signal, "list_runs", query);
   return () => [
-    heading("Runs"),
+    heading(
+      "Runs",
+      undefined,
+      mayListStreams("") && h("a", { class: "button", href: href("workflows") }, "Streams by name"),
+    ),
     h(
       "section",
       "card",

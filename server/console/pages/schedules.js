@@ -38,7 +38,7 @@ export function scheduleTable(schedules) {
     ],
     ["Queue", (it) => queueLink(it.queue), "name"],
     ["Timing", timing],
-    ["Next tick", (it) => !it.paused && it.next_tick && when(it.next_tick)],
+    ["Next tick", (it) => !it.paused && it.next_tick && when(it.next_tick), "titled"],
     ["Last job", (it) => it.last_job && jobLink(it.last_job), "minor"],
     [
       "Jobs",

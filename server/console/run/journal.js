@@ -5,6 +5,8 @@
 
 const STEP_KEY = /^worker\/(.*?)(?:@\d+)?$/;
 const KEY_PART = /^(\w+):(.*)#(\d+)$/s;
+/** LangGraph names a step by the id of its task. Only the step's output names the node. */
+const TASK_ID = /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 /** What each record makes of its step or wait. @type {Record<string, string>} */
 const STATES = {
   finished: "completed",
@@ -87,6 +89,10 @@ export class Journal {
       this.#setState(lane, "running", time);
     }
     if (event) job.info = undefined;
+    else if (lane.kind === "step" && TASK_ID.test(lane.name)) {
+      const { node } = Object(value);
+      if (typeof node === "string" && node) lane.name = node;
+    }
   }
 
   /** @param {Lane} lane @param {string} event @param {number} time */

@@ -4,7 +4,8 @@ import { jobOf } from "../ui/format.js";
 
 /** No bar is drawn with more ticks, or more pauses. */
 const MAX_MARKS = 160;
-const HUES = [205, 285, 55, 150, 345, 250, 95, 20];
+/** None is red, which would look like a failure. */
+const HUES = [205, 285, 55, 150, 335, 250, 95];
 const LIVE_STATES = new Set(["open", "queued", "running", "waiting", "retrying"]);
 /** A job's stream closes with one word, and its queue has another. @type {Record<string, string>} */
 const JOB_ENDINGS = { completed: "succeeded", failed: "dead" };
@@ -17,6 +18,8 @@ export class Lane {
   reason = "";
   /** False for a job that has no link, whose records are therefore not in the view. */
   isLinked = true;
+  /** The offset of the latest record that linked or enqueued it. @type {number | undefined} */
+  linkedAt;
   /** Whether the view has ever taken it in. */
   wasOpened = false;
   /** Whether its stream is known to have closed. */

@@ -1,6 +1,7 @@
 // What a run wrote, as a list that can be narrowed, reordered and searched. The reader's choices are
 // in the page's address.
 
+import { forkBefore } from "../actions/runs.js";
 import { field, setFields } from "../route.js";
 import { h } from "../ui/dom.js";
 import { count, cut, duration, fullDate } from "../ui/format.js";
@@ -57,6 +58,7 @@ export class Output {
 
   view() {
     const rows = this.#rows();
+    const inspected = this.#inspected;
     const inContext = this.#finder && button("Show in context", () => setFields({ find: "" }));
     return h(
       "div",
@@ -71,7 +73,11 @@ export class Output {
           !this.#finder &&
           button("↓ Latest", () => this.#toLatest(), "floating"),
       ),
-      this.#inspected && inspector(this.#inspected, () => this.#inspect(undefined), inContext),
+      inspected &&
+        inspector(inspected, () => this.#inspect(undefined), [
+          inContext,
+          forkBefore(this.#run, inspected.first),
+        ]),
     );
   }
 
@@ -81,7 +87,8 @@ export class Output {
     const lane = child ? tree.lanes.get(child) : undefined;
     if (child && !lane) return [];
     const hasChosenAnother = child !== this.#made.lane;
-    const choice = ["order", "show", "superseded", "child"].map(field).join("\n");
+    const fields = ["order", "show", "superseded", "child"].map(field);
+    const choice = [...fields, this.#run.fork?.before].join("\n");
     if (choice !== this.#made.choice) this.#made = { choice, lane: child, rows: new Map() };
     // The whole view's rows are made as it is read, so that none are left to make once it is shown.
     let shown = this.#rowsOf(tree, lane);
@@ -108,6 +115,7 @@ export class Output {
       isNested: field("order") === "stream",
       joinsTokens: field("show") !== "records",
       hidesSuperseded: field("superseded") === "hidden",
+      forkedAt: this.#run.fork?.before,
     });
     this.#made.rows.set(tree, rows);
     return rows;
@@ -187,11 +195,12 @@ export class Output {
 
   /** @param {Row} row @returns {[Properties, Child]} */
   #line(row) {
-    const { tree, ending } = this.#run;
+    const { tree, ending, fork } = this.#run;
     const entry = row.first;
     const { lane, time } = entry;
     const source = ending && lane.isWithin(ending.root) ? ending : tree;
     const waited = source.waited.get(entry) ?? 0;
+    const isInherited = lane === source.root && (entry.offset ?? Infinity) < (fork?.before ?? 0);
     const properties = {
       class: `line${source.isSuperseded(entry) ? " void" : ""}`,
       "aria-selected": row === this.#inspected,
@@ -212,6 +221,7 @@ export class Output {
           rails.map(({ hue }) => h("i", { vars: { hue } })),
         ),
         clipped(name, "source"),
+        isInherited && h("span", "inherited", "inherited"),
         row.text === undefined ? describe(entry, (it) => this.#payload(row, it)) : this.#text(row),
         waited > 0 && h("span", "faint", `after ${duration(waited)}`),
       ],

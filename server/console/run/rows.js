@@ -18,6 +18,7 @@ const END_OF_SENTENCE = /(\n|[.!?。]\s*)$/;
  * @property {boolean} isNested each stream's rows lie under the record that linked it
  * @property {boolean} joinsTokens
  * @property {boolean} hidesSuperseded
+ * @property {number} [forkedAt] a fork's own text begins a new row at this offset of the root
  */
 
 /** One entry, or tokens in a row from one writer. */
@@ -94,12 +95,14 @@ export class Rows {
 
   /** @param {Entry} entry */
   #add(entry) {
-    const { joinsTokens, isNested } = this.#choice;
+    const { joinsTokens, isNested, forkedAt } = this.#choice;
     if (joinsTokens && isBookkeeping(entry)) return;
     const isText = joinsTokens && !entry.event && entry.form.base64 === undefined;
     const words = isText ? wordsOf(entry.value) : undefined;
     const before = this.#open.get(entry.lane);
-    const continues = before !== undefined && words !== undefined && isNextToken(before, entry);
+    const isFirstOwn = entry.offset === forkedAt && entry.lane === this.#tree.root;
+    const continues =
+      before !== undefined && words !== undefined && !isFirstOwn && isNextToken(before, entry);
     if (continues && !isFull(before, words)) {
       before.text += words;
       before.last = entry;

@@ -36,6 +36,24 @@ export class Run {
     this.progress = follow("follow", this.#query, {}, signal, (batch) => this.#add(batch));
   }
 
+  /** Where it was forked from, if it is a fork. */
+  get fork() {
+    return this.info.value?.forked_from;
+  }
+
+  /**
+   * Whether a fork has this lane through a record of its source. A cancel of the fork leaves such a lane.
+   * @param {import("./lane.js").Lane} lane
+   */
+  inherits({ trail }) {
+    return (trail[1]?.linkedAt ?? Infinity) < (this.fork?.before ?? 0);
+  }
+
+  /** The root may have been written later than the view says: a JOIN holds it back, or it is a new fork. */
+  get lastWrite() {
+    return Math.max(this.tree.latest, Date.parse(this.info.value?.updated ?? "") || 0);
+  }
+
   /** Whether anything in the view may still write. */
   get isGoingOn() {
     const { isFinished, error } = this.progress;

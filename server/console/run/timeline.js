@@ -2,7 +2,7 @@
 
 import { field, setFields } from "../route.js";
 import { h } from "../ui/dom.js";
-import { count, duration, shortName } from "../ui/format.js";
+import { count, dayAndTime, duration, fullDate, shortName } from "../ui/format.js";
 import { VirtualList } from "../ui/virtual-list.js";
 import { badge, tone } from "../ui/widgets.js";
 import { Scale } from "./scale.js";
@@ -64,10 +64,11 @@ export class Timeline {
     const ticks = Array.from({ length: AXIS_STEPS + 1 }, (_, index) =>
       h("span", {}, index ? duration(this.#scale.timeAt(index / AXIS_STEPS) - start) : "0"),
     );
+    const began = h("time", { title: fullDate(start) }, dayAndTime(start));
     return h(
       "section",
       { class: "card timeline", "aria-busy": !progress.hasCaughtUp },
-      h("div", "card-head lane", h("h2", {}, "Timeline"), h("div", "axis", ticks)),
+      h("div", "card-head lane", h("h2", "cut", "Timeline", began), h("div", "axis", ticks)),
       this.#list.view(this.#lanes),
     );
   }
@@ -118,6 +119,7 @@ export class Timeline {
       h("span", lane.children.length > 0 ? fold : "fold leaf"),
       h("span", { class: "name cut", title: `${name}\n${shortName(stream)}` }, name),
       kind !== "stream" && h("span", "kind", isLinked ? kind : "job, no link"),
+      lane.trail.length === 2 && this.#run.inherits(lane) && h("span", "kind", "inherited"),
       isKnown && stateBadge(lane),
     );
   }

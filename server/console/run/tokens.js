@@ -1,7 +1,7 @@
 // Tells a model's tokens from whole messages, so that they can be joined into text.
 
 /** Fields that say which text a token belongs to. Tokens that differ in one are not joined. */
-const LABELS = ["type", "part", "role", "channel", "name", "node", "agent"];
+const LABELS = ["type", "part", "role", "channel", "name", "node", "agent", "toolCallId"];
 /** Once strings are known to be tokens, one that is this short is taken for a part of a word. */
 const WORD_CHARACTERS = 24;
 const STARTS_WITH_SPACE = /^\s/;
@@ -14,7 +14,14 @@ function declaredToken(value) {
   if (value.type === "messages") return graphToken(value.data);
   const delta = value.delta ?? value.choices?.[0]?.delta;
   const text =
-    value.token ?? value.textDelta ?? delta?.text ?? delta?.content ?? delta?.thinking ?? delta;
+    value.token ??
+    value.textDelta ??
+    value.inputTextDelta ??
+    delta?.text ??
+    delta?.content ??
+    delta?.thinking ??
+    delta?.partial_json ??
+    delta;
   return typeof text === "string" ? text : undefined;
 }
 

@@ -24,6 +24,8 @@ export class Tree {
   pastLimits = 0;
   /** The latest time in the view. */
   latest = 0;
+  /** How the root closed, once the view has come to that. @type {Outcome | undefined} */
+  outcome;
   /** @type {import("./scale.js").Span[]} */
   #silences = [];
   /** Every lane by its id. @type {Map<string, Lane>} */
@@ -152,6 +154,7 @@ export class Tree {
     const { open, job, close, join, path } = form;
     if (join) this.#addJoin(entry);
     if (close) lane.close(outcomeState(close), entry.time);
+    if (close && lane === this.root) this.outcome = close;
     if (form.superseded) {
       this.#attempts.set(writerOf(form), form.attempt ?? 0);
       this.supersessions += 1;
@@ -164,6 +167,7 @@ export class Tree {
     const name = open?.name ?? job?.link ?? job?.queue ?? "";
     const child = this.#streamLane([...path, name], target, lane);
     child.isLinked = Boolean(open ?? job?.link);
+    child.linkedAt = entry.offset;
     child.patience = open?.patience_ms;
     child.next ||= open?.from ?? 0;
     if (child.isLinked) (lane.owner.links ??= new Map()).set(name, child);

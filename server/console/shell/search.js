@@ -1,5 +1,6 @@
 // The search box, which finds a workflow, a job or a queue from any page.
 
+import { mayListStreams } from "../data/access.js";
 import { ApiError, get } from "../data/api.js";
 import { href } from "../route.js";
 import { h, redraw } from "../ui/dom.js";
@@ -8,7 +9,7 @@ import { badge, clipped, runHref } from "../ui/widgets.js";
 
 const RESULTS_OF_EACH_KIND = 8;
 
-/** @typedef {{ kind: string, name: string, address: string, note?: string, state?: string, isExact: boolean }} Match */
+/** @typedef {{ kind: string, name?: string, address: string, note?: string, state?: string, isExact: boolean }} Match */
 /** @typedef {{ matches: Match[], more?: boolean, error?: ApiError }} Results */
 
 let text = "";
@@ -65,7 +66,7 @@ function option(match, index) {
     "div",
     { ...properties, onclick: () => go(match) },
     h("span", "kind", match.kind),
-    clipped(match.name, "", "strong"),
+    match.name && clipped(match.name, "", "strong"),
     match.note && clipped(match.note, "faint"),
     match.state && badge(match.state),
   );
@@ -105,8 +106,14 @@ async function find(words, signal) {
       return { kind: "run", name, state, address: runHref(stream), isExact: name === words };
     }),
     ...found.jobs.map(({ id, state, queue, unique }) => {
-      const note = unique ? `${unique} on ${queue}` : `on ${queue}`;
-      return { kind: "job", name: id, note, state, address: href("job", { id }), isExact: true };
+      return {
+        kind: "job",
+        name: unique ?? id,
+        note: `on ${queue}`,
+        state,
+        address: href("job", { id }),
+        isExact: true,
+      };
     }),
     ...found.queues.map(({ name }) => {
       const address = href("queue", { queue: name });
@@ -114,6 +121,12 @@ async function find(words, signal) {
     }),
   ];
   matches.sort((one, other) => Number(other.isExact) - Number(one.isExact));
+  // A search gives a few workflows, and one stream of each. Their list has them all.
+  if (found.workflows.some((it) => it.stream.startsWith(words)) && mayListStreams(words)) {
+    const address = href("workflows", { prefix: words });
+    const note = `Every stream that starts with ${words}`;
+    matches.push({ kind: "list", note, address, isExact: false });
+  }
   return { matches, more: found.more };
 }
 

@@ -4,6 +4,11 @@ import { now } from "../data/clock.js";
 
 const COUNT = new Intl.NumberFormat("en");
 const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
+const DAY_AND_CLOCK = new Intl.DateTimeFormat([], {
+  dateStyle: "medium",
+  timeStyle: "medium",
+  hourCycle: "h23",
+});
 const DATE = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "long" });
 const LINE_CHARACTERS = 400;
 
@@ -28,7 +33,7 @@ export function duration(ms) {
 
 /** In its largest unit only, for a span that is still growing. @param {number} ms */
 export function roughly(ms) {
-  return duration(Math.max(1, Math.round(ms / 1000)) * 1000)
+  return duration(Math.max(1, Math.floor(ms / 1000)) * 1000)
     .split(" ", 2)
     .join(" ");
 }
@@ -42,6 +47,9 @@ export function relative(time) {
 
 /** @param {number} time */
 export const clockTime = (time) => CLOCK.format(time);
+
+/** @param {number} time */
+export const dayAndTime = (time) => DAY_AND_CLOCK.format(time);
 
 /** @param {number} time */
 export const fullDate = (time) => DATE.format(time);
@@ -59,6 +67,12 @@ export function jobOf(stream) {
 /** @param {string} text @param {number} [characters] */
 export function cut(text, characters = LINE_CHARACTERS) {
   return text.length > characters ? `${text.slice(0, characters)}…` : text;
+}
+
+/** The line that says what went wrong. A Python traceback has it last. @param {string} error */
+export function errorLine(error) {
+  const lines = error.trim().split("\n");
+  return cut(lines.at(error.startsWith("Traceback (") ? -1 : 0) ?? "", 200);
 }
 
 /** A string as it is, and any other value as JSON. @param {unknown} value */

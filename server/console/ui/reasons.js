@@ -1,6 +1,6 @@
 // Why a job waits, or why it died, in a sentence.
 
-import { count, cut, duration } from "./format.js";
+import { count, duration, errorLine } from "./format.js";
 import { jobLink, sourceLink, when } from "./widgets.js";
 
 /** @type {Record<string, string>} */
@@ -91,6 +91,6 @@ function lastError({ failures, outcome }, settings) {
   const { cause = "", error = String(outcome?.error ?? "") } = failures.at(-1) ?? {};
   const limit =
     cause === "timeout" && settings?.timeout_ms ? ` of ${duration(settings.timeout_ms)}` : "";
-  const text = CAUSES[cause] ?? cut(error.split("\n")[0], 200);
+  const text = CAUSES[cause] ?? errorLine(error);
   return text && `: ${text}${limit}`;
 }

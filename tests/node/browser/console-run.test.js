@@ -1,6 +1,6 @@
 // The console's page for one run.
 
-import { Completed, Data, JobSpec, Join, StreamLink } from "anabranch";
+import { Completed, Data, Failed, JobSpec, Join, StreamLink } from "anabranch";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { ask } from "../api.js";
 import { deferred, range } from "../sdk/harness.js";
@@ -158,6 +158,19 @@ test("a job's steps and waits are on its timeline, and a signal wakes it", async
   await textsOf(page, "h1").toEqual([`Job ${handle.id}`]);
 });
 
+test("a step that LangGraph named by its task's id is called by its node", async () => {
+  const { id } = await server.client.queue("graphs").enqueue(1);
+  const [job] = await server.client.queue("graphs").claim();
+  const update = { type: "updates", node: "writer", data: {} };
+  await job.run(async () => {
+    for (const name of ["812ba2e5-b5bd-270d-0f28-3c5e0a1b9d47", "mine"]) {
+      await job.step(name, () => job.output.append(update).then(() => 1));
+    }
+  });
+  const page = await openRun(`job:${id}`);
+  await textsOf(page, ".lane .name").toEqual(["graphs", "writer", "mine"]);
+});
+
 test("tokens are joined into text for each stream, and whole messages are not", async () => {
   await write("chat", new StreamLink("a", "chat-a"), "one", "two", { text: "hi", user: 7 });
   const child = server.client.stream("chat-a").producer();
@@ -178,6 +191,74 @@ test("tokens are joined into text for each stream, and whole messages are not", 
   await page.getByLabel("Search this run").fill("");
   await press(page, "Records");
   await textsOf(page, ".payload").toContain('{"type":"text-delta","delta":"Hel"}');
+});
+
+test("the pieces of a tool call's arguments are joined, and two calls stay apart", async () => {
+  const piece = (toolCallId, inputTextDelta) => ({
+    type: "tool-input-delta",
+    toolCallId,
+    inputTextDelta,
+  });
+  const block = (partial_json) => ({ type: "content_block_delta", delta: { partial_json } });
+  await write(
+    "calls",
+    piece("a", '{"to":'),
+    piece("a", "1}"),
+    piece("b", "{}"),
+    block("[1"),
+    block("]"),
+  );
+  await textsOf(await openRun("calls"), ".payload").toEqual(['{"to":1}', "{}", "[1]"]);
+});
+
+test("a run says at its top why it failed, and that it was trimmed", async () => {
+  await write("broke", 1, 2, new Failed("out of credit\n  at ask"));
+  await ask(server.url, "trim", { stream: "broke", before: 1 });
+  await textsOf(await openRun("broke"), ".notice").toEqual([
+    "Failed: out of credit",
+    "It has been trimmed, and no longer has the records before offset 1.",
+  ]);
+});
+
+test("a fork marks what it inherited, and its cancel says that it leaves those streams", async () => {
+  await write("stem", new StreamLink("old", "stem-old"), { token: "The " }, { token: "first" });
+  const fork = await server.client.stream("stem").fork("twig", { before: 2 });
+  await fork.producer().append({ token: "second" }, new StreamLink("new", "twig-new"));
+  const page = await openRun("twig");
+  await textsOf(page, ".label").toEqual(["twig open", "old inherited open", "new open"]);
+  await textsOf(page, ".line:has(.inherited) .payload").toEqual(["The"]);
+  await press(page, "Cancel…");
+  await textsOf(page, "dialog .notice").toEqual(["It inherited 1 open stream, which will go on."]);
+  await press(page, "Cancel run");
+  await textsOf(page, ".label").toEqual(["twig cancelled", "old inherited open", "new cancelled"]);
+  await followLink(page, "stem");
+  await textsOf(page, ".payload").toEqual(["The first"]);
+  expect(await page.locator(".inherited").count()).toBe(0);
+});
+
+test("a fork's text is not joined to its source's, even if no producer tells them apart", async () => {
+  const tokens = (...texts) => texts.map((token) => ({ data: { token } }));
+  await ask(server.url, "append", { stream: "bare", entries: tokens("a ", "b") });
+  const entries = tokens("c ", "d");
+  await ask(server.url, "fork_stream", { source: "bare", stream: "bare-2", before: 1, entries });
+  await textsOf(await openRun("bare-2"), ".payload").toEqual(["a", "c d"]);
+});
+
+test("a run is forked at a row, and the fork does not link to a new stream of its source's name", async () => {
+  await write("asked", "question", "answer", new Completed());
+  const page = await openRun("asked");
+  await page.locator(".payload", { hasText: "answer" }).click();
+  await press(page, "Fork here…");
+  await page.getByLabel("Name of the fork").fill("asked-again");
+  await press(page, "Fork");
+  await textsOf(page, "h1, .payload").toEqual(["asked-again", "question"]);
+  await textsOf(page, ".crumbs a").toEqual(["Runs", "asked"]);
+
+  await ask(server.url, "delete", { stream: "asked" });
+  await write("asked", "another");
+  await page.reload();
+  await textsOf(page, ".crumbs > span").toEqual(["forked from asked (deleted) at offset 1"]);
+  await textsOf(page, ".crumbs a").toEqual(["Runs"]);
 });
 
 test("a payload's numbers keep their digits", async () => {

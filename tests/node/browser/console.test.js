@@ -65,6 +65,52 @@ test("the search box takes part of a workflow's name, a job's id, a unique key o
   await textsOf(page, "h1").toEqual([`Job ${id}`]);
 });
 
+test("a customer with more runs than a search gives has a list, and a run leads to its other streams", async () => {
+  const names = range(10).map((number) => `acme-${number}`);
+  for (const name of [...names, "acme-9/usage", "acmf"]) await write(name, 1);
+  const page = await open("runs");
+  await page.getByRole("combobox").fill("acme-");
+  await page.getByRole("option", { name: "Every stream that starts with acme-" }).click();
+  await textsOf(page, "td.wide").toEqual([...names, "acme-9/usage"]);
+  await followLink(page, "acme-9");
+  await followLink(page, "All streams of acme-9");
+  await textsOf(page, "td.wide").toEqual(["acme-9", "acme-9/usage"]);
+  await page.getByLabel("Names that start with").fill("acme-99");
+  await page.getByText("No match").waitFor();
+});
+
+test("a job's unique key shows in its queue, and a Python traceback is told by its last line", async () => {
+  const queue = server.client.queue("keyed");
+  await queue.enqueue(1, { unique: "customer-7", maxAttempts: 1 });
+  const [{ id }] = await queue.claim();
+  const error = 'Traceback (most recent call last):\n  File "a.py"\nKeyError: 7\n';
+  await ask(server.url, "finish", {
+    queue: "keyed",
+    attempts: [{ id, attempt: 1, fail: { error } }],
+  });
+  const page = await open("queue", { queue: "keyed" });
+  await textsOf(page, "td.wrapped, td.name").toEqual([
+    "1 of 1 attempt failed: KeyError: 7",
+    "customer-7",
+  ]);
+});
+
+test("a held Enter sends no signal, and a number that is sent keeps its digits", async () => {
+  const { id } = await server.client.queue("held").enqueue(1);
+  const [job] = await server.client.queue("held").claim();
+  await job.run(() => job.waitSignal("amount"));
+  await job.suspend();
+  const page = await open("job", { id });
+  await page.getByRole("button", { name: "Signal…" }).focus();
+  await page.keyboard.down("Enter");
+  await page.getByRole("dialog").waitFor();
+  await page.keyboard.down("Enter");
+  await page.keyboard.up("Enter");
+  await page.getByLabel("Value, as JSON").fill("12345678901234567891");
+  await press(page, "Send signal");
+  await textsOf(page, ".line:has(.badge.busy) .payload").toEqual(["12345678901234567891"]);
+});
+
 test("a dead job shows why it died, is retried, and links to its successor and back", async () => {
   const id = await deadJob("mail", { to: "ops" }, "mailbox full");
   const page = await open("queues");
@@ -233,6 +279,8 @@ test("the feed shows records as they are written, and is narrowed", async () => 
   await textsOf(page, ".payload").toEqual(["earlier", "later"]);
   await page.getByLabel("Topic").fill("usage");
   await textsOf(page, ".source").toEqual(["fed-1/usage"]);
+  await page.goto(address("feed", { prefix: "fed-2", minutes: 1e30 }));
+  await textsOf(page, ".payload").toEqual(["later"]);
 });
 
 test("consumers are listed with their lag", async () => {
@@ -276,6 +324,7 @@ test("markup in payloads, names and errors stays text on every page, and fits a 
     page.url(),
     ...["runs", "queues", "schedules"].map((name) => address(name)),
     address("feed", { prefix: "<img" }),
+    address("workflows", { prefix: "<img" }),
     address("queue", { queue: html }),
     address("job", { id }),
   ]) {
@@ -332,6 +381,10 @@ describe("with a secret", () => {
     await textsOf(page, ".payload, .heading .badge").toEqual(["open", "hi"]);
     await textsOf(page, ".heading button").toEqual([]);
     await textsOf(page, "header nav a").toEqual(["Runs", "Feed"]);
+    await page.locator(".payload").click();
+    await textsOf(page, ".inspector button").toEqual(["Close"]);
+    await page.getByRole("combobox").fill("mi");
+    await textsOf(page, ".matches [role=option]").toEqual(["run mine open"]);
 
     await press(page, "Sign out");
     await signIn(page, "--rights", "read,cancel", "--workflow", "mine");
