@@ -1,6 +1,7 @@
 """The OpenAI Agents SDK's own runner, on stand-in models."""
 
 import asyncio
+import itertools
 import json
 import random
 from dataclasses import dataclass
@@ -641,6 +642,60 @@ async def test_items_that_landed_just_before_a_crash_are_not_added_again(attempt
     assert await attempts.next(handler) == "crashed"
     assert await attempts.next(handler) is None
     assert [item["role"] for item in await session.get_items()] == ["user", "assistant"]
+
+
+class ListSession:
+    """It stores one item at a time and calls `on_add` around each. It keeps the last `most`."""
+
+    session_id = "chat"
+
+    def __init__(self, items, most):
+        self.items, self._most = items[-most:], most
+
+    async def get_items(self, limit=None):
+        return self.items[-(limit or self._most) :]
+
+    async def add_items(self, items):
+        for item in items:
+            await self.on_add()
+            self.items = [*self.items, json.loads(json.dumps(item))][-self._most :]
+            await self.on_add()
+
+
+@pytest.mark.parametrize(("earlier_turns", "most"), [(0, 99), (1, 99), (10, 99), (10, 6)])
+@pytest.mark.parametrize("is_shared", [False, True])
+async def test_any_session_has_each_item_once_wherever_an_add_is_cut_off(
+    attempts, earlier_turns, most, is_shared
+):
+    @function_tool
+    async def look() -> str:
+        return "rain"
+
+    async def play(crash_at):
+        async def handler(job):
+            async def on_add():
+                if next(moments) == crash_at:
+                    await attempts.crash_on(job, 1)
+
+            session.on_add = on_add
+            await run(job, agent, "Hi", session=session)
+
+        session, moments = ListSession(earlier, most), itertools.count()
+        agent = Agent("A", model=model([call("look")], "Done"), tools=[look])
+        await attempts.parent()
+        if crash_at is not None:
+            assert await attempts.next(handler) == "crashed"
+            session.items = (session.items + [other] * is_shared)[-most:]
+        assert await attempts.next(handler) is None
+        return [item for item in session.items if item != other]
+
+    # The earlier turns end with the same question, which must not pass for this run's.
+    asked, other = {"content": "Hi", "role": "user"}, {"content": "Meanwhile", "role": "user"}
+    earlier = [it for turn in range(earlier_turns) for it in [{"content": turn}] * 3 + [asked]]
+    expected = await play(None)
+    assert expected[-4] == asked
+    for crash_at in range(8):
+        assert await play(crash_at) == expected[-(most - is_shared) :], crash_at
 
 
 async def test_a_session_behaves_as_the_sdks_own_under_random_calls(client):

@@ -13,6 +13,10 @@ from agents.memory.session import (
 
 from .runs import Run, unsupported
 from .session import AnabranchSession
+from .session_marks import MARK_ITEMS, count_landed, digests
+
+_SEARCHED_ITEMS = 10_000
+"""How far back a retry looks for a mark, since other runs may have added to the session."""
 
 
 class StepSession:
@@ -36,7 +40,7 @@ class StepSession:
 
     async def add_items(self, items: list[TResponseInputItem], wrapper: Any = None) -> None:
         if (session := self._in_stream) is None:
-            await self._pass_on("add", self._session.add_items, wrapper, items)
+            await self._add_after_mark(items, wrapper)
         else:
             await self._run.step("session add", partial(self._add_once, session, items))
 
@@ -52,7 +56,31 @@ class StepSession:
         step = hashlib.sha256(job._journal.current_scope().key.encode()).hexdigest()[:32]
         await session._add_once(f"{job.origin}/{step}", items)
 
+    async def _add_after_mark(self, items: list[TResponseInputItem], wrapper: Any) -> None:
+        may_have_landed = True
+
+        async def read_last(count: int) -> list[str]:
+            return digests(await self._call(self._session.get_items, wrapper, count))
+
+        async def make_mark() -> list[str]:
+            nonlocal may_have_landed
+            may_have_landed = False
+            return (await read_last(MARK_ITEMS))[-MARK_ITEMS:]
+
+        async def add() -> None:
+            landed = 0
+            if may_have_landed:
+                history = await read_last(len(items) + _SEARCHED_ITEMS)
+                landed = count_landed(digests(items), mark, history)
+            if landed < len(items):
+                await self._call(self._session.add_items, wrapper, items[landed:])
+
+        mark = await self._run.step("session mark", make_mark)
+        await self._run.step("session add", add)
+
     async def _pass_on(self, name: str, method: Any, wrapper: Any, *args: object) -> Any:
+        return await self._run.step(f"session {name}", partial(self._call, method, wrapper, *args))
+
+    async def _call(self, method: Any, wrapper: Any, *args: object) -> Any:
         wrapper = _get_session_wrapper(self._session, wrapper)
-        work = partial(_call_session_method, method, *args, wrapper=wrapper)
-        return await self._run.step(f"session {name}", work)
+        return await _call_session_method(method, *args, wrapper=wrapper)
