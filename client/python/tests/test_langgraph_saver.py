@@ -268,6 +268,21 @@ async def test_a_checkpoint_that_arrives_late_does_not_become_the_latest(client,
     assert await load(client, late) == {"text": "a" * 1000 + "stale"}
 
 
+async def test_a_copy_of_a_checkpoint_has_its_values_while_another_call_reads_its_parent(
+    saver, monkeypatch
+):
+    graph, aput = chat(saver), saver.aput
+    state = await graph.ainvoke({"messages": ["one"]}, on("t"))
+
+    async def put_after_a_read(parent, *arguments):
+        await saver.aget_tuple(parent)
+        return await aput(parent, *arguments)
+
+    monkeypatch.setattr(saver, "aput", put_after_a_read)
+    copy = await graph.aupdate_state(on("t"), None, "__copy__")
+    assert (await graph.aget_state(copy)).values == state
+
+
 async def test_a_writer_shares_nothing_with_a_thread_that_was_deleted_under_it(client, saver):
     config, other = await put(saver, on("t"), text="a" * 1000), AnabranchSaver(client)
     await other.adelete_thread("t")

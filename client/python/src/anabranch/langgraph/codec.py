@@ -7,6 +7,7 @@ import ormsgpack
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
     WRITES_IDX_MAP,
+    ChannelVersions,
     Checkpoint,
     CheckpointMetadata,
     CheckpointTuple,
@@ -16,6 +17,7 @@ from langgraph.checkpoint.serde.base import CipherProtocol, SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
 from .names import to_bytes, to_text
+from .sharing import Stored
 from .view import Group
 
 THREAD, NAMESPACE, HEADER, WRITES = "t", "n", "h", "w"
@@ -73,6 +75,25 @@ class Codec:
         kind, _, data = field.partition(b"\0")
         return self._serde.loads_typed((kind.decode(), data))
 
+    def unchanged(
+        self, parent: Mapping[str, Stored], checkpoint: Checkpoint, new_versions: ChannelVersions
+    ) -> dict[str, bytes]:
+        """The parent's bytes for each channel that need not be encoded again.
+
+        The versions are compared too, because LangGraph names no new ones when it stores the copy
+        of a checkpoint under that checkpoint's parent.
+        """
+        candidates = checkpoint["channel_values"].keys() - new_versions.keys()
+        if not (parent and candidates):
+            return {}
+        old = Header(*self.load(parent[HEADER].data)).checkpoint["channel_versions"]
+        new = checkpoint["channel_versions"]
+        return {
+            channel: parent[CHANNEL + channel].data
+            for channel in candidates
+            if CHANNEL + channel in parent and old.get(channel) == new.get(channel)
+        }
+
     def dump_checkpoint(
         self, thread: str, checkpoint_ns: str, header: Header, unchanged: Mapping[str, bytes]
     ) -> dict[str, bytes]:
@@ -83,7 +104,7 @@ class Codec:
             HEADER: self.dump([parent_id, {**checkpoint, "channel_values": {}}, metadata]),
         }
         for channel, value in checkpoint["channel_values"].items():
-            fields[CHANNEL + channel] = unchanged.get(CHANNEL + channel) or self.dump(value)
+            fields[CHANNEL + channel] = unchanged.get(channel) or self.dump(value)
         return fields
 
     def dump_writes(

@@ -22,7 +22,7 @@ from ..blocking import blocking, unwrap, wait_for
 from ..client import Client
 from ..errors import InvalidError
 from ..threads import background_loop
-from .codec import CHANNEL, Codec, Header, Loaded, Writer, config_of
+from .codec import Codec, Header, Loaded, Writer, config_of
 from .history import Deltas, read_deltas
 from .log import Change, Log
 from .store import Search, Store
@@ -190,13 +190,11 @@ class AnabranchSaver(BaseCheckpointSaver[int]):
         new_versions: ChannelVersions,
     ) -> Write:
         log, parent_id = self._log(loop, config), _checkpoint_id(config)
-        recent, unchanged = log.recent, {}
-        if recent.id == parent_id:
-            unchanged = {name: field.data for name, field in recent.fields.items()}
-            for channel in new_versions:
-                unchanged.pop(CHANNEL + channel, None)
+        codec, recent = self._codec, log.recent
+        parent = recent.fields if recent.id == parent_id else {}
         header = Header(parent_id, checkpoint, get_checkpoint_metadata(config, metadata))
-        fields = self._codec.dump_checkpoint(*place_of(config), header, unchanged)
+        unchanged = codec.unchanged(parent, checkpoint, new_versions)
+        fields = codec.dump_checkpoint(*place_of(config), header, unchanged)
         return partial(log.append, Change(checkpoint["id"], True, fields))
 
     def _put_writes(

@@ -40,6 +40,27 @@ def lay_out(data: bytes, old: Stored | None, draft: Draft) -> Stored:
     if old is None or len(data) < _SMALLEST_SEARCH_BYTES:
         return Stored(data, draft.place(data))
     # Until the end, a part that holds its bytes stands for bytes that have yet to be placed.
+    parts = _grown(data, old) or _edited(data, old)
+    _merge_small_parts(parts, data)
+    placed: list[Part] = []
+    for part in parts:
+        placed += draft.place(part) if isinstance(part, bytes) else (part,)
+    return Stored(data, placed)
+
+
+def _grown(data: bytes, old: Stored) -> list[Part] | None:
+    """The usual change needs no search: a list has a new length in front and new items behind."""
+    front, *parts = old.parts
+    if not (parts and isinstance(front, bytes)):
+        return None
+    if not data.startswith(memoryview(old.data)[len(front) :], len(front)):
+        return None
+    parts.insert(0, data[: len(front)])
+    _append(parts, data[len(old.data) :])
+    return parts
+
+
+def _edited(data: bytes, old: Stored) -> list[Part]:
     parts: list[Part] = []
     done = 0
     for start, end, old_start in sorted(_matches(data, old.data)):
@@ -50,9 +71,7 @@ def lay_out(data: bytes, old: Stored | None, draft: Draft) -> Stored:
             start += length
         done = end
     _append(parts, data[done:])
-    _merge_small_parts(parts, data)
-    placed = (draft.place(part) if isinstance(part, bytes) else [part] for part in parts)
-    return Stored(data, [part for each in placed for part in each])
+    return parts
 
 
 def _append(parts: list[Part], part: Part) -> None:
@@ -111,6 +130,8 @@ def _reach(most: int, is_same: Callable[[int, int], bool]) -> int:
 
 def _merge_small_parts(parts: list[Part], data: bytes) -> None:
     """Has runs of small parts stored again as one, so that a load needs few reads."""
+    if len(parts) < _MERGED_PARTS:
+        return
     lengths = [*map(length_of, parts)]
     for first in reversed(range(len(parts) - _MERGED_PARTS + 1)):
         run = slice(first, first + _MERGED_PARTS)
