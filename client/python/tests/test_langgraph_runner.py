@@ -11,10 +11,9 @@ from harness import collect
 from langchain_core.language_models import GenericFakeChatModel
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.config import get_stream_writer
+from langgraph.config import get_config, get_stream_writer
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
-from langgraph.runtime import get_runtime
 from langgraph.types import Send, interrupt
 
 from anabranch import Client, WorkerPool
@@ -48,7 +47,7 @@ class Call(str):
 def pay(attempts, word):
     """Stands for a paid call."""
     attempts.ran.append(call := Call(word))
-    call.task = get_runtime().execution_info.task_id
+    call.task = get_config()["metadata"]["langgraph_checkpoint_ns"].rpartition(":")[2]
     get_stream_writer()(word)
     return word
 
@@ -162,6 +161,19 @@ def with_functions(attempts, saver):
     return flow, ["yes"]
 
 
+def with_a_fallback(attempts, saver, checkpointer=None):
+    def fails(state):
+        raise RuntimeError("overloaded")
+
+    def falls_back(word):
+        return StateGraph(State).add_node(fails, error_handler=says(attempts, word)[1])
+
+    inner = falls_back("inner").add_edge(START, "fails").compile(checkpointer)
+    builder = falls_back("outer").add_node("inner", inner)
+    builder.add_edge(START, "inner").add_edge("inner", "fails")
+    return builder.compile(saver), []
+
+
 class Crash:
     """Ends an attempt just after its write of some number, to the thread or to the job's journal.
 
@@ -192,7 +204,7 @@ class Crash:
 
         return counted
 
-    async def play(self, graph, answers, after):
+    async def play(self, graph, answers, after, run_job=None):
         """Gives the job's result, what a reader is left with, and how many calls were repeated.
 
         Each call must finish once, and never be made again after that.
@@ -200,7 +212,7 @@ class Crash:
 
         async def handler(job):
             self._is_dead, self._stopped = False, asyncio.Event()
-            run = asyncio.create_task(running(graph)(job))
+            run = asyncio.create_task((run_job or running(graph))(job))
             try:
                 return await asyncio.shield(run)
             finally:
@@ -220,7 +232,9 @@ class Crash:
         return ending, await shown(job), len(attempts.ran) - len(last_calls)
 
 
-@pytest.mark.parametrize("build", [with_subgraphs, with_breakpoints, with_functions])
+@pytest.mark.parametrize(
+    "build", [with_subgraphs, with_breakpoints, with_functions, with_a_fallback]
+)
 async def test_a_crash_at_any_write_repeats_only_a_call_that_it_cuts_off(
     attempts, saver, monkeypatch, build
 ):
@@ -229,6 +243,35 @@ async def test_a_crash_at_any_write_repeats_only_a_call_that_it_cuts_off(
     assert repeats == 0
     for write in range(1, crash.writes + 1):
         *ending, repeats = await crash.play(graph, answers, after=write)
+        assert ending == expected, write
+        assert repeats <= 1
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+async def test_a_crash_repeats_no_finished_call_of_a_run_from_an_earlier_checkpoint(
+    attempts, saver, monkeypatch, is_edited
+):
+    async def play(after):
+        thread = {"configurable": {"thread_id": str(after)}}
+        with monkeypatch.context() as patched:
+            await graph.ainvoke({"said": []}, thread)
+            history = await collect(graph.aget_state_history(thread))
+            (start,) = [state.config for state in history if state.next == ("inner",)]
+            if is_edited:
+                start = await graph.aupdate_state(start, {"said": ["edit"]})
+            crash = Crash(attempts, patched)
+            played = await crash.play(
+                graph, [], after, lambda job: run_graph(job, graph, None, start)
+            )
+        return *played, crash.writes
+
+    inner = chain(says(attempts, "a"), says(attempts, "b")).compile()
+    graph = chain(says(attempts, "first"), ("inner", inner)).compile(saver)
+    *expected, repeats, writes = await play(after=0)
+    assert expected[0]["said"][-3:] == ["edit" if is_edited else "first", "a", "b"]
+    assert repeats == 0
+    for write in range(1, writes + 1):
+        *ending, repeats, _ = await play(after=write)
         assert ending == expected, write
         assert repeats <= 1
 
@@ -292,6 +335,37 @@ async def test_a_failed_node_runs_again_on_the_retry_and_its_tokens_are_supersed
     assert await attempts.next(handler) == {"said": ["first", "try 2"]}
     assert attempts.ran == ["first", "flaky", "flaky"]
     assert [it["data"]["content"] for it in (await shown(job))[""]] == ["try", " ", "2"]
+
+
+@pytest.mark.parametrize("checkpointer", [None, False, True])
+async def test_an_error_handlers_output_is_shown_as_a_nodes_is(attempts, saver, checkpointer):
+    def output(word):
+        node = "__error_handler__fails"
+        return [custom(node, word), {"type": "updates", "node": node, "data": {"said": [word]}}]
+
+    graph, job = with_a_fallback(attempts, saver, checkpointer)[0], await attempts.parent()
+    assert await attempts.next(running(graph)) == {"said": ["inner", "outer"]}
+    view = await shown(job)
+    assert view["inner"] == output("inner")
+    assert [it for it in view[""] if it["node"] != "inner"] == output("outer")
+
+
+async def test_a_finished_error_handler_does_not_run_again_after_an_interrupt(attempts, saver):
+    def work(name):
+        if name == "asks":
+            return {"said": [interrupt("?")]}
+        raise RuntimeError("overloaded")
+
+    def fall_back(name):
+        return {"said": [pay(attempts, name)]}
+
+    builder = StateGraph(State).add_node(work, error_handler=fall_back)
+    builder.add_conditional_edges(START, lambda _: [Send("work", it) for it in ("a", "asks", "b")])
+    job, handler = await attempts.parent(), running(builder.compile(saver))
+    assert await attempts.next(handler) == "waits"
+    await job.signal("resume", "yes")
+    assert await attempts.next(handler) == {"said": ["a", "yes", "b"]}
+    assert sorted(attempts.ran) == ["a", "b"]
 
 
 async def test_parallel_interrupts_are_answered_by_id_or_in_turn_and_hold_no_worker(

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal, NamedTuple
 
 import pydantic_core
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessageChunk
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._config import merge_configs
@@ -33,6 +34,7 @@ from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 
 from ..values import JSON, Data
+from .error_handlers import is_handler
 
 StreamMode = Literal["messages", "updates", "custom"]
 
@@ -99,15 +101,30 @@ def listening(
             node = get_config()["metadata"]["langgraph_node"]
             hear(Wrote(task, record("custom", data, node=node)))
 
-    hooks: RunnableConfig = {
-        "configurable": {
-            CONFIG_KEY_STREAM: StreamProtocol(on_task, {"tasks"}),
-            CONFIG_KEY_RUNTIME: Runtime(store=store, stream_writer=on_custom),
-        }
-    }
+    callbacks: list[BaseCallbackHandler] = [_ErrorHandlerListener(hear)]
     if "messages" in modes:
-        hooks["callbacks"] = [StreamMessagesHandler(on_message, subgraphs=True)]
-    return merge_configs(config, hooks)
+        callbacks.append(StreamMessagesHandler(on_message, subgraphs=True))
+    hooks = {
+        CONFIG_KEY_STREAM: StreamProtocol(on_task, {"tasks"}),
+        CONFIG_KEY_RUNTIME: Runtime(store=store, stream_writer=on_custom),
+    }
+    return merge_configs(config, {"configurable": hooks, "callbacks": callbacks})
+
+
+class _ErrorHandlerListener(BaseCallbackHandler):
+    """LangGraph announces the start of every task except that of a node's `error_handler`."""
+
+    run_inline = ignore_llm = ignore_chat_model = True
+
+    def __init__(self, hear: Callable[[Event], object]) -> None:
+        self._hear = hear
+
+    def on_chain_start(self, *_: Any, metadata: dict[str, Any] | None = None, **__: Any) -> None:
+        if metadata and is_handler(metadata):
+            # The handler's namespace lies within that of the task that failed.
+            *path, _failed, own = metadata["langgraph_checkpoint_ns"].split(NS_SEP)
+            node, task = own.split(NS_END)
+            self._hear(Started(task, node, NS_SEP.join(path), _running_task() if path else None))
 
 
 def _running_task() -> str | None:

@@ -16,7 +16,7 @@ from langgraph.checkpoint.base import ChannelVersions, Checkpoint, CheckpointMet
 from ..errors import LeaseLostError
 from ..inbox import run_posted
 from ..jobs.job import Job
-from . import events
+from . import error_handlers, events
 from .codec import HEADER, Header, Loaded, Writer
 from .output import Output
 from .saver import AnabranchSaver, Write, place_of
@@ -95,7 +95,7 @@ class JobSaver(AnabranchSaver):
                     counting = [
                         it for it in loaded.writes if await self._counts(it.task_id, it.writer)
                     ]
-                    return loaded._replace(writes=counting)
+                    return loaded._replace(writes=error_handlers.settle(counting))
         return None
 
     def _is_of_other_run(self, loaded: Loaded) -> bool:

@@ -127,8 +127,11 @@ class _Run:
         self._config = _with(config, thread_id=self.thread)
         self._results: dict[str, Any] = {}
         """What the graph returned, if it ended in this attempt, by its last checkpoint."""
+        self._is_retry = True
+        """Whether an earlier attempt began this run."""
 
     async def begin(self) -> tuple[str, str]:
+        self._is_retry = False
         latest = await self._saver._load(Search(self.thread, ""))
         return str(uuid.uuid4()), latest.id if latest else ""
 
@@ -163,12 +166,25 @@ class _Run:
                 return state
         if await saver.has_begun():
             input, config = None, latest
+        elif self._is_retry and await self._starts_at_an_edit(leg):
+            config = latest
         hear = partial(_post, asyncio.get_running_loop(), output)
         config = events.listening(latest if leg.number else config, graph.store, self._modes, hear)
         result = await graph.ainvoke(input, config, context=self._context, durability="sync")
         state = await graph.aget_state(latest)
         self._results = {state.config["configurable"]["checkpoint_id"]: result}
         return state
+
+    async def _starts_at_an_edit(self, leg: Leg) -> bool:
+        """Whether the config names the thread's latest checkpoint, and `update_state` made that.
+
+        LangGraph runs on such a checkpoint without storing a fork of it first. If a retry named it
+        again, that would be time travel, and the tasks that have finished would run again.
+        """
+        if self._config["configurable"].get("checkpoint_id") != leg.after:
+            return False
+        saved = await self._saver.aget_tuple(config_of(self.thread, "", leg.after))
+        return saved is not None and saved.metadata.get("source") in ("update", "fork")
 
     async def result(self, end: _Stop) -> Any:
         """A state may be too large for a step's result, so a replay reads its checkpoint."""
