@@ -88,7 +88,8 @@ bench-cluster: build postgres
 
 SEEDS ?= 0..100000
 soak: setup
-	SEEDS=$(SEEDS) cargo test --locked --release --workspace --test engine simulation::nothing
+	SEEDS=$(SEEDS) cargo test --locked --release --workspace --test engine -- \
+	  simulation::nothing simulation::no_fork
 
 # Needs cargo-fuzz. The engine has no unsafe code, so no sanitizer, and no nightly Rust, is used.
 FUZZ_SECONDS ?= 300

@@ -77,7 +77,7 @@ interface RunInfo {
   started: string;
   updated: string;
   records: number;
-  job?: { id: string; queue: string; state: string };
+  job?: { id: string; queue: string; state: string; unique?: string };
 }
 
 interface ConsumerInfo {

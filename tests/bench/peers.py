@@ -69,7 +69,7 @@ def chasquimq_load() -> Path:
 
 def _from_conda(name: str, package: str) -> Path:
     prefix = CACHE / name
-    install = [HERE.parents[1] / "scripts" / "conda", prefix, package]
+    install = [str(HERE.parents[1] / "scripts" / "conda"), str(prefix), package]
     if not (prefix / "bin").exists() and subprocess.run(install, check=False).returncode:
         raise SystemExit(f"{package} comes from conda-forge, which needs micromamba on the PATH")
     return prefix / "bin"

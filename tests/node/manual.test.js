@@ -103,3 +103,10 @@ test("every link in the manual leads to a file, and to a heading if it names one
   }
   expect(broken).toEqual([]);
 });
+
+test("an install from a git URL gets the same package as a tarball has", () => {
+  const root = JSON.parse(read("package.json"));
+  const moved = read("client/typescript/package.json").replace(/(\.\/)?dist/g, "$1client/typescript/dist");
+  const { description, scripts } = root;
+  expect(root).toEqual({ ...JSON.parse(moved), description, scripts });
+});

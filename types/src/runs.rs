@@ -69,6 +69,8 @@ pub struct RunJob {
     pub id: JobId,
     pub queue: Name,
     pub state: JobState,
+    /// The unique key that the job was enqueued with, which often says whose run this is.
+    pub unique: Option<Name>,
 }
 
 pub type RunList = TwoWayPage<RunInfo>;

@@ -149,7 +149,12 @@ pub fn describe(view: View, runs: Vec<Run>) -> Result<Vec<RunInfo>> {
             started: Timestamp(head.id.0).min(head.oldest),
             updated: head.updated,
             records: head.next.saturating_sub(head.floor),
-            job: job.map(|job| RunJob { id: job.id, state: job.state(), queue: job.queue }),
+            job: job.map(|job| RunJob {
+                id: job.id,
+                state: job.state(),
+                queue: job.queue,
+                unique: job.terms.unique,
+            }),
         }
     };
     Ok(runs.into_iter().map(info).collect())

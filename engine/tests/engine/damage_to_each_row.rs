@@ -220,7 +220,7 @@ async fn the_loss_of_any_row_that_another_needs_is_noticed_and_repaired() {
     let sometimes: String = noticed.intersection(&unnoticed).collect();
     // The tags are those of `schema/keys.rs`. Nothing needs the chore of a receipt, a queue whose jobs
     // have all finished, a group that has no jobs, a visit that is over, or a stream that no job waits for.
-    assert_eq!((always.as_str(), sometimes.as_str()), ("DHKNSTUVWXYZabdijklnorsuwxyz", "GJhqv"));
+    assert_eq!((always.as_str(), sometimes.as_str()), ("DHKLSTUVWXYZabdijklnorsuwxyz", "GJhqv"));
 }
 
 #[tokio::test]

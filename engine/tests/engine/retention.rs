@@ -245,8 +245,10 @@ async fn a_stream_that_is_written_and_trimmed_keeps_a_bounded_number_of_rows() {
     rig.pass(HOUR).await;
     // Packs run in the background, and closing waits for the one that is under way.
     rig.reopen().await;
-    let kept = rows(&store, Space::Packed).len();
-    assert!(kept < 20, "{kept} rows");
+    let kept = rows(&store, Space::Packed);
+    let (run_index, others): (Vec<_>, Vec<_>) = kept.iter().partition(|(key, _)| key[0] == b'L');
+    assert_eq!(run_index.len(), 1);
+    assert!(others.len() < 20, "{} rows", others.len());
 
     for attempt in [1, 2] {
         send(&rig, attempt, if attempt == 1 { 60 } else { 0 }).await.unwrap();

@@ -13,7 +13,8 @@ use crate::FORWARDED_HEADER;
 
 type Fetch = dyn Fn() -> BoxFuture<'static, Result<String>> + Send + Sync;
 
-/// By default no token, and the system's certificate authorities.
+/// The token and the certificate authorities with which a client connects. By default there is no
+/// token, and the system's authorities are trusted.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Credentials {
@@ -36,6 +37,7 @@ pub struct Bearer {
 }
 
 impl Credentials {
+    /// Sends this token with every call.
     pub fn token(self, token: impl Into<String>) -> Credentials {
         let token = token.into();
         self.tokens_from(move || std::future::ready(Ok(token.clone())))

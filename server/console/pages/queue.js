@@ -10,7 +10,7 @@ import { chart } from "../ui/chart.js";
 import { h } from "../ui/dom.js";
 import { count, duration, payloadLine, roughly } from "../ui/format.js";
 import { holdOf, whyOf } from "../ui/reasons.js";
-import { paged, pageFields, table, tabs } from "../ui/tables.js";
+import { nameColumn, paged, pageFields, table, tabs } from "../ui/tables.js";
 import * as ui from "../ui/widgets.js";
 import { JOB_STATES, queueBadges } from "./queues.js";
 import { noSchedules, scheduleTable } from "./schedules.js";
@@ -145,16 +145,6 @@ function jobTable(jobs, settings) {
     ["Enqueued", (job) => ui.when(job.enqueued), "number"],
     ["", (job) => [deadJobActions(job), cancelJob(job)], "buttons"],
   ]);
-}
-
-/**
- * A column that is left out unless some job has a name for it.
- * @param {string} title @param {JobInfo[]} jobs @param {(job: JobInfo) => string | undefined} nameOf
- * @returns {import("../ui/tables.js").Column<JobInfo>}
- */
-function nameColumn(title, jobs, nameOf) {
-  const cell = (name = "") => name && ui.clipped(name);
-  return jobs.some(nameOf) && [title, (job) => cell(nameOf(job)), "name titled"];
 }
 
 /** @param {GroupInfo[]} groups @param {QueueSettings} settings */

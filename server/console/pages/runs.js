@@ -6,7 +6,7 @@ import { watchCall } from "../data/poll.js";
 import { field, href } from "../route.js";
 import { h } from "../ui/dom.js";
 import { count, duration, roughly } from "../ui/format.js";
-import { paged, pageFields, table, tabs } from "../ui/tables.js";
+import { nameColumn, paged, pageFields, table, tabs } from "../ui/tables.js";
 import { badge, emptyState, heading, queueLink, streamLink, when } from "../ui/widgets.js";
 
 /** @type {[string, string][]} */
@@ -57,6 +57,7 @@ function runTable(runs) {
     ["Run", (run) => streamLink(run.stream), "wide"],
     ["State", (run) => badge(run.job?.state ?? run.state)],
     ["Queue", ({ job }) => job && queueLink(job.queue), "name"],
+    nameColumn("Unique key", runs, ({ job }) => job?.unique),
     ["Records", (run) => count(run.records), "number minor"],
     ["Started", (run) => when(run.started), "number"],
     ["Duration", elapsed, "number"],

@@ -2,7 +2,7 @@
 
 import { field, hrefWith } from "../route.js";
 import { h } from "./dom.js";
-import { emptyState, link, loaded } from "./widgets.js";
+import { clipped, emptyState, link, loaded } from "./widgets.js";
 
 const PAGE_SIZE = 50;
 
@@ -25,6 +25,16 @@ export function table(items, keyOf, columns) {
     );
   const rows = items.map((item) => h("tr", { key: keyOf(item) }, cells(item)));
   return h("div", "table", h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, rows)));
+}
+
+/**
+ * A column that is left out unless some item has a name for it.
+ * @template T @param {string} title @param {T[]} items @param {(item: T) => string | undefined} nameOf
+ * @returns {Column<T>}
+ */
+export function nameColumn(title, items, nameOf) {
+  const cell = (name = "") => name && clipped(name);
+  return items.some(nameOf) && [title, (item) => cell(nameOf(item)), "name titled"];
 }
 
 /** The fields of a call for the page that the address names. */

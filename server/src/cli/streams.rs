@@ -43,7 +43,9 @@ pub enum StreamCommand {
     },
     /// Create NEW with the records of SOURCE, without copying them
     Fork {
+        /// The stream to fork, written WORKFLOW, WORKFLOW/TOPIC or WORKFLOW/TOPIC/ACTIVITY
         source: StreamRef,
+        /// The name of the fork, written in the same way
         new: StreamRef,
         /// The offset of the first record to leave out [default: the end of SOURCE]
         #[arg(long, value_name = "OFFSET")]

@@ -86,6 +86,7 @@ objects! {
         id: Id = Id(job.id),
         queue: &'a Name = &job.queue,
         state: JobStateWord = JobStateWord(job.state.word()),
+        unique?: &'a Name = job.unique.as_ref(),
     }
 
     RunList as "RunList", |page| {

@@ -95,6 +95,15 @@ test("a job's unique key shows in its queue, and a Python traceback is told by i
   ]);
 });
 
+test("the list of runs shows the unique key of a job's run", async () => {
+  const queue = server.client.queue("keyed-runs");
+  await queue.enqueue(1, { unique: "customer-8" });
+  const [job] = await queue.claim();
+  await job.info("begun");
+  const page = await open("runs", { kind: "job" });
+  await textsOf(page, 'tbody tr:first-child td[data-title="Unique key"]').toEqual(["customer-8"]);
+});
+
 test("a held Enter sends no signal, and a number that is sent keeps its digits", async () => {
   const { id } = await server.client.queue("held").enqueue(1);
   const [job] = await server.client.queue("held").claim();

@@ -46,7 +46,7 @@ pub struct Work {
     /// How long running jobs may go on after SIGINT, SIGTERM or SIGHUP, before they are handed back
     #[arg(long, value_name = "TIME", default_value = "30s")]
     grace: humantime::Duration,
-    /// Exit once the queue has no delayed, ready or running job
+    /// Exit once the queue has no delayed, ready, running or waiting job
     #[arg(long)]
     until_empty: bool,
     /// The command, which reads the payload on standard input and writes the job's output. Exit 0 is success

@@ -28,15 +28,15 @@ from anabranch.v1 import streams_pb2 as anabranch_dot_v1_dot_streams__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x61nabranch/v1/runs.proto\x12\x0c\x61nabranch.v1\x1a\x17\x61nabranch/v1/jobs.proto\x1a\x19\x61nabranch/v1/queues.proto\x1a\x1a\x61nabranch/v1/streams.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"k\n\rTwoWayRequest\x12\x12\n\x05\x61\x66ter\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x06\x62\x65\x66ore\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x12\n\x05limit\x18\x03 \x01(\rH\x02\x88\x01\x01\x42\x08\n\x06_afterB\t\n\x07_beforeB\x08\n\x06_limit\"\xd2\x01\n\x0fListRunsRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12)\n\x06states\x18\x02 \x03(\x0e\x32\x19.anabranch.v1.StreamState\x12(\n\x04kind\x18\x03 \x01(\x0e\x32\x15.anabranch.v1.RunKindH\x00\x88\x01\x01\x12)\n\x04page\x18\x04 \x01(\x0b\x32\x1b.anabranch.v1.TwoWayRequest\x12#\n\x06within\x18\x05 \x01(\x0b\x32\x13.anabranch.v1.ReachB\x07\n\x05_kind\"\xdd\x01\n\x07RunInfo\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\x04\x12(\n\x05state\x18\x03 \x01(\x0e\x32\x19.anabranch.v1.StreamState\x12+\n\x07started\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07updated\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07records\x18\x06 \x01(\x04\x12!\n\x03job\x18\x07 \x01(\x0b\x32\x14.anabranch.v1.RunJob\"J\n\x06RunJob\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12%\n\x05state\x18\x03 \x01(\x0e\x32\x16.anabranch.v1.JobState\"o\n\x07RunList\x12$\n\x05items\x18\x01 \x03(\x0b\x32\x15.anabranch.v1.RunInfo\x12\x11\n\x04next\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x15\n\x08previous\x18\x03 \x01(\tH\x01\x88\x01\x01\x42\x07\n\x05_nextB\x0b\n\t_previous\"\x8c\x01\n\x15ListRecentJobsRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12&\n\x06states\x18\x03 \x03(\x0e\x32\x16.anabranch.v1.JobState\x12)\n\x04page\x18\x04 \x01(\x0b\x32\x1b.anabranch.v1.TwoWayRequest\"o\n\x07JobList\x12$\n\x05items\x18\x01 \x03(\x0b\x32\x15.anabranch.v1.JobInfo\x12\x11\n\x04next\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x15\n\x08previous\x18\x03 \x01(\tH\x01\x88\x01\x01\x42\x07\n\x05_nextB\x0b\n\t_previous\"s\n\rSearchRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x12\n\x05limit\x18\x03 \x01(\rH\x00\x88\x01\x01\x12#\n\x06within\x18\x04 \x01(\x0b\x32\x13.anabranch.v1.ReachB\x08\n\x06_limit\"\x8f\x01\n\x07Matches\x12(\n\tworkflows\x18\x01 \x03(\x0b\x32\x15.anabranch.v1.RunInfo\x12#\n\x04jobs\x18\x02 \x03(\x0b\x32\x15.anabranch.v1.JobInfo\x12\'\n\x06queues\x18\x03 \x03(\x0b\x32\x17.anabranch.v1.QueueInfo\x12\x0c\n\x04more\x18\x04 \x01(\x08*L\n\x07RunKind\x12\x18\n\x14RUN_KIND_UNSPECIFIED\x10\x00\x12\x15\n\x11RUN_KIND_WORKFLOW\x10\x01\x12\x10\n\x0cRUN_KIND_JOB\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x61nabranch/v1/runs.proto\x12\x0c\x61nabranch.v1\x1a\x17\x61nabranch/v1/jobs.proto\x1a\x19\x61nabranch/v1/queues.proto\x1a\x1a\x61nabranch/v1/streams.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"k\n\rTwoWayRequest\x12\x12\n\x05\x61\x66ter\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x06\x62\x65\x66ore\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x12\n\x05limit\x18\x03 \x01(\rH\x02\x88\x01\x01\x42\x08\n\x06_afterB\t\n\x07_beforeB\x08\n\x06_limit\"\xd2\x01\n\x0fListRunsRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12)\n\x06states\x18\x02 \x03(\x0e\x32\x19.anabranch.v1.StreamState\x12(\n\x04kind\x18\x03 \x01(\x0e\x32\x15.anabranch.v1.RunKindH\x00\x88\x01\x01\x12)\n\x04page\x18\x04 \x01(\x0b\x32\x1b.anabranch.v1.TwoWayRequest\x12#\n\x06within\x18\x05 \x01(\x0b\x32\x13.anabranch.v1.ReachB\x07\n\x05_kind\"\xdd\x01\n\x07RunInfo\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\x04\x12(\n\x05state\x18\x03 \x01(\x0e\x32\x19.anabranch.v1.StreamState\x12+\n\x07started\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07updated\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07records\x18\x06 \x01(\x04\x12!\n\x03job\x18\x07 \x01(\x0b\x32\x14.anabranch.v1.RunJob\"j\n\x06RunJob\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12%\n\x05state\x18\x03 \x01(\x0e\x32\x16.anabranch.v1.JobState\x12\x13\n\x06unique\x18\x04 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_unique\"o\n\x07RunList\x12$\n\x05items\x18\x01 \x03(\x0b\x32\x15.anabranch.v1.RunInfo\x12\x11\n\x04next\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x15\n\x08previous\x18\x03 \x01(\tH\x01\x88\x01\x01\x42\x07\n\x05_nextB\x0b\n\t_previous\"\x8c\x01\n\x15ListRecentJobsRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12&\n\x06states\x18\x03 \x03(\x0e\x32\x16.anabranch.v1.JobState\x12)\n\x04page\x18\x04 \x01(\x0b\x32\x1b.anabranch.v1.TwoWayRequest\"o\n\x07JobList\x12$\n\x05items\x18\x01 \x03(\x0b\x32\x15.anabranch.v1.JobInfo\x12\x11\n\x04next\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x15\n\x08previous\x18\x03 \x01(\tH\x01\x88\x01\x01\x42\x07\n\x05_nextB\x0b\n\t_previous\"s\n\rSearchRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x12\n\x05limit\x18\x03 \x01(\rH\x00\x88\x01\x01\x12#\n\x06within\x18\x04 \x01(\x0b\x32\x13.anabranch.v1.ReachB\x08\n\x06_limit\"\x8f\x01\n\x07Matches\x12(\n\tworkflows\x18\x01 \x03(\x0b\x32\x15.anabranch.v1.RunInfo\x12#\n\x04jobs\x18\x02 \x03(\x0b\x32\x15.anabranch.v1.JobInfo\x12\'\n\x06queues\x18\x03 \x03(\x0b\x32\x17.anabranch.v1.QueueInfo\x12\x0c\n\x04more\x18\x04 \x01(\x08*L\n\x07RunKind\x12\x18\n\x14RUN_KIND_UNSPECIFIED\x10\x00\x12\x15\n\x11RUN_KIND_WORKFLOW\x10\x01\x12\x10\n\x0cRUN_KIND_JOB\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'anabranch.v1.runs_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RUNKIND']._serialized_start=1408
-  _globals['_RUNKIND']._serialized_end=1484
+  _globals['_RUNKIND']._serialized_start=1440
+  _globals['_RUNKIND']._serialized_end=1516
   _globals['_TWOWAYREQUEST']._serialized_start=154
   _globals['_TWOWAYREQUEST']._serialized_end=261
   _globals['_LISTRUNSREQUEST']._serialized_start=264
@@ -44,15 +44,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RUNINFO']._serialized_start=477
   _globals['_RUNINFO']._serialized_end=698
   _globals['_RUNJOB']._serialized_start=700
-  _globals['_RUNJOB']._serialized_end=774
-  _globals['_RUNLIST']._serialized_start=776
-  _globals['_RUNLIST']._serialized_end=887
-  _globals['_LISTRECENTJOBSREQUEST']._serialized_start=890
-  _globals['_LISTRECENTJOBSREQUEST']._serialized_end=1030
-  _globals['_JOBLIST']._serialized_start=1032
-  _globals['_JOBLIST']._serialized_end=1143
-  _globals['_SEARCHREQUEST']._serialized_start=1145
-  _globals['_SEARCHREQUEST']._serialized_end=1260
-  _globals['_MATCHES']._serialized_start=1263
-  _globals['_MATCHES']._serialized_end=1406
+  _globals['_RUNJOB']._serialized_end=806
+  _globals['_RUNLIST']._serialized_start=808
+  _globals['_RUNLIST']._serialized_end=919
+  _globals['_LISTRECENTJOBSREQUEST']._serialized_start=922
+  _globals['_LISTRECENTJOBSREQUEST']._serialized_end=1062
+  _globals['_JOBLIST']._serialized_start=1064
+  _globals['_JOBLIST']._serialized_end=1175
+  _globals['_SEARCHREQUEST']._serialized_start=1177
+  _globals['_SEARCHREQUEST']._serialized_end=1292
+  _globals['_MATCHES']._serialized_start=1295
+  _globals['_MATCHES']._serialized_end=1438
 # @@protoc_insertion_point(module_scope)

@@ -65,14 +65,16 @@ class RunInfo(_message.Message):
     def __init__(self, stream: _Optional[str] = ..., id: _Optional[int] = ..., state: _Optional[_Union[_streams_pb2.StreamState, str]] = ..., started: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., updated: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., records: _Optional[int] = ..., job: _Optional[_Union[RunJob, _Mapping]] = ...) -> None: ...
 
 class RunJob(_message.Message):
-    __slots__ = ("id", "queue", "state")
+    __slots__ = ("id", "queue", "state", "unique")
     ID_FIELD_NUMBER: _ClassVar[int]
     QUEUE_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
+    UNIQUE_FIELD_NUMBER: _ClassVar[int]
     id: str
     queue: str
     state: _jobs_pb2.JobState
-    def __init__(self, id: _Optional[str] = ..., queue: _Optional[str] = ..., state: _Optional[_Union[_jobs_pb2.JobState, str]] = ...) -> None: ...
+    unique: str
+    def __init__(self, id: _Optional[str] = ..., queue: _Optional[str] = ..., state: _Optional[_Union[_jobs_pb2.JobState, str]] = ..., unique: _Optional[str] = ...) -> None: ...
 
 class RunList(_message.Message):
     __slots__ = ("items", "next", "previous")
