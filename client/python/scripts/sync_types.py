@@ -73,21 +73,25 @@ def blocking_class(kind: ast.ClassDef) -> str:
         for node in stored
         if isinstance(node.ctx, ast.Store) and ast.unparse(node.value) == "self"
     }
-    lines = [f"{name}: Any" for name in sorted(attributes) if not name.startswith("_")]
+    # An overload has no docstring of its own, so it gets that of its implementation.
+    docstrings = {each.name: ast.get_docstring(each) for each in functions}
+    lines = [f'"""A `{kind.name}` whose calls block: leave out each `await` and `async`."""']
+    if kind.name != "PendingAck":
+        lines += [f"{name}: Any" for name in sorted(attributes) if not name.startswith("_")]
     for function in functions:
         is_public = not function.name.startswith("_") or function.name in PROTOCOLS
         is_constructor = function.name == "__init__" and kind.name in MADE_BY_USERS
         is_hidden = function.name in overloaded and "overload" not in decorators(function)
+        if kind.name == "PendingAck":
+            # Its other members are for the SDK's own use.
+            is_public = function.name == "result"
         if (is_public or is_constructor) and not is_hidden:
-            lines += blocking_function(function)
-    if kind.name == "PendingAck":
-        # Its other members are for the SDK's own use.
-        lines = [line for line in lines if line.startswith("def result(")]
+            lines += blocking_function(function, docstrings[function.name])
     bases = ", ".join(map(ast.unparse, kind.bases))
     return f"class Sync{kind.name}({bases}):\n" + "".join(f"    {line}\n" for line in lines)
 
 
-def blocking_function(function: Function) -> list[str]:
+def blocking_function(function: Function, docstring: str | None) -> list[str]:
     name = function.name.replace("__a", "__") if function.name in PROTOCOLS else function.name
     result = ast.unparse(function.returns) if function.returns else "None"
     if isinstance(function, ast.FunctionDef):
@@ -98,7 +102,10 @@ def blocking_function(function: Function) -> list[str]:
     signature = f"({ast.unparse(function.args)}) -> {result}".replace("AsyncIterator", "Iterator")
     signature = re.sub(rf"'?\b({'|'.join(MODULES)})\b'?", r"Sync\1", signature)
     marks = [f"@{each.removeprefix('cached_')}" for each in decorators(function)]
-    return [*marks, f"def {name}{signature}: ..."]
+    # Editors show the stub's docstring, since `sync.py` has no such method to look at.
+    end = "\n" if docstring and "\n" in docstring else ""
+    body = f'"""{docstring}{end}"""' if docstring else "..."
+    return [*marks, f"def {name}{signature}:", *(f"    {line}" for line in body.splitlines())]
 
 
 def decorators(function: Function) -> list[str]:

@@ -7,7 +7,13 @@ import type { StreamProducer } from "./producer.js";
 import type { StreamRef } from "./stream-ref.js";
 import type { Connection } from "./transport/connection.js";
 
-/** A follow position that the engine keeps. A save fails if another position was saved since. */
+/**
+ * A position in a merged view or the feed, which the server keeps under a name. Get one from
+ * `StreamHandle.consumer` or `Client.feedConsumer`.
+ *
+ * A save throws `ConflictError` if someone else has saved a position since this object was loaded
+ * or last saved. Then call `reload`, and follow from there.
+ */
 export class Consumer {
   readonly stream: StreamRef;
   readonly name: string;
@@ -24,7 +30,7 @@ export class Consumer {
     this.name = name;
   }
 
-  /** Follows from the saved position. `now`, `last` and `since` count only if there is none. */
+  /** Follows from the saved position. `now`, `last` and `since` apply only if none is saved. */
   follow<T = unknown>(
     options: Omit<FollowOptions, "after"> & Pick<FeedOptions, "since"> = {},
   ): Follower<T> {
@@ -35,13 +41,17 @@ export class Consumer {
     });
   }
 
+  /** Saves an item's position, so that the next `follow` resumes after that item. */
   async save(position: FollowPosition): Promise<void> {
     const save = this.#form(position);
     await this.#connection.write("save_consumer", save);
     this.#saved = { position, version: save.version + 1 };
   }
 
-  /** Appends a batch and saves the position in one commit, so each item has its effect once. */
+  /**
+   * Saves a position and appends `batch` through `output`, in one commit. So what you write for an
+   * item is stored exactly once, even across a crash.
+   */
   async saveWith(
     position: FollowPosition,
     output: StreamProducer,
@@ -53,7 +63,7 @@ export class Consumer {
     return ack;
   }
 
-  /** Takes up whatever is saved now, as is needed after a `ConflictError`. */
+  /** Loads the position that the server holds now. Call it after a `ConflictError`. */
   async reload(): Promise<this> {
     const query = { stream: String(this.stream), name: this.name };
     try {
@@ -69,7 +79,7 @@ export class Consumer {
     return this;
   }
 
-  /** Deletes the consumer, so that it holds back no trim or delete. */
+  /** Deletes the consumer, so that it no longer keeps records from being trimmed or deleted. */
   async delete(): Promise<void> {
     await this.#connection.remove("consumer", { stream: String(this.stream), name: this.name });
     this.#saved = { version: 0 };

@@ -11,11 +11,14 @@ import { type PayloadForm, writePayload } from "./values.js";
 export interface LinkOptions {
   /** The offset to start at, by default the oldest retained record. */
   from?: number;
-  /** Followers stop waiting for the stream after this much silence. 0 is for ever. */
+  /** Followers stop waiting for the stream after this much silence. 0 means never. */
   patienceMs?: number;
 }
 
-/** An OPEN: brings a workflow's stream into the view of whoever follows this one. */
+/**
+ * An entry that links another stream into this stream's view, under `name`. The target cannot be an
+ * activity's stream.
+ */
 export class StreamLink {
   readonly stream: StreamRef;
 
@@ -33,36 +36,51 @@ export class StreamLink {
   }
 }
 
-/** Holds back the rest of its stream, in the view, until the newest link of this name is done. */
+/**
+ * An entry that makes followers finish a linked stream before they go on with this one. It applies
+ * to the newest link called `name`.
+ */
 export class Join {
-  /** `until` is an offset (exclusive). By default the linked stream's close is awaited. */
+  /** The link is finished when its stream closes, or when the view reaches the offset `until`. */
   constructor(
     readonly name: string,
     readonly until?: number,
   ) {}
 }
 
+/** The options of every way to enqueue a job. */
 export interface JobOptions {
-  /** Higher runs first. */
+  /** Jobs with a higher number start first. The default is 0. */
   priority?: number;
+  /** The job does not start until this long after it is enqueued. */
   delayMs?: number;
   /** Jobs with the same key run one at a time, in order. */
   key?: string;
-  /** While the queue retains a job with this key, that job is given and none is enqueued. */
+  /** While the queue retains a job with this key, an enqueue returns that job and adds none. */
   unique?: string;
+  /** How many attempts may fail before the job is dead. The default is the queue's. */
   maxAttempts?: number;
+  /** The wait after a first failure, which doubles with each one. The default is the queue's. */
   backoffMs?: number;
+  /** The longest wait between attempts. The default is the queue's. */
   maxBackoffMs?: number;
-  /** Within a priority, groups take turns. Jobs with none are one group. */
+  /** Within a priority, groups take turns to start jobs. Jobs with no group count as one. */
   group?: string;
+  /** The job replaces one with the same debounce key that has not started. */
   debounce?: Debounce;
   /** The job does not start before this time. It takes the place of `delayMs`. */
   at?: Date;
-  /** The job does not start before these jobs have succeeded. Give their handles or their ids. */
+  /**
+   * The job does not start before these jobs have succeeded, and dies if one does not. Give their
+   * handles or their ids.
+   */
   after?: readonly (string | { readonly id: string })[];
 }
 
-/** While a job with this key has not started, a new one replaces it and restarts its delay. */
+/**
+ * Turns a burst of enqueues into one job. While a job with this key has not started, a new one
+ * replaces it, and waits for `timeMs` afresh.
+ */
 export interface Debounce {
   key: string;
   /** How long the job waits for another to replace it. */
@@ -71,7 +89,10 @@ export interface Debounce {
   maxMs?: number;
 }
 
-/** A job to enqueue as part of a batch. With a `link` name, its output shows in the view. */
+/**
+ * An entry that enqueues a job, in the same commit as the rest of its batch. With a `link` name,
+ * the job's output shows in this stream's view.
+ */
 export class JobSpec {
   constructor(
     readonly queue: string,
@@ -80,11 +101,12 @@ export class JobSpec {
   ) {}
 }
 
-/** As the last entry of a batch, this and the next two close the stream. */
+/** As the last entry of a batch, this closes the stream as completed, with an optional result. */
 export class Completed {
   constructor(readonly result?: unknown) {}
 }
 
+/** As the last entry of a batch, this closes the stream as failed. */
 export class Failed {
   readonly error: unknown;
 
@@ -94,6 +116,7 @@ export class Failed {
   }
 }
 
+/** As the last entry of a batch, this closes the stream as cancelled. */
 export class Cancelled {}
 
 const ENTRY_TYPES = [StreamLink, Join, JobSpec, Completed, Failed, Cancelled];

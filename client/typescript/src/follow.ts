@@ -25,11 +25,11 @@ interface Mark {
 export interface FollowOptions extends Abortable {
   /** A position to resume from. */
   after?: FollowPosition | null;
-  /** Without a position, skips what has been written by the time it is first read. */
+  /** Without `after`, skips what has been written by the time the follower is first read. */
   now?: boolean;
-  /** Without a position, starts at the last so many data records that the filter lets through. */
+  /** Without `after`, starts this many data records before the end, counting those that match. */
   last?: number;
-  /** Gives only the data whose JSON has these values, and all other items. Dots go deeper. */
+  /** Leaves out data whose JSON lacks these values. A key such as "a.b" names a nested field. */
   where?: Record<string, unknown>;
   /** Gives one branch of the view: the items whose path begins with these names. */
   under?: readonly string[];
@@ -41,7 +41,7 @@ export interface FollowOptions extends Abortable {
   wait?: boolean;
 }
 
-/** The streams that a reader of the feed sees, or that a consumer of the feed holds back. */
+/** The part of the feed that a reader sees, and that a consumer keeps from being removed. */
 export interface FeedScope {
   /** Only the streams on this topic. */
   topic?: string;
@@ -49,15 +49,18 @@ export interface FeedScope {
   prefix?: string;
 }
 
+/** The options of `Client.feed`. */
 export interface FeedOptions
   extends FeedScope, Pick<FollowOptions, "after" | "now" | "where" | "wait" | "signal"> {
-  /** Without a position, starts at the first record that was written at or after this time. */
+  /** Without `after`, starts at the first record that was written at or after this time. */
   since?: Date;
 }
 
 /**
- * The items of a merged view or the feed, each once and in order, whatever becomes of the connection. Leaving
- * a `for await` hangs up. Another loop, also after an error, goes on from `position`.
+ * Gives the items of a merged view or the feed, each once and in order, to a `for await` loop.
+ *
+ * It reconnects and resumes by itself. Leaving the loop ends the call to the server. Another loop,
+ * also after an error, goes on from `position`.
  */
 export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
   readonly #connection: Connection;
@@ -83,12 +86,15 @@ export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
     if (!/^[\w.~-]*$/.test(this.#position ?? "")) throw new BadPositionError("that is no position");
   }
 
-  /** Resumes after all that has been taken. */
+  /** The position after the last item that was read. At first it is `after`, if any. */
   get position(): FollowPosition | undefined {
     return this.#position;
   }
 
-  /** Why the last loop ran out of items. */
+  /**
+   * Why the last loop ran out of items: "finished" if the view is over, and "caught_up" at the end
+   * of a follow with `wait: false`.
+   */
   get end(): "finished" | "caught_up" | undefined {
     return this.#end;
   }

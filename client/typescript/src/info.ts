@@ -4,17 +4,20 @@ import type { FollowPosition, Outcome, Payload } from "./items.js";
 
 export type StreamState = "open" | Outcome["state"];
 
+/** A stream's state and offsets, as `StreamHandle.info` returns them. */
 export interface StreamInfo {
   stream: string;
-  /** Tells it from any earlier or later stream of the same name. */
+  /** A number that tells this stream from any earlier or later one of the same name. */
   streamId: number;
   state: StreamState;
   /** The oldest retained offset. */
   floor: number;
+  /** The offset that the next record will get. */
   next: number;
   updated: Date;
   contentType?: string;
   idleExpiryMs?: number;
+  /** When the stream will be deleted, if it has an expiry. Use puts off an idle expiry. */
   expires?: Date;
   forkedFrom?: ForkOrigin;
 }
@@ -27,66 +30,73 @@ export interface ForkOrigin {
   before: number;
 }
 
+/** The answer to `StreamHandle.cancel`. */
 export interface Cancellation {
   /** How many streams this call closed. */
   streams: number;
-  /** One that had closed already keeps its state. */
+  /** The stream's state now. One that had closed already keeps its state. */
   state: StreamState;
-  /** How many open streams a cascade left, if any were linked late and lie beyond its rights. */
+  /** How many streams a cascade left open: they were linked late, and lie beyond its rights. */
   left?: number;
 }
 
+/** The answer to `StreamHandle.trim`. */
 export interface Trimmed {
   /** The oldest offset that is still retained. */
   floor: number;
-  /** Why the floor is lower than was asked. */
+  /** What kept the trim from going as far as was asked, if anything did. */
   stoppedBy?: string;
 }
 
+/** The answer to `Client.deleteAll`. */
 export interface DeletedAll {
+  /** How many streams were deleted. */
   streams: number;
-  /** How many streams a consumer or a job still needs. */
+  /** How many streams were kept, because a consumer or a job still needs them. */
   kept: number;
-  /** Why, for the first few. */
+  /** The reasons why the first few of those were kept. */
   stoppedBy: string[];
 }
 
+/** A limit on the age of records, as `setMaxAge` has set it. */
 export interface AgeLimit {
-  /** Left out for the namespace's own limit. */
+  /** The stream that has the limit. It is left out if the limit is the namespace's. */
   stream?: string;
   maxAgeMs: number;
   /** How many streams it could not trim as far as it should have, when it last ran. */
   blocked: number;
-  /** Why, for one of them. */
+  /** What stopped the trim of one of those streams. */
   stoppedBy?: string;
 }
 
+/** A named consumer, as the server holds it. */
 export interface ConsumerInfo {
   stream: string;
   name: string;
-  /** Records not yet consumed, with those of the children that it has yet to open. */
+  /** How many records it has yet to read, including those of links that it has yet to reach. */
   lag: number;
-  /** Whether its place was trimmed by force. Its lag is then 0. */
+  /** Whether a forced trim has removed the records at its position. Its lag is then 0. */
   trimmed: boolean;
   version: number;
   saved: Date;
   position: FollowPosition;
   /** For a consumer of the feed, the topic that it covers. */
   topic?: string;
-  /** For a consumer of the feed, how the ids of the workflows that it covers start. */
+  /** For a consumer of the feed, the prefix of the workflow ids that it covers. */
   prefix?: string;
 }
 
 export type JobState =
   "delayed" | "ready" | "running" | "waiting" | "succeeded" | "dead" | "cancelled";
 
+/** A job's payload, state and history, as `JobHandle.info` returns them. */
 export interface JobInfo extends Payload {
   id: string;
   queue: string;
   state: JobState;
   /** The stream that holds the job's record, unless it is a plain job. */
   source?: string;
-  /** For a retried dead job, the id of the first. */
+  /** If this job is the retry of a dead one, the id of the first job in that line. */
   origin?: string;
   /** For a dead job that was retried, the job that took its place. */
   successor?: string;
@@ -96,15 +106,16 @@ export interface JobInfo extends Payload {
   key?: string;
   unique?: string;
   group?: string;
+  /** How many attempts have started, including those that resumed after a wait. */
   attempts: number;
   enqueued: Date;
   due: Date;
-  /** The latest, oldest first. */
+  /** The latest failures, oldest first. The job's stream has them all. */
   failures: { attempt: number; cause: string; error: string; time: Date }[];
   outcome?: Outcome;
   /** How many attempts may fail: its own limit, or else its queue's while that exists. */
   maxAttempts?: number;
-  /** How many of those have failed. An attempt that was released or that waited is no failure. */
+  /** How many failures count against `maxAttempts`. A release or a wait is no failure. */
   failedAttempts: number;
   /** When it succeeded, died or was cancelled. */
   finished?: Date;
@@ -130,19 +141,23 @@ export interface Hold {
   until?: Date;
 }
 
-/** One thing that a job waits for. It ends with the first of its conditions. */
+/** One wait of a job. It ends when its streams close, its signal comes or its time is up. */
 export interface WaitInfo {
+  /** The wait's name in the job's journal. */
   key: string;
   /** The first few of the streams that have yet to close. */
   streams: string[];
-  /** How many have yet to close. */
+  /** How many of its streams have yet to close. */
   open: number;
   /** Whether the first of them to close ends the wait. */
   any: boolean;
+  /** The name of the signal that it waits for. */
   signal?: string;
+  /** When it times out, or when a sleep ends. */
   until?: Date;
 }
 
+/** A queue's settings. In `Queue.configure`, one that is left out stays as it is. */
 export interface QueueSettings {
   // Begin generated code. `make generate` writes it from types/src/queue.rs.
   /** How long a claim or a renewal holds a job. */
@@ -172,11 +187,13 @@ export interface QueueSettings {
   // End generated code.
 }
 
+/** A queue's settings and counts, as `Queue.info` returns them. */
 export interface QueueInfo {
   name: string;
-  /** For a push queue, the URL of its target up to the query. */
+  /** For a push queue, the URL that jobs are posted to, without its query string. */
   target?: string;
   counts: Record<JobState, number>;
+  /** How long the oldest ready job has been ready. */
   oldestReadyMs?: number;
   settings: QueueSettings;
 }

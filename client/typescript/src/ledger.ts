@@ -22,7 +22,7 @@ const FLUSHED = Promise.resolve();
 export interface Ack {
   first: number;
   next: number;
-  /** It had landed before, and nothing was written now. */
+  /** Whether the batch had been stored before, so that nothing was written now. */
   duplicate: boolean;
   /** One id for each job of the batch, in order. */
   jobs: string[];

@@ -42,6 +42,7 @@ export class StreamProducer {
     this.#sink = sink;
   }
 
+  /** The attempt that this producer writes in, from 1. */
   get attempt(): number {
     return this.#sink.next.attempt;
   }
@@ -59,7 +60,7 @@ export class StreamProducer {
     return this.appendWith(undefined, batch);
   }
 
-  /** Appends only if `expectedOffset` is the stream's next offset. */
+  /** Appends only if `expectedOffset` is the stream's next offset, or else throws `MovedError`. */
   appendAt(expectedOffset: number, ...batch: unknown[]): Promise<Ack> {
     return this.appendWith({ expected_offset: expectedOffset ?? NaN }, batch);
   }
@@ -102,22 +103,25 @@ export class StreamProducer {
     await drain();
   }
 
-  /** Waits for every batch queued so far, and throws a refusal that has not been thrown. */
+  /** Waits until all queued batches are answered, and throws any refusal not yet thrown. */
   flush(): Promise<void> {
     return this.#sink.flush();
   }
 
-  /** Brings a workflow's stream into the view. */
+  /** Links another stream into this stream's view, under `name`. */
   link(name: string, stream: StreamLike, options?: entries.LinkOptions): Promise<Ack> {
     return this.append(new entries.StreamLink(name, stream, options));
   }
 
-  /** Holds back the rest of this stream, in the view, until the link is done. */
+  /** Makes followers finish the link `name` before they go on with this stream. See `Join`. */
   join(name: string, until?: number): Promise<Ack> {
     return this.append(new entries.Join(name, until));
   }
 
-  /** Joins at `child`'s present end, and gives that offset, where its next turn's link starts. */
+  /**
+   * Joins the link `name` at the present end of `child`, which stays open for more. Returns that
+   * offset. To show the child's next turn, link it again from there.
+   */
   async joinAtEnd(name: string, child: StreamLike): Promise<number> {
     // The child may exist only through a link that is still on its way.
     await this.flush();
@@ -127,7 +131,10 @@ export class StreamProducer {
     return next;
   }
 
-  /** Enqueues a job, whose id is in the `Ack`. With a `link` name it shows in the view. */
+  /**
+   * Enqueues a job from this stream. The job's id is in the `jobs` of the `Ack`. With a `link`
+   * name, the job's output shows in this stream's view.
+   */
   enqueue(queue: string, payload: unknown, options?: entries.JobSpec["options"]): Promise<Ack> {
     return this.append(new entries.JobSpec(queue, payload, options));
   }

@@ -11,8 +11,9 @@ export const REMOVAL_WAIT_MS = 3_600_000;
 /** One workflow, the workflows whose ids have a prefix, or the namespace with its queues. */
 export type DeleteScope = { workflow: string } | { prefix: string } | { everything: true };
 
+/** The option of a trim or a delete. */
 export interface Forceable {
-  /** Goes past consumers, and cancels the jobs in the way. */
+  /** Removes records even if a consumer has yet to read them, and cancels the jobs in the way. */
   force?: boolean;
 }
 

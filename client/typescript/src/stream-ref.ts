@@ -4,7 +4,7 @@ import { InvalidError } from "./errors.js";
 
 export const JOB_PREFIX = "job:";
 
-/** A stream's name within a namespace. It takes its parts as they are, and `toString` writes it. */
+/** A stream's name within a namespace. Its parts are plain text, which `toString` encodes. */
 export class StreamRef {
   constructor(
     readonly workflow: string,
@@ -17,7 +17,7 @@ export class StreamRef {
     if (activity !== undefined) checkName("an activity id", activity);
   }
 
-  /** Takes `WORKFLOW`, `WORKFLOW/TOPIC` or `WORKFLOW/TOPIC/ACTIVITY`, percent-encoded. */
+  /** Parses `WORKFLOW`, `WORKFLOW/TOPIC` or `WORKFLOW/TOPIC/ACTIVITY`, percent-encoded. */
   static parse(text: string): StreamRef {
     const [workflow = "", topic, activity, ...rest] = text.split("/").map(decodePart);
     if (rest.length > 0) {
@@ -26,11 +26,12 @@ export class StreamRef {
     return new StreamRef(workflow, topic, activity);
   }
 
+  /** Whether this is a job's own stream, or one of its child streams. */
   get isJob(): boolean {
     return this.workflow.startsWith(JOB_PREFIX);
   }
 
-  /** Whether this is `/feed`, under which the feed has its consumers. No stream has it. */
+  /** Whether this is `/feed`, the name that the feed's consumers are listed under. */
   get isFeed(): boolean {
     return this.workflow === "" && this.topic === "feed" && this.activity === undefined;
   }
@@ -47,7 +48,7 @@ export class StreamRef {
 
 export const FEED = new StreamRef("", "feed");
 
-/** A written name, a `StreamRef`, a handle or a producer. */
+/** Anything that names a stream: a string, a `StreamRef`, a handle or a producer. */
 export type StreamLike = string | StreamRef | { readonly name: StreamRef };
 
 export function toRef(stream: StreamLike): StreamRef {

@@ -20,15 +20,17 @@ const FIRST_ATTEMPT = 1;
 /** A cascade answers when it is done, which takes longer the more jobs it reaches. */
 const CASCADE_WAIT_MS = 3_600_000;
 
-/** Takes at most one start. By default a read starts at the oldest retained record. */
+/** Where a read starts. Give at most one of these: the default is the oldest retained record. */
 export interface ReadOptions extends Abortable {
+  /** Starts at this offset. */
   from?: number;
-  /** Starts at the last so many data records. */
+  /** Starts this many data records before the end. */
   last?: number;
   /** Starts at the first record that was written at or after this time. */
   since?: Date;
 }
 
+/** The options of `StreamHandle.fork`. */
 export interface ForkOptions {
   /** The offset of the first record to leave out. By default the fork has them all. */
   before?: number;
@@ -50,7 +52,7 @@ interface ProducerInfo {
   nextSequence: number;
 }
 
-/** Names a workflow's or an activity's stream, which need not exist yet. */
+/** The calls on one stream, which need not exist yet. Get one from `Client.stream`. */
 export class StreamHandle {
   readonly name: StreamRef;
   readonly #connection: Connection;
@@ -61,11 +63,16 @@ export class StreamHandle {
     this.name = name;
   }
 
+  /** Fetches the stream's state and offsets. Throws `NotFoundError` if it does not exist. */
   async info(): Promise<StreamInfo> {
     return readInfo(await this.#connection.query("get_stream", { stream: String(this.name) }));
   }
 
-  /** Creates a stream that begins with this one's records, and copies none. A repeat gives the same fork. */
+  /**
+   * Creates the stream `name`, which begins with this one's records. They are shared and not
+   * copied, and later appends to either stream do not show in the other. Repeating the call returns
+   * the same fork.
+   */
   async fork(name: StreamLike, options: ForkOptions = {}): Promise<StreamHandle> {
     const { before, expires, idleExpiryMs } = options;
     const stream = toRef(name);
@@ -74,23 +81,26 @@ export class StreamHandle {
     return new StreamHandle(this.#connection, stream);
   }
 
-  /** A producer with a random identity, which is all that safe retries need. */
+  /** Returns a new producer with a random id. Its resends are stored only once. */
   producer(): StreamProducer {
     return this.producerAt(randomId(), FIRST_ATTEMPT, 0);
   }
 
-  /** The producer called `id`, whose next batch has this attempt and sequence. */
+  /** Returns the producer called `id`, whose next batch has this attempt and sequence. */
   producerAt(id: string, attempt: number, sequence: number): StreamProducer {
     return this.#producer({ id, attempt, sequence });
   }
 
-  /** The producer called `id`, carrying on after its last batch. */
+  /** Returns the producer called `id`, set to carry on after its last stored batch. */
   async resumeProducer(id: string): Promise<StreamProducer> {
     const { attempt = FIRST_ATTEMPT, nextSequence, streamId } = await this.#producerInfo(id);
     return this.#producer({ id, attempt, sequence: nextSequence, streamId });
   }
 
-  /** The producer called `id`, in its next attempt, which fences and supersedes the earlier ones. */
+  /**
+   * Returns the producer called `id`, set to start over in a new attempt. Its first batch fences
+   * the earlier attempts and supersedes their data.
+   */
   async restartProducer(id: string): Promise<StreamProducer> {
     const { attempt = FIRST_ATTEMPT - 1, streamId } = await this.#producerInfo(id);
     return this.#producer({ id, attempt: attempt + 1, sequence: 0, streamId });
@@ -106,12 +116,12 @@ export class StreamHandle {
     return readInfo(await this.#connection.query("get_producer", query));
   }
 
-  /** Appends one batch under an idempotency key. A repeat from anywhere stores nothing. */
+  /** Appends one batch under an idempotency key. A repeat from any process stores nothing. */
   async appendOnce(key: string, ...batch: unknown[]): Promise<Ack> {
     return this.producerAt(key, FIRST_ATTEMPT, 0).append(...batch);
   }
 
-  /** This stream's own records, by default from the oldest retained, to its present end. */
+  /** Reads this stream's own records up to its present end, and follows no links. */
   async *read<T = unknown>(options: ReadOptions = {}): AsyncGenerator<StreamRecord<T>> {
     const { from, last, since, signal } = options;
     const readPage = (start: Request["query"]) =>
@@ -126,12 +136,15 @@ export class StreamHandle {
     }
   }
 
-  /** The merged view of this stream and all that it links, for `for await`. */
+  /** Follows the merged view of this stream and all that it links. Read it with `for await`. */
   follow<T = unknown>(options: FollowOptions = {}): Follower<T> {
     return new Follower(this.#connection, this.name, options);
   }
 
-  /** Waits for the stream to close, and first for it to exist, unless it is a job's. */
+  /**
+   * Waits for the stream to close, and returns how it ended. It also waits for a workflow's stream
+   * to be created. An unknown job throws `NotFoundError`.
+   */
   async outcome({ signal }: Abortable = {}): Promise<Outcome> {
     let stream_id: number | undefined;
     // The first call does not wait, so that the later ones stay with the stream that it saw. No
@@ -196,7 +209,10 @@ export class StreamHandle {
     return this.#connection.write(call, request, { waitMs: REMOVAL_WAIT_MS });
   }
 
-  /** Gives this stream an age limit in place of its namespace's. `null` removes it. */
+  /**
+   * Has the server trim this stream's records once they are older than `maxAgeMs`, in place of the
+   * namespace's limit. `null` removes the stream's own limit.
+   */
   setMaxAge(maxAgeMs: number | null): Promise<void> {
     return setMaxAge(this.#connection, { stream: String(this.name) }, maxAgeMs);
   }

@@ -2,10 +2,11 @@ import type { Report, StreamRecord } from "./items.js";
 import { JOB_PREFIX } from "./stream-ref.js";
 
 /**
- * Call it with each new item. If that is a `superseded` record, this gives `kept` without the data
- * that its producer wrote to its stream in earlier attempts. Otherwise it gives `kept` itself.
- * In a job's stream, it also reaches the job's child streams, and those of the dead jobs that it
- * took the place of.
+ * Returns `kept` without the data that `newest` takes back. Call it with each new item.
+ *
+ * Unless `newest` is a `superseded` record, it returns `kept` itself. Otherwise it leaves out the
+ * data that the record's producer wrote to that stream in earlier attempts. For a job, it also
+ * covers the job's child streams, and the streams of the dead jobs that the job is a retry of.
  */
 export function applySuperseded<T extends StreamRecord | Report>(
   kept: T[],

@@ -16,7 +16,10 @@ export interface PayloadForm {
   headers?: Record<string, string>;
 }
 
-/** A payload with its own content type or headers. Any other value is JSON, or bytes. */
+/**
+ * Wraps a payload to give it a content type or headers. A value that is not wrapped is stored as
+ * JSON, or as it is if it is bytes.
+ */
 export class Data extends WholePayload {
   /** With a `contentType`, a string is stored as it is and not as JSON. */
   constructor(
@@ -26,6 +29,7 @@ export class Data extends WholePayload {
     super();
   }
 
+  /** Makes a plain text payload. */
   static text(text: string, headers?: Record<string, string>): Data {
     return new Data(text, { contentType: PLAIN_TEXT, headers });
   }

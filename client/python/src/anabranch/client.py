@@ -33,14 +33,14 @@ _CONNECT_RETRY_SECONDS = 1
 
 
 class Client:
-    """A way in to one namespace of a log. Any event loop, thread or forked child may use it.
+    """A connection to one namespace of a server. Any event loop, thread or forked child may use it.
 
-    `url` is a server, or several of one cluster, in a list or with commas between them. Without
-    it, `ANABRANCH_URL` and `ANABRANCH_TOKEN` are used. `https://` checks the server against the
-    PEM `ca_certificates`, by default the system's roots. The `namespace` is by default the token's,
-    or else `default`.
+    `url` is a server, or several servers of one cluster, in a list or with commas between them.
+    Without it, the client uses `ANABRANCH_URL` and `ANABRANCH_TOKEN`, or else
+    http://127.0.0.1:7420. With `https://`, it checks the server against the PEM `ca_certificates`,
+    by default the system's roots. The `namespace` is by default the token's, or else `default`.
 
-    A call goes on retrying for `retry_time` seconds after a passing failure. A server that is
+    After a temporary failure, a call goes on retrying for `retry_time` seconds. A server that is
     silent for `keepalive` seconds is pinged, and has as long again to answer.
 
     `async with` connects, and the last such block to end closes the client until the next begins.
@@ -75,7 +75,7 @@ class Client:
         """One for each `async with` that is open, in any namespace of this connection."""
 
     async def connect(self) -> Self:
-        """Reaches a server, and raises `UnavailableError` within seconds if none answers."""
+        """Connects now, and raises `UnavailableError` within seconds if no server answers."""
         backoff = Backoff(self._connection, _CONNECT_RETRY_SECONDS)
         backoff.count_from_now()
         while True:
@@ -88,7 +88,7 @@ class Client:
             await backoff.pause(failure)
 
     async def close(self) -> None:
-        """Waits for the answers to queued appends, then ends every handle of this connection."""
+        """Waits for the answers to queued appends, and then disconnects this client's handles."""
         try:
             await self._connection.flush()
         finally:
@@ -112,7 +112,7 @@ class Client:
                 await self._connection.close()
 
     def namespace(self, name: str) -> Self:
-        """The same connection, in another namespace."""
+        """Returns a client for another namespace, which shares this one's connection."""
         sibling = copy.copy(self)
         sibling._caller = self._find(name)
         return sibling
@@ -124,24 +124,32 @@ class Client:
         return self._namespaces.setdefault(name, Namespace(self._connection, name))
 
     def stream(self, stream: StreamLike) -> StreamHandle:
-        """Takes `WORKFLOW`, `WORKFLOW/TOPIC`, `WORKFLOW/TOPIC/ACTIVITY` or a `StreamRef`."""
+        """Returns a handle for a stream, which need not exist yet.
+
+        The name is `WORKFLOW`, `WORKFLOW/TOPIC`, `WORKFLOW/TOPIC/ACTIVITY` or a `StreamRef`.
+        """
         return StreamHandle(self._caller, to_ref(stream))
 
     def queue(self, name: str, *, lease: float | None = None) -> Queue:
-        """With `lease`, its claims hold a job for that many seconds, whatever the queue says."""
+        """Returns a handle for a queue, which need not exist yet.
+
+        With `lease`, claims through this handle hold a job for that many seconds, in place of the
+        queue's own setting.
+        """
         return Queue(self._caller, name, lease)
 
     def job(self, id: str) -> JobHandle:
+        """Returns a handle for the job with this id, without checking that the job exists."""
         return JobHandle(self._caller, id)
 
     async def streams(self, prefix: str = "") -> AsyncIterator[StreamInfo]:
-        """The streams whose written names start with `prefix`, in order."""
+        """Lists the streams whose names start with `prefix`, in the order of their names."""
         request = streams_pb2.ListStreamsRequest(prefix=prefix)
         async for info in self._caller.listing("ListStreams", request, streams_pb2.StreamPage):
             yield read_stream_info(info)
 
     def consumers(self) -> AsyncIterator[ConsumerInfo]:
-        """The named consumers of every stream."""
+        """Lists the named consumers of every stream."""
         return list_consumers(self._caller, None)
 
     def feed(
@@ -151,60 +159,70 @@ class Client:
         prefix: str | None = None,
         **options: Unpack[FollowOptions],
     ) -> Follower:
-        """Every record of the namespace that the token covers, in commit order, for `async for`.
+        """Follows every record of the namespace that the token covers, in commit order.
 
-        `prefix` is one of workflow ids. The options are `after`, `since`, `now`, `where` and
-        `wait`. A report says that records ahead of the reader were trimmed or deleted.
+        Read the result with `async for`. `topic` keeps only the streams on that topic, and `prefix`
+        only the workflows whose ids start with it. The other options are `after`, `since`, `now`,
+        `where` and `wait`. If records that the reader had yet to read are trimmed or deleted, it
+        gets a report in their place.
         """
         return Follower(self._caller, FEED, options, FeedScope(topic=topic, prefix=prefix))
 
     async def feed_consumer(
         self, name: str, *, topic: str | None = None, prefix: str | None = None
     ) -> Consumer:
-        """Loads a named consumer of the feed, which holds back removals from its first save on.
+        """Loads a named consumer of the feed. Its first save creates it.
 
-        With neither a topic nor a prefix, it keeps those that it was saved with.
+        From then on, the records that it has yet to read are kept from being trimmed or deleted. If
+        you give neither `topic` nor `prefix`, it uses those that it was saved with.
         """
         scope = FeedScope(topic=topic, prefix=prefix)
         return await Consumer(self._caller, FEED, name, scope).reload()
 
     def feed_consumers(self) -> AsyncIterator[ConsumerInfo]:
+        """Lists the named consumers of the feed."""
         return list_consumers(self._caller, str(FEED))
 
     async def queues(self) -> AsyncIterator[QueueInfo]:
+        """Lists the namespace's queues, with their settings and their counts of jobs."""
         request = queues_pb2.ListQueuesRequest()
         async for info in self._caller.listing("ListQueues", request, queues_pb2.QueuePage):
             yield read_queue_info(info)
 
     def schedules(self) -> AsyncIterator[ScheduleInfo]:
-        """The schedules of every queue."""
+        """Lists the schedules of every queue."""
         return list_schedules(self._caller, None)
 
     def jobs_of(self, workflow: str, *states: JobState) -> AsyncIterator[JobInfo]:
-        """The jobs that a workflow enqueued and that are in one of `states`, by default any."""
+        """Lists the jobs that a workflow enqueued. With `states`, only those in one of them."""
         return list_jobs(self._caller, jobs_pb2.ListJobsRequest(workflow=workflow), states)
 
     async def delete_workflow(self, workflow: str, *, force: bool = False) -> DeletedAll:
         """Deletes every topic and activity of a workflow, with their jobs' streams.
 
-        A stream that a consumer or an unfinished job needs is kept, unless `force` is on. This
-        takes many commits, so repeat it after an error that `may_have_written`.
+        A stream that a consumer or an unfinished job needs is kept, unless `force` is true. The
+        delete takes many commits and can stop midway, so repeat it after an error that
+        `may_have_written`.
         """
         return await delete_all(self._caller, Scope(workflow=workflow), force)
 
     async def delete_prefix(self, prefix: str, *, force: bool = False) -> DeletedAll:
-        """As `delete_workflow`, for every workflow whose id starts with `prefix`."""
+        """Does as `delete_workflow` for every workflow whose id starts with `prefix`."""
         return await delete_all(self._caller, Scope(prefix=prefix), force)
 
     async def delete_namespace(self, *, force: bool = False) -> DeletedAll:
-        """As `delete_workflow`, for every workflow, plain job and queue of this namespace."""
+        """Does as `delete_workflow` for every workflow, plain job and queue of this namespace."""
         return await delete_all(self._caller, Scope(namespace={}), force)
 
     async def set_max_age(self, seconds: float | None) -> None:
-        """Sets the age limit of every workflow's stream that has none of its own."""
+        """Has the server trim records that are older than `seconds`. `None` removes the limit.
+
+        It applies to every workflow's stream in the namespace that has no age limit of its own.
+        """
         await set_max_age(self._caller, None, seconds)
 
     def age_limits(self) -> AsyncIterator[AgeLimit]:
+        """Lists the namespace's age limit, and then those of single streams."""
         return list_age_limits(self._caller)
 
     def __repr__(self) -> str:

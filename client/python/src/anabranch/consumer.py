@@ -17,10 +17,11 @@ from .v1.feed_pb2 import FeedScope
 
 
 class Consumer:
-    """A named place in a merged view or the feed, as it was when loaded or last saved from here.
+    """A position in a merged view or the feed, which the server keeps under a name.
 
-    A save raises `ConflictError` if another position was saved since. Load the consumer again, and
-    follow from there.
+    Get one from `StreamHandle.consumer` or `Client.feed_consumer`. A save raises `ConflictError` if
+    someone else has saved a position since this object was loaded or last saved. Then call
+    `reload`, and follow from there.
     """
 
     def __init__(
@@ -28,14 +29,14 @@ class Consumer:
     ) -> None:
         self.stream, self.name = stream, name
         self.position: FollowPosition | None = None
-        """`None` if it has never been saved."""
+        """The position as it was loaded or last saved, or `None` if it has never been saved."""
         self._caller = caller
         self._version = 0
         self._scope = scope
         """For the feed, the streams that it reads and holds back."""
 
     async def reload(self) -> Self:
-        """Takes up the position that the server holds now."""
+        """Loads the position that the server holds now."""
         position, version = None, 0
         with suppress(NotFoundError):
             info = await self.info()
@@ -46,23 +47,27 @@ class Consumer:
         return self
 
     async def info(self) -> ConsumerInfo:
-        """What the server holds now, with the lag."""
+        """Fetches the consumer's saved position and its lag."""
         info = await self._caller.query("GetConsumer", self._named(), pb.ConsumerInfo)
         return read_consumer_info(info)
 
     def follow(self, **options: Unpack[FollowOptions]) -> Follower:
-        """Follows from the saved position. A start in `options` counts only if there is none."""
+        """Follows from the saved position. A start in `options` applies only if none is saved."""
         if self.position is not None:
             options["after"] = self.position
         return Follower(self._caller, self.stream, options, self._scope)
 
     async def save(self, position: str) -> None:
+        """Saves an item's position, so that the next `follow` resumes after that item."""
         save = self._save(position)
         await self._caller.write("SaveConsumer", pb.SaveConsumerRequest(save=save), Empty)
         self._saved(save)
 
     async def save_with(self, position: str, producer: StreamProducer, *entries: object) -> Ack:
-        """Saves and appends in one commit, so that read, process, write happens exactly once."""
+        """Saves a position and appends `entries` through `producer`, in one commit.
+
+        So what you write for an item is stored exactly once, even across a crash.
+        """
         if not is_same_namespace(producer.namespace, self._caller.name):
             raise ValueError("a consumer is saved with a producer of its own namespace")
         save = self._save(position)
@@ -71,6 +76,7 @@ class Consumer:
         return ack
 
     async def delete(self) -> None:
+        """Deletes the consumer, so that it no longer keeps records from being removed."""
         await self._caller.remove("DeleteConsumer", self._named(), self.info)
         self.position, self._version = None, 0
 

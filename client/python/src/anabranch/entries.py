@@ -12,10 +12,11 @@ from .values import Data
 
 @dataclass(slots=True, init=False)
 class StreamLink:
-    """An OPEN: brings a workflow's stream into the view of whoever follows this one.
+    """An entry that links another stream into this stream's view, under `name`.
 
-    It starts at `from_offset`, by default the oldest retained record. Followers stop waiting for
-    it after `patience` seconds of silence; 0 is for ever.
+    The view takes the child from `from_offset`, by default its oldest retained record. Followers
+    stop waiting for the child after `patience` seconds of silence, and 0 means never. The target
+    cannot be an activity's stream.
     """
 
     name: str
@@ -23,7 +24,7 @@ class StreamLink:
     from_offset: int | None
     patience: float | None
     namespace: str | None = field(compare=False, repr=False)
-    """That of the target, if it was given as a handle."""
+    """The target's namespace, if the target was given as a handle."""
 
     def __init__(
         self,
@@ -43,9 +44,10 @@ class StreamLink:
 
 @dataclass(slots=True)
 class Join:
-    """Holds back the rest of its stream, in the view, until the newest link of this name is done.
+    """An entry that makes followers finish a linked stream before they go on with this one.
 
-    That is at the offset `until` (exclusive), by default the linked stream's close.
+    It applies to the newest link called `name`. That link is finished when its stream closes, or
+    when the view has its records below the offset `until`.
     """
 
     name: str
@@ -54,7 +56,10 @@ class Join:
 
 @dataclass(frozen=True, slots=True)
 class Debounce:
-    """While a job with this key has not started, a new one replaces it and restarts its delay."""
+    """The job option that turns a burst of enqueues into one job.
+
+    While a job with this key has not started, a new one replaces it, and waits for `time` afresh.
+    """
 
     key: str
     time: float
@@ -74,18 +79,23 @@ class JobOptions(TypedDict, total=False):
     """The keyword arguments of every way to enqueue. Times are in seconds."""
 
     priority: int
-    """Higher runs first."""
+    """Jobs with a higher number start first. The default is 0."""
     delay: float
+    """The job does not start until this long after it is enqueued."""
     key: str
     """Jobs with the same key run one at a time, in order."""
     unique: str
-    """While the queue retains a job with this key, that job is given and none is enqueued."""
+    """While the queue retains a job with this key, an enqueue returns that job and adds none."""
     max_attempts: int
+    """How many attempts may fail before the job is dead. The default is the queue's."""
     backoff: float
+    """The wait after a first failure, which doubles with each one. The default is the queue's."""
     max_backoff: float
+    """The longest wait between attempts. The default is the queue's."""
     group: str
-    """Within a priority, groups take turns. Jobs with none are one group."""
+    """Within a priority, groups take turns to start jobs. Jobs with no group count as one."""
     debounce: Debounce
+    """The job replaces one with the same debounce key that has not started."""
     at: datetime
     """The job does not start before this time. It takes the place of a `delay`."""
     after: Sequence[str | NamesJob]
@@ -93,7 +103,10 @@ class JobOptions(TypedDict, total=False):
 
 
 class JobSpec:
-    """A job to enqueue as part of a batch. With a `link` name, its output shows in the view."""
+    """An entry that enqueues a job, in the same commit as the rest of its batch.
+
+    With a `link` name, the job's output shows in this stream's view.
+    """
 
     __slots__ = ("link", "options", "payload", "queue")
 

@@ -6,7 +6,7 @@ from .entries import Outcome
 
 
 class AnabranchError(Exception):
-    """A refusal or a failure. Programs look at its class; the message is for people."""
+    """The base class of the SDK's errors. Match on the class, since messages can change."""
 
     retryable: ClassVar[bool] = False
     """Whether the same request may succeed later. The SDK has already retried."""
@@ -18,7 +18,7 @@ class AnabranchError(Exception):
 
 
 class InvalidError(AnabranchError, ValueError):
-    """The request makes no sense as it stands."""
+    """The request is malformed or not allowed, so repeating it cannot help."""
 
 
 class TooLargeError(AnabranchError):
@@ -26,7 +26,10 @@ class TooLargeError(AnabranchError):
 
 
 class BadPositionError(AnabranchError):
-    """The position is damaged or another store's, or the items that it counts have changed."""
+    """The position cannot be resumed, so drop it and follow from the start.
+
+    It is damaged, it comes from another store, or the items before it have changed.
+    """
 
 
 class UnauthenticatedError(AnabranchError):
@@ -45,29 +48,32 @@ class NotFoundError(AnabranchError):
 
 
 class DeletedError(AnabranchError):
-    """The stream was deleted, and one of the same name would be another stream."""
+    """The stream was deleted. A new stream of the same name counts as another stream."""
 
 
 class TrimmedError(AnabranchError):
-    """The records below `floor` are gone."""
+    """The records that were asked for have been trimmed. The oldest left is at offset `floor`."""
 
     floor: int
 
 
 class ClosedError(AnabranchError):
-    """The stream takes no more records, or has no result, because it ended with `outcome`."""
+    """The stream has closed, so it takes no more records. `outcome` says how it ended.
+
+    Waiting for the result of a stream or a job that failed or was cancelled raises this too.
+    """
 
     outcome: Outcome
 
 
 class MovedError(AnabranchError):
-    """The stream's `next` offset is not the one that the append expected."""
+    """An append's `expected_offset` was wrong, and `next` is the stream's real next offset."""
 
     next: int
 
 
 class ConflictError(AnabranchError):
-    """Someone else got there first: the consumer was saved, or the job has finished."""
+    """The state has changed: someone else has saved the consumer, or the job has finished."""
 
 
 class BlockedError(AnabranchError):
@@ -78,46 +84,52 @@ class BlockedError(AnabranchError):
 
 
 class FencedError(AnabranchError):
-    """The producer has a newer `attempt`."""
+    """A newer attempt of this producer, numbered `attempt`, has taken over. Stop writing."""
 
     attempt: int
 
 
 class DivergentError(AnabranchError):
-    """This sequence, or idempotency key, landed with other content."""
+    """A batch with other content is already stored under this sequence or idempotency key."""
 
 
 class GapError(AnabranchError):
-    """The sequence is ahead of the one `expected`."""
+    """The batch's sequence number skips ahead of the one that the server `expected`."""
 
     expected: int
 
 
 class TooOldError(AnabranchError):
-    """This sequence landed, but it has been trimmed and cannot be compared."""
+    """A batch with this sequence was stored and then trimmed, so the two cannot be compared."""
 
     may_have_written = True
 
 
 class StoppedError(AnabranchError):
-    """An earlier batch of the same producer was refused."""
+    """This batch was not stored, because an earlier batch of the same producer was refused.
+
+    Await that batch or call `flush` to get its error, and then send again from there.
+    """
 
 
 class LeaseLostError(AnabranchError):
-    """This attempt no longer holds the job."""
+    """This attempt no longer holds the job, so its output and its result are refused."""
 
 
 # Try again.
 
 
 class UnavailableError(AnabranchError):
-    """A passing failure. Nothing was written."""
+    """A temporary failure, such as a server that is down. Nothing was written."""
 
     retryable = True
 
 
 class IndeterminateError(AnabranchError):
-    """A passing failure, and the write may have landed. A resend under its identity is safe."""
+    """A temporary failure after which the write may or may not be stored.
+
+    It is safe to send it again through the same producer, or with the same idempotency key.
+    """
 
     retryable = True
     may_have_written = True

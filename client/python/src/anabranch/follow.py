@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class FollowPosition(str):
-    """A place in a merged view: opaque, URL-safe text that only the store that made it accepts."""
+    """A place in a view to resume from. It is URL-safe text, and valid only in its own store."""
 
     __slots__ = ()
 
@@ -34,11 +34,11 @@ class FollowOptions(TypedDict, total=False):
     after: str | None
     """A position to resume from."""
     now: bool
-    """Without a position, starts at the moment the follower is first awaited."""
+    """Without `after`, skips what has been written by the time the follower is first read."""
     last: int | None
-    """Without a position, starts at the last so many data records that the filter lets through."""
+    """Without `after`, starts this many data records before the end, counting those that match."""
     where: Mapping[str, object] | None
-    """Gives only the data whose JSON has these values, and all other items. Dots go deeper."""
+    """Leaves out data whose JSON lacks these values. A key such as "a.b" names a nested field."""
     under: Sequence[str] | None
     """Gives one branch of the view: the items whose path begins with these names."""
     max_depth: int
@@ -48,7 +48,7 @@ class FollowOptions(TypedDict, total=False):
     wait: bool
     """If false, stops once caught up, and does not wait for the stream to exist."""
     since: datetime | None
-    """Without a position, starts the feed at the first record at or after this time."""
+    """For the feed, and without `after`: starts at the first record at or after this time."""
 
 
 class _Decoded(dict[int, T]):
@@ -97,6 +97,7 @@ class FollowItem:
 
     @property
     def stream(self) -> StreamRef:
+        """The stream that the record is in, or that the report is about."""
         return self._page.streams[self._page.items.places[self._index]]
 
     @property
@@ -106,37 +107,41 @@ class FollowItem:
 
     @property
     def depth(self) -> int:
+        """How many links lie between the root and this item's stream."""
         return len(self.path)
 
     @property
     def position(self) -> FollowPosition:
-        """Resumes after this item."""
+        """Give this to `follow` as `after`, to resume just after this item."""
         return self._page.position_after(self._index)
 
     @property
     def event(self) -> Record | Report:
+        """The record or the report that this item holds."""
         if self._event is None:
             self._event = self._page.items.event(self._index)
         return self._event
 
     @property
     def record(self) -> Record | None:
+        """The item's record, or `None` if it is a report."""
         return self.event if isinstance(self.event, Record) else None
 
     @property
     def report(self) -> Report | None:
+        """The item's report on a link, or `None` if it is a record."""
         return None if isinstance(self.event, Record) else self.event
 
     @property
     def data(self) -> Data | None:
-        """The payload, if this is a data record. A job's own records are not data."""
+        """The payload, or `None` if this is not a data record. A `JobEvent` is not data."""
         items, index = self._page.items, self._index
         payload = items.payloads[index]
         return items.data(index) if payload is None else Data(payload, items.content_types[index])
 
     @property
     def job_event(self) -> JobEvent | None:
-        """Set if this is one of a job's own records: a log line, progress or an attempt's note."""
+        """The item as a `JobEvent`, such as a log line or progress, or `None` if it is not one."""
         return record.job_event if (record := self.record) else None
 
     def __eq__(self, other: object) -> bool:
@@ -150,9 +155,10 @@ class FollowItem:
 
 
 class Follower:
-    """The items of a merged view, each once and in order, whatever becomes of the connection.
+    """Gives the items of a merged view or the feed, each once and in order. Use `async for`.
 
-    Every way to read it is safe to cancel. After an error, reading on tries again from `position`.
+    It reconnects and resumes by itself, and every way to read it is safe to cancel. After an error,
+    reading on tries again from `position`.
     """
 
     def __init__(
@@ -173,7 +179,7 @@ class Follower:
 
     @property
     def position(self) -> FollowPosition | None:
-        """Resumes after all that has been taken. Until the follow has begun, what it was given."""
+        """The position after the last item that was read. At first it is `after`, if any."""
         if self._page is None:
             return None if self._start is None else FollowPosition(self._start)
         if not self._left:
@@ -186,7 +192,11 @@ class Follower:
 
     @property
     def end(self) -> Literal["finished", "caught_up"] | None:
-        """Why there are no more items, once all have been taken."""
+        """Why the items have run out, or `None` while there may be more.
+
+        It is "finished" if the view is over, and "caught_up" at the end of a follow with
+        `wait=False`.
+        """
         return wire.word(pb.FollowEnd, self._end) if self._end and not self._left else None
 
     async def started(self) -> FollowPosition:
@@ -196,7 +206,7 @@ class Follower:
         return position
 
     async def next_page(self) -> list[FollowItem]:
-        """All the items that are at hand, and at least one. Empty at the end."""
+        """Waits for at least one item, and returns all that have arrived. At the end, none."""
         await self._fill()
         return self._take_all()
 
@@ -222,7 +232,7 @@ class Follower:
         return item
 
     async def aclose(self) -> None:
-        """Hangs up, as dropping the follower does. Reading on would connect again."""
+        """Ends the call to the server, as dropping the follower does. Reading on starts another."""
         self._pages.hang_up()
 
     async def __aenter__(self) -> Self:

@@ -28,36 +28,46 @@ class ForkOrigin:
 
 @dataclass(slots=True)
 class StreamInfo:
+    """A stream's state and offsets, as `StreamHandle.info` returns them."""
+
     stream: StreamRef
     id: int
-    """Tells it from any earlier or later stream of the same name."""
+    """A number that tells this stream from any earlier or later one of the same name."""
     floor: int
     """The oldest retained offset."""
     next: int
+    """The offset that the next record will get."""
     state: StreamState
     updated: datetime
     content_type: str | None
     expires: datetime | None
-    """When its expiry will delete it, as things stand."""
+    """When the stream will be deleted, if it has an expiry. Use puts off an idle expiry."""
     forked_from: ForkOrigin | None = None
 
 
 @dataclass(slots=True)
 class Created:
+    """The answer to `StreamHandle.create`."""
+
     info: StreamInfo
     existed: bool
-    """It was there already, perhaps from a try of this same call whose reply was lost."""
+    """Whether the stream was there already, perhaps because the SDK had to resend this call."""
 
 
 @dataclass(slots=True)
 class ReadPage:
+    """One page of a stream's records, from `StreamHandle.read_page`."""
+
     records: list[Record]
     next: int
+    """The offset at which to read the next page."""
     info: StreamInfo
 
 
 @dataclass(slots=True)
 class ProducerInfo:
+    """How far a named producer has come in a stream."""
+
     stream_id: int | None
     attempt: int | None
     """`None` if this producer has not written to the stream."""
@@ -66,35 +76,44 @@ class ProducerInfo:
 
 @dataclass(slots=True)
 class Cancellation:
+    """The answer to `StreamHandle.cancel`."""
+
     streams: int
     """How many streams this call closed, those of jobs included."""
     state: StreamState
+    """The stream's state now. One that had closed already keeps its state."""
     left: int = 0
-    """How many open streams a cascade left, which were linked late and lie beyond its rights."""
+    """How many streams a cascade left open: they were linked late, and lie beyond its rights."""
 
 
 @dataclass(slots=True)
 class Trimmed:
+    """The answer to `StreamHandle.trim`."""
+
     floor: int
+    """The oldest offset that is still retained."""
     stopped_by: str | None
-    """Why the floor is lower than was asked."""
+    """What kept the trim from going as far as was asked, if anything did."""
 
 
 @dataclass(slots=True)
 class ConsumerInfo:
+    """A named consumer, as the server holds it."""
+
     stream: StreamRef
     name: str
     position: FollowPosition
     version: int
+    """How many times it has been saved."""
     lag: int
-    """Records not yet consumed, with those of the children that it has yet to open."""
+    """How many records it has yet to read, including those of links that it has yet to reach."""
     saved: datetime
     trimmed: bool = False
-    """Whether its place was trimmed by force. Its lag is then 0."""
+    """Whether a forced trim has removed the records at its position. Its lag is then 0."""
     topic: str | None = None
     """For a consumer of the feed, the topic that it covers."""
     prefix: str | None = None
-    """For a consumer of the feed, how the ids of the workflows that it covers start."""
+    """For a consumer of the feed, the prefix of the workflow ids that it covers."""
 
 
 def read_stream_info(info: pb.StreamInfo) -> StreamInfo:

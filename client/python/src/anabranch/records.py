@@ -8,17 +8,20 @@ from .entries import Join, Outcome, StreamLink
 from .values import Data
 
 JOB_EVENT_HEADER = "anabranch-event"
-"""Marks a job's own record, and says which kind it is, such as "info" or "progress"."""
+"""The header that marks a record as a `JobEvent`. Its value is the event's kind."""
 
 
 @dataclass(slots=True)
 class JobEvent:
-    """A job's own record: a log line, progress, a note on an attempt, or a journal's entry."""
+    """A record in a job's stream that is not its output, such as a log line or a step's result."""
 
     kind: str
-    """From a handler: info, warning, error or progress. On an attempt: started, failed, released or
-    suspended. On a step or a spawn: finished, raised, caught or forgotten. On a wait, also waiting,
-    sealed, closed, woken or timed_out. A signal's value has the kind signal."""
+    """What the record is.
+
+    A handler writes info, warning, error and progress. An attempt has started, failed, released and
+    suspended. A step or a spawn has finished, raised, caught and forgotten, and a wait also has
+    waiting, sealed, closed, woken and timed_out. A signal's value has the kind signal.
+    """
     data: Data
 
 
@@ -29,7 +32,7 @@ def job_event(data: Data) -> JobEvent | None:
 
 @dataclass(slots=True)
 class JobRecord:
-    """An enqueued job. With a `link` name it is also an OPEN of the job's stream."""
+    """The record of an enqueued job. With a `link` name, it also links the job's stream."""
 
     id: str
     queue: str
@@ -39,48 +42,53 @@ class JobRecord:
 
 @dataclass(slots=True)
 class Superseded:
-    """What data the record's author wrote to this stream in earlier attempts no longer counts."""
+    """Tells readers to drop what its producer wrote in earlier attempts. See `apply_superseded`."""
 
 
 Body = Data | StreamLink | Join | JobRecord | Superseded | Outcome
+"""What a record can hold."""
 
 
 @dataclass(slots=True)
 class Author:
+    """The producer that wrote a record, and the attempt in which it did."""
+
     producer: str
     attempt: int
 
 
 @dataclass(slots=True)
 class Record:
+    """One stored entry of a stream, with its offset. Match on `body`, or use `data`."""
+
     body: Body
     _: KW_ONLY
     offset: int
     time: datetime
-    """For display only: order never depends on the wall clock."""
+    """When it was stored. This is for display only: order never depends on the wall clock."""
     author: Author | None
 
     @property
     def data(self) -> Data | None:
-        """The payload, if this is a data record. A job's own records are not data."""
+        """The payload, or `None` if this is not a data record. A `JobEvent` is not data."""
         return self.body if isinstance(self.body, Data) and not job_event(self.body) else None
 
     @property
     def job_event(self) -> JobEvent | None:
-        """Set if this is one of a job's own records."""
+        """The record as a `JobEvent`, or `None` if it is not one."""
         return job_event(self.body) if isinstance(self.body, Data) else None
 
 
 @dataclass(slots=True)
 class Opened:
-    """The stream is in the view. With `resumed`, it wrote again after it was given up on."""
+    """A linked stream has entered the view. If `resumed`, it is back after being `Unavailable`."""
 
     resumed: bool
 
 
 @dataclass(slots=True)
 class Done:
-    """The stream left the view at `until`, with an outcome if that was because it closed."""
+    """A linked stream has left the view at the offset `until`. It has an `outcome` if it closed."""
 
     until: int
     outcome: Outcome | None
@@ -88,17 +96,21 @@ class Done:
 
 @dataclass(slots=True)
 class Unavailable:
-    """The view goes on without the stream."""
+    """The view goes on without a linked stream, or without its trimmed records."""
 
     reason: Literal["stalled", "not_found", "deleted", "trimmed", "corrupt"]
 
 
 @dataclass(slots=True)
 class Skipped:
-    """The link was not followed."""
+    """A link was not followed.
+
+    The `reason` is "depth" past `max_depth`, "cycle" for a link to an ancestor, "open" if the
+    stream is in the view already, and "limit" past `max_open`.
+    """
 
     reason: Literal["depth", "cycle", "open", "limit"]
 
 
 Report = Opened | Done | Unavailable | Skipped
-"""What became of a link."""
+"""An item of a view that says what became of a link."""

@@ -13,22 +13,27 @@ from .v1 import retention_pb2 as pb
 
 @dataclass(slots=True)
 class DeletedAll:
+    """The answer to deleting a workflow, a prefix or a namespace."""
+
     streams: int
+    """How many streams were deleted."""
     kept: int
-    """How many streams a consumer or a job still needs."""
+    """How many streams were kept, because a consumer or a job still needs them."""
     stopped_by: list[str]
-    """Why, for the first few."""
+    """The reasons why the first few of those were kept."""
 
 
 @dataclass(slots=True)
 class AgeLimit:
+    """A limit on the age of records, in seconds, as `set_max_age` has set it."""
+
     stream: StreamRef | None
-    """`None` for the namespace's own."""
+    """The stream that has the limit, or `None` if it is the namespace's."""
     max_age: float
     blocked: int
     """How many streams it could not trim as far as it should have, when it last ran."""
     stopped_by: str | None
-    """Why, for one of them."""
+    """What stopped the trim of one of those streams."""
 
 
 async def delete_all(caller: Caller, scope: pb.Scope, force: bool) -> DeletedAll:

@@ -45,13 +45,14 @@ _OUTCOME_WAIT_SECONDS = 20
 
 
 class StreamHandle(NamesStream):
-    """Names a workflow's or an activity's stream, which need not exist yet."""
+    """The calls on one stream, which need not exist yet. Get one from `Client.stream`."""
 
     def __init__(self, namespace: Namespace, stream: StreamRef) -> None:
         self.name, self.namespace = stream, namespace.name
         self._caller = namespace
 
     async def info(self) -> StreamInfo:
+        """Fetches the stream's state and offsets. Raises `NotFoundError` if it does not exist."""
         return await fetch_stream_info(self._caller, self.name)
 
     async def create(
@@ -63,8 +64,8 @@ class StreamHandle(NamesStream):
     ) -> Created:
         """Creates the stream, with a first batch and settings. One that exists is left as it is.
 
-        It is deleted at `expires_at`, or after `idle_expiry` seconds without an append or a read.
-        A stream that needs neither comes into being on its first append.
+        The stream is deleted at `expires_at`, or after `idle_expiry` seconds without an append or a
+        read. If you need no settings, skip this call, since the first append creates a stream too.
         """
         settings = _settings(content_type, expires_at, idle_expiry)
         request = pb.CreateStreamRequest(stream=str(self.name), settings=settings)
@@ -81,9 +82,11 @@ class StreamHandle(NamesStream):
         expires_at: datetime | None = None,
         idle_expiry: float | None = None,
     ) -> "StreamHandle":
-        """Creates the stream `name` with this one's records below `before`, or else with all.
+        """Creates the stream `name`, which begins with this one's records.
 
-        It copies none, and from there on the two are apart. A repeat gives the same fork.
+        With `before`, it has only those below that offset. The records are shared and not copied,
+        and later appends to either stream do not show in the other. Repeating the call returns the
+        same fork. The fork can expire as in `create`.
         """
         fork = StreamHandle(self._caller, to_ref(name))
         request = pb.ForkStreamRequest(
@@ -96,15 +99,15 @@ class StreamHandle(NamesStream):
         return fork
 
     def producer(self) -> StreamProducer:
-        """A producer with a random identity, which is all that safe retries need."""
+        """Returns a new producer with a random id. Its resends are stored only once."""
         return StreamProducer(self._caller, self.name, None, FIRST_ATTEMPT, 0)
 
     def producer_at(self, id: str, attempt: int, sequence: int) -> StreamProducer:
-        """The producer called `id`, whose next batch has this attempt and sequence."""
+        """Returns the producer called `id`, whose next batch has this attempt and sequence."""
         return StreamProducer(self._caller, self.name, id, attempt, sequence)
 
     async def resume_producer(self, id: str) -> StreamProducer:
-        """The producer called `id`, carrying on after its last batch."""
+        """Returns the producer called `id`, set to carry on after its last stored batch."""
         last = await self.producer_info(id)
         attempt = FIRST_ATTEMPT if last.attempt is None else last.attempt
         return StreamProducer(
@@ -112,7 +115,7 @@ class StreamHandle(NamesStream):
         )
 
     async def restart_producer(self, id: str) -> StreamProducer:
-        """The producer called `id`, starting over in its next attempt.
+        """Returns the producer called `id`, set to start over in a new attempt.
 
         Its first batch fences the earlier attempts and supersedes their data.
         """
@@ -121,13 +124,14 @@ class StreamHandle(NamesStream):
         return StreamProducer(self._caller, self.name, id, attempt, 0, last.stream_id)
 
     async def producer_info(self, id: str) -> ProducerInfo:
+        """Fetches the latest attempt and the next sequence of the producer called `id`."""
         request = appends_pb2.GetProducerRequest(stream=str(self.name), producer=id)
         info = await self._caller.query("GetProducer", request, appends_pb2.ProducerInfo)
         stream_id, attempt = wire.optional(info, "stream_id"), wire.optional(info, "attempt")
         return ProducerInfo(stream_id, attempt, info.next_sequence)
 
     async def append_once(self, key: str, *entries: object) -> Ack:
-        """Appends one batch under an idempotency key. A repeat from anywhere stores nothing."""
+        """Appends one batch under an idempotency key. A repeat from any process stores nothing."""
         return await self.producer_at(key, FIRST_ATTEMPT, 0).append(*entries)
 
     async def read(
@@ -137,10 +141,11 @@ class StreamHandle(NamesStream):
         last: int | None = None,
         since: datetime | None = None,
     ) -> AsyncIterator[Record]:
-        """This stream's own records, to its present end. By default it starts at the oldest.
+        """Reads this stream's own records up to its present end, and follows no links.
 
-        It can start at an offset, at the `last` so many data records, or at the first record that
-        was written at or after `since`.
+        It starts at the oldest retained record. To start elsewhere, give one of `from_offset`,
+        `last` for that many data records before the end, and `since` for the first record that was
+        written at or after that time.
         """
         request = pb.ReadRequest(
             stream=str(self.name),
@@ -166,7 +171,7 @@ class StreamHandle(NamesStream):
     async def read_page(
         self, from_offset: int | None = None, *, limit: int | None = None, wait: float = 0
     ) -> ReadPage:
-        """One page of at most `limit` records, waiting up to `wait` seconds for the first."""
+        """Reads one page of at most `limit` records, waiting up to `wait` seconds for the first."""
         request = pb.ReadRequest(
             stream=str(self.name),
             from_offset=from_offset,
@@ -180,11 +185,14 @@ class StreamHandle(NamesStream):
         return ReadPage(decoded, page.next, read_stream_info(page.info))
 
     def follow(self, **options: Unpack[FollowOptions]) -> Follower:
-        """The merged view of this stream and all that it links, for `async for`."""
+        """Follows the merged view of this stream and all that it links. Use `async for`."""
         return Follower(self._caller, self.name, options)
 
     async def outcome(self) -> Outcome:
-        """Waits for the stream to close, and first for it to exist, unless it is a job's."""
+        """Waits for the stream to close, and returns how it ended.
+
+        It also waits for a workflow's stream to be created. An unknown job raises `NotFoundError`.
+        """
         # The first call does not wait, so that the later ones stay with the stream that it saw.
         # That is needless for a job, whose name no other stream ever has.
         request = pb.AwaitOutcomeRequest(stream=str(self.name))
@@ -243,7 +251,7 @@ class StreamHandle(NamesStream):
         raise doubt
 
     async def trim(self, before: int, *, force: bool = False) -> Trimmed:
-        """Drops the records below `before`, as far as consumers and unfinished jobs allow.
+        """Drops the records below the offset `before`, as far as consumers and jobs allow.
 
         With `force` it goes past consumers, and cancels the jobs in the way.
         """
@@ -253,7 +261,10 @@ class StreamHandle(NamesStream):
         return Trimmed(reply.floor, wire.optional(reply, "stopped_by"))
 
     async def delete(self, *, force: bool = False) -> None:
-        """Deletes the stream. Without `force`, not while a consumer or a job needs it."""
+        """Deletes the stream.
+
+        Raises `BlockedError` if a consumer or a job still needs it, unless `force` is true.
+        """
         id = (await self.info()).id
         request = pb.DeleteRequest(stream=str(self.name), stream_id=id, force=force)
         # It was there when the call began, so either this call or another has deleted it.
@@ -261,9 +272,9 @@ class StreamHandle(NamesStream):
             await self._caller.write("Delete", request, Empty)
 
     async def set_max_age(self, seconds: float | None) -> None:
-        """Has older records trimmed, and the stream deleted once its close is that old.
+        """Has the server trim this stream's records once they are older than `seconds`.
 
-        `None` removes the limit.
+        The stream is deleted once its close is that old. `None` removes the stream's own limit.
         """
         await set_max_age(self._caller, str(self.name), seconds)
 
@@ -272,6 +283,7 @@ class StreamHandle(NamesStream):
         return await Consumer(self._caller, self.name, name).reload()
 
     def consumers(self) -> AsyncIterator[ConsumerInfo]:
+        """Lists the named consumers of this stream."""
         return list_consumers(self._caller, str(self.name))
 
     def __repr__(self) -> str:

@@ -15,7 +15,7 @@ _BARE_PERCENT = re.compile(r"%(?![0-9a-fA-F]{2})")
 
 @dataclass(frozen=True, slots=True)
 class StreamRef:
-    """A stream's name within a namespace. It takes its parts as they are, and `str` writes it."""
+    """A stream's name within a namespace. Its parts are plain text, which `str` percent-encodes."""
 
     workflow: str
     topic: str = DEFAULT_TOPIC
@@ -32,7 +32,7 @@ class StreamRef:
     @staticmethod
     @lru_cache(maxsize=1024)
     def parse(text: str) -> "StreamRef":
-        """Takes `WORKFLOW`, `WORKFLOW/TOPIC` or `WORKFLOW/TOPIC/ACTIVITY`, percent-encoded."""
+        """Parses `WORKFLOW`, `WORKFLOW/TOPIC` or `WORKFLOW/TOPIC/ACTIVITY`, percent-encoded."""
         parts = text.split("/")
         if len(parts) > 3:
             raise ValueError(
@@ -45,11 +45,12 @@ class StreamRef:
 
     @property
     def is_job(self) -> bool:
+        """Whether this is a job's own stream, or one of its child streams."""
         return self.workflow.startswith(JOB_PREFIX)
 
     @property
     def is_feed(self) -> bool:
-        """Whether this is `/feed`, under which the feed has its consumers. No stream has it."""
+        """Whether this is `/feed`, the name that the feed's consumers are listed under."""
         return self.workflow == "" and (self.topic, self.activity) == ("feed", None)
 
     def __str__(self) -> str:

@@ -11,11 +11,12 @@ Kept = TypeVar("Kept", FollowItem, Record)
 
 
 def apply_superseded(kept: list[Kept], newest: Kept) -> None:
-    """Call it with each new item, or each new record of one stream.
+    """Removes from `kept`, in place, the data that `newest` takes back.
 
-    If that is a `Superseded` record, this removes the data that its producer wrote to its stream
-    in earlier attempts. Their links and jobs stay. In a job's stream, it also reaches the job's
-    child streams, and those of the dead jobs that it took the place of.
+    Call it with each new item of a view, or each new record of one stream. It does nothing unless
+    that is a `Superseded` record. Then it removes the data that the record's producer wrote to that
+    stream in earlier attempts, and leaves their links and jobs. For a job, it also covers the job's
+    child streams, and the streams of the dead jobs that the job is a retry of.
     """
     stream, record = _source(newest)
     if not (record and isinstance(record.body, Superseded) and (by := record.author)):

@@ -36,11 +36,11 @@ class SyncWorkerPool(Blocking):
         super().__init__(pool, self._find_pools_loop)
 
     def run(self) -> None:
-        """As `WorkerPool.run`. It runs on the caller's thread, so that it can hear signals."""
+        """Works as `WorkerPool.run` does, on the caller's thread so that it can hear signals."""
         asyncio.run(self._handle.run())
 
     def wait(self) -> None:
-        """As `WorkerPool.wait`. The pool's thread cannot hear signals, so the caller's does."""
+        """Waits as `WorkerPool.wait` does. Call it on the main thread for it to hear signals."""
         with on_termination(self._handle._terminate, self._find_pools_loop()):
             self._call("wait")
 

@@ -20,7 +20,7 @@ TEXT = "text/plain"
 
 @dataclass(slots=True, match_args=False)
 class Data:
-    """A payload. `case Data(pattern)` matches its `value`."""
+    """A payload: bytes, with a content type and headers. `case Data(pattern)` matches `value`."""
 
     __match_args__ = ("value",)
 
@@ -30,7 +30,7 @@ class Data:
 
     @classmethod
     def of(cls, value: object) -> "Data":
-        """Takes `Data` and bytes as they are, and makes JSON of anything else."""
+        """Makes a payload. `Data` and bytes are taken as they are, and all else becomes JSON."""
         if isinstance(value, Data):
             return value
         if isinstance(value, _BINARY):
@@ -39,7 +39,11 @@ class Data:
 
     @classmethod
     def text(cls, text: str) -> Self:
-        """Half an emoji has no form in UTF-8, so text with one is stored as a JSON string."""
+        """Makes a plain text payload.
+
+        Text with a lone surrogate, such as half an emoji, has no form in UTF-8, so it is stored as
+        a JSON string.
+        """
         try:
             return cls(text.encode(), TEXT)
         except UnicodeEncodeError:
@@ -47,10 +51,10 @@ class Data:
 
     @property
     def value(self) -> Any:
-        """Parsed JSON, text or bytes, by the content type.
+        """The payload as parsed JSON, text or bytes, according to its content type.
 
-        That type is only its writer's claim, so a payload that belies it is given as bytes: one
-        bad record cannot break a reader's `match`.
+        A payload that does not fit its content type is returned as bytes, so that one bad record
+        cannot break a reader.
         """
         kind = self.content_type
         try:
@@ -69,17 +73,18 @@ class Data:
     @overload
     def decode(self, as_type: type[T]) -> T: ...
     def decode(self, as_type: Any = None) -> Any:
-        """Its JSON as a dataclass, a pydantic model or any other type; with none, its `value`.
+        """Parses the JSON as `as_type`: a dataclass, a pydantic model or any other type.
 
-        Raises `ValueError` if it does not fit.
+        Raises `ValueError` if it does not fit. Without a type, this returns `value`.
         """
         return self.value if as_type is None else validate(self.bytes, as_type)
 
     def to_text(self) -> str:
-        """Its bytes, with any that are not UTF-8 replaced."""
+        """Decodes the bytes as UTF-8, and replaces any that are invalid."""
         return self.bytes.decode(errors="replace")
 
     def header(self, name: str) -> str | None:
+        """Returns the value of the first header with this name, or `None`."""
         return next((value for key, value in self.headers if key == name), None)
 
 

@@ -13,7 +13,10 @@ import {
 /** A line or an error that was refused for its size would take the job's verdict with it. */
 const TEXT_CHARACTERS = 64 << 10;
 
-/** Fails the attempt, as any error does, with a say in what happens next. */
+/**
+ * Throw it in a handler to fail the attempt, and to choose what happens next. Any other error also
+ * fails the attempt, with the usual backoff.
+ */
 export class JobError extends Error {
   /** `retryAfterMs` replaces the backoff. If the error is `permanent`, the job is dead at once. */
   constructor(
@@ -24,7 +27,10 @@ export class JobError extends Error {
   }
 }
 
-/** A signal did not come in time. Every replay would find the same, so the error is permanent. */
+/**
+ * `Job.waitSignal` throws this if no signal comes in time. If the handler does not catch it, the
+ * job is dead at once, since every replay would throw it again.
+ */
 export class TimeoutError extends JobError {
   override name = "TimeoutError";
 
@@ -33,7 +39,10 @@ export class TimeoutError extends JobError {
   }
 }
 
-/** A job that was waited for is dead or was cancelled. That too is permanent. */
+/**
+ * `Job.waitAll` and `Job.waitAny` throw this for the job `id` that is dead or was cancelled. If the
+ * handler does not catch it, the waiting job is dead at once too.
+ */
 export class ChildError extends JobError {
   override name = "ChildError";
 

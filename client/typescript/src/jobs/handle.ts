@@ -7,12 +7,12 @@ import { StreamHandle } from "../stream.js";
 import type { Abortable, Connection } from "../transport/connection.js";
 import { randomId, writePayload } from "../values.js";
 
-/** A job as anyone with its id sees it. */
+/** The calls on one job. An enqueue, a spawn and `Client.job` each return one. */
 export class JobHandle {
   readonly id: string;
-  /** Whether the enqueue that gave this handle made no job, since its unique key was taken. */
+  /** Whether the enqueue found this job under its `unique` key, and so made no new one. */
   readonly existed: boolean;
-  /** The job's own stream: its attempts, its output and, as the close, its outcome. */
+  /** The job's own stream, which has its attempts and output, and closes with its outcome. */
   readonly stream: StreamHandle;
   readonly #connection: Connection;
 
@@ -24,19 +24,23 @@ export class JobHandle {
     this.stream = new StreamHandle(connection, new StreamRef(JOB_PREFIX + id));
   }
 
+  /** Fetches the job's state, its failures and what it waits for. */
   async info(): Promise<JobInfo> {
     return readJobInfo(await this.#connection.query<JobForm>("get_job", { id: this.id }));
   }
 
-  /** Waits for the job's result. Throws `ClosedError` if it dies or is cancelled. */
+  /**
+   * Waits for the job's result. Throws `ClosedError` if it dies or is cancelled. In a handler, use
+   * `Job.waitAll` instead, which does not hold the worker while it waits.
+   */
   result<T = unknown>(options?: Abortable): Promise<T> {
     return this.stream.result(options);
   }
 
   /**
-   * Sends a value to the job's next `waitSignal` of this name. It is kept if it comes early, and is a
-   * `ConflictError` if the job has finished. With an `idempotencyKey`, a repeat from any process
-   * sends nothing, and is a `duplicate`.
+   * Sends a value to the job's next `waitSignal` of this name. A signal that comes before the job
+   * waits for it is kept. With an `idempotencyKey`, a repeat from any process sends nothing, and is
+   * answered as a `duplicate`. Throws `ConflictError` if the job has finished.
    */
   async signal(
     name: string,
@@ -53,8 +57,9 @@ export class JobHandle {
   }
 
   /**
-   * Cancels the job and all that it spawned, or throws `ConflictError` if it has succeeded or died.
-   * A `cascade` also cancels every stream and job that it links, even if it has finished.
+   * Cancels the job and all that it spawned. Throws `ConflictError` if it has succeeded or died.
+   * With `cascade`, it also cancels every stream and job that this job links, at any depth, and
+   * does so even if this job has finished.
    */
   async cancel({ cascade = false } = {}): Promise<void> {
     if (cascade) return void (await this.stream.cancel({ cascade }));
@@ -67,7 +72,10 @@ export class JobHandle {
     }
   }
 
-  /** Gives a dead job a successor, which has its finished steps and a fresh budget. */
+  /**
+   * Retries a dead job, and returns the new job that takes its place. That successor keeps the
+   * finished steps, and has a fresh budget of attempts.
+   */
   async retry(): Promise<JobHandle> {
     const dead = { queue: (await this.info()).queue, id: this.id };
     const { id } = await this.#connection.writeAtMostOnce<{ id?: string }>("retry_dead", dead);
@@ -75,7 +83,7 @@ export class JobHandle {
     return new JobHandle(this.#connection, id);
   }
 
-  /** Forgets a dead job. */
+  /** Removes a dead job for good. */
   async discard(): Promise<void> {
     const dead = { queue: (await this.info()).queue, id: this.id };
     await this.#connection.writeAtMostOnce("discard_dead", dead);

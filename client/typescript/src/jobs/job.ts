@@ -27,8 +27,9 @@ import { readTick } from "./schedules.js";
  */
 export type JobHandler<T = unknown> = (job: Job<T>, signal: AbortSignal) => unknown;
 
+/** The options of `Job.spawn`. */
 export interface SpawnOptions extends JobOptions {
-  /** The child shows in the job's view under this name. By default it is that of its queue. */
+  /** The child's name in the job's view. By default it is the name of the child's queue. */
   name?: string;
 }
 
@@ -47,26 +48,42 @@ export interface ClaimedForm extends PayloadForm {
   has_journal?: boolean;
 }
 
-/** One attempt at a job. */
+/**
+ * What a handler is given: one attempt at a job, with its payload, output, steps and waits.
+ *
+ * After a wait or a crash, the handler runs again from the top. That is a replay, in which each
+ * step, spawn and wait that has finished returns its stored result at once. So put whatever is
+ * costly, random or has an effect inside a step.
+ */
 export class Job<T = unknown> {
   readonly id: string;
-  /** Counts claims, from 1. */
+  /** The number of this attempt, from 1. A resume after a wait is a new attempt too. */
   readonly attempt: number;
-  /** What to dedupe side effects on: the id or, for a retried dead job, the first one's. */
+  /**
+   * The id of the job, or of the first job if this one is the retry of a dead one. It is the same
+   * however often the work is tried, so use it in idempotency keys.
+   */
   readonly origin: string;
+  /** The group that the job was enqueued in, if any. */
   readonly group: string | undefined;
+  /** The job's payload: parsed JSON, a string for other text, or else a `Uint8Array`. */
   readonly data: T;
   /** For the job of a schedule, the time of its tick, however late the job runs. */
   readonly tick: Date | undefined;
   /** The trace context that the job was enqueued with, unless that is malformed. */
   readonly trace: TraceContext | undefined;
+  /** How long a claim or a renewal holds the job. */
   readonly leaseMs: number;
   /** How long the attempt may take, if its queue has a limit. */
   readonly timeoutMs: number | undefined;
+  /** This job's handle, as `Client.job` would return it. */
   readonly handle: JobHandle;
   /**
-   * Writes data, links and child jobs to the job's stream. A later attempt supersedes the data,
-   * unless a finished step or wait has sealed it.
+   * The producer that writes data, links and further jobs to the job's own stream.
+   *
+   * If the attempt fails, the next one supersedes its data. Only what a finished step wrote stays,
+   * and what was written outside steps before a finished step or a wait. A replay does not write
+   * that again.
    */
   readonly output: JobOutput;
   /** @internal The signal that the handler was given. */
@@ -109,9 +126,14 @@ export class Job<T = unknown> {
   }
 
   /**
-   * Does `work` once. When the handler runs again, a step that has finished gives its stored result,
-   * and `work` is not called. A step is known by its name and by how often that has come up. Steps
-   * may run at once and within each other. An error, like a result, is read back from its stored form.
+   * Calls `work` and stores its result, so that a replay does not call it again.
+   *
+   * A replay finds the step by its name and by how often that name has come up. A step that is cut
+   * off, or whose error ends the attempt, runs again. Steps may run at once and within each other,
+   * but cannot wait.
+   *
+   * Even on the first run, the result or the error is read back from its stored form, so a `Date`
+   * comes back as a string.
    */
   step<R>(
     name: string,
@@ -121,7 +143,10 @@ export class Job<T = unknown> {
     return this.#call((journal) => steps.step(journal, name, work, options));
   }
 
-  /** Enqueues a job once, however often the handler runs. It is cancelled if this job is. */
+  /**
+   * Enqueues a child job once, however often the handler runs, and returns its handle. Cancelling
+   * this job cancels the child too. Get its result with `waitAll` or `waitAny`.
+   */
   spawn(
     queue: string | { readonly name: string },
     payload: unknown,
@@ -138,21 +163,30 @@ export class Job<T = unknown> {
   }
 
   /**
-   * Waits without holding a worker, as all the waits do. Once the handler has nothing else to do it
-   * is left where it is, and when the wait is over it runs again from the top. To withdraw a wait
-   * that has lost a race, abort its `signal`.
+   * Waits for `ms`, counted from the first run that came here, and holds no worker.
+   *
+   * Like every wait, it gives up the worker once the handler has nothing else to do, and its
+   * promise then never settles. When the wait is over, the handler is replayed from the top, on any
+   * worker. To withdraw a wait that has lost a race, abort its `signal`.
    */
   sleep(ms: number, options: Abortable = {}): Promise<void> {
     return this.#wait((journal) => waits.sleep(journal, ms, options));
   }
 
-  /** Waits for the next value that the job's handle is sent under this name. */
+  /**
+   * Waits for the next `JobHandle.signal` of this name, and returns its value. It holds no worker,
+   * as `sleep` describes.
+   */
   waitSignal<V = unknown>(name: string, options: waits.SignalWaitOptions = {}): Promise<V> {
     return this.#wait((journal) => waits.waitSignal(journal, name, options));
   }
 
-  /** Gives these jobs' results in order. It throws a `ChildError` if one is dead or cancelled. */
+  /**
+   * Waits for all of these jobs to end, and returns their results in order. It throws a
+   * `ChildError` if one is dead or cancelled. It holds no worker, as `sleep` describes.
+   */
   waitAll<R = unknown>(jobs: Iterable<JobHandle>, options?: Throwing): Promise<R[]>;
+  /** With `returnErrors`, a job that is dead or cancelled has its `ChildError` as its result. */
   waitAll<R = unknown>(
     jobs: Iterable<JobHandle>,
     options: waits.ChildWaitOptions,
@@ -161,8 +195,13 @@ export class Job<T = unknown> {
     return this.#wait((journal) => waits.waitAll(journal, jobs, options));
   }
 
-  /** Gives the first of these jobs to finish. It throws a `ChildError` if that did not succeed. */
+  /**
+   * Waits for the first of these jobs to end, and returns it with its result. It throws a
+   * `ChildError` if that job is dead or cancelled. Every replay gets the same one, and the others
+   * go on running.
+   */
   waitAny<R = unknown>(jobs: Iterable<JobHandle>, options?: Throwing): Promise<waits.FirstChild<R>>;
+  /** With `returnErrors`, a job that is dead or cancelled has its `ChildError` as its result. */
   waitAny<R = unknown>(
     jobs: Iterable<JobHandle>,
     options: waits.ChildWaitOptions,
@@ -183,8 +222,11 @@ export class Job<T = unknown> {
   }
 
   /**
-   * Runs a handler that may have steps and waits, as a `WorkerPool` does by itself. Then `suspend`
-   * the job if it is waiting, or else `complete` it with the result. If this throws, `fail` it.
+   * Runs a handler on a job from `Queue.claim`, so that it can use steps and waits. A `WorkerPool`
+   * does this for you.
+   *
+   * Afterwards, `suspend` the job if the answer `isWaiting`, or else `complete` it with the result.
+   * If this throws, `fail` the job.
    */
   run(
     handler: JobHandler<T>,
@@ -200,16 +242,20 @@ export class Job<T = unknown> {
     return this.output.append(Data.text(storable(describe(line)), { [JOB_EVENT_HEADER]: level }));
   }
 
+  /** Writes any JSON value to the job's stream as its progress. It need not be awaited. */
   progress(progress: unknown): Promise<Ack> {
     return this.output.append(new Data(progress, { headers: { [JOB_EVENT_HEADER]: "progress" } }));
   }
 
-  /** Starts the lease time afresh. */
+  /** Renews the job's lease. A pool does this for you, as it does the four calls below. */
   renew(): Promise<void> {
     return this.#reports.renewals.tell({ id: this.id, attempt: this.attempt });
   }
 
-  /** Ends the job, once its output is stored. If any was refused unseen, that is thrown. */
+  /**
+   * Ends the job as succeeded, once all its output is stored. If some output was refused and that
+   * error has not been thrown yet, this throws it instead.
+   */
   async complete(result?: unknown): Promise<void> {
     const complete = result === undefined ? {} : writePayload(result);
     await this.output.flush();
@@ -222,7 +268,10 @@ export class Job<T = unknown> {
     await this.#tell({ wait: { seen: this.#run.seen } });
   }
 
-  /** Fails the attempt. The job is retried if it has attempts left, as a `JobError` says. */
+  /**
+   * Fails the attempt. The job is retried if it has attempts left. A `JobError` can set the wait
+   * before that retry, or make the job dead at once.
+   */
   fail(cause: unknown): Promise<void> {
     const { error, permanent, retryAfterMs: afterMs } = readFailure(cause);
     return this.#giveUp(
@@ -230,7 +279,7 @@ export class Job<T = unknown> {
     );
   }
 
-  /** Hands the job back without spending its budget. */
+  /** Hands the job back to its queue, without counting the attempt as a failure. */
   release(): Promise<void> {
     return this.#giveUp({ release: {} });
   }

@@ -16,16 +16,20 @@ const PAUSE_AFTER_FAILURE_MS = 1000;
 /** How long a shutdown waits for a server that does not answer. Leases then do the rest. */
 const SHUTDOWN_SLACK_MS = 5000;
 
+/** The options of a `WorkerPool`. */
 export interface PoolOptions {
   /** How many jobs run at once. By default 1. */
   workers?: number;
-  /** Told of an outage, and of a handler that does not stop. By default `console.warn`. */
+  /** Is called for an outage, and for a handler that does not stop. By default `console.warn`. */
   onWarning?: (message: string) => void;
 }
 
 /**
- * Runs a handler on a queue's jobs, several at a time, and renews their leases. It outlasts any
- * outage. A handler's signal is aborted when its job is cancelled, lost, overdue or handed back.
+ * Runs a handler on a queue's jobs, several at a time. It starts to claim as soon as it is made,
+ * renews the jobs' leases, and waits out any outage.
+ *
+ * A handler's signal is aborted when its job is cancelled, loses its lease, runs out of time, is
+ * handed back or begins to wait.
  */
 export class WorkerPool<T = unknown> {
   /** Settles when the pool stops claiming. It rejects if a claim was refused for good. */

@@ -12,17 +12,22 @@ export interface RawRequest {
   body: string | ArrayBuffer | ArrayBufferView;
 }
 
-/** All of it is covered by the signature. */
+/** A job that a push queue has delivered. The request's signature covers all of it. */
 export interface PushDelivery {
   id: string;
-  /** Delivery is at least once, so dedupe on this. */
+  /**
+   * The id of the job, or of the first job if this one is the retry of a dead one. A job can be
+   * delivered more than once, so use this in idempotency keys.
+   */
   origin: string;
   attempt: number;
   namespace: string;
   queue: string;
   /** For the job of a schedule, the time of its tick. */
   tick?: Date;
+  /** The job's payload. */
   body: Uint8Array;
+  /** Parses the payload as JSON. */
   json<T = unknown>(): T;
 }
 

@@ -14,7 +14,7 @@ import { type ClaimedForm, Job, type QueueReports } from "./job.js";
 import { Reports } from "./reports.js";
 import { readScheduleInfo, type ScheduleInfo, type ScheduleOptions } from "./schedules.js";
 
-/** With a key, a repeat from any process gives the same jobs and enqueues nothing. */
+/** With an `idempotencyKey`, a repeat from any process returns the same jobs and adds none. */
 type EnqueueOptions = JobOptions & { idempotencyKey?: string };
 
 interface EnqueuedForm {
@@ -22,7 +22,7 @@ interface EnqueuedForm {
   existed?: number[];
 }
 
-/** Names a queue, which comes into being on first use. */
+/** The calls on one queue, which is created by its first use. Get one from `Client.queue`. */
 export class Queue {
   readonly name: string;
   readonly #connection: Connection;
@@ -39,12 +39,15 @@ export class Queue {
     };
   }
 
-  /** Enqueues a job that belongs to no workflow. */
+  /**
+   * Enqueues one job, and returns its handle once it is on disk. To enqueue a job as part of a
+   * workflow, use `StreamProducer.enqueue`.
+   */
   async enqueue(payload: unknown, options?: EnqueueOptions): Promise<JobHandle> {
     return (await this.enqueueAll([payload], options))[0] as JobHandle;
   }
 
-  /** Enqueues all or none. */
+  /** Enqueues a job for each payload in one commit, so that all are stored or none is. */
   async enqueueAll(
     payloads: readonly unknown[],
     options: EnqueueOptions = {},
@@ -60,7 +63,7 @@ export class Queue {
     );
   }
 
-  /** The job that the queue retains with this unique key. */
+  /** Returns the job that has this `unique` key, or `undefined` if the queue retains none. */
   async find(unique: string): Promise<JobHandle | undefined> {
     try {
       const query = { queue: this.name, unique };
@@ -73,7 +76,10 @@ export class Queue {
   }
 
   /**
-   * Takes up to `maxJobs` ready jobs. If it is aborted, any just taken wait out their leases. To
+   * Takes up to `maxJobs` ready jobs, waiting up to `waitMs` for the first. A `WorkerPool` does
+   * this for you.
+   *
+   * If this call is aborted, jobs that it had just taken come back when their leases run out. To
    * stop it safely, give it a random whole number as `id` and use `endClaim`.
    */
   async claim(
@@ -94,6 +100,7 @@ export class Queue {
     await this.#connection.write("end_claim", { queue: this.name, id }, { signal });
   }
 
+  /** Fetches the queue's settings and counts. Throws `NotFoundError` before its first use. */
   async info(): Promise<QueueInfo> {
     return readInfo(await this.#connection.query("get_queue", { queue: this.name }));
   }
@@ -103,7 +110,7 @@ export class Queue {
     return this.#configure(snakeCased(settings));
   }
 
-  /** Has the server POST each job to `url`, signed with `secret`. It replaces any target. */
+  /** Has the server POST each job to `url`, signed with `secret`, in place of any older URL. */
   pushTo(
     url: string,
     options?: { secret?: string; headers?: Record<string, string> },
@@ -111,7 +118,7 @@ export class Queue {
     return this.#configure({ target: { ...options, url } });
   }
 
-  /** Leaves the queue's jobs to workers. */
+  /** Undoes `pushTo`, so that workers claim the queue's jobs. */
   stopPushing(): Promise<QueueInfo> {
     return this.#configure({ remove_target: true });
   }
@@ -122,12 +129,12 @@ export class Queue {
     );
   }
 
-  /** Replaces every dead job with a new one, and says how many. */
+  /** Retries every dead job, as `JobHandle.retry` does, and returns how many there were. */
   retryDead(): Promise<number> {
     return this.#withAllDead("retry_dead");
   }
 
-  /** Forgets every dead job, and says how many. */
+  /** Removes every dead job for good, and returns how many there were. */
   discardDead(): Promise<number> {
     return this.#withAllDead("discard_dead");
   }
@@ -144,40 +151,46 @@ export class Queue {
     return this.#connection.remove("queue", { queue: this.name }, { waitMs: REMOVAL_WAIT_MS });
   }
 
-  /** The jobs that are in one of `states`, by default any. */
+  /** Lists the queue's jobs. With `states`, it lists only those in one of them. */
   jobs(...states: JobState[]): AsyncGenerator<JobInfo> {
     const query = { queue: this.name, state: states.join(",") || undefined };
     return this.#connection.list("list_jobs", query, readJobInfo);
   }
 
   /**
-   * Has a job enqueued at each tick. Setting a schedule again unchanged does nothing, so every
-   * process may do it at its start.
+   * Creates or replaces the schedule `name`, which enqueues `payload` at each tick. Setting a
+   * schedule again unchanged does nothing, so every process may do it at its start.
    */
   async schedule(name: string, payload: unknown, options: ScheduleOptions): Promise<ScheduleInfo> {
     return this.#changeSchedule("set_schedule", { ...writeJob(payload, options), name });
   }
 
+  /** Lists this queue's schedules. */
   schedules(): AsyncGenerator<ScheduleInfo> {
     return this.#connection.list("list_schedules", { queue: this.name }, readScheduleInfo);
   }
 
+  /** Fetches a schedule. Throws `NotFoundError` if the queue has none of this name. */
   async getSchedule(name: string): Promise<ScheduleInfo> {
     return readScheduleInfo(
       await this.#connection.query("get_schedule", { queue: this.name, name }),
     );
   }
 
+  /** Stops a schedule from enqueuing jobs until it is resumed. */
   pauseSchedule(name: string): Promise<ScheduleInfo> {
     return this.#changeSchedule("pause_schedule", { name });
   }
 
-  /** The ticks that passed during the pause get no job. */
+  /** Resumes a paused schedule. The ticks that passed during the pause get no job. */
   resumeSchedule(name: string): Promise<ScheduleInfo> {
     return this.#changeSchedule("resume_schedule", { name });
   }
 
-  /** Enqueues the schedule's job now. It is not repeated when its reply is lost. */
+  /**
+   * Enqueues the schedule's job now, even if it is paused, and leaves its ticks as they are. If the
+   * reply is lost, the SDK does not resend this call, since that would enqueue a second job.
+   */
   async runSchedule(name: string): Promise<JobHandle> {
     const request = { queue: this.name, name };
     const { id } = await this.#connection.writeAtMostOnce<{ id: string }>("run_schedule", request, {
@@ -186,7 +199,7 @@ export class Queue {
     return new JobHandle(this.#connection, id);
   }
 
-  /** The jobs that the schedule has enqueued stay. */
+  /** Deletes a schedule. The jobs that it has enqueued stay. */
   deleteSchedule(name: string): Promise<void> {
     return this.#connection.remove("schedule", { queue: this.name, name });
   }

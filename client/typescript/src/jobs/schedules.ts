@@ -7,25 +7,28 @@ import type { PayloadForm } from "../values.js";
 
 const TICK_HEADER = "anabranch-tick";
 
-/** After an outage: one job for the ticks that were missed, a job for each, or none. */
+/** What the ticks that an outage missed get: one job for them all, a job each, or none. */
 export type MissedTicks = "once" | "all" | "skip";
 
-/** It has exactly one of `cron` and `everyMs`. */
+/** When a schedule ticks. Give exactly one of `cron` and `everyMs`. */
 export interface Timing {
-  /** Five fields, or six with the seconds first. */
+  /** A cron line of five fields, or of six with the seconds first. */
   cron?: string;
   /** The IANA time zone of `cron`, by default UTC. */
   tz?: string;
-  /** The first tick comes this long after the schedule is set. */
+  /** The interval between ticks. The first comes this long after the schedule is set. */
   everyMs?: number;
 }
 
+/** A schedule's timing, and the options of the jobs that it enqueues. */
 export interface ScheduleOptions extends Timing, JobOptions {
+  /** What becomes of the ticks that pass while the server is down. The default is "once". */
   missed?: MissedTicks;
   /** Skips a tick while the schedule's last job is unfinished. */
   skipIfUnfinished?: boolean;
 }
 
+/** A schedule's settings, with its next and last ticks. */
 export interface ScheduleInfo extends Timing, Payload {
   queue: string;
   name: string;
@@ -33,10 +36,11 @@ export interface ScheduleInfo extends Timing, Payload {
   missed: MissedTicks;
   skipIfUnfinished: boolean;
   paused: boolean;
-  /** A paused schedule has none. */
+  /** When it next enqueues a job. It is left out while the schedule is paused. */
   nextTick?: Date;
   /** The latest tick that got a job or was skipped. */
   lastTick?: Date;
+  /** The id of the last job that it enqueued. */
   lastJob?: string;
   /** How many jobs it has enqueued. */
   jobs: number;

@@ -15,22 +15,25 @@ import { Tokens, type TokenSource } from "./tokens.js";
 export const LONG_POLL_MS = 20_000;
 const DAY_MS = 86_400_000;
 
+/** The options of a `Client`. */
 export interface ClientOptions {
-  /** By default the token's, or else `default`. */
+  /** The namespace to use. By default it is the token's, or else `default`. */
   namespace?: string;
+  /** The token for a server that has a secret, or a function that fetches one. */
   token?: TokenSource;
-  /** How long a call goes on retrying after a passing failure. By default 30 s; may be `Infinity`. */
+  /** How long a call retries after a temporary failure. By default 30 s; may be `Infinity`. */
   retryTimeMs?: number;
   /** How long one try waits for an answer. By default 10 s. */
   timeoutMs?: number;
   /** A follow that hears nothing for this long reconnects. By default 45 s: two heartbeats. */
   silenceMs?: number;
-  /** Told of each passing failure that is about to be retried. */
+  /** Is called with each temporary failure that is about to be retried. */
   onRetry?: (error: AnabranchError) => void;
   /** Carries every request. By default Node's own HTTP client does, or else the global `fetch`. */
   fetch?: typeof fetch;
 }
 
+/** The option of a call that can be aborted. */
 export interface Abortable {
   /** Ends the call, which then throws the signal's reason. */
   signal?: AbortSignal;

@@ -12,10 +12,11 @@ _PERMANENT = "_anabranch_is_permanent"
 
 
 class JobError(Exception):
-    """Fails the attempt, as any exception does, with a say in what happens next.
+    """Raise it in a handler to fail the attempt, and to choose what happens next.
 
-    The job is retried after `retry_after` seconds, by default its backoff, if it has attempts
-    left. If the error is `permanent`, the job is dead at once.
+    The job is retried after `retry_after` seconds, by default its backoff, if it has attempts left.
+    If the error is `permanent`, the job is dead at once. Any other exception also fails the
+    attempt, with the usual backoff.
     """
 
     retry_after: float | None = None

@@ -18,6 +18,8 @@ JobState = Literal["delayed", "ready", "running", "waiting", "succeeded", "dead"
 
 @dataclass(slots=True)
 class Failure:
+    """One failed attempt of a job."""
+
     attempt: int
     cause: Literal["error", "lease_expired", "restart", "timeout"]
     error: str
@@ -26,17 +28,20 @@ class Failure:
 
 @dataclass(slots=True)
 class WaitInfo:
-    """One thing that a job waits for. It ends with the first of these conditions."""
+    """One wait of a job. It ends when its streams close, its signal comes or its time is up."""
 
     key: str
+    """The wait's name in the job's journal."""
     streams: list[StreamRef]
     """The first few of the streams that have yet to close."""
     open: int
-    """How many have yet to close."""
+    """How many of its streams have yet to close."""
     any: bool
-    """Whether one of them is enough."""
+    """Whether the first stream to close ends the wait."""
     signal: str | None
+    """The name of the signal that it waits for."""
     until: datetime | None
+    """When it times out, or when a sleep ends."""
 
 
 @dataclass(slots=True)
@@ -62,6 +67,8 @@ class Hold:
 
 @dataclass(slots=True)
 class JobInfo:
+    """A job's state and history, as `JobHandle.info` returns them."""
+
     id: str
     queue: str
     state: JobState
@@ -71,13 +78,14 @@ class JobInfo:
     priority: int
     key: str | None
     attempts: int
+    """How many attempts have started, including those that resumed after a wait."""
     enqueued: datetime
     due: datetime
     failures: list[Failure]
-    """The latest ones, oldest first. The job's stream has them all."""
+    """The latest failures, oldest first. The job's stream has them all."""
     outcome: Outcome | None
     origin: str | None
-    """For a retried dead job, the id of the first."""
+    """If this job is the retry of a dead one, the id of the first job in that line."""
     successor: str | None
     """For a dead job that was retried, the job that took its place."""
     waits: list[WaitInfo]
@@ -87,7 +95,7 @@ class JobInfo:
     max_attempts: int | None
     """How many attempts may fail: its own limit, or else its queue's while that exists."""
     failed_attempts: int
-    """How many of those have failed. An attempt that was released or that waited is no failure."""
+    """How many failures count against `max_attempts`. A release or a wait is no failure."""
     finished: datetime | None
     """When it succeeded, died or was cancelled."""
     hold: Hold | None
@@ -95,7 +103,10 @@ class JobInfo:
 
 
 class QueueSettings(TypedDict, total=False):
-    """All are present in a `QueueInfo`. In `configure`, one that is left out stays as it is."""
+    """A queue's settings, with times in seconds.
+
+    A `QueueInfo` has them all. In `Queue.configure`, one that is left out stays as it is.
+    """
 
     # Begin generated code. `make generate` writes it from types/src/queue.rs.
     lease: float
@@ -127,6 +138,8 @@ class QueueSettings(TypedDict, total=False):
 
 @dataclass(slots=True)
 class JobCounts:
+    """How many of a queue's jobs are in each state."""
+
     delayed: int
     ready: int
     running: int
@@ -138,13 +151,15 @@ class JobCounts:
 
 @dataclass(slots=True)
 class QueueInfo:
+    """A queue's settings and counts, as `Queue.info` returns them."""
+
     name: str
     settings: QueueSettings
     counts: JobCounts
     oldest_ready: float | None
     """How long the oldest ready job has been ready."""
     target: str | None
-    """For a push queue, the URL of its target up to the query."""
+    """For a push queue, the URL that jobs are posted to, without its query string."""
 
 
 def read_job_info(info: pb.JobInfo) -> JobInfo:

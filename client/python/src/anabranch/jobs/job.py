@@ -35,9 +35,13 @@ _LOG_LINE_CHARACTERS = 64 << 10
 
 
 class Job:
-    """One attempt at a job.
+    """What a handler is given: one attempt at a job, with its payload, output, steps and waits.
 
-    In a handler or a step that is a plain function, its calls and those of `output` and `handle`
+    After a wait or a crash, the handler runs again from the top. That is a replay, in which each
+    step, spawn and wait that has finished returns its stored result at once. So put whatever is
+    costly, random or has an effect inside a step.
+
+    In a handler or a step that is a plain function, these calls and those of `output` and `handle`
     block and are not awaited, like those of a `SyncClient`.
     """
 
@@ -50,14 +54,20 @@ class Job:
         lease, lease_time = claimed.lease, claimed.lease_time
         self.id = lease.job
         self.attempt = lease.attempt
-        """Counts claims, from 1."""
+        """The number of this attempt, from 1. A resume after a wait is a new attempt too."""
         self.origin = claimed.origin or self.id
-        """What to dedupe side effects on: the id or, for a retried dead job, the first one's."""
+        """The id of the job, or of the first job if this one is the retry of a dead one.
+
+        It is the same however often the work is tried, so use it in idempotency keys.
+        """
         self.group = claimed.group or None
+        """The group that the job was enqueued in, if any."""
         self.data = wire.read_data(claimed.payload)
+        """The payload as it is stored, with its content type and headers. `payload` decodes it."""
         self.lease_time = lease_time.seconds + lease_time.nanos / 1e9
+        """How many seconds a claim or a renewal holds the job."""
         self.timeout = wire.seconds(claimed, "timeout") if claimed.HasField("timeout") else None
-        """How many seconds the attempt may take."""
+        """How many seconds the attempt may take, or `None` if its queue has no limit."""
         self._journal = Journal(namespace, self.id, self.attempt, claimed.has_journal)
         self._is_plain = False
         """Whether a handler that is not async is running it."""
@@ -69,7 +79,10 @@ class Job:
     @overload
     def payload(self, as_type: type[T]) -> T: ...
     def payload(self, as_type: Any = None) -> Any:
-        """The decoded payload. No retry would make it fit `as_type`, so that error is permanent."""
+        """Returns the job's payload, decoded as `as_type` if that is given.
+
+        A payload that does not fit raises a permanent `JobError`, since no retry could help.
+        """
         try:
             return self.data.decode(as_type)
         except ValueError as error:
@@ -79,7 +92,10 @@ class Job:
 
     @property
     def is_stopped(self) -> bool:
-        """Set when a pool stops the handler. A thread cannot be cancelled, so it looks here."""
+        """Whether the handler has been told to stop, as after a cancel or a lost lease.
+
+        A thread cannot be cancelled, so a plain handler that runs for long should check this.
+        """
         return self._journal.is_stopped
 
     @property
@@ -89,11 +105,12 @@ class Job:
 
     @property
     def trace(self) -> dict[str, str] | None:
-        """The `traceparent` and `tracestate` that it was enqueued with, unless malformed."""
+        """The `traceparent` and `tracestate` that the job was enqueued with, if they are valid."""
         return read_trace(self.data)
 
     @property
     def handle(self) -> JobHandle:
+        """This job's `JobHandle`, as `Client.job` would return it."""
         return self._for_caller(self._handle)
 
     @property
@@ -102,10 +119,11 @@ class Job:
 
     @property
     def output(self) -> StreamProducer:
-        """Writes data, links and child jobs to the job's own stream.
+        """The producer that writes data, links and further jobs to the job's own stream.
 
-        A later attempt supersedes the data, unless a finished step or wait has sealed it. All of it
-        is stored before the attempt is finished.
+        If the attempt fails, the next one supersedes its data. Only what a finished step wrote
+        stays, and what was written outside steps before a finished step or a wait. A replay does
+        not write that again. All output is stored before the job succeeds.
         """
         return self._for_caller(self._output)
 
@@ -124,11 +142,14 @@ class Job:
         self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> Coroutine[Any, Any, T]: ...
     def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Calls `fn` once. When the handler runs again, a finished step gives its stored result.
+        """Calls `fn(*args, **kwargs)` and stores its result, so that a replay does not call it.
 
-        A step is known by its name and by how often that has come up. Its result is stored as JSON,
-        and always read back from that, as the type that `fn` is annotated to return. Steps may run
-        at once and within each other. An `fn` that is not async runs on a thread.
+        A replay finds the step by its name and by how often that name has come up, and not by its
+        arguments. A step that is cut off, or whose error ends the attempt, runs again.
+
+        The result is stored as JSON. Even on the first run it is read back from there, as the type
+        that `fn` is annotated to return. Steps may run at once and within each other, but cannot
+        wait. An `fn` that is not async runs on a thread.
         """
         if not callable(fn):
             raise TypeError(f"a step takes a function and its arguments, and not {fn!r}")
@@ -142,25 +163,30 @@ class Job:
     def spawn(
         self, queue: str, payload: object, *, name: str | None = None, **options: Unpack[JobOptions]
     ) -> Coroutine[Any, Any, JobHandle]:
-        """Enqueues a job once, however often the handler runs. It is cancelled if this one is.
+        """Enqueues a child job once, however often the handler runs, and returns its handle.
 
-        It is linked under `name`, by default that of its queue.
+        The child shows in this job's view under `name`, by default the name of its queue.
+        Cancelling this job cancels the child too. Get its result with `wait_all` or `wait_any`.
         """
         job = JobSpec(queue, payload, link=queue if name is None else name, **options)
         return self._for_caller(self._call(lambda: steps.spawn(self._journal, job)))
 
     def sleep(self, seconds: float) -> Coroutine[Any, Any, None]:
-        """Waits without holding a worker, as all the waits do.
+        """Waits for `seconds`, counted from the first run that came here, and holds no worker.
 
-        Once the handler has nothing else to do it is cancelled, and when the wait is over it runs
-        again from the top.
+        Like every wait, it cancels the handler once that has nothing else to do. When the wait is
+        over, the handler is replayed from the top, on any worker.
         """
         return self._call(lambda: waits.sleep(self._journal, seconds))
 
     def wait_signal(
         self, name: str, timeout: float | None = None, *, as_type: Any = None
     ) -> Coroutine[Any, Any, Any]:
-        """Gives the value of the next signal of this name, or raises `TimeoutError`."""
+        """Waits for the next `JobHandle.signal` of this name, and returns its value.
+
+        The value is decoded as `as_type` if that is given. If no signal comes within `timeout`
+        seconds, this raises `TimeoutError`. It holds no worker, as `sleep` describes.
+        """
         return self._call(lambda: waits.wait_signal(self._journal, name, timeout, as_type))
 
     def wait_all(
@@ -170,10 +196,11 @@ class Job:
         *,
         as_type: Any = None,
     ) -> Coroutine[Any, Any, list[Any]]:
-        """Waits for all of these jobs or streams, and gives their results in order.
+        """Waits for all of these jobs or streams to end, and returns their results in order.
 
-        One that failed or was cancelled raises `ClosedError`. With `return_errors`, that error
-        takes the place of its result.
+        Each result is decoded as `as_type` if that is given. A child that failed or was cancelled
+        raises `ClosedError`, or with `return_errors` has that error in place of its result. The
+        wait holds no worker, as `sleep` describes.
         """
         return self._call(lambda: waits.wait_all(self._journal, children, as_type, return_errors))
 
@@ -184,7 +211,11 @@ class Job:
         *,
         as_type: Any = None,
     ) -> Coroutine[Any, Any, tuple[int, Any]]:
-        """Waits for the first of them, and gives its place in the list and its result."""
+        """Waits for the first of these jobs or streams to end, and returns its index and result.
+
+        Every replay gets the same one, and the others go on running. The options are those of
+        `wait_all`.
+        """
         return self._call(lambda: waits.wait_any(self._journal, children, as_type, return_errors))
 
     def _call(self, begin: Callable[[], Coroutine[Any, Any, T]]) -> Coroutine[Any, Any, T]:
@@ -220,7 +251,7 @@ class Job:
         return logger
 
     def progress(self, progress: object) -> Coroutine[Any, Any, object]:
-        """Reports any value as the job's progress. It waits only for room to queue it."""
+        """Writes any JSON value to the job's stream as its progress, as `output.send` would."""
         return self.output.send(_event("progress", Data.of(progress)))
 
     def _log(self, line: Data) -> None:
@@ -259,8 +290,11 @@ class Job:
 
 
 JobHandler = Callable[[Any], object]
-"""Does one job. What it returns is the result, what it yields is output, and an exception fails
-the attempt. An async one takes a `Job`. Any other runs on a thread, and takes a `SyncJob`."""
+"""A function that does one job.
+
+What it returns is the job's result, what it yields is output, and an exception fails the attempt.
+An async one takes a `Job`. Any other runs on a thread, and takes a `SyncJob`.
+"""
 
 
 class _LogHandler(logging.Handler):

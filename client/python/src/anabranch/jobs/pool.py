@@ -52,6 +52,7 @@ class WorkerPool:
         self._task: asyncio.Task[None] | None = None
 
     def start(self) -> Self:
+        """Starts to claim jobs in the background, and returns at once. End it with `shutdown`."""
         if self._task is not None:
             raise InvalidError("this worker pool has been started already")
         turnovers = _Turnovers(self._queue, self._workers)
@@ -87,6 +88,11 @@ class WorkerPool:
             self._signalled = asyncio.create_task(self.shutdown())
 
     async def shutdown(self, grace: float | None = None) -> None:
+        """Stops claiming, and gives the running jobs `grace` seconds to finish.
+
+        The default is the pool's own grace. Handlers that are still running then are cancelled, and
+        their jobs are handed back without spending their budget.
+        """
         if (task := self._task) is None or task.cancelled():
             return
         self._handler.is_stopping = True

@@ -26,7 +26,10 @@ from .schedules import MissedTicks, ScheduleInfo, list_schedules, read_schedule_
 
 
 class Queue:
-    """Names a queue, which comes into being on first use. Calls made together travel together."""
+    """The calls on one queue, which is created by its first use. Get one from `Client.queue`.
+
+    Calls that are made at the same time share requests to the server.
+    """
 
     def __init__(self, namespace: Namespace, name: str, lease: float | None) -> None:
         self.name = name
@@ -34,7 +37,10 @@ class Queue:
         self._lease = wire.duration(lease)
 
     async def enqueue(self, payload: object, **options: Unpack[JobOptions]) -> JobHandle:
-        """Enqueues a job that belongs to no workflow."""
+        """Enqueues one job, and returns its handle once it is on disk. See `JobOptions`.
+
+        To enqueue a job as part of a workflow, use `StreamProducer.enqueue`.
+        """
         traced = in_current_trace(Data.of(payload))
         job = _plain_job(traced, wire.job_options(options) if options else None)
         return JobHandle(self._caller, *await self._caller.senders.enqueues.call(self.name, job))
@@ -46,7 +52,11 @@ class Queue:
         idempotency_key: str | None = None,
         **options: Unpack[JobOptions],
     ) -> list[JobHandle]:
-        """Enqueues all or none. With a key, a repeat from any process gives the same jobs."""
+        """Enqueues a job for each payload in one commit, so that all are stored or none is.
+
+        With an `idempotency_key`, a repeat from any process returns the same jobs and adds none.
+        For more jobs than one batch can hold, use `enqueue_many`.
+        """
         jobs = list(_plain_jobs("enqueue_all", payloads, options))
         return await self._enqueue(jobs, idempotency_key)
 
@@ -74,7 +84,7 @@ class Queue:
         return [JobHandle(self._caller, id, existed) for id, existed in answers]
 
     async def find(self, unique: str) -> JobHandle | None:
-        """The job that the queue retains with this unique key."""
+        """Returns the job that has this `unique` key, or `None` if the queue retains none."""
         request = pb.FindJobRequest(queue=self.name, unique=unique)
         try:
             info = await self._caller.query("FindJob", request, pb.JobInfo)
@@ -87,8 +97,11 @@ class Queue:
     ) -> list[Job]:
         """Takes up to `max_jobs` ready jobs, waiting up to `wait` seconds for the first.
 
-        If it is cancelled, jobs that it had just taken come back when their leases run out. To
-        stop it safely, give it a random `id` and use `end_claim`.
+        A `WorkerPool` does this for you. Without one, pass each job to `run`, or else `renew` its
+        lease until you `complete`, `fail` or `release` it.
+
+        If this call is cancelled, jobs that it had just taken come back when their leases run out.
+        To stop it safely, give it a random `id` and use `end_claim`.
         """
         request = pb.ClaimRequest(
             queue=self.name, max_jobs=max_jobs, wait=wire.delay(wait), lease=self._lease, id=id
@@ -105,7 +118,7 @@ class Queue:
         await self._caller.write("EndClaim", pb.EndClaimRequest(queue=self.name, id=id), Empty)
 
     async def run(self, job: Job, handler: JobHandler) -> None:
-        """Does a claimed job as a pool would, which is what its steps and waits need.
+        """Runs `handler` on a claimed job as a pool would, so that it can use steps and waits.
 
         It renews the lease, and returns once the job has succeeded, failed or begun to wait. If it
         is cancelled, the job is handed back.
@@ -117,21 +130,27 @@ class Queue:
             crew.begin(job)
 
     async def renew(self, job: Job) -> None:
-        """Starts the job's lease time afresh."""
+        """Renews a claimed job's lease. Raises `LeaseLostError` if the attempt has lost the job."""
         lease = pb.Lease(job=job.id, attempt=job.attempt)
         await self._caller.senders.renewals.call(self.name, lease)
 
     async def complete(self, job: Job, result: object = None) -> None:
-        """Ends the job, once its output is stored. If any was refused unseen, that is raised."""
+        """Ends a claimed job as succeeded, once all its output is stored.
+
+        If some output was refused and that error has not been raised yet, this raises it instead.
+        """
         await self._finish(job, verdicts.completed(job, Completed(result).result))
 
     async def fail(self, job: Job, error: str | BaseException) -> None:
-        """Fails the attempt. The job is retried if it has attempts left, as a `JobError` says."""
+        """Fails a claimed job's attempt. The job is retried if it has attempts left.
+
+        A `JobError` can set the wait before that retry, or make the job dead at once.
+        """
         error = JobError(error) if isinstance(error, str) else as_job_error(error)
         await self._finish(job, verdicts.failed(job, error))
 
     async def release(self, job: Job) -> None:
-        """Hands the job back without spending its budget."""
+        """Hands a claimed job back to the queue, without counting the attempt as a failure."""
         await self._finish(job, verdicts.released(job))
 
     async def _finish(self, job: Job, verdict: verdicts.Verdict) -> None:
@@ -139,7 +158,7 @@ class Queue:
         await self._caller.senders.finishes.call(self.name, verdict)
 
     async def len(self) -> int:
-        """How many jobs are delayed, ready, running or waiting."""
+        """Counts the unfinished jobs: those that are delayed, ready, running or waiting."""
         try:
             counts = (await self.info()).counts
         except NotFoundError:
@@ -147,6 +166,7 @@ class Queue:
         return counts.delayed + counts.ready + counts.running + counts.waiting
 
     async def info(self) -> QueueInfo:
+        """Fetches the queue's settings and counts. Raises `NotFoundError` before its first use."""
         request = queues_pb2.QueueRequest(queue=self.name)
         return read_queue_info(await self._caller.query("GetQueue", request, queues_pb2.QueueInfo))
 
@@ -162,14 +182,14 @@ class Queue:
         headers: Mapping[str, str] | None = None,
         **settings: Unpack[QueueSettings],
     ) -> QueueInfo:
-        """Has the server POST each job to `url`, signed with `secret`. It replaces any target."""
+        """Has the server POST each job to `url`, signed with `secret`. It replaces any old URL."""
         target = queues_pb2.PushTarget(url=url, secret=secret)
         for name, value in (headers or {}).items():
             target.headers.add(name=name, value=value)
         return await self._configure(settings, queues_pb2.TargetChange(set=target))
 
     async def stop_pushing(self) -> QueueInfo:
-        """Leaves the queue's jobs to workers."""
+        """Undoes `push_to`, so that workers claim the queue's jobs."""
         return await self._configure({}, queues_pb2.TargetChange(remove={}))
 
     async def _configure(
@@ -186,6 +206,7 @@ class Queue:
         return await self.configure(paused=True)
 
     async def resume(self) -> QueueInfo:
+        """Lets a paused queue give out jobs again."""
         return await self.configure(paused=False)
 
     async def delete(self) -> None:
@@ -195,20 +216,23 @@ class Queue:
         )
 
     def jobs(self, *states: JobState) -> AsyncIterator[JobInfo]:
-        """The jobs that are in one of `states`, by default any."""
+        """Lists the queue's jobs. With `states`, it lists only those in one of them."""
         return list_jobs(self._caller, pb.ListJobsRequest(queue=self.name), states)
 
     async def retry_dead(self) -> int:
-        """Gives every dead job a successor, and says how many.
+        """Retries every dead job, as `JobHandle.retry` does, and returns how many there were.
 
-        It is not repeated when its reply is lost: a second round could take in jobs that have
-        died again.
+        If the reply is lost, the SDK does not resend this call, since a second round could retry
+        jobs that have died again.
         """
         request = pb.DeadJobsRequest(queue=self.name)
         return (await self._caller.write_at_most_once("RetryDead", request, pb.Retried)).count
 
     async def discard_dead(self) -> int:
-        """Forgets every dead job, and says how many. It too is not repeated."""
+        """Removes every dead job for good, and returns how many there were.
+
+        If the reply is lost, the SDK does not resend this call, since more jobs may have died.
+        """
         request = pb.DeadJobsRequest(queue=self.name)
         return (await self._caller.write_at_most_once("DiscardDead", request, pb.Discarded)).count
 
@@ -224,7 +248,12 @@ class Queue:
         skip_if_unfinished: bool = False,
         **options: Unpack[JobOptions],
     ) -> ScheduleInfo:
-        """Has a job enqueued at each tick of `cron` in the zone `tz`, or `every` so many seconds.
+        """Creates or replaces the schedule `name`, which enqueues `payload` at each tick.
+
+        Give either a `cron` line, which is read in the IANA zone `tz` or else in UTC, or `every`
+        for an interval in seconds. `missed` says what becomes of the ticks that pass while the
+        server is down. With `skip_if_unfinished`, a tick gets no job while the last one is
+        unfinished.
 
         Setting a schedule again unchanged does nothing, so every process may do it at its start.
         """
@@ -241,26 +270,33 @@ class Queue:
         return read_schedule_info(info)
 
     def schedules(self) -> AsyncIterator[ScheduleInfo]:
+        """Lists this queue's schedules."""
         return list_schedules(self._caller, self.name)
 
     async def get_schedule(self, name: str) -> ScheduleInfo:
+        """Fetches a schedule. Raises `NotFoundError` if the queue has none of this name."""
         request = self._schedule_request(name)
         info = await self._caller.query("GetSchedule", request, schedules_pb2.ScheduleInfo)
         return read_schedule_info(info)
 
     async def pause_schedule(self, name: str) -> ScheduleInfo:
+        """Stops a schedule from enqueuing jobs until it is resumed."""
         request = self._schedule_request(name)
         info = await self._caller.write("PauseSchedule", request, schedules_pb2.ScheduleInfo)
         return read_schedule_info(info)
 
     async def resume_schedule(self, name: str) -> ScheduleInfo:
-        """The ticks that passed during the pause get no job."""
+        """Resumes a paused schedule. The ticks that passed during the pause get no job."""
         request = self._schedule_request(name)
         info = await self._caller.write("ResumeSchedule", request, schedules_pb2.ScheduleInfo)
         return read_schedule_info(info)
 
     async def run_schedule(self, name: str) -> JobHandle:
-        """Enqueues the schedule's job now. It is not repeated when its reply is lost."""
+        """Enqueues the schedule's job now, even if it is paused, and leaves its ticks as they are.
+
+        If the reply is lost, the SDK does not resend this call, since that would enqueue a second
+        job.
+        """
         request = self._schedule_request(name)
         run = await self._caller.write_at_most_once(
             "RunSchedule", request, schedules_pb2.ScheduleRun
@@ -268,7 +304,7 @@ class Queue:
         return JobHandle(self._caller, run.job)
 
     async def delete_schedule(self, name: str) -> None:
-        """The jobs that the schedule has enqueued stay."""
+        """Deletes a schedule. The jobs that it has enqueued stay."""
         request = self._schedule_request(name)
         await self._caller.remove("DeleteSchedule", request, lambda: self.get_schedule(name))
 

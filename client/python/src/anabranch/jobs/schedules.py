@@ -13,15 +13,18 @@ from ..v1 import schedules_pb2 as pb
 from ..values import Data
 
 MissedTicks = Literal["once", "all", "skip"]
-"""After an outage: one job for the ticks that were missed, a job for each, or none.
+"""What the ticks that an outage missed get: one job for them all, a job each, or none.
 
-The words are in the order of their numbers on the wire."""
+The order of these words is that of their numbers in the protocol.
+"""
 
 _TICK_HEADER = "anabranch-tick"
 
 
 @dataclass(slots=True)
 class ScheduleInfo:
+    """A schedule's settings, with its next and last ticks."""
+
     queue: str
     name: str
     cron: str | None
@@ -33,10 +36,11 @@ class ScheduleInfo:
     skip_if_unfinished: bool
     paused: bool
     next_tick: datetime | None
-    """A paused schedule has none."""
+    """When it next enqueues a job, or `None` while it is paused."""
     last_tick: datetime | None
     """The latest tick that got a job or was skipped."""
     last_job: str | None
+    """The id of the last job that it enqueued."""
     jobs: int
     """How many jobs it has enqueued."""
     skipped: int

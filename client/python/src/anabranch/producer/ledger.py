@@ -30,7 +30,7 @@ class Ack:
     first: int
     next: int
     duplicate: bool
-    """It had landed before, and nothing was written now."""
+    """Whether the batch had been stored before, so that nothing was written now."""
     jobs: list[str]
     """One id for each job of the batch, in order."""
     stream_id: int
@@ -129,7 +129,7 @@ class Ledger:
 
 
 class PendingAck:
-    """A queued batch. Awaiting it gives its `Ack`; cancelling that does not take it back."""
+    """A queued batch. Await it for its `Ack`. Cancelling that does not take the batch back."""
 
     __slots__ = (
         "_waiters",
@@ -188,7 +188,7 @@ class PendingAck:
         self._waiters = ()
 
     async def result(self) -> Ack:
-        """The same as awaiting it, for code that is not async."""
+        """Waits for the batch's `Ack`. This is how code that is not async awaits it."""
         return await self
 
     def __await__(self) -> Generator[Any, None, Ack]:

@@ -98,18 +98,24 @@ class StreamProducer(NamesStream):
     ) -> PendingAck:
         """Queues one batch of values, `StreamLink`s, `Join`s, `JobSpec`s and, last, an `Outcome`.
 
-        With `expected_offset` the batch is refused unless it lands there. A `digest` has resends
-        compared by it, for a producer whose bytes differ each time.
+        Await the result to know that the batch is on disk. With `expected_offset`, the batch is
+        refused with `MovedError` unless that is the stream's next offset. With `digest`, the server
+        compares a resend by the digest and not by its content, for a producer whose bytes differ
+        each time.
 
-        It never waits, so a loop that does not await the answers should use `send`. An entry that
-        cannot be encoded raises `ValueError` here, and nothing is queued.
+        This call never waits, so a loop that does not await the answers should use `send`. An entry
+        that cannot be encoded raises `ValueError` here, and nothing is queued.
         """
         return self._queue(self._encode(entries, expected_offset, digest))
 
     async def send(
         self, *entries: object, expected_offset: int | None = None, digest: bytes | None = None
     ) -> PendingAck:
-        """Waits until the client has room, then appends. Raises if the producer is stopped."""
+        """Queues a batch as `append` does, but first waits if too much is queued already.
+
+        It returns before the batch is on disk, so it suits a loop over a model's tokens. It raises
+        if an earlier batch was refused.
+        """
         if wait := self._wait_for_room():
             await wait
         self._ledger.check_running()
@@ -209,7 +215,7 @@ class StreamProducer(NamesStream):
         return pipeline
 
     async def flush(self) -> None:
-        """Waits for every batch queued so far, and raises a refusal that has not been raised."""
+        """Waits until all queued batches are answered, and raises any refusal not yet raised."""
         run_posted()
         if self._fork != threads.forks:
             self._leave_parent()
@@ -225,26 +231,27 @@ class StreamProducer(NamesStream):
         from_offset: int | None = None,
         patience: float | None = None,
     ) -> PendingAck:
-        """Brings a workflow's stream into the view. Any other target raises `ValueError`."""
+        """Links another stream into this stream's view, under `name`. See `StreamLink`."""
         return self.append(StreamLink(name, stream, from_offset, patience))
 
     def child(self, name: str) -> "StreamProducer":
-        """For a job's output, gives a new stream that is linked under `name`.
+        """Opens a new stream that shows in the job's view under `name`, and returns its producer.
 
-        If the step or the attempt that opened it ends first, the engine closes it as cancelled.
+        Only `job.output` has this call. If the step or the attempt that opened the stream ends
+        before you close it, the server closes it as cancelled.
         """
         if self._route is None:
             raise InvalidError("only a job's output has child streams; link one instead")
         return self._route.child(name)
 
     def join(self, name: str, *, until: int | None = None) -> PendingAck:
-        """Holds back the rest of this stream, in the view, until the link is done."""
+        """Makes followers finish the link `name` before they go on here. See `Join`."""
         return self.append(Join(name, until))
 
     async def join_at_end(self, name: str, child: StreamLike) -> int:
-        """Joins at what `child` has acknowledged by now, and leaves it open for another turn.
+        """Joins the link `name` at the present end of `child`, which stays open for more.
 
-        Gives that offset, which is where the next turn's link starts.
+        Returns that offset. To show the child's next turn, link it again from there.
         """
         # The child may exist only through a link that is still on its way.
         await self.flush()
@@ -255,7 +262,10 @@ class StreamProducer(NamesStream):
     def enqueue(
         self, queue: str, payload: object, *, link: str | None = None, **options: Unpack[JobOptions]
     ) -> PendingAck:
-        """Enqueues a job, whose id is in the `Ack`. With a `link` name it shows in the view."""
+        """Enqueues a job from this stream. The job's id is in the `jobs` of the `Ack`.
+
+        With a `link` name, the job's output shows in this stream's view.
+        """
         return self.append(JobSpec(queue, payload, link=link, **options))
 
     def close(self) -> PendingAck:

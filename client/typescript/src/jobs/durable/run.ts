@@ -7,7 +7,7 @@ import type { Journal } from "./journal.js";
 import type { EntryForm } from "./replay.js";
 import { callsBehind } from "./steps.js";
 
-/** How a handler that did not fail has left its job. */
+/** What `Job.run` returns: either the handler's result, or that the job must now wait. */
 export type Ran = { isWaiting: false; result: unknown } | { isWaiting: true };
 
 interface JournalPage {

@@ -16,10 +16,12 @@ import { readResult, writeResult } from "./stored.js";
 /** So many steps can fail together in one `AggregateError`, and all be found. */
 const MAX_INNER_ERRORS = 100_000;
 
+/** The options of `Job.step`. */
 export interface StepOptions {
   /**
-   * The step's error is read back from its stored form on every run. It keeps these classes, so that
-   * `instanceof` holds. They are known by their names, and their constructors are not called.
+   * Your own error classes for which `instanceof` should hold when the step fails. A step's error
+   * is read back from its stored form on every run, and otherwise becomes the built-in or SDK class
+   * that it extends. A class is known by its name, and its constructor is not called.
    */
   errors?: readonly ErrorClass[];
 }

@@ -14,11 +14,13 @@ import { OUTSIDE } from "./scope.js";
 /** A `waitAll` of more jobs is made of several waits in turn, to stay within the engine's limit. */
 const STREAMS_PER_WAIT = 5000;
 
+/** The options of `Job.waitAll` and `Job.waitAny`. */
 export interface ChildWaitOptions extends Abortable {
   /** A job that is dead or was cancelled gives its `ChildError` in place of a result. */
   returnErrors?: boolean;
 }
 
+/** The options of `Job.waitSignal`. */
 export interface SignalWaitOptions extends Abortable {
   /** After this long, the wait throws a `TimeoutError`. By default it has no limit. */
   timeoutMs?: number;
