@@ -5,6 +5,7 @@ import functools
 import json
 import sys
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -12,7 +13,7 @@ import pydantic
 import pytest
 from attempts import Attempts, events, shown
 
-from anabranch import Client, Data, InvalidError, JobError, SyncClient
+from anabranch import Client, Data, InvalidError, JobError, SyncClient, TooLargeError
 from anabranch.jobs.durable.stored_errors import read_error, store_error
 
 
@@ -429,8 +430,82 @@ async def test_a_result_whose_answer_is_lost_is_recorded_once(client, proxy, pro
     assert (await events(job)).count("finished") == 1
 
 
+@pytest.mark.parametrize("has_fallback", [True, False])
+async def test_a_result_in_doubt_starts_no_fallback_and_spends_no_attempt(
+    attempts, proxy, request, has_fallback
+):
+    async def cut_once_stored():
+        async for item in parent.stream.follow():
+            if item.job_event and item.job_event.kind == "finished":
+                break
+        await proxy.cut()
+
+    async def charge(job):
+        await job.output.append("charging")
+        proxy.lose_replies()
+        return await attempts.call("charge")
+
+    async def handle(job):
+        try:
+            return await job.step("charge", charge, job)
+        except Exception:
+            with suppress(Exception):
+                return has_fallback and await job.step("invoice", attempts.call, "invoice")
+
+    parent = await attempts.parent(max_attempts=1)
+    async with Client(proxy.url, namespace=request.node.name, retry_time=0) as hasty:
+        queue = hasty.queue("work")
+        (job,) = await queue.claim()
+        await asyncio.gather(queue.run(job, handle), cut_once_stored())
+    assert (attempts.ran, (await parent.info()).state) == (["charge"], "ready")
+    assert (await attempts.next(handle), attempts.ran) == ("charge", ["charge"])
+
+
+async def test_a_step_whose_result_is_too_large_ends_the_job_though_that_is_caught(attempts):
+    async def handle(job):
+        with suppress(Exception):
+            await job.step("huge", lambda: "x" * (5 << 20))
+        await job.step("next", attempts.call, "next")
+
+    await attempts.parent()
+    ending = await attempts.next(handle)
+    assert (ending[:5], "max-record-bytes" in ending, attempts.ran) == ("dead:", True, []), ending
+
+
+@pytest.mark.parametrize("is_child", [False, True])
+async def test_a_step_does_not_finish_if_another_steps_refusal_dropped_its_output(
+    attempts, is_child
+):
+    async def handle(job):
+        output = job.output.child("tool") if is_child else job.output
+        queued, refused = asyncio.Event(), asyncio.Event()
+
+        async def dump():
+            huge = output.append("x" * (5 << 20))
+            queued.set()
+            with suppress(TooLargeError):
+                await huge
+            refused.set()
+
+        async def talk():
+            await queued.wait()
+            await output.send("word")
+            await refused.wait()
+
+        await asyncio.gather(job.step("talk", talk), job.step("dump", dump))
+
+    parent = await attempts.parent()
+    ending = await attempts.next(handle)
+    assert (ending[:5], "max-record-bytes" in ending) == ("dead:", True), ending
+    assert "finished" not in await events(parent)
+
+
 def no_plan() -> Plan:
     return "none"
+
+
+async def send_too_much(job):
+    await job.output.send("x" * (5 << 20))
 
 
 @pytest.mark.parametrize(
@@ -440,8 +515,9 @@ def no_plan() -> Plan:
         (lambda job: object(), "the result of step:outer#1 cannot be stored"),
         (lambda job: "x" * (5 << 20), "max-record-bytes"),
         (lambda job: job.step("plan", no_plan), "step:plan#1 does not fit"),
+        (send_too_much, "max-record-bytes"),
     ],
-    ids=["wait", "unknown type", "huge", "annotation"],
+    ids=["wait", "unknown type", "huge", "annotation", "huge output"],
 )
 async def test_a_misused_step_is_refused_by_name_and_the_job_is_kept(attempts, misuse, cause):
     async def handle(job):

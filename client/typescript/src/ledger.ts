@@ -77,6 +77,8 @@ interface Queued {
 export class Ledger {
   /** Whether the latest refusal was an outage that outlasted the retry time. */
   hasGivenUp = false;
+  /** The latest refusal that has also stopped batches that were queued behind it. */
+  droppedBy: { error: unknown } | undefined;
   #lane: Lane = {};
   #first: Queued | undefined;
   #last: Queued | undefined;
@@ -167,7 +169,8 @@ export class Ledger {
         if (batch.after) await batch.after;
         await this.#sendRun();
       } catch (error) {
-        if (!lane.refusal) this.hasGivenUp = isPassing(error);
+        if (lane.refusal) this.droppedBy = lane.refusal;
+        else this.hasGivenUp = isPassing(error);
         lane.refusal ??= { error };
         const { answer, settle } = this.#takeFirst();
         // The caller need not await it.

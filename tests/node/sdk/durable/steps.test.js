@@ -323,6 +323,41 @@ test("when a result is in doubt no fallback starts, and the job spends no attemp
   await pool.shutdown();
 });
 
+test("a step whose result is too large ends the job, though that is caught", async () => {
+  const it = await startCase(server.client);
+  const ending = await it.attempt(async (job) => {
+    await job.step("huge", () => "x".repeat(5 << 20)).catch(() => {});
+    await job.step("next", () => it.call("next"));
+  });
+  expect([ending, it.ran]).toEqual([expect.stringMatching(/^dead: .*max-record-bytes/), []]);
+});
+
+test.for(["its job's", "a child"])(
+  "a step does not finish if another step's refusal dropped its output to %s stream",
+  async (stream) => {
+    const it = await startCase(server.client);
+    const ending = await it.attempt(async (job) => {
+      const output = stream === "a child" ? job.output.child("tool") : job.output;
+      const [queued, refused] = [deferred(), deferred()];
+      const dump = async () => {
+        const huge = output.append("x".repeat(5 << 20));
+        queued.resolve();
+        await huge.catch(() => {});
+        refused.resolve();
+      };
+      const talk = async () => {
+        await queued;
+        void output.append("word");
+        await refused;
+      };
+      await Promise.all([job.step("talk", talk), job.step("dump", dump)]);
+      return "done";
+    });
+    expect(ending).toMatch(/^dead: .*max-record-bytes/);
+    expect(await it.records()).not.toContain("finished");
+  },
+);
+
 test("a step that ends after its attempt was stopped is not recorded", async () => {
   const [it, worker] = [await startCase(server.client), new AbortController()];
   const first = await it.claim();

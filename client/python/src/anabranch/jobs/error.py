@@ -54,9 +54,14 @@ def permanent(error: Error) -> Error:
     return error
 
 
+def is_unfit(refusal: BaseException) -> bool:
+    """Whether the request itself is at fault, so that any later attempt would be refused too."""
+    return isinstance(refusal, InvalidError | TooLargeError)
+
+
 def refused(error: Error) -> Error:
     """For a step or a wait that was refused. A misuse would be refused again."""
-    return permanent(error) if isinstance(error, InvalidError | TooLargeError) else error
+    return permanent(error) if is_unfit(error) else error
 
 
 def _is_permanent(error: BaseException) -> bool:

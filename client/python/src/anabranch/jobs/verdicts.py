@@ -7,7 +7,7 @@ from ..errors import AnabranchError, ClosedError, InvalidError, LeaseLostError, 
 from ..log import log
 from ..v1 import jobs_pb2 as pb
 from ..values import Data
-from .error import JobError, as_job_error
+from .error import JobError, as_job_error, is_unfit
 from .job import Job
 
 Verdict = pb.FinishedAttempt
@@ -78,9 +78,8 @@ def judge(job: Job, result: Data | None, error: BaseException | None) -> Verdict
             raise
         except AnabranchError as refusal:
             # The attempt fails, so that the job does not wait out its lease.
-            unfit = isinstance(refusal, TooLargeError | InvalidError)
             message = f"the job's result or output was not stored: {refusal}"
-            yield from _fail(job, JobError(message, permanent=unfit))
+            yield from _fail(job, JobError(message, permanent=is_unfit(refusal)))
     else:
         # A write is refused like this after a cancel, and so is the verdict. That is no failure.
         refusals = (ClosedError, LeaseLostError)

@@ -42,6 +42,8 @@ class Ledger:
     ) -> None:
         self.unseen: AnabranchError | None = None
         """A refusal that the caller has not seen. Nothing is queued until then."""
+        self.dropped_by: AnabranchError | None = None
+        """The latest refusal that has also stopped batches that were queued behind it."""
         self.stream_id = stream_id
         self.sequence = sequence
         self.lane = next(_lanes)
@@ -86,6 +88,7 @@ class Ledger:
         names = b"%s/%s" % (self.names, step.encode()) if step else self.names
         batch = PendingAck(self, names, entries, extras)
         if self.unseen:
+            self.dropped_by = self.unseen
             batch.resolve(_stopped_by(self.unseen, in_doubt=False))
         elif self._unanswered_bytes > _MAX_UNANSWERED_BYTES:
             self.unseen = errors.TooLargeError(
@@ -111,6 +114,8 @@ class Ledger:
         self.lane = next(_lanes)
         self.sequence = batch.sequence
         self.unseen = self._last_refusal = copy.copy(overall(error, batch.in_doubt))
+        if batch is not self._newest:
+            self.dropped_by = self.unseen
         self._settle(batch, self.unseen)
 
     def _settle(self, batch: "PendingAck", answer: Ack | AnabranchError) -> None:

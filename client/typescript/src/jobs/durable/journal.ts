@@ -239,6 +239,7 @@ export class Journal {
     for (let scope; (scope = scopes.find(({ enqueuing }) => enqueuing));) await scope.enqueuing;
     signal?.throwIfAborted();
     this.checkRunning();
+    if (this.ledger.droppedBy) this.#refuse(this.ledger.droppedBy.error, key);
 
     const headers: Record<string, string> = { [JOB_EVENT_HEADER]: event };
     const seals = scopes.map((scope) => scope.seal());
@@ -261,19 +262,25 @@ export class Journal {
     if (this.unsealedChildren.size === 0) return undefined;
     const flushes: Promise<void>[] = [];
     for (const scope of [...around(key), key]) {
-      this.unsealedChildren.get(scope)?.forEach((child) => flushes.push(child.flush()));
+      this.unsealedChildren.get(scope)?.forEach((child) => flushes.push(flushWhole(child)));
       this.unsealedChildren.delete(scope);
     }
     return Promise.all(flushes);
   }
 
   /**
-   * After any refusal but of a misuse, the journal may not be as the handler thinks. So the attempt
-   * fails whatever the handler catches, and no fallback starts.
+   * After a refusal the journal may not be as the handler thinks. So the attempt fails whatever the
+   * handler catches, and no fallback starts. Only a misused wait or spawn can be caught, since that
+   * has done nothing. A step has run, and would run again on every replay.
    */
   #refuse(error: unknown, key?: string): never {
     const cause = error instanceof StoppedError ? error.cause : error;
-    if (key !== undefined && isUnfit(cause)) throw permanent(`${key}: ${cause.problem}`);
+    if (key !== undefined && isUnfit(cause)) {
+      const misuse = permanent(`${key}: ${cause.problem}`);
+      const isStep = key.startsWith("step:", key.lastIndexOf("/") + 1);
+      if (isStep || this.ledger.droppedBy) this.stop(misuse);
+      throw misuse;
+    }
     this.noteFailure(cause);
     this.stop(error);
     throw error;
@@ -282,6 +289,12 @@ export class Journal {
 
 export function permanent(message: string): JobError {
   return new JobError(message, { permanent: true });
+}
+
+/** Steps can share a child stream, so one may catch a refusal that has cost another its output. */
+async function flushWhole(child: Ledger): Promise<void> {
+  await child.flush();
+  if (child.droppedBy) throw child.droppedBy.error;
 }
 
 function recordBatch(key: string, payload: PayloadForm, headers: object): Batch {

@@ -1,6 +1,7 @@
 """One attempt's journal: it names the handler's calls, and records them in line with its output."""
 
 import asyncio
+import copy
 import inspect
 from collections.abc import Callable, Coroutine
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from ... import reasons, wire
 from ...ambient import handler_scope
 from ...encoding import encode_entries
-from ...errors import AnabranchError, InvalidError
+from ...errors import AnabranchError, InvalidError, StoppedError
 from ...inbox import run_posted
 from ...namespace import Namespace
 from ...producer.ledger import Ack, PendingAck
@@ -19,7 +20,7 @@ from ...records import JOB_EVENT_HEADER
 from ...stream_ref import DEFAULT_TOPIC, JOB_PREFIX, StreamRef
 from ...v1 import journal_pb2 as pb
 from ...values import Data, to_json
-from ..error import refused
+from ..error import is_unfit, refused
 from .replay import Call, Replay
 from .scope import OUTSIDE, Scope
 from .stored_errors import inner_steps, read_error, store_cancellation
@@ -49,6 +50,12 @@ class Journal:
     phase: Literal["new", "running", "suspended", "ended"] = "new"
     """While it is suspended the handler is being cancelled, and what it writes is no output."""
     is_stopped = False
+    halt: AnabranchError | None = None
+    """Set once the journal may not be as the handler thinks. It ends the attempt, even if caught.
+
+    Otherwise a fallback could run after a step that has succeeded, or a step could finish without
+    some of its output.
+    """
     seen = 0
     """The `next` of the last page of the journal that was read."""
     busy = 0
@@ -72,7 +79,7 @@ class Journal:
         """Whether an earlier run has left a journal."""
         self.turns = Turns()
         self.outside = Scope(OUTSIDE, self.turns)
-        self.blocked: dict[str, asyncio.Future[AnabranchError | None]] = {}
+        self.blocked: dict[str, asyncio.Future[None]] = {}
         """The waits that the handler is blocked on."""
         self.errors: dict[str, BaseException] = {}
         """The errors that steps and waits have given the handler."""
@@ -124,6 +131,13 @@ class Journal:
             raise InvalidError("steps and waits need a handler that a pool, or `queue.run`, runs")
         if self.is_stopped or self.phase != "running":
             raise asyncio.CancelledError
+        if self.halt:
+            raise self.halt
+
+    def halt_with(self, error: AnabranchError) -> AnabranchError:
+        """Refuses all further calls, and gives the error that they raise."""
+        self.halt = self.halt or refused(error)
+        return self.halt
 
     def name_call(self, scope: Scope, kind: str, name: str = "") -> str:
         key = scope.name_call(kind, name)
@@ -171,10 +185,10 @@ class Journal:
                     self.unblock(entry.key)
             self.seen, more = page.next, page.more
 
-    def unblock(self, key: str, error: AnabranchError | None = None) -> None:
+    def unblock(self, key: str) -> None:
         if (wait := self.blocked.pop(key, None)) and not wait.done():
             self.is_quiet = False
-            wait.set_result(error)
+            wait.set_result(None)
 
     async def reach(self, scope: Scope, call: Call) -> None:
         """Waits until a replay has come to the place where an earlier run recorded the call."""
@@ -197,11 +211,15 @@ class Journal:
         elif self.stepping:
             # One round of the loop is enough for a cancelled step to hear of it.
             await asyncio.sleep(0)
-        await self.go_on()
-        if self._catches_stored < (sent := self._catches_sent):
-            await self.producer.flush()
-            self._catches_stored = max(sent, self._catches_stored)
-            self.check_running()
+        try:
+            await self.go_on()
+            if self._catches_stored < (sent := self._catches_sent):
+                await self.producer.flush()
+                _check_nothing_dropped(self.producer)
+                self._catches_stored = max(sent, self._catches_stored)
+                self.check_running()
+        except AnabranchError as error:
+            raise self.halt_with(error) from None
 
     def note_error(self, key: str, error: BaseException) -> None:
         """Notes an error that the handler is given, to be forgotten if it ends the attempt."""
@@ -281,19 +299,32 @@ class Journal:
             await self._settle(scope, key)
             # A step that was told to stop may be half done, whatever it has returned.
             self.check_running()
+            _check_nothing_dropped(self.producer)
             order = self.replay.next_order()
             ack = await self._queue_record(scope, key, event, data, *before)
         except AnabranchError as error:
-            error.args = (f"{key}: {error}",)
-            raise refused(error) from None
+            raise self.halt or self._refusal(key, error) from None
         await self.turns.take(order)
         return ack
+
+    def _refusal(self, key: str, error: AnabranchError) -> AnabranchError:
+        """What a call raises when its record is not stored."""
+        dropped_by = self.producer._ledger.dropped_by
+        if dropped_by and isinstance(error, StoppedError):
+            error = copy.copy(dropped_by)
+        error.args = (f"{key}: {error}",)
+        # A wait or a spawn that is refused has done nothing, so the handler may go on without it.
+        # A step has run, and would run again on every replay.
+        is_step = key.rpartition("/")[2].startswith("step:")
+        is_harmless = is_unfit(error) and not (is_step or dropped_by)
+        return refused(error) if is_harmless else self.halt_with(error)
 
     async def _settle(self, scope: Scope, key: str) -> None:
         """Waits for the output that must be stored before a call's record is queued."""
         try:
             for child in [*self.children.get(key, {}).values()]:
                 await child.flush()
+                _check_nothing_dropped(child)
         finally:
             self.children.pop(key, None)
         # A seal lists the jobs that the output before it enqueued.
@@ -309,6 +340,12 @@ class Journal:
             headers += ((_SEALED_HEADER, to_json([it.seal() for it in around]).decode()),)
         self.has_unsealed_output = False
         return self.queue(key, *before, Data(data.bytes, data.content_type, headers))
+
+
+def _check_nothing_dropped(producer: StreamProducer) -> None:
+    """Steps share a producer, so one may catch a refusal that has cost another its output."""
+    if refusal := producer._ledger.dropped_by:
+        raise copy.copy(refusal)
 
 
 def _unanswered_enqueue(scope: Scope) -> PendingAck | None:

@@ -1,7 +1,6 @@
 """Runs a handler against its job's journal, until it ends or has nothing left to do but wait."""
 
 import asyncio
-import copy
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -41,14 +40,17 @@ class Run:
         journal.on_change = None
         if self._watcher is not None:
             self._watcher.cancel()
+        has_ended_by_itself = journal.phase == "running" and not journal.is_stopped
         if journal.phase == "running":
             journal.phase = "ended"
-            if error is not None and journal.errors and not journal.is_stopped:
-                self._forget(error)
+        if has_ended_by_itself and error is not None and journal.errors and not journal.halt:
+            self._forget(error)
         journal.turns.close()
         # A step that went on could run beside itself in the next attempt.
         for left in (*journal.stepping, *journal.blocked.values()):
             left.cancel()
+        if has_ended_by_itself and journal.halt and isinstance(error, Exception | None):
+            raise journal.halt
 
     def _forget(self, error: BaseException) -> None:
         """Only the error that ends an attempt is forgotten, so that its call is made again."""
@@ -80,12 +82,13 @@ class Run:
                 if await self._is_still_quiet():
                     return self._suspend()
             except AnabranchError as error:
-                if error.retryable and not journal.producer._ledger.has_given_up:
+                if error.retryable and not (journal.halt or journal.producer._ledger.has_given_up):
                     log.warning("cannot watch the waits of job %s: %s", journal.job, error)
                     await asyncio.sleep(_PAUSE_AFTER_FAILURE_SECONDS)
                     continue
+                journal.halt_with(error)
                 for key in list(journal.blocked):
-                    journal.unblock(key, copy.copy(error))
+                    journal.unblock(key)
 
     async def _watch_until_quiet(self) -> None:
         """Returns when the handler has nothing to do but wait, or when one watch has answered."""

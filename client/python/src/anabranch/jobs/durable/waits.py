@@ -206,7 +206,7 @@ async def _block(journal: Journal, key: str) -> None:
     try:
         if journal.on_change:
             journal.on_change()
-        if error := await ended:
-            raise refused(error)
+        await ended
+        journal.check_running()
     finally:
         journal.blocked.pop(key, None)
