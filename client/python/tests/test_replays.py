@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 from typing import Any
 
 import pytest
@@ -101,6 +101,35 @@ async def test_a_name_that_cannot_be_a_key_is_a_permanent_error(attempts, call, 
     await attempts.parent()
     ending = await attempts.next(call)
     assert (ending[:5], cause in ending) == ("dead:", True), ending
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda job: job.wait_all([job.id]), "looks like a job's id"),
+        (lambda job: job.wait_any([asyncio.Future()]), "await each spawn first"),
+        (lambda job: job.spawn(object(), 1), "spawn takes the name of a queue"),
+        (lambda job: job.spawn("children", 1, link="a"), "unknown option 'link'"),
+        (lambda job: job.spawn("children", 1, group=7), "group is a string, and not 7"),
+        (lambda job: job.spawn("children", 1, priority="1"), "priority is a whole number"),
+        (lambda job: job.spawn("children", 1, max_attempts=-1), "max_attempts cannot be -1"),
+        (lambda job: job.spawn("children", 1, delay="5s"), "a number of seconds, and not '5s'"),
+        (lambda job: job.sleep(timedelta(days=1)), "a number of seconds, and not datetime"),
+    ],
+    ids=["id", "unawaited", "queue", "link", "group", "priority", "attempts", "delay", "sleep"],
+)
+async def test_a_wrong_argument_is_refused_by_name(attempts, call, cause):
+    async def handle(job):
+        await call(job)
+
+    await attempts.parent()
+    assert cause in await attempts.next(handle)
+
+
+async def test_a_signal_may_be_awaited_for_an_infinite_time(attempts):
+    job = await attempts.parent()
+    await job.signal("ok", 1)
+    assert await attempts.next(lambda job: job.wait_signal("ok", float("inf"))) == 1
 
 
 async def time_out_charge(attempts, job):

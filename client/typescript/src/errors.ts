@@ -88,7 +88,7 @@ export class TrimmedError extends AnabranchError {
  * cancelled throws this too.
  */
 export class ClosedError extends AnabranchError {
-  protected static override advice = "Stop: the error's outcome says how it ended.";
+  protected static override advice = "It has ended for good, and this error's outcome says how.";
   readonly kind = "closed";
   declare outcome: Outcome;
 }

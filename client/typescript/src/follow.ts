@@ -83,7 +83,8 @@ export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
     this.#options = options;
     this.#filter = filterQuery(where, under);
     this.#position = after?.trim() || undefined;
-    if (!/^[\w.~-]*$/.test(this.#position ?? "")) throw new BadPositionError("that is no position");
+    if (!/^[\w.~-]*$/.test(this.#position ?? ""))
+      throw new BadPositionError("after is not a position that a follow gave");
   }
 
   /** The position after the last item that was read. At first it is `after`, if any. */

@@ -55,12 +55,15 @@ export function toRef(stream: StreamLike): StreamRef {
   if (typeof stream === "string") return StreamRef.parse(stream);
   const ref = stream instanceof StreamRef ? stream : stream?.name;
   if (ref instanceof StreamRef) return ref;
-  throw new InvalidError(`${String(stream)} is not a stream`);
+  throw new InvalidError(
+    `${String(stream)} is not a stream: give its name, a StreamRef or its handle`,
+  );
 }
 
 /** A query would turn half a surrogate pair into U+FFFD, and so into another name. */
 export function checkName(what: string, text: string): void {
-  if (typeof text !== "string" || text === "") throw new InvalidError(`${what} cannot be empty`);
+  if ((text ?? "") === "") throw new InvalidError(`${what} cannot be empty`);
+  if (typeof text !== "string") throw new InvalidError(`${what} must be a string`);
   if (/[\p{Cc}\p{Cs}]/u.test(text)) {
     throw new InvalidError(`${what} cannot hold a control character or half a surrogate pair`);
   }

@@ -43,13 +43,16 @@ export function writePayload(payload: unknown): PayloadForm {
     if (!LONE_SURROGATE.test(value)) return { text: value, ...about };
     // A JSON string can hold half a character, and is read back as the same string.
     if (options.contentType === PLAIN_TEXT) return { data: value, headers: options.headers };
-    throw new InvalidError(`${options.contentType} cannot hold half a character; plain text can`);
+    throw new InvalidError(
+      `${options.contentType} cannot hold half a character (a lone surrogate): use Data.text`,
+    );
   }
   return { ...writeValue(value), ...about };
 }
 
 function writeValue(value: unknown): PayloadForm {
-  if (value === undefined) throw new InvalidError("undefined is not a payload; null is");
+  if (value === undefined)
+    throw new InvalidError("undefined is not a payload, so use null for an empty one");
   return isBinary(value) ? { base64: toBase64(toBytes(value)) } : { data: value };
 }
 

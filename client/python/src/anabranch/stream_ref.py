@@ -81,7 +81,7 @@ def to_ref(stream: StreamLike) -> StreamRef:
             return stream
         case NamesStream():
             return stream.name
-    raise ValueError(f"{stream!r} is not a stream")
+    raise ValueError(f"{stream!r} is not a stream: give its name, a StreamRef or its handle")
 
 
 class PendingNamespace(str):

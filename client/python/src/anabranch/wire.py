@@ -4,7 +4,8 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from numbers import Real
+from typing import Any, TypeVar
 
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
@@ -17,12 +18,26 @@ from .v1 import follow_pb2
 from .v1 import records_pb2 as pb
 from .values import Data
 
+M = TypeVar("M", bound=Message)
+
 
 def split_seconds(seconds: float) -> tuple[int, int]:
     """Whole seconds and nanoseconds."""
+    _check_seconds(seconds)
     if not 0 <= seconds < math.inf:
         raise ValueError(f"a time must be a finite number of seconds, from 0, and not {seconds}")
     return divmod(round(seconds * 1e9), 10**9)
+
+
+def from_now(seconds: float) -> float:
+    """A time to wait. One that was computed from a moment that has just passed means "now"."""
+    _check_seconds(seconds)
+    return max(seconds, 0)
+
+
+def _check_seconds(seconds: object) -> None:
+    if not isinstance(seconds, int | float | Real):
+        raise TypeError(f"a time is a number of seconds, and not {seconds!r}")
 
 
 def duration(seconds: float | None) -> Duration | None:
@@ -33,8 +48,7 @@ def duration(seconds: float | None) -> Duration | None:
 
 
 def delay(seconds: float | None) -> Duration | None:
-    """A time to wait. One that was computed from a moment that has just passed means "now"."""
-    return duration(None if seconds is None else max(seconds, 0))
+    return duration(None if seconds is None else from_now(seconds))
 
 
 def seconds(message: Message, field: str) -> float | None:
@@ -95,6 +109,28 @@ def fields(kind: type[Message], values: Mapping[str, Any], options: type) -> dic
     }
 
 
+def message_of(kind: type[M], **values: Any) -> M:
+    """Makes a message from a user's options, and names any option that does not fit."""
+    try:
+        return kind(**values)
+    except (TypeError, ValueError):
+        for name, value in values.items():
+            _check_field(kind, name, value)
+        raise
+
+
+def _check_field(kind: type[Message], name: str, value: object) -> None:
+    try:
+        kind(**{name: value})
+    except TypeError:
+        field = kind.DESCRIPTOR.fields_by_name[name]
+        kinds = {field.TYPE_STRING: "a string", field.TYPE_BOOL: "true or false"}
+        expected = kinds.get(field.type, "a whole number")
+        raise TypeError(f"{name} is {expected}, and not {value!r}") from None
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be {value!r}: {error}") from None
+
+
 def read_fields(message: Message) -> Any:
     """The reverse of `fields`, for those that are set."""
     return {
@@ -105,21 +141,27 @@ def read_fields(message: Message) -> Any:
 
 def job_options(options: JobOptions) -> pb.JobOptions:
     values: dict[str, Any] = {**options}
-    if (values.get("delay") or 0) < 0:
-        values["delay"] = 0
+    if values.get("delay"):
+        values["delay"] = from_now(values["delay"])
     if (debounce := values.get("debounce")) is not None:
         values["debounce"] = _debounce(debounce)
     if "at" in values:
         values["at"] = timestamp("at", values["at"])
     if (after := values.get("after")) is not None:
         values["after"] = _job_ids(after)
-    return pb.JobOptions(**fields(pb.JobOptions, values, JobOptions))
+    return message_of(pb.JobOptions, **fields(pb.JobOptions, values, JobOptions))
 
 
 def _debounce(value: object) -> pb.Debounce:
     if not isinstance(value, Debounce):
         raise TypeError(f"debounce is a Debounce(key, seconds), and not {value!r}")
-    return pb.Debounce(key=value.key, time=duration(value.time), max=duration(value.max))
+    return message_of(
+        pb.Debounce, key=value.key, time=duration(value.time), max=duration(value.max)
+    )
+
+
+def is_job_id(text: str) -> bool:
+    return re.fullmatch("[0-9a-f]{16}", text) is not None
 
 
 def _job_ids(jobs: object) -> list[str]:
@@ -127,7 +169,7 @@ def _job_ids(jobs: object) -> list[str]:
         raise TypeError(f"after is a list of jobs or of their ids, and not {jobs!r}")
     ids: list[Any] = [getattr(job, "id", job) for job in jobs]
     for id in ids:
-        if not (isinstance(id, str) and re.fullmatch("[0-9a-f]{16}", id)):
+        if not (isinstance(id, str) and is_job_id(id)):
             raise ValueError(f"after: a job id is 16 lower-case hexadecimal digits, and not {id!r}")
     return ids
 

@@ -2,6 +2,7 @@ import { ConflictError } from "../errors.js";
 import { type JobForm, readJobInfo } from "../forms.js";
 import type { JobInfo } from "../info.js";
 import { toJson } from "../json.js";
+import { checkOptions } from "../options.js";
 import { JOB_PREFIX, StreamRef } from "../stream-ref.js";
 import { StreamHandle } from "../stream.js";
 import type { Abortable, Connection } from "../transport/connection.js";
@@ -45,8 +46,10 @@ export class JobHandle {
   async signal(
     name: string,
     value: unknown = null,
-    { idempotencyKey = randomId() }: { idempotencyKey?: string } = {},
+    options: { idempotencyKey?: string } = {},
   ): Promise<{ duplicate: boolean }> {
+    checkOptions("signal", options, ["idempotencyKey"]);
+    const { idempotencyKey = randomId() } = options;
     const request = {
       id: this.id,
       name,

@@ -162,7 +162,7 @@ export class Queue {
    * schedule again unchanged does nothing, so every process may do it at its start.
    */
   async schedule(name: string, payload: unknown, options: ScheduleOptions): Promise<ScheduleInfo> {
-    return this.#changeSchedule("set_schedule", { ...writeJob(payload, options), name });
+    return this.#changeSchedule("set_schedule", { ...writeJob(payload, options ?? {}), name });
   }
 
   /** Lists this queue's schedules. */

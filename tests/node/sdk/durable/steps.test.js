@@ -384,13 +384,25 @@ test.for([
   ],
   ["undefined is not a payload", (job) => job.spawn("q")],
   ["unknown field `dely_ms`", (job) => job.spawn("q", 1, { delyMs: 1 })],
-  ["NaN is none", (job) => job.sleep(NaN)],
+  ["milliseconds, and not NaN", (job) => job.sleep(NaN)],
+  ["a step's name must be a string", (job) => job.step(() => {})],
+  ["step takes its options as { errors }, and not 7", (job) => job.step("a", (n) => n, 7)],
+  ["{ timeoutMs, signal }, and not 100", (job) => job.waitSignal("ok", 100)],
+  ["has no option timeout", (job) => job.waitSignal("ok", { timeout: 100 })],
+  ["has no option timeoutMs", (job) => job.waitAll([], { timeoutMs: 100 })],
+  ["waitAny takes its options as", (job) => job.waitAny([job.handle], true)],
+  ["and not [object AbortSignal]", (job) => job.sleep(1, new AbortController().signal)],
   ["await each spawn first", (job) => job.waitAll([Promise.resolve()])],
   ["at least one job", (job) => job.waitAny([])],
   ["cannot wait for itself", (job) => job.waitAll([job.handle])],
 ])("a misuse is refused for good, by name: %s", async ([cause, handler]) => {
   const ending = await (await startCase(server.client)).attempt(handler);
   expect([ending.slice(0, 5), ending]).toEqual(["dead:", expect.stringContaining(cause)]);
+});
+
+test("a signal whose idempotency key is misspelled is refused, and not sent without one", async () => {
+  const { handle } = await startCase(server.client);
+  await expect(handle.signal("ok", 1, { key: "a" })).rejects.toThrow("has no option key");
 });
 
 test("a claimed job has steps only within its one run", async () => {

@@ -23,7 +23,7 @@ from ..values import Data
 from .durable import steps, waits
 from .durable.journal import Journal
 from .durable.output import Output
-from .error import JobError
+from .error import JobError, permanent
 from .handle import JobHandle
 from .schedules import read_tick
 
@@ -152,7 +152,10 @@ class Job:
         wait. An `fn` that is not async runs on a thread.
         """
         if not callable(fn):
-            raise TypeError(f"a step takes a function and its arguments, and not {fn!r}")
+            raise TypeError(
+                "a step takes a name, a function and its arguments, as in "
+                f'job.step("plan", make_plan, topic), and {fn!r} is not a function'
+            )
         journal, work = self._journal, partial(fn, *args, **kwargs)
         if not self._must_block():
             return journal.hand_out(steps.step(journal, name, work, None))
@@ -168,6 +171,9 @@ class Job:
         The child shows in this job's view under `name`, by default the name of its queue.
         Cancelling this job cancels the child too. Get its result with `wait_all` or `wait_any`.
         """
+        if not isinstance(queue, str):
+            raise permanent(TypeError(f"spawn takes the name of a queue, and not {queue!r}"))
+        wire.check_options(options, JobOptions)
         job = JobSpec(queue, payload, link=queue if name is None else name, **options)
         return self._for_caller(self._call(lambda: steps.spawn(self._journal, job)))
 

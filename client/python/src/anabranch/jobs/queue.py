@@ -124,7 +124,7 @@ class Queue:
         is cancelled, the job is handed back.
         """
         if job._journal.phase != "new":
-            raise InvalidError(f"{job!r} has been run already")
+            raise InvalidError(f"{job!r} has been run already: claim it again for a new attempt")
         crew = Crew(self, Handler(handler), self._caller.senders.finishes)
         async with crew:
             crew.begin(job)
@@ -196,7 +196,7 @@ class Queue:
         self, settings: QueueSettings, target: queues_pb2.TargetChange | None = None
     ) -> QueueInfo:
         fields = wire.fields(queues_pb2.QueueSettings, settings, QueueSettings)
-        changes = queues_pb2.QueueSettings(**fields, target=target)
+        changes = wire.message_of(queues_pb2.QueueSettings, **fields, target=target)
         request = queues_pb2.ConfigureQueueRequest(queue=self.name, changes=changes)
         info = await self._caller.write("ConfigureQueue", request, queues_pb2.QueueInfo)
         return read_queue_info(info)
@@ -259,7 +259,9 @@ class Queue:
         """
         job = _plain_job(Data.of(payload), wire.job_options(options))
         spec = schedules_pb2.ScheduleSpec(
-            timing=schedules_pb2.Timing(cron=cron, tz=tz, every=wire.duration(every)),
+            timing=wire.message_of(
+                schedules_pb2.Timing, cron=cron, tz=tz, every=wire.duration(every)
+            ),
             payload=job.payload,
             options=job.options,
             missed=write_missed(missed),

@@ -241,7 +241,7 @@ class StreamProducer(NamesStream):
         before you close it, the server closes it as cancelled.
         """
         if self._route is None:
-            raise InvalidError("only a job's output has child streams; link one instead")
+            raise InvalidError("only a job's output can open a child stream: use `link` here")
         return self._route.child(name)
 
     def join(self, name: str, *, until: int | None = None) -> PendingAck:

@@ -30,7 +30,8 @@ export class Run {
 
   async start(handler: () => Promise<unknown>, signal: AbortSignal): Promise<Ran> {
     const journal = this.#journal;
-    if (this.#hasStarted) throw new InvalidError("an attempt runs its handler once");
+    if (this.#hasStarted)
+      throw new InvalidError("this job has been run already: claim it again for a new attempt");
     this.#hasStarted = true;
     signal.throwIfAborted();
     journal.listen(signal, () => journal.stop(signal.reason));

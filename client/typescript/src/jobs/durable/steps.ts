@@ -3,6 +3,7 @@
 import { JobSpec, writeEntry } from "../../entries.js";
 import { InvalidError } from "../../errors.js";
 import { toJson } from "../../json.js";
+import { checkOptions } from "../../options.js";
 import { describe, withInnerErrors } from "../../reasons.js";
 import { inStepSpan } from "../../spans.js";
 import { checkName } from "../../stream-ref.js";
@@ -30,12 +31,16 @@ export function step(
   journal: Journal,
   name: string,
   work: () => unknown,
-  { errors = [] }: StepOptions,
+  options: StepOptions,
 ): Promise<unknown> {
   checkName("a step's name", name);
   if (typeof work !== "function") {
-    throw new InvalidError(`the step ${name} takes a function, so that a replay can skip it`);
+    throw new InvalidError(
+      `the step ${name} takes a function, such as () => makePlan(), so that a replay can skip it`,
+    );
   }
+  checkOptions("step", options, ["errors"]);
+  const { errors = [] } = options;
   checkClasses(name, errors);
   const key = journal.nameCall("step", name);
   const running = { owner: journal, key, parent: enclosingStep(journal), hasEnded: false };

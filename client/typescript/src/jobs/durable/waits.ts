@@ -2,6 +2,7 @@
 
 import { InvalidError } from "../../errors.js";
 import { readOutcome, snakeCased } from "../../forms.js";
+import { checkOptions } from "../../options.js";
 import { checkName } from "../../stream-ref.js";
 import type { Abortable } from "../../transport/connection.js";
 import { readPayload } from "../../values.js";
@@ -13,6 +14,7 @@ import { OUTSIDE } from "./scope.js";
 
 /** A `waitAll` of more jobs is made of several waits in turn, to stay within the engine's limit. */
 const STREAMS_PER_WAIT = 5000;
+const CHILD_WAIT_OPTIONS = ["returnErrors", "signal"];
 
 /** The options of `Job.waitAll` and `Job.waitAny`. */
 export interface ChildWaitOptions extends Abortable {
@@ -33,16 +35,19 @@ export interface FirstChild<T> {
   result: T;
 }
 
-export function sleep(journal: Journal, ms: number, { signal }: Abortable): Promise<void> {
+export function sleep(journal: Journal, ms: number, options: Abortable): Promise<void> {
+  checkOptions("sleep", options, ["signal"]);
   const conditions = timeLimit(ms);
-  return wait(journal, nameWait(journal, "sleep"), conditions, signal).then(() => {});
+  return wait(journal, nameWait(journal, "sleep"), conditions, options.signal).then(() => {});
 }
 
 export function waitSignal(
   journal: Journal,
   name: string,
-  { timeoutMs = Infinity, signal }: SignalWaitOptions,
+  options: SignalWaitOptions,
 ): Promise<unknown> {
+  checkOptions("waitSignal", options, ["timeoutMs", "signal"]);
+  const { timeoutMs = Infinity, signal } = options;
   checkName("a signal's name", name);
   const conditions = { signal: name, ...(timeoutMs === Infinity ? {} : timeLimit(timeoutMs)) };
   const key = nameWait(journal, "signal", name);
@@ -59,6 +64,7 @@ export function waitAll(
   jobs: Iterable<JobHandle>,
   options: ChildWaitOptions,
 ): Promise<unknown[]> {
+  checkOptions("waitAll", options, CHILD_WAIT_OPTIONS);
   const children = handles(jobs);
   const parts = Array.from({ length: Math.ceil(children.length / STREAMS_PER_WAIT) }, (_, part) =>
     children.slice(part * STREAMS_PER_WAIT, (part + 1) * STREAMS_PER_WAIT),
@@ -85,6 +91,7 @@ export function waitAny(
   jobs: Iterable<JobHandle>,
   options: ChildWaitOptions,
 ): Promise<FirstChild<unknown>> {
+  checkOptions("waitAny", options, CHILD_WAIT_OPTIONS);
   const children = handles(jobs);
   if (children.length === 0) throw new InvalidError("waitAny needs at least one job");
   const conditions = { ...streamsOf(children), any: true };
@@ -100,7 +107,10 @@ export function waitAny(
 function handles(jobs: Iterable<JobHandle>): JobHandle[] {
   const children = Symbol.iterator in Object(jobs) ? [...jobs] : [undefined];
   if (children.every((child) => child instanceof JobHandle)) return children;
-  throw new InvalidError("a wait takes a list of jobs' handles, so await each spawn first");
+  throw new InvalidError(
+    "a wait takes a list of jobs' handles: await each spawn first, and turn an id into a handle " +
+      "with client.job(id)",
+  );
 }
 
 function streamsOf(children: JobHandle[]): object {
@@ -139,13 +149,15 @@ function changed(call: string): Error {
 /** A time that was computed from a moment which has passed is negative, and means no wait. */
 function timeLimit(ms: number): object {
   if (Number.isFinite(ms)) return snakeCased({ timeoutMs: Math.max(ms, 0) });
-  throw new InvalidError(`a wait's time is a number of milliseconds, and ${String(ms)} is none`);
+  throw new InvalidError(`a wait's time is a number of milliseconds, and not ${String(ms)}`);
 }
 
 function nameWait(journal: Journal, kind: string, name = ""): string {
   const step = journal.scopeKey;
   if (step === OUTSIDE) return journal.nameCall(kind, name);
-  throw new InvalidError(`a job cannot wait inside a step, as it does in ${step}`);
+  throw new InvalidError(
+    `a job cannot wait inside a step, as it does in ${step}: move the wait out of that step`,
+  );
 }
 
 /**

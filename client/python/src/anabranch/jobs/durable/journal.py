@@ -128,7 +128,9 @@ class Journal:
     def check_running(self) -> None:
         """Once the attempt is over, a handler that goes on is cancelled at its next call."""
         if self.phase == "new":
-            raise InvalidError("steps and waits need a handler that a pool, or `queue.run`, runs")
+            raise InvalidError(
+                "steps and waits work only in a handler that a pool or `queue.run` is running"
+            )
         if self.is_stopped or self.phase != "running":
             raise asyncio.CancelledError
         if self.halt:

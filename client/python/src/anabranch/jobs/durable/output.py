@@ -85,7 +85,7 @@ class _Child:
         return _write(journal, writer, entries, send, encoded, self.seed)
 
     def child(self, name: str) -> StreamProducer:
-        raise InvalidError("a child stream is opened from its job's own output")
+        raise InvalidError("a child stream cannot have children: call job.output.child instead")
 
 
 def _write(

@@ -115,7 +115,7 @@ async def _spawn(journal: Journal, scope: Scope, key: str, job: JobSpec) -> JobH
     if (call := journal.replay.calls.pop(key, None)) is not None:
         await journal.reach(scope, call)
         if not call.spawned:
-            raise permanent(InvalidError(f"{key} is in the job's journal, and has no job there"))
+            raise permanent(InvalidError(f"the journal's record of {key} names no child job"))
         return JobHandle(journal.namespace, call.spawned)
     with journal:
         await journal.start()

@@ -1,6 +1,8 @@
 """The calls that wait. Each is one wait in the engine, whose ending the handler then takes."""
 
 import asyncio
+import inspect
+import math
 from collections.abc import Coroutine, Iterable
 from typing import Any, NamedTuple
 
@@ -43,7 +45,7 @@ def wait_signal(
     journal: Journal, name: str, timeout: float | None, as_type: Any
 ) -> Coroutine[Any, Any, Any]:
     wait: dict[str, object] = {"signal": name}
-    if timeout is not None:
+    if timeout is not None and timeout != math.inf:
         wait["timeout_ms"] = _milliseconds(timeout)
     key = _name(journal, "signal", name)
 
@@ -103,6 +105,7 @@ def _streams(journal: Journal, children: Iterable[Child]) -> list[StreamRef]:
         raise TypeError(f"a wait takes a list of jobs or streams, and not {children!r}")
     streams = []
     for child in children:
+        _check_child(child)
         # This also finds the stream of a blocking job handle.
         stream: Any = getattr(child, "stream", child)
         namespace = getattr(stream, "namespace", None)
@@ -110,6 +113,19 @@ def _streams(journal: Journal, children: Iterable[Child]) -> list[StreamRef]:
             raise refused(InvalidError(f"a job cannot wait for {child!r}, of another namespace"))
         streams.append(to_ref(stream))
     return streams
+
+
+def _check_child(child: object) -> None:
+    if inspect.isawaitable(child):
+        raise permanent(TypeError("a wait takes the handles of jobs, so await each spawn first"))
+    # It would be taken for a workflow that has yet to write, and the job would wait for ever.
+    if isinstance(child, str) and wire.is_job_id(child):
+        raise refused(
+            InvalidError(
+                f"{child!r} looks like a job's id: wait for that job's handle, or for "
+                f"'job:{child}'. If it is a workflow's id, write '{child}/events'"
+            )
+        )
 
 
 def _span(streams: list[StreamRef]) -> str:
@@ -154,13 +170,14 @@ def _changed(call: str) -> JobError:
 
 def _milliseconds(seconds: float) -> int:
     """Rounds up, so that no wait ends early. A time that has just passed means now."""
-    whole, nanos = wire.split_seconds(max(seconds, 0))
+    whole, nanos = wire.split_seconds(wire.from_now(seconds))
     return whole * 1000 - nanos // -1_000_000
 
 
 def _name(journal: Journal, kind: str, name: str = "") -> str:
     if step := journal.current_scope().key:
-        raise refused(InvalidError(f"a job cannot wait inside a step, as it does in {step}"))
+        problem = f"a job cannot wait inside a step, as it does in {step}"
+        raise refused(InvalidError(f"{problem}: move the wait out of that step"))
     return journal.name_call(journal.outside, kind, name)
 
 
