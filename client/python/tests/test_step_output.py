@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -78,6 +79,33 @@ async def test_a_step_beside_a_finished_one_is_superseded_alone_with_its_threads
     job = await attempts.parent()
     assert [await attempts.next(handle) for _ in range(2)] == ["crashed", None]
     assert await shown(job) == ["quick", "slow 2"]
+
+
+@pytest.mark.parametrize("is_plain", [False, True])
+async def test_words_from_a_thread_without_its_steps_context_do_not_mute_later_ones(
+    attempts, is_plain
+):
+    def say(job, *words):
+        output = job.output
+        with ThreadPoolExecutor(1) as threads:
+            for word in words:
+                threads.submit(output.append, word).result()
+
+    def plain(job):
+        job.step("ask", say, job, "the", "question")
+        job.wait_signal("go")
+        job.step("answer", say, job, "the", "answer")
+
+    async def handle(job):
+        await job.step("ask", say, job, "the", "question")
+        await job.wait_signal("go")
+        await job.step("answer", say, job, "the", "answer")
+
+    job = await attempts.parent()
+    assert await attempts.next(plain if is_plain else handle) == "waits"
+    await job.signal("go")
+    await attempts.next(plain if is_plain else handle)
+    assert await shown(job) == ["the", "question", "the", "answer"]
 
 
 async def test_a_resume_after_a_wait_repeats_and_supersedes_nothing(attempts):

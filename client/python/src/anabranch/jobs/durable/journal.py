@@ -66,6 +66,8 @@ class Journal:
     open_waits = 0
     has_had_timers = False
     """Whether a timer of the handler's own has been pending beside a wait."""
+    handlers_steps = 0
+    """How many running steps were called by the handler itself, and not by a thread of its own."""
     child_count = 0
     _has_producer = False
     on_change: Callable[[], None] | None = None
@@ -124,6 +126,10 @@ class Journal:
     def current_scope(self) -> Scope:
         scope: Scope | None = handler_scope.get()
         return scope if scope is not None and scope.turns is self.turns else self.outside
+
+    def may_be_thread_of_step(self) -> bool:
+        """Whether the caller may be a thread that a running step started without its context."""
+        return self.handlers_steps > 0 and handler_scope.get() is None
 
     def check_running(self) -> None:
         """Once the attempt is over, a handler that goes on is cancelled at its next call."""

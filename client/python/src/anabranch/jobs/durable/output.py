@@ -110,7 +110,8 @@ def _write(
             jobs += 1
         elif isinstance(entry, Data) and len(entries) == 1:
             is_event = job_event(entry) is not None
-    if muted := scope.count(is_event, jobs, content, seed):
+    is_repeated = not journal.may_be_thread_of_step()
+    if muted := scope.count(is_event, jobs, content, seed, is_repeated):
         return _InTurn(journal, muted.order, _unsent(journal, muted.jobs))
     journal.has_unsealed_output = True
     batch = send()

@@ -100,14 +100,19 @@ class Scope:
         """
         self.data, self.events, self.jobs = map(max, (self.data, self.events, self.jobs), counts)
 
-    def count(self, is_event: bool, jobs: int, content: bytes, seed: int) -> Muted | None:
+    def count(
+        self, is_event: bool, jobs: int, content: bytes, seed: int, is_repeated: bool
+    ) -> Muted | None:
         """Counts a batch that enqueues so many `jobs`, and says whether it is to be muted.
 
         Branches that pause outside the journal may write in another order on a replay, so a batch
         is known by its content as well as by its place. `seed` tells the job's streams apart.
+
+        `is_repeated` says whether a replay would write the batch again. If not, its checksum is not
+        kept, since that would mute a later batch with the same content, such as a common word.
         """
         muted, sealed = self._count_by_place(is_event, jobs), self._sealed_sums
-        needs_sum = not muted and len(self._sums) < _MAX_SUMS
+        needs_sum = is_repeated and not muted and len(self._sums) < _MAX_SUMS
         if jobs or not (sealed or needs_sum):
             return muted
         checksum = crc32(content, seed)

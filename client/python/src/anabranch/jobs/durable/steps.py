@@ -75,6 +75,8 @@ async def _call(journal: Journal, own: Scope, work: partial[Any], submit: Submit
     if task is not None:
         journal.stepping.add(task)
     entered = handler_scope.set(own)
+    is_handlers = entered.old_value is journal.outside
+    journal.handlers_steps += is_handlers
     try:
         if is_async(work):
             result = work()
@@ -91,6 +93,7 @@ async def _call(journal: Journal, own: Scope, work: partial[Any], submit: Submit
         except ValueError:
             pass
         journal.stepping.discard(task)
+        journal.handlers_steps -= is_handlers
         if own.calls:
             journal.drop_cancellations_within(own.key)
 
