@@ -44,11 +44,22 @@ struct State {
     /// A refusal that the caller has not seen, and its number. Nothing is queued until then.
     unseen: Option<(u64, Error)>,
     refusals: u64,
+    /// The latest refusal that has also cost a batch behind it.
+    dropped_by: Option<Error>,
     queued: u64,
     answered: u64,
     unanswered_bytes: usize,
     /// Each waits for `answered` to reach its number.
     flushes: Vec<(u64, oneshot::Sender<()>)>,
+}
+
+impl State {
+    /// Refuses a batch that stands behind a refused one.
+    fn drop_behind(&mut self, cause: Error, in_doubt: bool) -> Refusal {
+        let error = stopped_by(&cause, in_doubt);
+        self.dropped_by = Some(cause);
+        Refusal { error, stop: None }
+    }
 }
 
 fn new_lane() -> u64 {
@@ -72,6 +83,11 @@ impl Ledger {
         self.state.lock().last_refusal.as_ref().is_some_and(Error::is_retryable)
     }
 
+    /// Fails if a batch was ever dropped for the refusal of another, and gives that refusal.
+    pub fn check_none_dropped(&self) -> Result<()> {
+        self.state.lock().dropped_by.clone().map_or(Ok(()), Err)
+    }
+
     /// `push` hands the batch to the pipeline, or gives it back if the client has been closed.
     pub fn queue(
         self: &Arc<Self>,
@@ -82,8 +98,8 @@ impl Ledger {
         let (enqueued, append) = (batch.enqueued.take(), self.encode(batch));
         // Held until the batch is in the pipeline, so that sequences enter it in order.
         let mut state = self.state.lock();
-        if let Some((_, cause)) = &state.unseen {
-            let _ = reply.send(Err(Refusal { error: stopped_by(cause, false), stop: None }));
+        if let Some((_, cause)) = state.unseen.clone() {
+            let _ = reply.send(Err(state.drop_behind(cause, false)));
             return PendingAck(Answer::Sent(answer));
         }
         match append.and_then(|append| place_in_line(append, &state)) {
@@ -243,8 +259,8 @@ impl Queued {
 
     fn refuse(&self, state: &mut State, error: Error) -> Refusal {
         if state.lane != self.append.lane {
-            let cause = state.last_refusal.as_ref().unwrap_or(&error);
-            return Refusal { error: stopped_by(cause, self.in_doubt), stop: None };
+            let cause = state.last_refusal.clone().unwrap_or(error);
+            return state.drop_behind(cause, self.in_doubt);
         }
         let error = overall(error, self.in_doubt);
         state.lane = new_lane();

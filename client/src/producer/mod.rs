@@ -118,6 +118,10 @@ impl StreamProducer {
         self.ledger.has_given_up()
     }
 
+    pub(crate) fn check_none_dropped(&self) -> Result<()> {
+        self.ledger.check_none_dropped()
+    }
+
     /// Appends a link called `name`, which brings `stream` into the view of whoever follows this
     /// stream. The linked stream is created if it does not exist.
     pub fn link(&self, name: impl AsRef<str>, stream: impl AsRef<str>) -> PendingAck {

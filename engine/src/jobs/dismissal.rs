@@ -105,7 +105,8 @@ pub fn release(
             for job in Job::chain(transaction.view(), id)? {
                 let is_shared = records == Records::Shared;
                 let expires = if is_shared { job.expires } else { Some(transaction.now.steady) };
-                let forced = forced || job.forced;
+                // A forced removal of the source must not override what holds the job for a fork.
+                let forced = forced && !is_shared || job.forced;
                 let after = Job { dismissed: true, expires, forced, ..job.clone() };
                 index::update(transaction, Some(&job), Some(&after))?;
             }

@@ -91,7 +91,9 @@ pub fn audit(view: View, fixes: &mut Transaction, screened: &Screened) -> Result
         if !is_sound {
             audited.problems.push((address.clone(), "lacks a row by which forks share records"));
             member.shares.iter().try_for_each(|share| fixes.put(keys::share(share), share))?;
-            let node = ForkNode { address: address.clone(), shares: member.shares.clone() };
+            let shares_given = member.shared.len().try_into().unwrap_or(u8::MAX);
+            let node =
+                ForkNode { address: address.clone(), shares: member.shares.clone(), shares_given };
             fixes.put(keys::fork_node(id), &node)?;
         }
         if is_unused && !screened.agenda.is_reclaimed(id) {

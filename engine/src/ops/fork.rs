@@ -61,15 +61,16 @@ impl Fork {
             ..transaction.new_head(&self.create.address)
         };
         let shares = shares_of(&head, source.id, ancestors.last());
-        let node = ForkNode { address: self.create.address.clone(), shares };
+        let node = ForkNode::new(self.create.address.clone(), shares);
         let content_type = &mut self.create.settings.content_type;
         *content_type = content_type.take().or_else(|| source.settings()?.content_type.clone());
         let created = self.create.write(transaction, Some(head))?;
 
         transaction.insert(keys::ancestors(created.info.id), &ancestors)?;
-        node.shares.iter().try_for_each(|share| transaction.insert(keys::share(share), share))?;
         transaction.insert(keys::fork_node(created.info.id), &node)?;
-        mark_as_forked(transaction, self.source).map(|()| created)
+        mark_as_forked(transaction, self.source)?;
+        node.shares.iter().try_for_each(|share| give_share(transaction, share))?;
+        Ok(created)
     }
 
     /// Gives the offset at which the fork's own records begin.
@@ -137,6 +138,14 @@ fn shares_of(fork: &Head, source: StreamId, last_ancestor: Option<&Ancestor>) ->
     of_records.into_iter().chain(of_source).collect()
 }
 
+fn give_share(transaction: &mut Transaction, share: &Share) -> Result<()> {
+    let key = keys::fork_node(share.owner);
+    if let Some(owner) = transaction.get(&key)?.filter(|owner| !owner.is_widely_shared()) {
+        transaction.put(key, &ForkNode { shares_given: owner.shares_given + 1, ..owner })?;
+    }
+    transaction.insert(keys::share(share), share)
+}
+
 fn without_close(source: &Head, before: Offset) -> Offset {
     before.min(source.next.saturating_sub(source.is_closed().into()))
 }
@@ -147,7 +156,7 @@ fn mark_as_forked(transaction: &mut Transaction, address: Address) -> Result<()>
         return Ok(());
     };
     if head.forked_from.is_none() {
-        let node = ForkNode { address: address.clone(), shares: Vec::new() };
+        let node = ForkNode::new(address.clone(), Vec::new());
         transaction.insert(keys::fork_node(head.id), &node)?;
     }
     transaction.put_head(address, Head { is_forked: true, ..head });

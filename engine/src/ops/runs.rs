@@ -141,12 +141,14 @@ pub fn describe(view: View, runs: Vec<Run>) -> Result<Vec<RunInfo>> {
     let mut jobs = view.get_each(&ids.map(keys::job).collect::<Vec<_>>())?.into_iter();
     let info = |(Address { stream, .. }, head): Run| {
         let job = stream.job().and_then(|_| jobs.next()?);
+        // A fork's oldest record is older than the fork.
+        let no_later_than = if head.forked_from.is_some() { head.updated } else { head.oldest };
         RunInfo {
             stream,
             id: head.id,
             state: head.state,
             // An id is the wall clock's reading when it was given out, or more if the clock was set back.
-            started: Timestamp(head.id.0).min(head.oldest),
+            started: Timestamp(head.id.0).min(no_later_than),
             updated: head.updated,
             records: head.next.saturating_sub(head.floor),
             job: job.map(|job| RunJob {

@@ -8,9 +8,13 @@ use std::ops::Range;
 
 use anabranch_types::{Offset, Result, StreamId};
 
+use crate::clock::SteadyTime;
 use crate::jobs::dismissal;
-use crate::schema::{Address, Chore, ForkNode, Head, Reclaim, Records, Share, keys};
-use crate::state::{Transaction, View};
+use crate::schema::{Address, Chore, ForkNode, Head, Lane, Reclaim, Records, Share, keys};
+use crate::state::{Transaction, View, unless_damaged};
+
+/// A pass goes over all the shares in a stream. So one that has many gets at most one pass in this time.
+const PASS_INTERVAL_MICROS: u64 = 1_000_000;
 
 /// Notes that a stream's records below `before` are being dropped, or else the whole stream.
 pub fn note_removal(
@@ -45,7 +49,24 @@ pub fn reclaim(transaction: &mut Transaction, pass: Reclaim) -> Result<()> {
 }
 
 fn schedule(transaction: &mut Transaction, stream: StreamId, offsets: Range<Offset>) -> Result<()> {
-    transaction.schedule_now(&Chore::Reclaim(Reclaim::new(stream, offsets)))
+    // A stream that is damaged must still be removable.
+    let node = unless_damaged(transaction.get(&keys::fork_node(stream)))?;
+    if !node.is_some_and(|node| node.is_widely_shared()) {
+        return transaction.schedule_now(&Chore::Reclaim(Reclaim::new(stream, offsets)));
+    }
+    // The key follows from the stream and the time, so a later call finds the chore and widens it.
+    let due = transaction.now.steady.0.saturating_add(1).next_multiple_of(PASS_INTERVAL_MICROS);
+    let key = keys::chore(Lane::Sweeps, SteadyTime(due), stream.0);
+    let offsets = match transaction.get(&key)? {
+        Some(Chore::Reclaim(Reclaim { offsets: earlier, .. })) if !earlier.is_empty() => {
+            if offsets.is_empty() {
+                return Ok(());
+            }
+            earlier.start.min(offsets.start)..earlier.end.max(offsets.end)
+        }
+        _ => offsets,
+    };
+    transaction.put(key, &Chore::Reclaim(Reclaim::new(stream, offsets)))
 }
 
 /// The longest of the shares that have the lowest start from `start` on.

@@ -17,6 +17,20 @@ pub struct ForkNode {
     pub address: Address,
     /// The shares that it has in other streams. Each is also a row of its own, under its owner.
     pub shares: Vec<Share>,
+    /// How many shares others have ever been given in it, up to [`ForkNode::MANY_SHARES`].
+    pub shares_given: u8,
+}
+
+impl ForkNode {
+    pub const MANY_SHARES: u8 = 32;
+
+    pub fn new(address: Address, shares: Vec<Share>) -> ForkNode {
+        ForkNode { address, shares, shares_given: 0 }
+    }
+
+    pub fn is_widely_shared(&self) -> bool {
+        self.shares_given >= ForkNode::MANY_SHARES
+    }
 }
 
 /// What a fork, or any fork that descends from it, still needs of the records of `owner`.

@@ -110,6 +110,27 @@ async fn the_store_keeps_just_the_chunks_that_some_fork_needs() {
 }
 
 #[tokio::test]
+async fn many_forks_that_go_together_cost_their_source_one_pass() {
+    let store = Arc::new(MemoryStore::default());
+    let mut rig = Rig::on(store.clone(), TINY_PACKS);
+    rig.append_large("chat", 0..6).await;
+    let name = |number| format!("fork-{number}");
+    for number in 0..100 {
+        rig.fork("chat", &name(number), 2 + number % 4).await;
+    }
+    rig.delete_now("chat").await;
+    for number in 1..100 {
+        rig.delete_now(&name(number)).await;
+    }
+    rig.pack_all().await;
+    let passes = rows(&store, Space::Packed).iter().filter(|(key, _)| key[0] == b'W').count();
+    assert_eq!((passes, chunks(&store).len()), (1, 6));
+    rig.pass(Duration::from_secs(1)).await;
+    rig.pack_all().await;
+    assert_eq!(chunks(&store), [0, 1]);
+}
+
+#[tokio::test]
 async fn a_fork_outlives_the_expiry_of_its_source_and_ages_by_its_records() {
     let (rig, hour) = (Rig::in_memory(2_000), Duration::from_hours(1));
     let settings = StreamSettings { expiry: Some(Expiry::Idle(hour)), ..<_>::default() };

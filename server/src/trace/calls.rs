@@ -11,7 +11,7 @@ use axum::http::HeaderMap;
 use opentelemetry::trace::{Link, Span as _, SpanBuilder, SpanKind};
 use opentelemetry_sdk::trace::{SdkTracer, Span};
 
-use super::request::{About, Request};
+use super::request::{About, FirstBatch, Request};
 use super::span::{fail, named};
 use crate::json::error_word;
 
@@ -112,6 +112,12 @@ macro_rules! request {
     };
     (enqueue, $request:ident, $rights:tt) => {
         $request
+    };
+    (create_stream, $request:ident, $rights:tt) => {
+        FirstBatch(&$request.stream, &mut $request.entries)
+    };
+    (fork_stream, $request:ident, $rights:tt) => {
+        FirstBatch(&$request.stream, &mut $request.entries)
     };
     (claim, $request:ident, $rights:tt) => {
         About(Some(named("anabranch.queue", &$request.queue)))

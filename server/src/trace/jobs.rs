@@ -21,13 +21,17 @@ pub fn join_append(request: &mut Append, trace: &TraceContext, limits: &Limits) 
         return;
     }
     let mut entries: Vec<_> = request.entries.decode().collect();
+    join_entries(&mut entries, trace, limits);
+    request.entries = Entries::new(&entries);
+}
+
+pub fn join_entries(entries: &mut [Entry], trace: &TraceContext, limits: &Limits) {
     let batch_bytes = entries.iter().map(Entry::size).sum();
     let payloads = entries.iter_mut().filter_map(|entry| match entry {
         Entry::Job(job) => Some(&mut job.payload),
         _ => None,
     });
     join(payloads, batch_bytes, trace, limits);
-    request.entries = Entries::new(&entries);
 }
 
 fn join<'a>(

@@ -1,9 +1,9 @@
 //! What tracing needs to know of a request.
 
-use anabranch_types::{Append, Enqueue, Entry, Limits, TraceContext};
+use anabranch_types::{Append, Enqueue, Entry, Limits, StreamRef, TraceContext};
 use opentelemetry::KeyValue;
 
-use super::jobs::{join_append, join_enqueue};
+use super::jobs::{join_append, join_enqueue, join_entries};
 use super::span::named;
 
 pub trait Request {
@@ -47,10 +47,7 @@ impl Request for Append {
     }
 
     fn job_traces(&self) -> impl Iterator<Item = TraceContext> {
-        self.entries.decode_except_data().filter_map(|entry| match entry {
-            Entry::Job(job) => job.payload.trace(),
-            _ => None,
-        })
+        self.entries.decode_except_data().filter_map(|entry| trace_of_job(&entry))
     }
 
     fn put_jobs_in(&mut self, trace: &TraceContext, limits: &Limits) {
@@ -70,5 +67,29 @@ impl Request for Vec<Append> {
 
     fn put_jobs_in(&mut self, trace: &TraceContext, limits: &Limits) {
         self.iter_mut().for_each(|append| append.put_jobs_in(trace, limits));
+    }
+}
+
+/// A request that makes a stream, with the batch that the stream begins with.
+pub struct FirstBatch<'a>(pub &'a StreamRef, pub &'a mut [Entry]);
+
+impl Request for FirstBatch<'_> {
+    fn subject(&self) -> Option<KeyValue> {
+        Some(named("anabranch.stream", self.0.as_str()))
+    }
+
+    fn job_traces(&self) -> impl Iterator<Item = TraceContext> {
+        self.1.iter().filter_map(trace_of_job)
+    }
+
+    fn put_jobs_in(&mut self, trace: &TraceContext, limits: &Limits) {
+        join_entries(self.1, trace, limits);
+    }
+}
+
+fn trace_of_job(entry: &Entry) -> Option<TraceContext> {
+    match entry {
+        Entry::Job(job) => job.payload.trace(),
+        _ => None,
     }
 }

@@ -44,9 +44,10 @@ async fn a_jobs_journal_is_printed() {
     assert_eq!(server.run(&format!("job journal {id}")).ok(), "no steps or waits\n");
 
     let job = queue.claim(1, Default::default()).await.unwrap().remove(0);
-    let verdict = job.run(job.step("plan", async { Ok("a plan".to_owned()) })).await;
+    let verdict =
+        job.run(async { job.step("plan", async { Ok("a plan".to_owned()) }).await }).await;
     queue.finish(&job, verdict).await.unwrap();
     assert_eq!(server.values(&format!("job journal {id}"), "data"), ["a plan"]);
-    assert!(server.run(&format!("job journal {id}")).ok().contains("finished   plan"));
+    assert!(server.run(&format!("job journal {id}")).ok().contains("finished   step:plan#1"));
     server.run("job journal 0000000000000007").fails_with(&["does not exist"]);
 }

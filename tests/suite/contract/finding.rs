@@ -46,6 +46,16 @@ async fn runs_are_listed_newest_first_without_their_children(world: World) -> Te
     Ok(())
 }
 
+async fn a_forks_run_begins_when_it_is_made(world: World) -> Test {
+    world.stream("chat").producer().append("a line").await?;
+    world.pass(MINUTE).await?;
+    world.stream("chat").fork("again", None).await?;
+    let runs: Vec<_> = world.client.runs(&[], None).try_collect().await?;
+    assert_eq!(runs[0].started, runs[0].updated);
+    assert!(runs[0].started > runs[1].started);
+    Ok(())
+}
+
 async fn a_queues_jobs_are_listed_newest_first(world: World) -> Test {
     let mut ids = Vec::new();
     for _ in 0..110 {
@@ -202,6 +212,7 @@ async fn a_change_that_needs_its_queue_does_not_bring_a_deleted_one_back(world: 
 
 contract!(
     runs_are_listed_newest_first_without_their_children,
+    a_forks_run_begins_when_it_is_made,
     a_queues_jobs_are_listed_newest_first,
     one_search_takes_a_workflow_a_job_a_unique_key_or_a_queue,
     a_job_says_what_it_waits_for_and_how_many_attempts_it_has,

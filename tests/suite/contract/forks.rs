@@ -135,6 +135,31 @@ async fn an_inherited_job_runs_once_and_its_output_stays_for_as_long_as_a_fork(
     Ok(())
 }
 
+async fn a_forced_delete_of_the_source_does_not_override_a_forks_consumer(world: World) -> Test {
+    let (chat, producer) = world.writer("chat");
+    producer.append(JobSpec::new("work", "answer").linked("turn")).await?;
+    let job = world.claim().await?;
+    job.output().append("one").await?;
+    job.output().append("two").await?;
+    world.queue().complete(&job, "done").await?;
+    let fork = chat.fork("again", None).await?;
+    chat.force_delete().await?;
+
+    let (mut follower, whole) = (fork.follow(), view(&fork).await?);
+    let read = whole.iter().position(|line| line == "turn: one").unwrap() + 1;
+    take(&mut follower, read).await?;
+    let (position, mut consumer) =
+        (follower.position().unwrap().clone(), fork.consumer("reader").await?);
+    consumer.save(&position).await?;
+    fork.trim(1).await?;
+    for _ in 0..5 {
+        world.pass(SECOND).await?;
+    }
+    let rest = items(&fork, FollowOptions::after(position)).await?;
+    assert_eq!(lines(&rest), whole[read..]);
+    Ok(())
+}
+
 async fn a_forks_consumer_holds_the_children_that_it_inherited_and_no_others(world: World) -> Test {
     let (chat, kid) = with_a_child(&world).await?;
     let (later, writer) = world.writer("later");
@@ -205,6 +230,7 @@ contract!(
     forks_keep_their_records_when_the_source_is_trimmed_deleted_and_made_anew,
     inherited_links_show_and_a_cascade_from_the_fork_leaves_them_alone,
     an_inherited_job_runs_once_and_its_output_stays_for_as_long_as_a_fork,
+    a_forced_delete_of_the_source_does_not_override_a_forks_consumer,
     a_forks_consumer_holds_the_children_that_it_inherited_and_no_others,
     a_position_in_a_fork_outlasts_the_trim_of_an_inherited_child,
     the_feed_has_an_inherited_record_only_under_its_source,

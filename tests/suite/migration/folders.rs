@@ -5,6 +5,7 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
+use anabranch::Queue;
 use anabranch_engine::store::{Budget, Rows, Space, every_key};
 use anabranch_engine::{RocksStore, Store};
 use anyhow::Context;
@@ -66,6 +67,25 @@ fn a_folder_of_format_1_gives_the_same_answers_once_migrated_however_it_was_stop
             serve_and_check(&fixture, &fixture.path("data")).await.context(name)?;
         }
         Ok(())
+    })
+}
+
+#[test]
+fn a_plain_job_of_format_1_becomes_a_run_with_its_first_output() -> Test {
+    run(async {
+        let fixture = Fixture::unpack("stopped")?;
+        let mut node = Node::start(on_folder("serve", &fixture.path("data"))).await?;
+        let client = anabranch::Client::connect(&node.url).await?;
+        let mut plain_jobs = 0;
+        for job in client.queue("work")?.claim(100, Default::default()).await? {
+            job.output().append("a line").await?;
+            let runs: Vec<_> = client.runs(&[], None).try_collect().await?;
+            let is_run = runs.iter().flat_map(|run| &run.job).any(|it| it.id == job.id());
+            assert_eq!(is_run, client.job(job.id()).info().await?.source.is_none());
+            plain_jobs += usize::from(is_run);
+        }
+        assert!(plain_jobs > 0);
+        node.stop().await
     })
 }
 

@@ -5,8 +5,8 @@ use std::mem::take;
 use std::sync::{Arc, OnceLock};
 
 use anabranch_types::{
-    Ack, Data, Error, JOB_EVENT_HEADER, JournalEvent, Lease, Name, Result, SEALED_HEADER,
-    StreamRef, TraceContext,
+    Ack, Data, Error, ErrorKind, JOB_EVENT_HEADER, JournalEvent, Lease, Name, Result,
+    SEALED_HEADER, StreamRef, TraceContext,
 };
 use futures::channel::oneshot;
 use parking_lot::Mutex;
@@ -36,6 +36,9 @@ pub struct Journal {
     pub(super) changed: Notify,
     /// Most jobs write nothing, and never pay for a producer.
     producer: OnceLock<StreamProducer>,
+    /// The refusal after which the journal may not be as the handler thinks. It fails every later call
+    /// and the attempt, whatever the handler catches, so that no fallback follows a step that succeeded.
+    broken_by: OnceLock<Box<Error>>,
 }
 
 #[derive(Default)]
@@ -107,8 +110,8 @@ impl Journal {
         lease: Lease,
         trace: Option<Box<TraceContext>>,
     ) -> Journal {
-        let (stop, turns, state, changed, producer) = Default::default();
-        Journal { namespace, lease, trace, stop, turns, state, changed, producer }
+        let (stop, turns, state, changed, producer, broken_by) = Default::default();
+        Journal { namespace, lease, trace, stop, turns, state, changed, producer, broken_by }
     }
 
     /// The one producer that carries the attempt's output and its journal.
@@ -130,6 +133,14 @@ impl Journal {
             own.has_given_up()
                 || self.state.lock().child_streams().any(StreamProducer::has_given_up)
         })
+    }
+
+    pub(super) fn check_unbroken(&self) -> Result<()> {
+        self.broken_by.get().map_or(Ok(()), |cause| Err(Error::clone(cause)))
+    }
+
+    fn break_off(&self, cause: Error) -> Error {
+        Error::clone(self.broken_by.get_or_init(|| Box::new(cause)))
     }
 
     pub async fn flush(&self) -> Result<()> {
@@ -193,13 +204,14 @@ impl Journal {
         if self.state.lock().is_replay {
             self.turns.take(Order::LAST).await;
         }
+        self.check_unbroken()?;
         let (sent, stored) = {
             let mut state = self.state.lock();
             self.go_on(&mut state);
             state.catches
         };
         if stored < sent {
-            self.producer().flush().await?;
+            self.producer().flush().await.map_err(|error| self.break_off(error))?;
             let stored = &mut self.state.lock().catches.1;
             *stored = sent.max(*stored);
         }
@@ -242,11 +254,37 @@ impl Journal {
         batch: Batch,
         data: Data,
     ) -> Result<Ack> {
+        self.check_unbroken()?;
+        let refusal = match self.try_to_record((key, event), batch, data).await {
+            Ok(ack) => return Ok(ack),
+            Err(refusal) => refusal,
+        };
+        // A misused wait or spawn has done nothing, so a handler may go on without it. A step has run,
+        // and would run again on every replay.
+        let is_step = key.rsplit('/').next().is_some_and(|own| own.starts_with("step:"));
+        let is_misuse = matches!(refusal.kind(), ErrorKind::Invalid | ErrorKind::TooLarge);
+        let cause = match self.producer().check_none_dropped() {
+            Ok(()) if is_misuse && !is_step => return Err(refusal),
+            Ok(()) => refusal,
+            Err(earlier) => earlier,
+        };
+        Err(self.break_off(Error::new(cause.kind().clone(), format!("{key}: {cause}"))))
+    }
+
+    /// Steps share producers, so one may have caught a refusal that cost this one some of its output.
+    async fn try_to_record(
+        &self,
+        (key, event): (&Name, JournalEvent),
+        batch: Batch,
+        data: Data,
+    ) -> Result<Ack> {
         let children = self.state.lock().children.remove(key.as_str());
         for child in children.unwrap_or_default().into_values() {
             child.flush().await?;
+            child.check_none_dropped()?;
         }
         let (order, ack) = loop {
+            self.producer().check_none_dropped()?;
             {
                 let mut state = self.state.lock();
                 // A seal lists the jobs that the output before it enqueued.

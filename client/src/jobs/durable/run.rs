@@ -36,7 +36,9 @@ pub async fn run(
     let (mut handler, mut suspension) = (pin!(handler), None);
     let _running = Running(journal);
     let ended = poll_fn(|context| {
-        match journal.turns.poll(context, |context| handler.as_mut().poll(context)) {
+        let polled = journal.turns.poll(context, |context| handler.as_mut().poll(context));
+        journal.check_unbroken().map_err(JobError::refused)?;
+        match polled {
             Polled::Done(result) => return Poll::Ready(result.map(Verdict::Complete)),
             Polled::Active => return Poll::Pending,
             Polled::Idle => {}

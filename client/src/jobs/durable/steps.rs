@@ -71,9 +71,7 @@ async fn run<T: Serialize + DeserializeOwned>(
         Ok(result) => {
             let stored =
                 journal.record((key, JournalEvent::Finished), Batch::new(), result.clone());
-            let in_step =
-                |error: Error| Error::new(error.kind().clone(), format!("{key}: {error}"));
-            stored.await.map(|_| result).map_err(|error| JobError::refused(in_step(error)))
+            stored.await.map(|_| result).map_err(JobError::refused)
         }
         Err(error) => {
             let stored =

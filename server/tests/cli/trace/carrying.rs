@@ -32,9 +32,13 @@ fn every_http_route_puts_its_jobs_in_the_trace_of_the_request() {
     post(&server, "/v1/append", TRACED, &append);
     post(&server, "/v1/batch", TRACED, &json!({"calls": calls}));
     post(&server, "/queue/q", TRACED, &json!(3));
+    let entries = json!([{"job": {"queue": "q", "data": 4}}]);
+    post(&server, "/v1/create_stream", TRACED, &json!({"stream": "new", "entries": entries}));
+    let fork = json!({"source": "run", "stream": "again", "entries": entries});
+    post(&server, "/v1/fork_stream", TRACED, &fork);
     assert_eq!(
         claim_headers(&server),
-        vec![json!({"traceparent": PARENT, "tracestate": "a=1,b=2"}); 5]
+        vec![json!({"traceparent": PARENT, "tracestate": "a=1,b=2"}); 7]
     );
     let records = server.run("read run --json").json();
     assert_eq!((&records[0]["data"], &records[0]["headers"]), (&json!(0), &Value::Null));

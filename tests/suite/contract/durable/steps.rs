@@ -245,6 +245,68 @@ async fn a_result_whose_answer_is_lost_is_recorded_once(world: World) -> Test {
     Ok(())
 }
 
+async fn a_result_in_doubt_starts_no_fallback(world: World) -> Test {
+    let (trace, _job) = (Trace::default(), world.parent().await?);
+    world.client.set_retry_time(Duration::ZERO);
+    let handler = async |job: Job| {
+        let charge = async {
+            world.lose_reply("append");
+            trace.call("charge").await
+        };
+        match job.step("charge", charge).await {
+            Ok(charged) => Ok(charged),
+            Err(_) => job.step("invoice", trace.call("invoice")).await.or(Ok("neither".into())),
+        }
+    };
+    let ending = world.attempt(&trace, &handler).await?;
+    assert!(ending.starts_with("retry: "), "{ending}");
+    world.pass(HOUR).await?;
+    assert_eq!(world.attempt(&trace, &handler).await?, r#""charge""#);
+    assert_eq!(trace.ran(), ["charge"]);
+    Ok(())
+}
+
+async fn a_result_that_is_too_large_ends_the_job_though_that_is_caught(world: World) -> Test {
+    let (trace, _job) = (Trace::default(), world.parent().await?);
+    let handler = async |job: Job| {
+        let _ = job.step("huge", async { Ok("x".repeat(5 * MIB)) }).await;
+        job.step("next", trace.call("next")).await
+    };
+    let ending = world.attempt(&trace, handler).await?;
+    assert!(ending.starts_with("dead: ") && ending.contains("max-record-bytes"), "{ending}");
+    assert_eq!(trace.ran(), [""; 0]);
+    Ok(())
+}
+
+async fn a_step_does_not_finish_if_anothers_refusal_dropped_its_output(world: World) -> Test {
+    for is_child in [false, true] {
+        let (trace, parent) = (Trace::default(), world.parent().await?);
+        let handler = async |job: Job| {
+            let output = if is_child { job.output().child("tool")? } else { job.output().clone() };
+            let (queued, refused) = (Notify::new(), Notify::new());
+            let dump = async {
+                let huge = output.append(&"x".repeat(5 * MIB));
+                queued.notify_one();
+                let _ = huge.await;
+                refused.notify_one();
+                Ok(())
+            };
+            let talk = async {
+                queued.notified().await;
+                drop(output.append("word"));
+                refused.notified().await;
+                Ok(())
+            };
+            let (_, talked) = join(job.step("dump", dump), job.step("talk", talk)).await;
+            talked
+        };
+        let ending = world.attempt(&trace, handler).await?;
+        assert!(ending.starts_with("dead: ") && ending.contains("max-record-bytes"), "{ending}");
+        assert!(!records(parent.stream()).await?.iter().any(|it| it.contains("finished")));
+    }
+    Ok(())
+}
+
 async fn a_misused_step_is_refused_by_name_and_the_job_is_kept(world: World) -> Test {
     let trace = Trace::default();
     let dies_of = async |cause: &str,
@@ -295,5 +357,8 @@ contract!(
     a_newly_finished_step_renews_the_budget_of_failures,
     a_long_journal_with_large_results_is_replayed_whole,
     a_result_whose_answer_is_lost_is_recorded_once,
+    a_result_in_doubt_starts_no_fallback,
+    a_result_that_is_too_large_ends_the_job_though_that_is_caught,
+    a_step_does_not_finish_if_anothers_refusal_dropped_its_output,
     a_misused_step_is_refused_by_name_and_the_job_is_kept,
 );
