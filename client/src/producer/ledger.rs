@@ -266,6 +266,10 @@ impl Queued {
         state.lane = new_lane();
         state.next_sequence = self.append.producer.as_ref().map_or(0, |batch| batch.sequence);
         state.last_refusal = Some(error.clone());
+        // The batches behind this one are lost from now on, though their own answers come later.
+        if state.queued > state.answered + 1 {
+            state.dropped_by = Some(error.clone());
+        }
         self.ledger.stop(state, error)
     }
 }
