@@ -77,7 +77,7 @@ test("the TypeScript programs have no type errors", async () => {
 }, 90_000);
 
 test("the README's commands show a child's record in its parent's view", async () => {
-  const [, commands] = /anabranch serve &\n(.*?)```/s.exec(read("README.md"));
+  const [, commands] = /anabranch serve &[^\n]*\n(.*?)```/s.exec(read("README.md"));
   const { env } = await newServer();
   const { stdout } = await run("sh", ["-ec", commands], { env });
   expect(stdout).toMatch(/planning.*research.*found three papers/s);

@@ -43,6 +43,19 @@ function ignoreHeldEnter(event) {
 }
 
 /**
+ * A dialog closes at the first click of a double-click, so the second would land on whatever link
+ * lay under it.
+ */
+function ignoreRestOfDoubleClick() {
+  const ignore = (/** @type {MouseEvent} */ event) => {
+    if (event.detail <= 1) return removeEventListener("click", ignore, true);
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  addEventListener("click", ignore, true);
+}
+
+/**
  * Makes a call, and gives its reply if there was no failure.
  * @param {string} call @param {object} fields @param {(reply: any) => string} describe
  */
@@ -101,6 +114,7 @@ function dialog(asked) {
     event.preventDefault();
     // Closing it before it is removed gives the focus back to the button that opened it.
     /** @type {HTMLElement} */ (event.target).closest("dialog")?.close();
+    ignoreRestOfDoubleClick();
     question = undefined;
     asked.answer(isYes);
   };

@@ -99,7 +99,7 @@ test("the list of runs shows the unique key of a job's run", async () => {
   const queue = server.client.queue("keyed-runs");
   await queue.enqueue(1, { unique: "customer-8" });
   const [job] = await queue.claim();
-  await job.info("begun");
+  await job.log("begun");
   const page = await open("runs", { kind: "job" });
   await textsOf(page, 'tbody tr:first-child td[data-title="Unique key"]').toEqual(["customer-8"]);
 });
