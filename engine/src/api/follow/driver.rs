@@ -104,6 +104,11 @@ impl Driver {
         if let Some(next) = self.idle_until.take() {
             self.wait_for(next).await?;
         }
+        // Boxed, so that a follower that waits for days holds no room for reads and checkpoints.
+        Box::pin(self.take_page()).await
+    }
+
+    async fn take_page(&mut self) -> Result<Turn> {
         let last_page_items = self.last_page_items;
         let is_full = |merge: &Merge, output: &Output| {
             output.len() >= page_items(merge, last_page_items) || output.bytes() >= PAGE_BYTES
@@ -279,7 +284,7 @@ impl Driver {
                 transaction.tick();
                 Ok(())
             };
-            return runner.commit(0, tick).await;
+            return Box::pin(runner.commit(0, tick)).await;
         }
         tokio::select! {
             biased;

@@ -81,7 +81,8 @@ impl Member {
     pub fn only(context: &Arc<Context>, driver: Driver) -> Member {
         let (root, waits) = (driver.root.clone(), driver.horizon.is_none());
         let inner = Inner {
-            kept: VecDeque::new(),
+            // A lone member never has more than one turn kept, and a turn is large.
+            kept: VecDeque::with_capacity(1),
             first: 0,
             kept_bytes: 0,
             end: driver.merge.bookmark,
