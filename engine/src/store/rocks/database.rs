@@ -24,6 +24,10 @@ const ROW_OVERHEAD_BYTES: usize = 16;
 const LEVEL_0_FILES: i32 = 12;
 /// Packs go on while that compaction runs. They are slowed down once it is this many files behind.
 const LEVEL_0_BACKLOG_FILES: i32 = 12;
+/// How fast packs may then be written. At RocksDB's own rate, one pack would hold up writers for two seconds.
+const SLOWED_BYTES_PER_SECOND: u64 = 64 * MIB;
+/// On one thread, that compaction would leave a core idle while packs are slowed down for it.
+const THREADS_PER_COMPACTION: u32 = 2;
 const TABLE_FILE_BYTES: u64 = 64 * MIB;
 /// About the most that one compaction writes to table files.
 const COMPACTION_BYTES: u64 = 768 * MIB;
@@ -317,8 +321,10 @@ fn options() -> Result<Options> {
     table.set_pin_top_level_index_and_filter(true);
 
     // Space that RocksDB allocates ahead of its writes would be taken from the last of a full disk.
+    let without_setters =
+        format!("allow_fallocate=false;delayed_write_rate={SLOWED_BYTES_PER_SECOND}");
     let mut options =
-        Options::default().get_options_from_string("allow_fallocate=false").map_err(translate)?;
+        Options::default().get_options_from_string(without_setters).map_err(translate)?;
     options.set_block_based_table_factory(&table);
     // Any build of RocksDB can then read the files, whatever codecs it has.
     options.set_compression_type(DBCompressionType::None);
@@ -332,6 +338,7 @@ fn options() -> Result<Options> {
     options.set_bytes_per_sync(MIB);
     options.set_level_zero_file_num_compaction_trigger(LEVEL_0_FILES);
     options.set_level_zero_slowdown_writes_trigger(LEVEL_0_FILES + LEVEL_0_BACKLOG_FILES);
+    options.set_max_subcompactions(THREADS_PER_COMPACTION);
     options.set_target_file_size_base(TABLE_FILE_BYTES);
     options.set_max_compaction_bytes(COMPACTION_BYTES);
     options.add_compact_on_deletion_collector_factory(TOMBSTONE_WINDOW, TOMBSTONES, 0.0);

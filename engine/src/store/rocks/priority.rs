@@ -7,8 +7,8 @@ use std::thread;
 use anabranch_types::{Error, Result};
 use rocksdb::{DB, Env};
 
-/// A compaction then gets about a third of the time that a thread beside it does. With much less, it
-/// would fall so far behind that RocksDB slowed the packs down.
+/// Each thread of a compaction then gets about a third of the time that a thread beside it does. With much
+/// less, it would fall so far behind that RocksDB slowed the packs down.
 #[cfg(target_os = "linux")]
 const NICENESS: i32 = 5;
 
