@@ -152,18 +152,23 @@ impl Work {
         })
     }
 
-    /// Rewrites the blob files without their garbage, oldest first. Each step takes as many as
-    /// there is room for, and what it frees makes room for the next.
+    /// Rewrites the blob files without their garbage, oldest first.
+    ///
+    /// Trims leave the oldest files all garbage but for a row or two of some index. So the first step
+    /// takes only as many bytes as there is garbage, which spares the live records behind them, and each
+    /// later step takes twice that. No step takes more than there is room for.
     fn collect_garbage(&self) -> Result<()> {
         let (database, reserve) = (&self.database, &self.shared.reserve);
         let mut files_left = database.blob_file_count();
+        let mut step_bytes = database.blob_garbage_bytes();
         while files_left > 0 && self.is_worth_collecting() && !self.is_stopped() {
             let table_bytes = database.rewritten_table_bytes();
-            let (files, bytes) =
-                database.oldest_blobs(reserve.lendable().saturating_sub(table_bytes));
+            let room = reserve.lendable().saturating_sub(table_bytes);
+            let (files, bytes) = database.oldest_blobs(step_bytes.min(room));
             let _loan = reserve.lend(table_bytes + bytes);
             database.rewrite_oldest_blobs(files)?;
             files_left = files_left.saturating_sub(files);
+            step_bytes = step_bytes.saturating_mul(2);
         }
         Ok(())
     }
@@ -177,5 +182,62 @@ impl Work {
 
     fn is_stopped(&self) -> bool {
         self.stopped.try_recv() != Err(mpsc::TryRecvError::Empty)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::ffi::OsString;
+
+    use bytes::Bytes;
+
+    use super::super::database::Mode;
+    use super::*;
+    use crate::store::{Budget, WriteBatch, every_key};
+
+    const PACKS: u8 = 10;
+    const RECORDS: u8 = 50;
+    const INDEX: u8 = u8::MAX;
+
+    /// Deletes the records of some packs, each of which also has a row of an index that stays. Gives how
+    /// many of the blob files were left as they were.
+    fn files_spared(deleted: std::ops::Range<u8>) -> usize {
+        let temporary = tempfile::tempdir().unwrap();
+        let folder = temporary.path();
+        let blob_files = || -> BTreeSet<OsString> {
+            let names = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name());
+            names.filter(|name| name.to_string_lossy().ends_with(".blob")).collect()
+        };
+        let database = Arc::new(Database::open(folder, Mode::Create, 0, true).unwrap());
+        for pack in 0..PACKS {
+            let keys = (0..RECORDS).map(|record| [pack, record]).chain([[INDEX, pack]]);
+            let rows = keys.map(|key| (key.to_vec().into(), Some(vec![0; 3000].into()))).collect();
+            database.write(WriteBatch { rows, ..WriteBatch::default() }).unwrap();
+        }
+        let before = blob_files();
+        let range = Bytes::from(vec![deleted.start])..Bytes::from(vec![deleted.end]);
+        let ranges = database.write(WriteBatch { delete_ranges: vec![range], rows: Vec::new() });
+
+        let shared = Arc::new(Shared::new(Reserve::of(folder).unwrap(), Deletions::load(folder)));
+        shared.deletions.lock().note(ranges.unwrap());
+        let (_running, stopped) = mpsc::channel();
+        Work { database: database.clone(), shared, stopped }.reclaim(None);
+
+        assert!(database.blob_garbage_bytes() * GARBAGE_SHARE <= database.blob_bytes());
+        let kept = usize::from(RECORDS + 1) * usize::from(PACKS);
+        let rows = database.scan(&every_key(), Budget::rows(kept)).unwrap();
+        assert_eq!(rows.len(), kept - usize::from(RECORDS) * deleted.len());
+        blob_files().intersection(&before).count()
+    }
+
+    #[test]
+    fn a_trims_space_comes_back_without_a_rewrite_of_the_records_behind_it() {
+        assert!(files_spared(0..4) >= 6);
+    }
+
+    #[test]
+    fn garbage_in_the_newest_files_is_reached_too() {
+        assert!(files_spared(6..10) < 6);
     }
 }
