@@ -198,7 +198,7 @@ mod tests {
 
     const PACKS: u8 = 10;
     const RECORDS: u8 = 50;
-    const INDEX: u8 = u8::MAX;
+    const INDEX: u8 = b'i';
 
     /// Deletes the records of some packs, each of which also has a row of an index that stays. Gives how
     /// many of the blob files were left as they were.
