@@ -338,11 +338,12 @@ test("markup in payloads, names and errors stays text on every page, and fits a 
     address("job", { id }),
   ]) {
     await page.goto(each);
+    // The last page has the same text, and would otherwise be checked in this one's place.
+    await page.reload();
     await page.locator(".card").getByText(html).first().waitFor();
     expect(await page.locator("main img, #markup").count()).toBe(0);
-    const overflows = (it) => it.scrollWidth > it.clientWidth;
-    const parts = await page.locator("html, main, .table").all();
-    for (const part of parts) expect(await part.evaluate(overflows), each).toBe(false);
+    const overflow = (parts) => parts.some((it) => it.scrollWidth > it.clientWidth);
+    expect(await page.locator("html, main, .table").evaluateAll(overflow), each).toBe(false);
   }
   await page.getByRole("combobox").fill("<img");
   await textsOf(page, ".matches strong").toEqual([html, html]);
