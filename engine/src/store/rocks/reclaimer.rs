@@ -21,6 +21,9 @@ const IDLE_TIME: Duration = Duration::from_secs(5);
 /// A compaction is followed by a rest this many times as long, which bounds its share of the disk.
 const REST_FACTOR: u32 = 10;
 const SHORTEST_REST: Duration = Duration::from_secs(5);
+/// The longer part of a rest ends once the store has grown by one part in this many. Under steady appends and
+/// trims, its size then follows from what it retains, and not from how fast that is replaced.
+const GROWTH_SHARE: u64 = 3;
 /// Blob files are rewritten once one part in this many is garbage.
 const GARBAGE_SHARE: u64 = 5;
 
@@ -32,10 +35,27 @@ pub struct Shared {
     rest: Mutex<Rest>,
 }
 
+#[derive(Clone, Copy)]
 struct Rest {
-    until: Instant,
+    began: Instant,
+    length: Duration,
+    /// The size of the store when the rest began.
+    store_bytes: u64,
     /// On a full disk, only the rest after a failure is kept.
     follows_failure: bool,
+}
+
+impl Rest {
+    fn after(compaction: Duration, store_bytes: u64, follows_failure: bool) -> Rest {
+        let length = SHORTEST_REST.max(compaction * REST_FACTOR);
+        Rest { began: Instant::now(), length, store_bytes, follows_failure }
+    }
+
+    fn is_over(&self, now: Instant, store_bytes: u64) -> bool {
+        let has_grown = store_bytes > self.store_bytes + self.store_bytes / GROWTH_SHARE;
+        let length = if has_grown && !self.follows_failure { SHORTEST_REST } else { self.length };
+        now >= self.began + length
+    }
 }
 
 /// Dropping it interrupts the database.
@@ -52,7 +72,7 @@ struct Work {
 
 impl Shared {
     pub fn new(reserve: Reserve, deletions: Deletions) -> Shared {
-        let rest = Rest { until: Instant::now() + SHORTEST_REST, follows_failure: false };
+        let rest = Rest::after(Duration::ZERO, 0, false);
         Shared {
             journal: Mutex::new(None),
             reserve,
@@ -112,9 +132,9 @@ impl Work {
             // turned off, and level 0 is merged from here.
             self.database.compact_by_itself(reserve.has_room_to_compact());
             let overdue = self.database.overdue_range();
-            let Rest { until, follows_failure } = *rest.lock();
-            let is_urgent = (is_full || overdue.is_some()) && !follows_failure;
-            if is_urgent || Instant::now() >= until {
+            let rest = *rest.lock();
+            let is_urgent = (is_full || overdue.is_some()) && !rest.follows_failure;
+            if is_urgent || rest.is_over(Instant::now(), self.store_bytes()) {
                 self.reclaim(overdue);
             }
         }
@@ -139,8 +159,11 @@ impl Work {
         if outcome.is_ok() || reserve.has_room_to_compact() {
             deletions.lock().finish();
         }
-        let until = Instant::now() + SHORTEST_REST.max(began.elapsed() * REST_FACTOR);
-        *rest.lock() = Rest { until, follows_failure: outcome.is_err() };
+        *rest.lock() = Rest::after(began.elapsed(), self.store_bytes(), outcome.is_err());
+    }
+
+    fn store_bytes(&self) -> u64 {
+        self.database.live_bytes() + self.database.blob_garbage_bytes()
     }
 
     /// Drops the deleted keys, and with them the blob files that are all garbage.
@@ -229,6 +252,17 @@ mod tests {
         let rows = database.scan(&every_key(), Budget::rows(kept)).unwrap();
         assert_eq!(rows.len(), kept - usize::from(RECORDS) * deleted.len());
         blob_files().intersection(&before).count()
+    }
+
+    #[test]
+    fn a_long_rest_is_cut_short_by_growth_unless_it_follows_a_failure() {
+        let is_over = |seconds, store_bytes, failed| {
+            let rest = Rest::after(Duration::from_secs(3), 900, failed);
+            rest.is_over(rest.began + Duration::from_secs(seconds), store_bytes)
+        };
+        assert!(!is_over(29, 1_200, false) && is_over(30, 1_200, false));
+        assert!(!is_over(4, 1_201, false) && is_over(5, 1_201, false));
+        assert!(!is_over(29, 9_000, true));
     }
 
     #[test]
