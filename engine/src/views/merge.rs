@@ -34,7 +34,7 @@ pub struct Merge {
     /// The merge goes over a history that followers have been through, so it never leaves it.
     pub(super) is_retracing: bool,
     /// This is set while the merge makes its way to a place inside a page that format 1 gave out.
-    pub(super) format1: Option<ForgetfulOrder>,
+    pub(super) format1: Option<Box<ForgetfulOrder>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

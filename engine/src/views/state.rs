@@ -108,7 +108,7 @@ impl Merge {
 
     /// Has the merge go on as format 1 would have, which reported a loss as soon as it found one.
     pub fn enter_format1_order(&mut self, order: ForgetfulOrder) {
-        (self.format1, self.open.ignores_endless_below) = (Some(order), true);
+        (self.format1, self.open.ignores_endless_below) = (Some(Box::new(order)), true);
         self.open.set_silent_losses(SilentLosses::None);
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anabranch_types::{
-    Error, Follow, FollowPage, FollowPages, Limits, Name, Result, SaveConsumer, Start, check_limit,
+    Error, Follow, FollowPages, Limits, Name, Result, SaveConsumer, Start, check_limit,
 };
 use futures::{StreamExt, stream};
 
@@ -30,14 +30,13 @@ pub async fn follow(
         driver.horizon = None;
     }
     let follower = Follower::new(directory, driver, request.filter)?;
-    let first = FollowPage::at(follower.position().clone());
-    let rest = stream::unfold(Some((Box::new(follower), held)), |rest| async {
+    let pages = stream::unfold(Some((Box::new(follower), held)), |rest| async {
         let (mut follower, held) = rest?;
         let page = follower.next_page().await;
         let goes_on = page.as_ref().is_ok_and(|page| page.end.is_none());
         Some((page, goes_on.then_some((follower, held))))
     });
-    Ok(stream::iter([Ok(first)]).chain(rest).boxed())
+    Ok(pages.boxed())
 }
 
 /// Checks the position that a consumer is to be saved at, and works out the view's state there.

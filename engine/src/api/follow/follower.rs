@@ -12,6 +12,7 @@ use crate::schema::{Address, ViewLimits};
 pub struct Follower {
     member: Member,
     position: FollowPosition,
+    has_begun: bool,
     filter: Filter,
     /// This is dropped after the member, when the merge may have gone.
     listing: Listing,
@@ -30,17 +31,18 @@ impl Follower {
         Ok(Follower {
             member,
             position: directory.context.seal(&root, bookmark)?,
+            has_begun: false,
             filter,
             listing: Listing { directory: directory.clone(), view: (root, bookmark.limits) },
         })
     }
 
-    pub fn position(&self) -> &FollowPosition {
-        &self.position
-    }
-
-    /// Waits until there are items, the position has moved, or the follow is over.
+    /// Waits until there are items, the position has moved, or the follow is over. The first page comes
+    /// at once, and has only the position at which the follow begins.
     pub async fn next_page(&mut self) -> Result<FollowPage> {
+        if !std::mem::replace(&mut self.has_begun, true) {
+            return Ok(FollowPage::at(self.position.clone()));
+        }
         loop {
             let Turn { mut page, bookmark, is_idle } = self.member.next_turn().await?;
             let directory = &self.listing.directory;

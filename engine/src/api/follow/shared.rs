@@ -81,8 +81,7 @@ impl Member {
     pub fn only(context: &Arc<Context>, driver: Driver) -> Member {
         let (root, waits) = (driver.root.clone(), driver.horizon.is_none());
         let inner = Inner {
-            // A lone member never has more than one turn kept, and a turn is large.
-            kept: VecDeque::with_capacity(1),
+            kept: VecDeque::new(),
             first: 0,
             kept_bytes: 0,
             end: driver.merge.bookmark,
@@ -213,6 +212,10 @@ impl SharedMerge {
             }),
             DriverState::Broken => Err(cut_off()),
         };
+        if inner.kept.is_empty() {
+            // The merge may now wait for days, and the room for a turn is large.
+            inner.kept = VecDeque::new();
+        }
         let running = take_turn(Arc::downgrade(self), driver).boxed().shared();
         inner.driver = DriverState::Running(running.clone());
         running
