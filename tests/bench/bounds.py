@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import mean, median
 
-from . import bulk, cluster, console, durable, feed, finding, forks, stores, views, web
+from . import bulk, cluster, console, durable, fan_in, feed, finding, forks, stores, views, web
 from .figures import FLAT, MIB, Figure, peak_memory
 from .logs import TREE, appends
 from .servers import Anabranch, Lab, disk_bytes, output, require
@@ -148,6 +148,7 @@ BOUNDS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "sweeps": partial(bulk.sweeps, Anabranch),
     "expiry": partial(bulk.expiry, Anabranch),
     "delays": partial(bulk.delays, Anabranch),
+    "fan-in": partial(fan_in.removals, Anabranch),
     "feed": feed.feed,
     "forks": forks.forks,
     "finding": finding.finding,
@@ -161,6 +162,7 @@ BOUNDS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "cluster-failover": failover,
     "cluster-sweeps": partial(bulk.sweeps, cluster.one_server),
     "cluster-expiry": partial(bulk.expiry, cluster.one_server),
+    "cluster-fan-in": partial(fan_in.removals, cluster.one_server),
     "cluster-delays": partial(bulk.delays, cluster.one_server),
 }
 # These are short enough to repeat on two builds.
@@ -174,6 +176,8 @@ NEW_BUILD_ONLY = (
     "steps",
     "resumes",
     "waiting",
+    "fan-in",
+    "cluster-fan-in",
     "feed",
     "forks",
     "finding",

@@ -36,7 +36,7 @@ class Followed:
     position: str
 
 
-def _follow(server: Anabranch, stream: str, kind: bytes = JSON_DATA, **fields: Any) -> Followed:
+def follow(server: Anabranch, stream: str, kind: bytes = JSON_DATA, **fields: Any) -> Followed:
     """Counts the records of one kind up to the present end of a view."""
     target = f"/v1/follow?{urlencode({'stream': stream, 'wait': 'false', **fields})}"
     with closing(HTTPConnection("127.0.0.1", server.port, timeout=COMMAND_SECONDS)) as connection:
@@ -57,7 +57,7 @@ def _follow(server: Anabranch, stream: str, kind: bytes = JSON_DATA, **fields: A
 def _replay_rate(
     server: Anabranch, stream: str, records: int, kind: bytes = JSON_DATA
 ) -> tuple[float, str]:
-    replays = [_follow(server, stream, kind) for _ in range(3)]
+    replays = [follow(server, stream, kind) for _ in range(3)]
     require(all(it.records == records for it in replays), f"{stream} lacks or repeats records")
     return records / median(replay.seconds for replay in replays), replays[0].position
 
@@ -65,7 +65,7 @@ def _replay_rate(
 def _memory_of_stalled(server: Anabranch, stream: str) -> float:
     """In MiB for each follower that never reads."""
     request = f"GET /v1/follow?stream={stream} HTTP/1.1\r\nHost: 127.0.0.1:{server.port}\r\n\r\n"
-    _follow(server, stream)
+    follow(server, stream)
     time.sleep(STALL_SECONDS / 2)
     before = server.memory("VmRSS")
     with ExitStack() as stack:
@@ -127,7 +127,7 @@ def long_chat(lab: Lab) -> Iterator[Figure]:
 
 
 def _join_ms(server: Anabranch, stream: str, records: int, **start: Any) -> float:
-    joins = [_follow(server, stream, **start) for _ in range(51)]
+    joins = [follow(server, stream, **start) for _ in range(51)]
     require(all(it.records == records for it in joins), f"{start} did not give {records} records")
     return 1e3 * median(join.seconds for join in joins)
 
@@ -146,12 +146,12 @@ def late_joiner(lab: Lab) -> Iterator[Figure]:
         for records in sizes:
             with ThreadPoolExecutor(20) as pool:
                 joins = [
-                    pool.submit(_follow, server, f"long{records}", now="true") for _ in range(20)
+                    pool.submit(follow, server, f"long{records}", now="true") for _ in range(20)
                 ]
             slowest = max(join.result().seconds for join in joins)
             yield Figure(f"The first 20 `now` at once, after {records:,} records", slowest, "s")
         server.crash()
-        first = _follow(server, f"long{sizes[1]}", now="true")
+        first = follow(server, f"long{sizes[1]}", now="true")
         yield Figure("The first `now` after a restart", 1e3 * first.seconds, "ms")
         for words, (given, start) in starts.items():
             short = _join_ms(server, "short", given, **start)
@@ -167,7 +167,7 @@ def filtered(lab: Lab) -> Iterator[Figure]:
             _write_chat(server, "chat", records // 100, AGENTS, per_turn=100)
             server.crash()
             whole, _ = _replay_rate(server, "chat", records)
-            runs = [_follow(server, "chat", where="type=tool_call") for _ in range(3)]
+            runs = [follow(server, "chat", where="type=tool_call") for _ in range(3)]
             require(
                 all(run.records == records // 100 for run in runs),
                 "a filter gave the wrong records",

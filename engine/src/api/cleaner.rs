@@ -1,69 +1,130 @@
 //! Brings the writer the steps of the chores that are due, one at a time, with the lanes in turn.
 //! Its thread also takes memory back from followers that have stopped reading.
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anabranch_types::Result;
-use tokio::sync::watch;
+use anabranch_types::{Error, Result};
+use futures::future::join_all;
+use tokio::sync::{Mutex, watch};
 
-use super::follow::{Directory, protect_views};
+use super::follow::{Directory, WideRemoval, protect_views};
 use crate::commit::{RETRY_INTERVAL, SpaceUse};
+use crate::ops::removal::Pending;
 use crate::ops::timers::DueChores;
 use crate::ops::{chores, removal};
-use crate::schema::{Lane, RowBytes};
+use crate::schema::{Lane, RowBytes, SweepId};
 use crate::state::Transaction;
+
+/// A lane that takes longer than this is busy off the writer, with a long search or replay. The others
+/// then go on beside it.
+const LONGEST_TURN: Duration = Duration::from_millis(100);
 
 /// Ends when the writer does.
 pub async fn clean(merges: Arc<Directory>, due: watch::Receiver<DueChores>) {
-    let mut of_writer = due.clone();
+    let (mut of_writer, turn) = (due.clone(), Mutex::new(()));
+    let lanes = Lane::ALL.into_iter().enumerate().map(|(index, lane)| {
+        LaneCleaner { merges: &merges, lane, wide: None, damage: None }.run(
+            index,
+            due.clone(),
+            &turn,
+        )
+    });
+    let lanes = join_all(lanes);
     tokio::select! {
         biased;
         _ = of_writer.wait_for(|_| false) => {}
-        () = take_steps(&merges, due) => {}
+        _ = lanes => {}
         () = merges.fold_stalled_merges() => {}
     }
 }
 
-async fn take_steps(merges: &Directory, mut due: watch::Receiver<DueChores>) {
-    let runner = &merges.context.runner;
-    while due.wait_for(|due| due.iter().any(Option::is_some)).await.is_ok() {
-        let mut has_stepped = false;
-        for (index, lane) in Lane::ALL.into_iter().enumerate() {
+/// Only the lane of sweeps protects views and drops their records, so it never does both at once.
+struct LaneCleaner<'a> {
+    merges: &'a Directory,
+    lane: Lane,
+    /// The wide removal that is being worked on. Any others wait for it.
+    wide: Option<(SweepId, WideRemoval)>,
+    /// A wide removal has met this damage, and the next step is to set its sweep aside.
+    damage: Option<(SweepId, Error)>,
+}
+
+impl LaneCleaner<'_> {
+    async fn run(mut self, index: usize, mut due: watch::Receiver<DueChores>, turn: &Mutex<()>) {
+        let time = &self.merges.context.runner.time;
+        while due.wait_for(|due| due[index].is_some()).await.is_ok() {
+            let turn = turn.lock().await;
             let Some(first) = due.borrow()[index].clone() else { continue };
-            match take_step(merges, lane, first).await {
-                Ok(()) => has_stepped = true,
-                Err(error) => {
-                    tracing::debug!(%error, "a step of background work (an expiry, a cascade or a wake-up) failed, and will be tried again")
+            let mut step = pin!(self.take_step(first));
+            let in_time = tokio::select! {
+                biased;
+                taken = &mut step => Some(taken),
+                () = time.sleep_until(Some(time.now().stamp.after(LONGEST_TURN))) => None,
+            };
+            drop(turn);
+            let taken = match in_time {
+                Some(taken) => taken,
+                None => step.await,
+            };
+            // On a full disk some lanes fail for as long as it lasts, and must not hold up those that make room.
+            if let Err(error) = taken {
+                tracing::debug!(%error, "a step of background work (an expiry, a cascade or a wake-up) failed, and will be tried again");
+                let retry = time.now().stamp.after(RETRY_INTERVAL);
+                tokio::select! {
+                    biased;
+                    _ = due.changed() => {}
+                    () = time.sleep_until(Some(retry)) => {}
                 }
             }
         }
-        // On a full disk some lanes fail for as long as it lasts, and must not hold up those that make room.
-        if !has_stepped {
-            let retry = runner.time.now().stamp.after(RETRY_INTERVAL);
-            tokio::select! {
-                biased;
-                _ = due.changed() => {}
-                () = runner.time.sleep_until(Some(retry)) => {}
+    }
+
+    async fn take_step(&mut self, first: RowBytes) -> Result<()> {
+        let (runner, lane) = (&self.merges.context.runner, self.lane);
+        // Waking copies an outcome for each waiter, which could use up the reserve of a full disk.
+        let space_use = match lane {
+            Lane::Wakes | Lane::Deadlines => SpaceUse::Takes,
+            Lane::Sweeps | Lane::Jobs | Lane::Streams => SpaceUse::Frees,
+        };
+        let damage = self.damage.take();
+        let step = move |it: &mut Transaction| chores::step(it, lane, &first, damage.as_ref());
+        let waiting = runner.next_step(space_use, step).await?;
+        let (wide, narrow): (Vec<_>, Vec<_>) =
+            waiting.into_iter().partition(|(_, removal)| removal.wide_from.is_some());
+        let (mut sweeps, removals): (Vec<_>, Vec<_>) = narrow.into_iter().unzip();
+        protect_views(self.merges, &removals).await?;
+        sweeps.extend(self.work_on_wide(wide.into_iter().next()).await?);
+        if sweeps.is_empty() {
+            return Ok(());
+        }
+        let go_on = move |it: &mut Transaction| {
+            sweeps.iter().try_for_each(|id| removal::note_protected(it, *id))
+        };
+        runner.step(SpaceUse::Frees, go_on).await
+    }
+
+    /// Takes a turn at the wide removal that has been begun, or else at `next`. Gives its sweep once that
+    /// may go on.
+    async fn work_on_wide(&mut self, next: Option<(SweepId, Pending)>) -> Result<Option<SweepId>> {
+        let begun = self.wide.as_ref().map(|(sweep, _)| *sweep);
+        let Some(sweep) = begun.or(next.as_ref().map(|(sweep, _)| *sweep)) else { return Ok(None) };
+        let turn = async {
+            if let Some((_, removal)) = next.filter(|_| begun.is_none()) {
+                self.wide =
+                    Some((sweep, WideRemoval::search(&self.merges.context, removal).await?));
+            }
+            let Some((_, removal)) = &mut self.wide else { return Ok(false) };
+            removal.take_turn(self.merges).await
+        };
+        match turn.await {
+            Ok(false) => Ok(None),
+            Ok(true) => Ok(self.wide.take().map(|_| sweep)),
+            Err(error) if error.is_retryable() => Err(error),
+            Err(damage) => {
+                (self.wide, self.damage) = (None, Some((sweep, damage)));
+                Ok(None)
             }
         }
     }
-}
-
-async fn take_step(merges: &Directory, lane: Lane, first: RowBytes) -> Result<()> {
-    let runner = &merges.context.runner;
-    // Waking copies an outcome for each waiter, which could use up the reserve of a full disk.
-    let space_use = match lane {
-        Lane::Wakes | Lane::Deadlines => SpaceUse::Takes,
-        Lane::Sweeps | Lane::Jobs | Lane::Streams => SpaceUse::Frees,
-    };
-    let waiting = runner.next_step(space_use, move |it| chores::step(it, lane, &first)).await?;
-    if waiting.is_empty() {
-        return Ok(());
-    }
-    let (sweeps, removals): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
-    protect_views(merges, &removals).await?;
-    let go_on = move |it: &mut Transaction| {
-        sweeps.iter().try_for_each(|id| removal::note_protected(it, *id))
-    };
-    runner.step(SpaceUse::Frees, go_on).await
 }

@@ -2,6 +2,9 @@
 //! exactly.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
 use anabranch_types::{Name, Result, StreamRef};
@@ -27,12 +30,21 @@ impl Stepper {
     /// are queued, the group's sync is left for the next call, to end after the next group has been
     /// applied. Gives false if there was nothing to do.
     pub fn commit(&mut self, most: usize) -> bool {
-        (&mut self.cleaner).now_or_never();
+        self.run_cleaner();
         let has_work = self.inbox.has_arrival() || self.writer.is_due();
         if has_work {
             self.writer.serve(&mut self.inbox, most, |inbox, _| inbox.has_arrival());
         }
         has_work
+    }
+
+    /// Runs the cleaner until it waits for the writer or the clock. One lane can wake another.
+    fn run_cleaner(&mut self) {
+        let woken = Arc::new(Woken(AtomicBool::new(true)));
+        let waker = Waker::from(woken.clone());
+        while woken.0.swap(false, Relaxed) {
+            let _ = self.cleaner.poll_unpin(&mut Context::from_waker(&waker));
+        }
     }
 
     /// Runs the pack that has been started, if there is one.
@@ -51,5 +63,13 @@ impl Stepper {
             from = Some(last.offset.saturating_add(1));
             stamps.extend(records.iter().map(|record| Duration::from_nanos(record.stamp.0)));
         }
+    }
+}
+
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
     }
 }

@@ -122,6 +122,7 @@ fn end(transaction: &mut Transaction, namespace: &Name, left: Vec<(Bytes, Remove
     if transaction.view().first(keys::feed_index(namespace).all())?.is_some() {
         return Ok(());
     }
+    transaction.delete(keys::wide_generation(namespace));
     for (key, mut folded) in left {
         let mut stamp = Stamp(keys::last_number(&key));
         if let Some((other_stamp, other)) = transaction.get(&keys::forgotten_removals())? {

@@ -145,7 +145,7 @@ fn enforce(
         Err(error) if *error.kind() == ErrorKind::Corrupt => return Ok(Some(error.to_string())),
         Err(error) => return Err(error),
     };
-    let obstacle = retention::obstacle(transaction.view(), &address, &head)?;
+    let obstacle = retention::obstacle(transaction, &address, &head)?;
     let ends = head.is_closed() && before == head.next;
     let Some(obstacle) = obstacle.filter(|obstacle| ends || obstacle.offset < before) else {
         if ends {

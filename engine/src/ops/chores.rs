@@ -19,10 +19,13 @@ const DAMAGED_RETRY_INTERVAL: Duration = Duration::from_mins(10);
 
 /// `first` is the key of the lane's first chore. Starting there spares a scan over the tombstones of
 /// all the chores that are done. Gives the removals that wait for views to be checkpointed.
+///
+/// `damage` is what the cleaner has met in its own work for a sweep, and fails that sweep's step.
 pub fn step(
     transaction: &mut Transaction,
     lane: Lane,
     first: &[u8],
+    damage: Option<&(SweepId, Error)>,
 ) -> Result<Vec<(SweepId, Pending)>> {
     let mut due =
         transaction.view().scan(keys::chores(lane).all().from(first), 2 * ROWS_PER_READ)?;
@@ -35,7 +38,10 @@ pub fn step(
             if !matches!(chore, Chore::ExpireJob(_)) {
                 transaction.delete(&key);
             }
-            run(transaction, &key, chore.clone(), &mut waiting)
+            match (&chore, damage) {
+                (Chore::Sweep(id), Some((damaged, error))) if id == damaged => Err(error.clone()),
+                _ => run(transaction, &key, chore.clone(), &mut waiting),
+            }
         });
         match done {
             // A lost row can also show as a refusal, which no retry would ever get past.

@@ -42,7 +42,7 @@ pub fn expire_stream(transaction: &mut Transaction, address: Address, id: Stream
             renew(transaction, address.clone(), head);
             idle.clamp(MIN_WATCHED_WAIT, MAX_WAIT)
         }
-        _ if retention::obstacle(transaction.view(), &address, &head)?.is_some() => BLOCKED_WAIT,
+        _ if retention::obstacle(transaction, &address, &head)?.is_some() => BLOCKED_WAIT,
         _ => return removal::begin(transaction, address, &head, None, Force::None).map(drop),
     };
     transaction.schedule(&Chore::ExpireStream(address, id), wait)
@@ -52,10 +52,9 @@ pub fn expire_stream(transaction: &mut Transaction, address: Address, id: Stream
 pub fn expire_job(transaction: &mut Transaction, job: &Job) -> Result<()> {
     let address = job.address();
     if let Some(head) = transaction.head(&address)? {
-        let view = transaction.view();
         if !job.forced
-            && (dismissal::needed_by_successor(view, job)?.is_some()
-                || retention::obstacle(view, &address, &head)?.is_some())
+            && (dismissal::needed_by_successor(transaction.view(), job)?.is_some()
+                || retention::obstacle(transaction, &address, &head)?.is_some())
         {
             let again = transaction.now.steady.after(BLOCKED_JOB_WAIT);
             return dismissal::dismiss(transaction, job, Some(again));
@@ -80,7 +79,7 @@ pub fn delete_children(
     let mut again = (heads.len() == ROWS_PER_READ).then_some(Duration::ZERO);
     for (key, (address, head)) in heads {
         if address != job && !head.is_being_deleted {
-            if !forced && retention::obstacle(transaction.view(), &address, &head)?.is_some() {
+            if !forced && retention::obstacle(transaction, &address, &head)?.is_some() {
                 again = Some(BLOCKED_JOB_WAIT);
                 break;
             }

@@ -57,28 +57,42 @@ pub fn hand_over_some(
     from: &mut Offset,
     roots: &[StreamId],
 ) -> Result<bool> {
-    loop {
+    while head.has_references && !roots.is_empty() && *from < head.next {
         let rows = keys::references(head.id).numbers(*from..head.next);
         let rows = transaction.view().scan(rows, LINKS_AT_ONCE)?;
         transaction.count_examined(rows.len());
-        for (_, link) in rows.iter().filter(|(_, it)| it.has_backlink() && it.id != head.id) {
-            let target = transaction.head(&Address::new(namespace, link.stream.clone()))?;
-            let exists = target.is_some_and(|target| target.id == link.id);
-            for root in roots.iter().filter(|root| exists && **root != link.id) {
-                if transaction.get(&keys::backlink(link.id, *root))?.is_none() {
-                    transaction.put(keys::backlink(link.id, *root), &0)?;
-                }
+        for (key, link) in &rows {
+            if link.has_backlink() && link.id != head.id {
+                hand_over(transaction, namespace, link, roots)?;
+            }
+            *from = keys::second_number(key).saturating_add(1);
+            if transaction.is_step_full() {
+                return Ok(false);
             }
         }
-        let Some((key, _)) = rows.get(LINKS_AT_ONCE - 1) else {
+        if rows.len() < LINKS_AT_ONCE {
             *from = head.next;
-            return Ok(true);
-        };
-        *from = keys::second_number(key).saturating_add(1);
-        if transaction.is_step_full() {
-            return Ok(false);
         }
     }
+    Ok(true)
+}
+
+fn hand_over(
+    transaction: &mut Transaction,
+    namespace: &Name,
+    link: &Reference,
+    roots: &[StreamId],
+) -> Result<()> {
+    let target = transaction.head(&Address::new(namespace, link.stream.clone()))?;
+    if target.is_none_or(|target| target.id != link.id) {
+        return Ok(());
+    }
+    let roots = roots.iter().filter(|root| **root != link.id);
+    let backlinks: Vec<_> = roots.map(|root| keys::backlink(link.id, *root)).collect();
+    transaction.count_examined(backlinks.len());
+    let stored = transaction.view().get_each(&backlinks)?;
+    let mut missing = backlinks.into_iter().zip(stored).filter(|(_, stored)| stored.is_none());
+    missing.try_for_each(|(backlink, _)| transaction.put(backlink, &0))
 }
 
 fn mark(

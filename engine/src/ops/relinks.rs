@@ -4,21 +4,51 @@
 //! The view then forgets that range, so this link or a later one can give the same records again.
 
 use anabranch_types::{Offset, Result, StreamId};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use crate::schema::{Consumer, Delivered, Head, MergeState, Segment, Task, keys};
+use crate::schema::{Consumer, Delivered, MergeState, Segment, Task, keys};
 use crate::state::View;
-use crate::views::links;
+use crate::views::ascent::Parent;
 
-/// The search runs on the writer. Past this many links it takes every stream as needed from its start.
+/// The search may run on the writer. Past this many links it takes every stream as needed from its start.
 const MAX_SEARCHED_LINKS: usize = 4_096;
 /// It does the same this far above the stream, which also ends a circle of links.
 const MAX_SEARCHED_DEPTH: usize = 64;
+
+/// The links on the ways to one stream, by the stream that has them.
+pub struct Ways(HashMap<StreamId, Vec<Parent>>);
+
+impl Ways {
+    pub fn new(links: Vec<Parent>) -> Ways {
+        let mut ways = HashMap::<_, Vec<_>>::default();
+        links.into_iter().for_each(|link| ways.entry(link.id).or_default().push(link));
+        Ways(ways)
+    }
+
+    pub fn out_of(&self, stream: StreamId) -> &[Parent] {
+        self.0.get(&stream).map_or(&[], Vec::as_slice)
+    }
+
+    /// Those that lie below a consumer's places, by their targets. However many other streams link the
+    /// same one, they are nothing to this consumer.
+    fn below(&self, consumer: &Consumer) -> HashMap<StreamId, Vec<&Parent>> {
+        let mut unvisited: Vec<_> = consumer.cursors.iter().map(|cursor| cursor.id).collect();
+        let (mut seen, mut found) = (HashSet::default(), HashMap::<_, Vec<_>>::default());
+        while let Some(stream) = unvisited.pop() {
+            for link in if seen.insert(stream) { self.out_of(stream) } else { &[] } {
+                found.entry(link.target).or_default().push(link);
+                unvisited.push(link.target);
+            }
+        }
+        found
+    }
+}
 
 /// The lowest offset of the stream that can still come to the consumer, if any can. Where that depends
 /// on the order of the links, it errs towards holding more.
 pub fn first_needed(
     view: View,
+    ways: &Ways,
     consumer: &Consumer,
     state: Option<&MergeState>,
     stream: StreamId,
@@ -26,6 +56,7 @@ pub fn first_needed(
     let segments = state.iter().flat_map(|state| &state.segments);
     let mut search = Search {
         view,
+        parents: ways.below(consumer),
         open: consumer.cursors.iter().map(|cursor| (cursor.id, cursor.next)).collect(),
         root: consumer.cursors.iter().find(|it| it.stream == consumer.root).map(|it| it.id),
         segments: segments.map(|segment| (segment.id, segment)).collect(),
@@ -38,6 +69,7 @@ pub fn first_needed(
 
 struct Search<'a> {
     view: View<'a>,
+    parents: HashMap<StreamId, Vec<&'a Parent>>,
     /// The consumer's next offset in each stream that it has open.
     open: HashMap<StreamId, Offset>,
     root: Option<StreamId>,
@@ -74,7 +106,7 @@ impl Search<'_> {
     /// The `from` of each link to the stream that may still be opened, or `None` if there are too many.
     fn unread_froms(&mut self, id: StreamId, depth: usize) -> Result<Option<Vec<Offset>>> {
         let mut froms = self.waiting_froms(id);
-        for parent in links::parents(self.view, id, Head::MANY_LINKS, true)? {
+        for parent in self.parents.remove(&id).unwrap_or_default() {
             self.links_left = self.links_left.saturating_sub(1);
             if self.links_left == 0 || depth >= MAX_SEARCHED_DEPTH {
                 return Ok(None);

@@ -6,16 +6,19 @@
 
 use std::ops::Range;
 
-use anabranch_types::{Name, Offset, Result, StreamId};
+use anabranch_types::{Name, Offset, Result, StreamId, StreamRef};
 
 use super::{consumers, inherited_links, kept_links, shares, sweep};
-use crate::feed::{origin, removals};
+use crate::feed::{origin, removals, tidy};
 use crate::jobs::journal::wakes;
 use crate::jobs::{cancel, dismissal};
 use crate::log::prune;
-use crate::schema::{Address, Force, Head, Records, Removal, SweepId, SweepState, Work, keys};
-use crate::state::{Transaction, View};
-use crate::views::{checkpoints, links};
+use crate::schema::{
+    Address, Foot, Force, Head, Records, Removal, SweepId, SweepState, Work, keys,
+};
+use crate::state::Transaction;
+use crate::views::ascent::Ascent;
+use crate::views::checkpoints;
 
 pub enum Progress {
     Done,
@@ -33,6 +36,9 @@ pub struct Pending {
     /// The offsets at which links may be dropped.
     pub links: Range<Offset>,
     pub roots: Vec<StreamId>,
+    /// The removal is wide, and the other roots are to be searched for from here.
+    pub wide_from: Option<Foot>,
+    pub stream: StreamRef,
 }
 
 /// Drops a stream's records below `before`, or else the whole stream. Gives the sweep that goes on
@@ -60,6 +66,7 @@ pub fn begin(
         links_adopted_before: 0,
         followed_roots: Vec::new(),
         has_protected_views: false,
+        wide_from: None,
     };
     if let Progress::Done = advance(transaction, &address, &mut removal)? {
         return Ok(None);
@@ -121,27 +128,24 @@ fn advance(
         return Ok(Progress::Unfinished);
     }
 
-    let mut roots = followed_roots(transaction.view(), address, &head, before.is_some())?;
-    roots.append(&mut removal.followed_roots);
-    roots.sort_unstable();
-    roots.dedup();
+    note_followed_roots(transaction, address, &head, removal)?;
+    let has_views = !removal.followed_roots.is_empty() || removal.wide_from.is_some();
     // A delete leaves nothing that needs the links, unless views above go on with their targets.
-    if before.is_some() || !roots.is_empty() {
+    if before.is_some() || has_views {
         let (from, end) = (&mut removal.links_adopted_before, before.unwrap_or(head.next));
         if !inherited_links::adopt_some(transaction, &address.namespace, &head, from, end)? {
-            removal.followed_roots = roots;
             return Ok(Progress::Unfinished);
         }
     }
-    if !roots.is_empty() && !removal.has_protected_views {
-        removal.followed_roots = roots.clone();
-        let namespace = address.namespace.clone();
+    if has_views && !removal.has_protected_views {
         return Ok(Progress::WaitsForViews(Pending {
-            namespace,
+            namespace: address.namespace.clone(),
+            stream: address.stream.clone(),
             id: head.id,
             before,
             links: link_offsets(&head, before),
-            roots,
+            roots: removal.followed_roots.clone(),
+            wide_from: removal.wide_from.clone(),
         }));
     }
     // This comes after the views, which are replayed with the links that earlier trims kept.
@@ -153,20 +157,20 @@ fn advance(
         Some(_) => true,
         None => {
             let (namespace, from) = (&address.namespace, &mut removal.links_marked_before);
-            let has_orphans = head.has_references && !roots.is_empty();
-            (!has_orphans
-                || kept_links::hand_over_some(transaction, namespace, &head, from, &roots)?)
-                && (!head.has_consumers || consumers::delete_some(transaction, address)?)
+            kept_links::hand_over_some(
+                transaction,
+                namespace,
+                &head,
+                from,
+                &removal.followed_roots,
+            )? && (!head.has_consumers || consumers::delete_some(transaction, address)?)
         }
     };
     if !is_cleared {
-        removal.followed_roots = roots;
         return Ok(Progress::Unfinished);
     }
 
-    roots.into_iter().try_for_each(|root| {
-        checkpoints::begin_generation(transaction, &address.namespace, root)
-    })?;
+    begin_generations(transaction, &address.namespace, removal)?;
     removals::note(transaction, address, &mut head, removal)?;
     release_links(transaction, &head, removal)?;
     shares::note_removal(transaction, address, &head, before)?;
@@ -184,6 +188,21 @@ fn advance(
         transaction.delete_stream(address.clone(), head.id);
     }
     Ok(Progress::Done)
+}
+
+fn begin_generations(
+    transaction: &mut Transaction,
+    namespace: &Name,
+    removal: &Removal,
+) -> Result<()> {
+    if removal.wide_from.is_some() {
+        checkpoints::begin_wide_generation(transaction, namespace)?;
+        // The pass that finds the namespace emptied deletes that row.
+        let now = transaction.take_stamp();
+        tidy::schedule(transaction, namespace, now)?;
+    }
+    let mut roots = removal.followed_roots.iter();
+    roots.try_for_each(|root| checkpoints::begin_generation(transaction, namespace, *root))
 }
 
 fn release_links(transaction: &mut Transaction, head: &Head, removal: &Removal) -> Result<()> {
@@ -204,21 +223,28 @@ fn link_offsets(head: &Head, before: Option<Offset>) -> Range<Offset> {
     if head.has_references { head.first_link_offset()..before.unwrap_or(head.next) } else { 0..0 }
 }
 
-/// The roots whose views have checkpoints and may hold the stream. A stream's own view goes with it,
-/// so that counts only for a trim.
-fn followed_roots(
-    view: View,
+/// Adds the roots whose views have checkpoints and may hold the stream, or else finds that the removal
+/// is wide. A stream's own view goes with it, so that counts only for a trim.
+fn note_followed_roots(
+    transaction: &Transaction,
     address: &Address,
     head: &Head,
-    is_trim: bool,
-) -> Result<Vec<StreamId>> {
-    let above = links::above(view, address, head)?.into_iter().map(|parent| parent.id);
-    let mut candidates: Vec<_> = above.filter(|id| *id != head.id).collect();
-    candidates.extend((is_trim && head.has_references).then_some(head.id));
-    candidates.sort_unstable();
-    candidates.dedup();
-    let followed = |id| Ok(checkpoints::of_live_root(view, &address.namespace, id)?.map(|_| id));
-    candidates.into_iter().map(followed).filter_map(Result::transpose).collect()
+    removal: &mut Removal,
+) -> Result<()> {
+    let (view, mut above) = (transaction.view(), Vec::new());
+    if removal.wide_from.is_none() {
+        let foot = Foot::of(view, address, head)?;
+        let mut ascent = Ascent::within(view, transaction.rows_per_search());
+        match ascent.streams_above(&foot)? {
+            _ if ascent.is_cut_short() => removal.wide_from = Some(foot),
+            streams => above = streams,
+        }
+    }
+    above.extend((removal.before.is_some() && head.has_references).then_some(head.id));
+    removal.followed_roots.extend(checkpoints::followed(view, &address.namespace, &above)?);
+    removal.followed_roots.sort_unstable();
+    removal.followed_roots.dedup();
+    Ok(())
 }
 
 /// Whether another sweep has yet to follow links that a removal would drop. A removal that `descends`

@@ -3,10 +3,10 @@
 
 use anabranch_types::{Error, ErrorKind, Offset, Result, StreamId, Trimmed};
 
-use super::{feed_consumers, removal, unread};
+use super::{feed_consumers, holds, removal};
 use crate::jobs::{dismissal, index};
-use crate::schema::{Address, Force, Head, Job, Pin, SweepId, keys};
-use crate::state::{Transaction, View};
+use crate::schema::{Address, Force, Head, Hold, Job, Pin, SweepId, keys};
+use crate::state::Transaction;
 
 /// The first offset that must stay, and why.
 pub struct Obstacle {
@@ -38,7 +38,7 @@ pub fn trim(
         offset: head.next.saturating_sub(1),
         reason: "a close record is always kept".into(),
     });
-    let in_use = if force { None } else { obstacle(transaction.view(), &address, &head)? };
+    let in_use = if force { None } else { obstacle(transaction, &address, &head)? };
     let first = in_use.into_iter().chain(close).min_by_key(|obstacle| obstacle.offset);
     let stop = first.filter(|obstacle| obstacle.offset < before && head.floor < before);
     let floor = stop.as_ref().map_or(before, |obstacle| obstacle.offset).max(head.floor);
@@ -64,7 +64,7 @@ pub fn delete(
         if let Some(reason) =
             user.as_ref()
                 .map(Job::describe)
-                .or(obstacle(transaction.view(), &address, &head)?.map(|obstacle| obstacle.reason))
+                .or(obstacle(transaction, &address, &head)?.map(|obstacle| obstacle.reason))
         {
             let message = format!(
                 "stream {} was not deleted, as {reason}; force it to go ahead",
@@ -86,7 +86,11 @@ fn force_of(is_forced: bool) -> Force {
 }
 
 /// The earliest of a stream's records that something still needs.
-pub fn obstacle(view: View, address: &Address, head: &Head) -> Result<Option<Obstacle>> {
+pub fn obstacle(
+    transaction: &Transaction,
+    address: &Address,
+    head: &Head,
+) -> Result<Option<Obstacle>> {
     if head.cascades > 0 {
         let reason = "a cancel is still on its way through the stream's links".into();
         return Ok(Some(Obstacle { offset: head.floor, reason }));
@@ -95,7 +99,8 @@ pub fn obstacle(view: View, address: &Address, head: &Head) -> Result<Option<Obs
         let reason = "a forced trim or delete is still cancelling the stream's jobs".into();
         return Ok(Some(Obstacle { offset: head.floor, reason }));
     }
-    let pin = unread::first_hold(view, address, head)?.map(|(pin, is_open)| {
+    let view = transaction.view();
+    let pin = holds::first(transaction, address, head)?.map(|Hold { pin, is_open }| {
         let Pin { root, consumer, offset } = pin;
         let need = if is_open { "has it open at" } else { "has yet to open it and read from" };
         Obstacle { offset, reason: format!("consumer {consumer} of {root} {need} offset {offset}") }

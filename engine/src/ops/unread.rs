@@ -1,14 +1,13 @@
 //! What a consumer has yet to read, in the streams that it has open and in those that it will open.
-//! That is its lag, and what it holds back from trims and deletes.
+//! That is its lag.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use anabranch_types::{Name, Offset, Result};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::relinks;
-use crate::schema::{Address, Checkpoint, Consumer, Delivered, Head, Key, MergeState, Pin, keys};
+use crate::schema::{Address, Checkpoint, Consumer, Delivered, Head, Key, MergeState};
 use crate::state::{View, unless_damaged};
 use crate::views::links::{self, Branch};
 
@@ -83,49 +82,8 @@ struct Reached {
     walked_from: Offset,
 }
 
-/// The consumer that needs the earliest record of a stream, and whether it has the stream open there.
-pub fn first_hold(view: View, address: &Address, head: &Head) -> Result<Option<(Pin, bool)>> {
-    let open = if head.has_consumers { view.all(keys::pins(head.id).all())? } else { Vec::new() };
-    let name = |pin: &Pin| (pin.root.clone(), pin.consumer.clone());
-    let mut known: HashSet<_> = open.iter().map(name).collect();
-    let mut holds: Vec<_> = open.into_iter().map(|pin| (pin, true)).collect();
-    for parent in links::above(view, address, head)? {
-        for pin in view.all(keys::pins(parent.id).all())? {
-            if pin.offset <= parent.offset && known.insert(name(&pin)) {
-                holds.push((Pin { offset: head.floor, ..pin }, false));
-            }
-        }
-    }
-    // Only a stream with several links can have been read before, or be read again.
-    if head.links >= Head::MANY_LINKS {
-        let exact =
-            holds.into_iter().map(|hold| with_relinks(view, &address.namespace, head, hold));
-        holds = exact.filter_map(Result::transpose).collect::<Result<_>>()?;
-    }
-    Ok(holds.into_iter().min_by_key(|(pin, _)| pin.offset))
-}
-
-/// Moves a hold to the first record that the consumer's unread links can bring it.
-fn with_relinks(
-    view: View,
-    namespace: &Name,
-    head: &Head,
-    (pin, is_open): (Pin, bool),
-) -> Result<Option<(Pin, bool)>> {
-    let Some(consumer) = view.get(&keys::consumer(namespace, &pin.root, &pin.consumer))? else {
-        return Ok(Some((pin, is_open)));
-    };
-    let state = state_of(view, &consumer)?;
-    Ok(match relinks::first_needed(view, &consumer, state.as_ref(), head.id)? {
-        Some(needed) if !is_open || needed < pin.offset => {
-            Some((Pin { offset: needed.max(head.floor), ..pin }, false))
-        }
-        _ => is_open.then_some((pin, true)),
-    })
-}
-
 /// A consumer has no stored state before its first link, or if format 1 saved it.
-fn state_of(view: View, consumer: &Consumer) -> Result<Option<MergeState>> {
+pub fn state_of(view: View, consumer: &Consumer) -> Result<Option<MergeState>> {
     let Some(key) = &consumer.checkpoint else { return Ok(None) };
     let checkpoint = unless_damaged(view.get(&Key::<Checkpoint>::from_scan(key)))?;
     let Some(checkpoint) = checkpoint else { return Ok(None) };

@@ -30,9 +30,17 @@ pub struct Cursor {
 }
 
 /// Keeps a stream from being trimmed past a consumer's cursor.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Pin {
     pub root: StreamRef,
     pub consumer: Name,
     pub offset: Offset,
+}
+
+/// The first record of a stream that a consumer needs. No row has one, since it follows from the pins.
+#[derive(Clone)]
+pub struct Hold {
+    pub pin: Pin,
+    /// Whether the consumer has the stream open there, or has yet to come to it.
+    pub is_open: bool,
 }

@@ -17,6 +17,7 @@
 //! | `s` | stream id, `h` | the [`Histories`] of the stream's view |
 //! | `s` | stream id, `J`, history, count (highest first) | [`Junction`] |
 //! | `s` | stream id, `v`, history, count (highest first), a consumer's name or nothing | [`Checkpoint`] |
+//! | `O` | namespace | the [generation](Histories::generation) of its last wide removal |
 //! | `l` | stream id, offset | [`Reference`]: an OPEN or a job record |
 //! | `E` | stream id | [`ForkNode`] |
 //! | `B` | the owner's id, first offset, end (highest first), the fork's id | [`Share`] |
@@ -266,6 +267,10 @@ pub fn backlinks(target: StreamId) -> Key<Offset> {
 
 pub fn backlink(target: StreamId, parent: StreamId) -> Key<Offset> {
     backlinks(target).number(parent.0)
+}
+
+pub fn wide_generation(namespace: &Name) -> Key<u64> {
+    Key::tag(Tag::WideGeneration).name(namespace)
 }
 
 pub fn histories(root: StreamId) -> Key<Histories> {

@@ -176,6 +176,7 @@ pub fn belonging(key: &[u8]) -> Option<Belonging> {
         | Tag::RemovedJob
         | Tag::FeedTidying
         | Tag::FeedConsumer
+        | Tag::WideGeneration
         | Tag::DeletedSource
         | Tag::RunIndex => Belonging::Namespace,
         Tag::Contents

@@ -36,7 +36,7 @@ mod view;
 pub use address::Address;
 pub use batch::{Batch, Digest, Digests, FRAME_BYTES};
 pub use chore::{AgeLimit, AgeLimitId, Blocked, Chore, Lane, Prune, Records};
-pub use consumer::{Consumer, Cursor, Pin};
+pub use consumer::{Consumer, Cursor, Hold, Pin};
 pub use feed::{
     FeedConsumer, FeedPoint, IndexRow, IndexedChunk, JobOrigin, Passed, Removed, TidyFeed,
 };
@@ -64,7 +64,7 @@ pub use row_bytes::RowBytes;
 pub use run_index::{FormerRun, ListedRun, RunBlock, RunListName, block_of, ids_in};
 pub use schedule::{OpenTicks, Plan, Schedule, ScheduleName, TickAlarm, TickClock};
 pub use seal::{Sealer, bad_position, position_kind};
-pub use sweep::{Cascade, Force, Removal, Sweep, SweepId, SweepState, Visit, Work};
+pub use sweep::{Cascade, Foot, Force, Removal, Sweep, SweepId, SweepState, Visit, Work};
 pub use view::{
     Bookmark, Checkpoint, Delivered, Difference, Histories, History, HistoryId, Junction,
     MergeState, Segment, Tally, Task, UNBORN, ViewLimits, Waiter,

@@ -82,6 +82,19 @@ pub struct Removal {
     pub job: Option<JobOrigin>,
     /// A fork has rows of its own for the inherited links before this offset.
     pub links_adopted_before: Offset,
+    /// This is set if the removal is **wide**: too many streams lie above its own for the writer to find
+    /// them. The cleaner then searches from here, and `followed_roots` has only some of what it will find.
+    pub wide_from: Option<Foot>,
+}
+
+/// Where a search for the streams above one begins.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Foot {
+    pub id: StreamId,
+    /// The count of links in the stream's head.
+    pub links: u8,
+    /// The record that enqueued a job and links it. It has no backlink, since the job's own row names it.
+    pub record: Option<(StreamId, Offset)>,
 }
 
 /// Which unfinished jobs a removal cancels.

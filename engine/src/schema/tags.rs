@@ -44,6 +44,7 @@ byte_enum! {
         RemovedJob = b'M',
         FeedTidying = b'F',
         FeedConsumer = b'f',
+        WideGeneration = b'O',
         AgeLimit = b'A',
         Queue = b'q',
         QueueMinute = b'C',

@@ -176,7 +176,8 @@ fn unusable(cause: impl std::fmt::Display) -> Error {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Histories {
     pub root: StreamRef,
-    /// How many times records that the view may hold have been dropped.
+    /// A number that each removal raises if the view may hold its records. All are drawn from one rising
+    /// sequence, so that they compare with the generation of a namespace's [wide](super::Removal::wide_from) removals.
     pub generation: u64,
     /// The one that a follower used last comes last.
     pub all: Vec<History>,

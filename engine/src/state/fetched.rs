@@ -5,10 +5,11 @@
 
 use std::cell::{Cell, RefCell};
 
-use anabranch_types::Result;
+use anabranch_types::{Result, StreamId};
 use bytes::Bytes;
 use foldhash::HashMap;
 
+use crate::schema::Hold;
 use crate::store::{Budget, KeyRange, Rows, Space, Store};
 
 /// Past this, what is read is no longer kept.
@@ -26,6 +27,8 @@ pub struct Fetched {
     pub(super) seals: u64,
     rows: RefCell<HashMap<Bytes, Option<Bytes>>>,
     scans: RefCell<HashMap<(KeyRange, usize, usize), Rows>>,
+    /// What searches that are too long for the writer have found. It stays of use whatever has been sealed.
+    pub(super) holds: RefCell<HashMap<StreamId, Option<Hold>>>,
     bytes: Cell<usize>,
     work: Cell<u64>,
     calls: Cell<u64>,

@@ -18,8 +18,8 @@ use super::watchers::Subject;
 use crate::clock::{Moment, Stamp};
 use crate::meters::Meters;
 use crate::schema::{
-    Address, Batch, Chore, FormerRun, Frame, Head, Key, ListedRun, Origin, QueueName, RowBytes,
-    Target, Waiters, WakePass, codec, keys,
+    Address, Batch, Chore, FormerRun, Frame, Head, Hold, Key, ListedRun, Origin, QueueName,
+    RowBytes, Target, Waiters, WakePass, codec, keys,
 };
 use crate::store::{KeyRange, Store};
 
@@ -99,13 +99,41 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// Takes over what a rehearsal read. Gives false if that is out of date.
-    pub fn adopt(&mut self, rehearsed: Fetched) -> bool {
-        let is_current = rehearsed.seals == self.uncommitted.fetched.seals;
+    /// Takes over what a rehearsal read, unless that is out of date. Gives false if the step had better
+    /// be rehearsed again, which is not worth it after a long search.
+    pub fn adopt(&mut self, mut rehearsed: Fetched) -> bool {
+        let fetched = &mut self.uncommitted.fetched;
+        *fetched.holds.get_mut() = std::mem::take(rehearsed.holds.get_mut());
+        let is_current = rehearsed.seals == fetched.seals;
         if is_current {
-            self.uncommitted.fetched.extend(rehearsed);
+            fetched.extend(rehearsed);
         }
-        is_current
+        is_current || !fetched.holds.get_mut().is_empty()
+    }
+
+    /// How many rows a search may read on the writer, if each leads to further reads.
+    pub fn rows_per_search(&self) -> usize {
+        1 + (self.state.step_rows / 8) as usize
+    }
+
+    /// The first hold on a stream for which the `search` is longer than that. The rehearsal makes the
+    /// search, and the writer takes its answer. So a consumer that is saved in between comes too late.
+    pub fn hold_found_ahead(
+        &self,
+        stream: StreamId,
+        search: impl FnOnce(View) -> Result<Option<Hold>>,
+    ) -> Result<Option<Hold>> {
+        let holds = &self.uncommitted.fetched.holds;
+        if let Some(found) = holds.borrow().get(&stream) {
+            return Ok(found.clone());
+        }
+        // The writer gets here if the stream has only just grown past the bound, or its rehearsal failed.
+        if !self.is_rehearsal {
+            return search(self.view());
+        }
+        let found = search(View::durable(self.state))?;
+        holds.borrow_mut().insert(stream, found.clone());
+        Ok(found)
     }
 
     /// Gives the group to commit, if anything changed.

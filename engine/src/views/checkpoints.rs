@@ -52,6 +52,12 @@ pub fn of_live_root(view: View, namespace: &Name, root: StreamId) -> Result<Opti
     Ok(head.filter(|head| head.id == root).map(|_| histories))
 }
 
+/// Those of these streams whose views have checkpoints.
+pub fn followed(view: View, namespace: &Name, streams: &[StreamId]) -> Result<Vec<StreamId>> {
+    let followed = |id: &StreamId| Ok(of_live_root(view, namespace, *id)?.map(|_| *id));
+    streams.iter().map(followed).filter_map(Result::transpose).collect()
+}
+
 pub fn history(view: View, root: StreamId, id: HistoryId) -> Result<Option<History>> {
     Ok(histories(view, root)?.and_then(|all| all.all.into_iter().find(|history| history.id == id)))
 }
@@ -94,8 +100,22 @@ pub fn begin_generation(
     let Some(mut histories) = of_live_root(transaction.view(), namespace, root)? else {
         return Ok(());
     };
-    histories.generation = histories.generation.saturating_add(1);
+    histories.generation = transaction.allocate_id();
     transaction.put(keys::histories(root), &histories)
+}
+
+/// Does the same with one row for all the views of a namespace. A follower reads that row only when it
+/// finds records gone, so a view that has lost none begins no new history.
+pub fn begin_wide_generation(transaction: &mut Transaction, namespace: &Name) -> Result<()> {
+    let generation = transaction.allocate_id();
+    transaction.put(keys::wide_generation(namespace), &generation)
+}
+
+/// The generation of the last removal that can have taken records from a view.
+pub fn generation_of_loss(view: View, namespace: &Name, root: StreamId) -> Result<u64> {
+    let own = histories(view, root)?.map(|histories| histories.generation);
+    let wide = unless_damaged(view.get(&keys::wide_generation(namespace)))?;
+    Ok(own.max(wide).unwrap_or(0))
 }
 
 impl NewCheckpoint {

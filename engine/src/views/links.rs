@@ -1,112 +1,14 @@
-//! The tree of links, up and down, from their rows and without reading a record.
+//! The links below a stream, from their rows and without reading a record.
 
 use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
 
-use anabranch_types::{JobId, Name, Offset, Result, StreamId};
+use anabranch_types::{Name, Offset, Result, StreamId};
 use foldhash::HashSet;
 
 use crate::schema::{Address, Head, Link, Reference, keys};
 use crate::state::paging::ROWS_PER_READ;
 use crate::state::{View, unless_damaged};
-
-/// The search for the links that a fork inherited runs on the writer. A fork that was made past this many
-/// links is taken to have the one that is sought, which at worst holds its target for longer.
-const MAX_SEARCHED_LINKS: usize = 4_096;
-
-/// A stream that links another, with the offset of its newest link to it.
-pub struct Parent {
-    pub id: StreamId,
-    pub offset: Offset,
-    /// The stream that wrote the link, and has its row. It is an ancestor if the parent inherited the link.
-    pub writer: StreamId,
-}
-
-/// Every link on every way that leads to a stream. A parent can come more than once.
-pub fn above(view: View, address: &Address, head: &Head) -> Result<Vec<Parent>> {
-    let mut found = parents(view, head.id, head.links, address.stream.is_reserved())?;
-    let (mut seen, mut done) = (HashSet::default(), 0);
-    while let Some(&Parent { id, .. }) = found.get(done) {
-        done += 1;
-        if id != head.id && seen.insert(id) {
-            found.extend(parents(view, id, Head::MANY_LINKS, true)?);
-        }
-    }
-    Ok(found)
-}
-
-/// The record that enqueued a job has no backlink, since the job's own row names it. `links` is
-/// the count in the stream's head, or the highest there is.
-pub fn parents(view: View, id: StreamId, links: u8, may_be_job: bool) -> Result<Vec<Parent>> {
-    let mut found = Vec::new();
-    if links > 0 {
-        let backlinks = view.scan(keys::backlinks(id).all(), usize::MAX)?.into_iter();
-        found.extend(backlinks.map(|(key, offset)| {
-            let id = StreamId(keys::last_number(&key));
-            Parent { id, offset, writer: id }
-        }));
-    }
-    let job = if may_be_job { view.get(&keys::job(JobId(id.0)))? } else { None };
-    let with_backlinks = found.len();
-    // A job that has a source gets an expiry only when that record is dropped.
-    if let Some(source) = job.filter(|job| job.expires.is_none()).and_then(|job| job.source)
-        && view.get(&keys::references(source.id).number(source.offset))?.is_some_and(|it| it.linked)
-    {
-        found.push(Parent { id: source.id, offset: source.offset, writer: source.id });
-    }
-    for index in 0..found.len() {
-        let may_repeat = links >= Head::MANY_LINKS && index < with_backlinks;
-        let forks = inheriting_forks(view, &found[index], id, may_repeat)?;
-        found.extend(forks);
-    }
-    Ok(found)
-}
-
-/// The forks, and the forks of those, that have inherited a link from `parent` to `target`. A fork has no
-/// backlinks for those, or making it would cost a row for each. If the link `may_repeat`, it is the newest of several.
-fn inheriting_forks(
-    view: View,
-    parent: &Parent,
-    target: StreamId,
-    may_repeat: bool,
-) -> Result<Vec<Parent>> {
-    let Parent { id: writer, offset: newest, .. } = *parent;
-    if !view.contains(keys::fork_node(writer).as_bytes())? {
-        return Ok(Vec::new());
-    }
-    let (earlier, searched) =
-        if may_repeat { first_links(view, writer, newest, target)? } else { (Vec::new(), newest) };
-    let (mut forks, mut owners, mut seen) =
-        (Vec::new(), vec![(writer, newest)], HashSet::default());
-    while let Some((owner, offset)) = owners.pop() {
-        for share in view.all(keys::shares(owner).numbers(0..offset.saturating_add(1)))? {
-            let inherited = match share.offsets.end {
-                end if end > offset => Some(offset),
-                end if end > searched => Some(end - 1),
-                _ => earlier.iter().copied().rfind(|link| share.offsets.contains(link)),
-            };
-            if let Some(offset) = inherited.filter(|_| seen.insert(share.fork)) {
-                forks.push(Parent { id: share.fork, offset, writer });
-                owners.push((share.fork, offset));
-            }
-        }
-    }
-    Ok(forks)
-}
-
-/// The offsets before `end` at which a stream links `target`, and the offset that the search came to.
-fn first_links(
-    view: View,
-    id: StreamId,
-    end: Offset,
-    target: StreamId,
-) -> Result<(Vec<Offset>, Offset)> {
-    let rows = view.scan(keys::references(id).numbers(0..end), MAX_SEARCHED_LINKS)?;
-    view.count_examined(rows.len());
-    let searched = rows.get(MAX_SEARCHED_LINKS - 1).map_or(end, |(_, last)| last.offset);
-    let links = rows.into_iter().filter(|(_, link)| link.linked && link.id == target);
-    Ok((links.map(|(_, link)| link.offset).collect(), searched))
-}
 
 /// The links among these trimmed offsets that outlived their records, and whose targets still exist.
 pub fn kept(view: View, address: &Address, offsets: Range<Offset>) -> Result<Vec<Link>> {

@@ -2,10 +2,11 @@
 //!
 //! [`Merge`] is its order, as a state machine with no I/O and no clock. [`ReadAhead`] plans the reads
 //! that a merge asks for. [`checkpoints`] stores a merge's state, so that a position has only to name
-//! a place, and [`junctions`] let an old history do without. [`links`] finds the views that a stream
-//! is part of.
+//! a place, and [`junctions`] let an old history do without. [`ascent`] finds the views that a stream
+//! is part of, and [`links`] the streams below one.
 
 mod ahead;
+pub mod ascent;
 pub mod checkpoints;
 pub mod junctions;
 pub mod links;

@@ -3,10 +3,10 @@
 use anabranch_types::{Body, Error, ErrorKind, Offset, Result, StreamId, StreamInfo};
 
 use super::ahead::{Ahead, Loss, Then};
-use super::links;
+use super::{checkpoints, links};
 use crate::clock::Stamp;
 use crate::log::read::{close_record, fetch};
-use crate::schema::{Address, Head, UNBORN, keys};
+use crate::schema::{Address, Head, UNBORN};
 use crate::state::{View, unless_damaged};
 
 /// A root keeps this much of a read, however small its share. It has most of a wide view's links, and
@@ -90,13 +90,18 @@ impl Reads {
             _ => Ok(Vec::new()),
         };
         // This is read after the loss, so it counts the removal that caused it.
-        let generation = unless_damaged(view.get(&keys::histories(self.root)))?;
-        let generation = generation.map_or(0, |histories| histories.generation);
+        let generation =
+            checkpoints::generation_of_loss(view, &wanted.address.namespace, self.root)?;
         Ok(Loss { error, generation, kept_links: unless_damaged(kept_links)? })
     }
 }
 
 impl Found {
+    /// Each stream that was read, and the offset from which.
+    pub fn starts(&self) -> impl Iterator<Item = (StreamId, Offset)> {
+        self.0.iter().map(|(wanted, ..)| (wanted.id, wanted.from))
+    }
+
     /// The streams that were read and can expire, which reading puts off.
     pub fn expiring(&self) -> Vec<StreamInfo> {
         let info = |(wanted, head, _): &(Wanted, Option<Head>, Ahead)| {

@@ -182,6 +182,7 @@ fn a_position_past_what_is_dropped_resumes_exactly_and_no_other_miscounts() {
     for_seeds(150, async |dice| {
         let mut mirror = Mirror::in_memory(dice);
         mirror.shape.large_odds = 200;
+        mirror.vary_steps().await;
         mirror.create_root().await;
         let (mut readers, mut has_dropped) = (Vec::<Reader>::new(), false);
         for _ in 0..60 {
@@ -279,6 +280,7 @@ fn a_consumers_lag_is_what_it_then_gets_and_no_unforced_removal_takes_any_of_tha
     for_seeds(100, async |dice| {
         let mut mirror = Mirror::in_memory(dice);
         (mirror.shape.has_from, mirror.shape.cuts_short) = (false, false);
+        mirror.vary_steps().await;
         mirror.create_root().await;
         mirror.grow(50).await;
         // No JOIN then holds anything back.
@@ -324,6 +326,7 @@ fn no_unforced_removal_takes_what_a_link_with_any_from_would_bring_a_consumer() 
     for_seeds(100, async |dice| {
         let mut mirror = Mirror::in_memory(dice);
         (mirror.shape.has_from, mirror.shape.large_odds) = (true, usize::MAX);
+        mirror.vary_steps().await;
         mirror.create_root().await;
         mirror.grow(50).await;
         for batch in trees::closes(&mirror.log) {

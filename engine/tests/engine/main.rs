@@ -32,4 +32,5 @@ mod shorthand;
 mod simulation;
 mod stepped;
 mod time;
+mod wide_removals;
 mod worker;

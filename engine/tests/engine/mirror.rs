@@ -59,6 +59,14 @@ impl Mirror {
         Mirror { rig, dice, shape, log: Log::default(), now: Stamp::ZERO, store }
     }
 
+    /// In half of the runs, makes steps so small that the removal of a linked stream counts as wide.
+    pub async fn vary_steps(&mut self) {
+        if self.dice.one_in(2) {
+            self.rig.step_rows = self.dice.pick(&[1, 20]);
+            self.rig.reopen().await;
+        }
+    }
+
     pub fn random_limits(&self) -> ViewLimits {
         let low = || 1 + self.dice.below(4) as u32;
         if self.dice.one_in(2) {

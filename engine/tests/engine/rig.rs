@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch_engine::{Engine, ManualClock, MemoryStore, RocksStore, Store};
+use anabranch_engine::{Config, Engine, ManualClock, MemoryStore, RocksStore, Store};
 use anabranch_types::*;
 use futures::TryStreamExt;
 
@@ -15,6 +15,8 @@ pub struct Rig {
     pub engine: Engine,
     pub clock: Arc<ManualClock>,
     pack_bytes: usize,
+    /// The size of a step from the next [`Rig::reopen`] on.
+    pub step_rows: u64,
     store: Box<dyn Fn() -> Arc<dyn Store>>,
 }
 
@@ -35,12 +37,13 @@ impl Rig {
     fn new(store: Box<dyn Fn() -> Arc<dyn Store>>, pack_bytes: usize) -> Rig {
         let clock = Arc::new(ManualClock::default());
         let engine = Engine::open(store(), config(&clock, pack_bytes)).unwrap();
-        Rig { engine, clock, pack_bytes, store }
+        Rig { engine, clock, pack_bytes, step_rows: Config::default().step_rows, store }
     }
 
     pub async fn try_reopen(&mut self) -> Result<()> {
         self.engine.close().await;
-        self.engine = Engine::open((self.store)(), config(&self.clock, self.pack_bytes))?;
+        let config = Config { step_rows: self.step_rows, ..config(&self.clock, self.pack_bytes) };
+        self.engine = Engine::open((self.store)(), config)?;
         Ok(())
     }
 

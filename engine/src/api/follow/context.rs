@@ -6,6 +6,7 @@ use anabranch_types::{FollowPosition, Limits, Result};
 use twox_hash::XxHash3_128;
 
 use super::budget::Budget;
+use super::latecomers::Latecomers;
 use crate::api::runner::Runner;
 use crate::schema::{Address, Bookmark, Sealer, ViewLimits, bad_position, position_kind};
 
@@ -15,13 +16,20 @@ pub struct Context {
     /// The limits of a follow that states none, which are the highest that one may state.
     pub default_limits: ViewLimits,
     pub budget: Arc<Budget>,
+    pub latecomers: Latecomers,
 }
 
 impl Context {
     pub fn new(runner: Runner, sealer: Arc<Sealer>, limits: &Limits) -> Context {
         let default_limits =
             ViewLimits { max_depth: limits.follow_depth, max_open: limits.follow_open };
-        Context { runner, sealer, default_limits, budget: Arc::default() }
+        Context {
+            runner,
+            sealer,
+            default_limits,
+            budget: Arc::default(),
+            latecomers: Latecomers::default(),
+        }
     }
 
     pub fn seal(&self, root: &Address, bookmark: Bookmark) -> Result<FollowPosition> {

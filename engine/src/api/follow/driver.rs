@@ -348,7 +348,11 @@ impl Driver {
     }
 
     async fn apply(&mut self, found: Found, watermark: Stamp) {
-        let expiring = if self.merge.is_retracing() { Vec::new() } else { found.expiring() };
+        let mut expiring = Vec::new();
+        if !self.merge.is_retracing() {
+            self.context.latecomers.note(self.merge.bookmark.root, found.starts());
+            expiring = found.expiring();
+        }
         self.read_ahead.apply(&mut self.merge, found, watermark);
         let note = |stream| self.context.runner.note_read(&self.root.namespace, stream);
         join_all(expiring.iter().map(note)).await;

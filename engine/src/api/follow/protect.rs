@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::{ControlFlow, Range};
 
-use anabranch_types::{Name, Offset, Result, StreamId};
+use anabranch_types::{Offset, Result, StreamId};
 
 use super::context::Context;
 use super::directory::Directory;
@@ -19,36 +19,47 @@ use crate::views::links::{self, Branch};
 
 /// Only a passing failure is an error. A view that cannot be replayed has no place left to protect.
 pub async fn protect_views(directory: &Directory, removals: &[Pending]) -> Result<()> {
-    let context = &directory.context;
     let mut by_root = BTreeMap::<StreamId, Vec<&Pending>>::new();
     for removal in removals {
         removal.roots.iter().for_each(|root| by_root.entry(*root).or_default().push(removal));
     }
     for (root, removals) in by_root {
-        let histories =
-            context.runner.query(move |view| checkpoints::histories(view, root)).await?;
-        let Some((histories, first)) = histories.zip(removals.first()) else { continue };
-        let unlinked =
-            unless_damaged(closed_streams_below(context, &first.namespace, &removals).await)?;
-        for history in &histories.all {
-            let stored = StoredHistory { context, namespace: &first.namespace, root, history };
-            unless_damaged(stored.protect(&removals, &unlinked).await)?;
-        }
-        unless_damaged(retire_histories(directory, &first.namespace, root).await)?;
+        let unlinked = unless_damaged(closed_streams_below(&directory.context, &removals).await)?;
+        protect_view(directory, root, &removals, &unlinked).await?;
     }
     Ok(())
 }
 
+/// Protects one view from removals in its namespace. `unlinked` has [the closed streams below](closed_streams_below) them.
+pub async fn protect_view(
+    directory: &Directory,
+    root: StreamId,
+    removals: &[&Pending],
+    unlinked: &[StreamId],
+) -> Result<()> {
+    let context = &directory.context;
+    let histories = context.runner.query(move |view| checkpoints::histories(view, root)).await?;
+    let Some((histories, Pending { namespace, .. })) = histories.zip(removals.first()) else {
+        return Ok(());
+    };
+    for history in &histories.all {
+        let stored = StoredHistory { context, namespace, root, history };
+        unless_damaged(stored.protect(removals, unlinked).await)?;
+    }
+    unless_damaged(retire_histories(directory, namespace, root).await)
+}
+
 /// The closed streams that the dropped records link. A job goes with its record, and a deleted stream
 /// leaves no way up from those below it, so these may be removed without the view's knowing.
-async fn closed_streams_below(
+pub async fn closed_streams_below(
     context: &Context,
-    namespace: &Name,
     removals: &[&Pending],
 ) -> Result<Vec<StreamId>> {
     let with_links = removals.iter().filter(|removal| !removal.links.is_empty());
     let parts: Vec<_> = with_links.map(|removal| (removal.id, removal.links.clone())).collect();
-    let namespace = namespace.clone();
+    let Some(namespace) = removals.first().map(|removal| removal.namespace.clone()) else {
+        return Ok(Vec::new());
+    };
     let walk = move |view: View| {
         let branch =
             |(id, offsets): &(_, _)| Branch { id: *id, offsets: Clone::clone(offsets), depth: 0 };
