@@ -9,7 +9,7 @@ use anabranch_types::{Error, Result};
 use futures::future::join_all;
 use tokio::sync::{Mutex, watch};
 
-use super::follow::{Directory, WideRemoval, protect_views};
+use super::follow::{Directory, WideRemovals, protect_views};
 use crate::commit::{RETRY_INTERVAL, SpaceUse};
 use crate::ops::removal::Pending;
 use crate::ops::timers::DueChores;
@@ -25,7 +25,7 @@ const LONGEST_TURN: Duration = Duration::from_millis(100);
 pub async fn clean(merges: Arc<Directory>, due: watch::Receiver<DueChores>) {
     let (mut of_writer, turn) = (due.clone(), Mutex::new(()));
     let lanes = Lane::ALL.into_iter().enumerate().map(|(index, lane)| {
-        LaneCleaner { merges: &merges, lane, wide: None, damage: None }.run(
+        LaneCleaner { merges: &merges, lane, wide: None, damaged: Vec::new() }.run(
             index,
             due.clone(),
             &turn,
@@ -44,10 +44,10 @@ pub async fn clean(merges: Arc<Directory>, due: watch::Receiver<DueChores>) {
 struct LaneCleaner<'a> {
     merges: &'a Directory,
     lane: Lane,
-    /// The wide removal that is being worked on. Any others wait for it.
-    wide: Option<(SweepId, WideRemoval)>,
-    /// A wide removal has met this damage, and the next step is to set its sweep aside.
-    damage: Option<(SweepId, Error)>,
+    /// The pass for wide removals that is under way. Any that come meanwhile wait for the next.
+    wide: Option<WideRemovals>,
+    /// The sweeps for which such a pass has met damage, and that the next step is to set aside.
+    damaged: Vec<(SweepId, Error)>,
 }
 
 impl LaneCleaner<'_> {
@@ -87,14 +87,14 @@ impl LaneCleaner<'_> {
             Lane::Wakes | Lane::Deadlines => SpaceUse::Takes,
             Lane::Sweeps | Lane::Jobs | Lane::Streams => SpaceUse::Frees,
         };
-        let damage = self.damage.take();
-        let step = move |it: &mut Transaction| chores::step(it, lane, &first, damage.as_ref());
+        let damaged = std::mem::take(&mut self.damaged);
+        let step = move |it: &mut Transaction| chores::step(it, lane, &first, &damaged);
         let waiting = runner.next_step(space_use, step).await?;
         let (wide, narrow): (Vec<_>, Vec<_>) =
             waiting.into_iter().partition(|(_, removal)| removal.wide_from.is_some());
         let (mut sweeps, removals): (Vec<_>, Vec<_>) = narrow.into_iter().unzip();
         protect_views(self.merges, &removals).await?;
-        sweeps.extend(self.work_on_wide(wide.into_iter().next()).await?);
+        sweeps.extend(self.work_on_wide(wide).await?);
         if sweeps.is_empty() {
             return Ok(());
         }
@@ -104,27 +104,14 @@ impl LaneCleaner<'_> {
         runner.step(SpaceUse::Frees, go_on).await
     }
 
-    /// Takes a turn at the wide removal that has been begun, or else at `next`. Gives its sweep once that
-    /// may go on.
-    async fn work_on_wide(&mut self, next: Option<(SweepId, Pending)>) -> Result<Option<SweepId>> {
-        let begun = self.wide.as_ref().map(|(sweep, _)| *sweep);
-        let Some(sweep) = begun.or(next.as_ref().map(|(sweep, _)| *sweep)) else { return Ok(None) };
-        let turn = async {
-            if let Some((_, removal)) = next.filter(|_| begun.is_none()) {
-                self.wide =
-                    Some((sweep, WideRemoval::search(&self.merges.context, removal).await?));
-            }
-            let Some((_, removal)) = &mut self.wide else { return Ok(false) };
-            removal.take_turn(self.merges).await
-        };
-        match turn.await {
-            Ok(false) => Ok(None),
-            Ok(true) => Ok(self.wide.take().map(|_| sweep)),
-            Err(error) if error.is_retryable() => Err(error),
-            Err(damage) => {
-                (self.wide, self.damage) = (None, Some((sweep, damage)));
-                Ok(None)
-            }
+    /// Goes on with the pass that is under way, or else begins one. Gives the sweeps that may go on.
+    async fn work_on_wide(&mut self, waiting: Vec<(SweepId, Pending)>) -> Result<Vec<SweepId>> {
+        if self.wide.is_none() && !waiting.is_empty() {
+            self.wide = Some(WideRemovals::search(&self.merges.context, waiting).await?);
         }
+        let Some(pass) = &mut self.wide else { return Ok(Vec::new()) };
+        let is_done = pass.protect_some(self.merges).await?;
+        self.damaged.append(&mut pass.damaged);
+        Ok(self.wide.take_if(|_| is_done).map(|pass| pass.sweeps()).unwrap_or_default())
     }
 }

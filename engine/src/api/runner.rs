@@ -18,6 +18,8 @@ use crate::state::{State, Transaction, View};
 /// A pack can begin between a rehearsal and its step, and then the step is rehearsed again. After
 /// this many, the writer does the reading itself, and takes a smaller step for it.
 const MAX_REHEARSALS: usize = 3;
+/// The writer never makes a long search itself, so a step that keeps needing another one fails after this many.
+const MAX_SEARCHES: usize = 10;
 
 /// Clones share one writer. A runner does not keep the engine open.
 #[derive(Clone)]
@@ -130,7 +132,9 @@ impl Runner {
                     return Ok(None);
                 }
                 transaction.begin_step();
-                transaction.isolated(&*rule).map(Some)
+                let answer = transaction.isolated(&*rule);
+                let lacks_search = transaction.take_lack_of_search() && answer.is_err();
+                if lacks_search && rehearsals < MAX_SEARCHES { Ok(None) } else { answer.map(Some) }
             };
             // Weighed by its changes, a full step shares its group with few others.
             let bytes = changes * REQUEST_OVERHEAD_BYTES;

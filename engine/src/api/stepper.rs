@@ -39,7 +39,7 @@ impl Stepper {
     }
 
     /// Runs the cleaner until it waits for the writer or the clock. One lane can wake another.
-    fn run_cleaner(&mut self) {
+    pub fn run_cleaner(&mut self) {
         let woken = Arc::new(Woken(AtomicBool::new(true)));
         let waker = Waker::from(woken.clone());
         while woken.0.swap(false, Relaxed) {

@@ -122,7 +122,13 @@ fn end(transaction: &mut Transaction, namespace: &Name, left: Vec<(Bytes, Remove
     if transaction.view().first(keys::feed_index(namespace).all())?.is_some() {
         return Ok(());
     }
-    transaction.delete(keys::wide_generation(namespace));
+    let generations = keys::wide_generation(namespace).all();
+    let generations = transaction.view().scan(generations, REMOVALS_PER_STEP)?;
+    generations.iter().for_each(|(key, _)| transaction.delete(key));
+    if generations.len() == REMOVALS_PER_STEP {
+        let now = transaction.take_stamp();
+        return schedule(transaction, namespace, now);
+    }
     for (key, mut folded) in left {
         let mut stamp = Stamp(keys::last_number(&key));
         if let Some((other_stamp, other)) = transaction.get(&keys::forgotten_removals())? {

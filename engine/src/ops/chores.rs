@@ -20,12 +20,12 @@ const DAMAGED_RETRY_INTERVAL: Duration = Duration::from_mins(10);
 /// `first` is the key of the lane's first chore. Starting there spares a scan over the tombstones of
 /// all the chores that are done. Gives the removals that wait for views to be checkpointed.
 ///
-/// `damage` is what the cleaner has met in its own work for a sweep, and fails that sweep's step.
+/// `damaged` has what the cleaner has met in its own work for some sweeps, and fails their steps.
 pub fn step(
     transaction: &mut Transaction,
     lane: Lane,
     first: &[u8],
-    damage: Option<&(SweepId, Error)>,
+    damaged: &[(SweepId, Error)],
 ) -> Result<Vec<(SweepId, Pending)>> {
     let mut due =
         transaction.view().scan(keys::chores(lane).all().from(first), 2 * ROWS_PER_READ)?;
@@ -38,9 +38,12 @@ pub fn step(
             if !matches!(chore, Chore::ExpireJob(_)) {
                 transaction.delete(&key);
             }
-            match (&chore, damage) {
-                (Chore::Sweep(id), Some((damaged, error))) if id == damaged => Err(error.clone()),
-                _ => run(transaction, &key, chore.clone(), &mut waiting),
+            match damaged
+                .iter()
+                .find(|(sweep, _)| matches!(chore, Chore::Sweep(id) if id == *sweep))
+            {
+                Some((_, damage)) => Err(damage.clone()),
+                None => run(transaction, &key, chore.clone(), &mut waiting),
             }
         });
         match done {

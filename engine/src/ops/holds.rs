@@ -28,6 +28,9 @@ pub fn first(transaction: &Transaction, address: &Address, head: &Head) -> Resul
     if !ascent.is_cut_short() {
         return Ok(hold);
     }
+    if view.first(keys::consumers(namespace).all())?.is_none() {
+        return Ok(None);
+    }
     transaction.hold_found_ahead(head.id, |view| by_consumers(view, namespace, head, &foot))
 }
 
@@ -68,9 +71,6 @@ fn by_pins(
 
 fn by_consumers(view: View, namespace: &Name, head: &Head, foot: &Foot) -> Result<Option<Hold>> {
     let consumers = keys::consumers(namespace);
-    if view.first(consumers.all())?.is_none() {
-        return Ok(None);
-    }
     let ways = Ways::new(Ascent::whole(view).above(foot)?);
     let (mut first, mut after) = (None, Bytes::new());
     while let rows = view.scan(consumers.all().after(&after), ROWS_PER_READ)?

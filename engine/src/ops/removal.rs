@@ -196,8 +196,8 @@ fn begin_generations(
     removal: &Removal,
 ) -> Result<()> {
     if removal.wide_from.is_some() {
-        checkpoints::begin_wide_generation(transaction, namespace)?;
-        // The pass that finds the namespace emptied deletes that row.
+        checkpoints::begin_wide_generation(transaction, namespace, removal.id)?;
+        // The pass that finds the namespace emptied deletes those rows.
         let now = transaction.take_stamp();
         tidy::schedule(transaction, namespace, now)?;
     }

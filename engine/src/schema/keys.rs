@@ -17,7 +17,7 @@
 //! | `s` | stream id, `h` | the [`Histories`] of the stream's view |
 //! | `s` | stream id, `J`, history, count (highest first) | [`Junction`] |
 //! | `s` | stream id, `v`, history, count (highest first), a consumer's name or nothing | [`Checkpoint`] |
-//! | `O` | namespace | the [generation](Histories::generation) of its last wide removal |
+//! | `O` | namespace, stream id or nothing | the [generation](Histories::generation) of its last wide removal. It outlives the stream |
 //! | `l` | stream id, offset | [`Reference`]: an OPEN or a job record |
 //! | `E` | stream id | [`ForkNode`] |
 //! | `B` | the owner's id, first offset, end (highest first), the fork's id | [`Share`] |
@@ -267,6 +267,10 @@ pub fn backlinks(target: StreamId) -> Key<Offset> {
 
 pub fn backlink(target: StreamId, parent: StreamId) -> Key<Offset> {
     backlinks(target).number(parent.0)
+}
+
+pub fn wide_generation_of(namespace: &Name, stream: StreamId) -> Key<u64> {
+    wide_generation(namespace).number(stream.0)
 }
 
 pub fn wide_generation(namespace: &Name) -> Key<u64> {

@@ -177,7 +177,7 @@ fn unusable(cause: impl std::fmt::Display) -> Error {
 pub struct Histories {
     pub root: StreamRef,
     /// A number that each removal raises if the view may hold its records. All are drawn from one rising
-    /// sequence, so that they compare with the generation of a namespace's [wide](super::Removal::wide_from) removals.
+    /// sequence, so that they compare with those of [wide](super::Removal::wide_from) removals.
     pub generation: u64,
     /// The one that a follower used last comes last.
     pub all: Vec<History>,

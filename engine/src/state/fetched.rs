@@ -28,7 +28,9 @@ pub struct Fetched {
     rows: RefCell<HashMap<Bytes, Option<Bytes>>>,
     scans: RefCell<HashMap<(KeyRange, usize, usize), Rows>>,
     /// What searches that are too long for the writer have found. It stays of use whatever has been sealed.
-    pub(super) holds: RefCell<HashMap<StreamId, Option<Hold>>>,
+    pub(super) holds: RefCell<HashMap<StreamId, Result<Option<Hold>>>>,
+    /// The writer has come to such a search, which its rehearsal had not made.
+    pub(super) lacks_search: Cell<bool>,
     bytes: Cell<usize>,
     work: Cell<u64>,
     calls: Cell<u64>,

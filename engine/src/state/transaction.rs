@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use anabranch_types::{Offset, Result, StreamId};
+use anabranch_types::{Error, Offset, Result, StreamId};
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -123,17 +123,24 @@ impl<'a> Transaction<'a> {
         stream: StreamId,
         search: impl FnOnce(View) -> Result<Option<Hold>>,
     ) -> Result<Option<Hold>> {
-        let holds = &self.uncommitted.fetched.holds;
-        if let Some(found) = holds.borrow().get(&stream) {
-            return Ok(found.clone());
+        let fetched = &self.uncommitted.fetched;
+        // A step ends with such a search, or it would repeat the last whenever it lacked the next.
+        fetched.count_rows(self.state.step_rows as usize);
+        if let Some(found) = fetched.holds.borrow().get(&stream) {
+            return found.clone();
         }
-        // The writer gets here if the stream has only just grown past the bound, or its rehearsal failed.
         if !self.is_rehearsal {
-            return search(self.view());
+            fetched.lacks_search.set(true);
+            return Err(Error::unavailable("the search for the stream's consumers has not ended"));
         }
-        let found = search(View::durable(self.state))?;
-        holds.borrow_mut().insert(stream, found.clone());
-        Ok(found)
+        let found = search(View::durable(self.state));
+        fetched.holds.borrow_mut().insert(stream, found.clone());
+        found
+    }
+
+    /// Whether a step has failed for want of such an answer, as when its stream fell due only after the rehearsal.
+    pub fn take_lack_of_search(&self) -> bool {
+        self.uncommitted.fetched.lacks_search.take()
     }
 
     /// Gives the group to commit, if anything changed.

@@ -35,6 +35,7 @@ pub enum Purpose {
 pub struct NewCheckpoint {
     root: Address,
     bookmark: Bookmark,
+    generation: u64,
     is_from_start: bool,
     checkpoint: Checkpoint,
     purpose: Purpose,
@@ -104,18 +105,30 @@ pub fn begin_generation(
     transaction.put(keys::histories(root), &histories)
 }
 
-/// Does the same with one row for all the views of a namespace. A follower reads that row only when it
-/// finds records gone, so a view that has lost none begins no new history.
-pub fn begin_wide_generation(transaction: &mut Transaction, namespace: &Name) -> Result<()> {
+/// Does the same for a wide removal, whose views are too many to tell. Each finds these rows when a follower
+/// comes to the gap, and takes their generation as its own with the checkpoint there.
+pub fn begin_wide_generation(
+    transaction: &mut Transaction,
+    namespace: &Name,
+    stream: StreamId,
+) -> Result<()> {
     let generation = transaction.allocate_id();
+    transaction.put(keys::wide_generation_of(namespace, stream), &generation)?;
     transaction.put(keys::wide_generation(namespace), &generation)
 }
 
-/// The generation of the last removal that can have taken records from a view.
-pub fn generation_of_loss(view: View, namespace: &Name, root: StreamId) -> Result<u64> {
-    let own = histories(view, root)?.map(|histories| histories.generation);
-    let wide = unless_damaged(view.get(&keys::wide_generation(namespace)))?;
-    Ok(own.max(wide).unwrap_or(0))
+/// A generation that is no earlier than the removal of the records that a view has lost in `stream`.
+pub fn generation_of_loss(
+    view: View,
+    namespace: &Name,
+    root: StreamId,
+    stream: StreamId,
+) -> Result<u64> {
+    let own = histories(view, root)?.map_or(0, |histories| histories.generation);
+    let wide = unless_damaged(view.get(&keys::wide_generation_of(namespace, stream)))?;
+    let Some(wide) = wide.filter(|wide| *wide > own) else { return Ok(own) };
+    // With the namespace's latest, one new history takes in all the gaps that the view has yet to come to.
+    Ok(unless_damaged(view.get(&keys::wide_generation(namespace)))?.unwrap_or(0).max(wide))
 }
 
 impl NewCheckpoint {
@@ -128,6 +141,7 @@ impl NewCheckpoint {
         Ok(NewCheckpoint {
             root: Address::new(namespace, state.root.clone()),
             bookmark: state.bookmark,
+            generation: state.generation,
             is_from_start: state.is_from_start,
             checkpoint: Checkpoint::of(state)?,
             purpose,
@@ -147,6 +161,7 @@ impl NewCheckpoint {
         }
         let none = || Histories { root: self.root.stream.clone(), generation: 0, all: Vec::new() };
         let mut histories = histories(transaction.view(), root)?.unwrap_or_else(none);
+        histories.generation = histories.generation.max(self.generation);
         let index = histories.all.iter().position(|history| history.id == id);
         let mut history = match index {
             Some(index) => histories.all.remove(index),

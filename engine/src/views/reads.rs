@@ -90,8 +90,8 @@ impl Reads {
             _ => Ok(Vec::new()),
         };
         // This is read after the loss, so it counts the removal that caused it.
-        let generation =
-            checkpoints::generation_of_loss(view, &wanted.address.namespace, self.root)?;
+        let namespace = &wanted.address.namespace;
+        let generation = checkpoints::generation_of_loss(view, namespace, self.root, wanted.id)?;
         Ok(Loss { error, generation, kept_links: unless_damaged(kept_links)? })
     }
 }

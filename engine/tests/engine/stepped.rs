@@ -59,6 +59,11 @@ impl Stepped {
         has_work
     }
 
+    /// Lets the cleaner rehearse and queue its next step, and commits nothing.
+    pub fn rehearse(&mut self) {
+        tokio::task::unconstrained(async { self.stepper.run_cleaner() }).now_or_never().unwrap();
+    }
+
     /// Commits until the call is answered.
     pub fn finish<T>(&mut self, mut call: Call<T>) -> Result<T> {
         loop {

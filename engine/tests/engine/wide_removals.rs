@@ -140,13 +140,11 @@ async fn a_consumer_holds_no_more_because_thousands_of_others_link_its_child() {
 #[tokio::test]
 async fn followers_from_before_and_after_keep_their_own_items_and_positions() {
     let mut rig = widely_linked(300_000);
-    let (root, other) = (parent(5), "other");
-    rig.append(other, vec![link("child", "child")]).unwrap();
-    let (before, unrelated) = (rig.view_of(&root), rig.view_of(other));
+    let root = parent(5);
+    let before = rig.view_of(&root);
     rig.finish(rig.start_trim("shared", 3)).unwrap();
     let later = rig.view_of(&root);
     assert!(later.items.len() < before.items.len());
-    assert_eq!(rig.view_of(other).positions, unrelated.positions);
 
     rig.append(&root, vec![text("new")]).unwrap();
     for seen in [before, later] {
@@ -221,4 +219,79 @@ async fn damage_that_only_the_long_search_meets_is_told_to_the_caller_and_then_l
     rig.settle();
     rig.clock.advance(Duration::from_secs(1));
     assert_eq!(rig.view_of("shared").items.len(), 4);
+}
+
+#[tokio::test]
+async fn no_number_of_wide_trims_spoils_a_position_in_a_view_with_a_gap_of_its_own() {
+    let mut rig = widely_linked(usize::MAX);
+    rig.append("child", vec![text(0), text(1)]).unwrap();
+    rig.append("other", vec![link("child", "child")]).unwrap();
+    let kept = rig.view_of("other").last.unwrap();
+    rig.finish(rig.start_trim("child", 1)).unwrap();
+    let with_gap = rig.view_of("other").positions;
+    for floor in 1..80 {
+        rig.append("shared", vec![text("more")]).unwrap();
+        rig.finish(rig.start_trim("shared", floor)).unwrap();
+        assert_eq!(rig.view_of("other").positions, with_gap);
+    }
+    rig.append("child", vec![text("new")]).unwrap();
+    rig.assert_resumes("other", &kept, "child");
+}
+
+#[tokio::test]
+async fn the_gaps_of_many_wide_trims_in_one_view_spoil_no_position() {
+    let mut rig = Stepped::new(usize::MAX);
+    let children: Vec<_> = (0..80).map(|number| format!("child-{number}")).collect();
+    children.iter().for_each(|child| drop(rig.append(child, vec![text(0), text(1)]).unwrap()));
+    rig.append("source", children.iter().map(|child| link(child, child)).collect()).unwrap();
+    for number in 0..300 {
+        let fork = ForkStream::new(stream("source"), stream(&parent(number)), None);
+        rig.run(async |engine| engine.fork_stream(NS, fork).await).unwrap();
+    }
+    let kept = rig.view_of("source").last.unwrap();
+    children.iter().for_each(|child| drop(rig.finish(rig.start_trim(child, 1)).unwrap()));
+    let later = [(); 3].map(|()| rig.view_of("source").last.unwrap());
+
+    rig.append("source", vec![text("new")]).unwrap();
+    later.iter().chain([&kept]).for_each(|at| rig.assert_resumes("source", at, "source"));
+}
+
+#[tokio::test]
+async fn a_stream_that_falls_due_after_the_rehearsal_is_not_searched_on_the_writer() {
+    let mut rig = Stepped::new(50_000);
+    for (called, seconds) in [("early", 10), ("shared", 11)] {
+        let expiry = Some(Expiry::Idle(Duration::from_secs(seconds)));
+        let settings = StreamSettings { expiry, ..StreamSettings::default() };
+        let create = CreateStream { stream: stream(called), settings, entries: Vec::new() };
+        rig.run(async |engine| engine.create_stream(NS, create).await).unwrap();
+    }
+    for number in 0..PARENTS {
+        rig.append(&parent(number), vec![link("shared", "shared")]).unwrap();
+    }
+    rig.append("other", vec![text(0)]).unwrap();
+    rig.save_after("other", 1);
+    rig.settle();
+    // Each stream is kept a tenth longer than it asked for.
+    rig.clock.advance(Duration::from_millis(11_500));
+    assert!(rig.commit());
+    rig.rehearse();
+    rig.clock.advance(Duration::from_secs(1));
+    rig.disk.reads_by_writer.store(0, Relaxed);
+    rig.settle();
+    assert_eq!((rig.state_of("early"), rig.state_of("shared")), (None, None));
+    let reads = rig.disk.reads_by_writer.load(Relaxed);
+    assert!(reads < PARENTS, "{reads} reads");
+}
+
+#[tokio::test]
+async fn trims_that_wait_together_share_one_pass_over_the_views() {
+    let commits_for = |trims: Offset| {
+        let mut rig = widely_linked(usize::MAX);
+        (0..PARENTS).for_each(|number| drop(rig.view_of(&parent(number))));
+        let before = rig.disk.commits.load(Relaxed);
+        let calls: Vec<_> = (1..=trims).map(|floor| rig.start_trim("shared", floor)).collect();
+        calls.into_iter().for_each(|call| drop(rig.finish(call).unwrap()));
+        rig.disk.commits.load(Relaxed) - before
+    };
+    assert!(commits_for(4) < commits_for(1) * 3 / 2);
 }

@@ -6,41 +6,42 @@
 use std::collections::BTreeSet;
 
 use anabranch_types::{Offset, StreamId};
-use parking_lot::RwLock;
+use foldhash::HashMap;
+use parking_lot::{Mutex, RwLock};
+
+/// The root of a view, and a stream that the view holds.
+pub type Holding = (StreamId, StreamId);
 
 #[derive(Default)]
-pub struct Latecomers(RwLock<Option<Doomed>>);
-
-struct Doomed {
-    stream: StreamId,
-    before: Offset,
-    read_by: BTreeSet<StreamId>,
+pub struct Latecomers {
+    /// For each stream, the offset below which its records are about to go.
+    doomed: RwLock<HashMap<StreamId, Offset>>,
+    noted: Mutex<BTreeSet<Holding>>,
 }
 
 impl Latecomers {
     /// From now on, notes the views that read this stream below `before`.
     pub fn look_out(&self, stream: StreamId, before: Offset) {
-        *self.0.write() = Some(Doomed { stream, before, read_by: BTreeSet::new() });
+        self.doomed.write().entry(stream).and_modify(|it| *it = before.max(*it)).or_insert(before);
     }
 
     pub fn stop(&self) {
-        *self.0.write() = None;
+        self.doomed.write().clear();
+        self.take();
     }
 
     /// `reads` has each stream that the view of `root` has just read, and the offset from which.
-    pub fn note(&self, root: StreamId, mut reads: impl Iterator<Item = (StreamId, Offset)>) {
-        let is_read = |it: &Doomed| reads.any(|(id, from)| id == it.stream && from < it.before);
-        if self.0.read().as_ref().is_some_and(is_read)
-            && let Some(doomed) = &mut *self.0.write()
-            && doomed.stream != root
-        {
-            doomed.read_by.insert(root);
+    pub fn note(&self, root: StreamId, reads: impl Iterator<Item = (StreamId, Offset)>) {
+        let doomed = self.doomed.read();
+        for (stream, from) in reads.take_while(|_| !doomed.is_empty()) {
+            if stream != root && doomed.get(&stream).is_some_and(|before| from < *before) {
+                self.noted.lock().insert((root, stream));
+            }
         }
     }
 
-    /// The roots of the views that have been noted since the last call.
-    pub fn take(&self) -> Vec<StreamId> {
-        let mut doomed = self.0.write();
-        doomed.iter_mut().flat_map(|doomed| std::mem::take(&mut doomed.read_by)).collect()
+    /// Gives what has been noted since the last call.
+    pub fn take(&self) -> BTreeSet<Holding> {
+        std::mem::take(&mut self.noted.lock())
     }
 }

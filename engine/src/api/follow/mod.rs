@@ -7,8 +7,8 @@
 //! shared         lets the followers at one place share a driver and its pages
 //! follower       takes those pages for one caller, through its filter
 //! protect        checkpoints the views that a trim or a delete is about to cut into
-//! wide_removal   does that a few views at a time, for a stream that very many hold
-//! latecomers     notes the views that come to that stream meanwhile
+//! wide_removals  does that a few views at a time, for the streams that very many hold
+//! latecomers     notes the views that come to such a stream meanwhile
 //! retire         leads their old histories into newer ones, so that few need such checkpoints
 //! ```
 
@@ -26,10 +26,10 @@ mod retire;
 mod shared;
 mod start;
 mod stored_history;
-mod wide_removal;
+mod wide_removals;
 
 pub use calls::{follow, prepare_save};
 pub use context::Context;
 pub use directory::Directory;
 pub use protect::protect_views;
-pub use wide_removal::WideRemoval;
+pub use wide_removals::WideRemovals;
