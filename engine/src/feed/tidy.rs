@@ -40,7 +40,7 @@ pub fn step(transaction: &mut Transaction, mut pass: TidyFeed) -> Result<()> {
         let view = transaction.view();
         if view.first(log.numbers(pass.tidied.next().0..u64::MAX))?.is_some() {
             // The rows of a pack that is still being written are left to the next pass.
-            (pass.tidied, pass.kept) = (view.packed_through(), 0);
+            (pass.tidied, pass.kept) = (view.pack_under_way()?.unwrap_or(view.watermark()), 0);
         } else {
             pass.from = log.clone().into_bytes();
         }
@@ -92,7 +92,11 @@ fn fold_removals(transaction: &mut Transaction, pass: &mut TidyFeed) -> Result<b
     let rest = keys::removals(&pass.namespace).all().from(&pass.from);
     let mut old = transaction.view().scan(rest, REMOVALS_PER_STEP)?;
     let now = transaction.now.steady;
-    old.truncate(old.partition_point(|(_, removed)| removed.at.after(REMEMBERED_FOR) <= now));
+    // A removal whose chunks may still be in the index must stay, since it keeps the passes going.
+    let is_settled = |(key, removed): &(Bytes, Removed)| {
+        removed.at.after(REMEMBERED_FOR) <= now && Stamp(keys::last_number(key)) <= pass.tidied
+    };
+    old.truncate(old.partition_point(is_settled));
     let Some((key, last)) = old.last().filter(|(_, last)| !last.stream.is_feed()) else {
         return Ok(true);
     };

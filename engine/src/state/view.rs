@@ -146,6 +146,14 @@ impl<'a> View<'a> {
         read(&mut self.uncommitted().chain([&memory.active]).chain(sealed))
     }
 
+    /// The stamp after which the layer begins that is sealed and not yet in the store, if there is one.
+    pub fn pack_under_way(&self) -> Result<Option<Stamp>> {
+        let packed = self.get(&keys::checkpoint())?.map_or(0, |progress| progress.group);
+        let memory = self.state.memory.read();
+        let sealed = memory.sealed.front().filter(|layer| layer.progress.group > packed);
+        Ok(sealed.map(|layer| layer.begins_after))
+    }
+
     /// Hands over the layers that the store may lack, newest first.
     pub(super) fn for_unpacked_layers(&self, read: impl FnMut(&Layer)) {
         let memory = self.state.memory.read();
