@@ -2,7 +2,7 @@ import { NotFoundError } from "./errors.js";
 import { type FeedOptions, type FeedScope, Follower, type FollowOptions } from "./follow.js";
 import type { ConsumerInfo } from "./info.js";
 import type { FollowPosition } from "./items.js";
-import type { Ack } from "./ledger.js";
+import type { Ack } from "./pending-ack.js";
 import type { StreamProducer } from "./producer.js";
 import type { StreamRef } from "./stream-ref.js";
 import type { Connection } from "./transport/connection.js";

@@ -1,6 +1,7 @@
 /** Reading a merged view or the feed, across any number of connections. */
 
 import { AnabranchError, BadPositionError, InvalidError, UnavailableError } from "./errors.js";
+import { flatten } from "./flatten.js";
 import { snakeCased } from "./forms.js";
 import type { FollowItem, FollowPosition } from "./items.js";
 import { parseJson, toJson } from "./json.js";
@@ -100,24 +101,35 @@ export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
     return this.#end;
   }
 
-  async *[Symbol.asyncIterator](): AsyncGenerator<FollowItem<T>, void> {
+  [Symbol.asyncIterator](): AsyncIterableIterator<FollowItem<T>> {
+    return flatten(this.#runs());
+  }
+
+  /** The items of each piece of a response. */
+  async *#runs(): AsyncGenerator<Iterator<FollowItem<T>, void>, void> {
     if (this.#reading) throw new InvalidError("a follower can be read by only one loop at a time");
     this.#reading = true;
     this.#end = undefined;
     try {
       for await (const events of this.#events()) {
-        for (const event of events) {
-          this.#options.signal?.throwIfAborted();
-          for (const item of this.#items.read(event) ?? this.#note(event)) {
-            this.#options.signal?.throwIfAborted();
-            this.#position = item.position;
-            yield item;
-          }
-          if (this.#end) return;
-        }
+        yield this.#itemsOf(events);
+        if (this.#end) return;
       }
     } finally {
       this.#reading = false;
+    }
+  }
+
+  *#itemsOf(events: ServerEvent[]): Generator<FollowItem<T>, void> {
+    const { signal } = this.#options;
+    for (const event of events) {
+      signal?.throwIfAborted();
+      for (const item of this.#items.read(event) ?? this.#note(event)) {
+        signal?.throwIfAborted();
+        this.#position = item.position;
+        yield item;
+      }
+      if (this.#end) return;
     }
   }
 

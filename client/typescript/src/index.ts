@@ -22,7 +22,7 @@ export { verifyPush } from "./jobs/push.js";
 export type { PushDelivery, RawRequest } from "./jobs/push.js";
 export { Queue } from "./jobs/queue.js";
 export type { MissedTicks, ScheduleInfo, ScheduleOptions, Timing } from "./jobs/schedules.js";
-export type { Ack } from "./ledger.js";
+export type { Ack } from "./pending-ack.js";
 export { StreamProducer } from "./producer.js";
 export type { DeleteScope, Forceable } from "./retention.js";
 export { StreamRef } from "./stream-ref.js";

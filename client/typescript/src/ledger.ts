@@ -2,6 +2,7 @@
 
 import { AnabranchError, InvalidError, StoppedError, TooLargeError } from "./errors.js";
 import { toJson } from "./json.js";
+import { type Ack, PendingAck } from "./pending-ack.js";
 import { describe } from "./reasons.js";
 import type { StreamRef } from "./stream-ref.js";
 import type { Connection } from "./transport/connection.js";
@@ -17,16 +18,6 @@ const GATHERED_CHARACTERS = 256 << 10;
 /** These hold for every later batch as well, and the caller needs to know which it is. */
 const LASTING = new Set(["closed", "deleted", "fenced", "lease_lost"]);
 const FLUSHED = Promise.resolve();
-
-/** The batch is on disk, at the offsets from `first` up to but not including `next`. */
-export interface Ack {
-  first: number;
-  next: number;
-  /** Whether the batch had been stored before, so that nothing was written now. */
-  duplicate: boolean;
-  /** One id for each job of the batch, in order. */
-  jobs: string[];
-}
 
 /** Whose the next batch is, and which stream it is pinned to. */
 export interface Identity {
@@ -68,8 +59,7 @@ interface Queued {
   overflow: TooLargeError | undefined;
   /** It travelled behind a batch that may have landed. */
   isInDoubt: boolean;
-  answer: Promise<Ack>;
-  settle(answer: Ack | Promise<never>): void;
+  ack: PendingAck;
   next: Queued | undefined;
 }
 
@@ -89,7 +79,7 @@ export class Ledger {
 
   constructor(
     private readonly connection: Connection,
-    private readonly stream: StreamRef,
+    readonly stream: StreamRef,
     readonly next: Identity,
   ) {}
 
@@ -124,14 +114,13 @@ export class Ledger {
     const { overflow } = lane;
     if (overflow) batch = { entries: "" };
     this.#unansweredBytes += batch.entries.length + BATCH_OVERHEAD_BYTES;
-    let settle!: Queued["settle"];
-    const answer = new Promise<Ack>((resolve) => (settle = resolve));
-    const queued = { batch, lane, overflow, isInDoubt: false, answer, settle, next: undefined };
+    const ack = new PendingAck(undefined, (lane.onSeen ??= this.#onSeen.bind(this, lane)));
+    const queued = { batch, lane, overflow, isInDoubt: false, ack, next: undefined };
     if (this.#last) this.#last.next = queued;
     this.#first ??= queued;
     this.#last = queued;
     if (!this.#isSending) void this.#sendAll();
-    return new PendingAck(answer, (lane.onSeen ??= this.#onSeen.bind(this, lane)));
+    return ack;
   }
 
   #onSeen(lane: Lane, error: unknown): void {
@@ -145,7 +134,7 @@ export class Ledger {
   }
 
   async #drain(lane: Lane): Promise<void> {
-    await this.#last?.answer.catch(() => {});
+    await this.#last?.ack.answer.catch(() => {});
     if (!lane.refusal) return;
     this.#reopen(lane);
     throw lane.refusal.error;
@@ -172,10 +161,7 @@ export class Ledger {
         if (lane.refusal) this.droppedBy = lane.refusal;
         else this.hasGivenUp = isPassing(error);
         lane.refusal ??= { error };
-        const { answer, settle } = this.#takeFirst();
-        // The caller need not await it.
-        answer.catch(() => {});
-        settle(Promise.reject(error));
+        this.#takeFirst().ack.refuse(error);
       }
     }
     this.#isSending = false;
@@ -198,7 +184,7 @@ export class Ledger {
         backoff.reset();
         this.next.sequence += 1;
         this.next.streamId ??= stream_id;
-        this.#takeFirst().settle({ first, next, duplicate, jobs });
+        this.#takeFirst().ack.acknowledge({ first, next, duplicate, jobs });
       }
     }
   }
@@ -270,34 +256,4 @@ function stoppedBy(cause: unknown, mayHaveWritten: boolean): AnabranchError {
   const problem = cause instanceof AnabranchError ? cause.problem : describe(cause);
   const error = new StoppedError(`an earlier batch of this producer failed: ${problem}`, { cause });
   return Object.assign(error, { mayHaveWritten });
-}
-
-/** A promise that tells when its rejection reaches the caller. */
-export class PendingAck implements Promise<Ack> {
-  readonly [Symbol.toStringTag] = "PendingAck";
-
-  constructor(
-    /** To await this does not count as seeing a refusal. */
-    readonly answer: Promise<Ack>,
-    readonly onSeen: (error: unknown) => void = () => {},
-  ) {}
-
-  then<A = Ack, B = never>(
-    onAck?: ((ack: Ack) => A | PromiseLike<A>) | null,
-    onError?: ((error: unknown) => B | PromiseLike<B>) | null,
-  ): Promise<A | B> {
-    return this.answer.then(onAck, (error: unknown) => {
-      this.onSeen(error);
-      if (typeof onError === "function") return onError(error);
-      throw error;
-    });
-  }
-
-  catch<B = never>(onError?: ((error: unknown) => B | PromiseLike<B>) | null): Promise<Ack | B> {
-    return this.then(undefined, onError);
-  }
-
-  finally(onEnd?: (() => void) | null): Promise<Ack> {
-    return this.then().finally(onEnd);
-  }
 }

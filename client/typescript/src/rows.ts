@@ -21,7 +21,7 @@ export class ItemReader<T> {
   readonly #models: Model[] = [];
 
   /** Gives nothing for an event of another kind. */
-  read({ event, id, data }: ServerEvent): FollowItem<T>[] | undefined {
+  read({ event, id, data }: ServerEvent): Iterable<FollowItem<T>> | undefined {
     if (event === "rows") return this.#readRows(parseJson(data) as unknown[]);
     if (event === "" && data !== "") return [whole(parseJson(data) as ItemForm, id)];
     if (event !== "model") return undefined;
@@ -31,8 +31,8 @@ export class ItemReader<T> {
     return [whole(form, id)];
   }
 
-  #readRows(fields: unknown[]): FollowItem<T>[] {
-    const items: FollowItem<T>[] = [];
+  /** Each item is made when it is asked for, so few outlive a collection of garbage. */
+  *#readRows(fields: unknown[]): Generator<FollowItem<T>> {
     for (let at = 0; at < fields.length; at += ROW_FIELDS) {
       const { form, timeMs, page } = this.#models[fields[at] as number] as Model;
       const time = new Date(timeMs + (fields[at + 2] as number));
@@ -40,9 +40,8 @@ export class ItemReader<T> {
         form.base64 === undefined ? fields[at + 4] : fromBase64(fields[at + 4] as string);
       const item = readDataRecord(form, fields[at + 1] as number, time, value) as FollowItem<T>;
       item.position = page + (fields[at + 3] as string);
-      items.push(item);
+      yield item;
     }
-    return items;
   }
 }
 

@@ -49,9 +49,11 @@ export class Attempt<T> {
   constructor(job: Job<T>, workers: Workers<T>) {
     this.#job = job;
     this.#workers = workers;
-    this.#after(job.leaseMs / RENEWALS_PER_LEASE, () => this.#keepLease());
-    if (job.timeoutMs) this.#after(job.timeoutMs, () => this.#lose("has run out of time"));
-    if (!IN_BROWSER) this.#after(WATCH_AFTER_MS, () => this.#watch());
+    const { leaseMs, timeoutMs } = job;
+    // Most attempts end before any of their tasks is due, and one timer is all that those cost.
+    const firstMs = Math.min(leaseMs / RENEWALS_PER_LEASE, timeoutMs || Infinity, WATCH_AFTER_MS);
+    const began = performance.now();
+    this.#after(firstMs, () => this.#planTasks(performance.now() - began));
     this.ended = this.#run();
   }
 
@@ -171,9 +173,15 @@ export class Attempt<T> {
     this.#abort(new LeaseLostError(`job ${this.#job.id} ${how}`));
   }
 
-  /** Most attempts end before any of their tasks is due, and a timer is all that those cost. */
+  #planTasks(passedMs: number): void {
+    const { leaseMs, timeoutMs } = this.#job;
+    this.#after(leaseMs / RENEWALS_PER_LEASE - passedMs, () => this.#keepLease());
+    if (timeoutMs) this.#after(timeoutMs - passedMs, () => this.#lose("has run out of time"));
+    if (!IN_BROWSER) this.#after(WATCH_AFTER_MS - passedMs, () => this.#watch());
+  }
+
   #after(ms: number, task: () => unknown): void {
-    this.#timers.push(setTimeout(task, Math.min(ms, LONGEST_TIMER_MS)));
+    this.#timers.push(setTimeout(task, Math.min(Math.max(ms, 0), LONGEST_TIMER_MS)));
   }
 
   #abort(reason?: unknown): void {

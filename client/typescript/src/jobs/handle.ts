@@ -13,16 +13,22 @@ export class JobHandle {
   readonly id: string;
   /** Whether the enqueue found this job under its `unique` key, and so made no new one. */
   readonly existed: boolean;
-  /** The job's own stream, which has its attempts and output, and closes with its outcome. */
-  readonly stream: StreamHandle;
   readonly #connection: Connection;
+  #stream: StreamHandle | undefined;
 
   /** @internal */
   constructor(connection: Connection, id: string, existed = false) {
     this.#connection = connection;
     this.id = id;
     this.existed = existed;
-    this.stream = new StreamHandle(connection, new StreamRef(JOB_PREFIX + id));
+  }
+
+  /** The job's own stream, which has its attempts and output, and closes with its outcome. */
+  get stream(): StreamHandle {
+    return (this.#stream ??= new StreamHandle(
+      this.#connection,
+      new StreamRef(JOB_PREFIX + this.id),
+    ));
   }
 
   /** Fetches the job's state, its failures and what it waits for. */

@@ -2,7 +2,7 @@
 
 import { type JobOptions, JobSpec } from "../entries.js";
 import { JOB_EVENT_HEADER, snakeCased } from "../forms.js";
-import type { Ack } from "../ledger.js";
+import type { Ack } from "../pending-ack.js";
 import { describe } from "../reasons.js";
 import { inAttemptSpan } from "../spans.js";
 import { readTrace, type TraceContext } from "../trace.js";
@@ -112,7 +112,7 @@ export class Job<T = unknown> {
     const isReplay = form.has_journal ?? false;
     this.#journal = new Journal(connection, form.id, form.attempt, isReplay, this.trace);
     this.#run = new Run(this.#journal);
-    this.output = new JobOutput(this.#journal, this.handle.stream.name);
+    this.output = new JobOutput(this.#journal, this.#journal.ledger.stream);
   }
 
   /** @internal */

@@ -4,7 +4,8 @@ import { InvalidError, LeaseLostError, StoppedError } from "../../errors.js";
 import { JOB_EVENT_HEADER } from "../../forms.js";
 import type { JournalEvent } from "../../items.js";
 import { toJson } from "../../json.js";
-import { type Ack, type Batch, Ledger, type PendingAck } from "../../ledger.js";
+import { type Batch, Ledger } from "../../ledger.js";
+import { type Ack, type PendingAck } from "../../pending-ack.js";
 import { JOB_PREFIX, StreamRef } from "../../stream-ref.js";
 import type { TraceContext } from "../../trace.js";
 import type { Connection } from "../../transport/connection.js";
@@ -14,6 +15,7 @@ import { isUnfit, JobError } from "../failure.js";
 import { enclosingStep } from "./enclosing.js";
 import { type Call, Replay } from "./replay.js";
 import { around, OUTSIDE } from "./scope.js";
+import { Thrown } from "./thrown.js";
 import { LAST, Turns } from "./turns.js";
 
 const WORKER = "worker";
@@ -36,7 +38,6 @@ export function producerOf(key: string): string {
 export class Journal {
   /** Carries the attempt's output and its records, in one sequence. */
   readonly ledger: Ledger;
-  readonly replay = new Replay();
   readonly turns = new Turns();
   /** A suspended handler is left where it is: nothing that it waits for or calls ever settles. */
   phase: "unstarted" | "running" | "ended" | "suspended" = "unstarted";
@@ -52,14 +53,6 @@ export class Journal {
   readonly blocked = new Map<string, () => void>();
   /** The spawns that are under way. */
   readonly spawning = new Set<Promise<unknown>>();
-  /** The errors that the handler has been given by its steps, and has started no call since. */
-  readonly raised = new Map<string, unknown>();
-  /** The errors that stand, by their steps. */
-  readonly caught = new Map<string, unknown>();
-  /** What each step of this run really threw, by the copy that the handler was given. */
-  readonly originals = new Map<unknown, unknown>();
-  /** For each time-out or `ChildError` that the handler was given, the waits that it stands for. */
-  readonly waitErrors = new Map<unknown, string[]>();
   /** The waits that the handler has aborted. They are withdrawn only if it goes on without them. */
   readonly aborted: string[] = [];
   /** For each scope, its child streams that have been written since its last seal. */
@@ -67,6 +60,9 @@ export class Journal {
   /** Settles when the last record is stored. */
   lastRecord: Promise<unknown> | undefined;
   readonly #listeners = new Set<() => void>();
+  // Most jobs have no steps, and most steps no errors, so these two are made when first used.
+  #replay: Replay | undefined;
+  #thrown: Thrown | undefined;
   #hasGivenUp = false;
   /** Settles when the `caught` records so far are stored. */
   #catching: Promise<unknown> | undefined;
@@ -80,6 +76,14 @@ export class Journal {
     readonly trace: TraceContext | undefined,
   ) {
     this.ledger = this.ledgerOf(new StreamRef(JOB_PREFIX + job));
+  }
+
+  get replay(): Replay {
+    return (this.#replay ??= new Replay());
+  }
+
+  get thrown(): Thrown {
+    return (this.#thrown ??= new Thrown());
   }
 
   ledgerOf(stream: StreamRef): Ledger {
@@ -218,11 +222,11 @@ export class Journal {
 
   /** Records what follows from the handler going on: it caught its errors, and left aborted waits. */
   goOn(): void {
-    for (const [key, error] of this.raised) {
+    for (const [key, error] of this.#thrown?.raised ?? []) {
       this.#catching = this.amend(key, "caught").answer;
-      this.caught.set(key, error);
+      this.thrown.caught.set(key, error);
     }
-    this.raised.clear();
+    this.#thrown?.raised.clear();
     for (const key of this.aborted.splice(0)) this.amend(key, "forgotten");
   }
 

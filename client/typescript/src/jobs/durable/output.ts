@@ -3,7 +3,8 @@
 import { StreamLink, writeEntry } from "../../entries.js";
 import { JOB_EVENT_HEADER } from "../../forms.js";
 import { toJson } from "../../json.js";
-import { type Batch, type Identity, type Ledger, PendingAck } from "../../ledger.js";
+import { type Batch, type Identity, type Ledger } from "../../ledger.js";
+import { PendingAck } from "../../pending-ack.js";
 import { type Sink, StreamProducer } from "../../producer.js";
 import { checkName, JOB_PREFIX, StreamRef } from "../../stream-ref.js";
 import type { TraceContext } from "../../trace.js";

@@ -51,7 +51,7 @@ export function step(
     if (stands === undefined) return readResult(await run(journal, running, work, errors));
     const { error, within } = readError(entry, errors);
     for (const each of [...within, key]) {
-      journal.caught.set(each, error);
+      journal.thrown.caught.set(each, error);
       noteInnerError(running.parent, each, error);
     }
     throw error;
@@ -103,8 +103,8 @@ async function run(
   // The handler gets what a replay would, so that its `catch` takes the same path in both.
   const { error } = readError(payload, classes);
   attachOriginal(error, ended.error);
-  journal.originals.set(error, ended.error);
-  journal.raised.set(key, error);
+  journal.thrown.originals.set(error, ended.error);
+  journal.thrown.raised.set(key, error);
   noteInnerError(step.parent, key, error);
   throw error;
 }
@@ -112,12 +112,12 @@ async function run(
 /** The keys of the steps and waits whose errors stand, and have led to what was thrown. */
 export function callsBehind(journal: Journal, thrown: unknown): Set<string> {
   const errors = errorsBehind(journal, thrown);
-  const waits = [...errors].flatMap((error) => journal.waitErrors.get(error) ?? []);
-  return new Set([...keysOf(journal.caught, errors), ...waits]);
+  const waits = [...errors].flatMap((error) => journal.thrown.waitErrors.get(error) ?? []);
+  return new Set([...keysOf(journal.thrown.caught, errors), ...waits]);
 }
 
 /** What was thrown, its causes and members, and the same for each error that a step has copied. */
-function errorsBehind({ originals }: Journal, thrown: unknown): Set<unknown> {
+function errorsBehind({ thrown: { originals } }: Journal, thrown: unknown): Set<unknown> {
   const found = new Set(withInnerErrors(thrown, MAX_INNER_ERRORS));
   // A set's iterator also visits what is added meanwhile.
   for (const error of found) {

@@ -54,7 +54,7 @@ export function waitSignal(
   return wait(journal, key, conditions, signal).then(({ ending }) => {
     if (ending?.entry.event === "signalled") return readPayload(ending.entry);
     const error = new TimeoutError(`the signal ${name} did not come in time`);
-    journal.waitErrors.set(error, [key]);
+    journal.thrown.waitErrors.set(error, [key]);
     throw error;
   });
 }
@@ -137,7 +137,7 @@ function resultOf(
   const outcome = outcomeOf(closed);
   if (outcome.state === "completed") return outcome.result;
   const error = new ChildError(child.id, outcome);
-  journal.waitErrors.set(error, keys);
+  journal.thrown.waitErrors.set(error, keys);
   if (options.returnErrors) return error;
   throw error;
 }
