@@ -9,9 +9,23 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import mean, median
 
-from . import bulk, cluster, console, durable, fan_in, feed, finding, forks, stores, views, web
+from . import (
+    bulk,
+    cluster,
+    console,
+    durable,
+    fan_in,
+    feed,
+    finding,
+    forks,
+    interfaces,
+    stores,
+    views,
+    web,
+)
 from .figures import FLAT, MIB, Figure, peak_memory
 from .logs import TREE, appends
+from .secured import Secured
 from .servers import Anabranch, Lab, disk_bytes, output, require
 
 # Three times the payloads that the long run retains.
@@ -152,6 +166,8 @@ BOUNDS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "feed": feed.feed,
     "forks": forks.forks,
     "finding": finding.finding,
+    "interfaces": partial(interfaces.rates, Anabranch),
+    "interfaces-tls": partial(interfaces.rates, Secured),
     "console": console.huge_runs,
     "upkeep": stores.upkeep_of_jobs,
     "tokens": stores.token_events,
@@ -181,6 +197,8 @@ NEW_BUILD_ONLY = (
     "feed",
     "forks",
     "finding",
+    "interfaces",
+    "interfaces-tls",
     "console",
     "tokens",
     "prose",

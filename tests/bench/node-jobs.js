@@ -7,7 +7,7 @@ const BULK = 256;
 
 const [sdk, url, seconds] = process.argv.slice(2);
 const { Client, WorkerPool } = await import(sdk);
-const client = await new Client(url, { token: process.env.BENCH_TOKEN }).connect();
+const client = await new Client(url, { token: process.env.ANABRANCH_TOKEN }).connect();
 const queue = client.queue("bench-1");
 let [count, handled] = [0, 0];
 const pool = new WorkerPool(queue, async () => void handled++, { workers: 256 });

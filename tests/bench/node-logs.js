@@ -53,7 +53,7 @@ function checker() {
 
 async function anabranch() {
   const { Client, StreamLink } = await import(library);
-  const client = await new Client(url, { token: process.env.BENCH_TOKEN }).connect();
+  const client = await new Client(url, { token: process.env.ANABRANCH_TOKEN }).connect();
   const producers = names.map((name) => client.stream(name).producer());
   const root = client.stream("root");
   if (work === "write") {

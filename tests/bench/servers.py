@@ -150,7 +150,10 @@ class Anabranch(Server):
 
     def copy(self) -> AbstractContextManager["Anabranch"]:
         """Runs another server, on a copy of this stopped one's store."""
-        copy = Anabranch(self.lab)
+        return self.copy_as(Anabranch)
+
+    def copy_as(self, kind: type["Anabranch"]) -> "Anabranch":
+        copy = kind(self.lab)
         output(["cp", "-aT", self.data, copy.data])
         os.sync()
         return copy

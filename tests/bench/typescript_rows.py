@@ -1,15 +1,14 @@
 """The TypeScript SDK in one Node process, beside ioredis, BullMQ and Restate."""
 
 import json
-import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from . import durable, peers, queues, restate
 from .api import Api
 from .rounds import Comparison
+from .secured import Secured
 from .servers import Anabranch, Lab, Redis, output, require
 
 RECORD_BYTES = 256
@@ -20,35 +19,9 @@ PUSHED_JOBS = 40_000
 Log = type[Anabranch | Redis]
 
 
-class Secured(Anabranch):
-    """It needs a token and TLS until it crashes, after which its records can be counted plainly."""
-
-    def __init__(self, lab: Lab) -> None:
-        super().__init__(lab)
-        self.url = self.url.replace("http:", "https:")
-        self.with_secret = ["env", f"ANABRANCH_SECRET={secrets.token_hex(32)}"]
-        self.certificate, self.key = (Path(lab.folder, name) for name in ("tls.pem", "tls.key"))
-        make = "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=bench -addext"
-        files = ["-out", self.certificate, "-keyout", self.key]
-        output([*make.split(), "subjectAltName=IP:127.0.0.1", *files])
-
-    def command(self) -> Sequence[object]:
-        tls = ["--tls-cert", self.certificate, "--tls-key", self.key]
-        is_secured = self.url.startswith("https:")
-        return [*self.with_secret, *super().command(), *tls] if is_secured else super().command()
-
-    def crash(self, *, cold: bool = False) -> None:
-        self.url = self.url.replace("https:", "http:")
-        super().crash(cold=cold)
-
-    def admitting_node(self) -> list[str]:
-        token = output([*self.with_secret, self.lab.binary, "token"]).strip()
-        return ["env", f"NODE_EXTRA_CA_CERTS={self.certificate}", f"BENCH_TOKEN={token}"]
-
-
 def _run(program: str, server: Anabranch | Redis, *arguments: object) -> Any:
     library = "ioredis" if isinstance(server, Redis) else durable.compiled_sdk(server.lab)
-    settings = server.admitting_node() if isinstance(server, Secured) else []
+    settings = server.admitting() if isinstance(server, Secured) else []
     path = peers.with_npm_packages(program)
     return json.loads(output([*settings, "node", path, library, server.url, *arguments]))
 
