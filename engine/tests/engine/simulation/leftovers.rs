@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use anabranch_engine::Engine;
 use anabranch_engine::store::Space;
+use anabranch_engine::{Engine, Stepper};
 use anabranch_types::*;
 
 use super::aging;
@@ -21,10 +21,12 @@ pub fn check(world: &World) {
             delete_everything(&engine, namespace).await;
         }
         // A sweep's row stays for a while after its end, and a chore stays until it is due.
-        for wait in [100 * YEAR, Duration::from_hours(1)] {
-            world.time.jump_wall(wait);
-            engine.cleaned().await.unwrap();
-        }
+        world.time.jump_wall(100 * YEAR);
+        engine.cleaned().await.unwrap();
+        // The feed's index is tidied again after a pack that was under way, and none takes an hour.
+        world.disk.stepper.lock().iter_mut().for_each(Stepper::pack);
+        world.time.jump_wall(Duration::from_hours(1));
+        engine.cleaned().await.unwrap();
     });
 
     // With the smallest packs, the writer's first turn begins a pack of the whole journal.
