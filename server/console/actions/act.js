@@ -43,8 +43,8 @@ function ignoreHeldEnter(event) {
 }
 
 /**
- * A dialog closes at the first click of a double-click, so the second would land on whatever link
- * lay under it.
+ * A dialog opens or closes at the first click of a double-click. The second would then answer it, or
+ * land on whatever link lay under it.
  */
 function ignoreRestOfDoubleClick() {
   const ignore = (/** @type {MouseEvent} */ event) => {
@@ -79,6 +79,7 @@ export async function act(call, fields, describe) {
 
 /** @param {Question} asked @returns {Promise<boolean>} */
 export function confirm(asked) {
+  ignoreRestOfDoubleClick();
   redraw();
   return new Promise((answer) => (question = { ...asked, answer }));
 }
@@ -118,10 +119,8 @@ function dialog(asked) {
     question = undefined;
     asked.answer(isYes);
   };
-  /** The double-click that opened the dialog must not answer it. @param {MouseEvent} event */
-  const ignoreRepeat = (event) => event.detail > 1 && event.preventDefault();
   const buttons = [
-    button("Go back", (event) => event.detail <= 1 && close(event, false)),
+    button("Go back", (event) => close(event, false)),
     h("button", { class: asked.isHarmless ? "primary" : "primary danger" }, asked.verb),
   ];
   return h(
@@ -129,7 +128,6 @@ function dialog(asked) {
     {
       key: asked,
       "aria-labelledby": "question",
-      onclick: ignoreRepeat,
       onkeydown: ignoreHeldEnter,
       oncancel: (/** @type {Event} */ event) => close(event, false),
       ondrawn: (/** @type {HTMLDialogElement} */ element) => element.open || element.showModal(),
