@@ -11,7 +11,7 @@ use anabranch_types::{Name, Result, StreamRef};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Fuse};
 
-use crate::commit::{Inbox, Writer};
+use crate::commit::{GROUP_BYTES, GroupLimit, Inbox, Writer};
 use crate::log::read::fetch;
 use crate::schema::Address;
 use crate::state::{State, View};
@@ -33,7 +33,8 @@ impl Stepper {
         self.run_cleaner();
         let has_work = self.inbox.has_arrival() || self.writer.is_due();
         if has_work {
-            self.writer.serve(&mut self.inbox, most, |inbox, _| inbox.has_arrival());
+            let limit = GroupLimit { requests: most, bytes: GROUP_BYTES };
+            self.writer.serve(&mut self.inbox, limit, |inbox, _| inbox.has_arrival());
         }
         has_work
     }

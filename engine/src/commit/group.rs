@@ -10,8 +10,15 @@ use super::request::{Applied, PlaceInLine, Request, SpaceUse};
 use crate::meters::Meters;
 use crate::state::Transaction;
 
-/// A group takes no more requests past this size, which bounds the copies made of it.
-const GROUP_BYTES: usize = 4 << 20;
+/// No group takes more requests past this size, which bounds the copies made of it.
+pub const GROUP_BYTES: usize = 4 << 20;
+
+/// A group takes requests until it has this many, or this many bytes of them.
+#[derive(Clone, Copy)]
+pub struct GroupLimit {
+    pub requests: usize,
+    pub bytes: usize,
+}
 
 pub enum Arrival {
     /// The permit is the request's share of the bytes that may be waiting.
@@ -36,8 +43,8 @@ impl Group {
         self.arrivals
     }
 
-    pub fn is_full(&self) -> bool {
-        self.bytes >= GROUP_BYTES
+    pub fn is_full(&self, limit: GroupLimit) -> bool {
+        self.arrivals >= limit.requests || self.bytes >= limit.bytes
     }
 
     pub fn add(&mut self, arrival: Arrival) {

@@ -2,7 +2,7 @@
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::group::{Arrival, Group};
+use super::group::{Arrival, Group, GroupLimit};
 
 /// What a request, or each item in it, counts for beyond its payload against the bytes that may be
 /// waiting.
@@ -40,12 +40,10 @@ impl Inbox {
         matches!(self.next, Some(Message::Stop))
     }
 
-    /// Adds what is waiting, until the group is full or has `most` arrivals. Gives false if it added
-    /// nothing.
-    pub(super) fn fill(&mut self, group: &mut Group, most: usize) -> bool {
+    /// Adds what is waiting, until the group is full. Gives false if it added nothing.
+    pub(super) fn fill(&mut self, group: &mut Group, limit: GroupLimit) -> bool {
         let before = group.len();
-        while group.len() < most
-            && !group.is_full()
+        while !group.is_full(limit)
             && self.has_arrival()
             && let Some(Message::Arrival(arrival)) = self.next.take()
         {

@@ -22,7 +22,7 @@ mod writer;
 pub use alarm::Timers;
 pub use background::Scheduling;
 pub use format::{Format, format_of, open_store};
-pub use group::Arrival;
+pub use group::{Arrival, GROUP_BYTES, GroupLimit};
 pub use inbox::{Inbox, Message, REQUEST_OVERHEAD_BYTES};
 pub use journal::{next_group, replay};
 pub use lines::{Tried, Waiter};

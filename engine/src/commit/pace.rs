@@ -1,9 +1,10 @@
-//! When the writer stays awake, and when it hands a sync to another thread. Both choices weigh the
-//! cost of waking a thread, which on a virtual machine is a third of that of a quick sync.
+//! When the writer stays awake, when it hands a sync to another thread, and how large its groups get. The
+//! first two weigh the cost of waking a thread, which on a virtual machine is a third of that of a quick sync.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::group::{GROUP_BYTES, GroupLimit};
 use super::inbox::Inbox;
 
 /// A caller on the same machine who waits for each answer is back within this time.
@@ -16,6 +17,18 @@ const BULK_CHANGES: u64 = 48;
 const SLOW_SYNC: Duration = Duration::from_millis(1);
 /// One core is for the writer, and one for its callers.
 const BUSY_CORES: usize = 2;
+
+/// A group this small is still large enough that a quick sync costs little beside it.
+const SMALL_GROUP_BYTES: usize = 384 << 10;
+/// The limit on groups never holds the writer below this rate, unless they are as large as they get.
+const BYTES_PER_MICROSECOND: u128 = 700;
+
+/// A group that takes all that its callers have in flight leaves them idle until it is answered. With
+/// several smaller ones, they work on one answer while the next is synced. A slow disk needs large groups.
+pub fn group_limit(last_sync: Duration) -> GroupLimit {
+    let bytes = (last_sync.as_micros() * BYTES_PER_MICROSECOND).min(GROUP_BYTES as u128) as usize;
+    GroupLimit { requests: usize::MAX, bytes: bytes.max(SMALL_GROUP_BYTES) }
+}
 
 pub struct Pace {
     cores: usize,
@@ -48,5 +61,23 @@ impl Pace {
     /// Whether the writer should go on while a group is being synced.
     pub fn overlaps(&self, changes_per_request: u64, last_sync: Duration) -> bool {
         changes_per_request >= BULK_CHANGES && (self.cores > BUSY_CORES || last_sync >= SLOW_SYNC)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn groups_shrink_on_a_quick_disk_and_stay_large_on_a_slow_one() {
+        // The disk writes 1,000 bytes in a microsecond, after its own delay.
+        let settled_bytes = |delay_micros: usize| {
+            let sync = |bytes| Duration::from_micros((delay_micros + bytes / 1_000) as u64);
+            let first = group_limit(Duration::MAX).bytes;
+            (0..30).fold(first, |bytes, _| group_limit(sync(bytes)).bytes)
+        };
+        assert_eq!(settled_bytes(100), SMALL_GROUP_BYTES);
+        assert!(settled_bytes(1_000) > 2 << 20);
+        assert_eq!(settled_bytes(5_000), GROUP_BYTES);
     }
 }

@@ -22,12 +22,12 @@ use tokio::runtime::Runtime;
 
 use super::alarm::{Alarm, Timers};
 use super::background::{Background, Scheduling, Task};
-use super::group::Group;
+use super::group::{Group, GroupLimit};
 use super::inbox::Inbox;
 use super::journal;
 use super::lines::Lines;
 use super::outage::{self, Health, Outage};
-use super::pace::Pace;
+use super::pace::{self, Pace};
 use super::packer::Packer;
 use crate::clock::{Moment, Stamp, Timekeeper};
 use crate::schema::{Run, keys};
@@ -128,7 +128,8 @@ impl Writer {
             });
             let (began, last_sync) = (Instant::now(), self.last_sync);
             pace.note_wait(began - idle_since);
-            self.serve(&mut inbox, usize::MAX, |_, changes| pace.overlaps(changes, last_sync));
+            let limit = pace::group_limit(last_sync);
+            self.serve(&mut inbox, limit, |_, changes| pace.overlaps(changes, last_sync));
             if let took = began.elapsed()
                 && took >= STALL
             {
@@ -168,12 +169,12 @@ impl Writer {
         }
     }
 
-    /// Commits a group of up to `most` requests. `overlaps` says whether to go on while it is being
+    /// Commits a group within `limit`. `overlaps` says whether to go on while it is being
     /// synced, given how many changes they made on average.
     pub fn serve(
         &mut self,
         inbox: &mut Inbox,
-        most: usize,
+        limit: GroupLimit,
         overlaps: impl FnOnce(&mut Inbox, u64) -> bool,
     ) {
         self.turn_began = self.time.now().stamp;
@@ -182,9 +183,9 @@ impl Writer {
             let _ = self.land();
         }
         let mut group = Group::default();
-        inbox.fill(&mut group, most);
+        inbox.fill(&mut group, limit);
         let ready = self.outage.get_ready(&mut self.packer);
-        let applied = ready.and_then(|()| self.apply(&mut group, inbox));
+        let applied = ready.and_then(|()| self.apply(&mut group, limit, inbox));
         match self.land().and(applied) {
             Ok(Some((layer, changes))) => {
                 let changes_each = changes / group.len().max(1) as u64;
@@ -197,7 +198,12 @@ impl Writer {
 
     /// Runs the timers that are due and then the requests, and sets the next alarm. Gives the layer
     /// to commit, with the number of its changes.
-    fn apply(&mut self, group: &mut Group, inbox: &mut Inbox) -> Result<Option<(Layer, u64)>> {
+    fn apply(
+        &mut self,
+        group: &mut Group,
+        limit: GroupLimit,
+        inbox: &mut Inbox,
+    ) -> Result<Option<(Layer, u64)>> {
         let Writer { state, time, first_rows, lines, alarm, .. } = self;
         let (unsynced, mut sync) =
             self.unsynced.as_mut().map(|last| (&*last.layer, &mut last.sync)).unzip();
@@ -218,7 +224,7 @@ impl Writer {
             && sync.as_mut().is_some_and(|sync| message_comes_first(inbox, sync))
             && let now = time.now()
             && alarm.at().is_none_or(|due| now.stamp < due)
-            && inbox.fill(group, usize::MAX)
+            && inbox.fill(group, GroupLimit { requests: usize::MAX, ..limit })
         {
             transaction.now = now;
             group.apply(&mut transaction, lines);
