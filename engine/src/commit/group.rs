@@ -43,6 +43,10 @@ impl Group {
         self.arrivals
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     pub fn is_full(&self, limit: GroupLimit) -> bool {
         self.arrivals >= limit.requests || self.bytes >= limit.bytes
     }

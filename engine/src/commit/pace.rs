@@ -20,14 +20,19 @@ const BUSY_CORES: usize = 2;
 
 /// A group this small is still large enough that a quick sync costs little beside it.
 const SMALL_GROUP_BYTES: usize = 384 << 10;
+/// Its callers' work goes by the changes that it makes, so a group of large records has room for this many.
+const SMALL_GROUP_CHANGES: usize = 1_500;
 /// The limit on groups never holds the writer below this rate, unless they are as large as they get.
 const BYTES_PER_MICROSECOND: u128 = 700;
 
 /// A group that takes all that its callers have in flight leaves them idle until it is answered. With
 /// several smaller ones, they work on one answer while the next is synced. A slow disk needs large groups.
-pub fn group_limit(last_sync: Duration) -> GroupLimit {
-    let bytes = (last_sync.as_micros() * BYTES_PER_MICROSECOND).min(GROUP_BYTES as u128) as usize;
-    GroupLimit { requests: usize::MAX, bytes: bytes.max(SMALL_GROUP_BYTES) }
+pub fn group_limit(last_sync: Duration, bytes_per_change: usize) -> GroupLimit {
+    let for_disk =
+        (last_sync.as_micros() * BYTES_PER_MICROSECOND).min(GROUP_BYTES as u128) as usize;
+    let for_callers = bytes_per_change.saturating_mul(SMALL_GROUP_CHANGES);
+    let bytes = for_disk.max(for_callers).clamp(SMALL_GROUP_BYTES, GROUP_BYTES);
+    GroupLimit { requests: usize::MAX, bytes }
 }
 
 pub struct Pace {
@@ -73,11 +78,16 @@ mod tests {
         // The disk writes 1,000 bytes in a microsecond, after its own delay.
         let settled_bytes = |delay_micros: usize| {
             let sync = |bytes| Duration::from_micros((delay_micros + bytes / 1_000) as u64);
-            let first = group_limit(Duration::MAX).bytes;
-            (0..30).fold(first, |bytes, _| group_limit(sync(bytes)).bytes)
+            let first = group_limit(Duration::MAX, 0).bytes;
+            (0..30).fold(first, |bytes, _| group_limit(sync(bytes), 200).bytes)
         };
         assert_eq!(settled_bytes(100), SMALL_GROUP_BYTES);
         assert!(settled_bytes(1_000) > 2 << 20);
         assert_eq!(settled_bytes(5_000), GROUP_BYTES);
+    }
+
+    #[test]
+    fn groups_of_large_records_stay_large_on_a_quick_disk() {
+        assert_eq!(group_limit(Duration::from_micros(100), 8 << 10).bytes, GROUP_BYTES);
     }
 }

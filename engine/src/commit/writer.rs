@@ -51,6 +51,8 @@ pub struct Writer {
     turn_began: Stamp,
     /// A store is taken to be slow until it has been timed.
     last_sync: Duration,
+    /// How large the last group's requests were, for each change that they made.
+    bytes_per_change: usize,
 }
 
 struct Synced {
@@ -91,6 +93,7 @@ impl Writer {
             lines: Lines::default(),
             turn_began: Stamp::default(),
             last_sync: Duration::MAX,
+            bytes_per_change: 0,
         }
     }
 
@@ -128,7 +131,7 @@ impl Writer {
             });
             let (began, last_sync) = (Instant::now(), self.last_sync);
             pace.note_wait(began - idle_since);
-            let limit = pace::group_limit(last_sync);
+            let limit = pace::group_limit(last_sync, self.bytes_per_change);
             self.serve(&mut inbox, limit, |_, changes| pace.overlaps(changes, last_sync));
             if let took = began.elapsed()
                 && took >= STALL
@@ -188,6 +191,7 @@ impl Writer {
         let applied = ready.and_then(|()| self.apply(&mut group, limit, inbox));
         match self.land().and(applied) {
             Ok(Some((layer, changes))) => {
+                self.bytes_per_change = group.bytes() / changes.max(1) as usize;
                 let changes_each = changes / group.len().max(1) as u64;
                 let is_healthy = !self.outage.has_failed() && self.outage.shortage().is_none();
                 self.sync(group, layer, is_healthy && overlaps(inbox, changes_each));
