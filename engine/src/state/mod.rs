@@ -23,6 +23,7 @@ mod run_index;
 mod run_scan;
 mod scan;
 mod shared;
+mod steps;
 mod touches;
 mod transaction;
 pub mod two_way;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use anabranch_types::{Error, Offset, Result, StreamId};
+use anabranch_types::{Offset, Result, StreamId};
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,23 +18,23 @@ use super::watchers::Subject;
 use crate::clock::{Moment, Stamp};
 use crate::meters::Meters;
 use crate::schema::{
-    Address, Batch, Chore, FormerRun, Frame, Head, Hold, Key, ListedRun, Origin, QueueName,
-    RowBytes, Target, Waiters, WakePass, codec, keys,
+    Address, Batch, Chore, FormerRun, Frame, Head, Key, ListedRun, Origin, QueueName, RowBytes,
+    Target, Waiters, WakePass, codec, keys,
 };
 use crate::store::{KeyRange, Store};
 
 pub struct Transaction<'a> {
     /// The clock is read once for all requests that are taken together.
     pub now: Moment,
-    state: &'a State,
-    uncommitted: Uncommitted<'a>,
+    pub(super) state: &'a State,
+    pub(super) uncommitted: Uncommitted<'a>,
     first_rows: &'a mut FirstRows,
     woken: BTreeMap<QueueName, Wake>,
     scratch: Vec<u8>,
     changes: u64,
-    step_began: u64,
+    pub(super) step_began: u64,
     is_spoiled: bool,
-    is_rehearsal: bool,
+    pub(super) is_rehearsal: bool,
 }
 
 /// Which of the requests that wait in a line are to be tried again.
@@ -56,20 +56,7 @@ impl<'a> Transaction<'a> {
         Transaction::reading(&*state.store_for_commits, state, unsynced, first_rows, now)
     }
 
-    /// Runs `rule` off the writer and throws its changes away. Also gives what it read from the
-    /// store, which is what the writer will need to run the same rule.
-    pub fn rehearse<T>(
-        state: &State,
-        now: Moment,
-        rule: impl FnOnce(&mut Transaction) -> T,
-    ) -> (T, Fetched) {
-        let mut first_rows = FirstRows::default();
-        let mut rehearsal = Transaction::reading(&*state.store, state, None, &mut first_rows, now);
-        rehearsal.is_rehearsal = true;
-        (rule(&mut rehearsal), rehearsal.uncommitted.fetched)
-    }
-
-    fn reading(
+    pub(super) fn reading(
         store: &'a dyn Store,
         state: &'a State,
         unsynced: Option<&'a Layer>,
@@ -99,50 +86,6 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// Takes over what a rehearsal read, unless that is out of date. Gives false if the step had better
-    /// be rehearsed again, which is not worth it after a long search.
-    pub fn adopt(&mut self, mut rehearsed: Fetched) -> bool {
-        let fetched = &mut self.uncommitted.fetched;
-        *fetched.holds.get_mut() = std::mem::take(rehearsed.holds.get_mut());
-        let is_current = rehearsed.seals == fetched.seals;
-        if is_current {
-            fetched.extend(rehearsed);
-        }
-        is_current || !fetched.holds.get_mut().is_empty()
-    }
-
-    /// How many rows a search may read on the writer, if each leads to further reads.
-    pub fn rows_per_search(&self) -> usize {
-        1 + (self.state.step_rows / 8) as usize
-    }
-
-    /// The first hold on a stream for which the `search` is longer than that. The rehearsal makes the
-    /// search, and the writer takes its answer. So a consumer that is saved in between comes too late.
-    pub fn hold_found_ahead(
-        &self,
-        stream: StreamId,
-        search: impl FnOnce(View) -> Result<Option<Hold>>,
-    ) -> Result<Option<Hold>> {
-        let fetched = &self.uncommitted.fetched;
-        // A step ends with such a search, or it would repeat the last whenever it lacked the next.
-        fetched.count_rows(self.state.step_rows as usize);
-        if let Some(found) = fetched.holds.borrow().get(&stream) {
-            return found.clone();
-        }
-        if !self.is_rehearsal {
-            fetched.lacks_search.set(true);
-            return Err(Error::unavailable("the search for the stream's consumers has not ended"));
-        }
-        let found = search(View::durable(self.state));
-        fetched.holds.borrow_mut().insert(stream, found.clone());
-        found
-    }
-
-    /// Whether a step has failed for want of such an answer, as when its stream fell due only after the rehearsal.
-    pub fn take_lack_of_search(&self) -> bool {
-        self.uncommitted.fetched.lacks_search.take()
-    }
-
     /// Gives the group to commit, if anything changed.
     pub fn finish(self) -> Option<Layer> {
         let (has_changes, mut layer) = (self.has_changes(), self.uncommitted.pending);
@@ -161,37 +104,6 @@ impl<'a> Transaction<'a> {
     /// How many rows, heads and batches have been written.
     pub fn changes(&self) -> u64 {
         self.changes
-    }
-
-    /// A measure of what the transaction has cost the writer, or for a rehearsal what it will.
-    fn work(&self) -> u64 {
-        let fetched = &self.uncommitted.fetched;
-        self.changes + fetched.work() + if self.is_rehearsal { 0 } else { fetched.work_of_calls() }
-    }
-
-    /// Counts rows that a task looks into towards its step, so that the step ends even if none of
-    /// them needs a change.
-    pub fn count_examined(&self, rows: usize) {
-        self.uncommitted.fetched.count_rows(rows);
-    }
-
-    /// Gives the work that follows the budget of one step.
-    pub fn begin_step(&mut self) {
-        self.step_began = self.work();
-    }
-
-    /// Whether a task that can go on in a later commit should stop here. A task asks only after it
-    /// has done something, so that every step gets somewhere.
-    pub fn is_step_full(&self) -> bool {
-        self.work().saturating_sub(self.step_began) >= self.state.step_rows
-    }
-
-    /// Whether a task should stop even in the midst of the rows that it has read. Ending one job mostly
-    /// changes a dozen rows, but tens of thousands if it has that many waits or child streams.
-    pub fn is_step_overfull(&self) -> bool {
-        const SLACK_ROWS: u64 = 8_000;
-        self.work().saturating_sub(self.step_began)
-            >= self.state.step_rows.saturating_add(SLACK_ROWS)
     }
 
     pub fn backlog(&self) -> Backlog {
@@ -224,11 +136,6 @@ impl<'a> Transaction<'a> {
             self.first_rows.clear();
         }
         result
-    }
-
-    /// A rehearsal reads while the writer goes on, so what looks like damage to it may be none.
-    pub fn is_rehearsal(&self) -> bool {
-        self.is_rehearsal
     }
 
     /// Gives `None` in a rehearsal, whose changes count for nothing.

@@ -37,9 +37,14 @@ pub struct WideRemovals {
 /// A stream, and the sweeps that wait to drop some of its records.
 #[derive(Default)]
 struct Doomed {
-    sweeps: Vec<SweepId>,
-    removals: Vec<Pending>,
+    waiting: Vec<(SweepId, Pending)>,
     closed_below: Vec<StreamId>,
+}
+
+impl Doomed {
+    fn removals(&self) -> impl Iterator<Item = &Pending> {
+        self.waiting.iter().map(|(_, removal)| removal)
+    }
 }
 
 impl WideRemovals {
@@ -52,9 +57,7 @@ impl WideRemovals {
             // This comes first, so that a view which the search does not find has yet to read the stream.
             pass.context.latecomers.look_out(removal.id, removal.before.unwrap_or(Offset::MAX));
             pass.unprotected.extend(removal.roots.iter().map(|root| (*root, removal.id)));
-            let doomed = pass.by_stream.entry(removal.id).or_default();
-            doomed.sweeps.push(sweep);
-            doomed.removals.push(removal);
+            pass.by_stream.entry(removal.id).or_default().waiting.push((sweep, removal));
         }
         for stream in Vec::from_iter(pass.by_stream.keys().copied()) {
             let searched = pass.search_around(stream).await;
@@ -65,7 +68,8 @@ impl WideRemovals {
 
     async fn search_around(&mut self, stream: StreamId) -> Result<()> {
         let Some(doomed) = self.by_stream.get_mut(&stream) else { return Ok(()) };
-        let Some(Pending { namespace, wide_from: Some(foot), .. }) = doomed.removals.first() else {
+        let Some(Pending { namespace, wide_from: Some(foot), .. }) = doomed.removals().next()
+        else {
             return Ok(());
         };
         // The stream may have been linked again while its removal waited.
@@ -76,13 +80,17 @@ impl WideRemovals {
         };
         let roots = self.context.runner.blocking(search).await??;
         self.unprotected.extend(roots.into_iter().map(|root| (root, stream)));
-        let removals = Vec::from_iter(&doomed.removals);
+        let removals = Vec::from_iter(doomed.removals());
         doomed.closed_below = unless_damaged(closed_streams_below(&self.context, &removals).await)?;
         Ok(())
     }
 
     pub fn sweeps(&self) -> Vec<SweepId> {
-        self.by_stream.values().flat_map(|doomed| &doomed.sweeps).copied().collect()
+        self.by_stream
+            .values()
+            .flat_map(|doomed| &doomed.waiting)
+            .map(|(sweep, _)| *sweep)
+            .collect()
     }
 
     /// Protects some of the views. Gives true once the sweeps may go on.
@@ -126,13 +134,13 @@ impl WideRemovals {
 
     async fn protect(&self, directory: &Directory, root: StreamId, of: &[StreamId]) -> Result<()> {
         let streams = of.iter().filter_map(|stream| self.by_stream.get(stream));
-        let removals: Vec<_> = streams.clone().flat_map(|doomed| &doomed.removals).collect();
+        let removals: Vec<_> = streams.clone().flat_map(Doomed::removals).collect();
         let unlinked: Vec<_> = streams.flat_map(|doomed| &doomed.closed_below).copied().collect();
         protect_view(directory, root, &removals, &unlinked).await
     }
 
     async fn hand_over_children(&self, stream: StreamId, roots: Arc<[StreamId]>) -> Result<()> {
-        let mut removals = self.by_stream.get(&stream).into_iter().flat_map(|it| &it.removals);
+        let mut removals = self.by_stream.get(&stream).into_iter().flat_map(Doomed::removals);
         let Some(delete) = removals.find(|it| it.before.is_none() && !it.links.is_empty()) else {
             return Ok(());
         };
@@ -156,8 +164,8 @@ impl WideRemovals {
     fn leave_out_if_damaged(&mut self, stream: StreamId, outcome: Result<()>) -> Result<()> {
         match outcome {
             Err(damage) if !damage.is_retryable() => {
-                let sweeps = self.by_stream.remove(&stream).into_iter().flat_map(|it| it.sweeps);
-                self.damaged.extend(sweeps.map(|sweep| (sweep, damage.clone())));
+                let waiting = self.by_stream.remove(&stream).into_iter().flat_map(|it| it.waiting);
+                self.damaged.extend(waiting.map(|(sweep, _)| (sweep, damage.clone())));
                 Ok(())
             }
             outcome => outcome,
