@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anabranch_types::{Error, Result};
 use bytes::Bytes;
+use parking_lot::Mutex;
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, BottommostLevelCompaction, Cache, CompactOptions, DB,
     DBCompressionType, LogLevel, Options, ReadOptions, WriteOptions,
 };
 
+use super::blob_files::{BlobFile, CacheLimit};
 use super::priority;
 use crate::store::{Budget, KeyRange, Rows, WriteBatch, every_key};
 
@@ -43,6 +45,7 @@ pub struct Database {
     db: DB,
     blob_file_bytes: u64,
     compacts_by_itself: AtomicBool,
+    cache_limit: Mutex<CacheLimit>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,7 +76,8 @@ impl Database {
             Mode::Create | Mode::Write => DB::open(&options, folder).map_err(translate),
             Mode::Read => DB::open_for_read_only(&options, folder, false).map_err(translate),
         })?;
-        Ok(Database { db, blob_file_bytes, compacts_by_itself: compacts_by_itself.into() })
+        let compacts_by_itself = compacts_by_itself.into();
+        Ok(Database { db, blob_file_bytes, compacts_by_itself, cache_limit: Mutex::default() })
     }
 
     pub fn get(&self, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
@@ -159,6 +163,7 @@ impl Database {
             let synced = fs::File::open(self.db.path()).and_then(|folder| folder.sync_all());
             synced.map_err(|error| Error::unavailable(format!("cannot sync a pack: {error}")))?;
         }
+        self.cache_limit.lock().enforce(self.db.path());
         Ok(deleted)
     }
 
@@ -235,15 +240,8 @@ impl Database {
 
     /// How many of the oldest blob files fit in `room`, but at least one, and their size.
     pub fn oldest_blobs(&self, room: u64) -> (u64, u64) {
-        let number_and_size = |entry: fs::DirEntry| {
-            let number: u64 = entry.file_name().to_str()?.strip_suffix(".blob")?.parse().ok()?;
-            Some((number, entry.metadata().ok()?.len()))
-        };
-        let entries = fs::read_dir(self.db.path()).into_iter().flatten().flatten();
-        let mut files: Vec<_> = entries.filter_map(number_and_size).collect();
-        files.sort_unstable();
         let (mut count, mut bytes) = (0, 0);
-        for (_, size) in files {
+        for size in BlobFile::list(self.db.path()).iter().filter_map(BlobFile::bytes) {
             if count > 0 && bytes + size > room {
                 break;
             }

@@ -4,6 +4,7 @@
 //! Opening a store, reading its packed space and closing it change nothing in the folder, so one
 //! of a newer format is left as it was. Any other call first takes the folder into use.
 
+mod blob_files;
 mod database;
 mod deletions;
 mod end_record;
