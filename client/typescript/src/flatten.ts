@@ -6,9 +6,7 @@ type Next<T> = Promise<IteratorResult<T, void>>;
  * Does what an async generator with `yield*` for each run would. That takes three turns of the
  * microtask queue for each value, and this takes one while a run has values left.
  */
-export function flatten<T>(
-  runs: AsyncGenerator<Iterator<T, void>, void>,
-): AsyncIterableIterator<T> {
+export function flatten<T>(runs: AsyncGenerator<Iterator<T, void>, void>): AsyncGenerator<T, void> {
   let run: Iterator<T, void> | undefined;
   /** The last call that had to wait, until it has settled. Later calls go behind it. */
   let waiting: Next<T> | undefined;

@@ -101,7 +101,7 @@ export class Follower<T = unknown> implements AsyncIterable<FollowItem<T>> {
     return this.#end;
   }
 
-  [Symbol.asyncIterator](): AsyncIterableIterator<FollowItem<T>> {
+  [Symbol.asyncIterator](): AsyncGenerator<FollowItem<T>, void> {
     return flatten(this.#runs());
   }
 
