@@ -9,6 +9,8 @@ many records or jobs it came to and in how many seconds. A record is a JSON stri
   append         pipelined, to the stream `written`
   output         as the output of one job
   jobs           as payloads, each enqueued and completed
+
+Push delivery has only jobs, which are enqueued before it is timed.
 """
 
 import json
@@ -120,14 +122,18 @@ def _python(*arguments: str) -> Interface:
     return partial(_program, lambda _: [durable.PYTHON, "-m", *arguments])
 
 
+def _node(program: str) -> Callable[..., tuple[int, float]]:
+    return partial(
+        _program, lambda lab: ["node", durable.HERE / program, durable.compiled_sdk(lab)]
+    )
+
+
 INTERFACES: dict[str, Interface] = {
     "Command line": _command_line,
     "HTTP": _python(f"{__package__}.python.over_http"),
     "Python": _python(f"{__package__}.python.over_sdk", "async"),
     "Python, blocking": _python(f"{__package__}.python.over_sdk", "blocking"),
-    "TypeScript": partial(
-        _program, lambda lab: ["node", durable.HERE / "node-works.js", durable.compiled_sdk(lab)]
-    ),
+    "TypeScript": _node("node-works.js"),
 }
 
 
@@ -142,6 +148,20 @@ def _require_stored(server: Anabranch, counts: dict[str, int]) -> None:
         require(written > counts["output"], "some of a job's output is missing")
 
 
+def _settings(server: Anabranch) -> list[str]:
+    return server.admitting() if isinstance(server, Secured) else []
+
+
+def _pushes(kind: type[Anabranch], lab: Lab, shape: Shape) -> Figure:
+    with kind(lab) as server:
+        jobs = lab.scaled(shape.jobs)
+        count, seconds = _node("node-push.js")(server, _settings(server), jobs, shape.size)
+        server.crash()
+        with Api(server) as api:
+            api.require_counts("bench-1", succeeded=jobs)
+    return shape.rate(f"Push delivery: jobs, {shape.name}", count, seconds)
+
+
 def rates(kind: type[Anabranch], lab: Lab) -> Iterator[Figure]:
     for shape in SHAPES:
         records, jobs = lab.scaled(shape.records), lab.scaled(shape.jobs)
@@ -150,8 +170,7 @@ def rates(kind: type[Anabranch], lab: Lab) -> Iterator[Figure]:
             loaded.stop()
             for name, interface in INTERFACES.items():
                 with loaded.copy_as(kind) as server:
-                    settings = server.admitting() if isinstance(server, Secured) else []
-                    counts = {}
+                    settings, counts = _settings(server), {}
                     for work in WORKS:
                         wanted = {"feed": 2 * records, "jobs": jobs}.get(work, records)
                         counts[work], seconds = interface(
@@ -162,3 +181,4 @@ def rates(kind: type[Anabranch], lab: Lab) -> Iterator[Figure]:
                         )
                         yield shape.rate(f"{name}: {work}, {shape.name}", counts[work], seconds)
                     _require_stored(server, counts)
+        yield _pushes(kind, lab, shape)

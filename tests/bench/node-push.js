@@ -1,11 +1,12 @@
-// Receives push deliveries and verifies each, and prints how many a second: node-push.js SDK URL JOBS.
+// Receives push deliveries, verifies each, and prints how long they took: node-push.js SDK URL JOBS SIZE.
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
 
-const BULK = 1000;
+const BULK_BYTES = 256_000;
 
-const [sdk, url, total] = process.argv.slice(2);
+const [sdk, url, ...numbers] = process.argv.slice(2);
+const [total, size] = numbers.map(Number);
 const { Client, verifyPush } = await import(sdk);
 const secret = randomBytes(32).toString("hex");
 const receiver = createServer((request, reply) => {
@@ -18,17 +19,20 @@ const receiver = createServer((request, reply) => {
 });
 await once(receiver.listen(0, "127.0.0.1"), "listening");
 
-const queue = new Client(url).queue("bench-1");
-const payload = () => randomBytes(127).toString("hex");
+const queue = new Client(url, { token: process.env.ANABRANCH_TOKEN }).queue("bench-1");
+const payload = () => randomBytes(size / 2 - 1).toString("hex");
 await queue.configure({ concurrency: 256 });
 const jobs = [];
-while (jobs.length < total) jobs.push(...(await queue.enqueueAll(Array.from({ length: BULK }, payload))));
+while (jobs.length < total) {
+  const length = Math.min(Math.ceil(BULK_BYTES / size), 1000, total - jobs.length);
+  jobs.push(...(await queue.enqueueAll(Array.from({ length }, payload))));
+}
 const start = performance.now();
 await queue.pushTo(`http://127.0.0.1:${receiver.address().port}/`, { secret });
 await jobs.at(-1).result();
 while ((await queue.info()).counts.succeeded < jobs.length) {
   if (performance.now() - start > 120_000) throw new Error("some jobs never completed");
 }
-const count = jobs.length;
-console.log(JSON.stringify({ count, per_second: (count * 1000) / (performance.now() - start) }));
+const [count, seconds] = [jobs.length, (performance.now() - start) / 1000];
+console.log(JSON.stringify({ count, seconds, per_second: count / seconds }));
 process.exit();

@@ -54,12 +54,12 @@ def jobs(lab: Lab, system: type[Anabranch] = Anabranch) -> float:
 
 
 def pushes(lab: Lab) -> float:
-    return _jobs(Anabranch(lab), "node-push.js", lab.scaled(PUSHED_JOBS))
+    return _jobs(Anabranch(lab), "node-push.js", lab.scaled(PUSHED_JOBS), RECORD_BYTES)
 
 
-def _jobs(server: Anabranch, program: str, amount: float) -> float:
+def _jobs(server: Anabranch, program: str, *load: float) -> float:
     with server:
-        measured = _run(program, server, amount)
+        measured = _run(program, server, *load)
         server.crash()
         with Api(server) as api:
             api.require_counts("bench-1", succeeded=measured["count"])
