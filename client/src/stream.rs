@@ -19,6 +19,8 @@ use crate::{Batch, Consumer, Decode, FIRST_ATTEMPT, FollowOptions, Follower, Str
 
 /// How long one call waits for an outcome. Short enough for the proxies on the way.
 const OUTCOME_WAIT: Duration = Duration::from_secs(20);
+/// After its first page a read asks for as many records as a page may have, to make few calls.
+const LONG_READ_RECORDS: u32 = 10_000;
 
 /// A handle with which to write, read, follow and manage one stream. The stream need not exist yet,
 /// since its first append creates it.
@@ -149,7 +151,8 @@ impl StreamHandle {
                 let RecordPage { mut records, next, info } = handle.fetch(&request).await?;
                 let end = end.unwrap_or(info.next);
                 records.envelopes.retain(|envelope| envelope.offset < end);
-                let rest = Read { stream_id: Some(info.id), ..handle.read_request(Some(next)) };
+                let (stream_id, limit) = (Some(info.id), Some(LONG_READ_RECORDS));
+                let rest = Read { stream_id, limit, ..handle.read_request(Some(next)) };
                 Ok((records.into_decoder(), (next < end).then_some((rest, Some(end)))))
             }
         })

@@ -20,6 +20,8 @@ import { randomId } from "./values.js";
 const FIRST_ATTEMPT = 1;
 /** A cascade answers when it is done, which takes longer the more jobs it reaches. */
 const CASCADE_WAIT_MS = 3_600_000;
+/** After its first page a read asks for as many records as a page may have, to make few calls. */
+const LONG_READ_RECORDS = 10_000;
 
 /** Where a read starts. Give at most one of these: the default is the oldest retained record. */
 export interface ReadOptions extends Abortable {
@@ -133,7 +135,7 @@ export class StreamHandle {
     for (;;) {
       yield* page.records.filter(({ offset }) => offset < end).map(readRecord<T>);
       if (page.next >= end) return;
-      page = await readPage({ from: page.next, stream_id });
+      page = await readPage({ from: page.next, stream_id, limit: LONG_READ_RECORDS });
     }
   }
 

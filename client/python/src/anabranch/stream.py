@@ -42,6 +42,8 @@ T = TypeVar("T")
 
 _OUTCOME_WAIT_SECONDS = 20
 """How long one call waits for an outcome. Short enough for the proxies on the way."""
+_LONG_READ_RECORDS = 10_000
+"""After its first page a read asks for as many records as a page may have, to make few calls."""
 
 
 class StreamHandle(NamesStream):
@@ -156,7 +158,9 @@ class StreamHandle(NamesStream):
         )
         page = await self._caller.query("Read", request, pb.ReadPage)
         # The first page fixes which stream is read, and where it ends.
-        request = pb.ReadRequest(stream=str(self.name), stream_id=page.info.id, framed=True)
+        request = pb.ReadRequest(
+            stream=str(self.name), stream_id=page.info.id, limit=_LONG_READ_RECORDS, framed=True
+        )
         end = page.info.next
         while True:
             records = records_of(page)
