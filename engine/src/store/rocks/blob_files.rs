@@ -1,8 +1,8 @@
 //! The blob files of a database, and how much of the page cache the newest may take.
 //!
 //! What a pack writes stays in the page cache, where a reader who catches up finds it. Under a bulk load
-//! that would soon push out the table files, and the kernel would have to find and clear a page for each
-//! that is written. That can cost more than the rest of the pack does.
+//! that would soon push out the table files, and the kernel would have to find and clear new memory for
+//! all that is written. That can cost more than the rest of the pack does.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -12,6 +12,8 @@ use std::time::Duration;
 const BULK_PERIOD: Duration = Duration::from_secs(10);
 /// How much of what a bulk load has written last stays cached.
 const CACHED_BYTES: u64 = 256 << 20;
+/// A large store has many thousands of files, so they are listed only each time that packs have added this much.
+const BYTES_BETWEEN_LISTINGS: u64 = 32 << 20;
 
 pub struct BlobFile {
     /// A later file has a higher number.
@@ -38,28 +40,35 @@ impl BlobFile {
 
     fn is_recent(&self) -> bool {
         let written = self.path.metadata().and_then(|metadata| metadata.modified());
-        written.is_ok_and(|time| time.elapsed().unwrap_or_default() < BULK_PERIOD)
+        written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < BULK_PERIOD))
     }
 }
 
 /// Takes the older files of a bulk load out of the page cache, so that its next packs reuse their pages.
 #[derive(Default)]
 pub struct CacheLimit {
-    /// No file is taken out twice, since by then a reader has asked for what is cached of it.
+    /// The number of the newest file that was evicted. None is evicted twice: if it is cached again, a
+    /// reader wanted it.
     last_evicted: u64,
+    bytes_since_listing: u64,
 }
 
 impl CacheLimit {
-    /// This is to be called after each pack. It only advises the kernel, so no failure matters.
-    pub fn enforce(&mut self, folder: &Path) {
-        let files = self.take_excess(BlobFile::list(folder));
+    /// Evicts what a pack has put over the limit. It only advises the kernel, so no failure matters.
+    pub fn after_pack(&mut self, folder: &Path, pack_bytes: u64) {
+        let files = self.take_excess(folder, pack_bytes);
         files.iter().flat_map(|file| File::open(&file.path)).for_each(evict);
     }
 
     /// Gives the files that are to leave the cache, newest first.
-    fn take_excess(&mut self, files: Vec<BlobFile>) -> Vec<BlobFile> {
+    fn take_excess(&mut self, folder: &Path, pack_bytes: u64) -> Vec<BlobFile> {
+        self.bytes_since_listing += pack_bytes;
+        if self.bytes_since_listing < BYTES_BETWEEN_LISTINGS {
+            return Vec::new();
+        }
+        self.bytes_since_listing = 0;
         let (mut newer_bytes, mut excess) = (0, Vec::new());
-        for file in files.into_iter().rev() {
+        for file in BlobFile::list(folder).into_iter().rev() {
             if file.number <= self.last_evicted || !file.is_recent() {
                 break;
             }
@@ -93,7 +102,7 @@ mod tests {
         let file = File::create(folder.join(format!("{number:06}.blob"))).unwrap();
         file.set_len(CACHED_BYTES / 4).unwrap();
         file.set_modified(SystemTime::now() - age).unwrap();
-        limit.take_excess(BlobFile::list(folder)).iter().map(|file| file.number).collect()
+        limit.take_excess(folder, CACHED_BYTES / 4).iter().map(|file| file.number).collect()
     }
 
     #[test]

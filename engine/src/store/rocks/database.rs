@@ -144,7 +144,8 @@ impl Database {
 
     /// Gives those of the deleted ranges that held any row.
     pub fn write(&self, batch: WriteBatch) -> Result<Vec<KeyRange>> {
-        let capacity = Database::stored_bytes(&batch) as usize + ROW_OVERHEAD_BYTES;
+        let bytes = Database::stored_bytes(&batch);
+        let capacity = bytes as usize + ROW_OVERHEAD_BYTES;
         let mut write = rocksdb::WriteBatch::with_capacity_bytes(capacity);
         let deleted = self.add_deletions(batch.delete_ranges, &mut write);
         for (key, value) in batch.rows {
@@ -163,7 +164,7 @@ impl Database {
             let synced = fs::File::open(self.db.path()).and_then(|folder| folder.sync_all());
             synced.map_err(|error| Error::unavailable(format!("cannot sync a pack: {error}")))?;
         }
-        self.cache_limit.lock().enforce(self.db.path());
+        self.cache_limit.lock().after_pack(self.db.path(), bytes);
         Ok(deleted)
     }
 
