@@ -155,7 +155,7 @@ impl Command {
             Command::Serve(serve) => serve.run(options).await,
             Command::Token(token) => token.run(options.namespace, options.json),
             Command::Cluster(command) => command.run(options, output),
-            Command::Demo => demo::run(output).await,
+            Command::Demo => demo::run(options.folder()?, output).await,
             Command::Maintenance(command) => command.run(options, output).await,
             Command::Client(command) => {
                 if let Some(folder) = options.folder()?.filter(|_| !command.can_begin_a_store()) {

@@ -82,6 +82,21 @@ fn the_demo_resumes_without_repeating_a_finished_step() {
 }
 
 #[test]
+fn the_demo_in_a_folder_keeps_its_run_apart_from_what_is_there() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |arguments: &str, input| {
+        Running::start(anabranch(arguments).arg("--data").arg(folder.path())).feed(input).ok()
+    };
+    run("append run", "\"mine\"\n");
+    let before = run("--json read run", "");
+    let shown = run("demo", "");
+    let namespace = shown.split_whitespace().last().unwrap();
+    let kept = run(&format!("follow run --namespace {namespace}"), "");
+    assert!(kept.contains("Why did the river"), "{kept}");
+    assert_eq!(run("--json read run", ""), before);
+}
+
+#[test]
 fn each_bench_reports_a_rate_and_leaves_only_what_it_is_told_to_keep() {
     let server = Served::start("");
     for bench in [

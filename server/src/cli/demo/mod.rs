@@ -21,10 +21,23 @@ const ROOT: &str = "run";
 /// The demo stops at this line, in the middle of the slowest agent's step.
 const LAST_LINE_BEFORE_THE_STOP: &str = "80 cm";
 
-pub async fn run(output: &mut Output) -> Result<()> {
-    let (folder, model) = (tempfile::tempdir()?, Model::default());
+/// Runs in the user's data folder, or else in a temporary one.
+pub async fn run(folder: Option<&Path>, output: &mut Output) -> Result<()> {
+    // In a new namespace, the demo's workers can take none of the user's jobs.
+    let namespace = format!("demo-{}", fastrand::u32(..));
+    let Some(folder) = folder else {
+        run_in(tempfile::tempdir()?.path(), &namespace, output).await?;
+        return output.say("To try your own: anabranch serve, and then anabranch --help");
+    };
+    run_in(folder, &namespace, output).await?;
+    output.say(&format!("The folder keeps it as the stream {ROOT}, in the namespace {namespace}"))
+}
+
+async fn run_in(folder: &Path, namespace: &str, output: &mut Output) -> Result<()> {
+    let open = async || Client::open(folder).await?.namespace(namespace);
+    let (client, model) = (open().await?, Model::default());
     narrate(output, "An agent plans, and starts three more. This is their merged view, live.")?;
-    let (job, mut live) = until_the_stop(folder.path(), &model, output).await?;
+    let (job, mut live) = until_the_stop(client, &model, output).await?;
     let finished: Vec<_> = live.iter().filter_map(finished_step).collect();
     let calls_before = model.calls.lock().len();
 
@@ -32,7 +45,7 @@ pub async fn run(output: &mut Output) -> Result<()> {
         output,
         "Stopping the workers in mid-answer, closing the store, and opening it again.",
     )?;
-    let client = Client::open(folder.path()).await?;
+    let client = open().await?;
     let pool = start_workers(&client, &model)?;
     let is_asking = |item: &FollowItem| has_text(item, &format!(r#""signal":"{APPROVAL}""#));
     watch(&client, &mut live, is_asking, output).await?;
@@ -60,8 +73,7 @@ pub async fn run(output: &mut Output) -> Result<()> {
         calls_after.join(", "),
         live.len()
     );
-    summary.lines().try_for_each(|line| output.say(line))?;
-    output.say("To try your own: anabranch serve, and then anabranch --help")
+    summary.lines().try_for_each(|line| output.say(line))
 }
 
 fn narrate(output: &mut Output, line: &str) -> Result<()> {
@@ -77,12 +89,11 @@ fn start_workers(client: &Client, model: &Model) -> Result<WorkerPool> {
 }
 
 async fn until_the_stop(
-    folder: &Path,
+    client: Client,
     model: &Model,
     output: &mut Output,
 ) -> Result<(JobId, Vec<FollowItem>)> {
-    let (client, mut seen) = (Client::open(folder).await?, Vec::new());
-    let run = client.stream(ROOT)?.producer();
+    let (run, mut seen) = (client.stream(ROOT)?.producer(), Vec::new());
     let started = run.append(JobSpec::new(QUEUE, LEAD).linked(LEAD)).await?;
     run.close().await?;
     let pool = start_workers(&client, model)?;
