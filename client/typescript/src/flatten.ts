@@ -43,12 +43,11 @@ export function flatten<T>(runs: AsyncGenerator<Iterator<T, void>, void>): Async
     }
   }
 
-  return {
+  const calls = {
     next: () => (waiting ? undefined : fromRun()) ?? inTurn(fromAnyRun),
     return: () => inTurn(() => end(() => runs.return())),
     throw: (error: unknown) => inTurn(() => end(() => runs.throw(error))),
-    [Symbol.asyncIterator]() {
-      return this;
-    },
   };
+  // It inherits the rest of a generator, which in newer runtimes includes `Symbol.asyncDispose`.
+  return Object.setPrototypeOf(calls, Object.getPrototypeOf(runs));
 }
