@@ -19,7 +19,7 @@ use crate::{Batch, Consumer, Decode, FIRST_ATTEMPT, FollowOptions, Follower, Str
 
 /// How long one call waits for an outcome. Short enough for the proxies on the way.
 const OUTCOME_WAIT: Duration = Duration::from_secs(20);
-/// After its first page a read asks for as many records as a page may have, to make few calls.
+/// A read's first page is small, so that it comes soon. Later ones are large, to need few calls.
 const LONG_READ_RECORDS: u32 = 10_000;
 
 /// A handle with which to write, read, follow and manage one stream. The stream need not exist yet,

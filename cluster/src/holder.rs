@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 use crate::fitness::Fitness;
 use crate::lease::Tenure;
 use crate::postgres::{Pools, PostgresStore, Purpose, blocking, roster};
-use crate::route::{GRACE, Held, Owner, Route, Routing};
+use crate::route::{GRACE, HeldShard, Owner, Route, Routing};
 use crate::shared::Shared;
 
 /// Before a shard that would not open is tried again.
@@ -94,7 +94,8 @@ impl Holder {
 
     async fn serve(&self, engine: Engine, tenure: Arc<Tenure>) {
         let (host, calls) = (&self.shared.host, TaskTracker::new());
-        let held = Held { engine: engine.clone(), tenure: tenure.clone(), calls: calls.clone() };
+        let held =
+            HeldShard { engine: engine.clone(), tenure: tenure.clone(), calls: calls.clone() };
         self.routing().set(Owner::route(host.backend(engine.clone()), tenure.epoch, Some(held)));
         tracing::info!(shard = self.shard, epoch = tenure.epoch, "holding a shard");
 

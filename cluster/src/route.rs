@@ -29,12 +29,12 @@ pub struct Owner {
     pub backend: Arc<dyn Backend>,
     pub epoch: i64,
     /// `None` on another server.
-    pub here: Option<Held>,
+    pub here: Option<HeldShard>,
     /// Is cancelled when the route changes.
     pub gone: CancellationToken,
 }
 
-pub struct Held {
+pub struct HeldShard {
     pub engine: Engine,
     pub tenure: Arc<Tenure>,
     pub calls: TaskTracker,
@@ -63,7 +63,7 @@ impl Routing {
 }
 
 impl Owner {
-    pub fn route(backend: Arc<dyn Backend>, epoch: i64, here: Option<Held>) -> Route {
+    pub fn route(backend: Arc<dyn Backend>, epoch: i64, here: Option<HeldShard>) -> Route {
         Route::To(Arc::new(Owner { backend, epoch, here, gone: CancellationToken::new() }))
     }
 

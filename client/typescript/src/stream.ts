@@ -20,7 +20,7 @@ import { randomId } from "./values.js";
 const FIRST_ATTEMPT = 1;
 /** A cascade answers when it is done, which takes longer the more jobs it reaches. */
 const CASCADE_WAIT_MS = 3_600_000;
-/** After its first page a read asks for as many records as a page may have, to make few calls. */
+/** A read's first page is small, so that it comes soon. Later ones are large, to need few calls. */
 const LONG_READ_RECORDS = 10_000;
 
 /** Where a read starts. Give at most one of these: the default is the oldest retained record. */

@@ -64,7 +64,8 @@ impl Transaction<'_> {
         found
     }
 
-    /// Whether a step has failed for want of such an answer, as when its stream fell due only after the rehearsal.
+    /// Whether [`Self::hold_found_ahead`] has failed the step because its rehearsal made no search, as
+    /// when the stream fell due only after the rehearsal.
     pub fn take_lack_of_search(&self) -> bool {
         self.uncommitted.fetched.lacks_search.take()
     }

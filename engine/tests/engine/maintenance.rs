@@ -281,7 +281,11 @@ async fn a_head_with_any_byte_zeroed_does_not_stop_the_writer() {
         rig.engine.append(NS, numbered(0)).await.unwrap();
         rig.append("the pack comes before this", vec![text("")]).await;
         rig.engine.close().await;
-        forge(&store, b'h', |head| head.get_mut(at).into_iter().for_each(|byte| *byte = 0));
+        forge(&store, b'h', |head| {
+            if let Some(byte) = head.get_mut(at) {
+                *byte = 0;
+            }
+        });
         rig.reopen().await;
         let answer = rig.engine.append(NS, numbered(1)).await;
         assert!(!answer.is_err_and(|error| error.is_retryable()), "byte {at}");

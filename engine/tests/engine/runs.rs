@@ -179,7 +179,9 @@ impl Store for Watched {
 
     fn export(&self, take: &mut dyn FnMut(Bytes, Bytes) -> Result<()>) -> Result<()> {
         let moment = rows(&self.rows, Space::Packed);
-        self.during_export.lock().take().into_iter().for_each(|work| work());
+        if let Some(work) = self.during_export.lock().take() {
+            work();
+        }
         moment.into_iter().try_for_each(|(key, value)| take(key, value))
     }
 }

@@ -123,7 +123,9 @@ impl Scrape {
         let survey = survey.inspect_err(|error| tracing::warn!(%error, "cannot survey the store"));
         let survey = survey.unwrap_or_default();
         self.gauge("survey_complete", shard, survey.is_complete.into());
-        survey.packed_bytes.into_iter().for_each(|bytes| self.gauge("packed_bytes", shard, bytes));
+        if let Some(bytes) = survey.packed_bytes {
+            self.gauge("packed_bytes", shard, bytes);
+        }
         survey
     }
 

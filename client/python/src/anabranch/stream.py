@@ -43,7 +43,7 @@ T = TypeVar("T")
 _OUTCOME_WAIT_SECONDS = 20
 """How long one call waits for an outcome. Short enough for the proxies on the way."""
 _LONG_READ_RECORDS = 10_000
-"""After its first page a read asks for as many records as a page may have, to make few calls."""
+"""A read's first page is small, so that it comes soon. Later ones are large, to need few calls."""
 
 
 class StreamHandle(NamesStream):
