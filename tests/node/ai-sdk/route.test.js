@@ -52,6 +52,21 @@ test("the page's two tokens are enough, and one user cannot read or stop another
   expect(await states()).toEqual(["cancelled", "cancelled"]);
 });
 
+test("a fork of a chat stops its own answers, and not the one that it has inherited", async () => {
+  const { open, fetch, queue, jobs } = await startChat(admin, forever);
+  const states = async () => (await jobs()).map(({ state }) => state);
+  void open().sendMessage({ text: "Why?" });
+  await expect.poll(states).toEqual(["running"]);
+  await admin.stream(`chat:ada/${queue.name}`).fork("chat:ada/branch");
+
+  const branch = openChat(fetch, "branch");
+  await branch.cancel();
+  void branch.sendMessage({ text: "And then?" });
+  await expect.poll(states).toEqual(["running", "running"]);
+  await branch.cancel();
+  expect(await states()).toEqual(["running", "cancelled"]);
+});
+
 test("a browser is given the message, and no log line, other output, step or error", async () => {
   const { open, fetch, queue } = await startChat(admin, async (job) => {
     job.log("secret");

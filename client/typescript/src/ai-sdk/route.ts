@@ -95,8 +95,7 @@ class Chat {
     const { first } = await this.#stream.appendOnce(key, { turn: link }, job);
     // An answer that a later turn has replaced is out of the reach of Stop, so it must not go on.
     if (previous && previous.offset < first) {
-      const { job: answer } = previous;
-      if ((await answer.stream.info()).state === "open") await answer.cancel({ cascade: true });
+      if ((await previous.job.stream.info()).state === "open") await this.#cancel(previous);
     }
     return Response.json({ turn: first + 1 } satisfies Sent);
   }
@@ -111,7 +110,8 @@ class Chat {
   }
 
   async stop(): Promise<null> {
-    await (await this.#lastTurn())?.job.cancel({ cascade: true });
+    const last = await this.#lastTurn();
+    if (last) await this.#cancel(last);
     return null;
   }
 
@@ -131,6 +131,12 @@ class Chat {
       "x-accel-buffering": "no",
     };
     return new Response(asEvents(first, pages, left), { headers });
+  }
+
+  /** A fork of a chat has its source's turns too, and those remain the source's to stop. */
+  async #cancel({ offset, job }: LastTurn): Promise<void> {
+    const { forkedFrom } = await this.#stream.info();
+    if (offset >= (forkedFrom?.before ?? 0)) await job.cancel({ cascade: true });
   }
 
   /** Its job is the successor, if the first has died and was retried. */
