@@ -24,7 +24,6 @@ from functools import partial
 from . import durable
 from .api import Api
 from .figures import Figure
-from .secured import Secured
 from .servers import COMMAND_SECONDS, Anabranch, Lab, output, require
 
 WORKS = ("read", "follow", "follow-wide", "feed", "append", "output", "jobs")
@@ -148,14 +147,10 @@ def _require_stored(server: Anabranch, counts: dict[str, int]) -> None:
         require(written > counts["output"], "some of a job's output is missing")
 
 
-def _settings(server: Anabranch) -> list[str]:
-    return server.admitting() if isinstance(server, Secured) else []
-
-
 def _pushes(kind: type[Anabranch], lab: Lab, shape: Shape) -> Figure:
     with kind(lab) as server:
         jobs = lab.scaled(shape.jobs)
-        count, seconds = _node("node-push.js")(server, _settings(server), jobs, shape.size)
+        count, seconds = _node("node-push.js")(server, server.admitting(), jobs, shape.size)
         server.crash()
         with Api(server) as api:
             api.require_counts("bench-1", succeeded=jobs)
@@ -170,7 +165,7 @@ def rates(kind: type[Anabranch], lab: Lab) -> Iterator[Figure]:
             loaded.stop()
             for name, interface in INTERFACES.items():
                 with loaded.copy_as(kind) as server:
-                    settings, counts = _settings(server), {}
+                    settings, counts = server.admitting(), {}
                     for work in WORKS:
                         wanted = {"feed": 2 * records, "jobs": jobs}.get(work, records)
                         counts[work], seconds = interface(

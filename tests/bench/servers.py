@@ -137,6 +137,10 @@ class Server:
         """Makes `VmHWM` start over from what is resident now."""
         Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
 
+    def admitting(self) -> list[str]:
+        """The words before a client's command that let it in. An open server needs none."""
+        return []
+
     def cpu_seconds(self) -> float:
         """Of all its threads, those that have ended too."""
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()

@@ -21,9 +21,8 @@ Log = type[Anabranch | Redis]
 
 def _run(program: str, server: Anabranch | Redis, *arguments: object) -> Any:
     library = "ioredis" if isinstance(server, Redis) else durable.compiled_sdk(server.lab)
-    settings = server.admitting() if isinstance(server, Secured) else []
     path = peers.with_npm_packages(program)
-    return json.loads(output([*settings, "node", path, library, server.url, *arguments]))
+    return json.loads(output([*server.admitting(), "node", path, library, server.url, *arguments]))
 
 
 def appends(
